@@ -1,0 +1,110 @@
+//! Pure: what a CRD defines, whether it is ready, its two APIs, its schemas, and what an upgrade does to them.
+
+pub mod bridge;
+pub mod changes;
+pub mod convert;
+pub mod formats;
+pub mod loss;
+pub mod readiness;
+pub mod schema;
+mod structural;
+pub mod validate;
+
+use serde_json::{Value, json};
+
+use crate::json::Json;
+
+pub const GROUP: &str = "apiextensions.k8s.io";
+pub const KIND: &str = "CustomResourceDefinition";
+pub const PLURAL: &str = "customresourcedefinitions";
+
+/// A CRD of either API, without its schemas.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Definition {
+    pub name: String,
+    pub group: String,
+    pub kind: String,
+    pub plural: String,
+    pub namespaced: bool,
+    pub versions: Vec<Version>,
+    pub converts_by_webhook: bool,
+    /// From the status, so only on a live CRD.
+    pub stored_versions: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Version {
+    pub name: String,
+    pub served: bool,
+    pub storage: bool,
+    pub has_status: bool,
+}
+
+impl Definition {
+    pub fn of(crd: &Value) -> Self {
+        let spec = &crd["spec"];
+        let only = [json!({"name": spec["version"], "served": true, "storage": true})];
+        let listed = spec["versions"].list();
+        let versions = if listed.is_empty() && spec["version"].is_string() { &only } else { listed };
+        let version = |version: &Value| Version {
+            name: version["name"].text().into(),
+            served: version["served"] == true,
+            storage: version["storage"] == true,
+            has_status: [version, spec].iter().any(|holder| holder["subresources"]["status"].is_object()),
+        };
+        Self {
+            name: crd["metadata"]["name"].text().into(),
+            group: spec["group"].text().into(),
+            kind: spec["names"]["kind"].text().into(),
+            plural: spec["names"]["plural"].text().into(),
+            namespaced: spec["scope"] != "Cluster",
+            versions: versions.iter().map(version).collect(),
+            converts_by_webhook: spec["conversion"]["strategy"] == "Webhook",
+            stored_versions: crd["status"]["storedVersions"].list().iter().map(|name| name.text().into()).collect(),
+        }
+    }
+
+    pub fn version(&self, name: &str) -> Option<&Version> {
+        self.versions.iter().find(|version| version.name == name)
+    }
+
+    pub fn served(&self) -> impl Iterator<Item = &str> {
+        self.versions.iter().filter(|version| version.served).map(|version| version.name.as_str())
+    }
+
+    pub fn serves(&self, name: &str) -> bool {
+        self.served().any(|served| served == name)
+    }
+
+    pub fn storage(&self) -> &str {
+        self.versions.iter().find(|version| version.storage).map_or("", |version| &version.name)
+    }
+
+    /// The version to read objects at. The storage version comes first, since it needs the least conversion.
+    pub fn readable(&self) -> Option<&str> {
+        Some(self.storage()).filter(|storage| self.serves(storage)).or_else(|| self.served().next())
+    }
+
+    /// The stored versions that `new` no longer lists.
+    pub fn dropped_by(&self, new: &Self) -> Vec<String> {
+        self.stored_versions.iter().filter(|stored| new.version(stored).is_none()).cloned().collect()
+    }
+
+    /// Whether URLs can be made from it. The server judges everything else.
+    pub fn is_addressable(&self) -> bool {
+        let names = [&self.group, &self.plural].into_iter().chain(self.versions.iter().map(|version| &version.name));
+        names.into_iter().all(|name| formats::is_subdomain(name))
+    }
+}
+
+/// The schema that the server prunes and validates one version by, from a CRD of either API.
+pub fn schema_of(crd: &Value, version: &str) -> Value {
+    let spec = &crd["spec"];
+    let own = spec["versions"].list().iter().find(|listed| listed["name"] == version).map(|listed| &listed["schema"]);
+    let holder = own.filter(|schema| !schema.is_null()).unwrap_or(&spec["validation"]);
+    let mut schema = holder["openAPIV3Schema"].clone();
+    if convert::keeps_unknown_fields(crd) || schema.is_null() {
+        schema::open(&mut schema);
+    }
+    schema
+}

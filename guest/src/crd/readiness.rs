@@ -1,0 +1,94 @@
+//! Reads a live CRD's conditions.
+
+use base64::Engine;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::Definition;
+use crate::json::Json;
+
+#[derive(Debug, PartialEq)]
+pub enum Readiness {
+    Established,
+    /// Not yet, for this reason.
+    Pending(String),
+    /// Only a change to its conversion `caBundle` will help.
+    BadCertificate(String),
+    /// Only a change to this CRD or another will help.
+    Stuck(String),
+}
+
+fn condition<'a>(crd: &'a Value, kind: &str) -> &'a Value {
+    crd["status"]["conditions"].list().iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+}
+
+fn reason(condition: &Value) -> String {
+    format!("{}: {}", condition["reason"].text(), condition["message"].text())
+}
+
+pub fn is_terminating(object: &Value) -> bool {
+    !object["metadata"]["deletionTimestamp"].is_null()
+}
+
+/// Whether the server has ever served this CRD, and so whether it can have instances.
+pub fn was_established(crd: &Value) -> bool {
+    condition(crd, "Established")["status"] == "True"
+        || crd["status"]["acceptedNames"]["kind"].text() != "" && condition(crd, "NamesAccepted")["status"] != "False"
+}
+
+/// What is wrong with a v1beta1 schema that the server serves all the same.
+pub fn non_structural(crd: &Value) -> Option<String> {
+    Some(condition(crd, "NonStructuralSchema")).filter(|found| found["status"] == "True").map(reason)
+}
+
+pub fn readiness(crd: &Value) -> Readiness {
+    let (established, names) = (condition(crd, "Established"), condition(crd, "NamesAccepted"));
+    if is_terminating(crd) || condition(crd, "Terminating")["status"] == "True" {
+        Readiness::Pending("it is terminating".into())
+    } else if names["status"] == "False" {
+        Readiness::Stuck(reason(names))
+    } else if established["reason"] == "InvalidCABundle" {
+        Readiness::BadCertificate(reason(established))
+    } else if established["status"] != "True" {
+        Readiness::Pending("the server has not established it".into())
+    } else if crd["spec"]["names"] != crd["status"]["acceptedNames"] {
+        // `Established` stays true through an update, so only this shows that new names have been judged.
+        Readiness::Pending("the server has not accepted its names".into())
+    } else {
+        Readiness::Established
+    }
+}
+
+/// What discovery shows once the server stores at this CRD's storage version.
+pub fn storage_hash(crd: &Definition) -> String {
+    let digest = Sha256::digest(format!("{}/{}/{}", crd.group, crd.storage(), crd.kind));
+    base64::prelude::BASE64_STANDARD.encode(&digest[..8])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::yaml;
+
+    #[test]
+    fn reads_conditions() {
+        let pending = |why: &str| Readiness::Pending(why.into());
+        let up = "{type: Established, status: 'True'}";
+        let clash = "{type: NamesAccepted, status: 'False', reason: KindConflict, message: in use}";
+        for (crd, expected) in [
+            ("status: {conditions: null}".to_owned(), pending("the server has not established it")),
+            (format!("status: {{conditions: [{up}]}}"), Readiness::Established),
+            (format!("status: {{conditions: [{up}, {clash}]}}"), Readiness::Stuck("KindConflict: in use".into())),
+            (
+                format!("metadata: {{deletionTimestamp: now}}\nstatus: {{conditions: [{up}]}}"),
+                pending("it is terminating"),
+            ),
+            (
+                format!("spec: {{names: {{kind: A}}}}\nstatus: {{conditions: [{up}]}}"),
+                pending("the server has not accepted its names"),
+            ),
+        ] {
+            assert_eq!(readiness(&yaml(&crd)), expected, "{crd}");
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! The annotation in which client-side `kubectl apply` keeps the last manifest.
+
+use serde_json::Value;
+
+use crate::json::Json;
+
+pub const PATH: &[&str] = &["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"];
+/// What the server allows for all of an object's annotations.
+pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
+
+/// Adds the annotation, and returns the size of all annotations.
+pub fn record(manifest: &mut Value) -> usize {
+    remove(manifest);
+    manifest.set(PATH, format!("{manifest}\n").into());
+    manifest["metadata"]["annotations"].entries().map(|(key, value)| key.len() + value.text().len()).sum()
+}
+
+pub fn remove(object: &mut Value) {
+    object.unset(PATH);
+    if object["metadata"]["annotations"].is_hollow() {
+        object.unset(&["metadata", "annotations"]);
+    }
+}
+
+/// Whether the live object's annotation records this manifest, however it is spelt.
+pub fn records(live: &Value, manifest: &Value) -> bool {
+    let mut pair = [serde_json::from_str(live.at(PATH).text()).unwrap_or_default(), manifest.clone()];
+    pair.iter_mut().for_each(remove);
+    pair[0] == pair[1]
+}

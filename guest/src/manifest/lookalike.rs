@@ -1,0 +1,51 @@
+//! Names the files that are often given in place of a manifest.
+
+use serde_json::Value;
+
+use super::Fault;
+use crate::json::Json;
+
+const RENDER_CHART: &str = "render the chart first: helm template NAME CHART --include-crds | kubectl applycrd -f -";
+
+pub fn whole_file(text: &str) -> Option<Fault> {
+    let start = text.trim_start().chars().take(20).collect::<String>().to_ascii_lowercase();
+    if ["<!doctype", "<html", "<head", "<body", "<?xml", "<!--"].iter().any(|tag| start.starts_with(tag)) {
+        let hint = "use the address of the raw file, and check that it needs no login";
+        return Some(Fault::new(1, "this is an HTML page, not a manifest", hint));
+    }
+    let hint = "save it as UTF-8, or unpack it if it is an archive";
+    start.contains('\0').then(|| Fault::new(1, "this is binary data, or UTF-16 without a byte-order mark", hint))
+}
+
+pub fn document(file: &str, value: &Value, line: usize) -> Option<Fault> {
+    let named = |names: &[&str]| names.contains(&file.rsplit(['/', '\\']).next().unwrap_or(file));
+    let untyped = value["kind"].is_null();
+    if value["apiVersion"].text().starts_with("kustomize.config.k8s.io/")
+        || untyped && named(&["kustomization.yaml", "kustomization.yml", "Kustomization"])
+    {
+        return Some(Fault::new(
+            line,
+            "this is a kustomization, not a manifest",
+            "give its folder to -k instead of -f",
+        ));
+    }
+    (untyped && named(&["Chart.yaml", "values.yaml"]))
+        .then(|| Fault::new(line, "this file is part of a Helm chart, not a manifest", RENDER_CHART))
+}
+
+/// Replaces a parser's complaint with the likely reason for it.
+pub fn explain(fault: Fault, chunk: &str, first_line: usize) -> Fault {
+    let line = chunk.lines().nth(fault.line.saturating_sub(first_line)).unwrap_or_default();
+    let opens_template = |line: &str| line.trim_start().starts_with("{{");
+    if fault.cause.contains("limit") {
+        fault
+    } else if line.contains("{{") || chunk.lines().any(opens_template) && chunk.contains("{{-") {
+        Fault::new(fault.line, "this looks like a Helm template, with {{ }} not filled in", RENDER_CHART)
+    } else if line.trim_start_matches(' ').starts_with('\t') {
+        Fault::new(fault.line, "a tab is used for indentation", "indent with spaces")
+    } else if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
+        Fault::new(fault.line, "the file has merge conflict markers", "finish the merge")
+    } else {
+        fault
+    }
+}

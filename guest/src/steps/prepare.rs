@@ -1,0 +1,34 @@
+//! The edits that a manifest gets whatever the cluster holds.
+
+use super::{Run, schemas};
+use crate::boundary::Strategy;
+use crate::crd::schema;
+use crate::fields::{ca_bundle, last_applied};
+use crate::plan::Step;
+use crate::plan::kinds::Stage;
+use crate::problem::Severity;
+
+pub async fn prepare(run: &Run<'_>, steps: &mut [Step]) {
+    for index in 0..steps.len() {
+        let step = &steps[index];
+        // In a merge patch a null is an instruction to remove the field.
+        if step.stage == Stage::Custom && run.job.strategy != Strategy::Merge && step.object.mentions(":null") {
+            let schema = schemas::schema(run, steps, step).await;
+            if schema.is_some() || !run.is_offline() {
+                steps[index].object.edit(|value| schema::drop_nulls(schema.as_deref(), value));
+            }
+        }
+        let Step { object, stage, .. } = &mut steps[index];
+        if matches!(stage, Stage::Crd | Stage::Admission) && object.mentions("\"caBundle\":") {
+            object.edit(ca_bundle::drop_placeholders);
+        }
+        if run.job.save_config && object.edit(last_applied::record) > last_applied::MAX_ANNOTATION_BYTES {
+            let cause = format!(
+                "with --save-config its annotations would pass the server's limit of {} bytes",
+                last_applied::MAX_ANNOTATION_BYTES
+            );
+            let hint = "drop --save-config: server-side apply needs no annotation. To keep it for the rest, apply this kind apart, with --skip-kind";
+            run.report.problem(object.cannot(Severity::BadInput, "apply").cause(cause).hint(hint));
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Waits until the server really serves a CRD. It needs no right to list or watch.
+//!
+//! Discovery is the proof: it lists a kind only after `Established`, and its documents are small and shared. The CRD
+//! itself, which may be a megabyte, is read when discovery cannot tell, or to learn why it stays silent.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use super::{Run, failure};
+use crate::api::time::{Poll, sleep};
+use crate::api::{ApiError, Form};
+use crate::crd::changes::{self, Change};
+use crate::crd::readiness::{self, Readiness};
+use crate::crd::{Definition, schema_of};
+use crate::plan::resource::Target;
+use crate::problem::{Problem, Severity};
+use crate::report::Waiting;
+
+/// How long all CRDs may go without one becoming ready before each is asked why.
+const STALL: Duration = Duration::from_millis(400);
+/// How long a condition may lag behind the update that mends it, and a second server behind the first.
+const LAG: Duration = Duration::from_secs(1);
+/// How long to look for a new schema in the OpenAPI document, which a busy server is slow to rebuild.
+const PUBLISHING: Duration = Duration::from_secs(10);
+
+/// The server establishes CRDs in the order of their arrival, so only those at the front are worth asking about.
+pub struct Pacing {
+    front: Semaphore,
+    last_ready: Cell<Instant>,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        Self { front: Semaphore::new(8), last_ready: Cell::new(Instant::now()) }
+    }
+}
+
+/// Waits for a CRD that was just created, or was seen established.
+pub async fn until_listed(run: &Run<'_>, target: &Target, crd: &Definition, mut since: Instant) -> Result<(), Problem> {
+    let _waiting = Waiting::on(format!("CRD {} to be served", crd.name));
+    let poll = Poll::new(run.timeout);
+    let mut place = None;
+    while crd.served().next().is_some() {
+        let listed = unlisted(run, crd, since).await?.is_none();
+        since = Instant::now();
+        if listed {
+            run.pacing.last_ready.set(since);
+            return Ok(());
+        }
+        if poll.is_over() || poll.elapsed() > STALL && run.pacing.last_ready.get().elapsed() > STALL {
+            break;
+        }
+        if place.is_none() {
+            place = run.pacing.front.acquire().await.ok();
+        }
+        sleep(Duration::from_millis(10)).await;
+    }
+    drop(place);
+    watch(run, target, None, Patience::AfterWrite, poll).await
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Patience {
+    /// What only another change can mend is final.
+    AfterWrite,
+    /// Others are at work: the CRD may appear, or get its certificate, at any time.
+    ForOthers,
+}
+
+/// Waits for a CRD in any state. With `expected`, the live CRD must serve at least those versions.
+pub async fn until_ready(
+    run: &Run<'_>,
+    target: &Target,
+    expected: Option<&Definition>,
+    patience: Patience,
+) -> Result<(), Problem> {
+    let _waiting = Waiting::on(format!("CRD {} to be served", target.name.as_deref().unwrap_or_default()));
+    watch(run, target, expected, patience, Poll::new(run.timeout)).await
+}
+
+async fn watch(
+    run: &Run<'_>,
+    target: &Target,
+    expected: Option<&Definition>,
+    patience: Patience,
+    poll: Poll,
+) -> Result<(), Problem> {
+    loop {
+        let since = Instant::now();
+        let state = run.api.get(target, Form::Whole).await?.map(|crd| {
+            let warning = readiness::non_structural(&crd);
+            (readiness::readiness(&crd), Definition::of(&crd), warning)
+        });
+        let is_final = poll.elapsed() >= LAG || poll.is_over();
+        let why = match state {
+            None => "it does not exist".to_owned(),
+            Some((Readiness::Stuck(why), ..)) if is_final => {
+                return Err(failure(why, "change its names, or remove the CRD that already has them"));
+            }
+            Some((Readiness::BadCertificate(why), ..)) if is_final && patience == Patience::AfterWrite => {
+                return Err(failure(why, "give it a valid caBundle, or leave that empty for an injector to fill"));
+            }
+            Some((Readiness::Pending(why) | Readiness::Stuck(why) | Readiness::BadCertificate(why), ..)) => why,
+            Some((Readiness::Established, live, warning)) => {
+                let lacking = expected.and_then(|expected| expected.served().find(|version| !live.serves(version)));
+                match lacking.map(str::to_owned).or(unlisted(run, &live, since).await?) {
+                    Some(version) => format!("the server does not serve its version {version}"),
+                    None => {
+                        let title = format!("CRD {} is served, but its schema is not structural", live.name);
+                        run.report.problems(warning.map(|cause| Problem::new(Severity::Warning, title).cause(cause)));
+                        return Ok(());
+                    }
+                }
+            }
+        };
+        if !poll.again().await {
+            return Err(failure(
+                format!("it is not ready: {why}"),
+                "raise --timeout, or look at it with kubectl describe crd",
+            ));
+        }
+    }
+}
+
+/// A served version that discovery does not list yet.
+async fn unlisted(run: &Run<'_>, crd: &Definition, since: Instant) -> Result<Option<String>, ApiError> {
+    let answers = crd.served().map(async |version| {
+        let listed = run.discovery.resources(&run.api, &format!("{}/{version}", crd.group), since).await?;
+        Ok((!listed.iter().any(|resource| resource.name == crd.plural)).then(|| version.to_owned()))
+    });
+    futures::future::try_join_all(answers).await.map(|versions| versions.into_iter().flatten().next())
+}
+
+/// What an update changes in the schemas of the versions that stay served.
+pub struct SchemaChanges(Vec<(String, String, Vec<Change>)>);
+
+impl SchemaChanges {
+    pub fn between(live: &Value, new: &Value) -> Self {
+        let (before, after) = (Definition::of(live), Definition::of(new));
+        let changed = after.served().filter(|version| before.serves(version)).filter_map(|version| {
+            let schema = schema_of(new, version);
+            let changes = changes::between(&schema_of(live, version), &schema);
+            (!changes.is_empty()).then(|| (version.to_owned(), schema.to_string(), changes))
+        });
+        Self(changed.collect())
+    }
+
+    /// No condition shows that a new schema is in force, but the published one follows it. Where there is none to
+    /// read, this can only allow the server a moment.
+    pub async fn until_live(&self, run: &Run<'_>, crd: &Definition) {
+        for (version, schema, changes) in &self.0 {
+            let _waiting = Waiting::on(format!("the new schema of CRD {}", crd.name));
+            let poll = Poll::new(run.timeout.min(PUBLISHING));
+            loop {
+                let Some(published) = run.discovery.schema(&run.api, crd, version, Instant::now()).await else {
+                    return sleep(LAG / 2).await;
+                };
+                let remaining = changes::between(&{ published }, &serde_json::from_str(schema).unwrap_or_default());
+                if !remaining.iter().any(|change| changes.contains(change)) || !poll.again().await {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+/// Waits until writes are stored at the CRD's storage version. Behind a load balancer each answer comes from one
+/// server, so all answers must agree for a while.
+pub async fn until_storing(run: &Run<'_>, crd: &Definition, version: &str) -> Result<(), Problem> {
+    let _waiting = Waiting::on(format!("CRD {} to store at {}", crd.name, crd.storage()));
+    let (poll, hash) = (Poll::new(run.timeout), readiness::storage_hash(crd));
+    let mut agreed_since = None;
+    loop {
+        let listed = run.discovery.resources(&run.api, &format!("{}/{version}", crd.group), Instant::now()).await?;
+        let resource = listed.iter().find(|resource| resource.name == crd.plural);
+        if !resource.is_some_and(|resource| resource.storage_version_hash.as_ref().is_none_or(|shown| *shown == hash)) {
+            agreed_since = None;
+            if !poll.again().await {
+                return Err(failure(
+                    format!("the server does not store at {} yet", crd.storage()),
+                    "run the command again",
+                ));
+            }
+        } else if agreed_since.get_or_insert_with(Instant::now).elapsed() >= LAG {
+            return Ok(());
+        } else {
+            sleep(LAG / 8).await;
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! Helpers for the native tests.
+
+use serde_json::{Value, json};
+
+use crate::manifest::{self, Object};
+
+/// One random generator for each seed below `count`. A failing test's output shows the last seed.
+pub fn seeds(count: u64) -> impl Iterator<Item = fastrand::Rng> {
+    (0..count).inspect(|seed| println!("seed {seed}")).map(fastrand::Rng::with_seed)
+}
+
+pub fn yaml(text: &str) -> Value {
+    serde_yaml::from_str(text).unwrap()
+}
+
+/// A root schema with one field, `spec`.
+pub fn spec_schema(spec: Value) -> Value {
+    json!({"type": "object", "properties": {"spec": spec}})
+}
+
+pub fn objects(text: &str) -> Vec<Object> {
+    let mut objects = Vec::new();
+    assert_eq!(manifest::read("test.yaml", text.as_bytes(), |object, _| objects.push(object)), []);
+    objects
+}

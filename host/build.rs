@@ -1,0 +1,77 @@
+//! Builds the guest for WASI and compiles it to machine code, so that nothing is compiled at start-up.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use sha2::{Digest, Sha256};
+
+#[path = "src/sandbox/engine.rs"]
+mod engine;
+
+const WASI: &str = "wasm32-wasip2";
+
+fn main() {
+    if let Err(error) = run() {
+        format!("{error:#}").lines().for_each(|line| println!("cargo::error={line}"));
+    }
+}
+
+fn run() -> Result<()> {
+    for input in ["../guest", "../Cargo.toml", "../Cargo.lock", "src/sandbox/engine.rs"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    ensure_target()?;
+    embed("applycrd-guest")?;
+    if env::var_os("CARGO_FEATURE_HOSTILE_GUEST").is_some() {
+        println!("cargo::rerun-if-changed=../tests/hostile-guest");
+        embed("hostile-guest")?;
+    }
+    Ok(())
+}
+
+fn ensure_target() -> Result<()> {
+    let libdir = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", WASI]).output()?;
+    let libdir = PathBuf::from(String::from_utf8(libdir.stdout)?.trim());
+    if !libdir.is_dir() {
+        Command::new("rustup").args(["target", "add", WASI]).stdin(Stdio::null()).output().ok();
+    }
+    ensure!(
+        libdir.is_dir(),
+        "the Rust target {WASI} is missing and could not be added. Run: rustup target add {WASI}\n\
+         (Where rustup cannot download it, `cargo xtask setup` in a checkout builds it from source.)"
+    );
+    Ok(())
+}
+
+/// Writes `PACKAGE.cwasm` and `PACKAGE.sha256` to `OUT_DIR`.
+fn embed(package: &str) -> Result<()> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let wasm = fs::read(build(package, &out)?)?;
+    let mut config = engine::config();
+    // Naming the target turns off detection of this machine's CPU features.
+    config.target(&env::var("TARGET")?).map_err(|error| anyhow!("{error}"))?;
+    let compiled = wasmtime::Engine::new(&config).and_then(|engine| engine.precompile_component(&wasm));
+    fs::write(out.join(format!("{package}.cwasm")), compiled.map_err(|error| anyhow!("{error:?}"))?)?;
+    let digest: String = Sha256::digest(&wasm).iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(fs::write(out.join(format!("{package}.sha256")), digest)?)
+}
+
+fn build(package: &str, out: &Path) -> Result<PathBuf> {
+    // A folder of its own, since the outer cargo holds the lock on its one. OUT_DIR is TARGET/PROFILE/build/ID/out.
+    let target_dir = out.ancestors().nth(4).context("OUT_DIR is not inside a target folder")?.join("guest");
+    let profile = if env::var("PROFILE")? == "release" { "guest" } else { "guest-dev" };
+    let mut flags = vec!["--cfg=tokio_unstable".to_owned()];
+    // Keeps the builder's home out of panic messages, and so out of the guest's checksum.
+    flags.extend(env::var("CARGO_HOME").map(|home| format!("--remap-path-prefix={home}=cargo")));
+    let status = Command::new(env::var("CARGO")?)
+        .args(["build", "--locked", "--package", package, "--target", WASI, "--profile", profile, "--target-dir"])
+        .arg(&target_dir)
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        // Under clippy this would lint the guest and leave a build that the next one must redo.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()?;
+    ensure!(status.success(), "{package} did not build");
+    Ok(target_dir.join(WASI).join(profile).join(package.replace('-', "_")).with_extension("wasm"))
+}

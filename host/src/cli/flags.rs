@@ -1,0 +1,319 @@
+//! The commands and their flags. The comments here are the help text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgAction, Args, Parser, Subcommand, ValueHint};
+
+use super::values::{self, Switch, choice};
+use crate::boundary::{CrdApi, DryRun, Force, Output, Strategy, Validation};
+
+const ABOUT: &str = "Apply a bundle and its CRDs in one command, in the right order, without losing data.
+
+Examples:
+  kubectl applycrd -R -f manifests/              # install or upgrade
+  kubectl applycrd diff -R -f manifests/         # see what would change
+  kubectl applycrd --migrate -f crds.yaml        # upgrade past a stored version
+  kubectl applycrd --dry-run=client -f app.yaml  # check it offline";
+
+#[derive(Parser)]
+#[command(name = "kubectl-applycrd", bin_name = "kubectl applycrd", version, about = ABOUT, max_term_width = 110)]
+#[command(args_conflicts_with_subcommands = true, args_override_self = true, arg_required_else_help = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Verb>,
+    #[command(flatten)]
+    pub apply: Apply,
+}
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Apply, then wait until the CRDs are served (the default)
+    #[command(before_help = "Example:\n  kubectl applycrd apply -R -f manifests/")]
+    Apply(Apply),
+    /// Show what apply would change; exit 1 if anything would
+    #[command(before_help = "Example:\n  kubectl applycrd diff -R -f manifests/")]
+    Diff(Diff),
+    /// Delete the objects, custom resources first
+    #[command(before_help = "Example:\n  kubectl applycrd delete -R -f manifests/")]
+    Delete(Delete),
+    /// Wait until CRDs are served, even if they do not exist yet
+    #[command(before_help = "Example:\n  kubectl applycrd wait widgets.example.com --timeout 5m")]
+    Wait(Named),
+    /// Rewrite a CRD's stored objects at its storage version
+    #[command(before_help = "Example:\n  kubectl applycrd migrate widgets.example.com")]
+    Migrate(Migrate),
+    /// Print the input with its CRDs converted to another API, offline
+    #[command(before_help = "Example:\n  kubectl applycrd convert --to v1 -f old-crds.yaml")]
+    Convert(Convert),
+    /// Print the least policy under which apply succeeds
+    #[command(before_help = "Example:\n  kubectl applycrd policy -R -f manifests/ > policy.yaml")]
+    Policy(Policy),
+    /// Print the version, and the checksum of the sandboxed guest
+    Version,
+    /// Print a completion script for kubectl-applycrd
+    Completion {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+pub struct Apply {
+    #[command(flatten)]
+    pub diff: Diff,
+    #[command(flatten)]
+    pub result: Outcome,
+    /// Send even the writes that would change nothing, so that admission runs again
+    #[arg(long, switch = (), help_heading = "Writing")]
+    pub always_write: bool,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    #[command(flatten)]
+    pub bundle: Bundle,
+    #[command(flatten)]
+    pub write: Writing,
+    #[command(flatten)]
+    pub online: Online,
+}
+
+#[derive(Args)]
+pub struct Delete {
+    #[command(flatten)]
+    pub bundle: Bundle,
+    /// Also delete the instances of the CRDs that the input does not hold
+    #[arg(long, switch = (), help_heading = "Consent")]
+    pub delete_instances: bool,
+    /// Delete a namespace even if it holds other claims or Secrets
+    #[arg(long, switch = (), help_heading = "Consent")]
+    pub delete_contents: bool,
+    #[arg(long, switch = (), hide = true)]
+    pub ignore_not_found: bool,
+    #[command(flatten)]
+    pub result: Outcome,
+    #[command(flatten)]
+    pub online: Online,
+}
+
+#[derive(Args)]
+pub struct Named {
+    /// CRDs by name, in place of -f
+    #[arg(value_name = "CRD", conflicts_with_all = ["filename", "kustomize"])]
+    pub names: Vec<String>,
+    #[command(flatten)]
+    pub bundle: Bundle,
+    #[command(flatten)]
+    pub format: Format,
+    #[command(flatten)]
+    pub online: Online,
+}
+
+#[derive(Args)]
+pub struct Migrate {
+    #[command(flatten)]
+    pub named: Named,
+    /// Migrate even if that prunes values from stored objects
+    #[arg(long, switch = (), help_heading = "Consent")]
+    pub allow_unsafe: bool,
+    /// Try each rewrite on the server without storing it
+    #[arg(long, value_name = "MODE", default_value = "none", help_heading = "Output")]
+    #[arg(value_parser = choice(&[("none", DryRun::Off), ("server", DryRun::Server)]))]
+    pub dry_run: DryRun,
+}
+
+#[derive(Args)]
+pub struct Convert {
+    /// The CRD API to convert to
+    #[arg(long, value_name = "API", value_parser = choice(&[("v1", CrdApi::V1), ("v1beta1", CrdApi::V1beta1)]))]
+    pub to: CrdApi,
+    #[command(flatten)]
+    pub sources: Sources,
+    #[command(flatten)]
+    pub choice: Choice,
+    #[command(flatten)]
+    pub security: Security,
+}
+
+#[derive(Args)]
+pub struct Policy {
+    /// Print the JSON Schema of policy files instead
+    #[arg(long, exclusive = true)]
+    pub schema: bool,
+    #[command(flatten)]
+    pub diff: Diff,
+}
+
+#[derive(Args, Default)]
+pub struct Bundle {
+    #[command(flatten)]
+    pub sources: Sources,
+    #[command(flatten)]
+    pub choice: Choice,
+    /// Namespace for objects that name none; one that names another is an error
+    #[arg(short, long, value_name = "NAME", value_parser = values::namespace, help_heading = "Choosing objects")]
+    pub namespace: Option<String>,
+    /// Put every namespaced object in this namespace
+    #[arg(long, value_name = "NAME", value_parser = values::namespace, help_heading = "Choosing objects")]
+    pub override_namespace: Option<String>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Input")]
+pub struct Sources {
+    /// A file, a folder, a URL, or - for standard input; repeatable
+    #[arg(short, long, value_name = "SOURCE", value_hint = ValueHint::AnyPath)]
+    pub filename: Vec<PathBuf>,
+    /// Also read the folders inside a folder
+    #[arg(short = 'R', long, switch = ())]
+    pub recursive: bool,
+    /// A kustomization, built by your own `kubectl kustomize`
+    #[arg(short, long, value_name = "FOLDER", value_hint = ValueHint::DirPath)]
+    pub kustomize: Option<PathBuf>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Choosing objects")]
+pub struct Choice {
+    /// Only objects whose labels match, in kubectl's syntax
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
+    /// Leave out these kinds; comma-separated or repeated, in any letter case
+    #[arg(long, value_name = "KIND[.GROUP]", value_delimiter = ',')]
+    pub skip_kind: Vec<String>,
+    /// Leave out everything but CRDs
+    #[arg(long, switch = ())]
+    pub only_crds: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Writing")]
+pub struct Writing {
+    /// What exists, `create` leaves alone, `replace` overwrites and `merge` merge-patches
+    #[arg(long, default_value = "server-side", value_parser = choice(values::STRATEGIES))]
+    pub strategy: Strategy,
+    /// kubectl's spelling of the default strategy
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "true")]
+    #[arg(value_parser = values::server_side, conflicts_with = "strategy")]
+    pub server_side: Option<bool>,
+    /// Write kubectl's last-applied annotation, so that client-side apply can follow
+    #[arg(long, switch = ())]
+    pub save_config: bool,
+    /// Who owns the applied fields
+    #[arg(long, value_name = "NAME", default_value = "kubectl", value_parser = values::manager)]
+    pub field_manager: String,
+    /// Take fields from other managers: everywhere, or with =crds only on CRDs
+    #[arg(long, value_name = "crds", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = choice(values::FORCES), hide_possible_values = true)]
+    pub force_conflicts: Option<Force>,
+    /// What to do about unknown fields
+    #[arg(long, value_name = "MODE", num_args = 0..=1, default_value = "strict", default_missing_value = "strict")]
+    #[arg(value_parser = choice(values::VALIDATIONS))]
+    pub validate: Validation,
+    /// Wait for kinds that a controller registers later, then apply their objects
+    #[arg(long, switch = ())]
+    pub wait_for_kinds: bool,
+    /// Migrate stored objects where a CRD drops their version
+    #[arg(long, switch = (), help_heading = "Consent")]
+    pub migrate: bool,
+    /// Upgrade a CRD even if stored objects lose values
+    #[arg(long, switch = (), help_heading = "Consent")]
+    pub allow_unsafe: bool,
+}
+
+#[derive(Args)]
+pub struct Outcome {
+    /// Write nothing; `client` needs no cluster and no kubeconfig
+    #[arg(long, value_name = "MODE", num_args = 0..=1, default_value = "none", default_missing_value = "client")]
+    #[arg(value_parser = choice(values::DRY_RUNS), help_heading = "Output")]
+    pub dry_run: DryRun,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct Format {
+    /// Print names, one v1 List, or JSON Lines as things happen
+    #[arg(short, long, value_name = "FORMAT", value_parser = choice(values::OUTPUTS), help_heading = "Output")]
+    pub output: Option<Output>,
+}
+
+#[derive(Args)]
+pub struct Online {
+    /// How long any one wait or retry may last; 0 is no limit, or one look for `wait`
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = values::duration, help_heading = "Pace")]
+    pub timeout: Duration,
+    /// Requests in flight
+    #[arg(long, value_name = "N", default_value = "32", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(help_heading = "Pace")]
+    pub concurrency: u32,
+    #[command(flatten)]
+    pub security: Security,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Security")]
+pub struct Security {
+    /// Narrow what may be done; /etc/applycrd/policy.yaml and $APPLYCRD_POLICY apply too
+    #[arg(long, value_name = "FILE", action = ArgAction::Append)]
+    pub policy: Vec<PathBuf>,
+    /// Append every request and denial to this file, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    pub audit_log: Option<PathBuf>,
+}
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Connection, as in kubectl")]
+pub struct Connection {
+    /// The kubeconfig, in place of $KUBECONFIG and ~/.kube/config
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub kubeconfig: Option<String>,
+    /// The kubeconfig's context to use
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+    /// The kubeconfig's cluster to use
+    #[arg(long, value_name = "NAME")]
+    pub cluster: Option<String>,
+    /// The kubeconfig's user to use
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
+    /// The API server's address
+    #[arg(short, long, value_name = "URL")]
+    pub server: Option<String>,
+    /// A bearer token
+    #[arg(long)]
+    pub token: Option<String>,
+    /// A user to impersonate
+    #[arg(long = "as", value_name = "USER")]
+    pub as_user: Option<String>,
+    /// A group to impersonate; repeatable
+    #[arg(long, value_name = "GROUP")]
+    pub as_group: Vec<String>,
+    /// A UID to impersonate
+    #[arg(long, value_name = "UID")]
+    pub as_uid: Option<String>,
+    /// The certificates to trust
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub certificate_authority: Option<String>,
+    /// A client certificate
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub client_certificate: Option<String>,
+    /// Its key
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub client_key: Option<String>,
+    /// Do not check the server's certificate
+    #[arg(long, switch = ())]
+    pub insecure_skip_tls_verify: bool,
+    /// The name to expect in the server's certificate
+    #[arg(long, value_name = "NAME")]
+    pub tls_server_name: Option<String>,
+    /// How long one request may take before it is tried again
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    pub request_timeout: Option<Duration>,
+    /// Show each request and its timing, at any level above 0
+    #[arg(short, long, value_name = "LEVEL", num_args = 0..=1, default_missing_value = "6")]
+    pub v: Option<u8>,
+}

@@ -1,0 +1,92 @@
+//! Arguments to a job for the guest, and what only the host may know.
+
+mod completion;
+pub mod flags;
+mod job;
+pub mod values;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{CommandFactory, Parser};
+
+use self::flags::{Cli, Connection, Sources, Verb};
+use crate::boundary::Job;
+
+/// Flags of `kubectl apply`, and of kubectl itself, that have no counterpart here.
+const KUBECTL_ONLY: &str = "all allow-missing-template-keys applyset as-user-extra cache-dir cascade disable-compression force \
+    grace-period kuberc log-flush-frequency match-server-version openapi-patch overwrite password profile profile-output prune \
+    prune-allowlist prune-whitelist record show-managed-fields subresource template username vmodule wait warnings-as-errors";
+
+pub struct Invocation {
+    pub job: Job,
+    pub sources: Sources,
+    pub connection: Connection,
+    pub policy_files: Vec<PathBuf>,
+    pub audit_log: Option<PathBuf>,
+}
+
+/// Exits if the arguments are wrong, or if answering them needs no guest.
+pub fn parse() -> Invocation {
+    let mut args: Vec<_> = std::env::args_os().collect();
+    if let Some(words) = completion::request(&args) {
+        print_and_exit(&completion::answer(words));
+    }
+    move_command_first(&mut args);
+    let cli = Cli::try_parse_from(args).unwrap_or_else(|error| explain(error).exit());
+    match cli.command.unwrap_or(Verb::Apply(cli.apply)) {
+        Verb::Completion { shell } => print_and_exit(&completion::script(shell)),
+        Verb::Policy(policy) if policy.schema => print_and_exit(&crate::policy::file::json_schema()),
+        verb => job::invocation(verb)
+            .unwrap_or_else(|message| Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit()),
+    }
+}
+
+fn print_and_exit(text: &str) -> ! {
+    std::io::stdout().write_all(text.as_bytes()).ok();
+    std::process::exit(0)
+}
+
+/// kubectl takes flags on either side of a command, and clap only after it.
+fn move_command_first(args: &mut [OsString]) {
+    let mut cli = Cli::command();
+    cli.build();
+    let takes_next = |word: &str| {
+        let names_it = |flag: &&clap::Arg| match word.strip_prefix("--") {
+            Some(long) => flag.get_long() == Some(long),
+            None => flag.get_short().is_some_and(|short| word.replacen("-R", "-", 1) == format!("-{short}")),
+        };
+        cli.get_arguments()
+            .find(names_it)
+            .and_then(|flag| flag.get_num_args().filter(|_| !flag.is_require_equals_set()))
+    };
+    let mut expected = None::<clap::builder::ValueRange>;
+    for index in 1..args.len() {
+        let word = args[index].to_string_lossy();
+        if expected.is_some_and(|values| values.min_values() > 0) {
+            expected = None;
+        } else if cli.find_subcommand(&*word).is_some() {
+            return args[1..=index].rotate_right(1);
+        } else {
+            expected = takes_next(&word);
+        }
+    }
+}
+
+fn explain(error: clap::Error) -> clap::Error {
+    let given = error
+        .get(ContextKind::InvalidArg)
+        .filter(|_| error.kind() == ErrorKind::UnknownArgument)
+        .map(ToString::to_string);
+    match given.filter(|flag| KUBECTL_ONLY.split(' ').any(|name| flag.strip_prefix("--") == Some(name))) {
+        Some(flag) => {
+            let message = format!(
+                "{flag} is a flag of kubectl apply that kubectl applycrd does not support; drop it, or use kubectl for that step"
+            );
+            Cli::command().error(ErrorKind::UnknownArgument, message)
+        }
+        None => error,
+    }
+}

@@ -1,0 +1,71 @@
+//! Parsers for the values of flags.
+
+use std::time::Duration;
+
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
+use clap::{Arg, ArgAction};
+
+use crate::boundary::{DryRun, Force, Output, Strategy, Validation};
+
+type Words<T> = &'static [(&'static str, T)];
+
+pub const STRATEGIES: Words<Strategy> = &[
+    ("server-side", Strategy::ServerSide),
+    ("create", Strategy::Create),
+    ("replace", Strategy::Replace),
+    ("merge", Strategy::Merge),
+];
+pub const FORCES: Words<Force> = &[("crds", Force::Crds), ("true", Force::Everywhere), ("false", Force::Nowhere)];
+pub const VALIDATIONS: Words<Validation> = &[
+    ("strict", Validation::Strict),
+    ("warn", Validation::Warn),
+    ("ignore", Validation::Ignore),
+    ("true", Validation::Strict),
+    ("false", Validation::Ignore),
+];
+pub const DRY_RUNS: Words<DryRun> = &[("none", DryRun::Off), ("client", DryRun::Client), ("server", DryRun::Server)];
+pub const OUTPUTS: Words<Output> =
+    &[("name", Output::Name), ("json", Output::Json), ("yaml", Output::Yaml), ("events", Output::Events)];
+
+pub fn choice<T: Copy + Send + Sync>(words: Words<T>) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(words.iter().map(|(word, _)| *word))
+        .try_map(|given| words.iter().find(|(word, _)| *word == given).map(|(_, value)| *value).ok_or("unknown value"))
+}
+
+pub trait Switch {
+    /// A flag that, as in kubectl, also takes `=true` and `=false`.
+    fn switch(self, _: ()) -> Self;
+}
+
+impl Switch for Arg {
+    fn switch(self, (): ()) -> Self {
+        let optional =
+            self.action(ArgAction::Set).num_args(0..=1).require_equals(true).required(false).value_name("BOOL");
+        let boolean =
+            optional.value_parser(BoolishValueParser::new()).default_value("false").default_missing_value("true");
+        boolean.hide_default_value(true).hide_possible_values(true)
+    }
+}
+
+/// Go's form, such as `1m30s`, or bare seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into())).ok();
+    let parsed = parsed.or_else(|| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
+    parsed.ok_or("write a time such as 90s, 5m or 1h30m".into())
+}
+
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    let valid = text.len() <= 63 && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    valid.then(|| text.into()).ok_or("a namespace has at most 63 lower-case letters, digits and hyphens")
+}
+
+pub fn manager(text: &str) -> Result<String, &'static str> {
+    let valid = (1..=128).contains(&text.len()) && !text.contains(char::is_control);
+    valid.then(|| text.into()).ok_or("a field manager has 1 to 128 printable characters")
+}
+
+pub fn server_side(text: &str) -> Result<bool, &'static str> {
+    (text == "true")
+        .then_some(true)
+        .ok_or("there is no client-side apply here; the nearest is --strategy merge --save-config")
+}

@@ -1,0 +1,128 @@
+//! TLS that takes what kubectl takes: X.509 v1 client certificates, and a server's own certificate as its authority.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{CryptoProvider, ring, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+
+#[derive(Clone, Debug)]
+pub enum Trust {
+    Anyone,
+    System,
+    These(Vec<CertificateDer<'static>>),
+}
+
+fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
+    CertificateDer::pem_slice_iter(pem).flatten().collect()
+}
+
+impl Trust {
+    pub fn new(authority: Option<&[u8]>, insecure: bool) -> Result<Self> {
+        let Some(pem) = authority else { return Ok(if insecure { Self::Anyone } else { Self::System }) };
+        ensure!(!insecure, "it has both a certificate authority and insecure-skip-tls-verify; drop one");
+        let trusted = certificates(pem);
+        ensure!(!trusted.is_empty(), "the certificate authority holds no PEM certificate; check certificate-authority");
+        Ok(Self::These(trusted))
+    }
+
+    pub fn config(&self, identity: Option<Arc<CertifiedKey>>) -> Result<ClientConfig> {
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but builds everywhere with only a C compiler"
+        )]
+        let provider = Arc::new(ring::default_provider());
+        let verifier =
+            Arc::new(Verifier { trust: self.clone(), roots: Default::default(), provider: provider.clone() });
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
+        Ok(match identity {
+            Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
+            None => builder.with_no_client_auth(),
+        })
+    }
+}
+
+/// The usual constructor parses the certificate to compare it with the key, and so refuses X.509 v1.
+pub fn identity(certificate: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>> {
+    let chain = certificates(certificate);
+    ensure!(!chain.is_empty(), "the client certificate is not PEM; check client-certificate");
+    let key = PrivateKeyDer::from_pem_slice(key).ok().and_then(|key| ring::sign::any_supported_type(&key).ok());
+    let key = key.ok_or_else(|| anyhow!("the client key cannot be used; give an unencrypted PEM key: RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519"))?;
+    Ok(Arc::new(CertifiedKey::new(chain, key)))
+}
+
+#[derive(Debug)]
+struct Verifier {
+    trust: Trust,
+    /// Loaded on first use, since the system's are slow to read.
+    roots: std::sync::OnceLock<RootCertStore>,
+    provider: Arc<CryptoProvider>,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let listed = match &self.trust {
+            Trust::Anyone => return Ok(ServerCertVerified::assertion()),
+            Trust::System => None,
+            Trust::These(listed) => Some(listed),
+        };
+        let roots = self.roots.get_or_init(|| {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(
+                listed.cloned().unwrap_or_else(|| rustls_native_certs::load_native_certs().certs),
+            );
+            roots
+        });
+        let parsed = ParsedCertificate::try_from(leaf)?;
+        match verify_server_cert_signed_by_trust_anchor(
+            &parsed,
+            roots,
+            chain,
+            now,
+            self.provider.signature_verification_algorithms.all,
+        ) {
+            // A certificate that is itself trusted needs no issuer. Its dates are checked first, and still count.
+            Err(Error::InvalidCertificate(
+                CertificateError::UnknownIssuer | CertificateError::BadSignature | CertificateError::Other(_),
+            )) if listed.is_some_and(|listed| listed.contains(leaf)) => {}
+            result => result?,
+        }
+        verify_server_name(&parsed, name).map(|()| ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        leaf: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,93 @@
+//! The native half of `kubectl applycrd`: it holds the credentials, does the I/O, and never parses a manifest.
+
+mod boundary;
+mod cli;
+mod cluster;
+mod policy;
+mod report;
+mod sandbox;
+mod sources;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use sandbox::image::Image;
+
+use crate::boundary::{Command, Problem, Severity};
+use crate::cli::Invocation;
+use crate::cluster::Cluster;
+use crate::policy::Policy;
+use crate::report::Report;
+use crate::sandbox::audit::Audit;
+use crate::sandbox::gate::Gate;
+
+/// How long an interrupted run waits for the answers to writes that are under way.
+const GRACE: Duration = Duration::from_secs(1);
+
+pub fn main(guest: Image) -> ! {
+    let invocation = cli::parse();
+    let report = Arc::new(Report::new(&invocation.job));
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().expect("the system has an event queue");
+    let interrupted = runtime.block_on(run(invocation, guest, &report)).unwrap_or_else(|problem| {
+        report.problem(&problem);
+        false
+    });
+    // Exiting is also what ends a guest that is still running.
+    std::process::exit(report.finish(interrupted))
+}
+
+/// Returns whether the run was interrupted.
+async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Result<bool, Problem> {
+    let Invocation { mut job, sources, connection, policy_files, audit_log } = invocation;
+    let bad = |title: &'static str| move |error| Problem::from_error(Severity::BadInput, title, &error);
+    let files = if job.command == Command::Version {
+        Vec::new()
+    } else {
+        policy::file::load(&policy_files).map_err(bad("cannot use the policy"))?
+    };
+    let audit = Audit::open(audit_log.as_deref()).map_err(bad("cannot open the audit log"))?;
+    let cluster = (!policy::is_offline(&job)).then(|| Cluster::new(&connection, sources.reads_stdin()));
+    let cluster = cluster.transpose().map_err(bad("cannot use the kubeconfig"))?;
+    job.context_namespace = cluster.as_ref().map(|cluster| cluster.namespace.clone());
+
+    let policy = Policy::new(&job, cluster.as_ref().map(|cluster| cluster.server.clone()), files);
+    let time_limit = policy.limits.time;
+    let gate = Gate::open(policy, audit, cluster, report.clone(), &job, &connection)?;
+    let work = async {
+        let input = sources::gather(&sources, &gate, Duration::from_millis(job.timeout_ms)).await;
+        let (command, remote) = (job.command, input.policy_section());
+        sandbox::run(guest, job, input, gate.clone()).await?;
+        match command {
+            Command::Version => report.document(&format!("guest sha256: {}\n", guest.sha256)),
+            Command::Policy if report.is_clean() => report.document(&remote),
+            _ => {}
+        }
+        Ok(false)
+    };
+    tokio::select! {
+        biased;
+        () = interruption() => {
+            gate.close(GRACE).await;
+            Ok(true)
+        }
+        problem = gate.stopped() => {
+            gate.close(GRACE).await;
+            Err(problem)
+        }
+        () = tokio::time::sleep(time_limit) => Err(Problem::limit("time", format!("{time_limit:?}"))),
+        result = work => result,
+    }
+}
+
+async fn interruption() {
+    #[cfg(unix)]
+    let terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate());
+    #[cfg(windows)]
+    let terminate = tokio::signal::windows::ctrl_close();
+    tokio::select! {
+        Ok(()) = tokio::signal::ctrl_c() => {}
+        Some(()) = async { terminate.ok()?.recv().await } => {}
+        else => std::future::pending().await,
+    }
+}

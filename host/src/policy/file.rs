@@ -1,0 +1,168 @@
+//! The policy file: its format, and where it is found.
+
+use std::io::{ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_yaml::Value;
+
+use super::Limits;
+use super::rule::Rule;
+use super::url_pattern::UrlPattern;
+
+const SYSTEM_PATH: &str =
+    if cfg!(windows) { r"C:\ProgramData\applycrd\policy.yaml" } else { "/etc/applycrd/policy.yaml" };
+const MAX_BYTES: u64 = 8 << 20;
+
+/// Narrows what kubectl applycrd may do. A request must pass every policy file in force.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "kubectl applycrd policy")]
+pub struct PolicyFile {
+    /// The version of this format.
+    #[schemars(range(min = 1, max = 1))]
+    version: u32,
+    /// The API servers that may be reached. Any, if omitted.
+    pub servers: Option<Vec<UrlPattern>>,
+    /// What no rule here covers is denied. Discovery needs no rule.
+    pub allow: Vec<Rule>,
+    /// Wins over `allow`.
+    #[serde(default)]
+    pub deny: Vec<Rule>,
+    #[serde(default)]
+    pub sources: Sources,
+    #[serde(default)]
+    pub limits: FileLimits,
+}
+
+/// Input other than local files and standard input. None is allowed unless it is listed.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Sources {
+    /// A URL, and each redirect from it, must match one of these.
+    pub urls: Vec<UrlPattern>,
+    /// Whether -k may run `kubectl kustomize`.
+    pub kustomize: bool,
+}
+
+/// Each can only lower the built-in limit.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct FileLimits {
+    /// The guest's memory.
+    memory: Option<Size>,
+    /// The number of requests in one run.
+    requests: Option<u64>,
+    /// The length of one run.
+    time: Option<Time>,
+    /// The size of one response.
+    response_size: Option<Size>,
+}
+
+/// Bytes, such as `512Mi`.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(extend("type" = ["string", "integer"]))]
+struct Size(u64);
+
+impl TryFrom<String> for Size {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_size::parse_size(&text).map(Self).map_err(|_| format!("\"{text}\" is not a size such as 512Mi"))
+    }
+}
+
+/// Such as `90s` or `10m`.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct Time(Duration);
+
+impl TryFrom<String> for Time {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        crate::cli::values::duration(&text).map(Self)
+    }
+}
+
+impl FileLimits {
+    pub fn narrow(&self, limits: Limits) -> Limits {
+        Limits {
+            memory: self.memory.map_or(limits.memory, |size| size.0.min(limits.memory)),
+            requests: self.requests.map_or(limits.requests, |count| count.min(limits.requests)),
+            time: self.time.map_or(limits.time, |time| time.0.min(limits.time)),
+            response_size: self.response_size.map_or(limits.response_size, |size| size.0.min(limits.response_size)),
+        }
+    }
+}
+
+/// The system's file if there is one, the environment's, and those of the flag.
+pub fn load(flagged: &[PathBuf]) -> Result<Vec<(String, PolicyFile)>> {
+    let absent = Path::new(SYSTEM_PATH).symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+    let system = (!absent).then(|| PathBuf::from(SYSTEM_PATH));
+    let environment = std::env::var_os("APPLYCRD_POLICY").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let read = |path: &Path| {
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+        ensure!(bytes.len() as u64 <= MAX_BYTES, "it passes the limit of {} MiB", MAX_BYTES >> 20);
+        parse(&encoding_rs::UTF_8.decode(&bytes).0)
+    };
+    let named = |path: PathBuf| match read(&path).with_context(|| path.display().to_string()) {
+        Ok(file) => Ok((path.display().to_string(), file)),
+        Err(error) => Err(anyhow!(
+            "{error:#}; correct the file or its path: `kubectl applycrd policy --schema` prints the format"
+        )),
+    };
+    system.into_iter().chain(environment).chain(flagged.iter().cloned()).map(named).collect()
+}
+
+pub fn parse(text: &str) -> Result<PolicyFile> {
+    let document: Value = serde_yaml::from_str(text)?;
+    // A later format may have other keys, and its version is the better thing to report.
+    match document["version"].as_u64() {
+        Some(1) => reject_blanks(&document, "")?,
+        Some(other) => bail!("this release reads version 1, not version {other}"),
+        None => bail!("it must have `version: 1`"),
+    }
+    let file: PolicyFile = serde_yaml::from_str(text)?;
+    debug_assert_eq!(file.version, 1);
+    // In a deny rule, a name that can match nothing would silently allow.
+    let lists =
+        file.allow.iter().chain(&file.deny).flat_map(|rule| [&rule.api_groups, &rule.resources, &rule.namespaces]);
+    if let Some(name) =
+        lists.flatten().flatten().find(|name| name.contains(|c: char| c.is_uppercase() || " ,".contains(c)))
+    {
+        bail!("\"{name}\" can match nothing: groups, resources and namespaces are lower-case, one to an entry");
+    }
+    Ok(file)
+}
+
+/// A key with nothing after it could mean "anything" or "nothing".
+fn reject_blanks(value: &Value, path: &str) -> Result<()> {
+    match value {
+        Value::Null => bail!("{} has no value: write [] for nothing, or leave it out", path.trim_start_matches('.')),
+        Value::Sequence(items) => {
+            items.iter().zip(0..).try_for_each(|(item, at)| reject_blanks(item, &format!("{path}[{at}]")))
+        }
+        Value::Mapping(map) => map
+            .iter()
+            .try_for_each(|(key, field)| reject_blanks(field, &format!("{path}.{}", key.as_str().unwrap_or("?")))),
+        _ => Ok(()),
+    }
+}
+
+pub fn json_schema() -> String {
+    // Nulls are refused, though the fields are optional.
+    let no_nulls = schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
+        for choices in ["type", "anyOf"] {
+            let choices = schema.get_mut(choices).and_then(serde_json::Value::as_array_mut);
+            choices.into_iter().for_each(|all| all.retain(|one| one != "null" && one["type"] != "null"));
+        }
+    });
+    let generator = schemars::generate::SchemaSettings::draft07().with_transform(no_nulls).into_generator();
+    format!("{:#}\n", generator.into_root_schema_for::<PolicyFile>().as_value())
+}

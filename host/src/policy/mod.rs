@@ -1,0 +1,182 @@
+//! Decides whether a request may be sent. Apart from [`file::load`], nothing here does I/O.
+
+pub mod file;
+pub mod request;
+mod rule;
+#[cfg(test)]
+mod tests;
+mod url_pattern;
+
+use std::time::Duration;
+
+use url::Url;
+
+use self::file::PolicyFile;
+use crate::boundary::{Access, Command, DryRun, Job, Problem, Severity, Strategy, Verb};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Limits {
+    /// Of the guest's memory. 200 large CRDs need under 32 MiB.
+    pub memory: u64,
+    /// Leaves room to migrate a million objects.
+    pub requests: u64,
+    pub time: Duration,
+    /// Of one response, unpacked. A page of a hundred objects of the largest size fits.
+    pub response_size: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { memory: 2 << 30, requests: 2_000_000, time: Duration::from_secs(6 * 3600), response_size: 320 << 20 }
+    }
+}
+
+/// Why something may not be done, and what would allow it.
+#[derive(Debug, PartialEq)]
+pub struct Denial {
+    pub cause: String,
+    pub hint: String,
+}
+
+impl Denial {
+    pub fn problem(self, title: impl std::fmt::Display) -> Problem {
+        Problem { cause: Some(self.cause), hint: Some(self.hint), ..Problem::new(Severity::Refusal, title) }
+    }
+}
+
+/// What a command may do with no policy file. Files only narrow it.
+#[derive(Default)]
+struct Grant {
+    verbs: &'static [Verb],
+    dry_run_only: bool,
+    crd_status: bool,
+}
+
+pub struct Policy {
+    grant: Grant,
+    /// None for an offline command.
+    server: Option<Url>,
+    /// Each with its path.
+    files: Vec<(String, PolicyFile)>,
+    pub limits: Limits,
+}
+
+pub fn is_offline(job: &Job) -> bool {
+    matches!(job.command, Command::Convert | Command::Version) || job.dry_run == DryRun::Client
+}
+
+impl Grant {
+    fn of(job: &Job) -> Self {
+        use Verb::{Create, Delete, Get, List, Patch, Update};
+        let verbs: &[Verb] = match (job.command, job.strategy) {
+            (Command::Apply | Command::Diff, Strategy::ServerSide | Strategy::Merge) => &[Get, List, Create, Patch],
+            (Command::Apply | Command::Diff, Strategy::Replace) if job.migrate => &[Get, List, Create, Update, Patch],
+            (Command::Apply | Command::Diff, Strategy::Replace) => &[Get, List, Create, Update],
+            (Command::Apply | Command::Diff, Strategy::Create) => &[Get, Create],
+            (Command::Delete, _) => &[Get, List, Delete],
+            (Command::Migrate, _) => &[Get, List, Patch],
+            (Command::Wait, _) => &[Get],
+            (Command::Policy | Command::Convert | Command::Version, _) => &[],
+        };
+        Self {
+            verbs,
+            dry_run_only: job.dry_run != DryRun::Off,
+            crd_status: job.migrate || job.command == Command::Migrate,
+        }
+    }
+
+    fn check(&self, access: &Access, verb: Verb) -> Result<(), Denial> {
+        let is_crd_status = access.group == "apiextensions.k8s.io"
+            && access.resource == "customresourcedefinitions"
+            && access.subresource.as_deref() == Some("status");
+        let who = if !self.verbs.contains(&verb) || access.subresource.is_some() && !(is_crd_status && self.crd_status)
+        {
+            "this command"
+        } else if self.dry_run_only && !verb.only_reads() && !access.dry_run {
+            "a preview"
+        } else {
+            return Ok(());
+        };
+        Err(Denial {
+            cause: format!("{who} may not {}", access.describe(&[verb])),
+            hint: "no policy file can allow that".into(),
+        })
+    }
+}
+
+impl Policy {
+    pub fn new(job: &Job, server: Option<Url>, files: Vec<(String, PolicyFile)>) -> Self {
+        let limits = files.iter().fold(Limits::default(), |limits, (_, file)| file.limits.narrow(limits));
+        Self { grant: Grant::of(job), server, files, limits }
+    }
+
+    /// All that discovery needs.
+    pub fn check_server(&self) -> Result<(), Denial> {
+        let Some(server) = &self.server else {
+            return Err(Denial {
+                cause: "an offline command sends nothing".into(),
+                hint: "no policy file can allow that".into(),
+            });
+        };
+        let excludes =
+            |file: &PolicyFile| file.servers.as_ref().is_some_and(|all| !all.iter().any(|one| one.matches(server)));
+        self.first_to(excludes).map_or(Ok(()), |path| {
+            let server = server.as_str().trim_end_matches('/');
+            Err(Denial {
+                cause: format!("{path}: servers does not match {server}"),
+                hint: format!("check --context, or add \"{server}\" to servers"),
+            })
+        })
+    }
+
+    /// On a denial, also returns the first verb that is denied.
+    pub fn check(&self, access: &Access) -> Result<(), (Verb, Denial)> {
+        for &verb in &access.verbs {
+            self.check_server().and_then(|()| self.grant.check(access, verb)).map_err(|denial| (verb, denial))?;
+        }
+        for (path, file) in &self.files {
+            for &verb in &access.verbs {
+                if let Some(index) = file.deny.iter().position(|rule| rule.touches(access, verb)) {
+                    let cause = format!("{path}: deny[{index}] forbids to {}", access.describe(&[verb]));
+                    let hint = format!("narrow that rule, and have allow cover {}", access.as_rule(&[verb]));
+                    return Err((verb, Denial { cause, hint }));
+                }
+            }
+            let uncovered = |verb: &Verb| !file.allow.iter().any(|rule| rule.covers(access, *verb));
+            let missing: Vec<_> = access.verbs.iter().copied().filter(uncovered).collect();
+            if let Some(&verb) = missing.first() {
+                let cause = format!("{path}: no allow rule lets it {}", access.describe(&missing));
+                return Err((verb, Denial { cause, hint: format!("add to allow: {}", access.as_rule(&missing)) }));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn check_url(&self, url: &Url) -> Result<(), Denial> {
+        self.first_to(|file| !file.sources.urls.iter().any(|pattern| pattern.matches(url))).map_or(Ok(()), |path| {
+            let url = public_form(url);
+            Err(Denial {
+                cause: format!("{path}: sources.urls does not match {url}"),
+                hint: format!("add \"{url}\" to sources.urls"),
+            })
+        })
+    }
+
+    pub fn check_kustomize(&self) -> Result<(), Denial> {
+        self.first_to(|file| !file.sources.kustomize).map_or(Ok(()), |path| {
+            Err(Denial {
+                cause: format!("{path} does not allow kustomize"),
+                hint: "set sources.kustomize: true".into(),
+            })
+        })
+    }
+
+    fn first_to(&self, refuses: impl Fn(&PolicyFile) -> bool) -> Option<&str> {
+        self.files.iter().find(|(_, file)| refuses(file)).map(|(path, _)| path.as_str())
+    }
+}
+
+/// A URL without the parts that may hold a credential.
+pub fn public_form(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}

@@ -1,0 +1,139 @@
+//! One `allow` or `deny` rule, and how requests are put in its terms.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use wildmatch::WildMatchPattern;
+
+use crate::boundary::{Access, Verb};
+
+/// `*` is the only wildcard, so the other one is a character that no text here holds.
+pub fn glob(pattern: &str, text: &str) -> bool {
+    WildMatchPattern::<'*', '\0'>::new(pattern).matches(text)
+}
+
+/// An omitted field matches anything, and an empty list nothing. `*` is the only wildcard.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Rule {
+    /// A server-side apply needs `patch` and `create`; a replace needs `update` and `create`.
+    verbs: Option<Vec<RuleVerb>>,
+    /// The core group is "".
+    pub api_groups: Option<Vec<String>>,
+    /// Lower-case plurals. A subresource is `resource/sub`.
+    pub resources: Option<Vec<String>>,
+    /// In `allow`, matches no cluster-scoped request. In `deny`, also covers deleting the Namespace.
+    pub namespaces: Option<Vec<String>>,
+    /// The names of objects.
+    resource_names: Option<Vec<String>>,
+    /// True picks previewed writes; false picks reads and real writes.
+    dry_run: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum RuleVerb {
+    Get,
+    List,
+    Watch,
+    Create,
+    Update,
+    Patch,
+    Delete,
+    DeleteCollection,
+    #[serde(rename = "*")]
+    Any,
+}
+
+fn matches(patterns: &Option<Vec<String>>, text: &str) -> bool {
+    patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| glob(pattern, text)))
+}
+
+impl Rule {
+    fn matches_action(&self, access: &Access, verb: Verb) -> bool {
+        let named = |listed: &RuleVerb| *listed == RuleVerb::Any || *listed == verb.spellings().0;
+        self.verbs.as_ref().is_none_or(|verbs| verbs.iter().any(named))
+            && matches(&self.api_groups, &access.group)
+            && matches(&self.resources, &access.full_resource())
+            && self.dry_run.is_none_or(|dry_run| dry_run == (access.dry_run && !verb.only_reads()))
+    }
+
+    /// Whether the rule matches everything that the request could reach.
+    pub fn covers(&self, access: &Access, verb: Verb) -> bool {
+        let every_name = || self.resource_names.as_ref().is_none_or(|names| names.iter().any(|name| name == "*"));
+        self.matches_action(access, verb)
+            && access.name.as_ref().map_or_else(every_name, |name| matches(&self.resource_names, name))
+            && access
+                .namespace
+                .as_ref()
+                .map_or(self.namespaces.is_none(), |namespace| matches(&self.namespaces, namespace))
+    }
+
+    /// Whether the rule matches anything that the request could reach.
+    pub fn touches(&self, access: &Access, verb: Verb) -> bool {
+        let any = |patterns: &Option<Vec<String>>| patterns.as_ref().is_none_or(|patterns| !patterns.is_empty());
+        let deletes_namespace = verb == Verb::Delete && access.group.is_empty() && access.resource == "namespaces";
+        let in_namespace = match (&access.namespace, &access.name) {
+            (Some(namespace), _) => matches(&self.namespaces, namespace),
+            (None, Some(name)) => self.namespaces.is_none() || deletes_namespace && matches(&self.namespaces, name),
+            // A path does not say whether its resource is cluster-scoped, or spans all namespaces.
+            (None, None) => any(&self.namespaces),
+        };
+        self.matches_action(access, verb)
+            && in_namespace
+            && access.name.as_ref().map_or(any(&self.resource_names), |name| matches(&self.resource_names, name))
+    }
+}
+
+impl Verb {
+    fn spellings(self) -> (RuleVerb, &'static str) {
+        match self {
+            Self::Get => (RuleVerb::Get, "get"),
+            Self::List => (RuleVerb::List, "list"),
+            Self::Create => (RuleVerb::Create, "create"),
+            Self::Update => (RuleVerb::Update, "update"),
+            Self::Patch => (RuleVerb::Patch, "patch"),
+            Self::Delete => (RuleVerb::Delete, "delete"),
+        }
+    }
+
+    pub fn word(self) -> &'static str {
+        self.spellings().1
+    }
+
+    pub fn only_reads(self) -> bool {
+        matches!(self, Self::Get | Self::List)
+    }
+}
+
+fn words(verbs: &[Verb]) -> String {
+    verbs.iter().map(|verb| verb.word()).collect::<Vec<_>>().join(", ")
+}
+
+impl Access {
+    fn full_resource(&self) -> String {
+        self.subresource.as_ref().map_or(self.resource.clone(), |part| format!("{}/{part}", self.resource))
+    }
+
+    /// `get, patch configmaps "a" in namespace "b"`.
+    pub fn describe(&self, verbs: &[Verb]) -> String {
+        let group = if self.group.is_empty() { String::new() } else { format!(" ({})", self.group) };
+        let name = self.name.as_ref().map(|name| format!(" \"{name}\"")).unwrap_or_default();
+        let namespace = self.namespace.as_ref().map(|name| format!(" in namespace \"{name}\"")).unwrap_or_default();
+        format!("{} {}{group}{name}{namespace}", words(verbs), self.full_resource())
+    }
+
+    /// The narrowest rule that covers these verbs, ready to paste.
+    pub fn as_rule(&self, verbs: &[Verb]) -> String {
+        let resource = self.full_resource();
+        let fields = [
+            ("apiGroups", Some(&self.group)),
+            ("resources", Some(&resource)),
+            ("namespaces", self.namespace.as_ref()),
+            ("resourceNames", self.name.as_ref()),
+        ];
+        let fields: String =
+            fields.iter().filter_map(|(key, value)| Some(format!(", {key}: {}", json!([(*value)?])))).collect();
+        format!("{{verbs: [{}]{fields}}}", words(verbs))
+    }
+}

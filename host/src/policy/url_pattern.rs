@@ -1,0 +1,56 @@
+//! A URL with wildcards. It matches part by part, so a `*` in the host can never reach into the path.
+
+use percent_encoding::percent_decode_str;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
+
+use super::rule::glob;
+
+/// `SCHEME://HOST[:PORT][/PATH]`, with `*` in any part, or `*` alone. An omitted port is the scheme's own.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct UrlPattern {
+    scheme: String,
+    host: String,
+    port: Option<String>,
+    path: String,
+}
+
+impl TryFrom<String> for UrlPattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let full = if text == "*" { "*://*:*/*" } else { &text };
+        let (scheme, rest) = full.split_once("://").ok_or(format!("\"{text}\" has no scheme, such as https://"))?;
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let (host, port) = match authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
+            Some((host, port)) => (host, Some(port.to_owned())),
+            None => (authority, None),
+        };
+        if host.is_empty() || authority.contains('@') || rest.contains(['?', '#']) {
+            return Err(format!("\"{text}\" may hold only a scheme, a host, a port and a path"));
+        }
+        Ok(Self {
+            scheme: scheme.to_lowercase(),
+            host: host.to_lowercase(),
+            port,
+            path: path.trim_end_matches('/').into(),
+        })
+    }
+}
+
+impl UrlPattern {
+    pub fn matches(&self, url: &Url) -> bool {
+        let path = &url.path()[1.min(url.path().len())..];
+        // A server that decodes before it resolves would leave the matched folder.
+        let escapes =
+            percent_decode_str(path).decode_utf8_lossy().split(['/', '\\', ';']).any(|segment| segment == "..");
+        let port = url.port_or_known_default().unwrap_or_default().to_string();
+        glob(&self.scheme, url.scheme())
+            && glob(&self.host, url.host_str().unwrap_or_default())
+            && self.port.as_ref().map_or(url.port().is_none(), |pattern| glob(pattern, &port))
+            && (glob(&self.path, path) || glob(&self.path, path.trim_end_matches('/')))
+            && !escapes
+    }
+}

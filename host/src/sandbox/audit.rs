@@ -1,0 +1,126 @@
+//! The audit log. No body, header or query ever reaches this module.
+
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Result, anyhow};
+use serde::Serialize;
+
+use crate::boundary::{Access, Verb};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// What a request's lines have in common. A field that does not apply is empty.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Subject {
+    pub server: String,
+    pub verb: &'static str,
+    pub api_group: String,
+    pub resource: String,
+    pub subresource: String,
+    pub namespace: String,
+    pub name: String,
+    pub dry_run: bool,
+    /// For what is not a resource: discovery, a download, a kustomization.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<String>,
+}
+
+impl Subject {
+    pub fn of(server: &str, verb: Verb, access: &Access) -> Self {
+        let Access { group, resource, subresource, namespace, name, dry_run, .. } = access.clone();
+        let [subresource, namespace, name] = [subresource, namespace, name].map(Option::unwrap_or_default);
+        let (server, dry_run) = (server.into(), dry_run && !verb.only_reads());
+        Self {
+            server,
+            verb: verb.word(),
+            api_group: group,
+            resource,
+            subresource,
+            namespace,
+            name,
+            dry_run,
+            path: None,
+        }
+    }
+
+    pub fn other(server: &str, verb: &'static str, path: String) -> Self {
+        Self { server: server.into(), verb, path: Some(path), ..Self::default() }
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    version: u32,
+    event: &'static str,
+    id: &'a str,
+    time: jiff::Timestamp,
+    #[serde(flatten)]
+    subject: &'a Subject,
+    decision: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<u16>,
+}
+
+pub struct Audit {
+    file: Option<File>,
+    /// Keeps ids apart where several runs share a log.
+    run: String,
+    count: AtomicU64,
+}
+
+impl Audit {
+    pub fn open(path: Option<&Path>) -> Result<Self> {
+        let mut options = OpenOptions::new();
+        options.append(true).create(true);
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let open = |path: &Path| {
+            options
+                .open(path)
+                .map_err(|error| anyhow!("{}: {error}; give --audit-log a file that can be written", path.display()))
+        };
+        let run = format!("{:x}-{:x}", jiff::Timestamp::now().as_millisecond(), std::process::id());
+        Ok(Self { file: path.map(open).transpose()?, run, count: AtomicU64::new(0) })
+    }
+
+    /// Logs a request that is about to be sent, or with a `denial` one that will not be. Returns its id.
+    pub fn request(&self, subject: &Subject, denial: Option<&str>) -> std::io::Result<String> {
+        let id = format!("{}-{}", self.run, self.count.fetch_add(1, Ordering::Relaxed));
+        self.write("request", &id, subject, denial, None).map(|()| id)
+    }
+
+    /// `status` is 0 if no answer came.
+    pub fn response(&self, id: &str, subject: &Subject, status: u16) -> std::io::Result<()> {
+        self.write("response", id, subject, None, Some(status))
+    }
+
+    fn write(
+        &self,
+        event: &'static str,
+        id: &str,
+        subject: &Subject,
+        reason: Option<&str>,
+        status: Option<u16>,
+    ) -> std::io::Result<()> {
+        let Some(mut file) = self.file.as_ref() else { return Ok(()) };
+        let (time, decision) = (jiff::Timestamp::now(), if reason.is_some() { "deny" } else { "allow" });
+        let line = serde_json::to_string(&Line {
+            version: FORMAT_VERSION,
+            event,
+            id,
+            time,
+            subject,
+            decision,
+            reason,
+            status,
+        })?;
+        // One unbuffered write: it survives a kill, and does not mix with another run's.
+        file.write_all(crate::report::escape::document(&(line + "\n")).as_bytes())
+    }
+}

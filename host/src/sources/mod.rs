@@ -1,0 +1,142 @@
+//! Files, folders, standard input, URLs and kustomize, as named bytes. Nothing here looks into them.
+
+mod remote;
+
+use std::collections::VecDeque;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+
+use crate::boundary::{Problem, Severity, Source};
+use crate::cli::flags::Sources;
+use crate::report::Report;
+use crate::sandbox::gate::Gate;
+
+/// Of all sources together. The largest real bundles are under a fifth of this.
+const MAX_INPUT_BYTES: u64 = 128 << 20;
+
+enum Origin {
+    File(PathBuf),
+    Stdin,
+    Fetched(Result<Vec<u8>, Problem>),
+}
+
+/// Local sources are read only when the guest asks for them.
+#[derive(Default)]
+pub struct Input {
+    origins: VecDeque<(String, Origin)>,
+    taken: u64,
+    /// Every URL that was asked for, redirects included.
+    urls: Vec<String>,
+    kustomized: bool,
+}
+
+impl Sources {
+    /// kubectl splits `-f` at commas. A name that exists as it is written is left whole.
+    fn names(&self) -> impl Iterator<Item = PathBuf> {
+        self.filename.iter().flat_map(|given| match given.to_str().filter(|_| !given.exists()) {
+            Some(list) => list.split(',').map(PathBuf::from).collect(),
+            None => vec![given.clone()],
+        })
+    }
+
+    pub fn reads_stdin(&self) -> bool {
+        self.names().any(|name| name == Path::new("-"))
+    }
+}
+
+pub async fn gather(sources: &Sources, gate: &Gate, timeout: Duration) -> Input {
+    let mut input = Input::default();
+    for path in sources.names() {
+        let name = path.display().to_string();
+        if name == "-" {
+            input.origins.push_back(("<stdin>".into(), Origin::Stdin));
+        } else if name.starts_with("http://") || name.starts_with("https://") {
+            let (name, content) = remote::download(&name, gate, timeout, &mut input.urls).await;
+            input.origins.push_back((name, Origin::Fetched(content)));
+        } else {
+            match files(&path, sources.recursive) {
+                Ok(files) => {
+                    input.origins.extend(files.into_iter().map(|file| (file.display().to_string(), Origin::File(file))))
+                }
+                Err(error) => input.origins.push_back((name.clone(), Origin::Fetched(Err(unreadable(&name, &error))))),
+            }
+        }
+    }
+    if let Some(folder) = &sources.kustomize {
+        input.kustomized = true;
+        input.origins.push_back((
+            format!("<kustomize {}>", folder.display()),
+            Origin::Fetched(remote::kustomize(folder, gate).await),
+        ));
+    }
+    input
+}
+
+fn unreadable(name: &str, error: &anyhow::Error) -> Problem {
+    Problem::from_error(Severity::BadInput, format!("cannot read {name}"), error)
+}
+
+fn too_large() -> anyhow::Error {
+    anyhow!("the input passes the size limit of {} MiB; apply it in parts", MAX_INPUT_BYTES >> 20)
+}
+
+/// A file, the manifests in a folder, or as in kubectl whatever a pattern matches.
+fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
+    let pattern = path.to_str().filter(|_| !path.exists()).and_then(|pattern| glob::glob(pattern).ok());
+    let roots = pattern.map_or(vec![path.to_owned()], |matches| matches.flatten().collect());
+    ensure!(!roots.is_empty(), "there is no such file or folder; check the path");
+    let mut files = Vec::new();
+    for root in roots {
+        if !root.is_dir() {
+            files.push(root);
+            continue;
+        }
+        for entry in walkdir::WalkDir::new(root).max_depth(if recursive { usize::MAX } else { 1 }).sort_by_file_name() {
+            let file = entry.map_err(|error| anyhow!("{error}; check its permissions"))?.into_path();
+            let is_manifest = file
+                .extension()
+                .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known));
+            files.extend((is_manifest && !file.is_dir()).then_some(file));
+        }
+    }
+    ensure!(
+        !files.is_empty(),
+        "it holds no .yaml, .yml or .json file; check the path, or add -R to read the folders inside it"
+    );
+    Ok(files)
+}
+
+impl Input {
+    pub fn next(&mut self, report: &Report) -> Option<Source> {
+        let (name, origin) = self.origins.pop_front()?;
+        let room = MAX_INPUT_BYTES.saturating_sub(self.taken);
+        let read = |reader: std::io::Result<Box<dyn Read>>| {
+            let mut bytes = Vec::new();
+            let read = reader.and_then(|reader| reader.take(room + 1).read_to_end(&mut bytes));
+            read.map(|_| bytes)
+                .map_err(|error| unreadable(&name, &anyhow!("{error}; check the path and its permissions")))
+        };
+        let mut content = match origin {
+            Origin::File(path) => read(std::fs::File::open(path).map(|file| Box::new(file) as _)),
+            Origin::Stdin => read(Ok(Box::new(std::io::stdin()))),
+            Origin::Fetched(content) => content,
+        };
+        self.taken += content.as_ref().map_or(0, |bytes| bytes.len() as u64);
+        if self.taken > MAX_INPUT_BYTES {
+            self.origins.clear();
+            content = Err(unreadable(&name, &too_large()));
+        }
+        Some(Source { content: content.map_err(|problem| report.problem(&problem)).ok(), name })
+    }
+
+    /// What a policy file must say for this input to be read.
+    pub fn policy_section(&self) -> String {
+        if self.urls.is_empty() && !self.kustomized {
+            return String::new();
+        }
+        format!("sources:\n  urls: {}\n  kustomize: {}\n", serde_json::json!(self.urls), self.kustomized)
+    }
+}
