@@ -54,8 +54,7 @@ fn embed(package: &str) -> Result<()> {
     config.target(&env::var("TARGET")?).map_err(|error| anyhow!("{error}"))?;
     let compiled = wasmtime::Engine::new(&config).and_then(|engine| engine.precompile_component(&wasm));
     fs::write(out.join(format!("{package}.cwasm")), compiled.map_err(|error| anyhow!("{error:?}"))?)?;
-    let digest: String = Sha256::digest(&wasm).iter().map(|byte| format!("{byte:02x}")).collect();
-    Ok(fs::write(out.join(format!("{package}.sha256")), digest)?)
+    Ok(fs::write(out.join(format!("{package}.sha256")), hex::encode(Sha256::digest(&wasm)))?)
 }
 
 fn build(package: &str, out: &Path) -> Result<PathBuf> {

@@ -1,1 +1,9 @@
+//! A throwaway, real control plane on loopback, for the tests, the demo and the benchmark.
 
+mod control_plane;
+mod daemon;
+pub mod pki;
+pub mod programs;
+pub mod web;
+
+pub use control_plane::{ControlPlane, Options, USERS};

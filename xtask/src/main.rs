@@ -1,1 +1,49 @@
-fn main() {}
+//! `cargo xtask`: the project's chores.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use xtask::{bench, demo, manual, package, setup, test};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install the WASI target, and the programs that the tests need
+    Setup,
+    /// Apply a bundle to a throwaway control plane on loopback
+    Demo {
+        /// Arguments for kubectl applycrd, in place of the example's
+        #[arg(last = true)]
+        args: Vec<OsString>,
+    },
+    /// Run every test, or those whose names hold one of the filters
+    Test { filters: Vec<String> },
+    /// Compare the plugin with kubectl, on generated bundles or on these folders
+    Bench {
+        bundles: Vec<PathBuf>,
+        /// How many runs each median is taken from
+        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
+        runs: u8,
+        /// Instead, measure how cost grows with the size of a bundle and of a migration
+        #[arg(long, conflicts_with = "bundles")]
+        scale: bool,
+    },
+    /// Build the release archive for this platform, and write the krew manifests
+    Package,
+    /// Write the docs that are generated from the command line
+    Docs,
+}
+
+fn main() -> anyhow::Result<ExitCode> {
+    match Task::parse() {
+        Task::Setup => setup::for_tests()?,
+        Task::Demo { args } => return demo::run(args),
+        Task::Test { filters } => test::run(&filters)?,
+        Task::Bench { bundles, runs, scale } => bench::run(bundles, runs.into(), scale)?,
+        Task::Package => package::run()?,
+        Task::Docs => manual::write()?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

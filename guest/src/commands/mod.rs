@@ -15,7 +15,7 @@ use crate::steps::Run;
 
 pub fn run(job: &Job) {
     if job.command == Command::Version {
-        return report::document(format!("guest: v{}\n", env!("CARGO_PKG_VERSION")));
+        return report::document(format!("kubectl-applycrd v{}\n", env!("CARGO_PKG_VERSION")));
     }
     transport::block_on(async {
         let run = &Run::new(job);

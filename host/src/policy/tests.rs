@@ -1,1 +1,129 @@
+use super::*;
 
+/// `VERB GROUP RESOURCE NAMESPACE NAME [dry]`, with `-` for none.
+fn access(text: &str) -> Access {
+    let words: Vec<_> = text.split(' ').map(|word| Some(word.to_owned()).filter(|word| word != "-")).collect();
+    let verb = [Verb::Get, Verb::List, Verb::Patch, Verb::Delete]
+        .into_iter()
+        .find(|verb| text.starts_with(verb.word()))
+        .unwrap();
+    let resource = words[2].clone().unwrap();
+    let (resource, subresource) =
+        resource.split_once('/').map_or((&*resource, None), |(resource, part)| (resource, Some(part.into())));
+    let (group, namespace, name) = (words[1].clone().unwrap_or_default(), words[3].clone(), words[4].clone());
+    Access {
+        verbs: vec![verb],
+        group,
+        resource: resource.into(),
+        subresource,
+        namespace,
+        name,
+        dry_run: words.len() > 5,
+    }
+}
+
+fn policy(fields: &str) -> Policy {
+    let grant =
+        Grant { verbs: &[Verb::Get, Verb::List, Verb::Patch, Verb::Delete], dry_run_only: false, crd_status: true };
+    let files = vec![("p".into(), file::parse(&format!("{{version: 1, {fields}}}")).unwrap())];
+    Policy { grant, server: "https://a.example".parse().ok(), files, limits: Limits::default() }
+}
+
+#[test]
+fn an_allow_rule_must_cover_all_that_a_request_reaches() {
+    for (rule, request, allowed) in [
+        ("{}", "get - secrets a s", true),
+        ("{}", "get - pods/exec a p", false),
+        ("{verbs: []}", "get - secrets a s", false),
+        ("{verbs: ['*'], apiGroups: ['']}", "get - secrets a s", true),
+        ("{apiGroups: ['*.example.com']}", "get example.com ws a w", false),
+        ("{resourceNames: ['w?']}", "get g ws a wx", false),
+        ("{resourceNames: ['w*']}", "get g ws a wx", true),
+        ("{resourceNames: ['w*']}", "list g ws a -", false),
+        ("{resourceNames: ['*']}", "list g ws a -", true),
+        ("{namespaces: ['team-*']}", "list g ws team-a -", true),
+        ("{namespaces: ['*']}", "list g ws - -", false),
+        ("{namespaces: [a]}", "get - namespaces - a", false),
+        (
+            "{resources: [customresourcedefinitions]}",
+            "patch apiextensions.k8s.io customresourcedefinitions/status - c",
+            false,
+        ),
+        ("{resources: ['*/status']}", "patch apiextensions.k8s.io customresourcedefinitions/status - c", true),
+        ("{dryRun: true}", "patch g ws a w dry", true),
+        ("{dryRun: true}", "patch g ws a w", false),
+        ("{dryRun: true}", "get g ws a w dry", false),
+    ] {
+        assert_eq!(policy(&format!("allow: [{rule}]")).check(&access(request)).is_ok(), allowed, "{rule} {request}");
+    }
+}
+
+#[test]
+fn a_deny_rule_need_only_touch_it() {
+    for (rule, request, denied) in [
+        ("{resourceNames: [s]}", "list - secrets a -", true),
+        ("{resourceNames: []}", "list - secrets a -", false),
+        ("{namespaces: [a]}", "list - secrets - -", true),
+        ("{namespaces: [a]}", "list - secrets b -", false),
+        ("{namespaces: [a]}", "delete - namespaces - a", true),
+        ("{namespaces: [a]}", "delete - namespaces - b", false),
+        ("{namespaces: [a]}", "patch - namespaces - a", false),
+        ("{verbs: [delete], dryRun: false}", "delete g ws a w dry", false),
+    ] {
+        assert_eq!(
+            policy(&format!("allow: [{{}}], deny: [{rule}]")).check(&access(request)).is_err(),
+            denied,
+            "{rule} {request}"
+        );
+    }
+}
+
+#[test]
+fn urls_match_part_by_part() {
+    for (pattern, url, allowed) in [
+        ("https://*.a.example/r/*", "https://x.a.example/r/v1/f.yaml?q", true),
+        ("https://*.a.example/r/*", "https://evil.example/.a.example/r/f", false),
+        ("https://*.a.example/r/*", "https://x.a.example.evil.example/r/f", false),
+        ("https://*.a.example/r/*", "https://x.a.example@evil.example/r/f", false),
+        ("https://*.a.example/r/*", "http://x.a.example/r/f", false),
+        ("https://*.a.example/r/*", "https://x.a.example:8443/r/f", false),
+        ("https://*.a.example/r/*", "https://x.a.example/r/../f", false),
+        ("https://*.a.example/r/*", "https://x.a.example/r/..%2Ff", false),
+        ("https://A.example:443", "https://a.example/", true),
+        ("https://a.example", "https://a.example/clusters/other", false),
+        ("https://[::1]:*", "https://[::1]:1", true),
+        ("*", "http://a.example:1/f", true),
+    ] {
+        let policy = policy(&format!("allow: [], sources: {{urls: ['{pattern}']}}"));
+        assert_eq!(policy.check_url(&url.parse().unwrap()).is_ok(), allowed, "{pattern} {url}");
+    }
+}
+
+#[test]
+fn a_file_that_could_be_misread_is_refused() {
+    for (text, cause) in [
+        ("allow: []", "version: 1"),
+        ("version: 1", "missing field `allow`"),
+        ("version: 1\nallow:\n-\n", "allow[0] has no value"),
+        ("version: 1\nallow:\n- namespaces:\n", "allow[0].namespaces has no value"),
+        ("version: 1\nallow: [{verbs: [apply]}]", "unknown variant `apply`"),
+        ("version: 1\nallow: []\nallow: [{}]", "duplicate"),
+        ("version: 1\nallow: []\ndeny: [{resources: [Secrets]}]", "lower-case"),
+        ("version: 1\nallow: []\nservers: [a.example]", "no scheme"),
+        ("version: 1\nallow: []\nlimits: {time: soon}", "90s"),
+    ] {
+        let error = file::parse(text).unwrap_err().to_string();
+        assert!(error.contains(cause), "{text}: {error}");
+    }
+}
+
+#[test]
+fn limits_can_only_be_lowered() {
+    let file = file::parse(
+        "{version: 1, allow: [], limits: {memory: 512Mi, responseSize: 1000, requests: 999999999, time: 10m}}",
+    )
+    .unwrap();
+    let expected =
+        Limits { memory: 512 << 20, response_size: 1000, time: Duration::from_secs(600), ..Limits::default() };
+    assert_eq!(file.limits.narrow(Limits::default()), expected);
+}

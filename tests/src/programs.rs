@@ -1,0 +1,40 @@
+//! Where `cargo xtask setup` puts the programs, and where the plugin is built.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// The set with etcd, kubectl and the current Kubernetes.
+pub const CURRENT: &str = "1.34.3";
+/// The last Kubernetes with v1beta1 CRDs.
+pub const LEGACY: &str = "1.21.2";
+/// The set from controller-tools, for a machine without conda.
+pub const ENVTEST: &str = "envtest";
+
+pub fn project() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is inside the project")
+}
+
+pub fn target() -> PathBuf {
+    project().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// The folder of one set of programs.
+pub fn set(name: &str) -> PathBuf {
+    target().join("programs").join(name)
+}
+
+pub fn assets() -> Option<PathBuf> {
+    env::var_os("KUBEBUILDER_ASSETS").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+}
+
+pub fn find(version: &str, program: &str) -> anyhow::Result<PathBuf> {
+    let others = (version == CURRENT).then(|| set(ENVTEST).join("controller-tools/envtest"));
+    let folders = assets().filter(|_| version == CURRENT).into_iter().chain([set(version).join("bin")]).chain(others);
+    let found = folders.map(|folder| folder.join(program)).find(|path| path.is_file());
+    found.ok_or_else(|| anyhow::anyhow!("{program} for Kubernetes {version} is missing: run `cargo xtask setup`"))
+}
+
+/// The binary under test: `$APPLYCRD`, or the last debug build.
+pub fn plugin() -> PathBuf {
+    env::var_os("APPLYCRD").map_or_else(|| target().join("debug/kubectl-applycrd"), |path| project().join(path))
+}

@@ -1,0 +1,155 @@
+//! A bad link, a busy server, and a run that is cut short.
+
+use std::collections::HashSet;
+use std::process::Command;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::support::*;
+
+type Fault = fn(&Bench, &Request) -> Option<Response>;
+
+const PASSING: [Fault; 7] = [
+    |_, _| Some(Response::failure(429, "too many requests").with("Retry-After", "0")),
+    |_, _| Some(Response::failure(503, "the server is currently unable to handle the request")),
+    |_, _| Some(Response::failure(500, "etcdserver: leader changed")),
+    |_, _| Some(Response::failure(500, "Internal error occurred: failed calling webhook \"w\": connection refused")),
+    |_, _| Some(Response::new(502, "<h1>Bad Gateway</h1>")),
+    |_, _| None,
+    |b, request| b.forward(request).and(None),
+];
+
+/// Each distinct request meets the fault once.
+fn failing_once(b: &Bench, fault: Fault) -> Bench {
+    let seen = Mutex::new(HashSet::new());
+    b.through(move |b, request| {
+        let is_first =
+            seen.lock().unwrap().insert((request.method.clone(), request.path.clone(), request.body.clone()));
+        if is_first { fault(b, request) } else { b.forward(request) }
+    })
+}
+
+#[test]
+fn what_can_pass_is_retried_and_the_words_stay_true() {
+    for (fault, strategy) in
+        PASSING.into_iter().flat_map(|fault| ["server-side", "replace"].map(|strategy| (fault, strategy)))
+    {
+        let b = Bench::new();
+        let (mut bundle, flags) = (b.small_bundle(), format!("--strategy {strategy}"));
+        failing_once(&b, fault).apply(&bundle, &flags).reports("created created created").says(&["retrying writing"]);
+        bundle[1] = b.widget("a", "{size: 2}");
+        failing_once(&b, fault).apply(&bundle, &flags).reports("unchanged unchanged configured");
+        failing_once(&b, fault).apply(&bundle, "delete").reports("deleted deleted deleted");
+    }
+}
+
+#[test]
+fn a_kind_that_is_served_late_and_a_request_that_hangs_are_retried() {
+    let writes = AtomicUsize::new(0);
+    let b =
+        Bench::new().through(move |b, request| match request.method == "PATCH" && request.path.contains("/widgets/") {
+            true => match writes.fetch_add(1, Ordering::Relaxed) {
+                0 => {
+                    std::thread::sleep(std::time::Duration::from_secs(20));
+                    None
+                }
+                1..3 => Some(Response::new(404, "404 page not found")),
+                _ => b.forward(request),
+            },
+            false => b.forward(request),
+        });
+    b.apply(&b.small_bundle(), "--request-timeout 2s")
+        .reports("created created created")
+        .says(&["no answer within 2s"]);
+}
+
+#[test]
+fn a_denial_is_not_retried_and_a_lasting_fault_ends_at_the_timeout() {
+    let b = Bench::new();
+    let answering =
+        |status, message: &'static str| {
+            b.through(move |b, request| {
+                if request.method == "GET" { b.forward(request) } else { Some(Response::failure(status, message)) }
+            })
+        };
+    let map = [b.config_map("c", "{}")];
+    answering(500, "admission webhook \"w\" denied the request: no\x1b[2J")
+        .apply(&map, "--timeout 1h")
+        .exits(1)
+        .omits(&["retrying", "\x1b"]);
+    answering(500, "failed calling webhook \"w\"")
+        .apply(&map, "--timeout 300ms")
+        .exits(1)
+        .says(&["retrying", "webhook's pods"]);
+}
+
+#[test]
+fn a_webhook_that_is_not_up_yet_is_waited_for() {
+    let b = Bench::new();
+    let calls = AtomicUsize::new(0);
+    let url = web::https(&b.plane().authority.issue("webhook").unwrap(), move |request| {
+        let review: Value = serde_json::from_slice(&request.body).unwrap();
+        let allowed = json!({"request": null, "response": {"uid": review["request"]["uid"], "allowed": true}});
+        (review["request"]["dryRun"] != true && calls.fetch_add(1, Ordering::Relaxed) > 3)
+            .then(|| Response::new(200, with(review, allowed).to_string()))
+    });
+    let hook = json!({
+        "name": b.group, "sideEffects": "None", "admissionReviewVersions": ["v1"],
+        "clientConfig": {"url": url.unwrap(), "caBundle": base64(b.plane().authority.identity().certificate)},
+        "rules": [{"operations": ["CREATE"], "apiGroups": [b.group], "apiVersions": ["*"], "resources": ["*"]}],
+    });
+    let configuration = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": b.ns}, "webhooks": [hook]});
+    b.given(&[b.crd(), configuration]);
+    eventually(|| b.server_side_apply(&b.widget("a", "{}"), "fieldManager=probe&dryRun=All").status == 500);
+    b.apply(&[b.crd(), b.widget("a", "{}")], "").reports("unchanged created").says(&["failed calling webhook"]);
+}
+
+#[test]
+fn no_more_than_concurrency_requests_are_in_flight() {
+    let in_flight = AtomicUsize::new(0);
+    let b = Bench::new().through(move |b, request| {
+        let too_many = in_flight.fetch_add(1, Ordering::SeqCst) >= 2;
+        let response = if too_many { Some(Response::failure(400, "too many")) } else { b.forward(request) };
+        in_flight.fetch_sub(1, Ordering::SeqCst);
+        response
+    });
+    let maps: Vec<_> = (0..30).map(|number| b.config_map(&format!("c{number}"), "{}")).collect();
+    b.apply(&maps, "--concurrency 2").ok();
+}
+
+#[test]
+fn each_server_warning_is_shown_once() {
+    let b = Bench::new();
+    let deprecated = with(version("v1", &[]), json!({"deprecated": true, "deprecationWarning": "use \"v2\" soon"}));
+    let done = b.apply(&[b.crd_of(&[deprecated]), b.widget("a", "{}"), b.widget("b", "{}")], "");
+    assert_eq!(done.ok().err.matches("warning: use \"v2\" soon\n").count(), 1, "{}", done.err);
+}
+
+#[test]
+fn a_signal_reports_what_was_done_and_the_next_run_finishes() {
+    for signal in ["-INT", "-TERM"] {
+        let b = Bench::new();
+        let stuck = b.through(|b, request| {
+            if request.path.contains("/widgets/") { Some(Response::failure(503, "wait")) } else { b.forward(request) }
+        });
+        let running =
+            stuck.plugin(&format!("--audit-log audit.jsonl -f {}", b.file(&b.small_bundle()))).spawn().unwrap();
+        eventually(|| b.path("audit.jsonl").exists() && b.read("audit.jsonl").contains(":503"));
+        assert!(
+            Command::new("sh").args(["-c", &format!("kill {signal} {}", running.id())]).status().unwrap().success()
+        );
+        let done = Done::from(running.wait_with_output().unwrap());
+        assert_eq!(done.exits(130).says(&["2 created; interrupted"]).words(), ["created"; 2]);
+        b.apply(&b.small_bundle(), "").reports("unchanged unchanged created");
+    }
+}
+
+#[test]
+fn a_closed_standard_output_does_not_cut_the_run_short() {
+    let b = Bench::new();
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    Done::from(b.plugin(&format!("-f {}", b.file(&b.small_bundle()))).stdout(writer).output().unwrap())
+        .ok()
+        .says(&["3 created"]);
+}

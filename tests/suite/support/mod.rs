@@ -1,0 +1,27 @@
+//! What the tests share.
+
+mod bench;
+mod cluster;
+mod done;
+mod manifests;
+pub mod mutation;
+
+use std::time::Duration;
+
+pub use applycrd_tests::web::{self, Request, Response};
+pub use applycrd_tests::{Options, programs};
+pub use bench::Bench;
+pub use done::Done;
+pub use manifests::{NUMBER, TEXT, version, with, yaml};
+pub use serde_json::{Value, json};
+
+/// Tries for up to 30 seconds.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let mut tries = (0..1500).inspect(|_| std::thread::sleep(Duration::from_millis(20)));
+    assert!(holds() || tries.any(|_| holds()), "it never happened");
+}
+
+pub fn base64(bytes: impl AsRef<[u8]>) -> String {
+    base64::Engine::encode(&base64::prelude::BASE64_STANDARD, bytes)
+}

@@ -1,0 +1,161 @@
+//! The checks before a CRD changes, and the traps around them.
+
+use crate::support::*;
+
+fn sized(b: &Bench, size: &str) -> Value {
+    b.crd_of(&[version("v1", &[("size", size)])])
+}
+
+#[test]
+fn losing_values_is_refused_with_every_strategy_that_updates() {
+    let b = Bench::new();
+    // More than a page of objects, with the one that matters last.
+    let mut objects = Vec::from_iter((0..120).map(|number| b.widget(&format!("a{number}"), "{size: 1}")));
+    objects.extend([b.crd(), b.widget("painted", "{color: red}")]);
+    b.apply(&objects, "").ok();
+    let narrower = [b.config_map("c", "{}"), sized(&b, NUMBER)];
+    for flags in ["", "--strategy replace", "--strategy merge", "--dry-run=server"] {
+        b.without_writes(|| b.apply(&narrower, flags)).exits(3).says(&[
+            "spec.color",
+            "1 stored object:",
+            "/painted",
+            "--allow-unsafe",
+        ]);
+    }
+    let retyped = b.crd_of(&[version("v1", &[("size", TEXT), ("color", TEXT)])]);
+    b.apply(&[retyped], "").exits(3).says(&["spec.size", "120 stored objects", "and 115 more"]);
+    b.apply(&narrower, "--strategy create").reports("unchanged created");
+    b.apply(&narrower, "--allow-unsafe").reports("configured unchanged").says(&["warning", "spec.color"]);
+}
+
+#[test]
+fn an_unused_field_or_one_that_holds_only_its_default_may_go() {
+    let b = Bench::new();
+    b.given(&[
+        b.crd_of(&[version("v1", &[("size", NUMBER), ("unused", TEXT), ("mode", "{type: string, default: auto}")])]),
+        b.widget("a", "{size: 1}"),
+    ]);
+    b.apply(&[sized(&b, NUMBER)], "").reports("configured").omits(&["warning"]);
+}
+
+#[test]
+fn objects_that_cannot_be_listed_refuse_only_what_could_lose_values() {
+    let b = Bench::new();
+    b.given(&[b.crd(), b.widget("a", "{}")]);
+    let policy =
+        format!("--policy {}", b.write("p.yaml", "{version: 1, allow: [{apiGroups: [apiextensions.k8s.io]}]}"));
+    b.apply(&[sized(&b, NUMBER)], &policy).exits(3).says(&["spec.color", "cannot be listed", "p.yaml"]);
+    let limited = b.limited_to(yaml(
+        "[{verbs: [get, patch], apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions]}]",
+    ));
+    limited.apply(&[sized(&b, NUMBER)], "").exits(3).says(&["forbidden"]);
+    let tighter = b.crd_of(&[version("v1", &[("size", "{type: integer, minimum: 1}"), ("color", TEXT)])]);
+    limited.apply(&[tighter], "").reports("configured").says(&["not checked"]);
+}
+
+#[test]
+fn the_rest_is_a_warning() {
+    let b = Bench::new();
+    let list = "{type: array, items: {type: string}}";
+    b.given(&[
+        b.crd_of(&["v0", "v1"].map(|name| version(name, &[("size", NUMBER), ("tags", list)]))),
+        b.widget("huge", "{size: 99}"),
+        b.widget("tiny", "{size: 1}"),
+    ]);
+    let tighter = version(
+        "v1",
+        &[
+            ("size", "{type: integer, maximum: 9}"),
+            ("tags", "{type: array, items: {type: string}, x-kubernetes-list-type: set}"),
+        ],
+    );
+    b.apply(&[b.crd_of(&[tighter])], "")
+        .reports("configured")
+        .says(&["/huge", "stops serving v0", "list type or keys of spec.tags"])
+        .omits(&["tiny"]);
+}
+
+#[test]
+fn a_changed_scope_is_always_refused() {
+    let b = Bench::new();
+    b.given(&[b.crd()]);
+    b.without_writes(|| b.apply(&[with(b.crd(), json!({"spec": {"scope": "Cluster"}}))], "--allow-unsafe --migrate"))
+        .exits(3)
+        .says(&["scope"]);
+}
+
+#[test]
+fn a_placeholder_certificate_neither_blocks_nor_replaces_the_injected_one() {
+    for strategy in ["server-side", "replace", "merge"] {
+        let b = Bench::new();
+        let client = |bundle: &str| json!({"service": {"name": "absent", "namespace": b.ns}, "caBundle": bundle});
+        let bundle = |certificate: &str| {
+            let conversion = json!({"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client(certificate)}});
+            let hook = json!({"name": b.group, "sideEffects": "None", "admissionReviewVersions": ["v1"], "clientConfig": client(certificate)});
+            let head = |api_version, kind, name: &str| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+            let service = with(
+                client(certificate),
+                json!({"group": format!("x.{}", b.group), "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}),
+            );
+            [
+                with(b.crd(), json!({"spec": {"conversion": conversion}})),
+                with(
+                    head("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", &b.ns),
+                    json!({"webhooks": [hook]}),
+                ),
+                with(
+                    head("apiregistration.k8s.io/v1", "APIService", &format!("v1.x.{}", b.group)),
+                    json!({"spec": service}),
+                ),
+            ]
+        };
+        let (flags, injected) =
+            (format!("--strategy {strategy} --force-conflicts"), base64(b.plane().authority.identity().certificate));
+        b.apply(&bundle("Cg=="), &flags).reports("created created created");
+        bundle(&injected).iter().for_each(|object| b.patch(object, object.clone()));
+        for placeholder in ["Cg==", "", "${CA_BUNDLE}"] {
+            b.apply(&bundle(placeholder), &flags).ok();
+            assert!(bundle("").iter().all(|object| b.get(object).to_string().contains(&injected)), "{strategy}");
+        }
+        b.remove(&bundle("")[2]);
+
+        let off = [if strategy == "merge" {
+            with(b.crd(), json!({"spec": {"conversion": {"strategy": "None"}}}))
+        } else {
+            b.crd()
+        }];
+        b.apply(&off, &format!("diff {flags}")).exits(1).prints(&["-    strategy: Webhook"]);
+        b.apply(&off, &flags).reports("configured");
+        assert_eq!(b.get(&b.crd())["spec"]["conversion"], json!({"strategy": "None"}));
+    }
+}
+
+#[test]
+fn a_null_is_dropped_unless_the_schema_allows_it() {
+    let b = Bench::new();
+    let crd = b.crd_of(&[version("v1", &[("size", NUMBER), ("maybe", "{type: string, nullable: true}")])]);
+    let widget = |name| {
+        with(b.widget(name, "{}"), json!({}))
+            .to_string()
+            .replace("\"spec\":{}", r#""spec":{"size":null,"maybe":null}"#)
+            .parse::<Value>()
+            .unwrap()
+    };
+    b.apply(&[crd, widget("bundled")], "").ok();
+    b.apply(&[widget("alone")], "").ok();
+    assert_eq!(["bundled", "alone"].map(|name| b.get(&widget(name))["spec"].to_string()), [r#"{"maybe":null}"#; 2]);
+}
+
+#[test]
+fn a_terminating_crd_is_reported_or_waited_out() {
+    let b = Bench::new();
+    let held = with(b.widget("held", "{}"), json!({"metadata": {"finalizers": ["a.b/c"]}}));
+    b.given(&[b.crd(), held.clone()]);
+    b.remove(&b.crd());
+    b.apply(&b.small_bundle(), "--timeout 300ms").exits(1).says(&["still terminating", "1 blocked"]);
+    let before = b.requests().len();
+    let running = b.plugin(&format!("-f {}", b.file(&b.small_bundle()))).spawn().unwrap();
+    eventually(|| b.requests().len() > before + 8);
+    b.patch(&held, json!({"metadata": {"finalizers": null}}));
+    Done::from(running.wait_with_output().unwrap()).reports("created unchanged created");
+}

@@ -1,0 +1,52 @@
+//! Installs what the demo and the tests run, under `target/programs`.
+
+use std::process::Command;
+
+use anyhow::Result;
+use applycrd_tests::programs::{self, CURRENT, ENVTEST, LEGACY};
+
+use crate::{envtest, run, wasi_target};
+
+/// The first of micromamba, mamba and conda that is installed.
+pub(crate) fn conda() -> Option<&'static str> {
+    ["micromamba", "mamba", "conda"].into_iter().find(|program| Command::new(program).arg("--version").output().is_ok())
+}
+
+pub(crate) fn conda_create(conda: &str, prefix: &std::path::Path, packages: &[String]) -> Result<()> {
+    let options = "create --quiet --yes --no-deps --override-channels --channel conda-forge --prefix";
+    run(Command::new(conda).args(options.split(' ')).arg(prefix).args(packages).stdout(std::io::stderr()))
+}
+
+fn install(conda: &str, version: &str, others: &[String]) -> Result<()> {
+    let prefix = programs::set(version);
+    // Marked last, so that an interrupted install is done again.
+    let marker = prefix.join("complete");
+    if !marker.exists() {
+        eprintln!("installing Kubernetes {version} from conda-forge");
+        std::fs::remove_dir_all(&prefix).ok();
+        conda_create(conda, &prefix, &[others, &[format!("kubernetes-server={version}")]].concat())?;
+        std::fs::write(marker, "")?;
+    }
+    Ok(())
+}
+
+fn install_current(conda: &str) -> Result<()> {
+    install(conda, CURRENT, &["etcd".into(), format!("kubernetes-client={CURRENT}")])
+}
+
+/// etcd, kube-apiserver and kubectl.
+pub(crate) fn for_demo() -> Result<()> {
+    match conda() {
+        _ if programs::assets().is_some() => Ok(()),
+        Some(conda) => install_current(conda),
+        None if programs::find(CURRENT, "kube-apiserver").is_ok() => Ok(()),
+        None => envtest::install(&programs::set(ENVTEST)),
+    }
+}
+
+pub fn for_tests() -> Result<()> {
+    wasi_target::ensure()?;
+    let Some(conda) = conda() else { return for_demo() };
+    install_current(conda)?;
+    install(conda, LEGACY, &[])
+}

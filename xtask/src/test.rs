@@ -1,0 +1,34 @@
+//! `cargo xtask test`.
+
+use anyhow::Result;
+use applycrd_tests::programs::{self, CURRENT, LEGACY};
+
+use crate::{cargo, output, setup};
+
+/// The modules of the suite that need more than envtest's archive has: the name, the version and the program.
+const EXTRAS: [(&str, &str, &str); 2] = [
+    ("needs_controllers::", CURRENT, "kube-controller-manager"),
+    ("needs_kubernetes_1_21::", LEGACY, "kube-apiserver"),
+];
+
+const HOST: &str = "--locked --package kubectl-applycrd --features hostile-guest";
+
+pub fn run(filters: &[String]) -> Result<()> {
+    setup::for_tests()?;
+    // The host is built apart from the other packages, so that it has exactly the features that it ships with.
+    crate::run(&mut cargo(&format!("build {HOST} --bins --examples")))?;
+    crate::run(cargo(&format!("test {HOST} --lib --")).args(filters))?;
+    crate::run(cargo("test --locked --package applycrd-guest --").args(filters))?;
+
+    let suites = "test --locked --no-fail-fast --package xtask --package applycrd-tests --tests --";
+    let lacking: Vec<_> =
+        EXTRAS.iter().filter(|(_, version, program)| programs::find(version, program).is_err()).collect();
+    let result =
+        crate::run(cargo(suites).args(filters).args(lacking.iter().flat_map(|(module, ..)| ["--skip", module])));
+    for (module, version, program) in lacking {
+        eprintln!("NOT RUN, because they need {program} {version}; install micromamba to run them:");
+        let listed = output(cargo(suites).args(["--list", module]).stderr(std::process::Stdio::null()))?;
+        listed.lines().filter_map(|line| line.strip_suffix(": test")).for_each(|name| eprintln!("  {name}"));
+    }
+    result
+}
