@@ -3,6 +3,11 @@
 //! `manifest`, `crd`, `fields` and `plan` are pure and are tested natively. `api`, `steps` and `commands` do I/O,
 //! all of it through `boundary` and `wasi:http`.
 
+#![cfg_attr(
+    not(target_arch = "wasm32"),
+    allow(dead_code, reason = "nothing is exported natively; the WASI build finds what is really unused")
+)]
+
 mod api;
 mod boundary;
 mod commands;

@@ -129,7 +129,7 @@ impl ControlPlane {
             ("tls-private-key-file", "server.key"),
             ("client-ca-file", "ca.crt"),
             ("token-auth-file", "tokens.csv"),
-            ("service-account-key-file", "server.key"),
+            ("service-account-key-file", "server.crt"),
             ("service-account-signing-key-file", "server.key"),
         ];
         files.extend(

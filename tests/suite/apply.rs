@@ -74,8 +74,12 @@ fn a_name_conflict_fails_with_the_servers_reason_and_can_be_mended() {
     let gadgets = with(b.crd(), names);
     // With this timeout, only failing at once lets the test end.
     b.apply(&[with(gadgets.clone(), short.clone())], "--timeout 1h").exits(1).says(&["already in use"]);
-    b.apply(&[gadgets.clone()], "").reports("configured");
+    b.apply(&[gadgets.clone()], "--timeout 1h").exits(1).says(&["until a name changes"]);
+    let other = with(gadgets.clone(), json!({"spec": {"names": {"shortNames": ["gg"]}}}));
+    b.apply(&[other.clone()], "").reports("configured");
+    // The same for a CRD that is already served.
     b.apply(&[with(gadgets, short)], "--timeout 1h").exits(1).says(&["already in use"]);
+    b.apply(&[other], "").reports("configured");
 }
 
 #[test]

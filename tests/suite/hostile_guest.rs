@@ -280,7 +280,7 @@ fn the_gate_and_the_server_agree_on_what_each_request_is() {
     let b = Bench::new();
     let mut rng = fastrand::Rng::with_seed(4);
     for command in ["--strategy replace --migrate", "delete"] {
-        let attempts: Vec<_> = (0..1000).map(|_| random_request(&mut rng, &b.ns)).collect();
+        let attempts: Vec<_> = (0..2500).map(|_| random_request(&mut rng, &b.ns)).collect();
         attempt(&b, &format!("{command} --audit-log audit.jsonl"), &attempts).exits(3);
     }
     let sent = crate::audit_log::lines(&b)

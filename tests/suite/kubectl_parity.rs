@@ -41,6 +41,15 @@ fn kubectl_reads(b: &Bench, source: &str) -> BTreeMap<String, Value> {
     specs(b.kubectl(&format!("label --local -o json a=b -f {source}")).values())
 }
 
+/// kubectl prints a float past 64 bits without an exponent.
+fn as_float(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(as_float).collect(),
+        Value::Object(map) => map.iter().map(|(key, field)| (key.clone(), as_float(field))).collect(),
+        _ => value.as_f64().filter(|_| !value.is_i64()).map_or(value.clone(), Value::from),
+    }
+}
+
 #[test]
 fn scalars_keys_and_merges() {
     let b = Bench::offline();
@@ -62,7 +71,6 @@ fn scalars_keys_and_merges() {
     let theirs = kubectl_reads(&b, "all");
     let ours = specs(b.run("--dry-run=client -o json -f all").items());
     assert!(ours.len() > 2500);
-    let as_float = |value: &Value| value.as_f64().filter(|_| !value.is_i64()).map_or(value.clone(), Value::from);
     let printed = kubectl_reads(&b, &b.write("printed.yaml", &b.run("--dry-run=client -o yaml -f all").ok().out));
     for (name, spec) in &ours {
         let source = &documents[name[1..].parse::<usize>().unwrap()];

@@ -39,9 +39,11 @@ fn a_v1_crd_is_converted_for_a_server_with_only_v1beta1() {
     for strategy in ["server-side", "create"] {
         let b = hiding(&bench(), &["v1"]);
         let bundle = b.shop();
-        b.apply(&bundle, &format!("--strategy {strategy}"))
-            .ok()
-            .says(&["converted to v1beta1", "x-kubernetes-validations"]);
+        b.apply(&bundle, &format!("--strategy {strategy}")).ok().says(&[
+            "converted to v1beta1",
+            "x-kubernetes-validations",
+            "defaults",
+        ]);
         assert!(b.has(&bundle[0]) && b.get(&b.crd())["spec"]["preserveUnknownFields"] != true);
         b.run(&format!("wait {}", b.widgets)).reports("established");
     }

@@ -119,20 +119,45 @@ fn to_v1beta1(crd: &mut Value) -> Vec<String> {
     }
     let text = crd.to_string();
     let newer = [schema::RULES, "selectableFields"].into_iter().filter(|key| text.contains(&format!("\"{key}\":[")));
-    newer.map(|key| format!("no server that has v1beta1 acts on {key}")).collect()
+    let mut lost: Vec<_> = newer.map(|key| format!("no server that has v1beta1 acts on {key}")).collect();
+    let mut without = crd.clone();
+    each_schema_node(&mut without, drop_defaults);
+    lost.extend((without != *crd).then(|| "no server takes a schema's defaults through v1beta1".to_owned()));
+    lost
 }
 
-/// Removes what [`to`] warned that no server with v1beta1 knows, since such a server may refuse it.
+/// Visits the nodes of a v1beta1 CRD's schemas, each before its children.
+fn each_schema_node(crd: &mut Value, visit: fn(&mut Value)) {
+    fn walk(node: &mut Value, visit: fn(&mut Value)) {
+        visit(node);
+        schema::children_mut(node).for_each(|child| walk(child, visit));
+    }
+    crd.pointer_mut("/spec/validation/openAPIV3Schema").into_iter().for_each(|root| walk(root, visit));
+    let roots = versions(crd).iter_mut().filter_map(|version| version.pointer_mut("/schema/openAPIV3Schema"));
+    roots.for_each(|root| walk(root, visit));
+}
+
+/// A field that loses its default may be absent, so it can be neither required nor a list's key.
+fn drop_defaults(node: &mut Value) {
+    let has_default = |holder: &Value, name: &Value| holder["properties"][name.text()].get("default").is_some();
+    if node["required"].list().iter().any(|name| has_default(node, name)) {
+        let required = node["required"].list().iter().filter(|name| !has_default(node, name)).cloned().collect();
+        node.set(&["required"], required);
+    }
+    if node[schema::LIST_KEYS].list().iter().any(|name| has_default(&node["items"], name)) {
+        node.unset(&[schema::LIST_KEYS]);
+        node.unset(&[schema::LIST_TYPE]);
+    }
+    node.unset(&["default"]);
+}
+
+/// Removes what [`to`] warned of, since a server may refuse it.
 pub fn drop_newer_features(crd: &mut Value) {
-    fn walk(node: &mut Value) {
+    each_schema_node(crd, |node| {
         node.unset(&[schema::RULES]);
-        schema::children_mut(node).for_each(walk);
-    }
-    crd.pointer_mut("/spec/validation/openAPIV3Schema").into_iter().for_each(walk);
-    for version in versions(crd) {
-        version.unset(&["selectableFields"]);
-        version.pointer_mut("/schema/openAPIV3Schema").into_iter().for_each(walk);
-    }
+        drop_defaults(node);
+    });
+    versions(crd).iter_mut().for_each(|version| drop(version.unset(&["selectableFields"])));
 }
 
 #[cfg(test)]
@@ -174,6 +199,17 @@ mod tests {
             assert_eq!(to("v1", &mut crd), [""; 0]);
             assert_eq!(crd, original);
         }
+    }
+
+    #[test]
+    fn a_dropped_default_takes_what_relied_on_it() {
+        let list = |keys: &str, item: &str| {
+            yaml(&format!("spec: {{validation: {{openAPIV3Schema: {{{keys} items: {item}}}}}}}"))
+        };
+        let keys = "x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [a, b],";
+        let mut crd = list(keys, "{required: [a, b], properties: {a: {default: 1}, b: {}, default: {}}}");
+        drop_newer_features(&mut crd);
+        assert_eq!(crd, list("", "{required: [b], properties: {a: {}, b: {}, default: {}}}"));
     }
 
     #[test]

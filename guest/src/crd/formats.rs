@@ -40,6 +40,14 @@ pub fn is_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(label)
 }
 
+/// The kind of an embedded resource: a DNS label that starts with a letter, in any case.
+pub fn is_kind(kind: &str) -> bool {
+    kind.len() <= 63
+        && kind.starts_with(char::is_alphabetic)
+        && !kind.contains('.')
+        && is_subdomain(&kind.to_lowercase())
+}
+
 /// Decoding would be too strict: the server does not mind stray bits in the last character.
 fn is_base64_shaped(text: &str) -> bool {
     let body = text.trim_end_matches('=');
@@ -51,9 +59,19 @@ fn is_date(text: &str) -> bool {
 }
 
 fn is_date_time(text: &str) -> bool {
-    text.split_once(['T', 't']).is_some_and(|(date, time)| {
-        is_date(date) && time.len() >= 9 && time.matches(':').count() >= 2 && time.contains(['Z', 'z', '+', '-'])
-    })
+    let mut parts = text.split(['T', 't']);
+    let (Some(date), Some((clock, rest))) = (parts.next(), parts.next().and_then(|time| time.split_at_checked(8)))
+    else {
+        return false;
+    };
+    let shape = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "0");
+    let rest = shape(rest);
+    let fraction = ["Z", "z", "+00:00", "-00:00"].iter().find_map(|zone| rest.strip_suffix(zone));
+    is_date(date)
+        && shape(clock) == "00:00:00"
+        && clock.split(':').zip(["23", "59", "59"]).all(|(part, most)| part <= most)
+        // The server takes any character for the decimal point.
+        && fraction.is_some_and(|fraction| fraction.len() != 1 && fraction.chars().skip(1).all(|c| c == '0'))
 }
 
 /// Unlike Rust, the server takes leading zeros.

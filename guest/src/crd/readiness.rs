@@ -43,15 +43,20 @@ pub fn non_structural(crd: &Value) -> Option<String> {
 
 pub fn readiness(crd: &Value) -> Readiness {
     let (established, names) = (condition(crd, "Established"), condition(crd, "NamesAccepted"));
+    let all_accepted = crd["spec"]["names"] == crd["status"]["acceptedNames"];
     if is_terminating(crd) || condition(crd, "Terminating")["status"] == "True" {
         Readiness::Pending("it is terminating".into())
-    } else if names["status"] == "False" {
+    } else if names["status"] == "False" && !all_accepted {
         Readiness::Stuck(reason(names))
+    } else if names["status"] == "False" && established["status"] != "True" {
+        // Once the name in dispute is dropped, the server sees nothing new to judge and leaves the condition false.
+        let way_out = "the server keeps that verdict until a name changes: add a short name, or delete this CRD first";
+        Readiness::Stuck(format!("{}; {way_out}", reason(names)))
     } else if established["reason"] == "InvalidCABundle" {
         Readiness::BadCertificate(reason(established))
     } else if established["status"] != "True" {
         Readiness::Pending("the server has not established it".into())
-    } else if crd["spec"]["names"] != crd["status"]["acceptedNames"] {
+    } else if !all_accepted {
         // `Established` stays true through an update, so only this shows that new names have been judged.
         Readiness::Pending("the server has not accepted its names".into())
     } else {
@@ -78,7 +83,11 @@ mod tests {
         for (crd, expected) in [
             ("status: {conditions: null}".to_owned(), pending("the server has not established it")),
             (format!("status: {{conditions: [{up}]}}"), Readiness::Established),
-            (format!("status: {{conditions: [{up}, {clash}]}}"), Readiness::Stuck("KindConflict: in use".into())),
+            (
+                format!("spec: {{names: {{kind: A}}}}\nstatus: {{conditions: [{up}, {clash}]}}"),
+                Readiness::Stuck("KindConflict: in use".into()),
+            ),
+            (format!("status: {{conditions: [{up}, {clash}]}}"), Readiness::Established),
             (
                 format!("metadata: {{deletionTimestamp: now}}\nstatus: {{conditions: [{up}]}}"),
                 pending("it is terminating"),

@@ -175,6 +175,9 @@ fn extensions(schema: &Value, value: &Value, path: &str, errors: &mut Vec<String
             let untyped =
                 ["apiVersion", "kind"].into_iter().filter(|key| schema[EMBEDDED] == true && value[key].text() == "");
             errors.extend(untyped.map(|key| format!("{}: is required in an embedded resource", join(path, key))));
+            if schema[EMBEDDED] == true && value["kind"].text() != "" && !formats::is_kind(value["kind"].text()) {
+                errors.push(format!("{}: is not a valid kind", join(path, "kind")));
+            }
             for (key, child) in map {
                 schema::field(schema, key)
                     .into_iter()
@@ -221,6 +224,8 @@ mod tests {
             ("{type: string, enum: [a, a]}", "a", "b"),
             ("{type: string, pattern: '^\\d+$'}", "'12'", "x"),
             ("{type: string, format: date-time}", "2020-01-02T03:04:05Z", "2020-01-02"),
+            ("{type: string, format: date-time}", "2020-01-02t03:04:05.6-07:00", "2020-01-02T03:04:05Z2"),
+            ("{type: string, format: date-time}", "2020-01-02T23:59:59Z", "2020-01-02T24:00:00Z"),
             ("{type: object, required: [a], properties: {a: {type: string}}}", "{a: x}", "{a: null}"),
             (keyed, "[{}, {k: b}]", "[{}, {k: a}]"),
             ("{type: object, x-kubernetes-embedded-resource: true}", "{apiVersion: v1, kind: K}", "{kind: K}"),

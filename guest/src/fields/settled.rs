@@ -61,7 +61,7 @@ fn take_string_data(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
     let (written, owned) =
         (body.unset(&["stringData"]).unwrap_or_default(), ours.unset(&["f:stringData"]).unwrap_or_default());
     let stored = |key: &str, text: &str| live["data"][key] == base64::prelude::BASE64_STANDARD.encode(text);
-    (written.is_object() || written.is_null())
+    (written.is_object() && !written.is_hollow() || written.is_null() && owned.is_null())
         && set::children(&owned).count() == written.entries().count()
         && written.entries().all(|(key, value)| {
             set::field(&owned, key).is_object() && value.as_str().is_some_and(|text| stored(key, text))

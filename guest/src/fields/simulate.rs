@@ -2,12 +2,13 @@
 
 use serde_json::{Map, Value};
 
-use super::builtin;
 use super::ownership::Ownership;
 use super::set::{self, Keying};
 use super::update::Update;
+use super::{builtin, content};
 use crate::boundary::Strategy;
 use crate::json::Json;
+use crate::manifest::Identity;
 
 /// The object after the write, before defaults. A list is replaced whole, where the server may merge it by key.
 pub fn result(strategy: Strategy, update: &Update, live: &Value) -> Value {
@@ -28,7 +29,8 @@ pub fn drop_abandoned(object: &mut Value, manifest: &Value, ownership: &Ownershi
                 Some(written) if set::is_leaf(ours) && !written.is_hollow() && set::is_leaf(theirs) => {
                     *child = written.clone()
                 }
-                None if theirs.is_null() && (set::is_leaf(ours) || !key.starts_with("f:")) => return false,
+                // The defaults inside it go too.
+                None if theirs.is_null() => return false,
                 _ => walk(child, written.unwrap_or(&Value::Null), ours, theirs),
             }
             written.is_some() || ours.is_null() || !child.is_hollow()
@@ -45,7 +47,13 @@ pub fn drop_abandoned(object: &mut Value, manifest: &Value, ownership: &Ownershi
             _ => {}
         }
     }
-    walk(object, manifest, &ownership.ours, &ownership.theirs);
+    let mut written = manifest.clone();
+    if Identity::of(manifest).is("", "Secret") && manifest["stringData"].is_object() {
+        // What is written as `stringData` stays in `data`.
+        content::encode_string_data(&mut written);
+        written.set(&["stringData"], manifest["stringData"].clone());
+    }
+    walk(object, &written, &ownership.ours, &ownership.theirs);
 }
 
 /// The JSON merge patch that turns `from` into `to`.

@@ -23,6 +23,7 @@ fn values_mean_what_they_mean_to_kubectl() {
             "{x: &a {p: 1, q: 2}, z: {q: 3, <<: *a, p: 4}, '<<': 5}",
             json!({"x": {"p": 1, "q": 2}, "z": {"p": 4, "q": 2}, "<<": 5}),
         ),
+        ("[a:, 'b:,', {c:}, d:]", json!(["a:", "b:,", {"c:": null}, "d:"])),
         ("[\n\"a\nb\"\n]", json!(["a b"])),
         ("|\n  a\n  ---\n  b", json!("a\n---\nb\n")),
     ] {

@@ -28,15 +28,35 @@ pub fn documents(text: &str, first_line: usize) -> impl Iterator<Item = Document
             offset += line.len();
         }
         let chunk = &text[start..offset];
-        Some(parse(chunk, number).map_err(|fault| lookalike::explain(fault, chunk, number)))
+        let document = parse(chunk, number, false).or_else(|fault| match mask_colons(chunk, &fault) {
+            Some(masked) => parse(&masked, number, true),
+            None => Err(fault),
+        });
+        Some(document.map_err(|fault| lookalike::explain(fault, chunk, number)))
     })
 }
 
-fn parse(chunk: &str, first_line: usize) -> Document {
+/// Stands for a colon. Unicode keeps it for a program's internal use.
+const MASK: &str = "\u{fdd0}";
+
+/// In `[a:, b:]` kubectl reads each colon as text, and newer libyaml refuses it. So it is hidden from the parser.
+fn mask_colons(chunk: &str, fault: &Fault) -> Option<String> {
+    let has_mask = || chunk.contains(MASK) || chunk.to_ascii_lowercase().contains("fdd0");
+    let mask = |text: String, end: char| text.replace(&format!(":{end}"), &format!("{MASK}{end}"));
+    (fault.cause.starts_with("found unexpected ':'") && !has_mask()).then(|| ",]}".chars().fold(chunk.into(), mask))
+}
+
+fn parse(chunk: &str, first_line: usize, masked: bool) -> Document {
     // kubectl ends every line, which shows in a block scalar at the very end of a file.
     let chunk = if chunk.ends_with('\n') { Cow::from(chunk) } else { Cow::from(format!("{chunk}\n")) };
-    let mut builder =
-        Builder { parser: Parser::new(&chunk), first_line, anchors: HashMap::new(), copied: 0, object_bytes: 0 };
+    let mut builder = Builder {
+        parser: Parser::new(&chunk),
+        first_line,
+        masked,
+        anchors: HashMap::new(),
+        copied: 0,
+        object_bytes: 0,
+    };
     let (event, line) = builder.next_node()?;
     let mut lines = Lines { line, items: Vec::new() };
     if matches!(event, Event::StreamEnd) {
@@ -104,6 +124,8 @@ impl Node {
 struct Builder<'a> {
     parser: Parser<'a>,
     first_line: usize,
+    /// Whether the text has been through [`mask_colons`].
+    masked: bool,
     anchors: HashMap<String, Node>,
     /// Memory spent on anchors and aliases.
     copied: usize,
@@ -140,6 +162,7 @@ impl Builder<'_> {
         let (anchor, node) = match event {
             Event::Scalar { anchor, tag, plain, text } => {
                 self.object_bytes += text.len() / 2;
+                let text = if self.masked { text.replace(MASK, ":") } else { text };
                 let scalar = scalar::resolve(text, tag.as_deref(), plain);
                 (
                     anchor,

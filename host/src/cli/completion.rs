@@ -15,7 +15,8 @@ const NO_FILES: u8 = 4;
 pub fn script(shell: clap_complete::Shell) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), NAME, &mut script);
-    String::from_utf8_lossy(&script).into_owned()
+    // clap spells the hyphen in our name in two ways for bash, and then completes nothing after a command.
+    String::from_utf8_lossy(&script).replace("kubectl__subcmd__applycrd", "kubectl__applycrd")
 }
 
 /// The words to complete, if the binary runs through the helper script or under the helper's name.
