@@ -20,9 +20,9 @@ fn a_bundle_installs_in_order_and_then_costs_no_write() {
 fn edits_drift_and_dropped_fields_are_configured() {
     let b = Bench::new();
     let map = b.config_map("c", "{a: x, b: y}");
-    b.apply(&[map.clone()], "").reports("created");
+    b.apply(from_ref(&map), "").reports("created");
     b.patch(&map, json!({"data": {"b": null}}));
-    b.apply(&[map.clone()], "").reports("configured");
+    b.apply(from_ref(&map), "").reports("configured");
     b.apply(&[b.config_map("c", "{a: z}")], "").reports("configured");
     assert_eq!(b.get(&map)["data"], json!({"a": "z"}));
 }
@@ -74,9 +74,9 @@ fn a_name_conflict_fails_with_the_servers_reason_and_can_be_mended() {
     let gadgets = with(b.crd(), names);
     // With this timeout, only failing at once lets the test end.
     b.apply(&[with(gadgets.clone(), short.clone())], "--timeout 1h").exits(1).says(&["already in use"]);
-    b.apply(&[gadgets.clone()], "--timeout 1h").exits(1).says(&["until a name changes"]);
+    b.apply(from_ref(&gadgets), "--timeout 1h").exits(1).says(&["until a name changes"]);
     let other = with(gadgets.clone(), json!({"spec": {"names": {"shortNames": ["gg"]}}}));
-    b.apply(&[other.clone()], "").reports("configured");
+    b.apply(from_ref(&other), "").reports("configured");
     // The same for a CRD that is already served.
     b.apply(&[with(gadgets, short)], "--timeout 1h").exits(1).says(&["already in use"]);
     b.apply(&[other], "").reports("configured");
@@ -88,8 +88,8 @@ fn unknown_fields_follow_validate() {
     let widget = b.widget("a", "{size: 1, colour: red, shape: round}");
     b.apply(&[b.crd(), widget.clone()], "--timeout 1h").exits(1).says(&["not declared", "--validate=warn"]);
     assert!(!b.has(&widget));
-    b.apply(&[widget.clone()], "--validate=warn").reports("created").says(&["spec.colour", "spec.shape"]);
-    b.apply(&[widget.clone()], "--validate=ignore").reports("unchanged").omits(&["colour"]);
+    b.apply(from_ref(&widget), "--validate=warn").reports("created").says(&["spec.colour", "spec.shape"]);
+    b.apply(from_ref(&widget), "--validate=ignore").reports("unchanged").omits(&["colour"]);
     assert_eq!(b.get(&widget)["spec"], json!({"size": 1}));
 }
 
@@ -97,7 +97,7 @@ fn unknown_fields_follow_validate() {
 fn takes_over_from_client_side_apply_and_takes_turns_with_server_side() {
     let b = Bench::new();
     let map = b.config_map("c", "{keep: a, drop: b}");
-    b.kubectl(&format!("apply -f {}", b.file(&[map.clone()]))).ok();
+    b.kubectl(&format!("apply -f {}", b.file(from_ref(&map)))).ok();
     b.apply(&[b.config_map("c", "{keep: c}")], "").reports("configured");
     assert_eq!(b.get(&map)["data"], json!({"keep": "c"}));
     b.kubectl(&format!("apply --server-side -f {}", b.file(&[b.config_map("c", "{other: d}")]))).ok();
@@ -129,7 +129,7 @@ fn needs_no_right_to_list_or_watch() {
 fn waits_for_a_kind_that_is_registered_later() {
     let b = Bench::new();
     let [crd, widget, map] = b.small_bundle();
-    b.apply(&[widget.clone()], "--wait-for-kinds --timeout 300ms").exits(1).says(&["does not serve Widget"]);
+    b.apply(from_ref(&widget), "--wait-for-kinds --timeout 300ms").exits(1).says(&["does not serve Widget"]);
     let running = b.plugin(&format!("--wait-for-kinds -f {}", b.file(&[widget, map.clone()]))).spawn().unwrap();
     eventually(|| b.has(&map));
     b.given(&[crd]);

@@ -10,7 +10,7 @@ fn without_namespace(object: Value) -> Value {
 fn n_fills_in_and_never_overrides() {
     let b = Bench::new();
     let map = b.config_map("c", "{}");
-    b.without_writes(|| b.apply(&[map.clone()], "-n default")).exits(2).says(&["--override-namespace default"]);
+    b.without_writes(|| b.apply(from_ref(&map), "-n default")).exits(2).says(&["--override-namespace default"]);
     let cluster_wide = with(b.crd(), json!({"spec": {"scope": "Cluster"}}));
     let elsewhere = with(b.widget("a", "{}"), json!({"metadata": {"namespace": "ignored"}}));
     b.apply(&[without_namespace(map.clone()), cluster_wide, elsewhere.clone()], &format!("--namespace={}", b.ns)).ok();

@@ -29,6 +29,7 @@ fn kubectls_spellings_work_and_its_other_flags_are_explained() {
     }
     b.apply(&map, "--server-side=false").exits(2).says(&["--strategy merge"]);
     b.apply(&map, "--timeout soon").exits(2).says(&["90s"]);
+    b.run("manifests/").exits(2).says(&["to -f"]);
     b.run("diff").exits(2).says(&["give -f"]);
 }
 

@@ -142,8 +142,7 @@ fn http_proxies() {
 fn a_socks_proxy_and_compressed_answers() {
     let b = Bench::new();
     let (port, seen) = proxy(&b, |mut client| {
-        let mut read = |count: usize| Vec::from_iter(Read::by_ref(&mut client).bytes().take(count).map(Result::unwrap));
-        read(3);
+        client.read_exact(&mut [0; 3]).unwrap();
         client.write_all(&[5, 0]).unwrap();
         let mut request = [0; 25];
         client.read_exact(&mut request).unwrap();

@@ -49,7 +49,7 @@ fn instances_owned_by_what_is_deleted_do_not_count() {
         let (metadata, version, kind) = (&b.get(owner)["metadata"], &owner["apiVersion"], &owner["kind"]);
         let reference = json!({"apiVersion": version, "kind": kind, "name": metadata["name"], "uid": metadata["uid"]});
         let widget = with(b.widget(name, "{}"), json!({"metadata": {"ownerReferences": [reference]}}));
-        b.given(&[widget.clone()]);
+        b.given(from_ref(&widget));
         widget
     };
     owned("grandchild", &owned("child", &bundle[2]));

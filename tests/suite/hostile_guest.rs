@@ -134,7 +134,7 @@ fn ambiguous_paths_and_queries_are_denied() {
 fn a_preview_cannot_write_and_an_offline_command_cannot_send() {
     let b = Bench::new();
     let (map, path) = (b.config_map("c", "{}"), format!("/api/v1/namespaces/{}/configmaps/c", b.ns));
-    b.given(&[map.clone()]);
+    b.given(from_ref(&map));
     let apply =
         |query| request("PATCH", &format!("{path}?fieldManager=x{query}"), "apply-patch+yaml", &map.to_string());
     for command in ["diff", "--dry-run=server"] {

@@ -96,7 +96,7 @@ fn pruning_needs_consent_and_policy_must_allow_the_whole_migration() {
     let narrower = version("v2", &FIELDS[..1]);
     let policy = b.write("p.yaml", "{version: 1, allow: [{}], deny: [{resourceNames: [w0], verbs: [patch]}]}");
     b.without_writes(|| {
-        b.apply(&[b.crd_of(&[narrower.clone()])], "--migrate").exits(3).says(&["spec.color"]);
+        b.apply(&[b.crd_of(from_ref(&narrower))], "--migrate").exits(3).says(&["spec.color"]);
         b.apply(&[b.crd_of(&[version("v2", FIELDS)])], &format!("--migrate --policy {policy}"))
             .exits(3)
             .says(&["deny[0]"]);

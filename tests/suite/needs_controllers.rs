@@ -25,7 +25,7 @@ fn a_namespace_with_other_data_is_kept() {
     let b = bench();
     let bundle = [b.namespace(&b.ns), b.object("v1", "Secret", "ours", "{}")];
     let theirs = b.object("v1", "Secret", "theirs", "{}");
-    b.given(&[&bundle[..], &[theirs.clone()]].concat());
+    b.given(&[&bundle[..], from_ref(&theirs)].concat());
     b.apply(&bundle, "delete")
         .reports("deleted skipped")
         .says(&["secret/theirs", "--delete-contents"])

@@ -39,7 +39,7 @@ fn each_skipped_apply_changes_nothing_when_it_is_really_sent() {
     let copies = originals(&b).into_iter().cycle().take(60).enumerate();
     let originals: Vec<_> =
         copies.map(|(number, object)| with(object, json!({"metadata": {"name": format!("o{number}")}}))).collect();
-    b.apply(&[&[crd.clone()][..], &originals].concat(), "").ok();
+    b.apply(&[from_ref(&crd), &originals].concat(), "").ok();
 
     let (mut manifests, mut skipped, mut sent) = (originals.clone(), 0, 0);
     for _ in 0..25 {
@@ -62,7 +62,7 @@ fn each_skipped_apply_changes_nothing_when_it_is_really_sent() {
             }
         }
         let before = b.writes().len();
-        let done = b.apply(&[&[crd.clone()][..], &manifests].concat(), "--force-conflicts");
+        let done = b.apply(&[from_ref(&crd), &manifests].concat(), "--force-conflicts");
         assert!(matches!(done.status, Some(0 | 1)), "{}", done.err);
         let writes = b.writes().split_off(before);
         let is_skipped = |manifest: &&Value| {
@@ -70,7 +70,7 @@ fn each_skipped_apply_changes_nothing_when_it_is_really_sent() {
         };
         let unsent: Vec<_> = manifests.iter().filter(is_skipped).cloned().collect();
         let lives: Vec<_> = unsent.iter().map(|manifest| b.get(manifest)).collect();
-        b.apply(&[&[crd.clone()][..], &unsent].concat(), "--always-write").ok();
+        b.apply(&[from_ref(&crd), &unsent].concat(), "--always-write").ok();
         for (manifest, live) in unsent.iter().zip(&lives) {
             assert_eq!(state(&b.get(manifest)), state(live), "\nmanifest: {manifest}");
         }

@@ -98,8 +98,8 @@ fn save_config_lets_client_side_apply_follow() {
     let b = Bench::new();
     for strategy in STRATEGIES {
         let (map, flags) = (b.config_map(strategy, "{a: x, b: <y>}"), format!("--strategy {strategy} --save-config"));
-        b.apply(&[map.clone()], &flags).reports("created");
-        b.apply(&[map.clone()], &flags).reports("unchanged");
+        b.apply(from_ref(&map), &flags).reports("created");
+        b.apply(from_ref(&map), &flags).reports("unchanged");
         assert_eq!(b.kubectl(&format!("apply -f {}", b.file(&[b.config_map(strategy, "{a: x}")]))).ok().err, "");
         assert_eq!(b.get(&map)["data"], json!({"a": "x"}));
     }

@@ -71,7 +71,7 @@ impl Validator {
         if !formats::is_subdomain(object["metadata"]["name"].text()) {
             verdict.errors.push("metadata.name: must be a lower-case DNS subdomain".into());
         }
-        if let Some(Err(error)) = self.compiled.as_ref().map(|(schemas, root)| schemas.validate(object, *root)) {
+        if let Some(error) = self.compiled.as_ref().and_then(|(schemas, root)| schemas.validate(object, *root).err()) {
             describe(&error, &mut verdict.errors);
         }
         extensions(&self.schema, object, "", &mut verdict.errors);

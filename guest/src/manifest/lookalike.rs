@@ -37,6 +37,11 @@ pub fn document(file: &str, value: &Value, line: usize) -> Option<Fault> {
 pub fn explain(fault: Fault, chunk: &str, first_line: usize) -> Fault {
     let line = chunk.lines().nth(fault.line.saturating_sub(first_line)).unwrap_or_default();
     let opens_template = |line: &str| line.trim_start().starts_with("{{");
+    // The parser may stumble a line or two after the cause.
+    let find = |is_cause: fn(&str) -> bool| {
+        let lines = chunk.lines().zip(first_line..).take_while(|(_, number)| *number <= fault.line + 1);
+        lines.filter(|(line, number)| number + 2 >= fault.line && is_cause(line)).map(|(_, number)| number).next()
+    };
     if fault.cause.contains("limit") {
         fault
     } else if line.contains("{{") || chunk.lines().any(opens_template) && chunk.contains("{{-") {
@@ -45,6 +50,20 @@ pub fn explain(fault: Fault, chunk: &str, first_line: usize) -> Fault {
         Fault::new(fault.line, "a tab is used for indentation", "indent with spaces")
     } else if ["<<<<<<<", "=======", ">>>>>>>"].iter().any(|marker| line.starts_with(marker)) {
         Fault::new(fault.line, "the file has merge conflict markers", "finish the merge")
+    } else if let Some(number) = find(|line| line.starts_with("```")) {
+        Fault::new(number, "this is a Markdown code fence", "remove the ``` lines")
+    } else if let Some(number) =
+        find(|line| line.contains(":\u{a0}") || line.trim_start_matches(' ').starts_with('\u{a0}'))
+    {
+        Fault::new(
+            number,
+            "the line has a no-break space, as text from a web page may",
+            "type plain spaces in its place",
+        )
+    } else if let Some(number) = find(|line| line.trim_start().starts_with("//")) {
+        Fault::new(number, "neither JSON nor YAML has // comments", "remove the comment")
+    } else if chunk.contains("\r---") {
+        Fault::new(first_line, "the lines end in a carriage return alone", "save the file with LF or CRLF line endings")
     } else {
         fault
     }

@@ -137,10 +137,12 @@ impl Execution<'_> {
         let written = Box::pin(write::write(run, step, object, reading, None)).await?;
         drop(slot);
         self.outcomes.written(index, &object.id, written.action);
+        if settled && ready::is_listed(run, crd).await? {
+            return Ok(written);
+        }
         // Only a v1beta1 CRD can be served with a schema that deserves a warning.
-        if settled || written.action == Action::Created && object.id.version() == "v1" {
-            let since = if settled { run.started } else { Instant::now() };
-            ready::until_listed(run, &step.target(), crd, since).await?;
+        if written.action == Action::Created && object.id.version() == "v1" {
+            ready::until_listed(run, &step.target(), crd).await?;
             return Ok(written);
         }
         let expected = Some(crd).filter(|_| run.job.strategy != Strategy::Create);

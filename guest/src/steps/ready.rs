@@ -19,8 +19,10 @@ use crate::plan::resource::Target;
 use crate::problem::{Problem, Severity};
 use crate::report::Waiting;
 
-/// How long all CRDs may go without one becoming ready before each is asked why.
-const STALL: Duration = Duration::from_millis(400);
+/// How long all CRDs may go without one becoming ready before those at the front are asked why.
+const STALL: Duration = Duration::from_millis(700);
+/// And before they make room for those behind them.
+const LONG_STALL: Duration = Duration::from_secs(5);
 /// How long a condition may lag behind the update that mends it, and a second server behind the first.
 const LAG: Duration = Duration::from_secs(1);
 /// How long to look for a new schema in the OpenAPI document, which a busy server is slow to rebuild.
@@ -30,33 +32,46 @@ const PUBLISHING: Duration = Duration::from_secs(10);
 pub struct Pacing {
     front: Semaphore,
     last_ready: Cell<Instant>,
+    /// How old the documents may be that the next in line starts with.
+    fresh: Cell<Instant>,
 }
 
 impl Default for Pacing {
     fn default() -> Self {
-        Self { front: Semaphore::new(8), last_ready: Cell::new(Instant::now()) }
+        Self { front: Semaphore::new(4), last_ready: Cell::new(Instant::now()), fresh: Cell::new(Instant::now()) }
     }
 }
 
-/// Waits for a CRD that was just created, or was seen established.
-pub async fn until_listed(run: &Run<'_>, target: &Target, crd: &Definition, mut since: Instant) -> Result<(), Problem> {
+/// For a CRD that was seen established and is not written.
+pub async fn is_listed(run: &Run<'_>, crd: &Definition) -> Result<bool, ApiError> {
+    Ok(unlisted(run, crd, run.started).await?.is_none())
+}
+
+/// Waits for a CRD that was just created. The server is at its busiest now, and each question slows it.
+pub async fn until_listed(run: &Run<'_>, target: &Target, crd: &Definition) -> Result<(), Problem> {
     let _waiting = Waiting::on(format!("CRD {} to be served", crd.name));
-    let poll = Poll::new(run.timeout);
-    let mut place = None;
+    let (pacing, poll, written) = (&run.pacing, Poll::new(run.timeout), Instant::now());
+    let place = pacing.front.acquire().await;
+    let (mut since, mut ask_why_after) = (written.max(pacing.fresh.get()), STALL);
     while crd.served().next().is_some() {
-        let listed = unlisted(run, crd, since).await?.is_none();
-        since = Instant::now();
-        if listed {
-            run.pacing.last_ready.set(since);
+        if unlisted(run, crd, since).await?.is_none() {
+            pacing.last_ready.set(Instant::now());
+            pacing.fresh.set(since);
             return Ok(());
         }
-        if poll.is_over() || poll.elapsed() > STALL && run.pacing.last_ready.get().elapsed() > STALL {
+        since = Instant::now();
+        let stalled = poll.elapsed().min(pacing.last_ready.get().elapsed());
+        if poll.is_over() || stalled > LONG_STALL {
             break;
         }
-        if place.is_none() {
-            place = run.pacing.front.acquire().await.ok();
+        if stalled > ask_why_after {
+            ask_why_after = stalled * 3;
+            let state = run.api.get(target, Form::Whole).await?.map(|live| readiness::readiness(&live));
+            if !matches!(state, Some(Readiness::Pending(_) | Readiness::Established)) {
+                break;
+            }
         }
-        sleep(Duration::from_millis(10)).await;
+        sleep((poll.elapsed() / 50).clamp(Duration::from_millis(10), Duration::from_millis(100))).await;
     }
     drop(place);
     watch(run, target, None, Patience::AfterWrite, poll).await
@@ -176,7 +191,7 @@ pub async fn until_storing(run: &Run<'_>, crd: &Definition, version: &str) -> Re
     loop {
         let listed = run.discovery.resources(&run.api, &format!("{}/{version}", crd.group), Instant::now()).await?;
         let resource = listed.iter().find(|resource| resource.name == crd.plural);
-        if !resource.is_some_and(|resource| resource.storage_version_hash.as_ref().is_none_or(|shown| *shown == hash)) {
+        if resource.is_none_or(|resource| resource.storage_version_hash.as_ref().is_some_and(|shown| *shown != hash)) {
             agreed_since = None;
             if !poll.again().await {
                 return Err(failure(

@@ -7,7 +7,7 @@ pub mod values;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
@@ -76,6 +76,11 @@ fn move_command_first(args: &mut [OsString]) {
 }
 
 fn explain(error: clap::Error) -> clap::Error {
+    let command = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
+    if let Some(path) = command.filter(|word| word.contains(['/', '.']) || Path::new(word).exists()) {
+        return Cli::command()
+            .error(error.kind(), format!("{path:?} is not a command; give each file or folder to -f"));
+    }
     let given = error
         .get(ContextKind::InvalidArg)
         .filter(|_| error.kind() == ErrorKind::UnknownArgument)

@@ -6,6 +6,7 @@ mod done;
 mod manifests;
 pub mod mutation;
 
+pub use std::slice::from_ref;
 use std::time::Duration;
 
 pub use applycrd_tests::web::{self, Request, Response};
