@@ -20,5 +20,5 @@ spec:
         os: linux
         arch: amd64
     uri: https://example.com/kubectl-applycrd/releases/download/v0.1.0/kubectl-applycrd-v0.1.0-linux-amd64.tar.gz
-    sha256: 525936145cf49905aa6b99f2a158794ec533d863b1d0ef3c74e9aeb738b08b62
+    sha256: f5d0dc9450e4db7e16d5583ef54acc6656738809c10f95350d1968cf17faff87
     bin: kubectl-applycrd

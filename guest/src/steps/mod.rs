@@ -7,6 +7,7 @@ pub mod instances;
 pub mod load;
 pub mod migration;
 pub mod named;
+mod pacing;
 pub mod prepare;
 pub mod preview;
 pub mod print;
@@ -39,7 +40,7 @@ pub struct Run<'a> {
     pub schemas: schemas::Schemas,
     pub timeout: Duration,
     pub started: Instant,
-    pacing: ready::Pacing,
+    pacing: pacing::Pacing,
 }
 
 impl<'a> Run<'a> {
@@ -53,7 +54,7 @@ impl<'a> Run<'a> {
             schemas: schemas::Schemas::default(),
             timeout,
             started: Instant::now(),
-            pacing: ready::Pacing::default(),
+            pacing: pacing::Pacing::default(),
         }
     }
 

@@ -3,11 +3,9 @@
 //! Discovery is the proof: it lists a kind only after `Established`, and its documents are small and shared. The CRD
 //! itself, which may be a megabyte, is read when discovery cannot tell, or to learn why it stays silent.
 
-use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
-use tokio::sync::Semaphore;
 
 use super::{Run, failure};
 use crate::api::time::{Poll, sleep};
@@ -19,28 +17,12 @@ use crate::plan::resource::Target;
 use crate::problem::{Problem, Severity};
 use crate::report::Waiting;
 
-/// How long all CRDs may go without one becoming ready before those at the front are asked why.
-const STALL: Duration = Duration::from_millis(700);
-/// And before they make room for those behind them.
+/// How long all CRDs may go without one becoming ready before those at the front make room for the others.
 const LONG_STALL: Duration = Duration::from_secs(5);
 /// How long a condition may lag behind the update that mends it, and a second server behind the first.
 const LAG: Duration = Duration::from_secs(1);
 /// How long to look for a new schema in the OpenAPI document, which a busy server is slow to rebuild.
 const PUBLISHING: Duration = Duration::from_secs(10);
-
-/// The server establishes CRDs in the order of their arrival, so only those at the front are worth asking about.
-pub struct Pacing {
-    front: Semaphore,
-    last_ready: Cell<Instant>,
-    /// How old the documents may be that the next in line starts with.
-    fresh: Cell<Instant>,
-}
-
-impl Default for Pacing {
-    fn default() -> Self {
-        Self { front: Semaphore::new(4), last_ready: Cell::new(Instant::now()), fresh: Cell::new(Instant::now()) }
-    }
-}
 
 /// For a CRD that was seen established and is not written.
 pub async fn is_listed(run: &Run<'_>, crd: &Definition) -> Result<bool, ApiError> {
@@ -51,21 +33,20 @@ pub async fn is_listed(run: &Run<'_>, crd: &Definition) -> Result<bool, ApiError
 pub async fn until_listed(run: &Run<'_>, target: &Target, crd: &Definition) -> Result<(), Problem> {
     let _waiting = Waiting::on(format!("CRD {} to be served", crd.name));
     let (pacing, poll, written) = (&run.pacing, Poll::new(run.timeout), Instant::now());
-    let place = pacing.front.acquire().await;
-    let (mut since, mut ask_why_after) = (written.max(pacing.fresh.get()), STALL);
+    let place = pacing.place_for(&crd.group).await;
+    let (mut since, mut asked_at) = (written.max(pacing.fresh()), Duration::ZERO);
     while crd.served().next().is_some() {
         if unlisted(run, crd, since).await?.is_none() {
-            pacing.last_ready.set(Instant::now());
-            pacing.fresh.set(since);
+            pacing.saw_ready(since);
             return Ok(());
         }
         since = Instant::now();
-        let stalled = poll.elapsed().min(pacing.last_ready.get().elapsed());
+        let stalled = poll.elapsed().min(pacing.stalled());
         if poll.is_over() || stalled > LONG_STALL {
             break;
         }
-        if stalled > ask_why_after {
-            ask_why_after = stalled * 3;
+        if stalled > asked_at * 3 && pacing.may_ask_why(stalled) {
+            asked_at = stalled;
             let state = run.api.get(target, Form::Whole).await?.map(|live| readiness::readiness(&live));
             if !matches!(state, Some(Readiness::Pending(_) | Readiness::Established)) {
                 break;

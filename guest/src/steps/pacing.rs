@@ -1,0 +1,63 @@
+//! Keeps the waits for many new CRDs from slowing the server that has to establish them.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+
+/// The server establishes CRDs in the order of their arrival, so only the groups at the front are worth asking about.
+const FRONT: usize = 4;
+/// How long all CRDs may go without one becoming ready before one is read whole, to learn why.
+const STALL: Duration = Duration::from_millis(700);
+
+/// The CRDs of a group share one, as they share discovery's documents.
+type Place = OnceCell<Option<OwnedSemaphorePermit>>;
+
+pub struct Pacing {
+    front: Arc<Semaphore>,
+    places: RefCell<HashMap<String, Weak<Place>>>,
+    last_ready: Cell<Instant>,
+    last_asked_why: Cell<Instant>,
+    fresh: Cell<Instant>,
+}
+
+impl Default for Pacing {
+    fn default() -> Self {
+        let [last_ready, last_asked_why, fresh] = [Instant::now(); 3].map(Cell::new);
+        Self { front: Arc::new(Semaphore::new(FRONT)), places: RefCell::default(), last_ready, last_asked_why, fresh }
+    }
+}
+
+impl Pacing {
+    /// Waits until the group is at the front. It stays there while any of its CRDs holds the result.
+    pub async fn place_for(&self, group: &str) -> Rc<Place> {
+        let place = self.places.borrow().get(group).and_then(Weak::upgrade).unwrap_or_default();
+        self.places.borrow_mut().insert(group.into(), Rc::downgrade(&place));
+        place.get_or_init(async || self.front.clone().acquire_owned().await.ok()).await;
+        place
+    }
+
+    /// How old the documents may be that the next in line starts with.
+    pub fn fresh(&self) -> Instant {
+        self.fresh.get()
+    }
+
+    /// A CRD was listed in documents no older than `since`.
+    pub fn saw_ready(&self, since: Instant) {
+        self.last_ready.set(Instant::now());
+        self.fresh.set(since);
+    }
+
+    pub fn stalled(&self) -> Duration {
+        self.last_ready.get().elapsed()
+    }
+
+    /// Lets the waits take turns at reading their CRDs.
+    pub fn may_ask_why(&self, stalled: Duration) -> bool {
+        let may = stalled > STALL && self.last_asked_why.get().elapsed() > STALL / 2;
+        may.then(|| self.last_asked_why.set(Instant::now())).is_some()
+    }
+}
