@@ -83,8 +83,8 @@ impl ControlPlane {
             plane.await_ready(port)?;
         }
         if options.controllers {
-            let flags =
-                "--controllers=namespace,garbagecollector --leader-elect=false --secure-port=0 --kube-api-qps=500";
+            let flags = "--controllers=namespace,garbagecollector,clusterrole-aggregation \
+                --leader-elect=false --secure-port=0 --kube-api-qps=500";
             plane.launch(
                 options.version,
                 "kube-controller-manager",

@@ -1,4 +1,4 @@
-//! Deletes that kube-controller-manager has to finish.
+//! What involves kube-controller-manager: deletes that it finishes, and fields that it fills.
 
 use std::sync::{Arc, LazyLock};
 
@@ -40,4 +40,29 @@ fn a_terminating_namespace_is_waited_out() {
     let b = bench();
     b.remove(&b.namespace(&b.ns));
     b.apply(&[b.namespace(&b.ns), b.config_map("c", "{}")], "").reports("created created");
+}
+
+#[test]
+fn an_aggregated_role_keeps_the_rules_that_its_controller_gave_it() {
+    let b = bench();
+    let role = |name: &str, rest: Value| {
+        let name = format!("{}-{name}", b.ns);
+        with(
+            json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": name}}),
+            rest,
+        )
+    };
+    let (labels, rules) = (json!({"part-of": b.ns}), yaml("[{apiGroups: [''], resources: [pods], verbs: [get]}]"));
+    let bundle = [
+        role("whole", json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": labels}]}, "rules": []})),
+        role("part", json!({"metadata": {"labels": labels}, "rules": rules})),
+    ];
+    b.apply(&bundle, "").reports("created created");
+    eventually(|| b.get(&bundle[0])["rules"] == rules);
+    b.without_writes(|| b.apply(&bundle, "")).reports("unchanged unchanged");
+    b.apply(&bundle, "diff").ok();
+    for flags in ["--force-conflicts", "--strategy merge", "--strategy replace"] {
+        let written = b.apply(&bundle, &format!("{flags} --always-write -o json")).ok().items();
+        assert_eq!(written[0]["rules"], rules, "{flags}");
+    }
 }

@@ -22,6 +22,7 @@ const ASSIGNED: &[(&str, &[&str])] = &[
     ("PersistentVolumeClaim", &["metadata", "annotations", "pv.kubernetes.io/bound-by-controller"]),
     ("PersistentVolume", &["spec", "claimRef"]),
     ("ServiceAccount", &["secrets"]),
+    ("Deployment", &["metadata", "annotations", "deployment.kubernetes.io/revision"]),
     ("Pod", &["spec", "nodeName"]),
     ("Pod", &["spec", "priority"]),
     ("Pod", &["spec", "preemptionPolicy"]),
@@ -66,6 +67,14 @@ pub fn prepare(mut body: Value, live: &Value, strategy: Strategy, manager: &str,
     Update { body, ownership }
 }
 
+/// A controller fills the rules of an aggregated ClusterRole. Writing the usual `rules: []` would conflict with it,
+/// or take away every right that the role grants until it has caught up.
+pub fn drop_placeholder_rules(role: &mut Value) {
+    if role["aggregationRule"].is_object() && role["rules"].is_hollow() {
+        role.unset(&["rules"]);
+    }
+}
+
 /// The server refuses a webhook's settings without its strategy, and an injector owns some of them.
 fn switch_webhook_off(body: &mut Value, strategy: Strategy, ownership: Option<&mut Ownership>, force: bool) {
     let explicit = !body.at(CONVERSION).is_null();
@@ -89,7 +98,7 @@ fn keep_finalizers(body: &mut Value, live: &Value) {
 }
 
 fn keep_assigned(body: &mut Value, live: &Value, id: &Identity) {
-    let built_in = matches!(id.group(), "" | "batch") && body["spec"]["type"] != "ExternalName";
+    let built_in = matches!(id.group(), "" | "apps" | "batch") && body["spec"]["type"] != "ExternalName";
     let assigned = ASSIGNED.iter().filter(|(kind, _)| built_in && *kind == id.kind).map(|(_, path)| *path);
     let aggregated = body["aggregationRule"].is_object().then_some(&["rules"][..]);
     for path in assigned.chain(aggregated).chain([&["status"][..]]) {

@@ -3,7 +3,7 @@
 use super::{Run, schemas};
 use crate::boundary::Strategy;
 use crate::crd::schema;
-use crate::fields::{ca_bundle, last_applied};
+use crate::fields::{ca_bundle, last_applied, update};
 use crate::plan::Step;
 use crate::plan::kinds::Stage;
 use crate::problem::Severity;
@@ -21,6 +21,9 @@ pub async fn prepare(run: &Run<'_>, steps: &mut [Step]) {
         let Step { object, stage, .. } = &mut steps[index];
         if matches!(stage, Stage::Crd | Stage::Admission) && object.mentions("\"caBundle\":") {
             object.edit(ca_bundle::drop_placeholders);
+        }
+        if object.id.is("rbac.authorization.k8s.io", "ClusterRole") && object.mentions("\"aggregationRule\":") {
+            object.edit(update::drop_placeholder_rules);
         }
         if run.job.save_config && object.edit(last_applied::record) > last_applied::MAX_ANNOTATION_BYTES {
             let cause = format!(
