@@ -38,3 +38,14 @@ fn kinds_and_labels_choose_objects() {
     b.apply(&b.small_bundle(), "--only-crds").reports("skipped skipped created");
     assert!(!b.has(&bundle[2]) && !b.has(&bundle[0]));
 }
+
+#[test]
+fn a_delete_keeps_kinds_that_are_spelt_as_for_kubectl() {
+    let b = Bench::new();
+    let bundle = b.small_bundle();
+    b.apply(&bundle, "").ok();
+    b.without_writes(|| b.apply(&bundle, "delete --skip-kind crds,widgets,cm,Secert"))
+        .reports("skipped skipped skipped")
+        .says(&["--skip-kind Secert matches no object"])
+        .omits(&["--skip-kind cm"]);
+}

@@ -61,6 +61,16 @@ pub fn is_cluster_scoped(id: &Identity) -> bool {
         || is_built_in(id.group()) && KINDS.split(' ').any(|kind| kind == id.kind)
 }
 
+/// Of the kinds that bundles hold.
+pub fn has_short_name(id: &Identity, name: &str) -> bool {
+    const NAMES: &str = "cj=CronJob cm=ConfigMap crd=CustomResourceDefinition crds=CustomResourceDefinition \
+        deploy=Deployment ds=DaemonSet ep=Endpoints hpa=HorizontalPodAutoscaler ing=Ingress limits=LimitRange \
+        netpol=NetworkPolicy ns=Namespace pc=PriorityClass pdb=PodDisruptionBudget po=Pod psp=PodSecurityPolicy \
+        pv=PersistentVolume pvc=PersistentVolumeClaim quota=ResourceQuota rc=ReplicationController rs=ReplicaSet \
+        sa=ServiceAccount sc=StorageClass sts=StatefulSet svc=Service";
+    is_built_in(id.group()) && NAMES.split(' ').any(|pair| pair.split_once('=') == Some((name, &id.kind)))
+}
+
 /// The groups in which to look for a kind whose version is gone.
 pub fn homes(group: &str) -> Vec<&str> {
     if group == "extensions" { vec!["apps", "networking.k8s.io", "policy"] } else { vec![group] }

@@ -41,6 +41,9 @@ pub fn load(run: &Run) -> Bundle {
         run.report.problem(Problem::new(Severity::BadInput, title).hint(hint));
         bundle.complete = false;
     }
+    if bundle.complete {
+        run.report.problems(choice.unmatched(&bundle.skipped));
+    }
     bundle
 }
 

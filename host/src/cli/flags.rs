@@ -179,7 +179,7 @@ pub struct Choice {
     /// Only objects whose labels match, in kubectl's syntax
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
-    /// Leave out these kinds; comma-separated or repeated, in any letter case
+    /// Leave out these kinds; comma-separated or repeated, in any letter case, singular or plural
     #[arg(long, value_name = "KIND[.GROUP]", value_delimiter = ',')]
     pub skip_kind: Vec<String>,
     /// Leave out everything but CRDs
