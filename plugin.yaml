@@ -20,5 +20,5 @@ spec:
         os: linux
         arch: amd64
     uri: https://example.com/kubectl-applycrd/releases/download/v0.1.0/kubectl-applycrd-v0.1.0-linux-amd64.tar.gz
-    sha256: f5d0dc9450e4db7e16d5583ef54acc6656738809c10f95350d1968cf17faff87
+    sha256: e4c5c5bf123f846912aebee1c444ba6bf52293e860b9e9ee1b7abf6568deb208
     bin: kubectl-applycrd
