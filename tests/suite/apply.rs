@@ -177,3 +177,13 @@ fn a_terminal_shows_what_is_being_waited_for() {
     on_terminal(&b.env("NO_COLOR", "1")).exits(1).omits(&["\x1b[31m"]);
     b.run(&format!("wait {} --timeout 0", b.widgets)).exits(1).omits(&["\x1b", "waiting for"]);
 }
+
+#[test]
+fn a_crd_with_an_unknown_field_is_refused() {
+    let b = Bench::new();
+    let misspelt = with(version("v1", &[]), json!({"schema": {"openAPIV3Schema": {"requierd": ["spec"]}}}));
+    for crd in [b.crd_of(&[misspelt]), with(b.crd(), json!({"spec": {"requierd": true}}))] {
+        b.apply(from_ref(&crd), "").exits(1).says(&["requierd", "--validate=warn"]);
+        assert!(!b.has(&crd));
+    }
+}

@@ -176,7 +176,13 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     async fn send(&self, how: Write, body: Bytes, answer: Form) -> Exchange {
-        self.run.api.write(how, &self.step.target(), body, self.run.write_options(answer)).await
+        let mut options = self.run.write_options(answer);
+        // An apply refuses unknown fields in any case. Validation only adds a second parse, in search of repeated keys,
+        // which this body cannot have. For a CRD that is a fifth of the server's work on the request.
+        if self.step.stage == Stage::Crd && matches!(how, Write::Apply { .. }) {
+            options.validation = "Ignore";
+        }
+        self.run.api.write(how, &self.step.target(), body, options).await
     }
 
     fn apply(&self) -> Write {
