@@ -20,5 +20,5 @@ spec:
         os: linux
         arch: amd64
     uri: https://example.com/kubectl-applycrd/releases/download/v0.1.0/kubectl-applycrd-v0.1.0-linux-amd64.tar.gz
-    sha256: e4c5c5bf123f846912aebee1c444ba6bf52293e860b9e9ee1b7abf6568deb208
+    sha256: 9ed1c08bf959b8faf264749e611d6b79df0410b9a194fd9bc3b71cce38192dd9
     bin: kubectl-applycrd
