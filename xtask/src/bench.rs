@@ -124,7 +124,7 @@ impl Bench {
         for (name, choice) in [("crds.yaml", "--only-crds"), ("rest.yaml", "--skip-kind=CustomResourceDefinition")] {
             let (file, split) =
                 (plane.path(name), |form| ["--dry-run=client", "--validate=ignore", choice, "-o", form]);
-            if !output(self.apply(&plane, bundle).args(split("name")).stderr(Stdio::null()))?.is_empty() {
+            if !output(self.apply(&plane, bundle).args(split("name")))?.is_empty() {
                 crate::run(
                     self.apply(&plane, bundle).args(split("yaml")).stdout(File::create(&file)?).stderr(Stdio::null()),
                 )?;

@@ -11,7 +11,7 @@ pub mod test;
 mod wasi_target;
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use applycrd_tests::{ControlPlane, programs};
@@ -23,11 +23,9 @@ fn run(command: &mut Command) -> Result<()> {
 }
 
 fn output(command: &mut Command) -> Result<String> {
-    let output = command
-        .stderr(Stdio::inherit())
-        .output()
-        .with_context(|| format!("{} does not start", command.get_program().display()))?;
-    ensure!(output.status.success(), "{} failed: {}", command.get_program().display(), output.status);
+    let output = command.output().with_context(|| format!("{} does not start", command.get_program().display()))?;
+    let (program, errors) = (command.get_program().display(), String::from_utf8_lossy(&output.stderr));
+    ensure!(output.status.success(), "{program} failed: {}\n{errors}", output.status);
     Ok(String::from_utf8(output.stdout)?)
 }
 

@@ -27,7 +27,7 @@ pub fn run(filters: &[String]) -> Result<()> {
         crate::run(cargo(suites).args(filters).args(lacking.iter().flat_map(|(module, ..)| ["--skip", module])));
     for (module, version, program) in lacking {
         eprintln!("NOT RUN, because they need {program} {version}; install micromamba to run them:");
-        let listed = output(cargo(suites).args(["--list", module]).stderr(std::process::Stdio::null()))?;
+        let listed = output(cargo(suites).args(["--list", module]))?;
         listed.lines().filter_map(|line| line.strip_suffix(": test")).for_each(|name| eprintln!("  {name}"));
     }
     result
