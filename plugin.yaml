@@ -20,5 +20,5 @@ spec:
         os: linux
         arch: amd64
     uri: https://example.com/kubectl-applycrd/releases/download/v0.1.0/kubectl-applycrd-v0.1.0-linux-amd64.tar.gz
-    sha256: 9ed1c08bf959b8faf264749e611d6b79df0410b9a194fd9bc3b71cce38192dd9
+    sha256: e862e65dbc71e2b55283a5b66ddcf8c2773e13f9f8d09778128c6fee13687173
     bin: kubectl-applycrd

@@ -7,6 +7,8 @@ mod retry;
 pub mod time;
 pub mod transport;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -22,6 +24,8 @@ pub struct Api {
     client: kube::Client,
     timeout: Duration,
     outages: retry::Outages,
+    /// The answers of [`Self::fetch_ahead`], by path.
+    ahead: RefCell<HashMap<String, Result<Option<Bytes>, ApiError>>>,
 }
 
 /// How much of an object the answer should hold.
@@ -93,12 +97,22 @@ pub fn parse(body: &[u8]) -> Result<Value, ApiError> {
 
 impl Api {
     pub fn new(timeout: Duration) -> Self {
-        Self { client: transport::client(), timeout, outages: retry::Outages::default() }
+        Self { client: transport::client(), timeout, outages: retry::Outages::default(), ahead: RefCell::default() }
     }
 
     /// The body, or none if there is no such object or kind.
     pub async fn fetch(&self, target: &Target, form: Form) -> Result<Option<Bytes>, ApiError> {
-        self.found(Call::get(target.path(), form.accept(false), format!("reading {}", target.resource.plural))).await
+        let path = target.path();
+        if let Some(answer) = self.ahead.borrow_mut().remove(&path) {
+            return answer;
+        }
+        self.found(Call::get(path, form.accept(false), format!("reading {}", target.resource.plural))).await
+    }
+
+    /// Gets the answer to the next [`Self::fetch`] of this object, and to that one only.
+    pub async fn fetch_ahead(&self, target: &Target) {
+        let answer = self.fetch(target, Form::Whole).await;
+        self.ahead.borrow_mut().insert(target.path(), answer);
     }
 
     pub async fn get(&self, target: &Target, form: Form) -> Result<Option<Value>, ApiError> {

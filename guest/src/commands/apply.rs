@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use bytes::Bytes;
+use futures::future::join;
 
 use crate::api::time::Poll;
 use crate::boundary::Action;
@@ -33,7 +34,8 @@ async fn write_all(run: &Run<'_>) -> Option<Vec<Bytes>> {
     let (mut objects, mut skipped, mut since) = (bundle.objects, bundle.skipped, run.started);
     let (mut written, mut errors) = (None::<Vec<Bytes>>, 0);
     loop {
-        let Resolved { mut steps, unserved } = resolve::resolve(run, objects, since).await;
+        let reads = checks::read_ahead(run, &objects);
+        let (Resolved { mut steps, unserved }, _) = join(resolve::resolve(run, objects, since), reads).await;
         prepare::prepare(run, &mut steps).await;
         let found = checks::check(run, &steps).await;
         if !bundle.complete || run.report.errors() > errors {

@@ -9,6 +9,7 @@ use super::{Run, upgrade};
 use crate::api::{self, Form};
 use crate::boundary::{Strategy, Verb};
 use crate::crd::readiness;
+use crate::manifest::Object;
 use crate::plan::Step;
 use crate::plan::kinds::Stage;
 use crate::plan::resource::Resource;
@@ -27,6 +28,18 @@ pub fn verbs(strategy: Strategy) -> &'static [Verb] {
         Strategy::Create => &[Verb::Get, Verb::Create],
         Strategy::Replace => &[Verb::Get, Verb::Create, Verb::Update],
     }
+}
+
+/// Starts the first reads of [`check`]. Their paths need no discovery, so they can share its round trip.
+pub fn read_ahead<'a>(run: &'a Run<'a>, objects: &[Object]) -> impl Future + use<'a> {
+    let targets =
+        objects.iter().filter(|object| object.id.version() == "v1").filter_map(|object| match Stage::of(&object.id) {
+            Stage::Namespace => Some(Resource::core("namespaces").named(&object.id.name)),
+            Stage::Crd => Some(Resource::crds("v1").named(&object.id.name)),
+            _ => None,
+        });
+    let first = targets.take(run.job.concurrency as usize).filter(|target| run.permits(target, Verb::Get));
+    futures::future::join_all(first.map(async |target| run.api.fetch_ahead(&target).await))
 }
 
 /// Reports all faults. Returns an entry for each leading step that is a Namespace or a CRD.
