@@ -13,7 +13,8 @@ use std::time::Duration;
 use anyhow::Result;
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response, StatusCode, header};
-use tokio::sync::Mutex;
+use hyper_util::client::legacy::connect::capture_connection;
+use tokio::sync::{Mutex, SetOnce};
 use url::Url;
 
 use self::credentials::{Credential, Credentials};
@@ -32,6 +33,7 @@ pub struct Cluster {
     credentials: Credentials,
     impersonation: HeaderMap,
     session: Mutex<Option<Arc<Session>>>,
+    connected: SetOnce<()>,
 }
 
 /// One credential, and the connections that were made with it.
@@ -52,7 +54,8 @@ impl Cluster {
         let user = if server.scheme() == "https" || proxy::is_loopback(&server) { user } else { Default::default() };
         let credentials = Credentials::new(user, &cluster, stdin_is_taken)?;
         proxy::choose(&server, cluster.proxy_url.as_deref())?;
-        Ok(Self { server, namespace, settings: cluster, trust, credentials, impersonation, session: Mutex::new(None) })
+        let (session, connected) = Default::default();
+        Ok(Self { server, namespace, settings: cluster, trust, credentials, impersonation, session, connected })
     }
 
     pub fn address(&self) -> &str {
@@ -89,6 +92,11 @@ impl Cluster {
         Ok(current.insert(Arc::new(Session { credential, client, rejected: AtomicBool::new(false) })).clone())
     }
 
+    /// Waits until a request has opened a connection.
+    pub async fn connected(&self) {
+        self.connected.wait().await;
+    }
+
     /// Follows no redirect.
     pub async fn send(
         &self,
@@ -108,7 +116,10 @@ impl Cluster {
             parsed.body.as_ref().map(|(kind, _)| (header::CONTENT_TYPE, header::HeaderValue::from_static(kind))),
         );
         headers.extend(session.credential.authorization.clone().map(|value| (header::AUTHORIZATION, value)));
-        let response = session.client.send(request, timeout, limit).await?;
+        let mut connection = capture_connection(&mut request);
+        let announce =
+            async { connection.wait_for_connection_metadata().await.is_some().then(|| self.connected.set(())) };
+        let response = tokio::join!(session.client.send(request, timeout, limit), announce).0?;
         session.rejected.fetch_or(response.status() == StatusCode::UNAUTHORIZED, Ordering::Relaxed);
         Ok(response)
     }

@@ -87,6 +87,10 @@ impl Gate {
         self.cluster.as_ref().map_or("", Cluster::address)
     }
 
+    fn cluster(&self) -> &Cluster {
+        self.cluster.as_ref().expect("policy denies every request of an offline command")
+    }
+
     pub async fn pass(self: Arc<Self>, request: http::Request<WasiBody>) -> Result<Response<Bytes>, Error> {
         let _slot = self.slots.acquire().await;
         let (head, body) = request.into_parts();
@@ -112,13 +116,15 @@ impl Gate {
                 return Err(Error::HttpRequestDenied);
             }
         };
-        if let Err(problem) = self.contact().await {
-            return self.halt(problem).await;
-        }
-        match self.send(&request, self.attempt).await {
-            Ok(response) => Ok(self.filter(response)),
-            Err(error @ SendError::Link(_)) => Err(Error::InternalError(Some(error.to_string()))),
-            Err(error) => self.halt(self.explain(error)).await,
+        let answer = async {
+            self.cluster().connected().await;
+            Ok(self.send(&request, self.attempt).await)
+        };
+        match tokio::try_join!(self.contact(), answer) {
+            Ok(((), Ok(response))) => Ok(self.filter(response)),
+            Ok(((), Err(error @ SendError::Link(_)))) => Err(Error::InternalError(Some(error.to_string()))),
+            Ok(((), Err(error))) => self.halt(self.explain(error)).await,
+            Err(problem) => self.halt(problem).await,
         }
     }
 
@@ -155,7 +161,7 @@ impl Gate {
     }
 
     /// One request ahead of all others. It finds out promptly that a server is down, and opens the connection that
-    /// they then share.
+    /// they then share. They need not wait for its answer.
     async fn contact(&self) -> Result<(), Problem> {
         let first = async {
             let started = Instant::now();
@@ -171,7 +177,7 @@ impl Gate {
     }
 
     async fn send(&self, request: &ApiRequest, timeout: Duration) -> Result<Response<Bytes>, SendError> {
-        let cluster = self.cluster.as_ref().expect("policy denies every request of an offline command");
+        let cluster = self.cluster();
         let session = cluster.session().await?;
         let send = async {
             let _writing = if request.is_real_write() { Some(self.writing.read().await) } else { None };
