@@ -7,8 +7,6 @@ mod retry;
 pub mod time;
 pub mod transport;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -24,8 +22,6 @@ pub struct Api {
     client: kube::Client,
     timeout: Duration,
     outages: retry::Outages,
-    /// The answers of [`Self::fetch_ahead`], by path.
-    ahead: RefCell<HashMap<String, Result<Option<Bytes>, ApiError>>>,
 }
 
 /// How much of an object the answer should hold.
@@ -97,22 +93,12 @@ pub fn parse(body: &[u8]) -> Result<Value, ApiError> {
 
 impl Api {
     pub fn new(timeout: Duration) -> Self {
-        Self { client: transport::client(), timeout, outages: retry::Outages::default(), ahead: RefCell::default() }
+        Self { client: transport::client(), timeout, outages: retry::Outages::default() }
     }
 
     /// The body, or none if there is no such object or kind.
     pub async fn fetch(&self, target: &Target, form: Form) -> Result<Option<Bytes>, ApiError> {
-        let path = target.path();
-        if let Some(answer) = self.ahead.borrow_mut().remove(&path) {
-            return answer;
-        }
-        self.found(Call::get(path, form.accept(false), format!("reading {}", target.resource.plural))).await
-    }
-
-    /// Gets the answer to the next [`Self::fetch`] of this object, and to that one only.
-    pub async fn fetch_ahead(&self, target: &Target) {
-        let answer = self.fetch(target, Form::Whole).await;
-        self.ahead.borrow_mut().insert(target.path(), answer);
+        self.found(Call::get(target.path(), form.accept(false), format!("reading {}", target.resource.plural))).await
     }
 
     pub async fn get(&self, target: &Target, form: Form) -> Result<Option<Value>, ApiError> {
@@ -137,11 +123,12 @@ impl Api {
         let body = if matches!(how, Write::Apply { .. }) { valid_as_yaml(body) } else { body };
         let force = if how == (Write::Apply { force: true }) { "&force=true" } else { "" };
         let dry_run = if options.dry_run { "&dryRun=All" } else { "" };
-        let uri = format!(
-            "{path}?fieldManager={}&fieldValidation={}{force}{dry_run}",
-            escape(options.manager),
-            options.validation
-        );
+        // An apply refuses unknown fields in any case. Validation only adds a second parse, in search of repeated keys,
+        // which this body cannot have. For a CRD that is a fifth of the server's work on the request.
+        let applies_crd = matches!(how, Write::Apply { .. }) && target.resource.is_crds();
+        let validation = if applies_crd { "Ignore" } else { options.validation };
+        let uri =
+            format!("{path}?fieldManager={}&fieldValidation={validation}{force}{dry_run}", escape(options.manager));
         let sort = format!("writing {}", target.resource.plural);
         self.send(&Call { method, uri, accept: options.answer.accept(false), body: Some((content_type, body)), sort })
             .await

@@ -11,6 +11,7 @@ use crate::boundary::Action;
 use crate::manifest::Object;
 use crate::report::Waiting;
 use crate::steps::dry_run::dry_run;
+use crate::steps::early::EarlyReads;
 use crate::steps::preview::Preview;
 use crate::steps::resolve::{self, Resolved};
 use crate::steps::{Run, checks, execute, failure, load, prepare, print};
@@ -34,10 +35,10 @@ async fn write_all(run: &Run<'_>) -> Option<Vec<Bytes>> {
     let (mut objects, mut skipped, mut since) = (bundle.objects, bundle.skipped, run.started);
     let (mut written, mut errors) = (None::<Vec<Bytes>>, 0);
     loop {
-        let reads = checks::read_ahead(run, &objects);
-        let (Resolved { mut steps, unserved }, _) = join(resolve::resolve(run, objects, since), reads).await;
+        let early = EarlyReads::start(run, &objects);
+        let (Resolved { mut steps, unserved }, early) = join(resolve::resolve(run, objects, since), early).await;
         prepare::prepare(run, &mut steps).await;
-        let found = checks::check(run, &steps).await;
+        let found = checks::check(run, &steps, early).await;
         if !bundle.complete || run.report.errors() > errors {
             return written;
         }

@@ -70,9 +70,13 @@ pub fn prepare(mut body: Value, live: &Value, strategy: Strategy, manager: &str,
 /// A controller fills the rules of an aggregated ClusterRole. Writing the usual `rules: []` would conflict with it,
 /// or take away every right that the role grants until it has caught up.
 pub fn drop_placeholder_rules(role: &mut Value) {
-    if role["aggregationRule"].is_object() && role["rules"].is_hollow() {
+    if is_aggregated(role) && role["rules"].is_hollow() {
         role.unset(&["rules"]);
     }
+}
+
+fn is_aggregated(role: &Value) -> bool {
+    role["aggregationRule"].is_object()
 }
 
 /// The server refuses a webhook's settings without its strategy, and an injector owns some of them.
@@ -100,7 +104,7 @@ fn keep_finalizers(body: &mut Value, live: &Value) {
 fn keep_assigned(body: &mut Value, live: &Value, id: &Identity) {
     let built_in = matches!(id.group(), "" | "apps" | "batch") && body["spec"]["type"] != "ExternalName";
     let assigned = ASSIGNED.iter().filter(|(kind, _)| built_in && *kind == id.kind).map(|(_, path)| *path);
-    let aggregated = body["aggregationRule"].is_object().then_some(&["rules"][..]);
+    let aggregated = is_aggregated(body).then_some(&["rules"][..]);
     for path in assigned.chain(aggregated).chain([&["status"][..]]) {
         if (body.at(path).is_hollow() || body.at(path) == "") && !live.at(path).is_null() {
             body.set(path, live.at(path).clone());

@@ -8,10 +8,15 @@ use super::Step;
 use super::kinds::Stage;
 use crate::boundary::Job;
 use crate::json::Json;
-use crate::manifest::Object;
+use crate::manifest::{Identity, Object};
 use crate::problem::{Problem, Severity};
 
 const PATH: &[&str] = &["metadata", "namespace"];
+
+/// Where the object goes, if its kind is namespaced.
+pub fn chosen<'a>(id: &'a Identity, job: &'a Job) -> Option<&'a String> {
+    [&job.override_namespace, &id.namespace, &job.namespace, &job.context_namespace].into_iter().flatten().next()
+}
 
 pub fn assign(object: &mut Object, namespaced: bool, job: &Job) -> Result<(), Problem> {
     let own = object.id.namespace.as_ref();
@@ -22,8 +27,7 @@ pub fn assign(object: &mut Object, namespaced: bool, job: &Job) -> Result<(), Pr
         let hint = format!("drop -n, or move every object with --override-namespace {flag}");
         return Err(object.cannot(Severity::BadInput, "place").cause(cause).hint(hint));
     }
-    let choices = [job.override_namespace.as_ref(), own, job.namespace.as_ref(), job.context_namespace.as_ref()];
-    let wanted = choices.into_iter().flatten().next().filter(|_| namespaced).cloned();
+    let wanted = chosen(&object.id, job).filter(|_| namespaced).cloned();
     if wanted.as_ref() != own {
         object.edit(|value| match wanted {
             Some(namespace) => value.set(PATH, namespace.into()),

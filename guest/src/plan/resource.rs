@@ -41,6 +41,10 @@ impl Resource {
         Rc::new(Self { group: String::new(), version, plural: plural.into(), namespaced, has_status: false })
     }
 
+    pub fn is_crds(&self) -> bool {
+        self.group == crd::GROUP && self.plural == crd::PLURAL
+    }
+
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
     }

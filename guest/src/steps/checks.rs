@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use futures::StreamExt;
 
+use super::early::EarlyReads;
 use super::write::{self, Reading};
 use super::{Run, upgrade};
-use crate::api::{self, Form};
+use crate::api;
 use crate::boundary::{Strategy, Verb};
 use crate::crd::readiness;
-use crate::manifest::Object;
 use crate::plan::Step;
 use crate::plan::kinds::Stage;
 use crate::plan::resource::Resource;
@@ -30,27 +30,15 @@ pub fn verbs(strategy: Strategy) -> &'static [Verb] {
     }
 }
 
-/// Starts the first reads of [`check`]. Their paths need no discovery, so they can share its round trip.
-pub fn read_ahead<'a>(run: &'a Run<'a>, objects: &[Object]) -> impl Future + use<'a> {
-    let targets =
-        objects.iter().filter(|object| object.id.version() == "v1").filter_map(|object| match Stage::of(&object.id) {
-            Stage::Namespace => Some(Resource::core("namespaces").named(&object.id.name)),
-            Stage::Crd => Some(Resource::crds("v1").named(&object.id.name)),
-            _ => None,
-        });
-    let first = targets.take(run.job.concurrency as usize).filter(|target| run.permits(target, Verb::Get));
-    futures::future::join_all(first.map(async |target| run.api.fetch_ahead(&target).await))
-}
-
 /// Reports all faults. Returns an entry for each leading step that is a Namespace or a CRD.
-pub async fn check(run: &Run<'_>, steps: &[Step]) -> Vec<Found> {
+pub async fn check(run: &Run<'_>, steps: &[Step], early: EarlyReads) -> Vec<Found> {
     for step in steps {
         let denial = run.demand(&step.target(), verbs(run.job.strategy)).err();
         run.report.problems(denial.map(|denial| denial.stopping("apply", &step.object)));
     }
     let leading = steps.iter().take_while(|step| step.stage <= Stage::Crd);
     let survey = async {
-        let readings = run.all(leading.map(|step| read(run, steps, step))).await;
+        let readings = run.all(leading.map(|step| read(run, steps, step, &early))).await;
         // One at a time would be slow, and all at once would hold a page of objects for every CRD.
         let verdicts = steps.iter().zip(readings).map(async |(step, reading)| {
             let upgrade = judge(run, step, &reading).await;
@@ -58,11 +46,14 @@ pub async fn check(run: &Run<'_>, steps: &[Step]) -> Vec<Found> {
         });
         futures::stream::iter(verdicts).buffered(4).collect::<Vec<_>>().await
     };
-    futures::future::join(survey, check_namespaces(run, steps)).await.0
+    futures::future::join(survey, check_namespaces(run, steps, &early)).await.0
 }
 
-async fn read(run: &Run<'_>, steps: &[Step], step: &Step) -> Reading {
-    if run.permits(&step.target(), Verb::Get) { write::read(run, steps, step).await } else { Reading::Unread }
+async fn read(run: &Run<'_>, steps: &[Step], step: &Step, early: &EarlyReads) -> Reading {
+    if !run.permits(&step.target(), Verb::Get) {
+        return Reading::Unread;
+    }
+    write::assess(run, steps, step, early.fetch(run, &step.target()).await).await
 }
 
 async fn judge(run: &Run<'_>, step: &Step, reading: &Reading) -> upgrade::Verdict {
@@ -76,15 +67,14 @@ async fn judge(run: &Run<'_>, step: &Step, reading: &Reading) -> upgrade::Verdic
 }
 
 /// A namespace that cannot be read is left for the server to judge.
-async fn check_namespaces(run: &Run<'_>, steps: &[Step]) {
+async fn check_namespaces(run: &Run<'_>, steps: &[Step], early: &EarlyReads) {
     let mut users = BTreeMap::<&str, (&Step, usize)>::new();
     for step in steps.iter().filter(|step| step.namespace.is_none()) {
         step.object.id.namespace.iter().for_each(|name| users.entry(name).or_insert((step, 0)).1 += 1);
     }
     let missing = users.into_iter().map(async |(name, (first, count))| {
         let target = Resource::core("namespaces").named(name);
-        let absent =
-            run.permits(&target, Verb::Get) && matches!(run.api.fetch(&target, Form::Metadata).await, Ok(None));
+        let absent = run.permits(&target, Verb::Get) && matches!(early.fetch(run, &target).await, Ok(None));
         let cause = format!(
             "neither the cluster nor the input has the namespace \"{name}\", named by {}",
             counted(count, "object")

@@ -1,8 +1,10 @@
 //! Previews a whole bundle, for `--dry-run` and `diff`.
 
 use futures::StreamExt;
+use futures::future::join;
 use serde_json::Value;
 
+use super::early::EarlyReads;
 use super::preview::{Judge, Preview, Previewer};
 use super::resolve::{self, Resolved};
 use super::{Run, checks, execute, load, prepare};
@@ -16,9 +18,11 @@ use crate::report;
 /// False if the checks stopped the run.
 pub async fn dry_run(run: &Run<'_>, mut show: impl FnMut(&Object, Option<&Step>, Preview)) -> bool {
     let bundle = load::load(run);
-    let Resolved { mut steps, unserved } = resolve::resolve(run, bundle.objects, run.started).await;
+    let early = EarlyReads::start(run, &bundle.objects);
+    let (Resolved { mut steps, unserved }, early) =
+        join(resolve::resolve(run, bundle.objects, run.started), early).await;
     prepare::prepare(run, &mut steps).await;
-    let found = if run.is_offline() { Vec::new() } else { checks::check(run, &steps).await };
+    let found = if run.is_offline() { Vec::new() } else { checks::check(run, &steps, early).await };
     // A diff is how one finds out why an upgrade is refused.
     let tolerated = found.iter().filter(|_| run.job.command == Command::Diff).map(|found| found.upgrade.refusals).sum();
     let stopped = !bundle.complete || run.report.errors() > tolerated;

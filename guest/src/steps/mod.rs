@@ -2,6 +2,7 @@
 
 pub mod checks;
 pub mod dry_run;
+pub mod early;
 pub mod execute;
 pub mod instances;
 pub mod load;

@@ -39,7 +39,11 @@ pub struct Written {
 }
 
 pub async fn read(run: &Run<'_>, steps: &[Step], step: &Step) -> Reading {
-    let json = match run.api.fetch(&step.target(), Form::Whole).await {
+    assess(run, steps, step, run.api.fetch(&step.target(), Form::Whole).await).await
+}
+
+pub async fn assess(run: &Run<'_>, steps: &[Step], step: &Step, live: Result<Option<Bytes>, ApiError>) -> Reading {
+    let json = match live {
         Ok(Some(json)) => json,
         Ok(None) => return Reading::Absent,
         Err(error) => return Reading::Failed(error),
@@ -176,13 +180,7 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     async fn send(&self, how: Write, body: Bytes, answer: Form) -> Exchange {
-        let mut options = self.run.write_options(answer);
-        // An apply refuses unknown fields in any case. Validation only adds a second parse, in search of repeated keys,
-        // which this body cannot have. For a CRD that is a fifth of the server's work on the request.
-        if self.step.stage == Stage::Crd && matches!(how, Write::Apply { .. }) {
-            options.validation = "Ignore";
-        }
-        self.run.api.write(how, &self.step.target(), body, options).await
+        self.run.api.write(how, &self.step.target(), body, self.run.write_options(answer)).await
     }
 
     fn apply(&self) -> Write {
