@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 use std::process::Command;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 
 use crate::support::*;
 
@@ -115,6 +115,44 @@ fn no_more_than_concurrency_requests_are_in_flight() {
     });
     let maps: Vec<_> = (0..30).map(|number| b.config_map(&format!("c{number}"), "{}")).collect();
     b.apply(&maps, "--concurrency 2").ok();
+}
+
+#[test]
+fn the_hosts_first_request_counts_towards_concurrency() {
+    let (in_flight, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let seen = most.clone();
+    let b = Bench::new().through(move |b, request| {
+        seen.fetch_max(in_flight.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
+        if request.path == "/version" {
+            std::thread::sleep(std::time::Duration::from_millis(500));
+        }
+        let response = b.forward(request);
+        in_flight.fetch_sub(1, Ordering::SeqCst);
+        response
+    });
+    b.apply(&[b.config_map("c", "{}")], "--concurrency 1").reports("created");
+    assert_eq!(most.load(Ordering::SeqCst), 1);
+}
+
+#[test]
+fn the_first_reads_share_one_round_trip_and_are_not_repeated() {
+    for flags in ["", "--dry-run=server"] {
+        let b = Bench::new();
+        let crd = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.{}", b.group);
+        let first = ["/version".into(), "/api/v1".into(), format!("/api/v1/namespaces/{}", b.ns), crd];
+        let (expected, asked) = (first.clone(), Arc::new(Mutex::new(Vec::new())));
+        let seen = asked.clone();
+        let link = b.through(move |b, request| {
+            seen.lock().unwrap().push(request.path.clone());
+            // No answer comes until all have been asked for.
+            eventually(|| expected.iter().all(|path| seen.lock().unwrap().contains(path)));
+            b.forward(request)
+        });
+        link.apply(&b.small_bundle(), flags).ok().omits(&["retrying"]);
+        let asked = asked.lock().unwrap();
+        let before_writing = || asked.iter().take_while(|path| !path.contains("fieldManager"));
+        assert_eq!(first.map(|path| before_writing().filter(|asked| **asked == path).count()), [1; 4], "{asked:?}");
+    }
 }
 
 #[test]

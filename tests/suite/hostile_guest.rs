@@ -286,8 +286,11 @@ fn the_gate_and_the_server_agree_on_what_each_request_is() {
     let sent = crate::audit_log::lines(&b)
         .into_iter()
         .filter(|line| line["event"] == "request" && line["decision"] == "allow");
-    let (sent, heard): (Vec<_>, _) = (sent.collect(), b.requests());
+    let (mut sent, mut heard): (Vec<_>, _) = (sent.collect(), b.requests());
     assert!(sent.len() == heard.len() && sent.len() > 200, "{} sent, {} heard", sent.len(), heard.len());
+    // The host's own request for the version may be overtaken by the guest's first.
+    sent.retain(|line| line["path"] != "/version");
+    heard.retain(|event| !event["requestURI"].as_str().unwrap().starts_with("/version"));
     for (ours, theirs) in sent.iter().zip(&heard) {
         let mut theirs_ref = theirs["objectRef"].clone();
         if ours["verb"] == "create" {

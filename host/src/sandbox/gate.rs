@@ -34,7 +34,10 @@ pub struct Gate {
     attempt: Duration,
     first_attempt: Duration,
     verbose: bool,
+    /// Bounds the guest's bodies that the host holds.
     slots: Semaphore,
+    /// Counts the host's own first request too.
+    in_flight: Semaphore,
     requests: AtomicU64,
     contact: OnceCell<Result<(), Problem>>,
     closed: AtomicBool,
@@ -63,6 +66,7 @@ impl Gate {
             first_attempt: asked.unwrap_or(attempt.min(FIRST_CONTACT)),
             verbose: flags.v > Some(0),
             slots: Semaphore::new(job.concurrency as usize),
+            in_flight: Semaphore::new(job.concurrency as usize),
             requests: AtomicU64::new(0),
             contact: OnceCell::new(),
             closed: AtomicBool::new(false),
@@ -177,6 +181,7 @@ impl Gate {
     }
 
     async fn send(&self, request: &ApiRequest, timeout: Duration) -> Result<Response<Bytes>, SendError> {
+        let _turn = self.in_flight.acquire().await;
         let cluster = self.cluster();
         let session = cluster.session().await?;
         let send = async {
