@@ -20,5 +20,5 @@ spec:
         os: linux
         arch: amd64
     uri: https://example.com/kubectl-applycrd/releases/download/v0.1.0/kubectl-applycrd-v0.1.0-linux-amd64.tar.gz
-    sha256: e862e65dbc71e2b55283a5b66ddcf8c2773e13f9f8d09778128c6fee13687173
+    sha256: 64dba3a87c1a2b09614bc2807b703d9cb1dbdb3382e0f88e664a6c2f1b623d32
     bin: kubectl-applycrd
