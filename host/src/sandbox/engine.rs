@@ -6,5 +6,7 @@ pub fn config() -> wasmtime::Config {
     config.generate_address_map(false).wasm_backtrace_max_frames(None);
     // Parsers in the guest recurse once for each level of a document or a CEL rule.
     config.max_wasm_stack(2 << 20);
+    // Sharing an image gains nothing for one instance, and needs a memfd, whose sealing now and then fails with EBUSY.
+    config.memory_init_cow(false);
     config
 }
