@@ -20,5 +20,5 @@ spec:
         os: linux
         arch: amd64
     uri: https://example.com/kubectl-applycrd/releases/download/v0.1.0/kubectl-applycrd-v0.1.0-linux-amd64.tar.gz
-    sha256: 64dba3a87c1a2b09614bc2807b703d9cb1dbdb3382e0f88e664a6c2f1b623d32
+    sha256: a75f8a9d046d44133c827748dc4a8ae4b1ae61d404169ebe876c5537d6f9cb84
     bin: kubectl-applycrd

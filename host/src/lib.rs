@@ -27,9 +27,12 @@ const GRACE: Duration = Duration::from_secs(1);
 pub fn main(guest: Image) -> ! {
     let invocation = cli::parse();
     let report = Arc::new(Report::new(&invocation.job));
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().expect("the system has an event queue");
-    let interrupted = runtime.block_on(run(invocation, guest, &report)).unwrap_or_else(|problem| {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let result = match &runtime {
+        Ok(runtime) => runtime.block_on(run(invocation, guest, &report)),
+        Err(error) => Err(sandbox::cannot_start(error)),
+    };
+    let interrupted = result.unwrap_or_else(|problem| {
         report.problem(&problem);
         false
     });

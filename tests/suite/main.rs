@@ -21,6 +21,7 @@ mod previews;
 mod skipped_writes;
 mod strategies;
 mod support;
+mod system_limits;
 mod upgrades;
 mod verdicts;
 mod wait;

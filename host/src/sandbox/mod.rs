@@ -42,12 +42,12 @@ pub async fn run(image: Image, job: Job, input: Input, gate: Arc<Gate>) -> Resul
         let _entered = runtime.enter();
         sender.send(run_here(image, &job, input, gate))
     });
-    thread.map_err(|error| crashed(&error))?;
+    thread.map_err(|error| cannot_start(&error))?;
     ended.await.map_err(|error| crashed(&error))?
 }
 
 fn run_here(image: Image, job: &Job, input: Input, gate: Arc<Gate>) -> Result<(), Problem> {
-    let component = image.load().map_err(|error| crashed(&error))?;
+    let component = image.load().map_err(|error| cannot_start(&format!("{error:#}")))?;
     let panic_message = MemoryOutputPipe::new(4096);
     let mut wasi = WasiCtx::builder();
     wasi.stderr(panic_message.clone()).allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
@@ -60,18 +60,31 @@ fn run_here(image: Image, job: &Job, input: Input, gate: Arc<Gate>) -> Result<()
     let mut store = std::mem::ManuallyDrop::new(Store::new(component.engine(), state));
     store.limiter(|state| &mut state.memory);
 
-    let result = (|| {
+    let plugin = (|| {
         let mut linker = Linker::new(component.engine());
         wasmtime_wasi::p2::add_to_linker_sync(&mut linker)?;
         wasmtime_wasi_http::p2::add_only_http_to_linker_sync(&mut linker)?;
         Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;
-        Plugin::instantiate(&mut *store, &component, &linker)?.call_run(&mut *store, job)
+        Plugin::instantiate(&mut *store, &component, &linker)
     })();
+    let started = plugin.is_ok();
+    let result = plugin.and_then(|plugin| plugin.call_run(&mut *store, job));
     result.map_err(|error| match error.downcast_ref::<Trap>() {
         _ if store.data().memory.exceeded => Problem::limit("memory", indicatif::BinaryBytes(limit)),
+        _ if !started => cannot_start(&format!("{error:#}")),
         Some(Trap::StackOverflow) => Problem::new(Severity::Refusal, "the guest passed its limit on stack depth"),
         _ => crashed(&format!("{} {}", String::from_utf8_lossy(&panic_message.contents()).trim(), error.root_cause())),
     })
+}
+
+/// The system refused something that every run needs, so neither the input nor the guest is at fault.
+pub fn cannot_start(cause: &dyn std::fmt::Display) -> Problem {
+    let hint = "check `ulimit -a`: a run needs threads, open files, and 5 GiB of address space, most of it never used";
+    Problem {
+        cause: Some(cause.to_string()),
+        hint: Some(hint.into()),
+        ..Problem::new(Severity::Failure, "cannot start the sandbox")
+    }
 }
 
 fn crashed(cause: &dyn std::fmt::Display) -> Problem {
