@@ -1,0 +1,165 @@
+//! Equality, order and sets of values.
+
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::value::{List, Map, TOO_DEEP, Value};
+use super::{Budget, Outcome, Unevaluable};
+
+/// Comparison recurses, on top of the evaluation that asks for it. Real objects are far shallower.
+const MAX_DEPTH: usize = 64;
+
+/// Hashing a value and finding its place takes several times as long as evaluating a node.
+const STEPS_PER_HASH: usize = 4;
+
+pub fn equal<'a>(a: &Value<'a>, b: &Value<'a>, budget: &mut Budget) -> Outcome<bool> {
+    equal_at(a, b, 0, budget)
+}
+
+fn equal_at<'a>(a: &Value<'a>, b: &Value<'a>, depth: usize, budget: &mut Budget) -> Outcome<bool> {
+    if depth > MAX_DEPTH {
+        return Err(TOO_DEEP);
+    }
+    budget.spend(1)?;
+    budget.spend_bytes(a.text_bytes().min(b.text_bytes()))?;
+    Ok(match (a, b) {
+        (Value::List(a), Value::List(b)) => equal_lists(a, b, depth + 1, budget)?,
+        (Value::Map(a), Value::Map(b)) => equal_maps(a, b, depth + 1, budget)?,
+        (Value::Optional(Some(a)), Value::Optional(Some(b))) => equal_at(a, b, depth + 1, budget)?,
+        (Value::Null, Value::Null) | (Value::Optional(None), Value::Optional(None)) => true,
+        (Value::Type(a), Value::Type(b)) => a == b,
+        (Value::Ip(a), Value::Ip(b)) => a == b,
+        (Value::Cidr(a), Value::Cidr(b)) => a == b,
+        (Value::Quantity(a), Value::Quantity(b)) => a.nanos == b.nanos,
+        (Value::Semver(a), Value::Semver(b)) => a.cmp_precedence(b).is_eq(),
+        (Value::Url(_) | Value::Format(_), _) => return Err(Unevaluable::no_overload("==")),
+        _ => scalar_order(a, b) == Some(Ordering::Equal),
+    })
+}
+
+/// As on the server, the list on the left decides whether order matters.
+fn equal_lists<'a>(a: &List<'a>, b: &List<'a>, depth: usize, budget: &mut Budget) -> Outcome<bool> {
+    if a.len() != b.len() {
+        return Ok(false);
+    }
+    if a.is_unordered() {
+        let set = Set { depth, ..Set::default() }.with(a, budget)?;
+        return Ok(set.count_in(b, budget)? == b.len());
+    }
+    for index in 0..a.len() {
+        if !equal_at(&a.get(index, budget)?, &b.get(index, budget)?, depth, budget)? {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+fn equal_maps<'a>(a: &Map<'a>, b: &Map<'a>, depth: usize, budget: &mut Budget) -> Outcome<bool> {
+    if a.len() != b.len() {
+        return Ok(false);
+    }
+    for (key, ours) in a.entries(budget)? {
+        let theirs = match (b, &key) {
+            // These keys are field names as stored, not as a rule escapes them.
+            (Map::Stored(fields, shape), Value::String(name)) => {
+                budget.spend_bytes(name.len())?;
+                fields.get(&**name).map(|json| shape.field(name).read(json, budget)).transpose()?
+            }
+            _ => b.get(&key, budget)?,
+        };
+        match theirs {
+            Some(theirs) if equal_at(&ours, &theirs, depth, budget)? => {}
+            _ => return Ok(false),
+        }
+    }
+    Ok(true)
+}
+
+pub fn order(a: &Value<'_>, b: &Value<'_>, budget: &mut Budget) -> Outcome<Ordering> {
+    budget.spend_bytes(a.text_bytes().min(b.text_bytes()))?;
+    scalar_order(a, b).ok_or(Unevaluable::Failed("two values have no order"))
+}
+
+/// The caller pays for the text that is compared.
+pub fn scalar_order(a: &Value<'_>, b: &Value<'_>) -> Option<Ordering> {
+    match (a, b) {
+        (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
+        (Value::String(a), Value::String(b)) => Some(str::cmp(a, b)),
+        (Value::Bytes(a), Value::Bytes(b)) => Some(a.cmp(b)),
+        (Value::Duration(a), Value::Duration(b)) => Some(a.cmp(b)),
+        (Value::Timestamp(a), Value::Timestamp(b)) => Some(a.cmp(b)),
+        (Value::Double(_), _) | (_, Value::Double(_)) => a.as_double()?.partial_cmp(&b.as_double()?),
+        _ => Some(a.as_integer()?.cmp(&b.as_integer()?)),
+    }
+}
+
+/// Distinct values. Those with the same hash are compared, and paid for, one by one.
+#[derive(Default)]
+pub struct Set<'a> {
+    buckets: BTreeMap<u64, Vec<Value<'a>>>,
+    /// How deep inside another comparison the values lie.
+    depth: usize,
+}
+
+impl<'a> Set<'a> {
+    pub fn with(mut self, list: &List<'a>, budget: &mut Budget) -> Outcome<Self> {
+        for item in list.items(budget)? {
+            self.insert(item, budget)?;
+        }
+        Ok(self)
+    }
+
+    /// Whether the value is new.
+    pub fn insert(&mut self, value: Value<'a>, budget: &mut Budget) -> Outcome<bool> {
+        let hash = hash(&value, self.depth, budget)?;
+        let is_new = !self.holds(hash, &value, budget)?;
+        if is_new {
+            self.buckets.entry(hash).or_default().push(value);
+        }
+        Ok(is_new)
+    }
+
+    /// How many items of `list` are in the set.
+    pub fn count_in(&self, list: &List<'a>, budget: &mut Budget) -> Outcome<usize> {
+        let mut count = 0;
+        for item in list.items(budget)? {
+            count += usize::from(self.holds(hash(&item, self.depth, budget)?, &item, budget)?);
+        }
+        Ok(count)
+    }
+
+    fn holds(&self, hash: u64, value: &Value<'a>, budget: &mut Budget) -> Outcome<bool> {
+        for candidate in self.buckets.get(&hash).into_iter().flatten() {
+            if equal_at(candidate, value, self.depth, budget)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The same for equal values, so it ignores the order of items and the type of a number.
+fn hash(value: &Value<'_>, depth: usize, budget: &mut Budget) -> Outcome<u64> {
+    if depth > MAX_DEPTH {
+        return Err(TOO_DEEP);
+    }
+    budget.spend(STEPS_PER_HASH)?;
+    budget.spend_bytes(value.text_bytes())?;
+    let (mut hasher, mut children) = (DefaultHasher::new(), Vec::new());
+    match value {
+        Value::String(text) => text.hash(&mut hasher),
+        Value::Bytes(bytes) => bytes.hash(&mut hasher),
+        Value::Duration(nanos) => nanos.hash(&mut hasher),
+        Value::Timestamp(time) => time.hash(&mut hasher),
+        Value::List(list) => children = list.items(budget)?,
+        Value::Map(map) => children = map.entries(budget)?.into_iter().map(|(_, value)| value).collect(),
+        // Adding zero turns -0.0 into 0.0.
+        _ => value.as_double().map(|number| (number + 0.0).to_bits()).hash(&mut hasher),
+    }
+    let mut sum = hasher.finish();
+    for child in &children {
+        sum = sum.wrapping_add(hash(child, depth + 1, budget)?);
+    }
+    Ok(sum)
+}

@@ -1,0 +1,172 @@
+//! Builds the tree of an expression by recursive descent, without backtracking.
+
+use super::functions;
+use super::lexer::{self, BAD_NUMBER, Token};
+use super::syntax::{Element, Kind, Literal, MAX_DEPTH, Node, TOO_DEEP};
+use super::{Outcome, Unevaluable};
+
+const MALFORMED: Unevaluable = Unevaluable::Syntax("its syntax is wrong or not supported");
+
+pub fn parse(text: &str) -> Outcome<Node> {
+    let mut tokens = lexer::tokens(text)?;
+    tokens.reverse();
+    let mut parser = Parser { tokens, depth: 0 };
+    let root = parser.expression()?;
+    if parser.tokens.is_empty() { Ok(root) } else { Err(MALFORMED) }
+}
+
+/// How tightly a binary operator binds.
+fn precedence(symbol: &str) -> Option<u8> {
+    match symbol {
+        "||" => Some(1),
+        "&&" => Some(2),
+        "==" | "!=" | "<" | "<=" | ">" | ">=" | "in" => Some(3),
+        "+" | "-" => Some(4),
+        "*" | "/" | "%" => Some(5),
+        _ => None,
+    }
+}
+
+struct Parser<'t> {
+    /// The next token is the last.
+    tokens: Vec<Token<'t>>,
+    depth: usize,
+}
+
+impl Parser<'_> {
+    fn take(&mut self, symbol: &'static str) -> bool {
+        self.tokens.pop_if(|next| *next == Token::Symbol(symbol)).is_some()
+    }
+
+    fn expect(&mut self, symbol: &'static str) -> Outcome<()> {
+        if self.take(symbol) { Ok(()) } else { Err(MALFORMED) }
+    }
+
+    /// Every recursion passes here. Parentheses nest without making nodes, so the limit on trees is not enough.
+    fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Outcome<Node>) -> Outcome<Node> {
+        if self.depth == MAX_DEPTH {
+            return Err(TOO_DEEP);
+        }
+        self.depth += 1;
+        let node = parse(self);
+        self.depth -= 1;
+        node
+    }
+
+    fn expression(&mut self) -> Outcome<Node> {
+        self.nested(|parser| {
+            let condition = parser.binary(0)?;
+            if !parser.take("?") {
+                return Ok(condition);
+            }
+            let then = parser.binary(0)?;
+            parser.expect(":")?;
+            Node::new(Kind::Conditional { condition, then, otherwise: parser.expression()? })
+        })
+    }
+
+    /// Operands joined by operators that bind more tightly than `floor`.
+    fn binary(&mut self, floor: u8) -> Outcome<Node> {
+        let mut left = self.unary()?;
+        while let Some(&Token::Symbol(operator)) = self.tokens.last()
+            && let Some(level) = precedence(operator)
+            && level > floor
+        {
+            left = if matches!(operator, "||" | "&&") {
+                let mut terms = vec![left];
+                while self.take(operator) {
+                    terms.push(self.nested(|parser| parser.binary(level))?);
+                }
+                Node::new(Kind::Logic { decisive: operator == "||", terms })?
+            } else {
+                self.tokens.pop();
+                Node::new(Kind::Binary { operator, left, right: self.nested(|parser| parser.binary(level))? })?
+            };
+        }
+        Ok(left)
+    }
+
+    fn unary(&mut self) -> Outcome<Node> {
+        let is_signed_int = matches!(self.tokens[..], [.., Token::Digits(_), Token::Symbol("-")]);
+        for operator in ["!", "-"] {
+            if !is_signed_int && self.take(operator) {
+                return Node::new(Kind::Call { name: operator.into(), arguments: vec![self.nested(Self::unary)?] });
+            }
+        }
+        let mut operand = self.primary()?;
+        loop {
+            operand = if self.take(".") {
+                self.member(operand)?
+            } else if self.take("[") {
+                self.index(operand)?
+            } else {
+                return Ok(operand);
+            };
+        }
+    }
+
+    fn index(&mut self, operand: Node) -> Outcome<Node> {
+        let Element { value: index, optional } = self.element()?;
+        self.expect("]")?;
+        Node::new(Kind::Index { operand, index, optional })
+    }
+
+    fn member(&mut self, operand: Node) -> Outcome<Node> {
+        let optional = self.take("?");
+        let Some(Token::Name(name)) = self.tokens.pop() else { return Err(MALFORMED) };
+        if optional || !self.take("(") {
+            return Node::new(Kind::Select { operand, field: name.to_owned(), optional });
+        }
+        let arguments = self.sequence(")", Self::expression)?;
+        Node::new(match &*operand.kind {
+            Kind::Variable(namespace) if functions::is_namespaced(namespace, name) => {
+                Kind::Call { name: format!("{namespace}.{name}"), arguments }
+            }
+            _ => Kind::call(name, Some(operand), arguments)?,
+        })
+    }
+
+    fn primary(&mut self) -> Outcome<Node> {
+        let sign = if self.take("-") { -1 } else { 1 };
+        let kind = match self.tokens.pop().ok_or(MALFORMED)? {
+            Token::Literal(literal) => Kind::Literal(literal),
+            Token::Digits(digits) => {
+                Kind::Literal(Literal::Int(i64::try_from(sign * i128::from(digits)).or(Err(BAD_NUMBER))?))
+            }
+            Token::Name(name) if self.take("(") => Kind::call(name, None, self.sequence(")", Self::expression)?)?,
+            Token::Name(name) => Kind::Variable(name.to_owned()),
+            Token::Symbol("[") => Kind::List(self.sequence("]", Self::element)?),
+            Token::Symbol("{") => Kind::Map(self.sequence("}", Self::entry)?),
+            Token::Symbol("(") => {
+                let inner = self.expression()?;
+                self.expect(")")?;
+                return Ok(inner);
+            }
+            Token::Symbol(_) => return Err(MALFORMED),
+        };
+        Node::new(kind)
+    }
+
+    fn element(&mut self) -> Outcome<Element> {
+        Ok(Element { optional: self.take("?"), value: self.expression()? })
+    }
+
+    fn entry(&mut self) -> Outcome<(Node, Element)> {
+        let Element { value: key, optional } = self.element()?;
+        self.expect(":")?;
+        Ok((key, Element { value: self.expression()?, optional }))
+    }
+
+    /// Items between commas, up to and including `close`.
+    fn sequence<T>(&mut self, close: &'static str, item: fn(&mut Self) -> Outcome<T>) -> Outcome<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.take(close) {
+            items.push(item(self)?);
+            if !self.take(",") {
+                self.expect(close)?;
+                break;
+            }
+        }
+        Ok(items)
+    }
+}
