@@ -19,7 +19,7 @@ fn main() {
 }
 
 fn run() -> Result<()> {
-    for input in ["../guest", "../Cargo.toml", "../Cargo.lock", "src/sandbox/engine.rs"] {
+    for input in ["../core", "../guest", "../Cargo.toml", "../Cargo.lock", "src/sandbox/engine.rs"] {
         println!("cargo::rerun-if-changed={input}");
     }
     ensure_target()?;
@@ -68,8 +68,6 @@ fn build(package: &str, out: &Path) -> Result<PathBuf> {
         .args(["build", "--locked", "--package", package, "--target", WASI, "--profile", profile, "--target-dir"])
         .arg(&target_dir)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
-        // Under clippy this would lint the guest and leave a build that the next one must redo.
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()?;
     ensure!(status.success(), "{package} did not build");
     Ok(target_dir.join(WASI).join(profile).join(package.replace('-', "_")).with_extension("wasm"))

@@ -1,14 +1,61 @@
-//! The types and functions of `wit/plugin.wit`.
+//! The types and functions of `wit/plugin.wit`, and their translation to those of the pure code.
 
 #![allow(unsafe_code, reason = "generated bindings")]
 
+use applycrd_core::access::{Access, Verb};
+use applycrd_core::options::{Force, Strategy, Validation};
+use applycrd_core::plan::Action;
+use applycrd_core::problem::{Problem, Severity};
+
 wit_bindgen::generate!({ world: "plugin", additional_derives: [Clone, PartialEq] });
 
-pub use applycrd::plugin::events::{Action, Event, Outcome, Problem, Severity};
-pub use applycrd::plugin::host::{Access, Verb, demand, emit, next_source, permits};
-pub use applycrd::plugin::job::{Command, CrdApi, DryRun, Force, Output, Strategy, Validation};
+pub use applycrd::plugin::{events, host, job};
 
-#[cfg(target_arch = "wasm32")]
 use crate::Plugin;
-#[cfg(target_arch = "wasm32")]
 export!(Plugin);
+
+/// Converts between two enums whose variants have the same names.
+macro_rules! mirror {
+    ($from:ty => $to:ty: $($variant:ident),+) => {
+        impl From<$from> for $to {
+            fn from(value: $from) -> Self {
+                match value {
+                    $(<$from>::$variant => Self::$variant),+
+                }
+            }
+        }
+    };
+}
+
+mirror!(job::Strategy => Strategy: ServerSide, Create, Replace, Merge);
+mirror!(job::Force => Force: Nowhere, Crds, Everywhere);
+mirror!(job::Validation => Validation: Strict, Warn, Ignore);
+mirror!(Verb => host::Verb: Get, List, Create, Update, Patch, Delete);
+mirror!(Severity => events::Severity: Warning, Failure, Refusal, BadInput);
+mirror!(events::Severity => Severity: Warning, Failure, Refusal, BadInput);
+mirror!(Action => events::Action:
+    Created, Configured, Unchanged, Deleted, Absent, Skipped, Established, Migrated, Blocked, Failed);
+
+impl From<Problem> for events::Problem {
+    fn from(Problem { severity, place, title, cause, hint }: Problem) -> Self {
+        Self { severity: severity.into(), place, title, cause, hint }
+    }
+}
+
+impl From<events::Problem> for Problem {
+    fn from(events::Problem { severity, place, title, cause, hint }: events::Problem) -> Self {
+        Self { place, cause, hint, ..Self::new(severity.into(), title) }
+    }
+}
+
+pub fn access(Access { verbs, target }: &Access, dry_run: bool) -> host::Access {
+    host::Access {
+        verbs: verbs.iter().map(|verb| (*verb).into()).collect(),
+        group: target.resource.api.group.clone(),
+        resource: target.resource.api.plural.clone(),
+        subresource: target.subresource.map(Into::into),
+        namespace: target.namespace.clone(),
+        name: target.name.clone(),
+        dry_run,
+    }
+}

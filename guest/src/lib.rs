@@ -1,26 +1,15 @@
-//! The sandboxed half of `kubectl applycrd`: everything that understands a manifest.
-//!
-//! `manifest`, `crd`, `fields` and `plan` are pure and are tested natively. `api`, `steps` and `commands` do I/O,
-//! all of it through `boundary` and `wasi:http`.
+//! The sandboxed half of `kubectl applycrd`. It reads and writes through `boundary` and `wasi:http`, and leaves every
+//! decision to `applycrd_core`.
 
-#![cfg_attr(
-    not(target_arch = "wasm32"),
-    allow(dead_code, reason = "nothing is exported natively; the WASI build finds what is really unused")
-)]
+#![cfg(target_arch = "wasm32")]
 
-mod api;
 mod boundary;
+mod cluster;
 mod commands;
-mod crd;
-mod fields;
-mod json;
-mod manifest;
-mod plan;
-mod problem;
+mod execute;
+mod observe;
 mod report;
 mod steps;
-#[cfg(test)]
-mod testing;
 
 /// The component's one export.
 pub struct Plugin;

@@ -2,8 +2,12 @@
 
 use std::cell::Cell;
 
-use crate::boundary::{Action, Event, Outcome, Problem, Severity, emit};
-use crate::manifest::Identity;
+use applycrd_core::manifest::Identity;
+use applycrd_core::plan::Action;
+use applycrd_core::problem::{Problem, Severity};
+
+use crate::boundary::events::{Event, Outcome};
+use crate::boundary::host::emit;
 
 #[derive(Default)]
 pub struct Report {
@@ -14,7 +18,7 @@ pub struct Report {
 impl Report {
     pub fn problem(&self, problem: Problem) {
         self.errors.set(self.errors.get() + usize::from(problem.severity != Severity::Warning));
-        emit(&Event::Problem(problem));
+        self::problem(problem);
     }
 
     pub fn problems(&self, problems: impl IntoIterator<Item = Problem>) {
@@ -51,7 +55,7 @@ impl Outcomes {
 
     fn outcome(&self, position: usize, id: &Identity, action: Action) -> Outcome {
         let Identity { api_version, kind, namespace, name } = id.clone();
-        Outcome { index: self.first + position as u32, api_version, kind, namespace, name, action }
+        Outcome { index: self.first + position as u32, api_version, kind, namespace, name, action: action.into() }
     }
 }
 
@@ -69,6 +73,19 @@ impl Drop for Waiting {
     fn drop(&mut self) {
         emit(&Event::Waited(std::mem::take(&mut self.0)));
     }
+}
+
+pub fn problem(problem: Problem) {
+    emit(&Event::Problem(problem.into()));
+}
+
+/// Reports the problems, but returns the last error among them for the caller to fail with.
+pub fn all_but_one_error(mut problems: Vec<Problem>) -> Result<(), Problem> {
+    let error = problems.iter().rposition(Problem::is_error).map(|index| problems.remove(index));
+    for other in problems {
+        problem(other);
+    }
+    error.map_or(Ok(()), Err)
 }
 
 pub fn note(text: String) {

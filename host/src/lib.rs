@@ -55,6 +55,9 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
     job.context_namespace = cluster.as_ref().map(|cluster| cluster.namespace.clone());
 
     let policy = Policy::new(&job, cluster.as_ref().map(|cluster| cluster.server.clone()), files);
+    for warning in policy.warnings() {
+        report.problem(&warning);
+    }
     let time_limit = policy.limits.time;
     let gate = Gate::open(policy, audit, cluster, report.clone(), &job, &connection)?;
     let work = async {

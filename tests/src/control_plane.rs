@@ -62,6 +62,7 @@ impl ControlPlane {
             holders.into_iter().map(|holder| Ok(holder.local_addr()?.port())).collect::<Result<Vec<_>>>()?;
         let [etcd, peer] = [ports.remove(0), ports.remove(0)].map(|port| format!("http://127.0.0.1:{port}"));
         let (authority, folder) = (Authority::new()?, tempfile::Builder::new().prefix("applycrd-").tempdir()?);
+        crate::web::choose_tls_provider();
         let roots = RootCerts::new_with_certs(&[Certificate::from_pem(authority.identity().certificate.as_bytes())?]);
         let agent = ureq::Agent::config_builder()
             .http_status_as_error(false)

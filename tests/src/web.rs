@@ -26,6 +26,13 @@ impl Request {
         self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 
+    /// A write that is not a dry run.
+    pub fn is_write(&self) -> bool {
+        let is_dry_run = self.path.contains("dryRun")
+            || self.method == "DELETE" && String::from_utf8_lossy(&self.body).contains("dryRun");
+        self.method != "GET" && !is_dry_run
+    }
+
     /// Reads the next request on a connection.
     pub fn read(reader: &mut impl BufRead) -> Option<Self> {
         let mut head = Vec::new();
@@ -76,6 +83,16 @@ impl Response {
     }
 }
 
+/// Has TLS in this process use ring, as the plugin does.
+pub fn choose_tls_provider() {
+    ring().install_default().ok();
+}
+
+#[allow(deprecated, reason = "the plugin uses ring too, and it builds quickly")]
+fn ring() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// Serves each connection on a thread of its own until the process ends. Returns the port.
 pub fn listen(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
     let (listener, serve) = (TcpListener::bind("127.0.0.1:0").expect("loopback has a free port"), Arc::new(serve));
@@ -101,8 +118,7 @@ pub fn https(
 ) -> Result<String> {
     let chain = vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes())?];
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
-    #[allow(deprecated, reason = "the plugin uses ring too")]
-    let builder = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let builder = rustls::ServerConfig::builder_with_provider(ring().into());
     let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
     let config = Arc::new(builder.with_single_cert(chain, key)?);
     let port = listen(move |stream| {

@@ -59,3 +59,13 @@ fn a_servers_complaint_does_not_repeat_a_secret() {
         .says(&["stringData.pin"])
         .omits(&["98761234"]);
 }
+
+#[test]
+fn a_torn_line_does_not_take_the_next_record_with_it() {
+    let b = Bench::new();
+    b.write("audit.jsonl", "{\"version\":1,\"ev");
+    b.apply(&[b.config_map("c", "{}")], "--audit-log audit.jsonl").ok();
+    let log = b.read("audit.jsonl");
+    let whole = log.lines().filter(|line| line.parse::<Value>().is_ok()).count();
+    assert_eq!((whole, log.lines().count()), (2 * b.requests().len(), whole + 1));
+}

@@ -139,6 +139,20 @@ fn http_proxies() {
 }
 
 #[test]
+fn no_credential_goes_through_a_proxy_in_clear() {
+    let (b, seen) = (Bench::new(), Arc::new(Mutex::new(Vec::new())));
+    let log = seen.clone();
+    let relay = web::http(move |request| {
+        log.lock().unwrap().push(request.header("authorization").map(str::to_owned));
+        Some(Response::failure(401, "Unauthorized"))
+    });
+    let server = format!("http://localhost:{}", web::listen(drop));
+    connects(&b.kubeconfig(|cluster, _| *cluster = json!({"server": server, "proxy-url": relay})), "").exits(1);
+    let seen = seen.lock().unwrap();
+    assert!(!seen.is_empty() && seen.iter().all(Option::is_none), "{seen:?}");
+}
+
+#[test]
 fn a_socks_proxy_and_compressed_answers() {
     let b = Bench::new();
     let (port, seen) = proxy(&b, |mut client| {

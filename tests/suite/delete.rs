@@ -46,9 +46,7 @@ fn instances_owned_by_what_is_deleted_do_not_count() {
     let bundle = b.small_bundle();
     b.given(&bundle);
     let owned = |name, owner: &Value| {
-        let (metadata, version, kind) = (&b.get(owner)["metadata"], &owner["apiVersion"], &owner["kind"]);
-        let reference = json!({"apiVersion": version, "kind": kind, "name": metadata["name"], "uid": metadata["uid"]});
-        let widget = with(b.widget(name, "{}"), json!({"metadata": {"ownerReferences": [reference]}}));
+        let widget = b.owned_by(owner, b.widget(name, "{}"));
         b.given(from_ref(&widget));
         widget
     };

@@ -87,19 +87,10 @@ fn a_denial_is_not_retried_and_a_lasting_fault_ends_at_the_timeout() {
 fn a_webhook_that_is_not_up_yet_is_waited_for() {
     let b = Bench::new();
     let calls = AtomicUsize::new(0);
-    let url = web::https(&b.plane().authority.issue("webhook").unwrap(), move |request| {
-        let review: Value = serde_json::from_slice(&request.body).unwrap();
-        let allowed = json!({"request": null, "response": {"uid": review["request"]["uid"], "allowed": true}});
-        (review["request"]["dryRun"] != true && calls.fetch_add(1, Ordering::Relaxed) > 3)
-            .then(|| Response::new(200, with(review, allowed).to_string()))
-    });
-    let hook = json!({
-        "name": b.group, "sideEffects": "None", "admissionReviewVersions": ["v1"],
-        "clientConfig": {"url": url.unwrap(), "caBundle": base64(b.plane().authority.identity().certificate)},
-        "rules": [{"operations": ["CREATE"], "apiGroups": [b.group], "apiVersions": ["*"], "resources": ["*"]}],
-    });
-    let configuration = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": b.ns}, "webhooks": [hook]});
-    b.given(&[b.crd(), configuration]);
+    let answer = move |request: &Value| {
+        (request["dryRun"] != true && calls.fetch_add(1, Ordering::Relaxed) > 3).then(|| json!({"allowed": true}))
+    };
+    b.given(&[b.crd(), b.admission(&b.group, "CREATE", answer)]);
     eventually(|| b.server_side_apply(&b.widget("a", "{}"), "fieldManager=probe&dryRun=All").status == 500);
     b.apply(&[b.crd(), b.widget("a", "{}")], "").reports("unchanged created").says(&["failed calling webhook"]);
 }

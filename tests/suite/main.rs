@@ -2,6 +2,7 @@
 
 mod apply;
 mod audit_log;
+mod cascade;
 mod chaos;
 mod choosing;
 mod command_line;
@@ -18,6 +19,8 @@ mod needs_controllers;
 mod needs_kubernetes_1_21;
 mod policy;
 mod previews;
+mod pruning;
+mod races;
 mod skipped_writes;
 mod strategies;
 mod support;
@@ -25,3 +28,4 @@ mod system_limits;
 mod upgrades;
 mod verdicts;
 mod wait;
+mod webhook_migration;

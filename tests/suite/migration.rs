@@ -3,44 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use base64::Engine;
-
+use crate::support::stored::*;
 use crate::support::*;
-
-const FIELDS: &[(&str, &str)] = &[("size", NUMBER), ("color", TEXT)];
-
-/// The widgets as etcd holds them.
-fn stored(b: &Bench) -> Vec<Value> {
-    let prefix = format!("/registry/{}/widgets", b.group);
-    let range = json!({"key": base64(format!("{prefix}/")), "range_end": base64(format!("{prefix}0"))});
-    let answer = ureq::post(format!("{}/v3/kv/range", b.plane().etcd))
-        .send(range.to_string())
-        .unwrap()
-        .into_body()
-        .read_to_string()
-        .unwrap();
-    let decode = |pair: &Value| {
-        serde_json::from_slice(&base64::prelude::BASE64_STANDARD.decode(pair["value"].as_str().unwrap()).unwrap())
-            .unwrap()
-    };
-    answer.parse::<Value>().unwrap()["kvs"].as_array().unwrap().iter().map(decode).collect()
-}
-
-#[track_caller]
-fn assert_migrated(b: &Bench, count: usize, spec: &str) {
-    let objects = stored(b);
-    assert_eq!((objects.len(), &b.get(&b.crd())["status"]["storedVersions"]), (count, &json!(["v2"])));
-    for object in objects {
-        assert!(object["spec"] == yaml(spec) && !object.to_string().contains(&format!("{}/v1", b.group)), "{object}");
-    }
-}
-
-fn with_old_objects(count: usize) -> Bench {
-    let b = Bench::new();
-    let widgets = (0..count).map(|number| b.widget(&format!("w{number}"), "{size: 7, color: red}"));
-    b.apply(&Vec::from_iter(widgets.chain([b.crd()])), "").ok();
-    b
-}
 
 #[test]
 fn migrate_rewrites_every_page_right_after_the_storage_version_moves() {
@@ -138,50 +102,71 @@ fn an_upgrade_that_is_killed_after_any_write_is_finished_by_the_next_run() {
     }
 }
 
-/// Conversion in which v1's `color` is v2's `colour`. It is down until `is_up` says otherwise.
-fn renaming_webhook(b: &Bench, is_up: impl Fn() -> bool + Send + Sync + 'static) -> Value {
-    let url = web::https(&b.plane().authority.issue("webhook").unwrap(), move |request| {
-        let review: Value = serde_json::from_slice(&request.body).unwrap();
-        let wanted = &review["request"]["desiredAPIVersion"];
-        let (from, to) = if wanted.as_str()?.ends_with("v2") { ("color", "colour") } else { ("colour", "color") };
-        let convert = |object: &Value| {
-            with(object.clone(), json!({"apiVersion": wanted, "spec": {from: null, to: object["spec"][from]}}))
-        };
-        let objects: Vec<_> = review["request"]["objects"].as_array()?.iter().map(convert).collect();
-        let response =
-            json!({"uid": review["request"]["uid"], "result": {"status": "Success"}, "convertedObjects": objects});
-        is_up().then(|| {
-            Response::new(200, with(review.clone(), json!({"request": null, "response": response})).to_string())
-        })
-    });
-    let client = json!({"url": url.unwrap(), "caBundle": base64(b.plane().authority.identity().certificate)});
-    json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}}}})
+#[test]
+fn a_version_that_is_not_served_is_migrated_only_if_it_can_lose_nothing() {
+    let b = with_old_objects(1);
+    let hidden = with(version("v1", FIELDS), json!({"served": false}));
+    let (narrower, migrate) = (version("v2", &FIELDS[..1]), format!("migrate {}", b.widgets));
+    b.given(&[b.crd_of(&[hidden.clone(), narrower.clone()])]);
+    b.without_writes(|| b.run(&migrate)).exits(3).says(&["stored at v1 may lose spec.color", "serve every version"]);
+    b.without_writes(|| b.apply(&[b.crd_of(from_ref(&narrower))], "--migrate")).exits(3).says(&["spec.color"]);
+    // The hint leads to the objects that matter.
+    b.apply(&[b.crd_of(&[version("v1", FIELDS), narrower])], "").ok();
+    b.run(&migrate).exits(3).says(&["spec.color would lose its value", "/w0"]);
+    b.apply(&[b.crd_of(&[hidden, version("v2", FIELDS)])], "").ok();
+    b.run(&migrate).ok();
+    assert_migrated(&b, 1, "{size: 7, color: red}");
 }
 
 #[test]
-fn with_a_webhook_the_workloads_come_first_and_pruning_is_judged_after_conversion() {
-    let b = with_old_objects(2);
-    let (observer, workload) = (b.clone(), with(b.shop()[1].clone(), json!({"metadata": {"namespace": b.ns}})));
-    let deployment = workload.clone();
-    let webhook = renaming_webhook(&b, move || observer.has(&deployment));
-    let release = |fields| [with(b.crd_of(&[version("v2", fields)]), webhook.clone()), workload.clone()];
-    let before = stored(&b);
-    b.apply(&release(&[("size", NUMBER)]), "--migrate").exits(3).says(&[
-        "spec.colour",
-        "no object was rewritten",
-        "already written",
-    ]);
-    assert_eq!(stored(&b), before);
-    b.apply(&release(&[("size", NUMBER), ("colour", TEXT)]), "--migrate").reports("configured unchanged");
-    assert_migrated(&b, 2, "{size: 7, colour: red}");
-    assert!(!b.get(&b.crd()).to_string().contains("preserve-unknown"));
+fn a_rewrite_through_a_narrower_version_than_the_stored_one_is_refused() {
+    let b = with_old_objects(1);
+    b.given(&[b.crd_of(&[version("v2", &FIELDS[..1]), with(version("v1", FIELDS), json!({"served": false}))])]);
+    b.without_writes(|| b.run(&format!("migrate {}", b.widgets))).exits(3).says(&["spec.color"]);
 }
 
 #[test]
-fn a_release_that_drops_its_webhook_migrates_through_the_live_one() {
-    let b = with_old_objects(2);
-    let renamed = version("v2", &[("size", NUMBER), ("colour", TEXT)]);
-    b.apply(&[with(b.crd_of(&[version("v1", FIELDS), renamed.clone()]), renaming_webhook(&b, || true))], "").ok();
-    b.apply(&[b.crd_of(&[renamed])], "--migrate").reports("configured");
-    assert_migrated(&b, 2, "{size: 7, colour: red}");
+fn a_404_about_anything_else_is_not_a_vanished_object() {
+    let b = with_old_objects(1);
+    let next = [b.crd_of(&[version("v2", FIELDS)])];
+    let elsewhere = json!({"kind": "Status", "message": "namespaces \"n\" not found", "details": {"kind": "namespaces", "name": "n"}});
+    let own =
+        json!({"kind": "Status", "message": "widgets \"w0\" not found", "details": {"kind": "widgets", "name": "w0"}});
+    for answer in [elsewhere, own] {
+        let refusing = b.through(move |b, request| match request.is_write() && request.path.contains("/w0") {
+            true => Some(Response::new(404, answer.to_string())),
+            false => b.forward(request),
+        });
+        refusing.apply(&next, "--migrate --timeout 2s").exits(1).says(&["1 object could not be rewritten"]);
+    }
+    b.deny_with_404("UPDATE", &b.widget("w0", "{}"));
+    b.apply(&next, "--migrate").exits(1).says(&["denied the request"]);
+    assert_eq!(b.get(&b.crd())["status"]["storedVersions"], json!(["v1", "v2"]));
+}
+
+#[test]
+fn ownership_is_repaired_however_it_came_to_name_a_removed_version() {
+    let names_v1 = |b: &Bench| stored(b)[0].to_string().contains(&format!("{}/v1", b.group));
+    let [old, new] = ["v1", "v2"].map(|name| version(name, FIELDS));
+
+    // The version is first unserved, and then removed with no migration, by another tool.
+    for is_removed_already in [false, true] {
+        let b = Bench::new();
+        b.given(&[b.crd_of(&[old.clone(), new.clone()]), b.widget("a", "{size: 7}")]);
+        b.apply(&[b.crd_of(&[with(old.clone(), json!({"served": false})), new.clone()])], "--migrate").ok();
+        if is_removed_already {
+            b.given(&[b.crd_of(from_ref(&new))]);
+        }
+        b.apply(&[b.crd_of(from_ref(&new)), b.widget_at("v2", "a", "{color: red}")], "--migrate").ok();
+        assert_migrated(&b, 1, "{color: red}");
+    }
+
+    // A client writes through it after the rewrite.
+    let b = with_old_objects(1);
+    let late = b.before_first(
+        |request| request.path.contains("/status"),
+        |b| b.given_by("late", &[b.widget("w0", "{size: 7}")]),
+    );
+    late.apply(&[b.crd_of(&[new])], "--migrate").ok().says(&["managedFields repaired in 1 object"]);
+    assert!(!names_v1(&b));
 }

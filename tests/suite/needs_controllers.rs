@@ -66,3 +66,35 @@ fn an_aggregated_role_keeps_the_rules_that_its_controller_gave_it() {
         assert_eq!(written[0]["rules"], rules, "{flags}");
     }
 }
+
+#[test]
+fn following_the_hint_of_a_refused_delete_loses_nothing() {
+    let b = bench();
+    let (bundle, instance) = ([b.namespace(&b.ns), b.crd()], b.widget("precious", "{}"));
+    b.given(&[&bundle[..], from_ref(&instance)].concat());
+    b.apply(&bundle, "delete").exits(3).says(&["--skip-kind CustomResourceDefinition"]);
+    b.apply(&bundle, "delete --skip-kind CustomResourceDefinition")
+        .reports("skipped skipped")
+        .says(&["widget/precious"]);
+    assert!(b.is_alive(&instance) && b.is_alive(&bundle[0]));
+    b.apply(&bundle, "delete --delete-instances").reports("deleted deleted deleted");
+}
+
+#[test]
+fn a_namespace_goes_with_its_leftovers_and_with_what_the_bundle_owns() {
+    let b = bench();
+    let bundle = [b.namespace(&b.ns), b.deployment("i"), b.object("v1", "ServiceAccount", "ours", "{}")];
+    b.given(&bundle);
+    let child = b.owned_by(&bundle[1], b.config_map("child", "{}"));
+    b.given(from_ref(&child));
+    let token = "{type: kubernetes.io/service-account-token, metadata: {annotations: {kubernetes.io/service-account.name: ours}}}";
+    b.given(&[
+        b.owned_by(&child, b.config_map("grandchild", "{}")),
+        b.object("v1", "Secret", "token", token),
+        b.config_map("kube-root-ca.crt", "{}"),
+        b.object("v1", "ServiceAccount", "default", "{}"),
+        b.object("coordination.k8s.io/v1", "Lease", "leader", "{}"),
+    ]);
+    b.apply(&bundle, "delete --dry-run=server").reports("deleted deleted deleted");
+    b.apply(&bundle, "delete").reports("deleted deleted deleted");
+}

@@ -127,3 +127,18 @@ fn each_limit_ends_the_run_with_its_name() {
     b.apply(&maps[..1], &limited("responseSize: 50Ki")).exits(3).says(&["limit on responseSize"]);
     b.run(&format!("wait {} --timeout 1h {}", b.widgets, limited("time: 1s"))).exits(3).says(&["limit on time"]);
 }
+
+#[test]
+fn a_rule_that_can_match_nothing_loads_with_a_warning() {
+    let b = Bench::new();
+    let flag = under(&b, "{allow: [{}], deny: [{apiGroups: [apps/v1]}, {resources: [deployment]}]}");
+    b.apply(&[b.deployment("i")], &flag).reports("created").says(&[
+        "deny[0]",
+        "write \"apps\"",
+        "deny[1]",
+        "\"deployments\"",
+    ]);
+    for name in ["crds-only", "read-only-ci", "team-namespaces"] {
+        b.apply(&[b.crd()], &format!("--dry-run=client {}", example(name))).ok().omits(&["warning"]);
+    }
+}

@@ -110,9 +110,7 @@ fn save_config_lets_client_side_apply_follow() {
 #[test]
 fn replacing_a_deployment_keeps_its_revision() {
     let b = Bench::new();
-    let template = "{metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}";
-    let spec = format!("spec: {{selector: {{matchLabels: {{a: b}}}}, template: {template}}}");
-    let deployment = b.object("apps/v1", "Deployment", "d", &spec);
+    let deployment = b.deployment("i");
     b.given(from_ref(&deployment));
     b.patch(&deployment, json!({"metadata": {"annotations": {"deployment.kubernetes.io/revision": "3"}}}));
     b.apply(&[deployment], "--strategy replace").reports("unchanged");

@@ -159,3 +159,78 @@ fn a_terminating_crd_is_reported_or_waited_out() {
     b.patch(&held, json!({"metadata": {"finalizers": null}}));
     Done::from(running.wait_with_output().unwrap()).reports("created unchanged created");
 }
+
+#[test]
+fn a_field_that_any_served_version_would_erase_is_refused() {
+    let b = Bench::new();
+    let (both, size_only) = ([("size", NUMBER), ("color", TEXT)], [("size", NUMBER)]);
+    b.given(&[b.crd(), b.widget("a", "{color: red}")]);
+    let narrower = [b.crd_of(&[version("v2", &size_only), version("v1", &both)])];
+    b.without_writes(|| b.apply(&narrower, "")).exits(3).says(&[
+        "spec.color",
+        "any write through v2",
+        "give v2 the field",
+    ]);
+    b.apply(&[b.crd_of(&[with(version("v2", &size_only), json!({"served": false})), version("v1", &both)])], "").ok();
+    b.without_writes(|| b.apply(&narrower, "")).exits(3).says(&["spec.color"]);
+    b.apply(&[b.crd_of(&[version("v2", &both), version("v1", &both)])], "").ok();
+    b.without_writes(|| b.apply(&narrower, "")).exits(3).says(&["spec.color"]);
+    // What an earlier release already erases is no fault of this one.
+    b.apply(&narrower, "--allow-unsafe").ok();
+    b.apply(&[b.crd_of(&[version("v2", &[("size", NUMBER), ("note", TEXT)]), version("v1", &both)])], "").ok();
+}
+
+#[test]
+fn a_value_that_was_dropped_comes_back_with_its_field_until_the_objects_next_write() {
+    let b = Bench::new();
+    let widgets = [b.widget("left", "{color: red}"), b.widget("written", "{color: red}")];
+    b.given(&[&[b.crd()][..], &widgets].concat());
+    b.apply(&[sized(&b, NUMBER)], "--allow-unsafe").ok();
+    b.patch(&widgets[1], json!({"metadata": {"labels": {"a": "b"}}}));
+    b.apply(&[b.crd()], "").ok();
+    assert_eq!(widgets.map(|widget| b.get(&widget)["spec"].clone()), [json!({"color": "red"}), json!({})]);
+}
+
+#[test]
+fn a_crd_that_is_refused_blocks_the_workloads_and_one_that_is_only_slow_does_not() {
+    let b = Bench::new();
+    b.given(&[sized(&b, NUMBER), b.deployment("old")]);
+    let next = [b.crd(), b.deployment("new"), b.config_map("c", "{}")];
+    let limited = b.limited_to(yaml(
+        "[{verbs: [get, create, patch], apiGroups: [apps, ''], resources: [deployments, configmaps]}]",
+    ));
+    let invalid = [b.crd_of(&[version("v1", &[("size", NUMBER), ("x", "{type: nonsense}")])]), next[1].clone()];
+    for flags in ["--dry-run=server", ""] {
+        limited
+            .apply(&next, flags)
+            .exits(1)
+            .says(&["1 created, 1 blocked, 1 failed", "--skip-kind CustomResourceDefinition"]);
+        b.apply(&invalid, flags).exits(1).says(&["1 blocked, 1 failed"]);
+    }
+    assert!(b.get(&next[1]).to_string().contains("\"old\""));
+    limited.apply(&next, "--skip-kind CustomResourceDefinition").reports("skipped unchanged configured");
+
+    let hiding = b.through(|b, request| match request.path.ends_with(&format!("{}/v1", b.group)) {
+        true => Some(Response::new(404, "404 page not found")),
+        false => b.forward(request),
+    });
+    hiding.apply(&[b.crd(), b.deployment("newer")], "--timeout 1s").exits(1).says(&["1 configured, 1 failed"]);
+}
+
+#[test]
+fn no_rule_crashes_or_stalls_a_run() {
+    let b = Bench::new();
+    let ruled =
+        |rule: &str| sized(&b, &json!({"type": "integer", "x-kubernetes-validations": [{"rule": rule}]}).to_string());
+    b.given(&[sized(&b, NUMBER), b.widget("a", "{size: 1}")]);
+    for rule in ["duration('1s') == google.protobuf.Duration{seconds: 1}", "'%.70000f'.format([1.0]) != ''"] {
+        b.apply(&[ruled(rule)], "").reports("configured").says(&["spec.size cannot be evaluated"]);
+    }
+    let endless =
+        "abcdefghi".chars().fold("true".to_owned(), |rule, name| format!("[0,1,2,3,4,5,6,7,8,9].all({name}, {rule})"));
+    let deep = format!("{}true{}", "(".repeat(5000), ")".repeat(5000));
+    for rule in [endless, deep, "lists.range(300000000).size() > 0".into(), ["self"; 2000].join(" + ") + " > 0"] {
+        let done = b.apply(&[ruled(&rule), b.widget("a", "{size: 1}")], "--dry-run=client");
+        done.reports("created created").says(&["spec.size cannot be evaluated"]);
+    }
+}

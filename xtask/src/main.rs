@@ -37,6 +37,7 @@ enum Task {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
+    applycrd_tests::web::choose_tls_provider();
     match Task::parse() {
         Task::Setup => setup::for_tests()?,
         Task::Demo { args } => return demo::run(args),

@@ -18,7 +18,7 @@ pub fn run(filters: &[String]) -> Result<()> {
     // The host is built apart from the other packages, so that it has exactly the features that it ships with.
     crate::run(&mut cargo(&format!("build {HOST} --bins --examples")))?;
     crate::run(cargo(&format!("test {HOST} --lib --")).args(filters))?;
-    crate::run(cargo("test --locked --package applycrd-guest --").args(filters))?;
+    crate::run(cargo("test --locked --package applycrd-core --").args(filters))?;
 
     let suites = "test --locked --no-fail-fast --package xtask --package applycrd-tests --tests --";
     let lacking: Vec<_> =

@@ -6,15 +6,15 @@ use std::time::Instant;
 use bytes::Bytes;
 use futures::future::join;
 
-use crate::api::time::Poll;
-use crate::boundary::Action;
-use crate::manifest::Object;
+use crate::cluster::time::Poll;
 use crate::report::Waiting;
 use crate::steps::dry_run::dry_run;
 use crate::steps::early::EarlyReads;
 use crate::steps::preview::Preview;
 use crate::steps::resolve::{self, Resolved};
-use crate::steps::{Run, checks, execute, failure, load, prepare, print};
+use crate::steps::{Run, checks, execute, load, prepare, print};
+use applycrd_core::manifest::Object;
+use applycrd_core::plan::Action;
 
 pub async fn apply(run: &Run<'_>) {
     let objects = if run.is_preview() { preview(run).await } else { write_all(run).await };
@@ -32,7 +32,7 @@ async fn preview(run: &Run<'_>) -> Option<Vec<Bytes>> {
 /// Plans, checks and runs. Kinds that a controller registers later go through all three in a round of their own.
 async fn write_all(run: &Run<'_>) -> Option<Vec<Bytes>> {
     let bundle = load::load(run);
-    let (mut objects, mut skipped, mut since) = (bundle.objects, bundle.skipped, run.started);
+    let (mut objects, mut skipped, mut since) = (bundle.objects, bundle.skipped, run.cluster.started);
     let (mut written, mut errors) = (None::<Vec<Bytes>>, 0);
     loop {
         let early = EarlyReads::start(run, &objects);
@@ -60,11 +60,11 @@ async fn until_any_is_served(run: &Run<'_>, objects: &[Object]) -> Option<Instan
     let kinds: BTreeSet<_> = objects.iter().map(|object| (&object.id.api_version, &object.id.kind)).collect();
     let _waiting: Vec<_> =
         kinds.iter().map(|(api_version, kind)| Waiting::on(format!("the kind {kind} in {api_version}"))).collect();
-    let poll = Poll::new(run.timeout);
+    let poll = Poll::new(run.cluster.timeout);
     loop {
         let since = Instant::now();
         for (api_version, kind) in &kinds {
-            let listed = run.discovery.resources(&run.api, api_version, since).await.unwrap_or_default();
+            let listed = run.cluster.resources(api_version, since).await.unwrap_or_default();
             if listed.iter().any(|resource| resource.kind == **kind && !resource.name.contains('/')) {
                 return Some(since);
             }
@@ -80,8 +80,11 @@ fn give_up_on(run: &Run, objects: &[Object]) {
     for (index, object) in objects.iter().enumerate() {
         let cause = format!("the server still does not serve {} in {}", object.id.kind, object.id.api_version);
         run.report.problem(
-            failure(cause, "check the controller that should register it, or raise --timeout")
-                .stopping("apply", object),
+            applycrd_core::problem::Problem::failure(
+                cause,
+                "check the controller that should register it, or raise --timeout",
+            )
+            .stopping("apply", &object.subject()),
         );
         outcomes.done(index, &object.id, Action::Failed);
     }

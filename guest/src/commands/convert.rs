@@ -1,10 +1,10 @@
 //! `convert`: rewrites the CRDs of the input for the other API, offline.
 
-use crate::boundary::CrdApi;
-use crate::crd::convert;
-use crate::manifest::print;
+use crate::boundary::job::CrdApi;
 use crate::report;
 use crate::steps::{Run, load};
+use applycrd_core::crd::convert;
+use applycrd_core::manifest::print;
 
 pub fn convert(run: &Run) {
     let bundle = load::load(run);

@@ -1,11 +1,12 @@
 //! `diff`: what an apply would change.
 
-use crate::boundary::{Event, emit};
-use crate::crd::changes;
-use crate::fields::content;
+use crate::boundary::events::Event;
+use crate::boundary::host::emit;
 use crate::steps::dry_run::dry_run;
 use crate::steps::preview::Preview;
 use crate::steps::{Run, write};
+use applycrd_core::crd::changes;
+use applycrd_core::fields::content;
 
 pub async fn diff(run: &Run<'_>) {
     dry_run(run, |object, step, Preview { before, after, .. }| {

@@ -8,8 +8,8 @@ mod migrate;
 mod policy;
 mod wait;
 
-use crate::api::transport;
-use crate::boundary::{Command, Job};
+use crate::boundary::job::{Command, Job};
+use crate::cluster::transport;
 use crate::report;
 use crate::steps::Run;
 

@@ -8,11 +8,12 @@ use super::early::EarlyReads;
 use super::preview::{Judge, Preview, Previewer};
 use super::resolve::{self, Resolved};
 use super::{Run, checks, execute, load, prepare};
-use crate::boundary::{Action, Command};
-use crate::manifest::Object;
-use crate::plan::Step;
-use crate::problem::{Problem, Severity, counted};
+use crate::boundary::job::Command;
 use crate::report;
+use applycrd_core::manifest::Object;
+use applycrd_core::plan::Action;
+use applycrd_core::plan::Step;
+use applycrd_core::problem::{Problem, Severity, counted};
 
 /// Hands each preview to `show`, in the plan's order, with its step unless its kind is not served yet.
 /// False if the checks stopped the run.
@@ -20,18 +21,19 @@ pub async fn dry_run(run: &Run<'_>, mut show: impl FnMut(&Object, Option<&Step>,
     let bundle = load::load(run);
     let early = EarlyReads::start(run, &bundle.objects);
     let (Resolved { mut steps, unserved }, early) =
-        join(resolve::resolve(run, bundle.objects, run.started), early).await;
+        join(resolve::resolve(run, bundle.objects, run.cluster.started), early).await;
     prepare::prepare(run, &mut steps).await;
     let found = if run.is_offline() { Vec::new() } else { checks::check(run, &steps, early).await };
     // A diff is how one finds out why an upgrade is refused.
-    let tolerated = found.iter().filter(|_| run.job.command == Command::Diff).map(|found| found.upgrade.refusals).sum();
+    let tolerated = found.iter().filter(|_| run.job.command == Command::Diff).map(|found| found.refusals).sum();
     let stopped = !bundle.complete || run.report.errors() > tolerated;
     if stopped && !run.is_offline() {
         return false;
     }
 
     let previewer = Previewer::new(run, &steps, &found);
-    let mut previews = std::pin::pin!(run.each((0..steps.len()).map(|index| previewer.preview(index))).enumerate());
+    let mut previews =
+        std::pin::pin!(run.cluster.each((0..steps.len()).map(|index| previewer.preview(index))).enumerate());
     if stopped {
         // A linter reports every fault in one run.
         while let Some((_, result)) = previews.next().await {
@@ -44,9 +46,12 @@ pub async fn dry_run(run: &Run<'_>, mut show: impl FnMut(&Object, Option<&Step>,
     let (mut failed, mut judges) = (vec![false; steps.len()], Vec::new());
     while let Some((index, result)) = previews.next().await {
         let step = &steps[index];
-        let (action, problem) = match (step.needs().find(|need| failed[*need]), result) {
+        let (action, problem) = match (
+            step.needs().find(|need| failed[*need]).or_else(|| execute::failed_crd(&steps, step, |crd| failed[crd])),
+            result,
+        ) {
             (Some(need), _) => (Action::Blocked, Some(execute::blocked(step, &steps[need]))),
-            (None, Err(problem)) => (Action::Failed, Some(problem.stopping("apply", &step.object))),
+            (None, Err(problem)) => (Action::Failed, Some(problem.stopping("apply", &step.object.subject()))),
             (None, Ok(preview)) => {
                 let action = preview.action(run, step);
                 judges.push((preview.judge, &step.object));

@@ -7,16 +7,21 @@ use bytes::Bytes;
 use futures::future::join_all;
 
 use super::Run;
-use crate::api::{ApiError, Form};
-use crate::boundary::Verb;
-use crate::manifest::Object;
-use crate::plan::mapping::Mapping;
-use crate::plan::namespaces;
-use crate::plan::resource::{Resource, Target};
+use crate::cluster::Form;
+use applycrd_core::access::Access;
+use applycrd_core::api_error::ApiError;
+use applycrd_core::manifest::Object;
+use applycrd_core::plan::mapping::Mapping;
+use applycrd_core::plan::namespaces;
+use applycrd_core::resource::{Resource, Target};
 
 type Answer = Result<Option<Bytes>, ApiError>;
 
-/// By path. Each is a whole object, and is given out once.
+fn key(target: &Target) -> String {
+    format!("{} {} {}", target.resource.api.api_version, target.resource.api.plural, target.name())
+}
+
+/// Each is a whole object, and is given out once.
 pub struct EarlyReads(RefCell<HashMap<String, Answer>>);
 
 impl EarlyReads {
@@ -25,22 +30,21 @@ impl EarlyReads {
         mapping.guess(objects);
         let namespaces = objects.iter().filter_map(|object| match object.id.is_namespace() {
             true => Some(&object.id.name),
-            false => namespaces::chosen(&object.id, run.job)
+            false => namespaces::chosen(&object.id, &run.selection)
                 .filter(|_| mapping.find(&object.id).is_some_and(|kind| kind.namespaced)),
         });
-        let namespaces =
-            BTreeSet::from_iter(namespaces).into_iter().map(|name| Resource::core("namespaces").named(name));
+        let namespaces = BTreeSet::from_iter(namespaces).into_iter().map(|name| Resource::namespaces().named(name));
         let crds = objects.iter().filter(|object| object.id.is_crd() && object.id.version() == "v1");
         let targets = namespaces.chain(crds.map(|crd| Resource::crds("v1").named(&crd.id.name)));
         let count = if run.is_offline() { 0 } else { run.job.concurrency as usize };
-        let first = targets.take(count).filter(|target| run.permits(target, Verb::Get));
-        let answers = join_all(first.map(async |target| (target.path(), run.api.fetch(&target, Form::Whole).await)));
+        let first = targets.take(count).filter(|target| run.cluster.permits(&Access::get(target)));
+        let answers = join_all(first.map(async |target| (key(&target), run.cluster.fetch(&target, Form::Whole).await)));
         async { Self(HashMap::from_iter(answers.await).into()) }
     }
 
     /// The early answer, or else a new one.
     pub async fn fetch(&self, run: &Run<'_>, target: &Target) -> Answer {
-        let early = self.0.borrow_mut().remove(&target.path());
-        if let Some(answer) = early { answer } else { run.api.fetch(target, Form::Whole).await }
+        let early = self.0.borrow_mut().remove(&key(target));
+        if let Some(answer) = early { answer } else { run.cluster.fetch(target, Form::Whole).await }
     }
 }

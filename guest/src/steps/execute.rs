@@ -1,29 +1,22 @@
 //! Runs an apply's plan.
 
 use std::cell::Cell;
-use std::time::{Duration, Instant};
 
+use applycrd_core::crd::bridge::{Converter, Phase};
+use applycrd_core::plan::kinds::Stage;
+use applycrd_core::plan::{Action, Body, Step};
+use applycrd_core::problem::{Problem, Severity};
+use applycrd_core::snapshot::Live;
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::checks::Found;
-use super::ready::{self, Patience, SchemaChanges};
 use super::schedule::Schedule;
-use super::write::{self, Reading, Written};
-use super::{Run, migration, upgrade};
-use crate::api::{self, Form};
-use crate::boundary::{Action, Strategy};
-use crate::crd::Definition;
-use crate::crd::bridge::{self, Phase};
-use crate::manifest::Object;
-use crate::plan::Step;
-use crate::plan::kinds::Stage;
-use crate::problem::{Problem, Severity};
+use super::{Run, write};
+use crate::execute::crd::CrdRun;
+use crate::execute::write::{Writer, Written};
 use crate::report::Outcomes;
-
-/// How long another API server behind the same address may keep a CRD's last schema.
-const SCHEMA_LAG: Duration = Duration::from_secs(2);
 
 struct Execution<'a> {
     run: &'a Run<'a>,
@@ -31,20 +24,37 @@ struct Execution<'a> {
     found: &'a [Found],
     schedule: Schedule,
     outcomes: Outcomes,
-    /// For each CRD that was updated, when every server should have its schema.
-    schema_settles: Vec<Cell<Option<Instant>>>,
+    crds: Vec<CrdRun<'a>>,
+    /// For each CRD, whether the workloads may change. It is set once that is known.
+    admits_workloads: Vec<tokio::sync::SetOnce<bool>>,
+    unwritten: Cell<Option<usize>>,
+}
+
+/// A CRD that failed, if this step must not go ahead without it.
+pub fn failed_crd(steps: &[Step], step: &Step, has_failed: impl Fn(usize) -> bool) -> Option<usize> {
+    let mut crds = (0..steps.len()).take_while(|index| steps[*index].stage <= Stage::Crd);
+    crds.find(|index| {
+        matches!(step.stage, Stage::Workload | Stage::Admission)
+            && steps[*index].stage == Stage::Crd
+            && has_failed(*index)
+    })
 }
 
 /// Returns the server's objects in the plan's order, if they will be printed.
 pub async fn execute(run: &Run<'_>, steps: &[Step], found: &[Found]) -> Vec<Bytes> {
-    let holds = found.iter().filter(|found| found.upgrade.needs_live_webhook).map(|_| Stage::Binding);
     let execution = Execution {
         run,
         steps,
         found,
-        schedule: Schedule::new(steps, holds, run.job.concurrency),
+        schedule: Schedule::new(steps, [].into_iter(), run.job.concurrency),
         outcomes: run.report.plan(steps.len()),
-        schema_settles: found.iter().map(|_| Cell::new(None)).collect(),
+        crds: steps
+            .iter()
+            .zip(found)
+            .map(|(step, found)| CrdRun::new(&run.writing, &step.object, step.target(), found.upgrade.as_ref()))
+            .collect(),
+        admits_workloads: found.iter().map(|_| Default::default()).collect(),
+        unwritten: Cell::new(None),
     };
     let tasks: FuturesUnordered<_> = (0..steps.len()).map(|index| execution.step(index)).collect();
     let mut objects: Vec<_> = tasks.filter_map(std::future::ready).collect().await;
@@ -57,6 +67,7 @@ pub fn blocked(step: &Step, need: &Step) -> Problem {
     Problem::new(Severity::Failure, title)
         .at(&step.object.place)
         .cause(format!("it needs {}, which failed", need.object.id))
+        .hint(format!("mend that first. To go on without it, add --skip-kind {}", need.object.id.kind))
 }
 
 impl Execution<'_> {
@@ -66,12 +77,10 @@ impl Execution<'_> {
         let result = match step.stage {
             Stage::Crd => Box::pin(self.crd(index))
                 .await
-                .map_err(|problem| (Action::Failed, problem.stopping("apply", &step.object))),
+                .map_err(|problem| (Action::Failed, problem.stopping("apply", &step.object.subject()))),
             _ => self.object(index).await,
         };
-        if self.found.get(index).is_some_and(|found| found.upgrade.needs_live_webhook) {
-            self.schedule.release(Stage::Binding);
-        }
+        self.admits_workloads.get(index).map(|signal| signal.set(result.is_ok()));
         self.schedule.finish(index, step, result.is_ok());
         let written = result.unwrap_or_else(|(action, problem)| {
             self.run.report.problem(problem);
@@ -84,97 +93,81 @@ impl Execution<'_> {
     async fn object(&self, index: usize) -> Result<Written, (Action, Problem)> {
         let step = &self.steps[index];
         let needs = || step.needs().map(|need| &self.found[need].reading);
-        let (mut reading, mut slot) = (Reading::Unread, None);
+        let (mut reading, mut slot) = (Live::Unread, None);
         if let Some(found) = self.found.get(index) {
             reading = found.reading.clone();
-        } else if needs().any(|need| matches!(need, Reading::Absent)) {
-            reading = Reading::Absent;
-        } else if needs().all(|need| matches!(need, Reading::Settled(_))) {
-            // Reading need not wait for its turn, and on a re-apply it is all there is to do.
+        } else if needs().any(|need| matches!(need, Live::Absent)) {
+            reading = Live::Absent;
+        } else if needs().all(|need| matches!(need, Live::Settled(_))) {
+            // Live need not wait for its turn, and on a re-apply it is all there is to do.
             slot = self.schedule.slot().await;
             reading = Box::pin(write::read(self.run, self.steps, step)).await;
         }
         if !self.schedule.may_start(step) {
             slot = None;
-            if matches!(reading, Reading::Present(_)) {
-                reading = Reading::Unread;
+            if matches!(reading, Live::Present(_)) {
+                reading = Live::Unread;
             }
             if let Some(need) = self.schedule.failed_need(step).await {
                 return Err((Action::Blocked, blocked(step, &self.steps[need])));
             }
             self.schedule.turn_of(step.stage).await;
         }
-        if let Reading::Settled(object) = reading {
+        if matches!(step.stage, Stage::Workload | Stage::Admission) {
+            slot = None;
+            for crd in (0..self.found.len()).filter(|crd| self.steps[*crd].stage == Stage::Crd) {
+                if !*self.admits_workloads[crd].wait().await {
+                    self.unwritten.set(Some(crd));
+                }
+            }
+            if let Some(crd) = self.unwritten.get() {
+                return Err((Action::Blocked, blocked(step, &self.steps[crd])));
+            }
+        }
+        if let Live::Settled(object) = reading {
             return Ok(Written { action: Action::Unchanged, object });
         }
         let _slot = if slot.is_some() { slot } else { self.schedule.slot().await };
-        if matches!(reading, Reading::Unread) {
+        if matches!(reading, Live::Unread) {
             reading = Box::pin(write::read(self.run, self.steps, step)).await;
         }
-        let settles = step.crd.and_then(|crd| self.schema_settles[crd].get());
-        let written = Box::pin(write::write(self.run, step, &step.object, reading, settles)).await;
-        written.map_err(|problem| (Action::Failed, problem.stopping("apply", &step.object)))
+        let (run, target) = (self.run, step.target());
+        let writer = Writer::new(&run.cluster, &run.writing, &target, &step.object, run.answer());
+        let writer = writer.after_schema_change(step.crd.and_then(|crd| self.crds[crd].schema_settles()));
+        let written = Box::pin(writer.write(reading)).await;
+        written.map_err(|why| (Action::Failed, why.explain(&step.object).stopping("apply", &step.object.subject())))
     }
 
     async fn crd(&self, index: usize) -> Result<Written, Problem> {
-        let (step, found) = (&self.steps[index], &self.found[index]);
-        match &found.reading {
-            Reading::Present(live) if found.upgrade.migrates => Box::pin(self.migrate(index, live)).await,
-            reading => self.install(index, &step.object, reading.clone()).await,
-        }
-    }
-
-    /// Writes a CRD and waits until the server serves it as written.
-    async fn install(&self, index: usize, object: &Object, reading: Reading) -> Result<Written, Problem> {
-        let (run, step) = (self.run, &self.steps[index]);
-        let crd = object.defines.as_deref().expect("a step of the CRD stage defines a kind");
-        let settled = matches!(reading, Reading::Settled(_));
-        let slot = self.schedule.slot().await;
-        let changes = match &reading {
-            Reading::Present(live) => Some(SchemaChanges::between(&api::parse(live)?, &object.value())),
-            _ => None,
-        };
-        let written = Box::pin(write::write(run, step, object, reading, None)).await?;
-        drop(slot);
-        self.outcomes.written(index, &object.id, written.action);
-        if settled && ready::is_listed(run, crd).await? {
-            return Ok(written);
-        }
-        // Only a v1beta1 CRD can be served with a schema that deserves a warning.
-        if written.action == Action::Created && object.id.version() == "v1" {
-            ready::until_listed(run, &step.target(), crd).await?;
-            return Ok(written);
-        }
-        let expected = Some(crd).filter(|_| run.job.strategy != Strategy::Create);
-        ready::until_ready(run, &step.target(), expected, Patience::AfterWrite).await?;
-        if let Some(changes) = changes.filter(|_| written.action == Action::Configured) {
-            changes.until_live(run, crd).await;
-            self.schema_settles[index].set(Some(Instant::now() + SCHEMA_LAG));
-        }
-        Ok(written)
-    }
-
-    /// An upgrade that drops a version which objects still use. A rerun after any step starts over, safely.
-    async fn migrate(&self, index: usize, live: &Bytes) -> Result<Written, Problem> {
-        let (run, step) = (self.run, &self.steps[index]);
-        let (old, new) = (api::parse(live)?, step.object.value());
-        let after = Definition::of(&new);
-        let install = async |object: &Object| {
-            let reading = run.api.fetch(&step.target(), Form::Whole).await?.map_or(Reading::Absent, Reading::Present);
-            self.install(index, object, reading).await
-        };
-        let bridge = |phase| Object::from_value(&bridge::bridge(&old, &new, phase), step.object.place.clone());
-        if after.converts_by_webhook {
-            install(&bridge(if run.job.allow_unsafe { Phase::Migrate } else { Phase::Inspect })).await?;
-            // The webhook that can convert is among the workloads.
-            self.schedule.turn_of(Stage::Custom).await;
-            if !run.job.allow_unsafe {
-                upgrade::check_converted(run, &step.object, &old).await?;
+        let (run, found, crd) = (self.run, &self.found[index], &self.crds[index]);
+        let (cluster, migration) = (&run.cluster, found.upgrade.as_ref().and_then(|upgrade| upgrade.migration));
+        let mut live = found.reading.clone();
+        let mut install = async |body: Body| {
+            let slot = self.schedule.slot().await;
+            let written = Box::pin(crd.write(cluster, body, std::mem::take(&mut live), run.answer())).await?;
+            drop(slot);
+            self.outcomes.written(index, &self.steps[index].object.id, written.action);
+            if migration != Some(Converter::LiveWebhook) {
+                self.admits_workloads[index].set(true).ok();
             }
+            crd.until_served(cluster, &run.pacing).await.map(|()| written)
+        };
+        if let Some(converter) = migration {
+            if converter != Converter::None {
+                install(Body::Bridge(Phase::Inspect)).await?;
+                if converter == Converter::NewWebhook {
+                    self.schedule.turn_of(Stage::Custom).await;
+                }
+                crd.check_converted(cluster).await?;
+            }
+            install(Body::Bridge(Phase::Migrate)).await?;
+            crd.rewrite_stored(cluster).await?;
+            crd.trim_stored_versions(cluster).await?;
         }
-        install(&bridge(Phase::Migrate)).await?;
-        migration::migrate(run, &step.target(), |version| after.version(version).is_none()).await?;
-        let written = install(&step.object).await?;
-        Ok(Written { action: Action::Configured, ..written })
+        let written = install(Body::Manifest).await?;
+        if found.upgrade.as_ref().is_some_and(|upgrade| upgrade.needs_repair(&run.writing)) {
+            crd.repair_ownership(cluster).await?;
+        }
+        Ok(Written { action: if migration.is_some() { Action::Configured } else { written.action }, ..written })
     }
 }

@@ -1,10 +1,11 @@
 //! Reads the input, and chooses its objects.
 
 use super::Run;
-use crate::boundary::{self, Action};
-use crate::manifest::{self, Object};
-use crate::plan::choose::Choice;
-use crate::problem::{Problem, Severity};
+use crate::boundary;
+use applycrd_core::manifest::{self, Object};
+use applycrd_core::plan::Action;
+use applycrd_core::plan::choose::Choice;
+use applycrd_core::problem::{Problem, Severity};
 
 #[derive(Default)]
 pub struct Bundle {
@@ -16,7 +17,7 @@ pub struct Bundle {
 }
 
 pub fn load(run: &Run) -> Bundle {
-    let choice = match Choice::new(run.job) {
+    let choice = match Choice::new(&run.selection) {
         Ok(choice) => choice,
         Err(problem) => {
             run.report.problem(problem);
@@ -24,7 +25,7 @@ pub fn load(run: &Run) -> Bundle {
         }
     };
     let mut bundle = Bundle { complete: true, ..Bundle::default() };
-    while let Some(source) = boundary::next_source() {
+    while let Some(source) = boundary::host::next_source() {
         bundle.complete &= source.content.is_some();
         let faults = manifest::read(&source.name, &source.content.unwrap_or_default(), |object, value| {
             if choice.takes(&object.id, value) { &mut bundle.objects } else { &mut bundle.skipped }.push(object);

@@ -4,63 +4,68 @@ pub mod checks;
 pub mod dry_run;
 pub mod early;
 pub mod execute;
-pub mod instances;
 pub mod load;
-pub mod migration;
 pub mod named;
-mod pacing;
 pub mod prepare;
 pub mod preview;
 pub mod print;
-pub mod ready;
-pub mod removal;
 pub mod resolve;
 mod schedule;
 pub mod schemas;
-pub mod upgrade;
 pub mod write;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures::{Stream, StreamExt, stream};
+use applycrd_core::options::{Selection, Writing};
 
-use crate::api::discovery::Discovery;
-use crate::api::{Api, ApiError, Form, WriteOptions};
-use crate::boundary::{self, DryRun, Job, Output, Validation, Verb};
-use crate::manifest::Object;
-use crate::plan::resource::Target;
-use crate::problem::{Problem, Severity};
+use crate::boundary::job::{DryRun, Job, Output};
+use crate::cluster::{Cluster, Form};
+use crate::execute::pacing::Pacing;
 use crate::report::Report;
 
 /// What every step of one run shares.
 pub struct Run<'a> {
     pub job: &'a Job,
-    pub api: Api,
-    pub discovery: Discovery,
+    pub selection: Selection,
+    pub writing: Writing,
+    pub cluster: Cluster,
     pub report: Report,
     pub schemas: schemas::Schemas,
-    pub timeout: Duration,
-    pub started: Instant,
-    pacing: pacing::Pacing,
+    pub pacing: Pacing,
 }
 
 impl<'a> Run<'a> {
     pub fn new(job: &'a Job) -> Self {
-        let timeout = Duration::from_millis(job.timeout_ms);
+        let Job { namespace, context_namespace, override_namespace, skip_kinds, only_crds, selector, .. } = job.clone();
+        let Job { save_config, field_manager, wait_for_kinds, always_write, migrate, allow_unsafe, .. } = job.clone();
+        let (strategy, force, validation) = (job.strategy.into(), job.force.into(), job.validation.into());
         Self {
             job,
-            api: Api::new(timeout),
-            discovery: Discovery::default(),
+            selection: Selection { namespace, context_namespace, override_namespace, skip_kinds, only_crds, selector },
+            writing: Writing {
+                strategy,
+                save_config,
+                field_manager,
+                force,
+                validation,
+                wait_for_kinds,
+                always_write,
+                migrate,
+                allow_unsafe,
+            },
+            cluster: Cluster::new(
+                Duration::from_millis(job.timeout_ms),
+                job.concurrency as usize,
+                job.dry_run != DryRun::Off,
+            ),
             report: Report::default(),
             schemas: schemas::Schemas::default(),
-            timeout,
-            started: Instant::now(),
-            pacing: pacing::Pacing::default(),
+            pacing: Pacing::default(),
         }
     }
 
     pub fn is_preview(&self) -> bool {
-        self.job.dry_run != DryRun::Off
+        self.cluster.dry_run
     }
 
     pub fn is_offline(&self) -> bool {
@@ -71,51 +76,7 @@ impl<'a> Run<'a> {
         matches!(self.job.output, Output::Json | Output::Yaml)
     }
 
-    pub fn write_options(&self, answer: Form) -> WriteOptions<'a> {
-        let validation = match self.job.validation {
-            Validation::Strict => "Strict",
-            Validation::Warn => "Warn",
-            Validation::Ignore => "Ignore",
-        };
-        WriteOptions { manager: &self.job.field_manager, validation, dry_run: self.is_preview(), answer }
+    pub fn answer(&self) -> Form {
+        if self.prints_objects() { Form::Whole } else { Form::Metadata }
     }
-
-    /// Runs up to `--concurrency` tasks at once, and yields their results in order.
-    pub fn each<I: IntoIterator<Item: Future>>(
-        &self,
-        tasks: I,
-    ) -> impl Stream<Item = <I::Item as Future>::Output> + use<I> {
-        stream::iter(tasks).buffered(self.job.concurrency as usize)
-    }
-
-    pub async fn all<I: IntoIterator<Item: Future>>(&self, tasks: I) -> Vec<<I::Item as Future>::Output> {
-        self.each(tasks).collect().await
-    }
-
-    pub fn permits(&self, target: &Target, verb: Verb) -> bool {
-        boundary::permits(&target.access(&[verb], self.is_preview()))
-    }
-
-    /// A denial, if policy does not allow all of these.
-    pub fn demand(&self, target: &Target, verbs: &[Verb]) -> Result<(), Problem> {
-        boundary::demand(&target.access(verbs, self.is_preview())).map_or(Ok(()), Err)
-    }
-}
-
-impl Problem {
-    /// Puts a problem in terms of the object that it stops.
-    pub fn stopping(self, verb: &str, object: &Object) -> Self {
-        Self { cause: self.cause, hint: self.hint, ..object.cannot(self.severity, verb) }
-    }
-}
-
-impl From<ApiError> for Problem {
-    fn from(error: ApiError) -> Self {
-        Self::new(Severity::Failure, "a request failed").hint(error.hint()).cause(error)
-    }
-}
-
-/// A failure whose title [`Problem::stopping`] will supply.
-pub fn failure(cause: impl std::fmt::Display, hint: impl std::fmt::Display) -> Problem {
-    Problem::new(Severity::Failure, "the cluster failed").cause(cause).hint(hint)
 }

@@ -4,24 +4,17 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::{Run, load, resolve};
-use crate::boundary::Verb;
-use crate::crd::{self, Definition, formats};
-use crate::manifest::{Identity, Object};
-use crate::plan::resource::Target;
-use crate::problem::{Problem, Severity};
+use applycrd_core::access::Access;
+use applycrd_core::crd::{Definition, formats};
+use applycrd_core::manifest::Object;
+use applycrd_core::problem::{Problem, Severity, Subject};
+use applycrd_core::resource::Target;
 
 pub struct Named {
-    pub id: Identity,
+    pub subject: Subject,
     pub target: Target,
-    pub place: Option<String>,
     /// What its manifest defines.
     pub expected: Option<Rc<Definition>>,
-}
-
-impl Named {
-    pub fn stopped_by(&self, problem: Problem, verb: &str) -> Problem {
-        Problem { title: format!("cannot {verb} {}", self.id), place: self.place.clone(), ..problem }
-    }
 }
 
 /// None if a fault was reported.
@@ -32,10 +25,10 @@ pub async fn crds(run: &Run<'_>, verb: &str) -> Option<Vec<Named>> {
     let resource = resolve::crd_api(run, "v1").await.map_err(|problem| run.report.problem(problem)).ok()?;
     let named = given.into_iter().map(|(name, manifest)| {
         let target = resource.named(&name);
-        let id = Identity { api_version: resource.api_version(), kind: crd::KIND.into(), namespace: None, name };
-        let place = manifest.as_ref().map(|object| object.place.to_string());
-        let crd = Named { id, target, place, expected: manifest.and_then(|object| object.defines) };
-        run.report.problems(run.demand(&crd.target, &[Verb::Get]).err().map(|denial| crd.stopped_by(denial, verb)));
+        let subject = Subject { id: target.id(), place: manifest.as_ref().map(|object| object.place.clone()) };
+        let crd = Named { subject, target, expected: manifest.and_then(|object| object.defines) };
+        let denial = run.cluster.demand(&Access::get(&crd.target)).err();
+        run.report.problems(denial.map(|denial| denial.stopping(verb, &crd.subject)));
         crd
     });
     Some(named.collect()).filter(|_| run.report.errors() == 0)

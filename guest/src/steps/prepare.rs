@@ -1,21 +1,21 @@
 //! The edits that a manifest gets whatever the cluster holds.
 
 use super::{Run, schemas};
-use crate::boundary::Strategy;
-use crate::crd::schema;
-use crate::fields::{ca_bundle, last_applied, update};
-use crate::plan::Step;
-use crate::plan::kinds::Stage;
-use crate::problem::Severity;
+use applycrd_core::crd::pruning;
+use applycrd_core::fields::{ca_bundle, last_applied, update};
+use applycrd_core::options::Strategy;
+use applycrd_core::plan::Step;
+use applycrd_core::plan::kinds::Stage;
+use applycrd_core::problem::Severity;
 
 pub async fn prepare(run: &Run<'_>, steps: &mut [Step]) {
     for index in 0..steps.len() {
         let step = &steps[index];
         // In a merge patch a null is an instruction to remove the field.
-        if step.stage == Stage::Custom && run.job.strategy != Strategy::Merge && step.object.mentions(":null") {
+        if step.stage == Stage::Custom && run.writing.strategy != Strategy::Merge && step.object.mentions(":null") {
             let schema = schemas::schema(run, steps, step).await;
             if schema.is_some() || !run.is_offline() {
-                steps[index].object.edit(|value| schema::drop_nulls(schema.as_deref(), value));
+                steps[index].object.edit(|value| pruning::drop_nulls(schema.as_deref(), value));
             }
         }
         let Step { object, stage, .. } = &mut steps[index];

@@ -3,17 +3,21 @@
 use serde_json::Value;
 
 use super::checks::Found;
-use super::write::{self, Reading};
+use super::write;
 use super::{Run, schemas};
-use crate::api::{self, ApiError, Form, Write};
-use crate::boundary::{Action, Strategy, Validation};
-use crate::crd::{Definition, changes, schema_of};
-use crate::fields::update::Update;
-use crate::fields::{content, simulate};
-use crate::json::Json;
-use crate::plan::Step;
-use crate::plan::kinds::Stage;
-use crate::problem::{Problem, Severity};
+use crate::cluster::{self, Form, Write, WriteOptions};
+use crate::execute::write::{Unwritten, Writer};
+use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::crd::{Definition, changes, schema_of};
+use applycrd_core::fields::update::Update;
+use applycrd_core::fields::{content, simulate};
+use applycrd_core::json::Json;
+use applycrd_core::options::{Strategy, Validation};
+use applycrd_core::plan::Action;
+use applycrd_core::plan::Step;
+use applycrd_core::plan::kinds::Stage;
+use applycrd_core::problem::{Problem, Severity};
+use applycrd_core::snapshot::Live;
 
 pub struct Preview {
     /// Null for a new object.
@@ -54,10 +58,10 @@ impl<'a> Previewer<'a> {
     /// Offline, `found` is empty.
     pub fn new(run: &'a Run<'a>, steps: &'a [Step], found: &'a [Found]) -> Self {
         let current = |(step, found): (&Step, &Found)| {
-            let (Reading::Present(json), Stage::Crd) = (&found.reading, step.stage) else { return Vec::new() };
-            let (live, new) = (api::parse(json).unwrap_or_default(), step.object.value());
+            let (Live::Present(json), Stage::Crd) = (&found.reading, step.stage) else { return Vec::new() };
+            let (live, new) = (cluster::parse::<Value>(json).unwrap_or_default(), step.object.value());
             let same = |version: &&str| {
-                run.job.strategy == Strategy::Create
+                run.writing.strategy == Strategy::Create
                     || changes::between(&schema_of(&live, version), &schema_of(&new, version)).is_empty()
             };
             Definition::of(&live).served().filter(same).map(str::to_owned).collect()
@@ -67,83 +71,96 @@ impl<'a> Previewer<'a> {
 
     pub async fn preview(&self, index: usize) -> Result<Preview, Problem> {
         let (run, step) = (self.run, &self.steps[index]);
-        let is_new = |need: Option<usize>| need.is_some_and(|need| matches!(self.found[need].reading, Reading::Absent));
+        let is_new = |need: Option<usize>| need.is_some_and(|need| matches!(self.found[need].reading, Live::Absent));
         if run.is_offline() || is_new(step.crd) || is_new(step.namespace) && step.stage == Stage::Custom {
             return self.locally(step, Value::Null, step.object.value()).await;
         }
         let (reading, before) = self.read(index).await?;
-        if run.job.strategy == Strategy::Create && !before.is_null() {
+        if run.writing.strategy == Strategy::Create && !before.is_null() {
             return Ok(Preview { after: before.clone(), before, judge: Judge::Server });
         }
-        let update = (!before.is_null()).then(|| write::fit(run, step.object.value(), &before));
+        let update = (!before.is_null())
+            .then(|| applycrd_core::fields::update::prepare(step.object.value(), &before, &run.writing));
         let simulated = || {
             update
                 .as_ref()
-                .map_or_else(|| step.object.value(), |update| simulate::result(run.job.strategy, update, &before))
+                .map_or_else(|| step.object.value(), |update| simulate::result(run.writing.strategy, update, &before))
         };
-        if self.found.get(index).is_some_and(|found| found.upgrade.beyond_server) {
+        if self.found.get(index).is_some_and(|found| found.upgrade.as_ref().is_some_and(|one| one.is_beyond_server())) {
             return self.locally(step, before.clone(), simulated()).await;
         }
-        if step.crd.is_some_and(|crd| !self.current_versions[crd].contains(&step.resource.version)) {
+        if step.crd.is_some_and(|crd| !self.current_versions[crd].contains(&step.resource.api.version)) {
             let after = self.under_old_schema(step, update.as_ref(), &reading).await?.unwrap_or_else(simulated);
             return self.locally(step, before.clone(), after).await;
         }
         let result = match &update {
             Some(update) if update.ownership.as_ref().is_some_and(|ownership| ownership.needs_rewrite()) => {
-                self.with_adoption(step, update, &before).await.map_err(|error| write::explain(&step.object, error))
+                self.with_adoption(step, update, &before).await.map_err(Unwritten::from)
             }
-            _ => match write::write(run, step, &step.object, reading, None).await {
-                Ok(written) => Ok(written.object.map(|json| api::parse(&json)).transpose()?.unwrap_or_else(simulated)),
+            _ => match Writer::new(&run.cluster, &run.writing, &step.target(), &step.object, Form::Whole)
+                .write(reading)
+                .await
+            {
+                Ok(written) => {
+                    Ok(written.object.map(|json| cluster::parse(&json)).transpose()?.unwrap_or_else(simulated))
+                }
                 Err(problem) => Err(problem),
             },
         };
         match result {
             Ok(after) => Ok(Preview { before, after, judge: Judge::Server }),
             // The server has decoded the object by then, so its fields and types are sound.
-            Err(problem) if self.lacks_bundled_object(&problem) => {
+            Err(Unwritten::Rejected(error)) if self.lacks_bundled_object(&error) => {
                 self.locally(step, before.clone(), simulated()).await
             }
-            Err(problem) => Err(problem),
+            Err(unwritten) => Err(unwritten.explain(&step.object)),
         }
     }
 
     /// The live object, or null. If its version is not served yet, it is read at one that is.
-    async fn read(&self, index: usize) -> Result<(Reading, Value), Problem> {
+    async fn read(&self, index: usize) -> Result<(Live, Value), Problem> {
         let step = &self.steps[index];
         let reading = match self.found.get(index) {
             Some(found) => found.reading.clone(),
             None => write::read(self.run, self.steps, step).await,
         };
-        let mut before = if let Reading::Present(json) = &reading { api::parse(json)? } else { Value::Null };
-        if let (Reading::Absent, Some(Reading::Present(crd))) = (&reading, step.crd.map(|crd| &self.found[crd].reading))
-            && !step.crd.is_some_and(|crd| self.current_versions[crd].contains(&step.resource.version))
+        let mut before = if let Live::Present(json) = &reading { cluster::parse(json)? } else { Value::Null };
+        if let (Live::Absent, Some(Live::Present(crd))) = (&reading, step.crd.map(|crd| &self.found[crd].reading))
+            && !step.crd.is_some_and(|crd| self.current_versions[crd].contains(&step.resource.api.version))
         {
-            let crd = Definition::of(&api::parse(crd)?);
-            if let Some(version) = crd.readable().filter(|_| !crd.serves(&step.resource.version)) {
-                let target = crate::plan::resource::Resource::defined_by(&crd, version).object(&step.object.id);
-                before = self.run.api.get(&target, Form::Whole).await?.unwrap_or_default();
+            let crd = Definition::of(&cluster::parse(crd)?);
+            if let Some(version) = crd.readable().filter(|_| !crd.serves(&step.resource.api.version)) {
+                let target = applycrd_core::resource::Resource::defined_by(&crd, version).object(&step.object.id);
+                before = self.run.cluster.get(&target, Form::Whole).await?.unwrap_or_default();
             }
         }
         Ok((reading, before))
     }
 
     async fn dry_run(&self, step: &Step, how: Write, body: &Value) -> Result<Value, ApiError> {
-        let options = self.run.write_options(Form::Whole);
-        api::parse(&self.run.api.write(how, &step.target(), body.to_string().into(), options).await.result?.body)
+        let options = WriteOptions {
+            manager: &self.run.writing.field_manager,
+            validation: self.run.writing.validation,
+            answer: Form::Whole,
+        };
+        cluster::parse(
+            &self.run.cluster.write(how, &step.target(), body.to_string().into(), options).await.result?.body,
+        )
     }
 
     /// A dry-run apply that conflicts only where the real one would, after it has adopted our earlier updates.
     async fn dry_apply(&self, step: &Step, update: &Update) -> Result<Value, ApiError> {
         let adopted = update.ownership.iter().flat_map(|ownership| &ownership.adopted);
-        let is_ours = |conflict: &str| adopted.clone().any(|manager| conflict.contains(&format!("with \"{manager}\"")));
-        let mut result =
-            match self.dry_run(step, Write::Apply { force: write::forces(self.run, &update.body) }, &update.body).await
-            {
-                Err(error) if error.conflicts().next().is_some() && error.conflicts().all(is_ours) => {
-                    self.dry_run(step, Write::Apply { force: true }, &update.body).await
-                }
-                result => result,
-            }?;
+        let is_ours = |owner: &String| adopted.clone().any(|manager| manager == owner);
+        let mut result = match self
+            .dry_run(step, Write::Apply { force: self.run.writing.forces(&step.object.id) }, &update.body)
+            .await
+        {
+            Err(ApiError { reason: Reason::FieldsOwned(owners), .. }) if owners.iter().all(is_ours) => {
+                self.dry_run(step, Write::Apply { force: true }, &update.body).await
+            }
+            result => result,
+        }?;
         update.ownership.iter().for_each(|ownership| simulate::drop_abandoned(&mut result, &update.body, ownership));
         Ok(result)
     }
@@ -151,7 +168,7 @@ impl<'a> Previewer<'a> {
     /// A dry run cannot keep the adoption that the real apply starts with, so its effect goes in a merge patch.
     async fn with_adoption(&self, step: &Step, update: &Update, live: &Value) -> Result<Value, ApiError> {
         let mut result = match self.dry_apply(step, update).await {
-            Err(error) if error.code() == 422 => simulate::result(Strategy::ServerSide, update, live),
+            Err(error) if error.reason == Reason::Invalid => simulate::result(Strategy::ServerSide, update, live),
             result => result?,
         };
         for field in ["managedFields", "resourceVersion", "generation"] {
@@ -169,9 +186,10 @@ impl<'a> Previewer<'a> {
         &self,
         step: &Step,
         update: Option<&Update>,
-        reading: &Reading,
+        reading: &Live,
     ) -> Result<Option<Value>, Problem> {
-        let (Some(update), Reading::Present(_), Strategy::ServerSide) = (update, reading, self.run.job.strategy) else {
+        let (Some(update), Live::Present(_), Strategy::ServerSide) = (update, reading, self.run.writing.strategy)
+        else {
             return Ok(None);
         };
         match self.dry_apply(step, update).await {
@@ -182,12 +200,12 @@ impl<'a> Previewer<'a> {
     }
 
     /// Whether the server misses a namespace, role or account that the real run would have created first.
-    fn lacks_bundled_object(&self, problem: &Problem) -> bool {
-        let cause = problem.cause.as_deref().unwrap_or_default();
-        let earlier = self.steps.iter().take_while(|step| step.stage < Stage::Workload);
-        let mut names = earlier.map(|step| step.object.id.name.as_str());
-        names.any(|name| {
-            cause.contains(&format!("\"{name}\" not found")) || cause.contains(&format!("with name {name} was found"))
+    fn lacks_bundled_object(&self, error: &ApiError) -> bool {
+        let Reason::Missing { kind, name } = &error.reason else { return false };
+        let mut earlier = self.steps.iter().take_while(|step| step.stage < Stage::Workload);
+        earlier.any(|step| {
+            step.object.id.name == *name
+                && (step.resource.api.plural == *kind || step.object.id.kind.eq_ignore_ascii_case(kind))
         })
     }
 
@@ -211,7 +229,7 @@ impl<'a> Previewer<'a> {
             .errors
             .retain(|error| !(tolerated.contains(error) || step.resource.has_status && error.starts_with("status")));
         for path in unknown {
-            match run.job.validation {
+            match run.writing.validation {
                 Validation::Strict => verdict.errors.push(format!("{path}: is not a field of the schema")),
                 Validation::Warn => run.report.problem(object.warning(format!("has the unknown field {path}"))),
                 Validation::Ignore => {}

@@ -4,10 +4,10 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::Run;
-use crate::boundary::Output;
-use crate::json::Json;
-use crate::manifest::print;
+use crate::boundary::job::Output;
 use crate::report;
+use applycrd_core::json::Json;
+use applycrd_core::manifest::print;
 
 /// Prints one object at a time, so that only one is ever parsed.
 pub fn list(run: &Run, objects: &[Bytes]) {

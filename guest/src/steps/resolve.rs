@@ -5,14 +5,14 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::Run;
-use crate::api::ApiError;
-use crate::boundary::Command;
-use crate::crd::{self, convert};
-use crate::manifest::{Identity, Object};
-use crate::plan::mapping::{self, Mapping};
-use crate::plan::resource::Resource;
-use crate::plan::{self, Step, kinds, namespaces};
-use crate::problem::{Problem, Severity};
+use crate::boundary::job::Command;
+use applycrd_core::api_error::ApiError;
+use applycrd_core::crd::{self, convert};
+use applycrd_core::manifest::{Identity, Object};
+use applycrd_core::plan::mapping::{self, Mapping};
+use applycrd_core::plan::{self, Step, kinds, namespaces};
+use applycrd_core::problem::{Problem, Severity, Subject};
+use applycrd_core::resource::{Resource, Target};
 
 #[derive(Default)]
 pub struct Resolved {
@@ -24,7 +24,7 @@ pub struct Resolved {
 /// The CRD API that the server has: `preferred` if it can.
 pub async fn crd_api(run: &Run<'_>, preferred: &str) -> Result<Rc<Resource>, Problem> {
     for version in [preferred, "v1", "v1beta1"] {
-        let listed = run.discovery.resources(&run.api, &format!("{}/{version}", crd::GROUP), run.started).await;
+        let listed = run.cluster.resources(&format!("{}/{version}", crd::GROUP), run.cluster.started).await;
         if listed.map_err(undiscovered)?.iter().any(|resource| resource.name == crd::PLURAL) {
             return Ok(Resource::crds(version));
         }
@@ -81,7 +81,7 @@ pub async fn resolve(run: &Run<'_>, mut objects: Vec<Object>, since: Instant) ->
             continue;
         };
         let before = object.id.namespace.clone().filter(|_| resource.namespaced);
-        match namespaces::assign(&mut object, resource.namespaced, run.job) {
+        match namespaces::assign(&mut object, resource.namespaced, &run.selection) {
             Ok(()) => {
                 vacated.extend(before.filter(|before| Some(before) != object.id.namespace.as_ref()));
                 mapped.push((object, resource));
@@ -97,6 +97,19 @@ pub async fn resolve(run: &Run<'_>, mut objects: Vec<Object>, since: Instant) ->
     Resolved { steps, unserved }
 }
 
+/// Where the server would have each object. Those of kinds that it lacks cannot exist.
+pub async fn locate(run: &Run<'_>, objects: &[Object]) -> Vec<(Subject, Target)> {
+    let mut located = Vec::new();
+    for object in objects {
+        if let Ok(Some(resource)) = served_anywhere(run, &object.id).await {
+            let namespace = namespaces::chosen(&object.id, &run.selection).filter(|_| resource.namespaced).cloned();
+            let id = Identity { namespace, ..object.id.clone() };
+            located.push((Subject { id: id.clone(), ..object.subject() }, resource.object(&id)));
+        }
+    }
+    located
+}
+
 fn drop_plan(run: &Run, problem: Problem) -> Resolved {
     run.report.problem(problem);
     Resolved::default()
@@ -104,7 +117,7 @@ fn drop_plan(run: &Run, problem: Problem) -> Resolved {
 
 async fn discover(run: &Run<'_>, mapping: &mut Mapping, objects: &mut [Object], since: Instant) -> Result<(), Problem> {
     let wanted = mapping.wanted(objects);
-    let answers = run.all(wanted.iter().map(|api_version| run.discovery.resources(&run.api, api_version, since))).await;
+    let answers = run.cluster.all(wanted.iter().map(|api_version| run.cluster.resources(api_version, since))).await;
     for (api_version, answer) in wanted.iter().zip(answers) {
         mapping.learn(api_version, &answer.map_err(undiscovered)?);
     }
@@ -116,20 +129,20 @@ async fn discover(run: &Run<'_>, mapping: &mut Mapping, objects: &mut [Object], 
         let from = object.id.api_version.clone();
         let served = crd_api(run, object.id.version()).await?;
         let listed =
-            run.discovery.resources(&run.api, &served.api_version(), run.started).await.map_err(undiscovered)?;
-        mapping.learn(&served.api_version(), &listed);
+            run.cluster.resources(&served.api.api_version.clone(), run.cluster.started).await.map_err(undiscovered)?;
+        mapping.learn(&served.api.api_version.clone(), &listed);
         let lost = object.edit(|crd| {
-            let lost = convert::to(&served.version, crd);
+            let lost = convert::to(&served.api.version, crd);
             if convert::is_v1beta1(crd) {
                 convert::drop_newer_features(crd);
             }
             lost
         });
         if matches!(run.job.command, Command::Apply | Command::Diff) {
-            let warning =
-                object.warning(format!("was converted to {}, since the server does not serve {from}", served.version));
+            let warning = object
+                .warning(format!("was converted to {}, since the server does not serve {from}", served.api.version));
             let hint =
-                format!("to convert the file for good: kubectl applycrd convert --to {} -f FILE", served.version);
+                format!("to convert the file for good: kubectl applycrd convert --to {} -f FILE", served.api.version);
             run.report.problem(Problem { cause: (!lost.is_empty()).then(|| lost.join("\n")), ..warning.hint(hint) });
         }
     }
@@ -139,14 +152,14 @@ async fn discover(run: &Run<'_>, mapping: &mut Mapping, objects: &mut [Object], 
 /// The kind's resource at its own version, or else at any other.
 async fn served_anywhere(run: &Run<'_>, id: &Identity) -> Result<Option<Rc<Resource>>, ApiError> {
     let at = async |api_version: &str| {
-        let listed = run.discovery.resources(&run.api, api_version, run.started).await?;
+        let listed = run.cluster.resources(api_version, run.cluster.started).await?;
         Ok(mapping::resources(api_version, &listed).find(|(kind, _)| *kind == id.kind).map(|(_, resource)| resource))
     };
     if let Some(resource) = at(&id.api_version).await? {
         return Ok(Some(resource));
     }
     for group in kinds::homes(id.group()) {
-        for api_version in run.discovery.versions(&run.api, group, run.started).await? {
+        for api_version in run.cluster.versions(group, run.cluster.started).await? {
             if let Some(resource) = at(&api_version).await? {
                 return Ok(Some(resource));
             }
@@ -166,7 +179,7 @@ async fn unknown_kind(run: &Run<'_>, mapping: &Mapping, object: &Object) -> Prob
         format!(
             "the server has {} in {}; update the manifest, or leave it out with --skip-kind {0}",
             id.kind,
-            other.api_version()
+            other.api.api_version.clone()
         )
     } else {
         let later = "if a controller registers it later, add --wait-for-kinds";

@@ -4,8 +4,8 @@ use std::cell::Cell;
 
 use tokio::sync::{Semaphore, SemaphorePermit, SetOnce};
 
-use crate::plan::Step;
-use crate::plan::kinds::Stage;
+use applycrd_core::plan::Step;
+use applycrd_core::plan::kinds::Stage;
 
 pub struct Schedule {
     /// For each stage: how many steps have not ended, and a signal for when none is left.

@@ -8,11 +8,11 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::{Run, resolve};
-use crate::api::Form;
-use crate::boundary::Verb;
-use crate::crd::schema_of;
-use crate::crd::validate::Validator;
-use crate::plan::{Step, kinds};
+use crate::cluster::Form;
+use applycrd_core::access::Access;
+use applycrd_core::crd::schema_of;
+use applycrd_core::crd::validate::Validator;
+use applycrd_core::plan::{Step, kinds};
 
 /// By CRD name and version.
 type Cache<T> = RefCell<HashMap<(String, String), Rc<OnceCell<Option<Rc<T>>>>>>;
@@ -24,7 +24,7 @@ pub struct Schemas {
 }
 
 async fn cached<T>(cache: &Cache<T>, step: &Step, make: impl Future<Output = Option<T>>) -> Option<Rc<T>> {
-    let cell = cache.borrow_mut().entry((step.resource.crd_name(), step.resource.version.clone())).or_default().clone();
+    let cell = cache.borrow_mut().entry((step.resource.name(), step.resource.api.version.clone())).or_default().clone();
     cell.get_or_init(async || make.await.map(Rc::new)).await.clone()
 }
 
@@ -33,14 +33,14 @@ pub async fn schema(run: &Run<'_>, steps: &[Step], step: &Step) -> Option<Rc<Val
     let load = async {
         let crd = match step.crd {
             Some(index) => steps[index].object.value(),
-            None if run.is_offline() || kinds::is_built_in(&step.resource.group) => return None,
+            None if run.is_offline() || kinds::is_built_in(&step.resource.api.group) => return None,
             None => {
-                let target = resolve::crd_api(run, "v1").await.ok()?.named(&step.resource.crd_name());
-                run.permits(&target, Verb::Get).then_some(())?;
-                run.api.get(&target, Form::Whole).await.ok()??
+                let target = resolve::crd_api(run, "v1").await.ok()?.named(&step.resource.name());
+                run.cluster.permits(&Access::get(&target)).then_some(())?;
+                run.cluster.get(&target, Form::Whole).await.ok()??
             }
         };
-        Some(schema_of(&crd, &step.resource.version))
+        Some(schema_of(&crd, &step.resource.api.version))
     };
     cached(&run.schemas.schemas, step, load).await
 }

@@ -50,10 +50,11 @@ impl Cluster {
             kubeconfig::inline_or_file(cluster.certificate_authority_data.as_deref(), &cluster.certificate_authority)?;
         let trust = tls::Trust::new(authority.as_deref(), cluster.insecure_skip_tls_verify == Some(true))?;
         let impersonation = credentials::impersonation(&user)?;
-        // Like kubectl, send no credential in the clear, unless it stays on this machine.
-        let user = if server.scheme() == "https" || proxy::is_loopback(&server) { user } else { Default::default() };
-        let credentials = Credentials::new(user, &cluster, stdin_is_taken)?;
-        proxy::choose(&server, cluster.proxy_url.as_deref())?;
+        // Like kubectl, send no credential in the clear, unless it goes straight to a server on this machine.
+        let is_direct = proxy::choose(&server, cluster.proxy_url.as_deref())?.is_none();
+        let is_private = server.scheme() == "https" || is_direct && proxy::is_loopback(&server);
+        let credentials =
+            Credentials::new(if is_private { user } else { Default::default() }, &cluster, stdin_is_taken)?;
         let (session, connected) = Default::default();
         Ok(Self { server, namespace, settings: cluster, trust, credentials, impersonation, session, connected })
     }

@@ -3,6 +3,7 @@
 pub mod file;
 pub mod request;
 mod rule;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod url_pattern;
@@ -134,14 +135,8 @@ impl Policy {
         for &verb in &access.verbs {
             self.check_server().and_then(|()| self.grant.check(access, verb)).map_err(|denial| (verb, denial))?;
         }
+        self.check_deny_rules(access)?;
         for (path, file) in &self.files {
-            for &verb in &access.verbs {
-                if let Some(index) = file.deny.iter().position(|rule| rule.touches(access, verb)) {
-                    let cause = format!("{path}: deny[{index}] forbids to {}", access.describe(&[verb]));
-                    let hint = format!("narrow that rule, and have allow cover {}", access.as_rule(&[verb]));
-                    return Err((verb, Denial { cause, hint }));
-                }
-            }
             let uncovered = |verb: &Verb| !file.allow.iter().any(|rule| rule.covers(access, *verb));
             let missing: Vec<_> = access.verbs.iter().copied().filter(uncovered).collect();
             if let Some(&verb) = missing.first() {
@@ -150,6 +145,41 @@ impl Policy {
             }
         }
         Ok(())
+    }
+
+    pub fn check_deny_rules(&self, access: &Access) -> Result<(), (Verb, Denial)> {
+        for (path, file) in &self.files {
+            for &verb in &access.verbs {
+                let denies = |access: &Access| file.deny.iter().position(|rule| rule.touches(access, verb));
+                let (index, why) = match (denies(access), access.instances(verb).as_ref().and_then(denies)) {
+                    (Some(index), _) => (index, ""),
+                    (None, Some(index)) => (index, ", since that deletes its instances in every namespace"),
+                    (None, None) => continue,
+                };
+                let cause = format!("{path}: deny[{index}] forbids to {}{why}", access.describe(&[verb]));
+                let hint = format!("narrow that rule, and have allow cover {}", access.as_rule(&[verb]));
+                return Err((verb, Denial { cause, hint }));
+            }
+        }
+        Ok(())
+    }
+
+    /// A warning for each rule with a part that can match nothing.
+    pub fn warnings(&self) -> Vec<Problem> {
+        let mut warnings = Vec::new();
+        for (path, file) in &self.files {
+            for (list, rules) in [("allow", &file.allow), ("deny", &file.deny)] {
+                for (index, rule) in rules.iter().enumerate() {
+                    let faults = spelling::faults(rule, list == "deny");
+                    if !faults.is_empty() {
+                        let title = format!("{list}[{index}] has a part that seems to match nothing");
+                        let (place, cause) = (Some(path.clone()), Some(faults.join("\n")));
+                        warnings.push(Problem { place, cause, ..Problem::new(Severity::Warning, title) });
+                    }
+                }
+            }
+        }
+        warnings
     }
 
     pub fn check_url(&self, url: &Url) -> Result<(), Denial> {

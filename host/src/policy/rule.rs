@@ -22,10 +22,10 @@ pub struct Rule {
     pub api_groups: Option<Vec<String>>,
     /// Lower-case plurals. A subresource is `resource/sub`.
     pub resources: Option<Vec<String>>,
-    /// In `allow`, matches no cluster-scoped request. In `deny`, also covers deleting the Namespace.
+    /// In `allow`, matches no cluster-scoped request. In `deny`, also covers deleting the Namespace, or any CRD.
     pub namespaces: Option<Vec<String>>,
     /// The names of objects.
-    resource_names: Option<Vec<String>>,
+    pub resource_names: Option<Vec<String>>,
     /// True picks previewed writes; false picks reads and real writes.
     dry_run: Option<bool>,
 }
@@ -56,6 +56,11 @@ impl Rule {
             && matches(&self.api_groups, &access.group)
             && matches(&self.resources, &access.full_resource())
             && self.dry_run.is_none_or(|dry_run| dry_run == (access.dry_run && !verb.only_reads()))
+    }
+
+    pub fn only_previews_reads(&self) -> bool {
+        let is_read = |verb: &RuleVerb| matches!(verb, RuleVerb::Get | RuleVerb::List | RuleVerb::Watch);
+        self.dry_run == Some(true) && self.verbs.as_ref().is_some_and(|verbs| verbs.iter().all(is_read))
     }
 
     /// Whether the rule matches everything that the request could reach.
@@ -113,6 +118,13 @@ fn words(verbs: &[Verb]) -> String {
 impl Access {
     fn full_resource(&self) -> String {
         self.subresource.as_ref().map_or(self.resource.clone(), |part| format!("{}/{part}", self.resource))
+    }
+
+    /// For a delete of a CRD, the delete of its instances in every namespace that the server makes of it.
+    pub fn instances(&self, verb: Verb) -> Option<Self> {
+        let is_crd = self.group == "apiextensions.k8s.io" && self.resource == "customresourcedefinitions";
+        let (resource, group) = self.name.as_ref().filter(|_| is_crd && verb == Verb::Delete)?.split_once('.')?;
+        Some(Self { group: group.into(), resource: resource.into(), namespace: None, name: None, ..self.clone() })
     }
 
     /// `get, patch configmaps "a" in namespace "b"`.

@@ -68,6 +68,18 @@ fn a_deny_rule_need_only_touch_it() {
         ("{namespaces: [a]}", "delete - namespaces - a", true),
         ("{namespaces: [a]}", "delete - namespaces - b", false),
         ("{namespaces: [a]}", "patch - namespaces - a", false),
+        ("{namespaces: [a]}", "delete apiextensions.k8s.io customresourcedefinitions - ws.g.io", true),
+        ("{namespaces: [a]}", "patch apiextensions.k8s.io customresourcedefinitions - ws.g.io", false),
+        (
+            "{apiGroups: [g.io], resources: [ws]}",
+            "delete apiextensions.k8s.io customresourcedefinitions - ws.g.io",
+            true,
+        ),
+        (
+            "{namespaces: [a], resources: [secrets]}",
+            "delete apiextensions.k8s.io customresourcedefinitions - ws.g.io",
+            false,
+        ),
         ("{verbs: [delete], dryRun: false}", "delete g ws a w dry", false),
     ] {
         assert_eq!(

@@ -1,9 +1,10 @@
 //! The audit log. No body, header or query ever reaches this module.
 
 use std::fs::{File, OpenOptions};
-use std::io::Write;
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, anyhow};
 use serde::Serialize;
@@ -67,8 +68,29 @@ struct Line<'a> {
     status: Option<u16>,
 }
 
+struct Log {
+    writer: File,
+    /// None for a pipe or a device, and for a file that this user may only append to.
+    reader: Option<File>,
+}
+
+impl Log {
+    /// One unbuffered write: it survives a kill, and does not mix with another run's.
+    fn append(&mut self, line: &str) -> std::io::Result<()> {
+        // Under the lock, a line without its end is one that a full disk tore, and not one that is being written.
+        let is_locked = self.reader.is_some() && self.writer.lock().is_ok();
+        let mut last = [b'\n'];
+        if let Some(reader) = &mut self.reader {
+            reader.seek(SeekFrom::End(-1)).and_then(|_| reader.read_exact(&mut last)).ok();
+        }
+        let start = if last == [b'\n'] { "" } else { "\n" };
+        let written = self.writer.write_all(format!("{start}{line}\n").as_bytes());
+        if is_locked { written.and(self.writer.unlock()) } else { written }
+    }
+}
+
 pub struct Audit {
-    file: Option<File>,
+    log: Option<Mutex<Log>>,
     /// Keeps ids apart where several runs share a log.
     run: String,
     count: AtomicU64,
@@ -81,12 +103,14 @@ impl Audit {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let open = |path: &Path| {
-            options
+            let writer = options
                 .open(path)
-                .map_err(|error| anyhow!("{}: {error}; give --audit-log a file that can be written", path.display()))
+                .map_err(|error| anyhow!("{}: {error}; give --audit-log a file that can be written", path.display()))?;
+            let reader = path.is_file().then(|| File::open(path).ok()).flatten();
+            anyhow::Ok(Mutex::new(Log { writer, reader }))
         };
         let run = format!("{:x}-{:x}", jiff::Timestamp::now().as_millisecond(), std::process::id());
-        Ok(Self { file: path.map(open).transpose()?, run, count: AtomicU64::new(0) })
+        Ok(Self { log: path.map(open).transpose()?, run, count: AtomicU64::new(0) })
     }
 
     /// Logs a request that is about to be sent, or with a `denial` one that will not be. Returns its id.
@@ -108,7 +132,7 @@ impl Audit {
         reason: Option<&str>,
         status: Option<u16>,
     ) -> std::io::Result<()> {
-        let Some(mut file) = self.file.as_ref() else { return Ok(()) };
+        let Some(log) = &self.log else { return Ok(()) };
         let (time, decision) = (jiff::Timestamp::now(), if reason.is_some() { "deny" } else { "allow" });
         let line = serde_json::to_string(&Line {
             version: FORMAT_VERSION,
@@ -120,7 +144,6 @@ impl Audit {
             reason,
             status,
         })?;
-        // One unbuffered write: it survives a kill, and does not mix with another run's.
-        file.write_all(crate::report::escape::document(&(line + "\n")).as_bytes())
+        log.lock().unwrap_or_else(PoisonError::into_inner).append(&crate::report::escape::document(&line))
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::{OnceCell, RwLock, Semaphore, SetOnce};
 use wasmtime_wasi_http::{Error, WasiBody};
 
 use super::audit::{Audit, Subject};
-use crate::boundary::{Access, Job, Problem, Severity};
+use crate::boundary::{Access, Job, Problem, Severity, Verb};
 use crate::cli::flags::Connection;
 use crate::cluster::{Cluster, SendError};
 use crate::policy::request::ApiRequest;
@@ -144,10 +144,11 @@ impl Gate {
 
     /// Asks policy, and logs a denial.
     pub fn demand(&self, access: &Access) -> Result<(), Problem> {
-        let deny = |(verb, denial)| {
-            self.deny(&Subject::of(self.server(), verb, access), denial).problem("a request was denied")
-        };
-        self.policy.check(access).map_err(deny)
+        self.policy.check(access).map_err(|denial| self.deny_access(access, denial))
+    }
+
+    pub fn deny_access(&self, access: &Access, (verb, denial): (Verb, Denial)) -> Problem {
+        self.deny(&Subject::of(self.server(), verb, access), denial).problem("a request was denied")
     }
 
     pub fn deny(&self, subject: &Subject, denial: Denial) -> Denial {

@@ -137,6 +137,11 @@ impl boundary::Host for State {
     fn demand(&mut self, access: Access) -> wasmtime::Result<Option<Problem>> {
         Ok(self.hooks.0.demand(&access).err())
     }
+
+    fn forbids(&mut self, access: Access) -> wasmtime::Result<Option<Problem>> {
+        let gate = &self.hooks.0;
+        Ok(gate.policy.check_deny_rules(&access).err().map(|denial| gate.deny_access(&access, denial)))
+    }
 }
 
 impl boundary::applycrd::plugin::events::Host for State {}

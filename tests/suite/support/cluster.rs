@@ -1,6 +1,6 @@
 //! Looks at the cluster, and changes it, without the plugin.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use super::{Bench, Request, Response, Value, eventually, json, web};
 
@@ -129,6 +129,29 @@ impl Bench {
         let headers: Vec<_> =
             ["Accept", "Content-Type"].into_iter().filter_map(|name| Some((name, request.header(name)?))).collect();
         self.plane().call_at(port, &self.user, &request.method, &request.path, &headers, &request.body).ok()
+    }
+
+    /// The same bench, where `act` happens just before the first request that meets `condition`.
+    pub fn before_first(&self, condition: fn(&Request) -> bool, act: impl Fn(&Bench) + Send + Sync + 'static) -> Self {
+        let once = Once::new();
+        self.through(move |b, request| {
+            if condition(request) {
+                once.call_once(|| act(b));
+            }
+            b.forward(request)
+        })
+    }
+
+    /// `object`, with `owner` as its owner.
+    pub fn owned_by(&self, owner: &Value, object: Value) -> Value {
+        let (metadata, version, kind) = (&self.get(owner)["metadata"], &owner["apiVersion"], &owner["kind"]);
+        let reference = json!({"apiVersion": version, "kind": kind, "name": metadata["name"], "uid": metadata["uid"]});
+        super::with(object, json!({"metadata": {"ownerReferences": [reference]}}))
+    }
+
+    /// Whether it exists and is not being deleted.
+    pub fn is_alive(&self, object: &Value) -> bool {
+        self.has(object) && self.get(object)["metadata"]["deletionTimestamp"].is_null()
     }
 
     /// The same bench behind a proxy. The rule answers, forwards with the bench that it is given, or hangs up with none.

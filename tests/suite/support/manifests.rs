@@ -57,6 +57,22 @@ impl Bench {
         self.object("v1", "ConfigMap", name, &format!("data: {data}"))
     }
 
+    pub fn deployment(&self, image: &str) -> Value {
+        let template =
+            format!("{{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{name: c, image: {image}}}]}}}}");
+        self.object(
+            "apps/v1",
+            "Deployment",
+            "d",
+            &format!("spec: {{selector: {{matchLabels: {{a: b}}}}, template: {template}}}"),
+        )
+    }
+
+    /// A cluster-scoped object, named after this bench.
+    pub fn global(&self, api_version: &str, kind: &str, rest: Value) -> Value {
+        with(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": self.ns}}), rest)
+    }
+
     pub fn namespace(&self, name: &str) -> Value {
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
     }

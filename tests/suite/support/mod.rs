@@ -5,6 +5,9 @@ mod cluster;
 mod done;
 mod manifests;
 pub mod mutation;
+pub mod schemas;
+pub mod stored;
+mod webhooks;
 
 pub use std::slice::from_ref;
 use std::time::Duration;

@@ -1,0 +1,70 @@
+//! Requests in the terms of policy, and which of them each job needs.
+
+use crate::options::Strategy;
+use crate::resource::Target;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Verb {
+    Get,
+    List,
+    Create,
+    Update,
+    Patch,
+    Delete,
+}
+
+impl Verb {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::List => "list",
+            Self::Create => "create",
+            Self::Update => "update",
+            Self::Patch => "patch",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+/// Requests about one object or collection.
+#[derive(Debug, Clone)]
+pub struct Access {
+    pub verbs: &'static [Verb],
+    pub target: Target,
+}
+
+impl Access {
+    pub fn get(target: &Target) -> Self {
+        Self { verbs: &[Verb::Get], target: target.clone() }
+    }
+
+    pub fn list(target: &Target) -> Self {
+        Self { verbs: &[Verb::List], target: target.clone() }
+    }
+
+    pub fn write(target: &Target, strategy: Strategy) -> Self {
+        Self { verbs: write_verbs(strategy), target: target.clone() }
+    }
+
+    pub fn delete(target: &Target) -> Self {
+        Self { verbs: &[Verb::Get, Verb::Delete], target: target.clone() }
+    }
+
+    /// To store an object anew, or all of a collection.
+    pub fn rewrite(target: &Target) -> Self {
+        Self { verbs: &[Verb::Get, Verb::Patch], target: target.clone() }
+    }
+
+    pub fn trim_stored_versions(crd: &Target) -> Self {
+        Self { verbs: &[Verb::Patch], target: crd.status() }
+    }
+}
+
+/// The verbs that writing an object may take.
+pub fn write_verbs(strategy: Strategy) -> &'static [Verb] {
+    match strategy {
+        Strategy::ServerSide | Strategy::Merge => &[Verb::Get, Verb::Create, Verb::Patch],
+        Strategy::Create => &[Verb::Get, Verb::Create],
+        Strategy::Replace => &[Verb::Get, Verb::Create, Verb::Update],
+    }
+}

@@ -1,0 +1,75 @@
+//! An object as its user sees it: without the server's bookkeeping, and without a Secret's values.
+
+use base64::Engine;
+use serde_json::Value;
+use similar::{Algorithm, TextDiff};
+
+use super::last_applied;
+use crate::json::Json;
+use crate::manifest::{Identity, Object, print};
+use crate::options::Writing;
+use crate::resource::Resource;
+
+const BOOKKEEPING: [&str; 6] =
+    ["managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "selfLink"];
+
+/// The part of `object` that writing `manifest` can change.
+pub fn content(mut object: Value, manifest: &Object, resource: &Resource, writing: &Writing) -> Value {
+    for field in BOOKKEEPING {
+        object.unset(&["metadata", field]);
+    }
+    if resource.has_status || !manifest.mentions("\"status\":") {
+        object.unset(&["status"]);
+    }
+    if !writing.save_config {
+        last_applied::remove(&mut object);
+    }
+    object
+}
+
+/// Stores a Secret's `stringData` as the server would.
+pub fn encode_string_data(secret: &mut Value) {
+    for (key, text) in secret.unset(&["stringData"]).unwrap_or_default().entries() {
+        secret.set(&["data", key], base64::prelude::BASE64_STANDARD.encode(text.text()).into());
+    }
+}
+
+/// A unified diff between two contents. `before` is null for a new object.
+pub fn unified_diff(id: &Identity, mut before: Value, mut after: Value) -> String {
+    if id.is("", "Secret") {
+        // The annotation holds the values too.
+        for path in [&["data"][..], &["stringData"], last_applied::PATH] {
+            mask(&mut before, &mut after, path);
+        }
+    }
+    let [before, after] = [before, after].map(|side| if side.is_null() { String::new() } else { print::yaml(&side) });
+    let name = format!("{}/{}/{}", id.api_version, id.kind, id.short());
+    let diff = TextDiff::configure()
+        .algorithm(Algorithm::Patience)
+        .timeout(std::time::Duration::from_secs(2))
+        .diff_lines(&before, &after);
+    diff.unified_diff().header(&format!("live/{name}"), &format!("merged/{name}")).to_string()
+}
+
+fn mask(before: &mut Value, after: &mut Value, path: &[&str]) {
+    fn hide(value: &Value, other: &Value, side: &str) -> Value {
+        match value {
+            Value::Object(map) => {
+                map.iter().map(|(key, entry)| (key.clone(), hide(entry, &other[key], side))).collect()
+            }
+            _ if other.is_null() || other == value => "***".into(),
+            _ => format!("*** ({side})").into(),
+        }
+    }
+    let (old, new) = (before.unset(path), after.unset(path));
+    for (object, own, other, side) in [(before, &old, &new, "before"), (after, &new, &old, "after")] {
+        own.iter().for_each(|own| object.set(path, hide(own, other.as_ref().unwrap_or(&Value::Null), side)));
+    }
+}
+
+/// Takes a Secret's values out of a server's message about it. Very short ones would only garble the text.
+pub fn redact(message: String, secret: &Value) -> String {
+    let values = ["data", "stringData"].into_iter().flat_map(|field| secret[field].entries());
+    let texts = values.map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
+    texts.filter(|text| text.len() >= 4).fold(message, |message, text| message.replace(&text, "***"))
+}

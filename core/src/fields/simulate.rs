@@ -1,0 +1,70 @@
+//! Works out a write's result for a preview, where the server cannot.
+
+use serde_json::{Map, Value};
+
+use super::ownership::Ownership;
+use super::set::{self, Keying};
+use super::update::Update;
+use super::{builtin, content};
+use crate::json::Json;
+use crate::manifest::Identity;
+use crate::options::Strategy;
+
+/// The object after the write, before defaults. A list is replaced whole, where the server may merge it by key.
+pub fn result(strategy: Strategy, update: &Update, live: &Value) -> Value {
+    let mut result = if strategy == Strategy::Replace { Value::Null } else { live.clone() };
+    json_patch::merge(&mut result, &update.body);
+    update.ownership.iter().for_each(|ownership| drop_abandoned(&mut result, &update.body, ownership));
+    result
+}
+
+/// Removes what only we own and the manifest no longer has.
+pub fn drop_abandoned(object: &mut Value, manifest: &Value, ownership: &Ownership) {
+    fn walk(value: &mut Value, written: &Value, ours: &Value, theirs: &Value) {
+        // Returns whether the child stays.
+        let visit = |child: &mut Value, written: Option<&Value>, key: &str| {
+            let (ours, theirs) = (&ours[key], &theirs[key]);
+            match written {
+                _ if ours.is_null() => {}
+                Some(written) if set::is_leaf(ours) && !written.is_hollow() && set::is_leaf(theirs) => {
+                    *child = written.clone()
+                }
+                // The defaults inside it go too.
+                None if theirs.is_null() => return false,
+                _ => walk(child, written.unwrap_or(&Value::Null), ours, theirs),
+            }
+            written.is_some() || ours.is_null() || !child.is_hollow()
+        };
+        match (value, Keying::of(ours)) {
+            (Value::Object(map), _) => map.retain(|key, child| visit(child, written.get(key), &format!("f:{key}"))),
+            (Value::Array(items), Some(keying)) => items.retain_mut(|item| {
+                let identity = keying.identify(item, builtin::key_default);
+                let twin = written.list().iter().find(|other| keying.identify(other, builtin::key_default) == identity);
+                let key =
+                    set::children(ours).map(|(key, _)| key).find(|key| set::identity(key).as_ref() == Some(&identity));
+                key.is_none_or(|key| visit(item, twin, key))
+            }),
+            _ => {}
+        }
+    }
+    let mut written = manifest.clone();
+    if Identity::of(manifest).is("", "Secret") && manifest["stringData"].is_object() {
+        // What is written as `stringData` stays in `data`.
+        content::encode_string_data(&mut written);
+        written.set(&["stringData"], manifest["stringData"].clone());
+    }
+    walk(object, &written, &ownership.ours, &ownership.theirs);
+}
+
+/// The JSON merge patch that turns `from` into `to`.
+pub fn merge_patch(from: &Value, to: &Value) -> Value {
+    if !(from.is_object() && to.is_object()) {
+        return to.clone();
+    }
+    let removed = from.entries().filter(|(key, _)| to.get(key).is_none()).map(|(key, _)| (key.clone(), Value::Null));
+    let changed = to.entries().filter(|(key, value)| from.get(key) != Some(value));
+    removed
+        .chain(changed.map(|(key, value)| (key.clone(), merge_patch(&from[key], value))))
+        .collect::<Map<_, _>>()
+        .into()
+}

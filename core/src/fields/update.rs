@@ -1,0 +1,122 @@
+//! Fits a manifest to the live object that it will update.
+
+use serde_json::Value;
+
+use super::ca_bundle;
+use super::ownership::Ownership;
+use crate::crd::convert;
+use crate::json::Json;
+use crate::manifest::Identity;
+use crate::options::{Strategy, Writing};
+
+const CONVERSION: &[&str] = &["spec", "conversion", "strategy"];
+const WEBHOOK_FIELDS: [&str; 3] = ["webhook", "webhookClientConfig", "conversionReviewVersions"];
+
+/// What the server or a controller fills in and then will not let go of: kind, and field path.
+const ASSIGNED: &[(&str, &[&str])] = &[
+    ("Service", &["spec", "clusterIP"]),
+    ("Service", &["spec", "clusterIPs"]),
+    ("PersistentVolumeClaim", &["spec", "volumeName"]),
+    ("PersistentVolumeClaim", &["spec", "storageClassName"]),
+    ("PersistentVolumeClaim", &["metadata", "annotations", "pv.kubernetes.io/bind-completed"]),
+    ("PersistentVolumeClaim", &["metadata", "annotations", "pv.kubernetes.io/bound-by-controller"]),
+    ("PersistentVolume", &["spec", "claimRef"]),
+    ("ServiceAccount", &["secrets"]),
+    ("Deployment", &["metadata", "annotations", "deployment.kubernetes.io/revision"]),
+    ("Pod", &["spec", "nodeName"]),
+    ("Pod", &["spec", "priority"]),
+    ("Pod", &["spec", "preemptionPolicy"]),
+    ("Job", &["spec", "selector"]),
+    ("Job", &["spec", "template", "metadata", "labels", "controller-uid"]),
+    ("Job", &["spec", "template", "metadata", "labels", "job-name"]),
+    ("Job", &["spec", "template", "metadata", "labels", "batch.kubernetes.io/controller-uid"]),
+    ("Job", &["spec", "template", "metadata", "labels", "batch.kubernetes.io/job-name"]),
+];
+
+pub struct Update {
+    pub body: Value,
+    /// For a server-side apply.
+    pub ownership: Option<Ownership>,
+}
+
+pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
+    let strategy = writing.strategy;
+    let mut ownership = (strategy == Strategy::ServerSide).then(|| Ownership::of(live, &writing.field_manager));
+    ca_bundle::keep_live(&mut body, live, ownership.as_ref());
+    let id = Identity::of(&body);
+    if id.is_crd() {
+        // A CRD born as v1beta1 would keep pruning off for ever, since v1 manifests do not mention it.
+        if live["spec"]["preserveUnknownFields"] == true && !convert::keeps_unknown_fields(&body) {
+            body.set(&["spec", "preserveUnknownFields"], false.into());
+        }
+        if live.at(CONVERSION) == "Webhook" && body.at(CONVERSION) != "Webhook" {
+            switch_webhook_off(&mut body, strategy, ownership.as_mut(), writing.forces(&id));
+        }
+    }
+    match strategy {
+        Strategy::Replace => {
+            keep_finalizers(&mut body, live);
+            keep_assigned(&mut body, live, &id);
+            expect_version(&mut body, live);
+        }
+        Strategy::Merge if body["metadata"].get("finalizers").is_some() => {
+            keep_finalizers(&mut body, live);
+            expect_version(&mut body, live);
+        }
+        _ => {}
+    }
+    Update { body, ownership }
+}
+
+/// A controller fills the rules of an aggregated ClusterRole. Writing the usual `rules: []` would conflict with it,
+/// or take away every right that the role grants until it has caught up.
+pub fn drop_placeholder_rules(role: &mut Value) {
+    if is_aggregated(role) && role["rules"].is_hollow() {
+        role.unset(&["rules"]);
+    }
+}
+
+fn is_aggregated(role: &Value) -> bool {
+    role["aggregationRule"].is_object()
+}
+
+/// The server refuses a webhook's settings without its strategy, and an injector owns some of them.
+fn switch_webhook_off(body: &mut Value, strategy: Strategy, ownership: Option<&mut Ownership>, force: bool) {
+    let explicit = !body.at(CONVERSION).is_null();
+    if let Some(ownership) = ownership {
+        if explicit && force || ownership.is_ours(CONVERSION) && !ownership.is_theirs(CONVERSION) {
+            WEBHOOK_FIELDS.iter().for_each(|field| ownership.take(&["spec", "conversion", field]));
+        }
+    } else if strategy == Strategy::Merge && explicit {
+        WEBHOOK_FIELDS.iter().for_each(|field| body.set(&["spec", "conversion", field], Value::Null));
+    }
+}
+
+fn keep_finalizers(body: &mut Value, live: &Value) {
+    let mut all = live["metadata"]["finalizers"].list().to_vec();
+    let added: Vec<_> =
+        body["metadata"]["finalizers"].list().iter().filter(|name| !all.contains(name)).cloned().collect();
+    all.extend(added);
+    if !all.is_empty() {
+        body.set(&["metadata", "finalizers"], all.into());
+    }
+}
+
+fn keep_assigned(body: &mut Value, live: &Value, id: &Identity) {
+    let built_in = matches!(id.group(), "" | "apps" | "batch") && body["spec"]["type"] != "ExternalName";
+    let assigned = ASSIGNED.iter().filter(|(kind, _)| built_in && *kind == id.kind).map(|(_, path)| *path);
+    let aggregated = is_aggregated(body).then_some(&["rules"][..]);
+    for path in assigned.chain(aggregated).chain([&["status"][..]]) {
+        if (body.at(path).is_hollow() || body.at(path) == "") && !live.at(path).is_null() {
+            body.set(path, live.at(path).clone());
+        }
+    }
+}
+
+/// Makes the write fail if the object has changed since it was read. A manifest's own precondition stands.
+pub fn expect_version(body: &mut Value, live: &Value) {
+    const PATH: &[&str] = &["metadata", "resourceVersion"];
+    if body.at(PATH).text().is_empty() {
+        body.set(PATH, live.at(PATH).clone());
+    }
+}

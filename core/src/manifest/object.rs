@@ -1,0 +1,214 @@
+//! One object of the input. It is kept as compact JSON, a tenth the size of its parsed form.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Fault, MAX_OBJECT_BYTES};
+use crate::crd::{self, Definition};
+use crate::json::Json;
+use crate::problem::{Problem, Severity, Subject};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Place {
+    pub file: Rc<str>,
+    pub line: usize,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Identity {
+    pub api_version: String,
+    pub kind: String,
+    pub namespace: Option<String>,
+    pub name: String,
+}
+
+impl Identity {
+    pub fn of(value: &Value) -> Self {
+        let metadata = &value["metadata"];
+        Self {
+            api_version: value["apiVersion"].text().into(),
+            kind: value["kind"].text().into(),
+            namespace: Some(metadata["namespace"].text()).filter(|name| !name.is_empty()).map(Into::into),
+            name: metadata["name"].text().into(),
+        }
+    }
+
+    pub fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub fn version(&self) -> &str {
+        self.api_version.split_once('/').map_or(&self.api_version, |(_, version)| version)
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind == kind && self.group() == group
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is(crd::GROUP, crd::KIND)
+    }
+
+    pub fn is_namespace(&self) -> bool {
+        self.is("", "Namespace")
+    }
+
+    /// `namespace/name`, or just the name.
+    pub fn short(&self) -> String {
+        self.namespace.as_ref().map_or(self.name.clone(), |namespace| format!("{namespace}/{}", self.name))
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} \"{}\"", self.kind, self.name)?;
+        self.namespace.iter().try_for_each(|namespace| write!(f, " in namespace \"{namespace}\""))
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Object {
+    pub id: Identity,
+    pub place: Place,
+    /// What the object defines, if it is a CRD.
+    pub defines: Option<Rc<Definition>>,
+    json: Bytes,
+}
+
+impl Object {
+    pub(super) fn new(value: &mut Value, place: Place) -> Result<Self, Vec<Fault>> {
+        let faults: Vec<_> =
+            faults(value).into_iter().map(|(cause, hint)| Fault::new(place.line, cause, hint)).collect();
+        if !faults.is_empty() {
+            return Err(faults);
+        }
+        // Exported objects carry these, and the server refuses or ignores them.
+        for field in ["managedFields", "creationTimestamp", "generation", "selfLink"] {
+            value.unset(&["metadata", field]);
+        }
+        let object = Self::from_value(value, place);
+        if object.json.len() > MAX_OBJECT_BYTES { Err(vec![Fault::too_large(object.place.line)]) } else { Ok(object) }
+    }
+
+    pub fn from_value(value: &Value, place: Place) -> Self {
+        let id = Identity::of(value);
+        let defines = id.is_crd().then(|| Rc::new(Definition::of(value)));
+        Self { id, place, defines, json: to_json(value) }
+    }
+
+    pub fn json(&self) -> &Bytes {
+        &self.json
+    }
+
+    pub fn value(&self) -> Value {
+        serde_json::from_slice(&self.json).expect("an object's JSON was written here, within the nesting limit")
+    }
+
+    /// The JSON with this `resourceVersion`. Only the metadata is parsed, since a CRD may be a megabyte.
+    pub fn json_expecting(&self, resource_version: &str) -> Bytes {
+        let rewrite = || {
+            let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&self.json)?;
+            let mut metadata: Value = serde_json::from_str(fields.get("metadata").map_or("{}", |raw| raw.get()))?;
+            if metadata["resourceVersion"].text().is_empty() {
+                metadata.set(&["resourceVersion"], resource_version.into());
+            }
+            let metadata = serde_json::value::to_raw_value(&metadata)?;
+            fields.insert("metadata".into(), &metadata);
+            serde_json::to_vec(&fields)
+        };
+        rewrite().expect("an object's JSON was written here").into()
+    }
+
+    pub fn edit<T>(&mut self, change: impl FnOnce(&mut Value) -> T) -> T {
+        let mut value = self.value();
+        let result = change(&mut value);
+        *self = Self::from_value(&value, self.place.clone());
+        result
+    }
+
+    /// Whether the JSON holds this text anywhere: a cheap way to avoid parsing.
+    pub fn mentions(&self, text: &str) -> bool {
+        str::from_utf8(&self.json).is_ok_and(|json| json.contains(text))
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject { id: self.id.clone(), place: Some(self.place.clone()) }
+    }
+
+    pub fn cannot(&self, severity: Severity, verb: &str) -> Problem {
+        self.subject().cannot(severity, verb)
+    }
+
+    pub fn warning(&self, predicate: impl fmt::Display) -> Problem {
+        self.subject().warning(predicate)
+    }
+}
+
+fn to_json(value: &Value) -> Bytes {
+    serde_json::to_vec(value).expect("a JSON value can be written").into_boxed_slice().into()
+}
+
+/// Whether the API server can take this as one part of a URL.
+fn is_path_segment(name: &str) -> bool {
+    !matches!(name, "" | "." | "..") && !name.contains(['/', '%']) && name.len() <= 1024
+}
+
+fn is_api_version(text: &str) -> bool {
+    let part = |part: &str| {
+        is_path_segment(part) && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
+    };
+    text.splitn(2, '/').all(part)
+}
+
+fn faults(value: &Value) -> Vec<(String, &'static str)> {
+    if !value.is_object() {
+        let hint = "give each object apiVersion, kind and metadata, and separate objects with `---`";
+        return vec![(format!("the document is {}, not an object", crd::schema::type_of(value)), hint)];
+    }
+    let mut faults = Vec::new();
+    let metadata = &value["metadata"];
+    let generated = !metadata["generateName"].text().is_empty();
+    for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
+        let (field, found) = (path.join("."), value.at(path));
+        let missing = found.is_null() || found == "";
+        faults.push(match field.as_str() {
+            "metadata.namespace" if missing => continue,
+            "metadata.name" if missing && generated => {
+                ("the object has generateName and no name".into(), "set metadata.name, or use kubectl create")
+            }
+            _ if missing => (format!("{field} is missing"), "add it, and check the spelling and the indentation"),
+            _ if !found.is_string() => (format!("{field} is {}, not a string", crd::schema::type_of(found)), QUOTE),
+            "apiVersion" if !is_api_version(found.text()) => {
+                (format!("apiVersion \"{:.80}\" is malformed", found.text()), "write it as VERSION or GROUP/VERSION")
+            }
+            "metadata.name" | "metadata.namespace" if !is_path_segment(found.text()) => (
+                format!("{field} \"{:.80}\" is not valid", found.text()),
+                "use a short name without / or %, and not . or ..",
+            ),
+            _ => continue,
+        });
+    }
+    for field in ["labels", "annotations"] {
+        if !(metadata[field].is_object() || metadata[field].is_null()) {
+            faults.push((format!("metadata.{field} is not a mapping"), "write it as key: value lines"));
+        }
+        for (key, entry) in metadata[field].entries().filter(|(_, entry)| !(entry.is_string() || entry.is_null())) {
+            faults
+                .push((format!("metadata.{field}.{key:.80} is {}, not a string", crd::schema::type_of(entry)), QUOTE));
+        }
+    }
+    faults
+}
+
+const QUOTE: &str = "put the value in quotes";

@@ -1,0 +1,68 @@
+//! What the user's flags say, in the groups that decisions need.
+
+use crate::manifest::Identity;
+
+/// Which objects of the input count, and in which namespace.
+#[derive(Debug, Clone, Default)]
+pub struct Selection {
+    /// From `-n`.
+    pub namespace: Option<String>,
+    /// From the kubeconfig's context. Offline there is none.
+    pub context_namespace: Option<String>,
+    pub override_namespace: Option<String>,
+    pub skip_kinds: Vec<String>,
+    pub only_crds: bool,
+    pub selector: Option<String>,
+}
+
+/// How an apply writes, and what it may do to stored objects.
+#[derive(Debug, Clone, Default)]
+pub struct Writing {
+    pub strategy: Strategy,
+    pub save_config: bool,
+    pub field_manager: String,
+    pub force: Force,
+    pub validation: Validation,
+    pub wait_for_kinds: bool,
+    pub always_write: bool,
+    pub migrate: bool,
+    pub allow_unsafe: bool,
+}
+
+impl Writing {
+    pub fn forces(&self, id: &Identity) -> bool {
+        self.force == Force::Everywhere || self.force == Force::Crds && id.is_crd()
+    }
+}
+
+/// What a delete may take beside the input.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Consent {
+    pub delete_instances: bool,
+    pub delete_contents: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Strategy {
+    #[default]
+    ServerSide,
+    Create,
+    Replace,
+    Merge,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Force {
+    #[default]
+    Nowhere,
+    Crds,
+    Everywhere,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Validation {
+    #[default]
+    Strict,
+    Warn,
+    Ignore,
+}

@@ -1,0 +1,171 @@
+//! The guest's client: `kube::Client` over `wasi:http`, with discovery, paging and retries.
+
+mod discovery;
+mod pages;
+mod policy;
+mod retry;
+pub mod time;
+pub mod transport;
+mod writes;
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::resource::Target;
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
+use http::{HeaderValue, header};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::core::params::GetParams;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+pub use writes::{Write, WriteOptions};
+
+const JSON: &str = "application/json";
+/// How long to retry a read whose failure is itself an answer.
+const BRIEF: Duration = Duration::from_secs(2);
+
+/// A handle to the cluster. Its clones share the connection and all that it has learnt.
+#[derive(Clone)]
+pub struct Cluster {
+    shared: Rc<Shared>,
+    pub timeout: Duration,
+    pub concurrency: usize,
+    /// Every write is a dry run.
+    pub dry_run: bool,
+    pub started: Instant,
+}
+
+struct Shared {
+    client: kube::Client,
+    outages: retry::Outages,
+    documents: discovery::Documents,
+}
+
+/// How much of an object the answer should hold.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Whole,
+    Metadata,
+}
+
+impl Form {
+    /// Unlike kube's own, these let an aggregated API answer with the whole object.
+    fn accept(self, is_list: bool) -> &'static str {
+        match (self, is_list) {
+            (Self::Whole, _) => JSON,
+            (Self::Metadata, false) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+            (Self::Metadata, true) => {
+                "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
+            }
+        }
+    }
+}
+
+/// An object of which only the metadata is parsed.
+#[derive(Deserialize)]
+pub struct Head {
+    #[serde(default)]
+    pub metadata: ObjectMeta,
+}
+
+/// A request that can be sent again.
+struct Call<'a> {
+    request: http::Request<Bytes>,
+    /// None for discovery.
+    target: Option<&'a Target>,
+    /// Such as "writing configmaps".
+    activity: String,
+}
+
+impl<'a> Call<'a> {
+    fn new(
+        doing: &str,
+        target: &'a Target,
+        accept: &'static str,
+        built: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> Result<Self, ApiError> {
+        let mut request = built.map_err(|error| ApiError::new(Reason::Rejected, error))?.map(Bytes::from);
+        request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(accept));
+        Ok(Self { request, target: Some(target), activity: format!("{doing} {}", target.resource.api.plural) })
+    }
+
+    fn discovery(path: &str) -> Result<Self, ApiError> {
+        let request = http::Request::get(path).header(header::ACCEPT, JSON).body(Bytes::new());
+        let request = request.map_err(|error| ApiError::new(Reason::Rejected, error))?;
+        Ok(Self { request, target: None, activity: format!("discovering {path}") })
+    }
+}
+
+pub struct Reply {
+    pub created: bool,
+    pub body: Bytes,
+}
+
+/// The last answer to a request that may have been sent several times.
+pub struct Exchange {
+    pub result: Result<Reply, ApiError>,
+    /// Whether an earlier try may have taken effect without our hearing of it.
+    pub repeated: bool,
+}
+
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(body).map_err(ApiError::unreadable)
+}
+
+impl Cluster {
+    pub fn new(timeout: Duration, concurrency: usize, dry_run: bool) -> Self {
+        let shared = Shared { client: transport::client(), outages: Default::default(), documents: Default::default() };
+        Self { shared: Rc::new(shared), timeout, concurrency, dry_run, started: Instant::now() }
+    }
+
+    /// The same cluster, with little patience for a fault.
+    pub fn briefly(&self) -> Self {
+        Self { timeout: self.timeout.min(BRIEF), ..self.clone() }
+    }
+
+    pub fn as_dry_run(&self) -> Self {
+        Self { dry_run: true, ..self.clone() }
+    }
+
+    /// Runs up to `--concurrency` tasks at once, and yields their results in order.
+    pub fn each<I: IntoIterator<Item: Future>>(
+        &self,
+        tasks: I,
+    ) -> impl Stream<Item = <I::Item as Future>::Output> + use<I> {
+        stream::iter(tasks).buffered(self.concurrency)
+    }
+
+    pub async fn all<I: IntoIterator<Item: Future>>(&self, tasks: I) -> Vec<<I::Item as Future>::Output> {
+        self.each(tasks).collect().await
+    }
+
+    async fn read(&self, target: &Target, form: Form) -> Result<Bytes, ApiError> {
+        let request = target.requests().get(target.name(), &GetParams::default());
+        Ok(self.send(Call::new("reading", target, form.accept(false), request)).await.result?.body)
+    }
+
+    /// The body, or none if the server shows no such object or kind.
+    pub async fn fetch(&self, target: &Target, form: Form) -> Result<Option<Bytes>, ApiError> {
+        match self.read(target, form).await {
+            Err(error) if matches!(error.reason, Reason::NotFound | Reason::KindNotServed) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub async fn get(&self, target: &Target, form: Form) -> Result<Option<Value>, ApiError> {
+        self.fetch(target, form).await?.map(|body| parse(&body)).transpose()
+    }
+
+    /// None only on proof that there is no such object: the server says so by name, or no longer has its kind.
+    pub async fn find<T: DeserializeOwned>(&self, target: &Target, form: Form) -> Result<Option<T>, ApiError> {
+        match self.read(target, form).await {
+            Ok(body) => parse(&body).map(Some),
+            Err(error) if error.reason == Reason::NotFound => Ok(None),
+            Err(error) if error.reason == Reason::KindNotServed && self.has_dropped(&target.resource).await => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Deletes an object and waits until it is gone. It never strips a finalizer.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::time::Instant;
+
+use applycrd_core::api_error::Reason;
+use applycrd_core::check::cascade::{self, Cascade, LiveObject};
+use applycrd_core::plan::Action;
+use applycrd_core::problem::{Problem, Subject};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use crate::cluster::time::Poll;
+use crate::cluster::{self, Cluster, Form, Head};
+use crate::observe;
+use crate::report::{self, Waiting};
+
+/// What the deletes of one run share.
+pub struct Deletion<'a> {
+    cascade: &'a Cascade,
+    /// The UIDs of what was to be deleted, and is not known to be going.
+    spared: RefCell<HashSet<String>>,
+    /// The UIDs of what the server is still deleting.
+    lingering: RefCell<HashSet<String>>,
+    /// While the first ones linger, asking about thousands more would only load the server.
+    watchers: Semaphore,
+    /// When the first Namespace got its last look. All of them share discovery from then on.
+    last_looks_began: std::cell::OnceCell<Instant>,
+}
+
+impl<'a> Deletion<'a> {
+    pub fn new(cascade: &'a Cascade, concurrency: usize) -> Self {
+        let (spared, lingering, last_looks_began) = Default::default();
+        Self { cascade, spared, lingering, watchers: Semaphore::new(concurrency), last_looks_began }
+    }
+
+    /// For an object that this run will not delete after all.
+    pub fn spare(&self, object: &LiveObject) {
+        self.spared.borrow_mut().insert(object.uid.clone());
+    }
+
+    pub async fn delete(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<Action, Problem> {
+        let result = match self.last_look(cluster, subject, object).await {
+            Ok(true) => self.send(cluster, subject, object).await,
+            Ok(false) => Ok(Action::Skipped),
+            Err(problem) => Err(problem),
+        };
+        if !matches!(result, Ok(Action::Deleted | Action::Absent)) {
+            self.spare(object);
+        }
+        result
+    }
+
+    /// Whether a CRD or a Namespace may still go, since the waits before it may have been long.
+    async fn last_look(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<bool, Problem> {
+        let (cascade, target) = (self.cascade, &object.target);
+        if subject.id.is_crd() && !cascade.consent.delete_instances && !cluster.dry_run {
+            let instances = observe::cascade::contents(cluster, target, cluster.started).await;
+            if !instances.is_empty() {
+                let going = cascade.going(&self.spared.borrow(), &instances.objects);
+                return cascade
+                    .crd_objection(&instances, &going)
+                    .map_or(Ok(true), |cause| Err(cascade::crd_in_use(cause)));
+            }
+        } else if subject.id.is_namespace() && !cascade.consent.delete_contents && !object.is_terminating() {
+            let since = *self.last_looks_began.get_or_init(Instant::now);
+            let contents = observe::cascade::contents(cluster, target, since).await;
+            let going = cascade.going(&self.spared.borrow(), &contents.objects);
+            if let Some(cause) = cascade.namespace_objection(target.name(), &contents, &going) {
+                report::problem(cascade::namespace_kept(subject, cause));
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn send(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<Action, Problem> {
+        let exchange = cluster.delete(&object.target, &object.uid).await;
+        let is_gone = match exchange.result {
+            Ok(reply) => {
+                cluster.dry_run || cluster::parse::<Value>(&reply.body).is_ok_and(|answer| answer["kind"] == "Status")
+            }
+            // Only a read can tell whether the object is gone, replaced, or already on its way.
+            Err(error) if matches!(error.reason, Reason::NotFound | Reason::KindNotServed | Reason::Conflict) => {
+                match cluster.find::<Head>(&object.target, Form::Metadata).await?.map(|head| head.metadata) {
+                    Some(live) if is_same(&live, object) && live.deletion_timestamp.is_some() => cluster.dry_run,
+                    Some(live) if is_same(&live, object) => return Err(error.into()),
+                    _ if exchange.repeated => true,
+                    Some(_) => {
+                        let warning =
+                            subject.warning("was replaced meanwhile by another of its name, which is left alone");
+                        report::problem(warning.hint("run the command again to delete that one"));
+                        return Ok(Action::Absent);
+                    }
+                    None => return Ok(Action::Absent),
+                }
+            }
+            Err(error) => return Err(error.into()),
+        };
+        if !is_gone {
+            self.lingering.borrow_mut().insert(object.uid.clone());
+        }
+        Ok(Action::Deleted)
+    }
+
+    pub async fn until_gone(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<(), Problem> {
+        if !self.lingering.borrow_mut().remove(&object.uid) {
+            return Ok(());
+        }
+        let poll = Poll::new(cluster.timeout);
+        let _watching = self.watchers.acquire().await;
+        let _waiting = Waiting::on(format!("{} to go", subject.id));
+        loop {
+            let head: Option<Head> = cluster.find(&object.target, Form::Metadata).await?;
+            let Some(live) = head.map(|head| head.metadata).filter(|live| is_same(live, object)) else { return Ok(()) };
+            if !poll.again().await {
+                let held_by = live.finalizers.map(|names| format!(", held by the finalizers {}", names.join(", ")));
+                return Err(Problem::failure(
+                    format!("it is still terminating{}", held_by.unwrap_or_default()),
+                    "check the controller that should finish it, then run the command again",
+                ));
+            }
+        }
+    }
+}
+
+fn is_same(live: &ObjectMeta, object: &LiveObject) -> bool {
+    live.uid.as_deref().unwrap_or_default() == object.uid
+}

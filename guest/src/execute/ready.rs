@@ -1,0 +1,182 @@
+//! Waits until the server really serves a CRD. It needs no right to list or watch.
+//!
+//! Discovery is the proof: it lists a kind only after `Established`, and its documents are small and shared. The CRD
+//! itself, which may be a megabyte, is read when discovery cannot tell, or to learn why it stays silent.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+use applycrd_core::api_error::ApiError;
+use applycrd_core::crd::changes::{self, Change};
+use applycrd_core::crd::readiness::{self, Readiness};
+use applycrd_core::crd::{Definition, schema_of};
+use applycrd_core::problem::{Problem, Severity};
+use applycrd_core::resource::Target;
+
+use super::pacing::Pacing;
+use crate::cluster::time::{Poll, sleep};
+use crate::cluster::{Cluster, Form};
+use crate::report::{self, Waiting};
+
+/// How long all CRDs may go without one becoming ready before those at the front make room for the others.
+const LONG_STALL: Duration = Duration::from_secs(5);
+/// How long a condition may lag behind the update that mends it, and a second server behind the first.
+const LAG: Duration = Duration::from_secs(1);
+/// How long to look for a new schema in the OpenAPI document, which a busy server is slow to rebuild.
+const PUBLISHING: Duration = Duration::from_secs(10);
+
+/// For a CRD that was seen established and is not written.
+pub async fn is_listed(cluster: &Cluster, crd: &Definition) -> Result<bool, ApiError> {
+    Ok(unlisted(cluster, crd, cluster.started).await?.is_none())
+}
+
+/// Waits for a CRD that was just created. The server is at its busiest now, and each question slows it.
+pub async fn until_listed(
+    cluster: &Cluster,
+    pacing: &Pacing,
+    target: &Target,
+    crd: &Definition,
+) -> Result<(), Problem> {
+    let _waiting = Waiting::on(format!("CRD {} to be served", crd.name));
+    let (poll, written) = (Poll::new(cluster.timeout), Instant::now());
+    let place = pacing.place_for(&crd.group).await;
+    let (mut since, mut asked_at) = (written.max(pacing.fresh()), Duration::ZERO);
+    while crd.served().next().is_some() {
+        if unlisted(cluster, crd, since).await?.is_none() {
+            pacing.saw_ready(since);
+            return Ok(());
+        }
+        since = Instant::now();
+        let stalled = poll.elapsed().min(pacing.stalled());
+        if poll.is_over() || stalled > LONG_STALL {
+            break;
+        }
+        if stalled > asked_at * 3 && pacing.may_ask_why(stalled) {
+            asked_at = stalled;
+            let state = cluster.get(target, Form::Whole).await?.map(|live| readiness::readiness(&live));
+            if !matches!(state, Some(Readiness::Pending(_) | Readiness::Established)) {
+                break;
+            }
+        }
+        sleep((poll.elapsed() / 50).clamp(Duration::from_millis(10), Duration::from_millis(100))).await;
+    }
+    drop(place);
+    watch(cluster, target, None, WrittenBy::ThisRun, poll).await
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum WrittenBy {
+    /// What only another change can mend is final.
+    ThisRun,
+    /// Others are at work: the CRD may appear, or get its certificate, at any time.
+    Others,
+}
+
+/// Waits for a CRD in any state. With `expected`, the live CRD must serve at least those versions.
+pub async fn until_ready(
+    cluster: &Cluster,
+    _pacing: &Pacing,
+    target: &Target,
+    expected: Option<&Definition>,
+    written_by: WrittenBy,
+) -> Result<(), Problem> {
+    let _waiting = Waiting::on(format!("CRD {} to be served", target.name.as_deref().unwrap_or_default()));
+    watch(cluster, target, expected, written_by, Poll::new(cluster.timeout)).await
+}
+
+async fn watch(
+    cluster: &Cluster,
+    target: &Target,
+    expected: Option<&Definition>,
+    written_by: WrittenBy,
+    poll: Poll,
+) -> Result<(), Problem> {
+    loop {
+        let since = Instant::now();
+        let state = cluster.get(target, Form::Whole).await?.map(|crd| {
+            let warning = readiness::non_structural(&crd);
+            (readiness::readiness(&crd), Definition::of(&crd), warning)
+        });
+        let is_final = poll.elapsed() >= LAG || poll.is_over();
+        let why = match state {
+            None => "it does not exist".to_owned(),
+            Some((Readiness::Stuck(why), ..)) if is_final => {
+                return Err(Problem::failure(why, "change its names, or remove the CRD that already has them"));
+            }
+            Some((Readiness::BadCertificate(why), ..)) if is_final && written_by == WrittenBy::ThisRun => {
+                return Err(Problem::failure(
+                    why,
+                    "give it a valid caBundle, or leave that empty for an injector to fill",
+                ));
+            }
+            Some((Readiness::Pending(why) | Readiness::Stuck(why) | Readiness::BadCertificate(why), ..)) => why,
+            Some((Readiness::Established, live, warning)) => {
+                let lacking = expected.and_then(|expected| expected.served().find(|version| !live.serves(version)));
+                match lacking.map(str::to_owned).or(unlisted(cluster, &live, since).await?) {
+                    Some(version) => format!("the server does not serve its version {version}"),
+                    None => {
+                        let title = format!("CRD {} is served, but its schema is not structural", live.name);
+                        if let Some(cause) = warning {
+                            report::problem(Problem::new(Severity::Warning, title).cause(cause));
+                        }
+                        return Ok(());
+                    }
+                }
+            }
+        };
+        if !poll.again().await {
+            return Err(Problem::failure(
+                format!("it is not ready: {why}"),
+                "raise --timeout, or look at it with kubectl describe crd",
+            ));
+        }
+    }
+}
+
+/// A served version that discovery does not list yet.
+async fn unlisted(cluster: &Cluster, crd: &Definition, since: Instant) -> Result<Option<String>, ApiError> {
+    let answers = crd.served().map(async |version| {
+        let listed = cluster.resources(&format!("{}/{version}", crd.group), since).await?;
+        Ok((!listed.iter().any(|resource| resource.name == crd.plural)).then(|| version.to_owned()))
+    });
+    futures::future::try_join_all(answers).await.map(|versions| versions.into_iter().flatten().next())
+}
+
+/// What an update changes in the schemas of the versions that stay served.
+#[derive(Default)]
+pub struct SchemaChanges(Vec<(String, String, Vec<Change>)>);
+
+impl SchemaChanges {
+    pub fn between(live: &Value, new: &Value) -> Self {
+        let (before, after) = (Definition::of(live), Definition::of(new));
+        let changed = after.served().filter(|version| before.serves(version)).filter_map(|version| {
+            let schema = schema_of(new, version);
+            let changes = changes::between(&schema_of(live, version), &schema);
+            (!changes.is_empty()).then(|| (version.to_owned(), schema.to_string(), changes))
+        });
+        Self(changed.collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// No condition shows that a new schema is in force, but the published one follows it. Where there is none to
+    /// read, this can only allow the server a moment.
+    pub async fn until_live(&self, cluster: &Cluster, crd: &Definition) {
+        for (version, schema, changes) in &self.0 {
+            let _waiting = Waiting::on(format!("the new schema of CRD {}", crd.name));
+            let poll = Poll::new(cluster.timeout.min(PUBLISHING));
+            loop {
+                let Some(published) = cluster.published_schema(crd, version).await else {
+                    return sleep(LAG / 2).await;
+                };
+                let remaining = changes::between(&{ published }, &serde_json::from_str(schema).unwrap_or_default());
+                if !remaining.iter().any(|change| changes.contains(change)) || !poll.again().await {
+                    break;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,280 @@
+//! Writes one object. This is the only place where the strategies differ.
+
+use std::time::{Duration, Instant};
+
+use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::fields::update::{self, Update};
+use applycrd_core::fields::{content, undeclared};
+use applycrd_core::json::Json;
+use applycrd_core::manifest::Object;
+use applycrd_core::options::{Strategy, Validation, Writing};
+use applycrd_core::plan::Action;
+use applycrd_core::problem::Problem;
+use applycrd_core::resource::Target;
+use applycrd_core::snapshot::Live;
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use crate::cluster::time::{Poll, sleep};
+use crate::cluster::{self, Cluster, Exchange, Form, Head, Write, WriteOptions};
+use crate::report::{self, Waiting};
+
+/// No object has this `resourceVersion`, and a create ignores it. So an apply that names it can only create.
+const MUST_BE_ABSENT: &str = "1";
+
+pub struct Written {
+    pub action: Action,
+    /// The server's object. That of a create is there only if it was asked for.
+    pub object: Option<Bytes>,
+}
+
+/// Why a write did not happen.
+pub enum Unwritten {
+    Rejected(ApiError),
+    Stopped(Problem),
+}
+
+impl Unwritten {
+    pub fn explain(self, object: &Object) -> Problem {
+        match self {
+            Self::Stopped(problem) => problem,
+            Self::Rejected(error) if object.id.is("", "Secret") => {
+                ApiError { message: content::redact(error.message, &object.value()), ..error }.into()
+            }
+            Self::Rejected(error) => error.into(),
+        }
+    }
+}
+
+impl From<ApiError> for Unwritten {
+    fn from(error: ApiError) -> Self {
+        Self::Rejected(error)
+    }
+}
+
+pub struct Writer<'a> {
+    cluster: &'a Cluster,
+    writing: &'a Writing,
+    target: &'a Target,
+    object: Object,
+    /// What the answer to a create holds.
+    answer: Form,
+    /// Until then, a rejection may come from a server that still has the CRD's last schema.
+    schema_settles: Option<Instant>,
+    /// A create was sent whose answer never came.
+    may_have_created: bool,
+    /// The object before an update whose answer may not have come.
+    before: Option<Bytes>,
+    /// The server's messages about undeclared fields that were then left out.
+    complaints: Vec<String>,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(cluster: &'a Cluster, writing: &'a Writing, target: &'a Target, object: &Object, answer: Form) -> Self {
+        let (object, complaints) = (object.clone(), Vec::new());
+        Self {
+            cluster,
+            writing,
+            target,
+            object,
+            answer,
+            schema_settles: None,
+            may_have_created: false,
+            before: None,
+            complaints,
+        }
+    }
+
+    pub fn after_schema_change(self, schema_settles: Option<Instant>) -> Self {
+        Self { schema_settles, ..self }
+    }
+
+    pub async fn write(self, live: Live) -> Result<Written, Unwritten> {
+        self.write_guarded(live, async |_| Ok(None)).await
+    }
+
+    /// `guard` sees each live object before a write over it, and may stop the write or give another body.
+    pub async fn write_guarded(
+        mut self,
+        mut live: Live,
+        mut guard: impl AsyncFnMut(&Bytes) -> Result<Option<Object>, Problem>,
+    ) -> Result<Written, Unwritten> {
+        let (id, poll, mut waiting) = (self.object.id.clone(), Poll::new(self.cluster.timeout), None);
+        loop {
+            let current = match std::mem::take(&mut live) {
+                Live::Settled(object) => return Ok(Written { action: Action::Unchanged, object }),
+                Live::Present(json) => Some(json),
+                Live::Absent => None,
+                // A user may have the right to write only. A CRD is never updated unseen, since that could lose data.
+                Live::Failed(error) if error.reason == Reason::Forbidden && !id.is_crd() => {
+                    return self.write_unseen().await;
+                }
+                Live::Failed(error) => return Err(error.into()),
+                Live::Unread => {
+                    live = self.cluster.fetch(self.target, Form::Whole).await.into();
+                    continue;
+                }
+            };
+            if let Some(json) = &current {
+                if cluster::parse::<Head>(json)?.metadata.deletion_timestamp.is_some() {
+                    if (id.is_crd() || id.is_namespace()) && !self.cluster.dry_run {
+                        waiting.get_or_insert_with(|| Waiting::on(format!("{id} to finish terminating")));
+                        if poll.again().await {
+                            continue;
+                        }
+                        let hint = "it goes when all that it holds is gone: look for finalizers, then run this again";
+                        return Err(Unwritten::Stopped(Problem::failure("it is still terminating", hint)));
+                    }
+                    report::problem(self.object.warning("is terminating").hint("apply it again once it is gone"));
+                }
+                if let Some(body) = guard(json).await.map_err(Unwritten::Stopped)? {
+                    self.object = body;
+                    for complaint in &self.complaints {
+                        self.object.edit(|value| undeclared::remove_named(value, complaint));
+                    }
+                }
+            }
+            let error = match self.attempt(current).await {
+                Ok(written) => return Ok(written),
+                Err(error) => error,
+            };
+            let has_vanished = error.reason == Reason::NotFound && self.before.take().is_some();
+            let has_lost_race = error.reason == Reason::Conflict && !self.has_precondition();
+            if (has_vanished || has_lost_race) && poll.again().await {
+                continue;
+            }
+            if error.is_invalid() && self.schema_settles.is_some_and(|settles| Instant::now() < settles) {
+                sleep(Duration::from_millis(200)).await;
+            } else if !self.drop_undeclared(&error) {
+                return Err(error.into());
+            }
+        }
+    }
+
+    async fn send(&self, how: Write, body: Bytes, answer: Form) -> Exchange {
+        let options =
+            WriteOptions { manager: &self.writing.field_manager, validation: self.writing.validation, answer };
+        self.cluster.write(how, self.target, body, options).await
+    }
+
+    fn apply(&self) -> Write {
+        Write::Apply { force: self.writing.forces(&self.object.id) }
+    }
+
+    /// A CRD is written only over the state that was judged.
+    fn is_conditional(&self) -> bool {
+        self.object.id.is_crd() && !self.cluster.dry_run
+    }
+
+    async fn attempt(&mut self, live: Option<Bytes>) -> Result<Written, ApiError> {
+        match live {
+            None => self.create().await,
+            Some(json) if self.writing.strategy == Strategy::Create => {
+                let action = if self.may_have_created { Action::Created } else { Action::Unchanged };
+                Ok(Written { action, object: Some(json) })
+            }
+            Some(json) => self.update(json).await,
+        }
+    }
+
+    async fn create(&mut self) -> Result<Written, ApiError> {
+        let exchange = if self.writing.strategy != Strategy::ServerSide {
+            if self.has_precondition() {
+                self.object.edit(|value| ["resourceVersion", "uid"].map(|field| value.unset(&["metadata", field])));
+            }
+            self.send(Write::Create, self.object.json().clone(), self.answer).await
+        } else if self.is_conditional() {
+            self.send(self.apply(), self.object.json_expecting(MUST_BE_ABSENT), self.answer).await
+        } else {
+            self.send(self.apply(), self.object.json().clone(), self.answer).await
+        };
+        self.may_have_created |= exchange.repeated;
+        let reply = exchange.result?;
+        let action = if reply.created || self.may_have_created { Action::Created } else { Action::Configured };
+        Ok(Written { action, object: (self.answer == Form::Whole).then_some(reply.body) })
+    }
+
+    async fn update(&mut self, json: Bytes) -> Result<Written, ApiError> {
+        let before = self.before.get_or_insert(json.clone()).clone();
+        let (mut body, adoption) = self.update_bodies(&json)?;
+        let mut exchange = None;
+        if let Some(adoption) = adoption {
+            match self.send(Write::Merge, adoption, Form::Whole).await {
+                // The adoption has moved the object on, and is all that has.
+                Exchange { result: Ok(adopted), .. } if self.is_conditional() => {
+                    body = self.update_bodies(&adopted.body)?.0
+                }
+                Exchange { result: Ok(_), .. } => {}
+                failed => exchange = Some(failed),
+            }
+        }
+        let how = match self.writing.strategy {
+            Strategy::Replace => Write::Replace,
+            Strategy::Merge => Write::Merge,
+            Strategy::ServerSide | Strategy::Create => self.apply(),
+        };
+        let exchange = match exchange {
+            Some(failed) => failed,
+            None => self.send(how, body, Form::Whole).await,
+        };
+        // Without a lost answer, whatever changed before our next read was someone else's doing.
+        if exchange.result.as_ref().is_err_and(|error| error.reason == Reason::Conflict) && !exchange.repeated {
+            self.before = None;
+        }
+        let reply = exchange.result?;
+        let content_of = |json: &[u8]| {
+            cluster::parse(json)
+                .map(|object| content::content(object, &self.object, &self.target.resource, self.writing))
+        };
+        let action = match reply.created || self.may_have_created {
+            true => Action::Created,
+            false if content_of(&before)? == content_of(&reply.body)? => Action::Unchanged,
+            false => Action::Configured,
+        };
+        Ok(Written { action, object: Some(reply.body) })
+    }
+
+    /// The write's body, and the patch of `managedFields` that must come before it.
+    fn update_bodies(&self, json: &[u8]) -> Result<(Bytes, Option<Bytes>), ApiError> {
+        let live: Value = cluster::parse(json)?;
+        let Update { mut body, ownership } = update::prepare(self.object.value(), &live, self.writing);
+        if self.is_conditional() {
+            update::expect_version(&mut body, &live);
+        }
+        let adoption = ownership.filter(|ownership| ownership.needs_rewrite()).map(|ownership| {
+            let fields = ownership.managed_fields(&self.writing.field_manager, &self.object.id.api_version);
+            json!({"metadata": {"managedFields": fields, "resourceVersion": live["metadata"]["resourceVersion"]}})
+        });
+        Ok((body.to_string().into(), adoption.map(|patch| patch.to_string().into())))
+    }
+
+    async fn write_unseen(mut self) -> Result<Written, Unwritten> {
+        match self.create().await {
+            Err(error) if error.reason == Reason::Conflict && self.writing.strategy == Strategy::Create => {
+                Ok(Written { action: Action::Unchanged, object: None })
+            }
+            result => Ok(result?),
+        }
+    }
+
+    /// Reading again cannot help a manifest that insists on one version of the object.
+    fn has_precondition(&self) -> bool {
+        let metadata = &self.object.value()["metadata"];
+        !(metadata["resourceVersion"].text().is_empty() && metadata["uid"].text().is_empty())
+    }
+
+    /// Honours `--validate=warn` and `ignore`, which the server does not for an apply.
+    fn drop_undeclared(&mut self, error: &ApiError) -> bool {
+        if self.writing.validation == Validation::Strict || error.reason != Reason::UndeclaredField {
+            return false;
+        }
+        let dropped = self.object.edit(|value| undeclared::remove_named(value, &error.message));
+        if self.writing.validation == Validation::Warn {
+            for path in &dropped {
+                report::problem(self.object.warning(format!("has the unknown field {path}, which is left out")));
+            }
+        }
+        self.complaints.push(error.message.clone());
+        !dropped.is_empty()
+    }
+}

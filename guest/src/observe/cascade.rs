@@ -1,0 +1,106 @@
+//! Reads all that a delete could take with it.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+use std::time::Instant;
+
+use applycrd_core::access::Access;
+use applycrd_core::check::cascade::{self, Cascade, Listing, LiveObject};
+use applycrd_core::check::stored::Obstacle;
+use applycrd_core::crd::{Definition, readiness};
+use applycrd_core::resource::{Resource, Target};
+use serde_json::Value;
+
+use crate::cluster::{Cluster, Form, Head};
+
+/// Fills in what the CRDs and Namespaces hold. `crds` is the CRD API that the server has.
+pub async fn complete(cluster: &Cluster, cascade: &mut Cascade, crds: &Rc<Resource>) {
+    // Only a cluster-scoped object can own one.
+    if cascade.deleted.iter().any(|object| object.target.namespace.is_none()) {
+        for all in [crds.all(), Resource::namespaces().all()] {
+            let mut listing = match cluster.permits(&Access::list(&all)) {
+                true => list(cluster, all).await,
+                false => Listing::unknown("policy does not allow it"),
+            };
+            listing.objects.retain(LiveObject::has_owners);
+            cascade.owned_containers.extend(listing);
+        }
+    }
+    loop {
+        let containers = cascade.unopened();
+        if containers.is_empty() {
+            return;
+        }
+        let listings = cluster.all(containers.iter().map(|one| contents(cluster, &one.target, cluster.started))).await;
+        cascade.contents.extend(containers.into_iter().map(|container| container.uid).zip(listings));
+    }
+}
+
+/// What a CRD or a Namespace holds. Discovery is no older than `since`.
+pub async fn contents(cluster: &Cluster, container: &Target, since: Instant) -> Listing {
+    if container.resource.is_crds() {
+        return instances(cluster, container).await;
+    }
+    let (resources, mut listing) = namespaced_resources(cluster, since).await;
+    // One kind whose webhook is down must not hold up the rest for long: the Namespace is then kept.
+    let brief = cluster.briefly();
+    let lists = resources.iter().map(|resource| list(&brief, resource.all_in(container.name())));
+    for one in cluster.all(lists).await {
+        listing.extend(one);
+    }
+    listing
+}
+
+async fn instances(cluster: &Cluster, crd: &Target) -> Listing {
+    let live: Value = match cluster.find(crd, Form::Whole).await {
+        Ok(Some(live)) if readiness::was_established(&live) => live,
+        Ok(_) => return Listing::default(),
+        Err(error) => return Listing::unknown(error),
+    };
+    let definition = Definition::of(&live);
+    let Some(version) = definition.readable() else { return Listing::unknown("it serves no version") };
+    let (all, mut objects) = (Resource::defined_by(&definition, version).all(), Vec::new());
+    match cluster
+        .scan(&all, Form::Metadata, |head: Head| objects.push(LiveObject::new(&all.resource, head.metadata)))
+        .await
+    {
+        Ok(()) => Listing { objects, unlisted: Vec::new() },
+        Err(obstacle) => Listing::unknown(obstacle.why()),
+    }
+}
+
+async fn list(cluster: &Cluster, all: Target) -> Listing {
+    let mut listing = Listing::default();
+    let visit = |head: Head| listing.objects.push(LiveObject::new(&all.resource, head.metadata));
+    match cluster.scan(&all, Form::Metadata, visit).await {
+        Ok(()) => {}
+        Err(Obstacle::NotServed(_)) if cluster.has_dropped(&all.resource).await => {}
+        Err(obstacle) => listing.unlisted.push((Some(all), obstacle.why().into())),
+    }
+    listing
+}
+
+/// Each resource that goes with a Namespace, at one version, beside the APIs that do not say what they have.
+async fn namespaced_resources(cluster: &Cluster, since: Instant) -> (Vec<Rc<Resource>>, Listing) {
+    let api_versions = match cluster.all_versions(since).await {
+        Ok(api_versions) => api_versions,
+        Err(error) => return (Vec::new(), Listing::unknown(error)),
+    };
+    let brief = cluster.briefly();
+    let answers = cluster.all(api_versions.iter().map(|api_version| brief.resources(api_version, since))).await;
+    let (mut resources, mut unknown, mut seen) = (Vec::new(), Listing::default(), HashSet::new());
+    for (api_version, answer) in api_versions.iter().zip(answers) {
+        let listed = answer.unwrap_or_else(|error| {
+            unknown.extend(Listing::unknown(format!("{api_version} does not answer: {error}")));
+            Vec::new()
+        });
+        for entry in listed.iter().filter(|entry| entry.namespaced && !entry.name.contains('/')) {
+            let resource = Resource::discovered(api_version, entry, &listed);
+            let is_stored = entry.verbs.iter().any(|verb| verb == "delete");
+            if is_stored && !cascade::is_leftover(&resource) && seen.insert(resource.name()) {
+                resources.push(resource);
+            }
+        }
+    }
+    (resources, unknown)
+}

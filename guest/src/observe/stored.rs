@@ -1,0 +1,92 @@
+//! Reads the stored objects of a CRD, for the checks that fold over them.
+
+use std::collections::BTreeMap;
+
+use applycrd_core::access::Access;
+use applycrd_core::api_error::Reason;
+use applycrd_core::check::stored::{Comparison, Evidence, Obstacle, RoundTrip};
+use applycrd_core::check::upgrade::Looks;
+use applycrd_core::crd::Definition;
+use applycrd_core::manifest::Identity;
+use applycrd_core::resource::{Resource, Target};
+use futures::StreamExt;
+use serde_json::{Value, json};
+
+use crate::cluster::time::Poll;
+use crate::cluster::{self, Cluster, Form};
+
+/// Takes the looks at the objects of the live `crd`, with one list for each version.
+pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence {
+    let mut by_version = BTreeMap::<_, Vec<_>>::new();
+    for comparison in looks.comparisons {
+        by_version.entry(comparison.listed_at.clone()).or_default().push(comparison);
+    }
+    let mut evidence = Evidence::default();
+    for (version, mut comparisons) in by_version {
+        let listed = match version {
+            Some(version) => compare(cluster, &Resource::defined_by(crd, &version).all(), &mut comparisons).await,
+            None => Err(Obstacle::NotServed("it serves no version".into())),
+        };
+        for comparison in comparisons {
+            evidence.merge(comparison.finish(&listed));
+        }
+    }
+    for mut round_trip in looks.round_trips {
+        let tried = try_rewrites(&cluster.as_dry_run(), crd, &mut round_trip).await;
+        evidence.merge(round_trip.finish(&tried));
+    }
+    evidence
+}
+
+async fn compare(cluster: &Cluster, all: &Target, comparisons: &mut [Comparison]) -> Result<(), Obstacle> {
+    // A list that only serves a warning is no denial for the audit log.
+    if !comparisons.iter().any(Comparison::can_lose) && !cluster.permits(&Access::list(all)) {
+        return Err(Obstacle::NotAllowed("policy does not allow it".into()));
+    }
+    let visit = |object: Value| {
+        for comparison in &mut *comparisons {
+            comparison.visit(&object);
+        }
+    };
+    cluster.scan(all, Form::Whole, visit).await
+}
+
+async fn try_rewrites(cluster: &Cluster, crd: &Definition, round_trip: &mut RoundTrip) -> Result<(), Obstacle> {
+    let resource = Resource::defined_by(crd, &round_trip.version);
+    let all = resource.all();
+    cluster.demand(&Access::list(&all))?;
+    // Until then, a dry run would convert nothing.
+    cluster.until_storing(crd).await?;
+    let (mut pages, mut tried) = (cluster.pages(&all, Form::Whole), Ok(()));
+    let mut page = Vec::<Value>::new();
+    while pages.next(|object| page.push(object)).await? {
+        let tries = page.drain(..).map(|object| try_rewrite(cluster, resource.object(&Identity::of(&object)), object));
+        let mut results = std::pin::pin!(cluster.each(tries));
+        while let Some(result) = results.next().await {
+            match result {
+                Ok(Some((before, after))) => round_trip.visit(&before, &after),
+                Ok(None) => {}
+                Err(obstacle) => tried = tried.and(Err(obstacle)),
+            }
+        }
+    }
+    tried
+}
+
+/// The object before and after, or none if it is gone.
+async fn try_rewrite(cluster: &Cluster, target: Target, mut before: Value) -> Result<Option<(Value, Value)>, Obstacle> {
+    if !cluster.permits(&Access::rewrite(&target)) {
+        return Err(Obstacle::NotAllowed(format!("policy does not allow a dry-run patch of {}", target.id())));
+    }
+    let poll = Poll::new(cluster.timeout);
+    loop {
+        let unchanged = json!({"metadata": {"resourceVersion": before["metadata"]["resourceVersion"]}});
+        match cluster.store_anew(&target, &unchanged, Form::Whole).await {
+            Ok(after) => return Ok(Some((before, cluster::parse(&after)?))),
+            Err(error) if matches!(error.reason, Reason::Conflict | Reason::NotFound) && poll.again().await => {}
+            Err(error) => return Err(error.into()),
+        }
+        let Some(current) = cluster.find(&target, Form::Whole).await? else { return Ok(None) };
+        before = current;
+    }
+}

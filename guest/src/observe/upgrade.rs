@@ -1,0 +1,96 @@
+//! Gathers what the checks of an upgrade or a migration need to know about one CRD.
+
+use applycrd_core::access::Access;
+use applycrd_core::check::upgrade::Upgrade;
+use applycrd_core::crd::bridge::Converter;
+use applycrd_core::crd::{Definition, readiness};
+use applycrd_core::fields::ownership;
+use applycrd_core::manifest::Identity;
+use applycrd_core::options::Writing;
+use applycrd_core::problem::{Problem, Sample};
+use applycrd_core::resource::{Resource, Target};
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::stored;
+use crate::cluster::{Cluster, Form};
+
+pub async fn upgrade(cluster: &Cluster, writing: &Writing, live: &Value, new: &Value) -> Upgrade {
+    let mut upgrade = Upgrade::new(live, new);
+    let Upgrade { before, after, .. } = &upgrade;
+    let may_be_stale = writing.migrate || upgrade.removes_versions();
+    if may_be_stale && readiness::was_established(live) && !upgrade.is_beyond_server() {
+        upgrade.stale = stale_ownership(cluster, before, after).await;
+    }
+    if upgrade.needs_migration(writing) {
+        let Upgrade { before, after, .. } = &upgrade;
+        let has_choice = after.converts_by_webhook && Converter::live_webhook_knows(before, after);
+        let answers = has_choice && webhook_answers(cluster, before, after.storage()).await;
+        upgrade.migration = Some(Converter::choose(before, after, answers));
+    }
+    let (required, early) = upgrade.looks(live, new);
+    upgrade.evidence = stored::look(cluster, &upgrade.before, required).await;
+    if writing.migrate {
+        upgrade.evidence.merge(stored::look(&cluster.briefly(), &upgrade.before, early).await.only_losses());
+        if !cluster.dry_run && (upgrade.migration.is_some() || upgrade.stale.count > 0) {
+            upgrade.denial = demand_rewrites(cluster, &upgrade.before).await.err();
+        }
+    }
+    upgrade
+}
+
+/// For a CRD that is not written: an earlier run may have left ownership to repair.
+pub async fn unchanged(cluster: &Cluster, crd: &Definition) -> Upgrade {
+    let mut upgrade = Upgrade::between(crd.clone(), crd.clone());
+    upgrade.stale = stale_ownership(cluster, crd, crd).await;
+    if upgrade.stale.count > 0 {
+        upgrade.denial = demand_rewrites(cluster, crd).await.err();
+    }
+    upgrade
+}
+
+/// The objects of `live` whose `managedFields` name a version that `new` lacks. Failing to look loses no data.
+async fn stale_ownership(cluster: &Cluster, live: &Definition, new: &Definition) -> Sample {
+    let mut stale = Sample::default();
+    let all = live.readable().map(|version| Resource::defined_by(live, version).all());
+    if let Some(all) = all.filter(|all| cluster.permits(&Access::list(all))) {
+        let visit = |object: Value| {
+            if ownership::relabel(&object, |version| new.version(version).is_none(), "").is_some() {
+                stale.add(Identity::of(&object).short());
+            }
+        };
+        cluster.briefly().scan(&all, Form::Metadata, visit).await.ok();
+    }
+    stale
+}
+
+/// Of two versions, one needs the webhook for any object.
+async fn webhook_answers(cluster: &Cluster, live: &Definition, storage: &str) -> bool {
+    let is_involved =
+        |version: &&str| *version == storage || live.stored_versions.iter().any(|stored| stored == version);
+    for version in live.served().filter(is_involved) {
+        let all = Resource::defined_by(live, version).all();
+        let may_list = cluster.permits(&Access::list(&all));
+        if !may_list || cluster.briefly().pages(&all, Form::Metadata).next(|_: IgnoredAny| {}).await.is_err() {
+            return false;
+        }
+    }
+    true
+}
+
+/// Asks policy about rewriting every object of the live `crd`.
+pub async fn demand_rewrites(cluster: &Cluster, crd: &Definition) -> Result<(), Problem> {
+    let all: Target = crd.instances()?.all();
+    cluster.demand(&Access::list(&all))?;
+    let mut allowed = Ok(());
+    if !cluster.permits(&Access::rewrite(&all)) {
+        let mut pages = cluster.pages(&all, Form::Metadata);
+        let mut page = Vec::new();
+        while allowed.is_ok()
+            && pages.next(|object: Value| page.push(all.resource.object(&Identity::of(&object)))).await?
+        {
+            allowed = page.drain(..).try_for_each(|target| cluster.demand(&Access::rewrite(&target)));
+        }
+    }
+    allowed
+}
