@@ -29,7 +29,7 @@ impl Request {
     /// A write that is not a dry run.
     pub fn is_write(&self) -> bool {
         let is_dry_run = self.path.contains("dryRun")
-            || self.method == "DELETE" && String::from_utf8_lossy(&self.body).contains("dryRun");
+            || self.method == "DELETE" && String::from_utf8_lossy(&self.body).contains("\"All\"");
         self.method != "GET" && !is_dry_run
     }
 

@@ -86,7 +86,7 @@ pub struct Delete {
     /// Also delete the instances of the CRDs that the input does not hold
     #[arg(long, switch = (), help_heading = "Consent")]
     pub delete_instances: bool,
-    /// Delete a namespace even if it holds other claims or Secrets
+    /// Delete a namespace even if it holds objects that the input does not
     #[arg(long, switch = (), help_heading = "Consent")]
     pub delete_contents: bool,
     #[arg(long, switch = (), hide = true)]
