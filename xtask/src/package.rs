@@ -26,10 +26,11 @@ pub fn run() -> Result<()> {
     ensure!(size <= MAX_BINARY_BYTES, "the binary has {size} bytes, and the limit is {MAX_BINARY_BYTES}");
 
     let (archive, manifest) = archive(&binary, &programs::project().join("dist"))?;
-    fs::write(programs::project().join("plugin.yaml"), manifest)?;
+    // It holds the archive's sum, so it is a product of the build too.
+    fs::write(programs::project().join("dist/applycrd.yaml"), manifest)?;
     fs::write(programs::project().join(".krew.yaml"), release_template())?;
     println!(
-        "kubectl krew install --manifest=plugin.yaml --archive={}",
+        "kubectl krew install --manifest=dist/applycrd.yaml --archive={}",
         archive.strip_prefix(programs::project())?.display()
     );
     Ok(())

@@ -20,7 +20,11 @@ pub fn run(filters: &[String]) -> Result<()> {
     crate::run(cargo(&format!("test {HOST} --lib --")).args(filters))?;
     crate::run(cargo("test --locked --package applycrd-core --").args(filters))?;
 
-    let suites = "test --locked --no-fail-fast --package xtask --package applycrd-tests --tests --";
+    // These mostly wait for a server, so more of them than there are cores can run at once.
+    let threads = std::thread::available_parallelism()?.get().max(4);
+    let suites = &format!(
+        "test --locked --no-fail-fast --package xtask --package applycrd-tests --tests -- --test-threads {threads}"
+    );
     let lacking: Vec<_> =
         EXTRAS.iter().filter(|(_, version, program)| programs::find(version, program).is_err()).collect();
     let result =

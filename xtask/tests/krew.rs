@@ -43,8 +43,7 @@ fn committed(name: &str) -> String {
 }
 
 #[test]
-fn the_committed_manifests_follow_the_rules() {
-    assert_eq!(check_manifest(&committed("plugin.yaml")).len(), 1);
+fn the_committed_template_follows_the_rules() {
     let template = committed(".krew.yaml");
     assert_eq!(template, package::release_template(), "run `cargo xtask package`");
     // What krew-release-bot makes of its two actions.
