@@ -1,6 +1,7 @@
 //! Requests in the terms of policy, and which of them each job needs.
 
 use crate::options::Strategy;
+use crate::problem::Problem;
 use crate::resource::Target;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -31,6 +32,16 @@ impl Verb {
 pub struct Access {
     pub verbs: &'static [Verb],
     pub target: Target,
+}
+
+/// What the host's policy would say, so that a run can stop before its first write.
+pub trait Policy {
+    /// For a request that the run can do without.
+    fn permits(&self, access: &Access) -> bool;
+    /// For a request that the run needs. The host logs a denial.
+    fn demand(&self, access: &Access) -> Result<(), Problem>;
+    /// For what the server would delete along with something else.
+    fn forbids_deleting(&self, target: &Target) -> Option<Problem>;
 }
 
 impl Access {

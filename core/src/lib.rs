@@ -1,17 +1,27 @@
 //! Every decision of `kubectl applycrd`. Nothing here does I/O or knows of the sandbox, so all of it is tested natively.
+//!
+//! A run goes one way: [`bundle`], [`resolve`], [`snapshot`], [`plan`], [`check`], [`schedule`].
 
 pub mod access;
 pub mod api_error;
+pub mod bundle;
+pub mod cascade;
 pub mod cel;
 pub mod check;
 pub mod crd;
 pub mod fields;
 pub mod json;
+pub mod kinds;
+pub mod least_policy;
 pub mod manifest;
 pub mod options;
+pub mod pacing;
 pub mod plan;
+pub mod preview;
 pub mod problem;
+pub mod resolve;
 pub mod resource;
+pub mod schedule;
 pub mod snapshot;
 #[cfg(test)]
 mod testing;

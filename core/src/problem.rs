@@ -21,11 +21,27 @@ pub struct Problem {
     pub title: String,
     pub cause: Option<String>,
     pub hint: Option<String>,
+    pub about: Option<Box<About>>,
+}
+
+/// The object that a problem is about, and what its title says beside that object's name.
+#[derive(Debug, Clone, PartialEq)]
+pub struct About {
+    id: Identity,
+    statement: String,
+}
+
+/// Lets one cause be reported once, however many objects it stops.
+#[derive(Debug, PartialEq)]
+pub struct Repetition {
+    /// Equal for problems that differ only in their object.
+    pub key: String,
+    pub object: String,
 }
 
 impl Problem {
     pub fn new(severity: Severity, title: impl Display) -> Self {
-        Self { severity, place: None, title: title.to_string(), cause: None, hint: None }
+        Self { severity, place: None, title: title.to_string(), cause: None, hint: None, about: None }
     }
 
     /// A failure whose title [`Self::stopping`] will supply.
@@ -40,6 +56,15 @@ impl Problem {
 
     pub fn is_error(&self) -> bool {
         self.severity != Severity::Warning
+    }
+
+    /// None if it must stay a message of its own, as each refusal does.
+    pub fn repetition(&self) -> Option<Repetition> {
+        let About { id, statement } = self.about.as_deref().filter(|_| self.severity != Severity::Refusal)?;
+        // The server quotes the object's name in most of its messages.
+        let cause = self.cause.as_deref().unwrap_or_default().replacen(&format!("\"{}\"", id.name), "", 1);
+        let key = format!("{statement}\n{cause}\n{}", self.hint.as_deref().unwrap_or_default());
+        Some(Repetition { key, object: format!("{}/{}", id.kind.to_lowercase(), id.name) })
     }
 
     pub fn at(self, place: impl Display) -> Self {
@@ -71,16 +96,21 @@ pub struct Subject {
 impl Subject {
     /// "cannot apply Widget "blue"".
     pub fn cannot(&self, severity: Severity, verb: &str) -> Problem {
-        self.problem(severity, format!("cannot {verb} {}", self.id))
+        self.problem(severity, format!("cannot {verb} {}", self.id), verb.into())
     }
 
     /// "Widget "blue" is …".
     pub fn warning(&self, predicate: impl Display) -> Problem {
-        self.problem(Severity::Warning, format!("{} {predicate}", self.id))
+        self.says(Severity::Warning, predicate)
     }
 
-    fn problem(&self, severity: Severity, title: String) -> Problem {
-        Problem { place: self.place.as_ref().map(Place::to_string), ..Problem::new(severity, title) }
+    pub fn says(&self, severity: Severity, predicate: impl Display) -> Problem {
+        self.problem(severity, format!("{} {predicate}", self.id), predicate.to_string())
+    }
+
+    fn problem(&self, severity: Severity, title: String, statement: String) -> Problem {
+        let about = Some(Box::new(About { id: self.id.clone(), statement }));
+        Problem { place: self.place.as_ref().map(Place::to_string), about, ..Problem::new(severity, title) }
     }
 }
 

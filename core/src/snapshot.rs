@@ -1,17 +1,107 @@
 //! What was read from the cluster before a plan is made.
 
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
 use bytes::Bytes;
 use serde_json::Value;
 
 use crate::api_error::ApiError;
+use crate::cascade::{Cascade, LiveObject};
+use crate::check::stored::Evidence;
+use crate::check::upgrade::Upgrade;
 use crate::crd::readiness::{self, Readiness};
+use crate::crd::{Definition, Revision};
+use crate::fields::content;
 use crate::fields::settled::{Storage, is_settled};
 use crate::fields::update::{self, Update};
 use crate::json::Json;
+use crate::kinds::{self, Stage};
 use crate::manifest::Object;
 use crate::options::{Strategy, Writing};
-use crate::plan::kinds;
-use crate::resource::Resource;
+use crate::problem::Problem;
+use crate::resolve::Unserved;
+use crate::resource::{Resource, Target};
+
+/// For an apply or its preview.
+#[derive(Default)]
+pub struct Snapshot {
+    /// In the order of an apply.
+    pub entries: Vec<Rc<Entry>>,
+    pub skipped: Vec<Object>,
+    pub unserved: Vec<Unserved>,
+    /// Those that objects name, and that neither the input nor the cluster has.
+    pub missing_namespaces: BTreeSet<String>,
+    /// The input's Namespaces, by name.
+    namespaces: HashMap<String, Rc<Entry>>,
+    /// The input's CRDs, by the name of the resource that they define.
+    crds: HashMap<String, Rc<Entry>>,
+}
+
+impl Snapshot {
+    pub fn new(skipped: Vec<Object>, unserved: Vec<Unserved>) -> Self {
+        Self { skipped, unserved, ..Self::default() }
+    }
+
+    /// Of a cluster of which only the kinds are known.
+    pub fn unread(entries: Vec<Entry>, unserved: Vec<Unserved>) -> Self {
+        let mut snapshot = Self::new(Vec::new(), unserved);
+        for mut entry in entries {
+            snapshot.link(&mut entry);
+            snapshot.push(entry);
+        }
+        snapshot
+    }
+
+    /// Points the entry at its Namespace and its CRD, which must have been pushed.
+    pub fn link(&self, entry: &mut Entry) {
+        entry.namespace = entry.target.namespace.as_ref().and_then(|name| self.namespaces.get(name)).cloned();
+        entry.crd = self.crds.get(&entry.target.resource.name()).cloned();
+    }
+
+    pub fn push(&mut self, entry: Entry) {
+        let entry = Rc::new(entry);
+        if entry.stage == Stage::Namespace {
+            self.namespaces.insert(entry.object.id.name.clone(), entry.clone());
+        } else if let Some(crd) = &entry.object.defines {
+            self.crds.insert(format!("{}.{}", crd.plural, crd.group), entry.clone());
+        }
+        self.entries.push(entry);
+    }
+}
+
+/// For a delete.
+#[derive(Default)]
+pub struct DeleteSnapshot {
+    /// The input's objects, each with its live one.
+    pub entries: Vec<(Entry, Result<Option<LiveObject>, Problem>)>,
+    pub skipped: Vec<Object>,
+    pub unserved: Vec<Unserved>,
+    pub cascade: Rc<Cascade>,
+}
+
+/// A live CRD, for `migrate`.
+pub struct LiveCrd {
+    pub definition: Definition,
+    pub revision: Revision,
+    /// What its objects showed, or policy's objection to rewriting them.
+    pub evidence: Result<Evidence, Problem>,
+}
+
+/// One object of the input, beside what the cluster holds for it.
+#[derive(Debug)]
+pub struct Entry {
+    pub object: Object,
+    pub target: Target,
+    pub stage: Stage,
+    pub live: Live,
+    /// For a CRD that exists.
+    pub upgrade: Option<Box<Upgrade>>,
+    /// Its Namespace, if the input has that.
+    pub namespace: Option<Rc<Entry>>,
+    /// Its CRD, if the input has that.
+    pub crd: Option<Rc<Entry>>,
+}
 
 /// What is known of one live object.
 #[derive(Debug, Clone, Default)]
@@ -31,26 +121,43 @@ impl From<Result<Option<Bytes>, ApiError>> for Live {
     }
 }
 
-/// Whether writing `object` would change nothing in `live`. `schema` is that of a custom resource, or null.
-pub fn is_no_op(object: &Object, resource: &Resource, live: &[u8], schema: &Value, writing: &Writing) -> bool {
-    let Ok(live) = serde_json::from_slice(live) else { return false };
-    let is_crd = object.id.is_crd();
-    if readiness::is_terminating(&live) || is_crd && readiness::readiness(&live) != Readiness::Established {
-        return false;
+impl Entry {
+    pub fn new(object: Object, resource: &Rc<Resource>) -> Self {
+        let (target, stage) = (resource.object(&object.id), Stage::of(&object.id));
+        Self { object, target, stage, live: Live::Unread, upgrade: None, namespace: None, crd: None }
     }
-    let Update { mut body, ownership } = update::prepare(object.value(), &live, writing);
-    let storage = if kinds::is_built_in(object.id.group()) { Storage::BuiltIn } else { Storage::Custom(schema) };
-    match (writing.strategy, ownership) {
-        (_, Some(ownership)) => is_settled(body, &live, &ownership, resource.has_status, storage),
-        (Strategy::Merge, _) => {
-            if resource.has_status {
-                body.unset(&["status"]);
-            }
-            let mut merged = live.clone();
-            json_patch::merge(&mut merged, &body);
-            merged == live
+
+    /// The entries that must exist before it can.
+    pub fn needs(&self) -> impl Iterator<Item = &Rc<Entry>> {
+        self.namespace.iter().chain(&self.crd)
+    }
+
+    /// What counts of a live object in telling whether a write changed it.
+    pub fn content(&self, live: Value, writing: &Writing) -> Value {
+        content::content(live, &self.object, &self.target.resource, writing)
+    }
+
+    /// Whether writing it would change nothing in `live`. `schema` is that of a custom resource, or null.
+    pub fn is_no_op(&self, live: &[u8], schema: &Value, writing: &Writing) -> bool {
+        let Ok(live) = serde_json::from_slice(live) else { return false };
+        let (id, has_status) = (&self.object.id, self.target.resource.has_status);
+        if readiness::is_terminating(&live) || id.is_crd() && readiness::readiness(&live) != Readiness::Established {
+            return false;
         }
-        // A CRD that `create` leaves alone may serve other versions than the manifest's.
-        (strategy, _) => strategy == Strategy::Create && !is_crd,
+        let Update { mut body, ownership } = update::prepare(self.object.value(), &live, writing);
+        let storage = if kinds::is_built_in(id.group()) { Storage::BuiltIn } else { Storage::Custom(schema) };
+        match (writing.strategy, ownership) {
+            (_, Some(ownership)) => is_settled(body, &live, &ownership, has_status, storage),
+            (Strategy::Merge, _) => {
+                if has_status {
+                    body.unset(&["status"]);
+                }
+                let mut merged = live.clone();
+                json_patch::merge(&mut merged, &body);
+                merged == live
+            }
+            // A CRD that `create` leaves alone may serve other versions than the manifest's.
+            (strategy, _) => strategy == Strategy::Create && !id.is_crd(),
+        }
     }
 }

@@ -9,6 +9,12 @@ pub fn seeds(count: u64) -> impl Iterator<Item = fastrand::Rng> {
     (0..count).inspect(|seed| println!("seed {seed}")).map(fastrand::Rng::with_seed)
 }
 
+/// The same cases in every run.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(0);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}
+
 pub fn yaml(text: &str) -> Value {
     serde_yaml::from_str(text).unwrap()
 }

@@ -3,7 +3,7 @@
 #![allow(unsafe_code, reason = "generated bindings")]
 
 use applycrd_core::access::{Access, Verb};
-use applycrd_core::options::{Force, Strategy, Validation};
+use applycrd_core::options::{Force, Selection, Strategy, Validation, Writing};
 use applycrd_core::plan::Action;
 use applycrd_core::problem::{Problem, Severity};
 
@@ -37,7 +37,7 @@ mirror!(Action => events::Action:
     Created, Configured, Unchanged, Deleted, Absent, Skipped, Established, Migrated, Blocked, Failed);
 
 impl From<Problem> for events::Problem {
-    fn from(Problem { severity, place, title, cause, hint }: Problem) -> Self {
+    fn from(Problem { severity, place, title, cause, hint, .. }: Problem) -> Self {
         Self { severity: severity.into(), place, title, cause, hint }
     }
 }
@@ -45,6 +45,30 @@ impl From<Problem> for events::Problem {
 impl From<events::Problem> for Problem {
     fn from(events::Problem { severity, place, title, cause, hint }: events::Problem) -> Self {
         Self { place, cause, hint, ..Self::new(severity.into(), title) }
+    }
+}
+
+impl From<job::Selection> for Selection {
+    fn from(selection: job::Selection) -> Self {
+        let job::Selection { namespace, context_namespace, override_namespace, skip_kinds, only_crds, selector } =
+            selection;
+        Self { namespace, context_namespace, override_namespace, skip_kinds, only_crds, selector }
+    }
+}
+
+impl From<job::Writing> for Writing {
+    fn from(writing: job::Writing) -> Self {
+        Self {
+            strategy: writing.strategy.into(),
+            save_config: writing.save_config,
+            field_manager: writing.field_manager,
+            force: writing.force.into(),
+            validation: writing.validation.into(),
+            wait_for_kinds: writing.wait_for_kinds,
+            always_write: writing.always_write,
+            migrate: writing.migrate,
+            allow_unsafe: writing.allow_unsafe,
+        }
     }
 }
 

@@ -9,13 +9,12 @@ mod commands;
 mod execute;
 mod observe;
 mod report;
-mod steps;
 
 /// The component's one export.
 pub struct Plugin;
 
 impl boundary::Guest for Plugin {
     fn run(job: boundary::Job) {
-        commands::run(&job);
+        commands::run(job);
     }
 }

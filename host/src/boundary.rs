@@ -6,21 +6,76 @@ use std::fmt::Display;
 
 wasmtime::component::bindgen!({ path: "../guest/wit", world: "plugin", imports: { default: trappable }, additional_derives: [Clone, PartialEq] });
 
-pub use applycrd::plugin::events::{Action, Event, Outcome, Problem, Severity};
+pub use applycrd::plugin::events::{Action, Event, Outcome, Problem, Repeatable, Severity};
 pub use applycrd::plugin::host::{Access, Host, Source, Verb};
-pub use applycrd::plugin::job::{Command, CrdApi, DryRun, Force, Output, Strategy, Validation};
+pub use applycrd::plugin::job::{
+    ApplyJob, ConvertJob, CrdApi, DeleteJob, DiffJob, DryRun, Force, MigrateJob, Output, Pace, PolicyJob, Selection,
+    Strategy, Validation, WaitJob, Writing,
+};
+
+use crate::advice::Advised;
+
+/// What the host itself needs to know of any job.
+impl Job {
+    pub fn dry_run(&self) -> DryRun {
+        match self {
+            Self::Apply(ApplyJob { dry_run, .. })
+            | Self::Delete(DeleteJob { dry_run, .. })
+            | Self::Migrate(MigrateJob { dry_run, .. }) => *dry_run,
+            Self::Diff(_) => DryRun::Server,
+            Self::Wait(_) | Self::Convert(_) | Self::Policy(_) | Self::Version => DryRun::Off,
+        }
+    }
+
+    pub fn is_offline(&self) -> bool {
+        matches!(self, Self::Convert(_) | Self::Version) || self.dry_run() == DryRun::Client
+    }
+
+    pub fn output(&self) -> Output {
+        match self {
+            Self::Apply(ApplyJob { output, .. })
+            | Self::Delete(DeleteJob { output, .. })
+            | Self::Wait(WaitJob { output, .. })
+            | Self::Migrate(MigrateJob { output, .. }) => *output,
+            Self::Diff(_) | Self::Convert(_) | Self::Policy(_) | Self::Version => Output::Lines,
+        }
+    }
+
+    pub fn pace(&self) -> Pace {
+        match self {
+            Self::Apply(ApplyJob { pace, .. })
+            | Self::Diff(DiffJob { pace, .. })
+            | Self::Delete(DeleteJob { pace, .. })
+            | Self::Wait(WaitJob { pace, .. })
+            | Self::Migrate(MigrateJob { pace, .. })
+            | Self::Policy(PolicyJob { pace, .. }) => *pace,
+            // For a download.
+            Self::Convert(_) | Self::Version => Pace { timeout_ms: 60_000, concurrency: 1 },
+        }
+    }
+
+    pub fn selection_mut(&mut self) -> Option<&mut Selection> {
+        match self {
+            Self::Apply(ApplyJob { selection, .. })
+            | Self::Diff(DiffJob { selection, .. })
+            | Self::Delete(DeleteJob { selection, .. })
+            | Self::Wait(WaitJob { selection, .. })
+            | Self::Migrate(MigrateJob { selection, .. })
+            | Self::Convert(ConvertJob { selection, .. })
+            | Self::Policy(PolicyJob { selection, .. }) => Some(selection),
+            Self::Version => None,
+        }
+    }
+}
 
 impl Problem {
     pub fn new(severity: Severity, title: impl Display) -> Self {
         Self { severity, place: None, title: title.to_string(), cause: None, hint: None }
     }
 
-    /// What follows `; ` at the end of the error's message is its next step.
     pub fn from_error(severity: Severity, title: impl Display, error: &anyhow::Error) -> Self {
-        let message = format!("{error:#}");
-        let (cause, hint) =
-            message.rsplit_once("; ").map_or((&*message, None), |(cause, hint)| (cause, Some(hint.into())));
-        Self { cause: Some(cause.into()), hint, ..Self::new(severity, title) }
+        let hint = error.downcast_ref::<Advised>().map(|advised| advised.hint.clone());
+        Self { cause: Some(format!("{error:#}")), hint, ..Self::new(severity, title) }
     }
 
     pub fn limit(name: &str, value: impl Display) -> Self {

@@ -1,11 +1,13 @@
 //! The native half of `kubectl applycrd`: it holds the credentials, does the I/O, and never parses a manifest.
 
+mod advice;
 mod boundary;
 mod cli;
 mod cluster;
 mod policy;
 mod report;
 mod sandbox;
+mod signals;
 mod sources;
 
 use std::sync::Arc;
@@ -13,7 +15,7 @@ use std::time::Duration;
 
 pub use sandbox::image::Image;
 
-use crate::boundary::{Command, Problem, Severity};
+use crate::boundary::{Job, Problem, Severity};
 use crate::cli::Invocation;
 use crate::cluster::Cluster;
 use crate::policy::Policy;
@@ -44,36 +46,38 @@ pub fn main(guest: Image) -> ! {
 async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Result<bool, Problem> {
     let Invocation { mut job, sources, connection, policy_files, audit_log } = invocation;
     let bad = |title: &'static str| move |error| Problem::from_error(Severity::BadInput, title, &error);
-    let files = if job.command == Command::Version {
+    let files = if job == Job::Version {
         Vec::new()
     } else {
         policy::file::load(&policy_files).map_err(bad("cannot use the policy"))?
     };
     let audit = Audit::open(audit_log.as_deref()).map_err(bad("cannot open the audit log"))?;
-    let cluster = (!policy::is_offline(&job)).then(|| Cluster::new(&connection, sources.reads_stdin()));
+    let cluster = (!job.is_offline()).then(|| Cluster::new(&connection, sources.reads_stdin()));
     let cluster = cluster.transpose().map_err(bad("cannot use the kubeconfig"))?;
-    job.context_namespace = cluster.as_ref().map(|cluster| cluster.namespace.clone());
+    if let Some(selection) = job.selection_mut() {
+        selection.context_namespace = cluster.as_ref().map(|cluster| cluster.namespace.clone());
+    }
 
     let policy = Policy::new(&job, cluster.as_ref().map(|cluster| cluster.server.clone()), files);
     for warning in policy.warnings() {
         report.problem(&warning);
     }
     let time_limit = policy.limits.time;
-    let gate = Gate::open(policy, audit, cluster, report.clone(), &job, &connection)?;
+    let gate = Gate::open(policy, audit, cluster, report.clone(), job.pace(), &connection)?;
     let work = async {
-        let input = sources::gather(&sources, &gate, Duration::from_millis(job.timeout_ms)).await;
-        let (command, remote) = (job.command, input.policy_section());
-        sandbox::run(guest, job, input, gate.clone()).await?;
-        match command {
-            Command::Version => report.document(&format!("guest sha256: {}\n", guest.sha256)),
-            Command::Policy if report.is_clean() => report.document(&remote),
+        let input = sources::gather(&sources, &gate, Duration::from_millis(job.pace().timeout_ms)).await;
+        let remote = input.policy_section();
+        sandbox::run(guest, job.clone(), input, gate.clone()).await?;
+        match job {
+            Job::Version => report.document(&format!("guest sha256: {}\n", guest.sha256)),
+            Job::Policy(_) if report.is_clean() => report.document(&remote),
             _ => {}
         }
         Ok(false)
     };
     tokio::select! {
         biased;
-        () = interruption() => {
+        () = signals::interruption() => {
             gate.close(GRACE).await;
             Ok(true)
         }
@@ -83,17 +87,5 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         }
         () = tokio::time::sleep(time_limit) => Err(Problem::limit("time", format!("{time_limit:?}"))),
         result = work => result,
-    }
-}
-
-async fn interruption() {
-    #[cfg(unix)]
-    let terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate());
-    #[cfg(windows)]
-    let terminate = tokio::signal::windows::ctrl_close();
-    tokio::select! {
-        Ok(()) = tokio::signal::ctrl_c() => {}
-        Some(()) = async { terminate.ok()?.recv().await } => {}
-        else => std::future::pending().await,
     }
 }

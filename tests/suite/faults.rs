@@ -1,8 +1,8 @@
 //! A bad link, a busy server, and a run that is cut short.
 
 use std::collections::HashSet;
-use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::process::{Child, Command};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use crate::support::*;
@@ -154,23 +154,42 @@ fn each_server_warning_is_shown_once() {
     assert_eq!(done.ok().err.matches("warning: use \"v2\" soon\n").count(), 1, "{}", done.err);
 }
 
+/// Starts an apply by `command`, and sends it the signal while its widget is being retried.
+fn signalled(b: &Bench, command: impl Fn(&Bench, &str) -> Command, signal: &str, is_stuck: Arc<AtomicBool>) -> Child {
+    let stuck =
+        b.through(move |b, request| match request.path.contains("/widgets/") && is_stuck.load(Ordering::SeqCst) {
+            true => Some(Response::failure(503, "wait")),
+            false => b.forward(request),
+        });
+    let running =
+        command(&stuck, &format!("--audit-log audit.jsonl -f {}", b.file(&b.small_bundle()))).spawn().unwrap();
+    eventually(|| b.path("audit.jsonl").exists() && b.read("audit.jsonl").contains(":503"));
+    assert!(Command::new("sh").args(["-c", &format!("kill {signal} {}", running.id())]).status().unwrap().success());
+    running
+}
+
 #[test]
 fn a_signal_reports_what_was_done_and_the_next_run_finishes() {
-    for signal in ["-INT", "-TERM"] {
+    // The tests themselves may run under nohup.
+    let plugin = |b: &Bench, args: &str| {
+        b.command("env", &format!("--default-signal=HUP {} {args}", programs::plugin().display()))
+    };
+    for signal in ["-INT", "-TERM", "-HUP"] {
         let b = Bench::new();
-        let stuck = b.through(|b, request| {
-            if request.path.contains("/widgets/") { Some(Response::failure(503, "wait")) } else { b.forward(request) }
-        });
-        let running =
-            stuck.plugin(&format!("--audit-log audit.jsonl -f {}", b.file(&b.small_bundle()))).spawn().unwrap();
-        eventually(|| b.path("audit.jsonl").exists() && b.read("audit.jsonl").contains(":503"));
-        assert!(
-            Command::new("sh").args(["-c", &format!("kill {signal} {}", running.id())]).status().unwrap().success()
-        );
-        let done = Done::from(running.wait_with_output().unwrap());
+        let done = Done::from(signalled(&b, plugin, signal, Arc::new(true.into())).wait_with_output().unwrap());
         assert_eq!(done.exits(130).says(&["2 created; interrupted"]).words(), ["created"; 2]);
         b.apply(&b.small_bundle(), "").reports("unchanged unchanged created");
     }
+}
+
+#[test]
+fn under_nohup_a_hangup_changes_nothing() {
+    let is_stuck = Arc::new(AtomicBool::new(true));
+    let nohup = |b: &Bench, args: &str| b.command("nohup", &format!("{} {args}", programs::plugin().display()));
+    let b = Bench::new();
+    let running = signalled(&b, nohup, "-HUP", is_stuck.clone());
+    is_stuck.store(false, Ordering::SeqCst);
+    Done::from(running.wait_with_output().unwrap()).reports("created created created");
 }
 
 #[test]

@@ -19,15 +19,17 @@ fn compare(b: &Bench, objects: &[Value], mutants_each: usize) -> (usize, Vec<Str
         mutants.push(mutant);
     }
     let file = b.file(&mutants);
-    let offline = b.run(&format!("--dry-run=client -f {file} -f {}", b.file(&crds)));
-    let server = b.run(&format!("--dry-run=server -n {} -f {file}", b.ns));
+    let offline = b.run(&format!("--dry-run=client -o events -f {file} -f {}", b.file(&crds)));
+    let server = b.run(&format!("--dry-run=server -o events -n {} -f {file}", b.ns));
     server.exits(1).omits(&["checked only"]);
 
+    let errors =
+        [&offline, &server].map(|done| Vec::from_iter(done.values().into_iter().filter(|one| one["event"] == "error")));
     let (mut rejected, mut missed) = (0, Vec::new());
     for (index, mutant) in mutants.iter().enumerate() {
-        let place = format!("error: {file}:{}:", 2 * index + 2);
-        let [ours, theirs] = [&offline, &server]
-            .map(|done| done.err.split_once(&place).map(|(_, rest)| rest.split("  hint:").next().unwrap()));
+        let place = format!("{file}:{}", 2 * index + 2);
+        let [ours, theirs] =
+            errors.each_ref().map(|errors| errors.iter().find(|one| one["place"] == place)?["cause"].as_str());
         assert!(ours.is_none() || theirs.is_some(), "only the plugin rejects {mutant}\n{ours:?}");
         rejected += usize::from(theirs.is_some());
         missed.extend(theirs.filter(|_| ours.is_none()).map(str::to_owned));

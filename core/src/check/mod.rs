@@ -1,8 +1,69 @@
-//! The guards. Each takes what was observed and returns what it found.
+//! The guards. Each takes the plan and what was observed, and returns what it found. Only they can let a plan run.
 
-pub mod cascade;
+pub mod apply;
+pub mod crds;
+pub mod delete;
 pub mod stored;
+#[cfg(test)]
+mod tests;
 pub mod upgrade;
+
+use crate::access::Policy;
+use crate::plan::Plan;
+use crate::problem::{Problem, Severity};
+
+/// A plan that nothing stands against.
+pub struct Checked(Plan);
+
+impl std::ops::Deref for Checked {
+    type Target = Plan;
+
+    fn deref(&self) -> &Plan {
+        &self.0
+    }
+}
+
+/// The result of all checks of one plan.
+pub struct Review {
+    /// The refusals come last, where no other message can bury them.
+    pub problems: Vec<Problem>,
+    pub checked: Option<Checked>,
+}
+
+/// What was found wrong with the input, before there was a plan.
+#[derive(Default)]
+pub struct InputFaults {
+    /// Whether any was found and reported already.
+    pub reported: bool,
+    pub problems: Vec<Problem>,
+}
+
+impl InputFaults {
+    pub fn has_errors(&self) -> bool {
+        self.reported || self.problems.iter().any(Problem::is_error)
+    }
+}
+
+impl Review {
+    /// Adds policy's objections to the plan's requests. Any error stops the plan.
+    fn of(plan: Plan, input: InputFaults, policy: &impl Policy, findings: Vec<Problem>) -> Self {
+        let mut problems = input.problems;
+        for item in &plan.items {
+            let denial = item.accesses.iter().find_map(|access| policy.demand(access).err());
+            problems.extend(denial.map(|denial| denial.stopping(plan.verb, &item.subject)));
+        }
+        problems.extend(findings);
+        let is_sound = !input.reported && !problems.iter().any(Problem::is_error);
+        Self { problems: Vec::new(), checked: is_sound.then_some(Checked(plan)) }.with(problems)
+    }
+
+    /// Adds problems that do not change whether the plan may run.
+    fn with(mut self, problems: Vec<Problem>) -> Self {
+        self.problems.extend(problems);
+        self.problems.sort_by_key(|problem| problem.severity == Severity::Refusal);
+        self
+    }
+}
 
 /// What a guard says about stored data. Unknown refuses, as unsafe does.
 #[derive(Debug, Clone, PartialEq)]

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{GROUP, schema, structural};
 use crate::json::Json;
+use crate::manifest::Identity;
 
 /// What v1beta1 may state once for all versions: its name there, and its name in a version.
 const SHARED: [(&str, &str); 3] = [
@@ -15,6 +16,11 @@ const SHARED: [(&str, &str); 3] = [
 const WEBHOOK: [(&str, &str); 2] =
     [("webhookClientConfig", "clientConfig"), ("conversionReviewVersions", "conversionReviewVersions")];
 const APPROVAL: &str = "api-approved.kubernetes.io";
+
+/// Whether it is a CRD of either API.
+pub fn is_convertible(id: &Identity) -> bool {
+    id.is_crd() && matches!(id.version(), "v1" | "v1beta1")
+}
 
 pub fn is_v1beta1(crd: &Value) -> bool {
     crd["apiVersion"].text().ends_with("/v1beta1")

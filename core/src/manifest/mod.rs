@@ -13,7 +13,7 @@ mod yaml;
 
 use std::rc::Rc;
 
-pub use object::{Identity, Object, Place};
+pub use object::{Identity, Object, ObjectKey, Place};
 use serde_json::Value;
 
 use crate::json::Json;

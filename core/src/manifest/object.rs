@@ -33,6 +33,21 @@ pub struct Identity {
     pub name: String,
 }
 
+/// What makes two objects the same one, at whichever version.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ObjectKey {
+    group: String,
+    kind: String,
+    namespace: Option<String>,
+    name: String,
+}
+
+impl ObjectKey {
+    pub fn new(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self { group: group.into(), kind: kind.into(), namespace: namespace.map(Into::into), name: name.into() }
+    }
+}
+
 impl Identity {
     pub fn of(value: &Value) -> Self {
         let metadata = &value["metadata"];
@@ -42,6 +57,10 @@ impl Identity {
             namespace: Some(metadata["namespace"].text()).filter(|name| !name.is_empty()).map(Into::into),
             name: metadata["name"].text().into(),
         }
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(self.group(), &self.kind, self.namespace.as_deref(), &self.name)
     }
 
     pub fn group(&self) -> &str {
@@ -62,6 +81,10 @@ impl Identity {
 
     pub fn is_namespace(&self) -> bool {
         self.is("", "Namespace")
+    }
+
+    pub fn is_api_service(&self) -> bool {
+        self.is("apiregistration.k8s.io", "APIService")
     }
 
     /// `namespace/name`, or just the name.

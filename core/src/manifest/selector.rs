@@ -1,20 +1,21 @@
 //! kubectl's label selectors.
 
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+
+use kube_core::{Expression, SelectorExt};
 use serde_json::Value;
 
 use crate::json::Json;
 
 #[derive(Debug, Default)]
-pub struct Selector(Vec<(String, Test)>);
+pub struct Selector(Vec<Requirement>);
 
+/// kube has no parser, and lacks kubectl's `>` and `<`.
 #[derive(Debug)]
-enum Test {
-    Exists,
-    Missing,
-    In(Vec<String>),
-    NotIn(Vec<String>),
-    Above(i64),
-    Below(i64),
+enum Requirement {
+    Label(Expression),
+    Number(String, Ordering, i64),
 }
 
 impl Selector {
@@ -32,25 +33,19 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &Value) -> bool {
-        self.0.iter().all(|(key, test)| {
-            let label = labels.get(key).map(Json::text);
-            let among = |values: &[String]| values.iter().any(|value| Some(value.as_str()) == label);
-            let number = label.and_then(|label| label.parse::<i64>().ok());
-            match test {
-                Test::Exists => label.is_some(),
-                Test::Missing => label.is_none(),
-                Test::In(values) => among(values),
-                Test::NotIn(values) => !among(values),
-                Test::Above(bound) => number.is_some_and(|number| number > *bound),
-                Test::Below(bound) => number.is_some_and(|number| number < *bound),
+        let labels: BTreeMap<_, _> = labels.entries().map(|(key, value)| (key.clone(), value.text().into())).collect();
+        self.0.iter().all(|requirement| match requirement {
+            Requirement::Label(expression) => expression.matches(&labels),
+            Requirement::Number(key, order, bound) => {
+                labels.get(key).and_then(|label| label.parse::<i64>().ok()).is_some_and(|n| n.cmp(bound) == *order)
             }
         })
     }
 }
 
-fn requirement(text: &str) -> Option<(String, Test)> {
+fn requirement(text: &str) -> Option<Requirement> {
     if let Some(key) = text.strip_prefix('!') {
-        return Some((label_key(key.trim())?, Test::Missing));
+        return Some(Requirement::Label(Expression::DoesNotExist(label_key(key.trim())?)));
     }
     let (key, rest) =
         text.split_at(text.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(text.len()));
@@ -59,17 +54,17 @@ fn requirement(text: &str) -> Option<(String, Test)> {
         text.trim().strip_prefix('(')?.strip_suffix(')')?.split(',').map(label_value).collect::<Option<_>>()
     };
     let operator = ["==", "!=", "=", ">", "<", "notin", "in", ""].into_iter().find(|sign| rest.starts_with(sign))?;
-    let operand = &rest[operator.len()..];
-    let test = match operator {
-        "==" | "=" => Test::In(vec![label_value(operand)?]),
-        "!=" => Test::NotIn(vec![label_value(operand)?]),
-        ">" => Test::Above(label_value(operand)?.parse().ok()?),
-        "<" => Test::Below(label_value(operand)?.parse().ok()?),
-        "in" => Test::In(set(operand)?),
-        "notin" => Test::NotIn(set(operand)?),
-        _ => operand.is_empty().then_some(Test::Exists)?,
-    };
-    Some((label_key(key)?, test))
+    let (key, operand) = (label_key(key)?, &rest[operator.len()..]);
+    let number = |order| Some(Requirement::Number(key.clone(), order, label_value(operand)?.parse().ok()?));
+    Some(Requirement::Label(match operator {
+        ">" => return number(Ordering::Greater),
+        "<" => return number(Ordering::Less),
+        "==" | "=" => Expression::Equal(key, label_value(operand)?),
+        "!=" => Expression::NotEqual(key, label_value(operand)?),
+        "in" => Expression::In(key, set(operand)?),
+        "notin" => Expression::NotIn(key, set(operand)?),
+        _ => operand.is_empty().then_some(Expression::Exists(key))?,
+    }))
 }
 
 fn label_key(key: &str) -> Option<String> {

@@ -1,18 +1,139 @@
-//! From objects and what the cluster serves, to steps and what each one waits for.
+//! All that a run will do, as one graph of operations. Planning does no I/O, and a plan runs only once it is checked.
 
-pub mod choose;
-pub mod kinds;
-pub mod least_policy;
-pub mod mapping;
-pub mod namespaces;
+pub mod apply;
+pub mod crds;
+pub mod delete;
+mod references;
+#[cfg(test)]
+pub(crate) mod tests;
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::rc::Rc;
 
-use self::kinds::Stage;
+use bytes::Bytes;
+
+use crate::access::Access;
+use crate::bundle::named::NamedCrd;
+use crate::cascade::{Cascade, LiveObject};
+use crate::crd::Revision;
+use crate::crd::bridge::{Converter, Phase};
 use crate::manifest::Object;
-use crate::problem::Problem;
-use crate::resource::{Resource, Target};
+use crate::options::Writing;
+use crate::problem::{Problem, Severity, Subject};
+use crate::resource::Target;
+use crate::snapshot::Entry;
+
+#[derive(Default)]
+pub struct Plan {
+    /// What the command does to an object, as in "cannot apply".
+    pub verb: &'static str,
+    /// In the order of the output.
+    pub items: Vec<Item>,
+    /// Of those that are ready, the earlier starts first.
+    pub nodes: Vec<Node>,
+    pub writing: Writing,
+    /// What the deletes are judged by.
+    pub cascade: Rc<Cascade>,
+    /// The names of the input's admission webhooks. If one is down, the rest of the plan may be what mends it.
+    pub own_webhooks: HashSet<String>,
+}
+
+pub type ItemId = usize;
+pub type NodeId = usize;
+
+/// One object, and so one line of output. Its operations form a chain.
+pub struct Item {
+    pub subject: Subject,
+    /// What policy must allow.
+    pub accesses: Vec<Access>,
+    /// The operation that ends it.
+    pub last: NodeId,
+    need: Need,
+}
+
+/// Why other objects cannot go on when this one fails.
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Exists,
+    /// Leaving it out would replace the webhook that its stored objects depend on, so that is no way forward.
+    Migrated,
+    Gone,
+}
+
+pub struct Node {
+    /// None for a barrier.
+    pub item: Option<ItemId>,
+    pub operation: Operation,
+    pub needs: Vec<(Edge, NodeId)>,
+}
+
+/// How a node waits for another.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Edge {
+    /// Until that one ends, or is being retried.
+    Prefers,
+    /// Until that one ends.
+    After,
+    /// Until that one succeeds.
+    Requires,
+    /// The same, unless that one is stuck on one of the input's own webhooks.
+    Guards,
+}
+
+#[derive(Debug)]
+pub enum Operation {
+    /// Stands for all the nodes that it needs, which keeps the edges linear in the objects.
+    Barrier,
+    /// Nothing needs doing. It may come with the object to print.
+    Report(Action, Option<Bytes>),
+    /// The same, with the CRD as the server has it then.
+    ReportCrd(Action, Target),
+    Fail(Box<Problem>),
+    Preview(Rc<Entry>),
+    /// Of an object whose kind is not served yet.
+    PreviewUnserved(Box<Object>),
+    Apply(Rc<Entry>),
+    /// Goes over the revision that was judged, or is judged anew.
+    ApplyCrd(Rc<Entry>, Body),
+    /// Until the CRD is served as it was last written.
+    AwaitServed(Rc<Entry>),
+    /// Until the CRD is served, whoever writes it.
+    AwaitEstablished(Box<NamedCrd>),
+    /// Refuses if the new schema would prune what the webhook converts to.
+    CheckConverted(Rc<Entry>),
+    RewriteStored(Rc<Migration>),
+    TrimStoredVersions(Rc<Migration>),
+    RepairOwnership(Rc<Migration>),
+    /// Of the object with this UID only. It may come with the manifest to print.
+    Delete(Rc<LiveObject>, Option<Bytes>),
+    AwaitGone(Rc<LiveObject>),
+}
+
+impl Operation {
+    /// Whether it is one of the `--concurrency` that run at once. A wait holds no body in memory, and is not.
+    pub fn takes_slot(&self) -> bool {
+        matches!(self, Self::Preview(_) | Self::Apply(_) | Self::ApplyCrd(..) | Self::Delete(..))
+    }
+}
+
+/// What the write of a CRD sends.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Body {
+    Manifest,
+    Bridge(Phase),
+}
+
+/// The rewriting of one CRD's stored objects.
+#[derive(Debug)]
+pub struct Migration {
+    pub crd: Target,
+    pub storage: String,
+    /// The versions that `managedFields` may go on naming.
+    pub kept_versions: Vec<String>,
+    pub converter: Converter,
+    /// The revision of the live CRD that the checks saw.
+    pub judged: Option<Revision>,
+}
 
 /// The word that ends an object's line of output.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -29,106 +150,71 @@ pub enum Action {
     Failed,
 }
 
-/// What a write sends.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Body {
-    Manifest,
-    Bridge(crate::crd::bridge::Phase),
-}
-
-pub struct Step {
-    pub object: Object,
-    pub resource: Rc<Resource>,
-    pub stage: Stage,
-    /// The step of this object's namespace, if the bundle has it.
-    pub namespace: Option<usize>,
-    /// The step of this object's CRD, if the bundle has it.
-    pub crd: Option<usize>,
-}
-
-impl Step {
-    pub fn target(&self) -> Target {
-        self.resource.object(&self.object.id)
-    }
-
-    /// The steps that must succeed first. Other steps only come earlier.
-    pub fn needs(&self) -> impl Iterator<Item = usize> {
-        self.namespace.into_iter().chain(self.crd)
-    }
-}
-
-/// Steps in the order of an apply, and warnings about objects that are defined twice.
-pub fn plan(mapped: Vec<(Object, Rc<Resource>)>) -> (Vec<Step>, Vec<Problem>) {
-    let mut steps: Vec<Step> = Vec::with_capacity(mapped.len());
-    let mut warnings = Vec::new();
-    let mut seen = HashMap::new();
-    for (object, resource) in mapped {
-        let key = (resource.api.group.clone(), object.id.kind.clone(), object.id.short());
-        let index = *seen.entry(key).or_insert(steps.len());
-        let step = Step { stage: Stage::of(&object.id), object, resource, namespace: None, crd: None };
-        let Some(earlier) = steps.get_mut(index) else {
-            steps.push(step);
-            continue;
-        };
-        if earlier.object.json() != step.object.json() {
-            let cause = format!("this definition wins over a different one at {}", earlier.object.place);
-            warnings.push(step.object.warning("is defined twice").cause(cause).hint("remove one of them"));
+impl Plan {
+    /// Begins with a line for each object that a flag leaves out.
+    fn new(verb: &'static str, skipped: &[Object]) -> Self {
+        let mut plan = Self { verb, ..Self::default() };
+        for object in skipped {
+            plan.begin(object.subject(), Vec::new(), Operation::Report(Action::Skipped, None));
         }
-        *earlier = step;
+        plan
     }
-    steps.sort_by_key(|step| step.stage);
 
-    let (mut namespaces, mut crds) = (HashMap::new(), HashMap::new());
-    for (index, step) in steps.iter_mut().enumerate() {
-        let id = &step.object.id;
-        step.namespace = id.namespace.as_ref().and_then(|name| namespaces.get(name).copied());
-        step.crd = crds.get(&step.resource.name()).copied();
-        if id.is_namespace() {
-            namespaces.insert(id.name.clone(), index);
-        } else if let Some(crd) = &step.object.defines {
-            crds.insert(format!("{}.{}", crd.plural, crd.group), index);
-        }
+    /// Adds an item, and returns its first node.
+    fn begin(&mut self, subject: Subject, accesses: Vec<Access>, operation: Operation) -> NodeId {
+        let node = self.nodes.len();
+        self.nodes.push(Node { item: Some(self.items.len()), operation, needs: Vec::new() });
+        self.items.push(Item { subject, accesses, last: node, need: Need::Exists });
+        node
     }
-    (steps, warnings)
-}
 
-#[cfg(test)]
-mod tests {
-    use super::mapping::Mapping;
-    use super::*;
-    use crate::testing::{objects, seeds};
+    /// Adds an operation to the latest item.
+    fn then(&mut self, operation: Operation) -> NodeId {
+        let node = self.nodes.len();
+        let needs = vec![(Edge::Requires, std::mem::replace(&mut self.latest().last, node))];
+        self.nodes.push(Node { item: Some(self.items.len() - 1), operation, needs });
+        node
+    }
 
-    const IN_ORDER: [&str; 9] = [
-        "{apiVersion: v1, kind: Namespace, metadata: {name: ns}}",
-        "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: ws.a.b},
-          spec: {group: a.b, names: {kind: W, plural: ws}, versions: [{name: v1, served: true}]}}",
-        "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q, namespace: other}}",
-        "{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: r, namespace: ns}}",
-        "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: b, namespace: ns}}",
-        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: d, namespace: ns}}",
-        "{apiVersion: a.b/v1, kind: W, metadata: {name: w, namespace: ns}}",
-        "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: s}}",
-        "{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: s}}",
-    ];
+    fn latest(&mut self) -> &mut Item {
+        self.items.last_mut().expect("an item was begun")
+    }
 
-    #[test]
-    fn any_order_of_input_gives_the_same_stages_and_needs() {
-        for mut rng in seeds(50) {
-            let mut documents = IN_ORDER;
-            rng.shuffle(&mut documents);
-            let objects = objects(&documents.join("\n---\n"));
-            let mut mapping = Mapping::of_bundle(&objects);
-            mapping.guess(&objects);
-            let mapped = objects.into_iter().map(|object| (mapping.find(&object.id).unwrap(), object));
-            let (steps, warnings) = plan(mapped.map(|(resource, object)| (object, resource)).collect());
-            let position = |name: &str| steps.iter().position(|step| step.object.id.name == name).unwrap();
-            assert!(
-                ["ns", "ws.a.b", "r", "b", "d", "w", "s"].map(position).is_sorted() && position("q") < position("d")
-            );
-            assert_eq!(Vec::from_iter(steps[position("w")].needs()), [0, 1]);
-            assert_eq!(Vec::from_iter(steps[position("d")].needs()), [0]);
-            assert_eq!(steps[position("q")].needs().count(), 0);
-            assert_eq!((steps.len(), warnings.len()), (8, 0));
+    fn barrier(&mut self, members: &[NodeId]) -> NodeId {
+        let needs = members.iter().map(|member| (Edge::Requires, *member)).collect();
+        self.nodes.push(Node { item: None, operation: Operation::Barrier, needs });
+        self.nodes.len() - 1
+    }
+
+    fn join(&mut self, barrier: NodeId, member: NodeId) {
+        self.wait(barrier, Edge::Requires, member);
+    }
+
+    fn wait(&mut self, node: NodeId, edge: Edge, other: NodeId) {
+        self.nodes[node].needs.push((edge, other));
+    }
+
+    pub fn only_previews(&self) -> bool {
+        use Operation::{Barrier, Fail, Preview, PreviewUnserved, Report};
+        let is_harmless =
+            |node: &Node| matches!(node.operation, Barrier | Report(..) | Fail(_) | Preview(_) | PreviewUnserved(_));
+        self.nodes.iter().all(is_harmless)
+    }
+
+    /// Says why `item` was not tried after `failed` had failed.
+    pub fn blocked(&self, item: ItemId, failed: ItemId) -> Problem {
+        let Item { subject: Subject { id, .. }, need, .. } = &self.items[failed];
+        let problem = self.items[item].subject.says(Severity::Failure, "is blocked");
+        match need {
+            Need::Exists => problem
+                .cause(format!("it needs {id}, which failed"))
+                .hint(format!("mend that first. To go on without it, add --skip-kind {}", id.kind)),
+            Need::Migrated => problem
+                .cause(format!("the migration of {id} failed, and needs the webhook that runs now"))
+                .hint("mend that first, and run the command again"),
+            Need::Gone => problem
+                .cause(format!("{id} is not gone, and may need it"))
+                .hint("mend that first, and run the command again"),
         }
     }
 }

@@ -4,6 +4,7 @@ mod discovery;
 mod pages;
 mod policy;
 mod retry;
+mod throttle;
 pub mod time;
 pub mod transport;
 mod writes;
@@ -12,6 +13,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::pacing::Scope;
 use applycrd_core::resource::Target;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
@@ -22,6 +24,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use writes::{Write, WriteOptions};
+
+use crate::boundary::job::{DryRun, Pace};
 
 const JSON: &str = "application/json";
 /// How long to retry a read whose failure is itself an answer.
@@ -35,12 +39,18 @@ pub struct Cluster {
     pub concurrency: usize,
     /// Every write is a dry run.
     pub dry_run: bool,
+    /// Nothing can be sent at all.
+    pub is_offline: bool,
     pub started: Instant,
+    on_retry: Option<Rc<OnRetry>>,
 }
+
+/// Hears that a request is being retried, and the name of the webhook if that stays down.
+type OnRetry = dyn Fn(Option<&str>);
 
 struct Shared {
     client: kube::Client,
-    outages: retry::Outages,
+    retries: retry::Retries,
     documents: discovery::Documents,
 }
 
@@ -76,8 +86,7 @@ struct Call<'a> {
     request: http::Request<Bytes>,
     /// None for discovery.
     target: Option<&'a Target>,
-    /// Such as "writing configmaps".
-    activity: String,
+    scope: Scope,
 }
 
 impl<'a> Call<'a> {
@@ -89,13 +98,15 @@ impl<'a> Call<'a> {
     ) -> Result<Self, ApiError> {
         let mut request = built.map_err(|error| ApiError::new(Reason::Rejected, error))?.map(Bytes::from);
         request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(accept));
-        Ok(Self { request, target: Some(target), activity: format!("{doing} {}", target.resource.api.plural) })
+        let scope =
+            Scope { activity: format!("{doing} {}", target.resource.api.plural), namespace: target.namespace.clone() };
+        Ok(Self { request, target: Some(target), scope })
     }
 
     fn discovery(path: &str) -> Result<Self, ApiError> {
         let request = http::Request::get(path).header(header::ACCEPT, JSON).body(Bytes::new());
         let request = request.map_err(|error| ApiError::new(Reason::Rejected, error))?;
-        Ok(Self { request, target: None, activity: format!("discovering {path}") })
+        Ok(Self { request, target: None, scope: Scope { activity: format!("discovering {path}"), namespace: None } })
     }
 }
 
@@ -116,14 +127,32 @@ pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
 }
 
 impl Cluster {
-    pub fn new(timeout: Duration, concurrency: usize, dry_run: bool) -> Self {
-        let shared = Shared { client: transport::client(), outages: Default::default(), documents: Default::default() };
-        Self { shared: Rc::new(shared), timeout, concurrency, dry_run, started: Instant::now() }
+    pub fn new(pace: Pace, dry_run: DryRun) -> Self {
+        let (timeout, concurrency) = (Duration::from_millis(pace.timeout_ms), pace.concurrency as usize);
+        let retries = retry::Retries::new(timeout, concurrency);
+        Self {
+            shared: Rc::new(Shared { client: transport::client(), retries, documents: Default::default() }),
+            timeout,
+            concurrency,
+            dry_run: dry_run != DryRun::Off,
+            is_offline: dry_run == DryRun::Client,
+            started: Instant::now(),
+            on_retry: None,
+        }
     }
 
     /// The same cluster, with little patience for a fault.
     pub fn briefly(&self) -> Self {
         Self { timeout: self.timeout.min(BRIEF), ..self.clone() }
+    }
+
+    /// The same cluster, with no retries.
+    pub fn once(&self) -> Self {
+        Self { timeout: Duration::ZERO, ..self.clone() }
+    }
+
+    pub fn on_retry(&self, listener: impl Fn(Option<&str>) + 'static) -> Self {
+        Self { on_retry: Some(Rc::new(listener)), ..self.clone() }
     }
 
     pub fn as_dry_run(&self) -> Self {

@@ -1,6 +1,6 @@
 //! Lists a resource a page at a time, so that memory does not grow with the number of objects.
 
-use applycrd_core::access::Access;
+use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::check::stored::Obstacle;
 use applycrd_core::resource::Target;

@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 pub async fn sleep(duration: Duration) {
-    wstd::task::sleep(duration.into()).await;
+    if !duration.is_zero() {
+        wstd::task::sleep(duration.into()).await;
+    }
 }
 
 /// Between half of `delay` and all of it, so that clients that failed together do not return together.
@@ -35,7 +37,12 @@ impl Poll {
 
     /// Sleeps until the next look. False once time is up.
     pub async fn again(&self) -> bool {
-        let left = self.timeout.saturating_sub(self.elapsed());
+        self.again_since(self.started).await
+    }
+
+    /// The same, where time counts anew from a later sign of progress.
+    pub async fn again_since(&self, progress: Instant) -> bool {
+        let left = self.timeout.saturating_sub(self.started.max(progress).elapsed());
         if !left.is_zero() {
             sleep((self.elapsed() / 8).clamp(Self::SHORTEST, Self::LONGEST).min(left)).await;
         }

@@ -1,91 +1,83 @@
-//! `apply`, and its previews.
+//! `apply`, its previews, and `diff`.
 
-use std::collections::BTreeSet;
-use std::time::Instant;
+use applycrd_core::bundle::Bundle;
+use applycrd_core::check::{self, InputFaults};
+use applycrd_core::options::{Selection, Writing};
+use applycrd_core::plan;
+use applycrd_core::problem::Problem;
+use applycrd_core::snapshot::Snapshot;
 
-use bytes::Bytes;
-use futures::future::join;
+use super::{carry_out, load_addressable};
+use crate::boundary::job::{ApplyJob, DiffJob, DryRun};
+use crate::cluster::Cluster;
+use crate::execute::output::{Output, Shown};
+use crate::execute::preview;
+use crate::observe::apply::Observer;
+use crate::observe::live::Reader;
 
-use crate::cluster::time::Poll;
-use crate::report::Waiting;
-use crate::steps::dry_run::dry_run;
-use crate::steps::early::EarlyReads;
-use crate::steps::preview::Preview;
-use crate::steps::resolve::{self, Resolved};
-use crate::steps::{Run, checks, execute, load, prepare, print};
-use applycrd_core::manifest::Object;
-use applycrd_core::plan::Action;
-
-pub async fn apply(run: &Run<'_>) {
-    let objects = if run.is_preview() { preview(run).await } else { write_all(run).await };
-    objects.inspect(|objects| print::list(run, objects));
-}
-
-async fn preview(run: &Run<'_>) -> Option<Vec<Bytes>> {
-    let mut objects = Vec::new();
-    let keep = |_: &_, _: Option<&_>, preview: Preview| {
-        objects.extend(run.prints_objects().then(|| preview.after.to_string().into()))
+pub async fn apply(job: ApplyJob) -> Result<(), Problem> {
+    let (cluster, mut output) = (Cluster::new(job.pace, job.dry_run), Output::new(job.output));
+    let (selection, writing) = (job.selection.into(), job.writing.into());
+    let result = match job.dry_run {
+        DryRun::Off => write(&cluster, &selection, &writing, &mut output).await,
+        _ => preview(&cluster, &selection, &writing, &mut output).await,
     };
-    dry_run(run, keep).await.then_some(objects)
+    output.print_objects();
+    result
 }
 
-/// Plans, checks and runs. Kinds that a controller registers later go through all three in a round of their own.
-async fn write_all(run: &Run<'_>) -> Option<Vec<Bytes>> {
-    let bundle = load::load(run);
-    let (mut objects, mut skipped, mut since) = (bundle.objects, bundle.skipped, run.cluster.started);
-    let (mut written, mut errors) = (None::<Vec<Bytes>>, 0);
+pub async fn diff(job: DiffJob) -> Result<(), Problem> {
+    let cluster = Cluster::new(job.pace, DryRun::Server);
+    preview(&cluster, &job.selection.into(), &job.writing.into(), &mut Output::differences()).await
+}
+
+/// Objects whose kinds are served only after the rest is applied get a plan of their own.
+async fn write(
+    cluster: &Cluster,
+    selection: &Selection,
+    writing: &Writing,
+    output: &mut Output,
+) -> Result<(), Problem> {
+    let mut bundle = load_addressable(selection);
+    let mut observer =
+        Observer::new(cluster, &bundle, selection, Reader::new(writing, output.shown() == Shown::Objects));
     loop {
-        let early = EarlyReads::start(run, &objects);
-        let (Resolved { mut steps, unserved }, early) = join(resolve::resolve(run, objects, since), early).await;
-        prepare::prepare(run, &mut steps).await;
-        let found = checks::check(run, &steps, early).await;
-        if !bundle.complete || run.report.errors() > errors {
-            return written;
+        let (snapshot, faults) = observer.snapshot(bundle).await?;
+        let review = check::apply::apply(plan::apply::apply(&snapshot, writing), &snapshot, faults, cluster);
+        if !carry_out(review, cluster, output).await || snapshot.unserved.is_empty() {
+            return Ok(());
         }
-        load::report_skipped(run, &std::mem::take(&mut skipped));
-        written.get_or_insert_default().extend(execute::execute(run, &steps, &found).await);
-        if unserved.is_empty() {
-            return written;
-        }
-        let Some(served_since) = until_any_is_served(run, &unserved).await else {
-            give_up_on(run, &unserved);
-            return written;
-        };
-        (objects, since, errors) = (unserved, served_since, run.report.errors());
-    }
-}
-
-/// Returns a moment from which discovery lists one of the kinds.
-async fn until_any_is_served(run: &Run<'_>, objects: &[Object]) -> Option<Instant> {
-    let kinds: BTreeSet<_> = objects.iter().map(|object| (&object.id.api_version, &object.id.kind)).collect();
-    let _waiting: Vec<_> =
-        kinds.iter().map(|(api_version, kind)| Waiting::on(format!("the kind {kind} in {api_version}"))).collect();
-    let poll = Poll::new(run.cluster.timeout);
-    loop {
-        let since = Instant::now();
-        for (api_version, kind) in &kinds {
-            let listed = run.cluster.resources(api_version, since).await.unwrap_or_default();
-            if listed.iter().any(|resource| resource.kind == **kind && !resource.name.contains('/')) {
-                return Some(since);
-            }
-        }
-        if !poll.again().await {
-            return None;
-        }
-    }
-}
-
-fn give_up_on(run: &Run, objects: &[Object]) {
-    let outcomes = run.report.plan(objects.len());
-    for (index, object) in objects.iter().enumerate() {
-        let cause = format!("the server still does not serve {} in {}", object.id.kind, object.id.api_version);
-        run.report.problem(
-            applycrd_core::problem::Problem::failure(
-                cause,
-                "check the controller that should register it, or raise --timeout",
+        if !observer.discovery.until_any_is_served(&snapshot.unserved).await {
+            let plan = plan::apply::give_up(&snapshot.unserved, writing);
+            carry_out(
+                check::apply::apply(plan, &Snapshot::default(), InputFaults::default(), cluster),
+                cluster,
+                output,
             )
-            .stopping("apply", &object.subject()),
-        );
-        outcomes.done(index, &object.id, Action::Failed);
+            .await;
+            return Ok(());
+        }
+        let objects = snapshot.unserved.into_iter().map(|unserved| unserved.object).collect();
+        bundle = Bundle { objects, skipped: Vec::new(), is_sound: true };
     }
+}
+
+async fn preview(
+    cluster: &Cluster,
+    selection: &Selection,
+    writing: &Writing,
+    output: &mut Output,
+) -> Result<(), Problem> {
+    let bundle = load_addressable(selection);
+    let observer = Observer::new(cluster, &bundle, selection, Reader::new(writing, false));
+    let (snapshot, faults) = observer.snapshot(bundle).await?;
+    let plan = plan::apply::preview(&snapshot, writing);
+    let review = match output.shown() {
+        Shown::Differences => check::apply::diff(plan, &snapshot, faults, cluster),
+        _ => check::apply::apply(plan, &snapshot, faults, cluster),
+    };
+    if !carry_out(review, cluster, output).await && cluster.is_offline {
+        preview::lint(cluster, &snapshot, writing).await;
+    }
+    Ok(())
 }

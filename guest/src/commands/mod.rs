@@ -1,33 +1,57 @@
-//! One file for each command.
+//! One file for each command. Each goes one way: load, observe, plan, check, execute.
 
 mod apply;
 mod convert;
+mod crds;
 mod delete;
-mod diff;
-mod migrate;
 mod policy;
-mod wait;
 
-use crate::boundary::job::{Command, Job};
-use crate::cluster::transport;
-use crate::report;
-use crate::steps::Run;
+use applycrd_core::bundle::{Bundle, Source};
+use applycrd_core::check::Review;
+use applycrd_core::options::Selection;
 
-pub fn run(job: &Job) {
-    if job.command == Command::Version {
-        return report::document(format!("kubectl-applycrd v{}\n", env!("CARGO_PKG_VERSION")));
-    }
+use crate::boundary::host;
+use crate::boundary::job::Job;
+use crate::cluster::{Cluster, transport};
+use crate::execute::output::Output;
+use crate::{execute, report};
+
+pub fn run(job: Job) {
     transport::block_on(async {
-        let run = &Run::new(job);
-        match job.command {
-            Command::Apply => apply::apply(run).await,
-            Command::Diff => diff::diff(run).await,
-            Command::Delete => delete::delete(run).await,
-            Command::Wait => wait::wait(run).await,
-            Command::Migrate => migrate::migrate(run).await,
-            Command::Convert => convert::convert(run),
-            Command::Policy => policy::policy(run).await,
-            Command::Version => {}
-        }
+        let result = match job {
+            Job::Apply(job) => apply::apply(job).await,
+            Job::Diff(job) => apply::diff(job).await,
+            Job::Delete(job) => delete::delete(job).await,
+            Job::Wait(job) => crds::wait(job).await,
+            Job::Migrate(job) => crds::migrate(job).await,
+            Job::Policy(job) => policy::policy(job).await,
+            Job::Convert(job) => return convert::convert(job),
+            Job::Version => return report::document(format!("kubectl-applycrd v{}\n", env!("CARGO_PKG_VERSION"))),
+        };
+        report::problems(result.err());
     });
+}
+
+/// Reports the input's faults at once, since the cluster may be slow to answer.
+fn load(selection: &Selection) -> Bundle {
+    let sources = std::iter::from_fn(host::next_source).map(|host::Source { name, content }| Source { name, content });
+    let (bundle, problems) = Bundle::load(sources, selection);
+    report::problems(problems);
+    bundle
+}
+
+/// The same, for a command that will need a URL for each object.
+fn load_addressable(selection: &Selection) -> Bundle {
+    let mut bundle = load(selection);
+    report::problems(bundle.drop_unaddressable());
+    bundle
+}
+
+/// Reports what the checks found, and runs the plan if they let it. False if they did not.
+async fn carry_out(Review { problems, checked }: Review, cluster: &Cluster, output: &mut Output) -> bool {
+    report::problems(problems);
+    if let Some(plan) = &checked {
+        execute::run(plan, cluster, output).await;
+    }
+    checked.is_some()
 }

@@ -10,12 +10,11 @@ use applycrd_core::manifest::Object;
 use applycrd_core::options::{Strategy, Writing};
 use applycrd_core::plan::{Action, Body};
 use applycrd_core::problem::Problem;
-use applycrd_core::resource::Target;
-use applycrd_core::snapshot::Live;
+use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 use serde_json::Value;
 
-use super::migration::Migration;
+use super::migration::Migrator;
 use super::pacing::Pacing;
 use super::ready::{self, SchemaChanges, WrittenBy};
 use super::write::{Writer, Written};
@@ -29,11 +28,9 @@ const SCHEMA_LAG: Duration = Duration::from_secs(2);
 /// What one CRD's operations hand on to each other.
 pub struct CrdRun<'a> {
     writing: &'a Writing,
-    manifest: &'a Object,
-    target: Target,
-    migration: Option<Converter>,
     /// None for a CRD that did not exist.
     judged: RefCell<Option<Revision>>,
+    has_written: Cell<bool>,
     last_write: RefCell<Option<LastWrite>>,
     /// The revision that the stored objects were rewritten under.
     rewritten: RefCell<Option<Revision>>,
@@ -47,18 +44,14 @@ struct LastWrite {
     changes: SchemaChanges,
 }
 
+fn converter(entry: &Entry) -> Option<Converter> {
+    entry.upgrade.as_ref()?.migration
+}
+
 impl<'a> CrdRun<'a> {
-    pub fn new(writing: &'a Writing, manifest: &'a Object, target: Target, upgrade: Option<&Upgrade>) -> Self {
-        Self {
-            writing,
-            manifest,
-            target,
-            migration: upgrade.and_then(|upgrade| upgrade.migration),
-            judged: upgrade.and_then(|upgrade| upgrade.revision.clone()).into(),
-            last_write: RefCell::default(),
-            rewritten: RefCell::default(),
-            schema_settles: Cell::default(),
-        }
+    pub fn new(writing: &'a Writing, judged: Option<Revision>) -> Self {
+        let (has_written, last_write, rewritten, schema_settles) = Default::default();
+        Self { writing, judged: judged.into(), has_written, last_write, rewritten, schema_settles }
     }
 
     /// When every server should have the schema that was written, if it changed.
@@ -66,20 +59,21 @@ impl<'a> CrdRun<'a> {
         self.schema_settles.get()
     }
 
-    pub async fn write(&self, cluster: &Cluster, body: Body, live: Live, answer: Form) -> Result<Written, Problem> {
+    pub async fn write(&self, cluster: &Cluster, entry: &Entry, body: Body, answer: Form) -> Result<Written, Problem> {
+        let live = if self.has_written.replace(true) { Live::Unread } else { entry.live.clone() };
         let was_settled = matches!(live, Live::Settled(_));
-        let (mut object, mut changes) = (self.manifest.clone(), SchemaChanges::default());
+        let (mut object, mut changes) = (entry.object.clone(), SchemaChanges::default());
         let guard = async |json: &Bytes| {
             if self.writing.strategy == Strategy::Create {
                 return Ok(None);
             }
-            let (live, mut new): (Value, _) = (cluster::parse(json)?, self.manifest.value());
+            let (live, mut new): (Value, _) = (cluster::parse(json)?, entry.object.value());
             if *self.judged.borrow() != Some(Revision::of(&live)) {
-                self.judge_again(cluster, body, &live, &new).await?;
+                self.judge_again(cluster, entry, body, &live, &new).await?;
             }
             if let Body::Bridge(phase) = body {
-                new = bridge::bridge(&live, &new, phase, self.migration.unwrap_or(Converter::None));
-                object = Object::from_value(&new, self.manifest.place.clone());
+                new = bridge::bridge(&live, &new, phase, converter(entry).unwrap_or(Converter::None));
+                object = Object::from_value(&new, entry.object.place.clone());
             }
             // After a lost answer, the live CRD is already ours.
             if changes.is_empty() {
@@ -87,8 +81,8 @@ impl<'a> CrdRun<'a> {
             }
             Ok(Some(object.clone()))
         };
-        let writer = Writer::new(cluster, self.writing, &self.target, self.manifest, answer);
-        let written = writer.write_guarded(live, guard).await.map_err(|unwritten| unwritten.explain(self.manifest))?;
+        let writer = Writer::new(cluster, self.writing, &entry.target, &entry.object, answer);
+        let written = writer.write_guarded(live, guard).await.map_err(|unwritten| unwritten.explain(&entry.object))?;
         if let (Some(json), Body::Bridge(_)) = (&written.object, body) {
             self.judged.replace(Some(Revision::of(&cluster::parse(json)?)));
         }
@@ -97,17 +91,24 @@ impl<'a> CrdRun<'a> {
     }
 
     /// Someone else has created or changed the CRD since it was checked.
-    async fn judge_again(&self, cluster: &Cluster, body: Body, live: &Value, new: &Value) -> Result<(), Problem> {
+    async fn judge_again(
+        &self,
+        cluster: &Cluster,
+        entry: &Entry,
+        body: Body,
+        live: &Value,
+        new: &Value,
+    ) -> Result<(), Problem> {
         let mut upgrade = Upgrade::new(live, new);
         if upgrade.needs_migration(self.writing) {
-            let is_live_webhook = self.migration == Some(Converter::LiveWebhook);
+            let is_live_webhook = converter(entry) == Some(Converter::LiveWebhook);
             upgrade.migration = Some(Converter::choose(&upgrade.before, &upgrade.after, is_live_webhook));
         }
         upgrade.evidence = stored::look(cluster, &upgrade.before, upgrade.looks(live, new).0).await;
         let changed = "someone else changed the CRD after it was checked";
-        report::all_but_one_error(upgrade.problems(&self.manifest.subject(), self.writing))
+        report::all_but_one_error(upgrade.problems(&entry.object.subject(), self.writing))
             .map_err(|problem| problem.and_hint(changed))?;
-        if upgrade.migration.is_some() && (upgrade.migration != self.migration || body == Body::Manifest) {
+        if upgrade.migration.is_some() && (upgrade.migration != converter(entry) || body == Body::Manifest) {
             return Err(Problem::failure(
                 format!("{changed}, and it now needs another migration"),
                 "run the command again",
@@ -118,7 +119,7 @@ impl<'a> CrdRun<'a> {
     }
 
     /// Waits until the server serves the CRD as it was last written.
-    pub async fn until_served(&self, cluster: &Cluster, pacing: &Pacing) -> Result<(), Problem> {
+    pub async fn until_served(&self, cluster: &Cluster, entry: &Entry, pacing: &Pacing) -> Result<(), Problem> {
         let Some(LastWrite { object, action, was_settled, changes }) = self.last_write.take() else { return Ok(()) };
         let Some(crd) = object.defines.as_deref() else { return Ok(()) };
         if was_settled && ready::is_listed(cluster, crd).await? {
@@ -126,10 +127,10 @@ impl<'a> CrdRun<'a> {
         }
         // Only a v1beta1 CRD can be served with a schema that deserves a warning.
         if action == Action::Created && object.id.version() == "v1" {
-            return ready::until_listed(cluster, pacing, &self.target, crd).await;
+            return ready::until_listed(cluster, pacing, &entry.target, crd).await;
         }
         let expected = Some(crd).filter(|_| self.writing.strategy != Strategy::Create);
-        ready::until_ready(cluster, pacing, &self.target, expected, WrittenBy::ThisRun).await?;
+        ready::until_ready(cluster, pacing, &entry.target, expected, WrittenBy::ThisRun).await?;
         if action == Action::Configured {
             changes.until_live(cluster, crd).await;
             self.schema_settles.set(Some(Instant::now() + SCHEMA_LAG));
@@ -138,46 +139,29 @@ impl<'a> CrdRun<'a> {
     }
 
     /// With the inspecting bridge in place: refuses if the new schema would prune what the webhook converts to.
-    pub async fn check_converted(&self, cluster: &Cluster) -> Result<(), Problem> {
-        let live = cluster.get(&self.target, Form::Whole).await?.unwrap_or_default();
+    pub async fn check_converted(&self, cluster: &Cluster, entry: &Entry) -> Result<(), Problem> {
+        let live = cluster.get(&entry.target, Form::Whole).await?.unwrap_or_default();
         let bridge = Definition::of(&live);
-        let evidence = stored::look(cluster, &bridge, upgrade::conversion_looks(&live, &self.manifest.value())).await;
+        let evidence = stored::look(cluster, &bridge, upgrade::conversion_looks(&live, &entry.object.value())).await;
         let state = format!("the CRD now has both releases' versions and still stores at {}", bridge.storage());
-        report::all_but_one_error(evidence.problems(&self.manifest.subject(), "upgrade", self.writing.allow_unsafe))
+        report::all_but_one_error(evidence.problems(&entry.object.subject(), "upgrade", self.writing.allow_unsafe))
             .map_err(|problem| problem.and_hint(format!("no object was rewritten: {state}")))
     }
 
-    fn migration(&self, cluster: &'a Cluster) -> Migration<'a> {
-        let after = self.manifest.defines.clone().expect("a CRD defines a kind");
-        Migration {
-            cluster,
-            crd: self.target.clone(),
-            subject: self.manifest.subject(),
-            storage: after.storage().into(),
-            kept_versions: after.versions.iter().map(|version| version.name.clone()).collect(),
-            allow_unsafe: self.writing.allow_unsafe,
-        }
-    }
-
-    pub async fn rewrite_stored(&self, cluster: &'a Cluster) -> Result<(), Problem> {
+    pub async fn rewrite_stored(&self, migrator: &Migrator<'_>) -> Result<(), Problem> {
         // What a webhook does could not be judged before the bridge was in place.
-        let judged = self.judged.borrow().clone().filter(|_| self.migration == Some(Converter::None));
-        let rewritten = self.migration(cluster).rewrite_stored(judged.as_ref()).await?;
-        self.rewritten.replace(Some(rewritten));
+        let judged = self.judged.borrow().clone().filter(|_| migrator.migration.converter == Converter::None);
+        self.rewritten.replace(Some(migrator.rewrite_stored(judged.as_ref()).await?));
         Ok(())
     }
 
-    pub async fn trim_stored_versions(&self, cluster: &'a Cluster) -> Result<(), Problem> {
+    pub async fn trim_stored_versions(&self, migrator: &Migrator<'_>) -> Result<(), Problem> {
         let rewritten = self.rewritten.take();
-        let trimmed = self.migration(cluster).trim_stored_versions(rewritten.clone()).await?;
+        let trimmed = migrator.trim_stored_versions(rewritten.clone()).await?;
         // The manifest was judged against the bridge that we wrote, and against no other.
         if rewritten == *self.judged.borrow() && rewritten.is_some_and(|rewritten| rewritten.has_same_spec(&trimmed)) {
             self.judged.replace(Some(trimmed));
         }
         Ok(())
-    }
-
-    pub async fn repair_ownership(&self, cluster: &'a Cluster) -> Result<(), Problem> {
-        self.migration(cluster).repair_ownership().await
     }
 }

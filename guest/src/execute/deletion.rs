@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use applycrd_core::api_error::Reason;
-use applycrd_core::check::cascade::{self, Cascade, LiveObject};
+use applycrd_core::cascade::{Cascade, LiveObject};
+use applycrd_core::check::delete::{crd_in_use, namespace_kept};
 use applycrd_core::plan::Action;
 use applycrd_core::problem::{Problem, Subject};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -36,11 +37,6 @@ impl<'a> Deletion<'a> {
         Self { cascade, spared, lingering, watchers: Semaphore::new(concurrency), last_looks_began }
     }
 
-    /// For an object that this run will not delete after all.
-    pub fn spare(&self, object: &LiveObject) {
-        self.spared.borrow_mut().insert(object.uid.clone());
-    }
-
     pub async fn delete(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<Action, Problem> {
         let result = match self.last_look(cluster, subject, object).await {
             Ok(true) => self.send(cluster, subject, object).await,
@@ -48,7 +44,7 @@ impl<'a> Deletion<'a> {
             Err(problem) => Err(problem),
         };
         if !matches!(result, Ok(Action::Deleted | Action::Absent)) {
-            self.spare(object);
+            self.spared.borrow_mut().insert(object.uid.clone());
         }
         result
     }
@@ -60,16 +56,14 @@ impl<'a> Deletion<'a> {
             let instances = observe::cascade::contents(cluster, target, cluster.started).await;
             if !instances.is_empty() {
                 let going = cascade.going(&self.spared.borrow(), &instances.objects);
-                return cascade
-                    .crd_objection(&instances, &going)
-                    .map_or(Ok(true), |cause| Err(cascade::crd_in_use(cause)));
+                return cascade.crd_objection(&instances, &going).map_or(Ok(true), |cause| Err(crd_in_use(cause)));
             }
         } else if subject.id.is_namespace() && !cascade.consent.delete_contents && !object.is_terminating() {
             let since = *self.last_looks_began.get_or_init(Instant::now);
             let contents = observe::cascade::contents(cluster, target, since).await;
             let going = cascade.going(&self.spared.borrow(), &contents.objects);
             if let Some(cause) = cascade.namespace_objection(target.name(), &contents, &going) {
-                report::problem(cascade::namespace_kept(subject, cause));
+                report::problem(namespace_kept(subject, cause));
                 return Ok(false);
             }
         }

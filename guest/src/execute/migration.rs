@@ -3,12 +3,13 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use applycrd_core::access::Access;
+use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::check::upgrade;
 use applycrd_core::crd::{Definition, Revision};
 use applycrd_core::fields::ownership;
 use applycrd_core::manifest::Identity;
+use applycrd_core::plan::Migration;
 use applycrd_core::problem::{Problem, Subject, counted};
 use applycrd_core::resource::{Resource, Target};
 use futures::StreamExt;
@@ -24,19 +25,16 @@ const MAX_FAILURES_LISTED: usize = 100;
 /// An injector or a second run may change the CRD once or twice. More than that will not stop by itself.
 const MAX_PASSES: usize = 5;
 
-pub struct Migration<'a> {
+pub struct Migrator<'a> {
     pub cluster: &'a Cluster,
-    pub crd: Target,
-    pub subject: Subject,
-    pub storage: String,
-    /// The versions that `managedFields` may go on naming.
-    pub kept_versions: Vec<String>,
+    pub migration: &'a Migration,
+    pub subject: &'a Subject,
     pub allow_unsafe: bool,
 }
 
-impl Migration<'_> {
+impl Migrator<'_> {
     async fn read(&self) -> Result<Value, Problem> {
-        let live = self.cluster.get(&self.crd, Form::Whole).await?;
+        let live = self.cluster.get(&self.migration.crd, Form::Whole).await?;
         live.ok_or_else(|| Problem::failure("it no longer exists", "find out who deleted it"))
     }
 
@@ -45,7 +43,7 @@ impl Migration<'_> {
         for _ in 0..MAX_PASSES {
             let live = self.read().await?;
             let (crd, revision) = (Definition::of(&live), Revision::of(&live));
-            if crd.storage() != self.storage {
+            if crd.storage() != self.migration.storage {
                 return Err(Problem::failure(
                     "its storage version changed during the migration",
                     "run the command again",
@@ -54,9 +52,12 @@ impl Migration<'_> {
             let resource = crd.instances()?;
             if judged != Some(&revision) {
                 let evidence = stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await;
-                report::all_but_one_error(evidence.problems(&self.subject, "migrate", self.allow_unsafe)).map_err(
+                report::all_but_one_error(evidence.problems(self.subject, "migrate", self.allow_unsafe)).map_err(
                     |problem| {
-                        problem.and_hint(format!("the CRD stores at {}, and storedVersions is as it was", self.storage))
+                        problem.and_hint(format!(
+                            "the CRD stores at {}, and storedVersions is as it was",
+                            self.migration.storage
+                        ))
                     },
                 )?;
             }
@@ -67,7 +68,7 @@ impl Migration<'_> {
                     "{}: {} rewritten at {}{preview}",
                     crd.name,
                     counted(count, "object"),
-                    self.storage
+                    self.migration.storage
                 ));
                 return Ok(revision);
             }
@@ -80,7 +81,7 @@ impl Migration<'_> {
         let (mut poll, mut passes) = (Poll::new(self.cluster.timeout), 0);
         loop {
             let live = self.read().await?;
-            if Definition::of(&live).stored_versions == [&*self.storage] {
+            if Definition::of(&live).stored_versions == [&*self.migration.storage] {
                 return Ok(Revision::of(&live));
             }
             // Objects may have been stored at another version meanwhile, even if the CRD looks as it did.
@@ -94,8 +95,8 @@ impl Migration<'_> {
                 continue;
             }
             let expected = json!({"resourceVersion": live["metadata"]["resourceVersion"]});
-            let patch = json!({"metadata": expected, "status": {"storedVersions": [self.storage]}});
-            match self.cluster.store_anew(&self.crd.status(), &patch, Form::Whole).await {
+            let patch = json!({"metadata": expected, "status": {"storedVersions": [self.migration.storage]}});
+            match self.cluster.store_anew(&self.migration.crd.status(), &patch, Form::Whole).await {
                 Ok(trimmed) => return Ok(Revision::of(&cluster::parse(&trimmed)?)),
                 Err(error) if error.reason == Reason::Conflict && poll.again().await => {}
                 Err(error) => return Err(error.into()),
@@ -117,7 +118,7 @@ impl Migration<'_> {
 
     /// Under a revision, every object is rewritten, and the count is none if the CRD leaves that revision.
     async fn rewrite_all(&self, resource: &Rc<Resource>, under: Option<&Revision>) -> Result<Option<usize>, Problem> {
-        let (cluster, all, name) = (self.cluster, resource.all(), self.crd.name());
+        let (cluster, all, name) = (self.cluster, resource.all(), self.migration.crd.name());
         let mut pages = cluster.pages(&all, Form::Metadata);
         let (mut done, mut failed, mut failures, mut shown) = (0, 0, Vec::new(), Instant::now());
         loop {
@@ -130,7 +131,7 @@ impl Migration<'_> {
                 break;
             }
             if let Some(revision) = under {
-                let head = cluster.get(&self.crd, Form::Metadata).await?.unwrap_or_default();
+                let head = cluster.get(&self.migration.crd, Form::Metadata).await?.unwrap_or_default();
                 if !revision.has_same_spec(&Revision::of(&head)) {
                     return Ok(None);
                 }
@@ -165,7 +166,7 @@ impl Migration<'_> {
 
     /// None if the object's `managedFields` may stay as they are.
     fn patch_for(&self, resource: &Resource, object: &Value) -> Option<Value> {
-        let is_retired = |version: &str| !self.kept_versions.iter().any(|kept| kept == version);
+        let is_retired = |version: &str| !self.migration.kept_versions.iter().any(|kept| kept == version);
         let fields = ownership::relabel(object, is_retired, &resource.api.api_version)?;
         Some(json!({"metadata": {"managedFields": fields, "resourceVersion": object["metadata"]["resourceVersion"]}}))
     }

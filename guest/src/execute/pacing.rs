@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
+use crate::cluster::time::Poll;
+
 /// The server establishes CRDs in the order of their arrival, so only the groups at the front are worth asking about.
 const FRONT: usize = 4;
 /// How long all CRDs may go without one becoming ready before one is read whole, to learn why.
@@ -49,6 +51,11 @@ impl Pacing {
     pub fn saw_ready(&self, since: Instant) {
         self.last_ready.set(Instant::now());
         self.fresh.set(since);
+    }
+
+    /// Sleeps until the next look. Time is up only when no other CRD has become ready for as long either.
+    pub async fn again(&self, poll: &Poll) -> bool {
+        poll.again_since(self.last_ready.get()).await
     }
 
     pub fn stalled(&self) -> Duration {

@@ -49,7 +49,7 @@ pub async fn until_listed(
         }
         since = Instant::now();
         let stalled = poll.elapsed().min(pacing.stalled());
-        if poll.is_over() || stalled > LONG_STALL {
+        if stalled >= LONG_STALL.min(cluster.timeout) {
             break;
         }
         if stalled > asked_at * 3 && pacing.may_ask_why(stalled) {
@@ -62,7 +62,7 @@ pub async fn until_listed(
         sleep((poll.elapsed() / 50).clamp(Duration::from_millis(10), Duration::from_millis(100))).await;
     }
     drop(place);
-    watch(cluster, target, None, WrittenBy::ThisRun, poll).await
+    watch(cluster, pacing, target, None, WrittenBy::ThisRun, poll).await
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,17 +76,18 @@ pub enum WrittenBy {
 /// Waits for a CRD in any state. With `expected`, the live CRD must serve at least those versions.
 pub async fn until_ready(
     cluster: &Cluster,
-    _pacing: &Pacing,
+    pacing: &Pacing,
     target: &Target,
     expected: Option<&Definition>,
     written_by: WrittenBy,
 ) -> Result<(), Problem> {
     let _waiting = Waiting::on(format!("CRD {} to be served", target.name.as_deref().unwrap_or_default()));
-    watch(cluster, target, expected, written_by, Poll::new(cluster.timeout)).await
+    watch(cluster, pacing, target, expected, written_by, Poll::new(cluster.timeout)).await
 }
 
 async fn watch(
     cluster: &Cluster,
+    pacing: &Pacing,
     target: &Target,
     expected: Option<&Definition>,
     written_by: WrittenBy,
@@ -120,12 +121,13 @@ async fn watch(
                         if let Some(cause) = warning {
                             report::problem(Problem::new(Severity::Warning, title).cause(cause));
                         }
+                        pacing.saw_ready(since);
                         return Ok(());
                     }
                 }
             }
         };
-        if !poll.again().await {
+        if !pacing.again(&poll).await {
             return Err(Problem::failure(
                 format!("it is not ready: {why}"),
                 "raise --timeout, or look at it with kubectl describe crd",

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Instant;
 
-use applycrd_core::access::Access;
-use applycrd_core::check::cascade::{self, Cascade, Listing, LiveObject};
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::cascade::{self, Cascade, Listing, LiveObject};
 use applycrd_core::check::stored::Obstacle;
 use applycrd_core::crd::{Definition, readiness};
 use applycrd_core::resource::{Resource, Target};

@@ -1,5 +1,11 @@
-//! Reads the cluster, and changes nothing in it.
+//! Reads the cluster into a snapshot, and changes nothing in it.
 
+pub mod apply;
 pub mod cascade;
+pub mod delete;
+mod early;
+pub mod kinds;
+pub mod live;
+pub mod schemas;
 pub mod stored;
 pub mod upgrade;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use applycrd_core::access::Access;
+use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::Reason;
 use applycrd_core::check::stored::{Comparison, Evidence, Obstacle, RoundTrip};
 use applycrd_core::check::upgrade::Looks;

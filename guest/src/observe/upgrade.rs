@@ -1,14 +1,15 @@
 //! Gathers what the checks of an upgrade or a migration need to know about one CRD.
 
-use applycrd_core::access::Access;
-use applycrd_core::check::upgrade::Upgrade;
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::check::upgrade::{self, Upgrade};
 use applycrd_core::crd::bridge::Converter;
-use applycrd_core::crd::{Definition, readiness};
+use applycrd_core::crd::{Definition, Revision, readiness};
 use applycrd_core::fields::ownership;
 use applycrd_core::manifest::Identity;
 use applycrd_core::options::Writing;
-use applycrd_core::problem::{Problem, Sample};
+use applycrd_core::problem::{Problem, Sample, Severity};
 use applycrd_core::resource::{Resource, Target};
+use applycrd_core::snapshot::LiveCrd;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
@@ -49,6 +50,25 @@ pub async fn unchanged(cluster: &Cluster, crd: &Definition) -> Upgrade {
     upgrade
 }
 
+/// For `migrate`. The error stops only this CRD.
+pub async fn migration(cluster: &Cluster, crd: &Target) -> Result<LiveCrd, Problem> {
+    if !cluster.permits(&Access::get(crd)) {
+        return Err(Problem::failure("policy does not let it be read", "allow that"));
+    }
+    let live = cluster.get(crd, Form::Whole).await?;
+    let live = live.ok_or_else(|| Problem::failure("it does not exist", "check its name with kubectl get crd"))?;
+    if readiness::is_terminating(&live) {
+        return Err(Problem::failure("it is terminating", "there will be nothing left to migrate"));
+    }
+    let definition = Definition::of(&live);
+    let evidence = match demand_rewrites(cluster, &definition).await {
+        Ok(()) => Ok(stored::look(cluster, &definition, upgrade::migration_looks(&live)).await),
+        Err(denial) if denial.severity == Severity::Refusal => Err(denial),
+        Err(problem) => return Err(problem),
+    };
+    Ok(LiveCrd { definition, revision: Revision::of(&live), evidence })
+}
+
 /// The objects of `live` whose `managedFields` name a version that `new` lacks. Failing to look loses no data.
 async fn stale_ownership(cluster: &Cluster, live: &Definition, new: &Definition) -> Sample {
     let mut stale = Sample::default();
@@ -79,7 +99,7 @@ async fn webhook_answers(cluster: &Cluster, live: &Definition, storage: &str) ->
 }
 
 /// Asks policy about rewriting every object of the live `crd`.
-pub async fn demand_rewrites(cluster: &Cluster, crd: &Definition) -> Result<(), Problem> {
+async fn demand_rewrites(cluster: &Cluster, crd: &Definition) -> Result<(), Problem> {
     let all: Target = crd.instances()?.all();
     cluster.demand(&Access::list(&all))?;
     let mut allowed = Ok(());

@@ -3,144 +3,125 @@
 use std::time::Duration;
 
 use super::Invocation;
-use super::flags::{Bundle, Connection, Diff, Format, Named, Online, Outcome, Security, Sources, Verb};
-use crate::boundary::{Command, CrdApi, DryRun, Force, Job, Output, Strategy, Validation};
+use super::flags::{Bundle, Connection, Diff, Format, Named, Online, Security, Sources, Verb, Writing as WriteFlags};
+use crate::boundary::{
+    ApplyJob, ConvertJob, DeleteJob, DiffJob, Force, Job, MigrateJob, Output, Pace, PolicyJob, Selection, WaitJob,
+    Writing,
+};
 
 /// Stands for "no limit". Policy's limit on time comes long before it.
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 
 pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
-    let invocation = match verb {
+    // It keeps for the host what the guest must not know, as each group of flags is taken.
+    let mut host = Invocation::of(Job::Version);
+    host.job = match verb {
         Verb::Apply(flags) => {
-            let mut apply = Invocation::of(Command::Apply).diff(flags.diff).outcome(flags.result);
-            apply.job.always_write = flags.always_write;
-            apply
+            let Diff { bundle, write, online } = flags.diff;
+            Job::Apply(ApplyJob {
+                selection: host.selection(bundle),
+                writing: Writing { always_write: flags.always_write, ..writing(write) },
+                pace: host.pace(online),
+                dry_run: flags.result.dry_run,
+                output: output(flags.result.format),
+            })
         }
-        Verb::Diff(flags) => {
-            let mut diff = Invocation::of(Command::Diff).diff(flags);
-            diff.job.dry_run = DryRun::Server;
-            diff
+        Verb::Diff(Diff { bundle, write, online }) => {
+            Job::Diff(DiffJob { selection: host.selection(bundle), writing: writing(write), pace: host.pace(online) })
         }
-        Verb::Delete(flags) => {
-            let mut delete =
-                Invocation::of(Command::Delete).bundle(flags.bundle).online(flags.online).outcome(flags.result);
-            (delete.job.delete_instances, delete.job.delete_contents) = (flags.delete_instances, flags.delete_contents);
-            delete
+        Verb::Delete(flags) => Job::Delete(DeleteJob {
+            selection: host.selection(flags.bundle),
+            delete_instances: flags.delete_instances,
+            delete_contents: flags.delete_contents,
+            pace: host.pace(flags.online),
+            dry_run: flags.result.dry_run,
+            output: output(flags.result.format),
+        }),
+        Verb::Wait(Named { names, bundle, format, online }) => {
+            // As in kubectl, a wait with no time looks once.
+            let timeout_ms = online.timeout.min(WEEK).as_millis() as u64;
+            let pace = Pace { timeout_ms, ..host.pace(online) };
+            Job::Wait(WaitJob { crd_names: names, selection: host.selection(bundle), pace, output: output(format) })
         }
-        Verb::Wait(flags) => Invocation::of(Command::Wait).named(flags),
-        Verb::Migrate(flags) => {
-            let mut migrate = Invocation::of(Command::Migrate).named(flags.named);
-            (migrate.job.allow_unsafe, migrate.job.dry_run) = (flags.allow_unsafe, flags.dry_run);
-            migrate
-        }
+        Verb::Migrate(flags) => Job::Migrate(MigrateJob {
+            crd_names: flags.named.names,
+            selection: host.selection(flags.named.bundle),
+            allow_unsafe: flags.allow_unsafe,
+            pace: host.pace(flags.named.online),
+            dry_run: flags.dry_run,
+            output: output(flags.named.format),
+        }),
         Verb::Convert(flags) => {
+            host.secure(flags.security);
             let bundle = Bundle { sources: flags.sources, choice: flags.choice, ..Bundle::default() };
-            let mut convert = Invocation::of(Command::Convert).bundle(bundle).security(flags.security);
-            convert.job.convert_to = flags.to;
-            convert
+            Job::Convert(ConvertJob { selection: host.selection(bundle), to: flags.to })
         }
-        Verb::Policy(flags) => Invocation::of(Command::Policy).diff(flags.diff),
-        Verb::Version | Verb::Completion { .. } => return Ok(Invocation::of(Command::Version)),
+        Verb::Policy(flags) => {
+            let Diff { bundle, write, online } = flags.diff;
+            Job::Policy(PolicyJob {
+                selection: host.selection(bundle),
+                writing: writing(write),
+                pace: host.pace(online),
+            })
+        }
+        Verb::Version | Verb::Completion { .. } => return Ok(host),
     };
-    let Invocation { sources, job, .. } = &invocation;
-    if sources.filename.is_empty() && sources.kustomize.is_none() && job.crd_names.is_empty() {
-        return Err(match job.command {
-            Command::Wait | Command::Migrate => "there is no input; name the CRDs, or give -f or -k",
-            _ => "there is no input; give -f FILE, -f FOLDER, -f URL, -f - or -k FOLDER",
-        });
+    match &host.job {
+        _ if !host.sources.filename.is_empty() || host.sources.kustomize.is_some() => Ok(host),
+        Job::Wait(WaitJob { crd_names, .. }) | Job::Migrate(MigrateJob { crd_names, .. }) => match crd_names[..] {
+            [] => Err("there is no input; name the CRDs, or give -f or -k"),
+            _ => Ok(host),
+        },
+        _ => Err("there is no input; give -f FILE, -f FOLDER, -f URL, -f - or -k FOLDER"),
     }
-    Ok(invocation)
+}
+
+fn writing(flags: WriteFlags) -> Writing {
+    Writing {
+        strategy: flags.strategy,
+        save_config: flags.save_config,
+        field_manager: flags.field_manager,
+        force: flags.force_conflicts.unwrap_or(Force::Nowhere),
+        validation: flags.validate,
+        wait_for_kinds: flags.wait_for_kinds,
+        always_write: false,
+        migrate: flags.migrate,
+        allow_unsafe: flags.allow_unsafe,
+    }
+}
+
+fn output(flags: Format) -> Output {
+    flags.output.unwrap_or(Output::Lines)
 }
 
 impl Invocation {
-    fn of(command: Command) -> Self {
-        let job = Job {
-            command,
-            crd_names: Vec::new(),
-            convert_to: CrdApi::V1,
-            namespace: None,
+    fn of(job: Job) -> Self {
+        let (sources, connection) = (Sources::default(), Connection::default());
+        Self { job, sources, connection, policy_files: Vec::new(), audit_log: None }
+    }
+
+    fn selection(&mut self, Bundle { sources, choice, namespace, override_namespace }: Bundle) -> Selection {
+        self.sources = sources;
+        // Scripts pass variables that are not set.
+        let given = |value: Option<String>| value.filter(|value| !value.is_empty());
+        Selection {
+            namespace: given(namespace),
             context_namespace: None,
-            override_namespace: None,
-            skip_kinds: Vec::new(),
-            only_crds: false,
-            selector: None,
-            strategy: Strategy::ServerSide,
-            save_config: false,
-            field_manager: "kubectl".into(),
-            force: Force::Nowhere,
-            validation: Validation::Strict,
-            wait_for_kinds: false,
-            always_write: false,
-            dry_run: DryRun::Off,
-            migrate: false,
-            allow_unsafe: false,
-            delete_instances: false,
-            delete_contents: false,
-            timeout_ms: 60_000,
-            concurrency: 1,
-            output: Output::Lines,
-        };
-        Self {
-            job,
-            sources: Sources::default(),
-            connection: Connection::default(),
-            policy_files: Vec::new(),
-            audit_log: None,
+            override_namespace: given(override_namespace),
+            skip_kinds: choice.skip_kind,
+            only_crds: choice.only_crds,
+            selector: given(choice.selector),
         }
     }
 
-    fn bundle(self, Bundle { sources, choice, namespace, override_namespace }: Bundle) -> Self {
-        // Scripts pass variables that are not set.
-        let given = |value: Option<String>| value.filter(|value| !value.is_empty());
-        let job = Job {
-            namespace: given(namespace),
-            override_namespace: given(override_namespace),
-            selector: given(choice.selector),
-            skip_kinds: choice.skip_kind,
-            only_crds: choice.only_crds,
-            ..self.job
-        };
-        Self { job, sources, ..self }
+    fn pace(&mut self, flags: Online) -> Pace {
+        self.connection = flags.connection;
+        self.secure(flags.security);
+        let timeout = if flags.timeout.is_zero() { WEEK } else { flags.timeout.min(WEEK) };
+        Pace { timeout_ms: timeout.as_millis() as u64, concurrency: flags.concurrency }
     }
 
-    fn diff(self, Diff { bundle, write, online }: Diff) -> Self {
-        let job = Job {
-            strategy: write.strategy,
-            save_config: write.save_config,
-            field_manager: write.field_manager,
-            force: write.force_conflicts.unwrap_or(Force::Nowhere),
-            validation: write.validate,
-            wait_for_kinds: write.wait_for_kinds,
-            migrate: write.migrate,
-            allow_unsafe: write.allow_unsafe,
-            ..self.job
-        };
-        Self { job, ..self }.bundle(bundle).online(online)
-    }
-
-    fn named(mut self, flags: Named) -> Self {
-        self.job.crd_names = flags.names;
-        self.bundle(flags.bundle).format(flags.format).online(flags.online)
-    }
-
-    fn outcome(mut self, flags: Outcome) -> Self {
-        self.job.dry_run = flags.dry_run;
-        self.format(flags.format)
-    }
-
-    fn format(mut self, flags: Format) -> Self {
-        self.job.output = flags.output.unwrap_or(Output::Lines);
-        self
-    }
-
-    fn online(mut self, flags: Online) -> Self {
-        let unlimited = flags.timeout.is_zero() && self.job.command != Command::Wait;
-        self.job.timeout_ms = if unlimited { WEEK } else { flags.timeout.min(WEEK) }.as_millis() as u64;
-        self.job.concurrency = flags.concurrency;
-        Self { connection: flags.connection, ..self }.security(flags.security)
-    }
-
-    fn security(self, flags: Security) -> Self {
-        Self { policy_files: flags.policy, audit_log: flags.audit_log, ..self }
+    fn secure(&mut self, flags: Security) {
+        (self.policy_files, self.audit_log) = (flags.policy, flags.audit_log);
     }
 }

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::{SignedDuration, Timestamp};
@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::kubeconfig::{given, inline_or_file};
 use super::tls;
+use crate::advice::advised;
 
 /// A projected service account token is replaced long before it expires.
 const TOKEN_FILE_LIFETIME: SignedDuration = SignedDuration::from_secs(60);
@@ -45,7 +46,7 @@ fn secret(value: &Option<SecretString>) -> Option<&str> {
 
 fn sensitive(value: &str) -> Result<HeaderValue> {
     let mut header = HeaderValue::from_str(value)
-        .map_err(|_| anyhow!("the credential has a character that HTTP forbids; check it for line breaks"))?;
+        .map_err(|_| advised("the credential has a character that HTTP forbids", "check it for line breaks"))?;
     header.set_sensitive(true);
     Ok(header)
 }
@@ -63,22 +64,23 @@ impl Credentials {
         let certificate = inline_or_file(user.client_certificate_data.as_deref(), &user.client_certificate)?;
         let identity = match (certificate, inline_or_file(secret(&user.client_key_data), &user.client_key)?) {
             (Some(certificate), Some(key)) => Some(tls::identity(&certificate, &key)?),
-            (Some(_), None) => bail!("the user has a client certificate and no key; add client-key"),
+            (Some(_), None) => bail!(advised("the user has a client certificate and no key", "add client-key")),
             (None, _) => None,
         };
-        let authorization = match (secret(&user.token), given(&user.username), &user.auth_provider) {
-            (Some(token), ..) => Some(bearer(token)?),
-            (None, Some(name), _) => Some(basic(&name, secret(&user.password).unwrap_or_default())?),
-            // Refreshing it would spend a refresh token that only kubectl writes back.
-            (None, None, Some(provider)) => {
-                let token = provider.config.get("id-token").filter(|_| provider.name == "oidc");
-                let advice = "run any kubectl command to log in, or move to an exec credential plugin";
-                Some(bearer(
-                    token.with_context(|| format!("the auth-provider {} has no id-token; {advice}", provider.name))?,
-                )?)
-            }
-            (None, None, None) => None,
-        };
+        let authorization =
+            match (secret(&user.token), given(&user.username), &user.auth_provider) {
+                (Some(token), ..) => Some(bearer(token)?),
+                (None, Some(name), _) => Some(basic(&name, secret(&user.password).unwrap_or_default())?),
+                // Refreshing it would spend a refresh token that only kubectl writes back.
+                (None, None, Some(provider)) => {
+                    let token = provider.config.get("id-token").filter(|_| provider.name == "oidc");
+                    let advice = "run any kubectl command to log in, or move to an exec credential plugin";
+                    Some(bearer(token.ok_or_else(|| {
+                        advised(format!("the auth-provider {} has no id-token", provider.name), advice)
+                    })?)?)
+                }
+                (None, None, None) => None,
+            };
         let token_file = given(&user.token_file);
         let needs_plugin = identity.is_none() && authorization.is_none() && token_file.is_none();
         let plugin = user
@@ -104,7 +106,9 @@ impl Credentials {
         if let Some(path) = &self.token_file {
             match std::fs::read_to_string(path) {
                 Ok(token) => credential.authorization = Some(bearer(&token)?),
-                Err(error) => ensure!(credential.authorization.is_some(), "{path}: {error}; check tokenFile"),
+                Err(error) => {
+                    ensure!(credential.authorization.is_some(), advised(format!("{path}: {error}"), "check tokenFile"))
+                }
             }
             credential.expires = Some(Timestamp::now() + TOKEN_FILE_LIFETIME);
         }
@@ -117,7 +121,10 @@ fn exec_info(exec: &ExecConfig, cluster: &Cluster, stdin_is_taken: bool) -> Resu
     let required = exec.interactive_mode == Some(ExecInteractiveMode::Always);
     ensure!(
         available || !required,
-        "the credential plugin needs a terminal on standard input; give the manifests as files, in a terminal"
+        advised(
+            "the credential plugin needs a terminal on standard input",
+            "give the manifests as files, in a terminal"
+        )
     );
     let mut spec = json!({"interactive": available && exec.interactive_mode != Some(ExecInteractiveMode::Never)});
     if exec.provide_cluster_info {
@@ -139,16 +146,22 @@ async fn run_plugin(exec: &ExecConfig, info: &Value) -> Result<Credential> {
         .stdin(if info["spec"]["interactive"] == true { Stdio::inherit() } else { Stdio::null() })
         .stdout(Stdio::piped());
     let advice = exec.install_hint.as_deref().unwrap_or("install it, or correct the kubeconfig");
-    let output =
-        command.spawn().map_err(|error| anyhow!("the plugin {program}: {error}; {advice}"))?.wait_with_output().await?;
-    ensure!(output.status.success(), "the plugin {program} failed ({}); log in, and try again", output.status);
+    let output = command
+        .spawn()
+        .map_err(|error| advised(format!("the plugin {program}: {error}"), advice))?
+        .wait_with_output()
+        .await?;
+    ensure!(
+        output.status.success(),
+        advised(format!("the plugin {program} failed ({})", output.status), "log in, and try again")
+    );
 
     let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     let field = |name: &str| answer["status"][name].as_str().filter(|value| !value.is_empty());
     let pair = field("clientCertificateData").zip(field("clientKeyData"));
     ensure!(
         field("token").is_some() || pair.is_some(),
-        "the plugin {program} printed no ExecCredential; run it by hand to see why"
+        advised(format!("the plugin {program} printed no ExecCredential"), "run it by hand to see why")
     );
     Ok(Credential {
         authorization: field("token").map(bearer).transpose()?,
@@ -168,7 +181,10 @@ pub fn impersonation(user: &AuthInfo) -> Result<HeaderMap> {
         let key = percent_encoding::utf8_percent_encode(key, percent_encoding::NON_ALPHANUMERIC);
         all.extend(values.iter().map(|value| (format!("extra-{key}"), value)));
     }
-    ensure!(all.is_empty() || user.impersonate.is_some(), "a group or a UID is impersonated without a user; add --as");
+    ensure!(
+        all.is_empty() || user.impersonate.is_some(),
+        advised("a group or a UID is impersonated without a user", "add --as")
+    );
     let header = |(name, value): (String, &String)| {
         Ok((HeaderName::try_from(format!("impersonate-{name}"))?, HeaderValue::from_str(value)?))
     };

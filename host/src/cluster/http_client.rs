@@ -31,6 +31,9 @@ pub enum SendError {
     /// May pass.
     #[error("{0}")]
     Link(String),
+    /// May pass too.
+    #[error("{0}: no answer within {1:?}")]
+    Silent(String, Duration),
     #[error("{0}")]
     Untrusted(String),
     #[error("the response is too large")]
@@ -94,7 +97,7 @@ impl HttpClient {
                 Limited::new(body, usize::try_from(limit).unwrap_or(usize::MAX)).boxed_unsync().collect().await?;
             Ok::<_, BoxError>(Response::from_parts(head, body.to_bytes()))
         };
-        let silent = |_| SendError::Link(format!("{}: no answer within {timeout:?}", self.origin));
+        let silent = |_| SendError::Silent(self.origin.clone(), timeout);
         tokio::time::timeout(timeout, exchange).await.map_err(silent)?.map_err(|error| {
             let cause = std::iter::successors(Some(&*error as &dyn std::error::Error), |error| error.source()).last();
             let message = format!("{}: {}", self.origin, cause.map(ToString::to_string).unwrap_or_default());

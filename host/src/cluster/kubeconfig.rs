@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use base64::Engine;
 use kube::config::{AuthInfo, Cluster, Context, Kubeconfig};
 use url::Url;
 
+use crate::advice::advised;
 use crate::cli::flags::Connection;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -65,7 +66,10 @@ fn load(flags: &Connection) -> Result<(Kubeconfig, bool)> {
     };
     let existing: Vec<_> = paths.iter().filter(|path| path.exists()).collect();
     if let (Some(list), true, None) = (&listed, existing.is_empty(), given(&flags.server)) {
-        bail!("no file in KUBECONFIG exists: {}; correct the variable, or use --kubeconfig", list.display());
+        bail!(advised(
+            format!("no file in KUBECONFIG exists: {}", list.display()),
+            "correct the variable, or use --kubeconfig"
+        ));
     }
     let merged =
         existing.into_iter().try_fold(Kubeconfig::default(), |merged, path| anyhow::Ok(merged.merge(read(path)?)?))?;
@@ -76,14 +80,19 @@ fn read(path: &Path) -> Result<Kubeconfig> {
     let config = Kubeconfig::read_from(path).map_err(|error| {
         // The parser goes on to quote the file, credentials and all.
         let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-        anyhow!("{}: {}; check the path and the file", path.display(), cause.lines().next().unwrap_or_default())
+        advised(
+            format!("{}: {}", path.display(), cause.lines().next().unwrap_or_default()),
+            "check the path and the file",
+        )
     })?;
     Ok(Kubeconfig { current_context: given(&config.current_context), kind: None, api_version: None, ..config })
 }
 
 fn find<T: Default>(what: &str, name: &str, mut entries: impl Iterator<Item = (String, Option<T>)>) -> Result<T> {
     let entry = entries.find(|(listed, _)| listed == name).map(|(_, entry)| entry.unwrap_or_default());
-    entry.ok_or_else(|| anyhow!("it has no {what} \"{name}\"; list them with: kubectl config get-{what}s"))
+    entry.ok_or_else(|| {
+        advised(format!("it has no {what} \"{name}\""), format!("list them with: kubectl config get-{what}s"))
+    })
 }
 
 fn pod_address() -> Option<String> {
@@ -123,8 +132,9 @@ fn override_user(user: &mut AuthInfo, flags: &Connection) {
 }
 
 fn server_url(cluster: &Cluster, user: &AuthInfo) -> Result<Url> {
-    let server = given(&cluster.server)
-        .context("no cluster is chosen; set a current context, or use --context, --kubeconfig or --server")?;
+    let server = given(&cluster.server).ok_or_else(|| {
+        advised("no cluster is chosen", "set a current context, or use --context, --kubeconfig or --server")
+    })?;
     let tls_settings = [
         &cluster.certificate_authority,
         &cluster.certificate_authority_data,
@@ -141,11 +151,10 @@ fn server_url(cluster: &Cluster, user: &AuthInfo) -> Result<Url> {
         "http://"
     };
     let url = Url::parse(&format!("{scheme}{server}"))
-        .map_err(|error| anyhow!("the server's address: {error}; write it as https://HOST:PORT"))?;
+        .map_err(|error| advised(format!("the server's address: {error}"), "write it as https://HOST:PORT"))?;
     ensure!(
         matches!(url.scheme(), "http" | "https"),
-        "the server's address has the scheme {}; use https",
-        url.scheme()
+        advised(format!("the server's address has the scheme {}", url.scheme()), "use https")
     );
     Ok(Url::parse(&crate::policy::public_form(&url))?)
 }
@@ -155,8 +164,10 @@ pub fn inline_or_file(data: Option<&str>, path: &Option<String>) -> Result<Optio
     if let Some(data) = data.filter(|data| !data.is_empty()) {
         let decoded = base64::prelude::BASE64_STANDARD.decode(data.replace(['\r', '\n'], ""));
         return Ok(Some(
-            decoded.map_err(|_| anyhow!("a certificate or key in it is not base64; encode the whole PEM file"))?,
+            decoded.map_err(|_| advised("a certificate or key in it is not base64", "encode the whole PEM file"))?,
         ));
     }
-    given(path).map(|path| fs::read(&path).map_err(|error| anyhow!("{path}: {error}; check the path"))).transpose()
+    given(path)
+        .map(|path| fs::read(&path).map_err(|error| advised(format!("{path}: {error}"), "check the path")))
+        .transpose()
 }

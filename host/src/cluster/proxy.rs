@@ -2,8 +2,10 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use url::{Host, Url};
+
+use crate::advice::advised;
 
 pub fn choose(target: &Url, configured: Option<&str>) -> Result<Option<Url>> {
     let variable = |name: &str| {
@@ -18,7 +20,12 @@ pub fn choose(target: &Url, configured: Option<&str>) -> Result<Option<Url>> {
     let Some(proxy) = configured.map(str::to_owned).or_else(from_environment) else { return Ok(None) };
     let url = Url::parse(&if proxy.contains("://") { proxy } else { format!("http://{proxy}") }).ok();
     let url = url.filter(|url| matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h") && url.has_host());
-    url.map(Some).ok_or_else(|| anyhow!("the proxy's address is not usable; write proxy-url or HTTPS_PROXY as http://, https:// or socks5://HOST:PORT"))
+    url.map(Some).ok_or_else(|| {
+        advised(
+            "the proxy's address is not usable",
+            "write proxy-url or HTTPS_PROXY as http://, https:// or socks5://HOST:PORT",
+        )
+    })
 }
 
 fn ip(url: &Url) -> Option<IpAddr> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{CryptoProvider, ring, verify_tls12_signature, verify_tls13_signature};
@@ -11,6 +11,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+
+use crate::advice::advised;
 
 #[derive(Clone, Debug)]
 pub enum Trust {
@@ -26,9 +28,12 @@ fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
 impl Trust {
     pub fn new(authority: Option<&[u8]>, insecure: bool) -> Result<Self> {
         let Some(pem) = authority else { return Ok(if insecure { Self::Anyone } else { Self::System }) };
-        ensure!(!insecure, "it has both a certificate authority and insecure-skip-tls-verify; drop one");
+        ensure!(!insecure, advised("it has both a certificate authority and insecure-skip-tls-verify", "drop one"));
         let trusted = certificates(pem);
-        ensure!(!trusted.is_empty(), "the certificate authority holds no PEM certificate; check certificate-authority");
+        ensure!(
+            !trusted.is_empty(),
+            advised("the certificate authority holds no PEM certificate", "check certificate-authority")
+        );
         Ok(Self::These(trusted))
     }
 
@@ -52,9 +57,14 @@ impl Trust {
 /// The usual constructor parses the certificate to compare it with the key, and so refuses X.509 v1.
 pub fn identity(certificate: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>> {
     let chain = certificates(certificate);
-    ensure!(!chain.is_empty(), "the client certificate is not PEM; check client-certificate");
+    ensure!(!chain.is_empty(), advised("the client certificate is not PEM", "check client-certificate"));
     let key = PrivateKeyDer::from_pem_slice(key).ok().and_then(|key| ring::sign::any_supported_type(&key).ok());
-    let key = key.ok_or_else(|| anyhow!("the client key cannot be used; give an unencrypted PEM key: RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519"))?;
+    let key = key.ok_or_else(|| {
+        advised(
+            "the client key cannot be used",
+            "give an unencrypted PEM key: RSA of 2048 to 4096 bits, P-256, P-384 or Ed25519",
+        )
+    })?;
     Ok(Arc::new(CertifiedKey::new(chain, key)))
 }
 

@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_yaml::Value;
@@ -12,6 +12,7 @@ use serde_yaml::Value;
 use super::Limits;
 use super::rule::Rule;
 use super::url_pattern::UrlPattern;
+use crate::advice::advised;
 
 const SYSTEM_PATH: &str =
     if cfg!(windows) { r"C:\ProgramData\applycrd\policy.yaml" } else { "/etc/applycrd/policy.yaml" };
@@ -113,8 +114,9 @@ pub fn load(flagged: &[PathBuf]) -> Result<Vec<(String, PolicyFile)>> {
     };
     let named = |path: PathBuf| match read(&path).with_context(|| path.display().to_string()) {
         Ok(file) => Ok((path.display().to_string(), file)),
-        Err(error) => Err(anyhow!(
-            "{error:#}; correct the file or its path: `kubectl applycrd policy --schema` prints the format"
+        Err(error) => Err(advised(
+            format!("{error:#}"),
+            "correct the file or its path: `kubectl applycrd policy --schema` prints the format",
         )),
     };
     system.into_iter().chain(environment).chain(flagged.iter().cloned()).map(named).collect()

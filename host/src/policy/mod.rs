@@ -13,7 +13,7 @@ use std::time::Duration;
 use url::Url;
 
 use self::file::PolicyFile;
-use crate::boundary::{Access, Command, DryRun, Job, Problem, Severity, Strategy, Verb};
+use crate::boundary::{Access, ApplyJob, DiffJob, DryRun, Job, Problem, Severity, Strategy, Verb};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Limits {
@@ -62,28 +62,25 @@ pub struct Policy {
     pub limits: Limits,
 }
 
-pub fn is_offline(job: &Job) -> bool {
-    matches!(job.command, Command::Convert | Command::Version) || job.dry_run == DryRun::Client
-}
-
 impl Grant {
     fn of(job: &Job) -> Self {
         use Verb::{Create, Delete, Get, List, Patch, Update};
-        let verbs: &[Verb] = match (job.command, job.strategy) {
-            (Command::Apply | Command::Diff, Strategy::ServerSide | Strategy::Merge) => &[Get, List, Create, Patch],
-            (Command::Apply | Command::Diff, Strategy::Replace) if job.migrate => &[Get, List, Create, Update, Patch],
-            (Command::Apply | Command::Diff, Strategy::Replace) => &[Get, List, Create, Update],
-            (Command::Apply | Command::Diff, Strategy::Create) => &[Get, Create],
-            (Command::Delete, _) => &[Get, List, Delete],
-            (Command::Migrate, _) => &[Get, List, Patch],
-            (Command::Wait, _) => &[Get],
-            (Command::Policy | Command::Convert | Command::Version, _) => &[],
+        let (verbs, crd_status): (&[Verb], _) = match job {
+            Job::Apply(ApplyJob { writing, .. }) | Job::Diff(DiffJob { writing, .. }) => {
+                let verbs: &[Verb] = match writing.strategy {
+                    Strategy::ServerSide | Strategy::Merge => &[Get, List, Create, Patch],
+                    Strategy::Replace if writing.migrate => &[Get, List, Create, Update, Patch],
+                    Strategy::Replace => &[Get, List, Create, Update],
+                    Strategy::Create => &[Get, Create],
+                };
+                (verbs, writing.migrate)
+            }
+            Job::Delete(_) => (&[Get, List, Delete], false),
+            Job::Migrate(_) => (&[Get, List, Patch], true),
+            Job::Wait(_) => (&[Get], false),
+            Job::Policy(_) | Job::Convert(_) | Job::Version => (&[], false),
         };
-        Self {
-            verbs,
-            dry_run_only: job.dry_run != DryRun::Off,
-            crd_status: job.migrate || job.command == Command::Migrate,
-        }
+        Self { verbs, dry_run_only: job.dry_run() != DryRun::Off, crd_status }
     }
 
     fn check(&self, access: &Access, verb: Verb) -> Result<(), Denial> {

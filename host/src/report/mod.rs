@@ -1,6 +1,7 @@
 //! Events to lines, progress and the exit status.
 
 pub mod escape;
+mod folding;
 mod terminal;
 
 use std::collections::{BTreeMap, HashSet};
@@ -8,16 +9,18 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 
+use self::folding::Folding;
 use self::terminal::Terminal;
-use crate::boundary::{Action, Command, DryRun, Event, Job, Outcome, Output, Problem, Severity};
+use crate::boundary::{Action, DryRun, Event, Job, Outcome, Output, Problem, Repeatable, Severity};
 
 pub struct Report(Mutex<State>);
 
 struct State {
-    command: Command,
+    is_diff: bool,
     output: Output,
     preview: bool,
     terminal: Terminal,
+    folding: Folding,
     /// Outcomes that came ahead of their place, each with whether it is final.
     held: BTreeMap<u32, (Outcome, bool)>,
     next: u32,
@@ -61,13 +64,26 @@ impl Outcome {
     }
 }
 
+impl Repeatable {
+    /// What folding may keep of it.
+    fn size(&self) -> usize {
+        let Self { problem, key, object } = self;
+        size_of::<Self>()
+            + key.len()
+            + object.len()
+            + problem.title.len()
+            + problem.place.as_ref().map_or(0, String::len)
+    }
+}
+
 impl Report {
     pub fn new(job: &Job) -> Self {
         Self(Mutex::new(State {
-            command: job.command,
-            output: job.output,
-            preview: job.dry_run != DryRun::Off,
+            is_diff: matches!(job, Job::Diff(_)),
+            output: job.output(),
+            preview: job.dry_run() != DryRun::Off,
             terminal: Terminal::default(),
+            folding: Folding::default(),
             held: BTreeMap::new(),
             next: 0,
             counts: BTreeMap::new(),
@@ -87,6 +103,7 @@ impl Report {
         let kept = match &event {
             Event::Written(outcome) | Event::Outcome(outcome) => outcome.size(),
             Event::Waiting(what) => what.len(),
+            Event::Repeatable(repeatable) => repeatable.size(),
             _ => 0,
         };
         let mut state = self.state();
@@ -95,6 +112,12 @@ impl Report {
             Event::Written(outcome) => drop(state.held.insert(outcome.index, (outcome, false))),
             Event::Outcome(outcome) => state.outcome(outcome),
             Event::Problem(problem) => state.problem(&problem),
+            Event::Repeatable(repeatable) => {
+                state.record(&repeatable.problem);
+                if state.folding.is_new(&repeatable) {
+                    state.terminal.problem(&repeatable.problem);
+                }
+            }
             Event::Waiting(what) => {
                 state.stream(|| json!({"event": "waiting", "message": what}));
                 state.terminal.wait(&what, true);
@@ -158,6 +181,9 @@ impl Report {
         if let Some(error) = state.terminal.output_error.take() {
             state.problem(&Problem::new(Severity::Failure, format!("cannot write to standard output: {error}")));
         }
+        state.terminal.end_skipped_run();
+        state.print_counts();
+        state.terminal.repeat_buried_refusals();
         let status = state.status(interrupted);
         state.summarise(status);
         std::mem::forget(state);
@@ -178,13 +204,26 @@ impl State {
     }
 
     fn problem(&mut self, problem: &Problem) {
+        self.record(problem);
+        if problem.severity == Severity::Refusal {
+            self.print_counts();
+        }
+        self.terminal.problem(problem);
+    }
+
+    fn record(&mut self, problem: &Problem) {
         if !self.severities.contains(&problem.severity) {
             self.severities.push(problem.severity);
         }
         let Problem { severity, place, title, cause, hint } = problem;
         let event = if *severity == Severity::Warning { "warning" } else { "error" };
         self.stream(|| json!({"event": event, "place": place, "message": title, "cause": cause, "hint": hint}));
-        self.terminal.problem(problem);
+    }
+
+    fn print_counts(&mut self) {
+        for message in self.folding.counts() {
+            self.terminal.problem(&message);
+        }
     }
 
     fn outcome(&mut self, outcome: Outcome) {
@@ -206,7 +245,7 @@ impl State {
 
     fn print_line(&mut self, outcome: &Outcome) {
         let line = match (self.output, outcome.action) {
-            _ if self.command == Command::Diff => return,
+            _ if self.is_diff => return,
             (_, Action::Failed | Action::Blocked) | (Output::Name, Action::Skipped | Action::Absent) => return,
             (Output::Name, _) => outcome.label(),
             (Output::Lines, action) => {
@@ -214,7 +253,7 @@ impl State {
             }
             _ => return,
         };
-        self.terminal.out(&format!("{}\n", escape::line(&line)));
+        self.terminal.result_line(&escape::line(&line), outcome.action == Action::Skipped);
     }
 
     fn status(&self, interrupted: bool) -> i32 {
@@ -223,7 +262,7 @@ impl State {
         let failed = has(Severity::Failure) || has(Severity::BadInput);
         match () {
             () if interrupted => 130,
-            () if has(Severity::BadInput) && !self.wrote || failed && self.command == Command::Diff => 2,
+            () if has(Severity::BadInput) && !self.wrote || failed && self.is_diff => 2,
             () if has(Severity::Refusal) => 3,
             () => i32::from(failed || self.differs),
         }

@@ -1,6 +1,6 @@
 //! Standard output and standard error, and on a terminal the line of progress below them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
@@ -14,8 +14,18 @@ use crate::boundary::{Problem, Severity};
 /// A message may quote a megabyte of input.
 const MAX_LINE_CHARS: usize = 1500;
 
+/// What a terminal shows of one run of `skipped` lines.
+const MAX_SKIPPED_LINES: usize = 5;
+/// A refusal with more lines than this after it may have scrolled away.
+const SCREEN_LINES: usize = 20;
+const MAX_REPEATED_REFUSALS: usize = 3;
+
 #[derive(Default)]
 pub struct Terminal {
+    skipped_run: usize,
+    /// The text of the last few refusals.
+    refusals: VecDeque<String>,
+    lines_since_refusal: usize,
     bar: Option<ProgressBar>,
     /// How many waits have each description.
     waits: BTreeMap<String, usize>,
@@ -31,22 +41,49 @@ impl Terminal {
         }
     }
 
+    /// Only a person's screen is abridged. A script gets every line.
+    pub fn result_line(&mut self, line: &str, is_skipped: bool) {
+        if !is_skipped {
+            self.end_skipped_run();
+        } else if std::io::stdout().is_terminal() {
+            self.skipped_run += 1;
+        }
+        if self.skipped_run <= MAX_SKIPPED_LINES {
+            self.out(&format!("{line}\n"));
+        }
+    }
+
+    pub fn end_skipped_run(&mut self) {
+        if let hidden @ 1.. = std::mem::take(&mut self.skipped_run).saturating_sub(MAX_SKIPPED_LINES) {
+            self.out(&format!("… and {hidden} more skipped\n"));
+        }
+    }
+
+    pub fn repeat_buried_refusals(&mut self) {
+        if self.lines_since_refusal > SCREEN_LINES && !self.refusals.is_empty() && std::io::stderr().is_terminal() {
+            let refusals: String = self.refusals.drain(..).collect();
+            self.err(&format!("as said above:\n{refusals}"));
+        }
+    }
+
     pub fn out(&mut self, text: &str) {
+        self.lines_since_refusal += text.lines().count();
         let written =
             self.above_bar(|| std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()));
         self.output_error =
             self.output_error.take().or(written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe));
     }
 
-    fn err(&self, text: &str) {
+    fn err(&mut self, text: &str) {
+        self.lines_since_refusal += text.lines().count();
         self.above_bar(|| anstream::stderr().write_all(text.as_bytes())).ok();
     }
 
-    pub fn note(&self, text: &str) {
+    pub fn note(&mut self, text: &str) {
         self.err(&format!("{}\n", short(text)));
     }
 
-    pub fn problem(&self, problem: &Problem) {
+    pub fn problem(&mut self, problem: &Problem) {
         let (word, color) = if problem.severity == Severity::Warning {
             ("warning", AnsiColor::Yellow)
         } else {
@@ -60,6 +97,13 @@ impl Terminal {
             text.extend((!lines.is_empty()).then(|| format!("  {label}: {}\n", lines.join("\n    "))));
         }
         self.err(&text);
+        if problem.severity == Severity::Refusal {
+            self.lines_since_refusal = 0;
+            self.refusals.push_back(text);
+            if self.refusals.len() > MAX_REPEATED_REFUSALS {
+                self.refusals.pop_front();
+            }
+        }
     }
 
     pub fn difference(&mut self, diff: &str) {

@@ -6,9 +6,10 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use serde::Serialize;
 
+use crate::advice::advised;
 use crate::boundary::{Access, Verb};
 
 const FORMAT_VERSION: u32 = 1;
@@ -103,9 +104,9 @@ impl Audit {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let open = |path: &Path| {
-            let writer = options
-                .open(path)
-                .map_err(|error| anyhow!("{}: {error}; give --audit-log a file that can be written", path.display()))?;
+            let writer = options.open(path).map_err(|error| {
+                advised(format!("{}: {error}", path.display()), "give --audit-log a file that can be written")
+            })?;
             let reader = path.is_file().then(|| File::open(path).ok()).flatten();
             anyhow::Ok(Mutex::new(Log { writer, reader }))
         };

@@ -11,7 +11,7 @@ use tokio::sync::{OnceCell, RwLock, Semaphore, SetOnce};
 use wasmtime_wasi_http::{Error, WasiBody};
 
 use super::audit::{Audit, Subject};
-use crate::boundary::{Access, Job, Problem, Severity, Verb};
+use crate::boundary::{Access, Pace, Problem, Severity, Verb};
 use crate::cli::flags::Connection;
 use crate::cluster::{Cluster, SendError};
 use crate::policy::request::ApiRequest;
@@ -52,11 +52,11 @@ impl Gate {
         audit: Audit,
         cluster: Option<Cluster>,
         report: Arc<Report>,
-        job: &Job,
+        pace: Pace,
         flags: &Connection,
     ) -> Result<Arc<Self>, Problem> {
         let asked = flags.request_timeout.filter(|timeout| !timeout.is_zero());
-        let attempt = Duration::from_millis(job.timeout_ms).clamp(SHORTEST_ATTEMPT, LONGEST_ATTEMPT);
+        let attempt = Duration::from_millis(pace.timeout_ms).clamp(SHORTEST_ATTEMPT, LONGEST_ATTEMPT);
         let gate = Arc::new(Self {
             policy,
             report,
@@ -65,8 +65,8 @@ impl Gate {
             attempt: asked.unwrap_or(attempt),
             first_attempt: asked.unwrap_or(attempt.min(FIRST_CONTACT)),
             verbose: flags.v > Some(0),
-            slots: Semaphore::new(job.concurrency as usize),
-            in_flight: Semaphore::new(job.concurrency as usize),
+            slots: Semaphore::new(pace.concurrency as usize),
+            in_flight: Semaphore::new(pace.concurrency as usize),
             requests: AtomicU64::new(0),
             contact: OnceCell::new(),
             closed: AtomicBool::new(false),
@@ -126,7 +126,9 @@ impl Gate {
         };
         match tokio::try_join!(self.contact(), answer) {
             Ok(((), Ok(response))) => Ok(self.filter(response)),
-            Ok(((), Err(error @ SendError::Link(_)))) => Err(Error::InternalError(Some(error.to_string()))),
+            Ok(((), Err(error @ (SendError::Link(_) | SendError::Silent(..))))) => {
+                Err(Error::InternalError(Some(error.to_string())))
+            }
             Ok(((), Err(error))) => self.halt(self.explain(error)).await,
             Err(problem) => self.halt(problem).await,
         }
@@ -172,7 +174,7 @@ impl Gate {
             let started = Instant::now();
             loop {
                 match self.send(&ApiRequest::version(), self.first_attempt).await {
-                    Err(SendError::Link(_)) if started.elapsed() < Duration::from_secs(1) => {}
+                    Err(SendError::Link(_) | SendError::Silent(..)) if started.elapsed() < Duration::from_secs(1) => {}
                     result => return result.map(drop).map_err(|error| self.explain(error)),
                 }
                 tokio::time::sleep(started.elapsed() + Duration::from_millis(50)).await;
@@ -251,7 +253,7 @@ impl Gate {
                 "cannot trust the server",
                 "check certificate-authority and tls-server-name in the kubeconfig",
             ),
-            SendError::Link(_) => (
+            SendError::Link(_) | SendError::Silent(..) => (
                 Severity::Failure,
                 "cannot reach the server",
                 "check that the cluster is up, and --context, the network and any proxy",

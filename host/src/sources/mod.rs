@@ -7,8 +7,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 
+use crate::advice::advised;
 use crate::boundary::{Problem, Severity, Source};
 use crate::cli::flags::Sources;
 use crate::report::Report;
@@ -80,14 +81,14 @@ fn unreadable(name: &str, error: &anyhow::Error) -> Problem {
 }
 
 fn too_large() -> anyhow::Error {
-    anyhow!("the input passes the size limit of {} MiB; apply it in parts", MAX_INPUT_BYTES >> 20)
+    advised(format!("the input passes the size limit of {} MiB", MAX_INPUT_BYTES >> 20), "apply it in parts")
 }
 
 /// A file, the manifests in a folder, or as in kubectl whatever a pattern matches.
 fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
     let pattern = path.to_str().filter(|_| !path.exists()).and_then(|pattern| glob::glob(pattern).ok());
     let roots = pattern.map_or(vec![path.to_owned()], |matches| matches.flatten().collect());
-    ensure!(!roots.is_empty(), "there is no such file or folder; check the path");
+    ensure!(!roots.is_empty(), advised("there is no such file or folder", "check the path"));
     let mut files = Vec::new();
     for root in roots {
         if !root.is_dir() {
@@ -95,7 +96,7 @@ fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
             continue;
         }
         for entry in walkdir::WalkDir::new(root).max_depth(if recursive { usize::MAX } else { 1 }).sort_by_file_name() {
-            let file = entry.map_err(|error| anyhow!("{error}; check its permissions"))?.into_path();
+            let file = entry.map_err(|error| advised(error, "check its permissions"))?.into_path();
             let is_manifest = file
                 .extension()
                 .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known));
@@ -104,7 +105,7 @@ fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
     }
     ensure!(
         !files.is_empty(),
-        "it holds no .yaml, .yml or .json file; check the path, or add -R to read the folders inside it"
+        advised("it holds no .yaml, .yml or .json file", "check the path, or add -R to read the folders inside it")
     );
     Ok(files)
 }
@@ -117,7 +118,7 @@ impl Input {
             let mut bytes = Vec::new();
             let read = reader.and_then(|reader| reader.take(room + 1).read_to_end(&mut bytes));
             read.map(|_| bytes)
-                .map_err(|error| unreadable(&name, &anyhow!("{error}; check the path and its permissions")))
+                .map_err(|error| unreadable(&name, &advised(error, "check the path and its permissions")))
         };
         let mut content = match origin {
             Origin::File(path) => read(std::fs::File::open(path).map(|file| Box::new(file) as _)),

@@ -4,13 +4,14 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use bytes::Bytes;
 use http::{Request, Response, header};
 use tokio::io::AsyncReadExt;
 use url::Url;
 
 use super::{MAX_INPUT_BYTES, too_large, unreadable};
+use crate::advice::advised;
 use crate::boundary::Problem;
 use crate::cluster::SendError;
 use crate::cluster::http_client::{self, HttpClient};
@@ -32,7 +33,7 @@ pub async fn download(
 ) -> (String, Result<Vec<u8>, Problem>) {
     match Url::parse(address) {
         Ok(url) => (public_form(&url), follow(url, gate, timeout.max(Duration::from_secs(1)), visited).await),
-        Err(error) => (String::new(), Err(unreadable("a URL", &anyhow!("{error}; check the address")))),
+        Err(error) => (String::new(), Err(unreadable("a URL", &advised(error, "check the address")))),
     }
 }
 
@@ -50,10 +51,12 @@ async fn follow(mut url: Url, gate: &Gate, timeout: Duration, visited: &mut Vec<
         match location.filter(|next| response.status().is_redirection() && matches!(next.scheme(), "http" | "https")) {
             Some(next) => url = next,
             None if response.status().is_success() => return Ok(response.into_body().into()),
-            None => return Err(failed(anyhow!("the server answered {}; check the address", response.status()))),
+            None => {
+                return Err(failed(advised(format!("the server answered {}", response.status()), "check the address")));
+            }
         }
     }
-    Err(failed(anyhow!("it redirects more than {MAX_REDIRECTS} times; check the address")))
+    Err(failed(advised(format!("it redirects more than {MAX_REDIRECTS} times"), "check the address")))
 }
 
 async fn get(url: &Url, subject: &Subject, gate: &Gate, timeout: Duration) -> Result<Response<Bytes>> {
@@ -76,9 +79,9 @@ async fn get(url: &Url, subject: &Subject, gate: &Gate, timeout: Duration) -> Re
         tries += 1;
         match gate.logged(subject, &format!("GET {}", public_form(url)), send).await {
             Ok(response) if tries < TRIES && (response.status().is_server_error() || response.status() == 429) => {}
-            Err(SendError::Link(cause)) if tries < TRIES && !cause.contains("no answer within") => {}
+            Err(SendError::Link(_)) if tries < TRIES => {}
             Err(SendError::TooLarge) => return Err(too_large()),
-            result => return result.map_err(|error| anyhow!("{error}; check the address, the network and any proxy")),
+            result => return result.map_err(|error| advised(error, "check the address, the network and any proxy")),
         }
         tokio::time::sleep(Duration::from_millis(300) * tries).await;
     }
@@ -108,15 +111,17 @@ async fn run_kustomize(folder: &Path) -> Result<Vec<u8>> {
     let mut child = command
         .stderr(Stdio::piped())
         .spawn()
-        .map_err(|error| anyhow!("kubectl does not start: {error}; put it on PATH"))?;
+        .map_err(|error| advised(format!("kubectl does not start: {error}"), "put it on PATH"))?;
     let (mut output, stdout) = (Vec::new(), child.stdout.take().expect("it is piped"));
     let read = async { stdout.take(MAX_INPUT_BYTES + 1).read_to_end(&mut output).await };
     let (_, ended) = tokio::try_join!(read, child.wait_with_output())?;
     ensure!(output.len() as u64 <= MAX_INPUT_BYTES, too_large());
     ensure!(
         ended.status.success(),
-        "kubectl kustomize failed: {}; correct the kustomization",
-        String::from_utf8_lossy(&ended.stderr).trim()
+        advised(
+            format!("kubectl kustomize failed: {}", String::from_utf8_lossy(&ended.stderr).trim()),
+            "correct the kustomization"
+        )
     );
     Ok(output)
 }

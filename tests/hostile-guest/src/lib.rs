@@ -5,7 +5,7 @@
 
 use std::hint::black_box;
 
-use applycrd::plugin::events::{Action, Event, Outcome, Problem, Severity};
+use applycrd::plugin::events::{Action, Event, Outcome, Problem, Repeatable, Severity};
 use applycrd::plugin::host::{emit, next_source};
 use serde_json::Value;
 use wstd::http::{Client, Request};
@@ -77,8 +77,11 @@ fn say(text: &str) -> String {
         cause: Some(own()),
         hint: Some(own()),
     };
+    let repeatable = Repeatable { problem: problem.clone(), key: own(), object: own() };
     let events = [
         Event::Outcome(outcome),
+        Event::Repeatable(repeatable.clone()),
+        Event::Repeatable(repeatable),
         Event::Problem(problem),
         Event::Waiting(own()),
         Event::Note(own()),

@@ -1,0 +1,72 @@
+//! The input: its objects, and which of them the flags choose.
+
+mod choose;
+pub mod named;
+
+use self::choose::Choice;
+use crate::manifest::{self, Object};
+use crate::options::Selection;
+use crate::problem::{Problem, Severity};
+
+/// One file of the input.
+pub struct Source {
+    pub name: String,
+    /// None if it could not be read, which the host has already reported.
+    pub content: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+pub struct Bundle {
+    pub objects: Vec<Object>,
+    /// Left out by a flag.
+    pub skipped: Vec<Object>,
+    /// False if the input has a fault. The other checks still run, so that all faults are reported together.
+    pub is_sound: bool,
+}
+
+impl Bundle {
+    pub fn load(sources: impl Iterator<Item = Source>, selection: &Selection) -> (Self, Vec<Problem>) {
+        let choice = match Choice::new(selection) {
+            Ok(choice) => choice,
+            Err(problem) => return (Self::default(), vec![problem]),
+        };
+        let (mut bundle, mut problems) = (Self { is_sound: true, ..Self::default() }, Vec::new());
+        for Source { name, content } in sources {
+            bundle.is_sound &= content.is_some();
+            problems.extend(manifest::read(&name, &content.unwrap_or_default(), |object, value| {
+                if choice.takes(&object.id, value) { &mut bundle.objects } else { &mut bundle.skipped }.push(object);
+            }));
+        }
+        if bundle.is_sound && problems.is_empty() {
+            problems.extend(bundle.emptiness(selection));
+        }
+        bundle.is_sound &= problems.is_empty();
+        if bundle.is_sound {
+            problems.extend(choice.unmatched(&bundle.skipped));
+        }
+        (bundle, problems)
+    }
+
+    /// Takes out the CRDs that no URL can be made from. Only a command that talks of resources needs this.
+    pub fn drop_unaddressable(&mut self) -> Vec<Problem> {
+        let cause = "spec.group, spec.names.plural and each version's name must be lower-case DNS names";
+        let faulty =
+            self.objects.extract_if(.., |object| object.defines.as_ref().is_some_and(|crd| !crd.is_addressable()));
+        let problems: Vec<_> = faulty
+            .map(|object| object.cannot(Severity::BadInput, "use").cause(cause).hint("correct the CRD"))
+            .collect();
+        self.is_sound &= problems.is_empty();
+        problems
+    }
+
+    fn emptiness(&self, selection: &Selection) -> Option<Problem> {
+        let (title, hint) = match (&self.objects[..], &self.skipped[..]) {
+            ([], []) => ("the input has no objects", "check the files, and add -R to read the folders inside a folder"),
+            ([], _) if selection.selector.is_some() => {
+                ("no object matches the selector", "check -l against the objects' labels")
+            }
+            _ => return None,
+        };
+        Some(Problem::new(Severity::BadInput, title).hint(hint))
+    }
+}

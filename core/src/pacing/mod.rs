@@ -1,0 +1,7 @@
+//! How fast requests may go, and how long a fault is waited for. The caller tells the time.
+
+mod outages;
+mod window;
+
+pub use outages::{Admission, Outages, Scope};
+pub use window::Window;

@@ -1,0 +1,210 @@
+//! The plan of an apply, and of its preview.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::{Action, Body, Edge, Migration, Need, NodeId, Operation, Plan, references};
+use crate::access::Access;
+use crate::check::upgrade::Upgrade;
+use crate::crd::bridge::{Converter, Phase};
+use crate::kinds::Stage;
+use crate::manifest::ObjectKey;
+use crate::options::Writing;
+use crate::problem::Problem;
+use crate::resolve::Unserved;
+use crate::snapshot::{Entry, Live, Snapshot};
+
+/// Objects of kinds that are not served yet are left for a second plan.
+pub fn apply(snapshot: &Snapshot, writing: &Writing) -> Plan {
+    let mut planner = Planner::new(snapshot, writing);
+    for entry in &snapshot.entries {
+        if entry.stage == Stage::Crd {
+            planner.add_crd(entry);
+        } else {
+            planner.add_object(entry);
+        }
+    }
+    planner.plan
+}
+
+/// A dry run keeps nothing, so no order matters. Only failures pass on as they would in the apply.
+pub fn preview(snapshot: &Snapshot, writing: &Writing) -> Plan {
+    let mut planner = Planner::new(snapshot, writing);
+    for entry in &snapshot.entries {
+        let node = planner.begin(entry, Operation::Preview(entry.clone()));
+        planner.lasts.insert(entry.object.id.key(), node);
+        if entry.stage == Stage::Crd {
+            planner.plan.join(planner.crds_written, node);
+        }
+    }
+    let mut plan = planner.plan;
+    for unserved in &snapshot.unserved {
+        let preview = || Operation::PreviewUnserved(Box::new(unserved.object.clone()));
+        plan.begin(unserved.object.subject(), Vec::new(), unserved.failure().map_or_else(preview, Operation::Fail));
+    }
+    plan
+}
+
+/// For the objects whose kinds were waited for in vain.
+pub fn give_up(unserved: &[Unserved], writing: &Writing) -> Plan {
+    let mut plan = Plan { writing: writing.clone(), ..Plan::new("apply", &[]) };
+    for unserved in unserved {
+        let id = &unserved.object.id;
+        let never_came = Problem::failure(
+            format!("the server still does not serve {} in {}", id.kind, id.api_version),
+            "check the controller that should register it, or raise --timeout",
+        );
+        let problem = unserved.failure().unwrap_or(Box::new(never_came));
+        plan.begin(unserved.object.subject(), Vec::new(), Operation::Fail(problem));
+    }
+    plan
+}
+
+struct Planner {
+    plan: Plan,
+    /// The node that ends each object.
+    lasts: HashMap<ObjectKey, NodeId>,
+    /// Barriers. Each of these three holds its stage and the ones before it, without Namespaces and CRDs.
+    foundations: NodeId,
+    bindings: NodeId,
+    workloads: NodeId,
+    /// Everything but admission.
+    everything: NodeId,
+    /// The first write of each CRD.
+    crds_written: NodeId,
+    /// The CRDs whose migration needs the webhook that runs now.
+    live_migrations: NodeId,
+}
+
+impl Planner {
+    fn new(snapshot: &Snapshot, writing: &Writing) -> Self {
+        let mut plan = Plan { writing: writing.clone(), ..Plan::new("apply", &snapshot.skipped) };
+        let foundations = plan.barrier(&[]);
+        let bindings = plan.barrier(&[foundations]);
+        let workloads = plan.barrier(&[bindings]);
+        let everything = plan.barrier(&[workloads]);
+        let (crds_written, live_migrations) = (plan.barrier(&[]), plan.barrier(&[]));
+        Self {
+            plan,
+            lasts: HashMap::new(),
+            foundations,
+            bindings,
+            workloads,
+            everything,
+            crds_written,
+            live_migrations,
+        }
+    }
+
+    /// Adds the entry's item, with what must succeed before it.
+    fn begin(&mut self, entry: &Entry, operation: Operation) -> NodeId {
+        let access = Access::write(&entry.target, self.plan.writing.strategy);
+        let node = self.plan.begin(entry.object.subject(), vec![access], operation);
+        for need in entry.needs() {
+            self.plan.wait(node, Edge::Requires, self.lasts[&need.object.id.key()]);
+        }
+        // A new operator must not roll out beside its old CRDs.
+        if matches!(entry.stage, Stage::Workload | Stage::Admission) {
+            self.plan.wait(node, Edge::Guards, self.crds_written);
+        }
+        node
+    }
+
+    fn add_object(&mut self, entry: &Rc<Entry>) {
+        let (id, stage) = (&entry.object.id, entry.stage);
+        let operation = match &entry.live {
+            Live::Settled(json) => Operation::Report(Action::Unchanged, json.clone()),
+            _ => Operation::Apply(entry.clone()),
+        };
+        let writes = matches!(operation, Operation::Apply(_));
+        let node = self.begin(entry, operation);
+        self.lasts.insert(id.key(), node);
+        self.plan.own_webhooks.extend(references::webhooks(&entry.object));
+
+        let (earlier, own) = match stage {
+            Stage::Namespace | Stage::Crd => return self.plan.join(self.everything, node),
+            Stage::Foundation => (None, Some(self.foundations)),
+            Stage::Binding => (Some(self.foundations), Some(self.bindings)),
+            Stage::Workload => (Some(self.bindings), Some(self.workloads)),
+            Stage::Custom => (Some(self.workloads), Some(self.everything)),
+            Stage::Admission => (Some(self.everything), None),
+        };
+        if let Some(own) = own {
+            self.plan.join(own, node);
+        }
+        let may_serve_webhook =
+            matches!(stage, Stage::Workload | Stage::Admission) || id.is("", "Service") || id.is("", "Secret");
+        self.plan.wait(node, if may_serve_webhook { Edge::Requires } else { Edge::After }, self.live_migrations);
+        if let Some(earlier) = earlier {
+            // A change to a webhook may be the cure for a write that is being retried. A new one could only block it.
+            let exists = matches!(entry.live, Live::Present(_) | Live::Settled(_));
+            let is_new_admission = stage == Stage::Admission && !id.is_api_service() && !exists;
+            self.plan.wait(node, if is_new_admission { Edge::After } else { Edge::Prefers }, earlier);
+        }
+        if writes {
+            for key in references::of(&entry.object) {
+                if let Some(referenced) = self.lasts.get(&key) {
+                    self.plan.wait(node, Edge::After, *referenced);
+                }
+            }
+        }
+    }
+
+    fn add_crd(&mut self, entry: &Rc<Entry>) {
+        let upgrade = entry.upgrade.as_deref();
+        let converter = upgrade.and_then(|upgrade| upgrade.migration);
+        let body = match converter {
+            None => Body::Manifest,
+            Some(Converter::None) => Body::Bridge(Phase::Migrate),
+            Some(_) => Body::Bridge(Phase::Inspect),
+        };
+        let first = self.begin(entry, Operation::ApplyCrd(entry.clone(), body));
+        self.plan.then(Operation::AwaitServed(entry.clone()));
+        if body == Body::Bridge(Phase::Inspect) {
+            let check = self.plan.then(Operation::CheckConverted(entry.clone()));
+            if converter == Some(Converter::NewWebhook) {
+                self.plan.wait(check, Edge::After, self.workloads);
+            }
+            self.install(entry, Body::Bridge(Phase::Migrate));
+        }
+        if let Some(upgrade) = upgrade {
+            self.add_migration(entry, upgrade);
+        }
+        let last = self.plan.latest().last;
+        self.lasts.insert(entry.object.id.key(), last);
+        self.plan.join(self.everything, last);
+        if converter == Some(Converter::LiveWebhook) {
+            self.plan.latest().need = Need::Migrated;
+            self.plan.join(self.live_migrations, last);
+        } else {
+            self.plan.join(self.crds_written, first);
+        }
+    }
+
+    fn add_migration(&mut self, entry: &Rc<Entry>, upgrade: &Upgrade) {
+        let migration = Rc::new(Migration {
+            crd: entry.target.clone(),
+            storage: upgrade.after.storage().into(),
+            kept_versions: upgrade.after.versions.iter().map(|version| version.name.clone()).collect(),
+            converter: upgrade.migration.unwrap_or(Converter::None),
+            judged: upgrade.revision.clone(),
+        });
+        if upgrade.migration.is_some() {
+            self.plan.then(Operation::RewriteStored(migration.clone()));
+            self.plan.then(Operation::TrimStoredVersions(migration.clone()));
+            self.install(entry, Body::Manifest);
+            // Without the flag, the check refuses this plan and names it.
+            if self.plan.writing.migrate {
+                self.plan.latest().accesses.push(Access::trim_stored_versions(&entry.target));
+            }
+        }
+        if upgrade.needs_repair(&self.plan.writing) {
+            self.plan.then(Operation::RepairOwnership(migration));
+        }
+    }
+
+    fn install(&mut self, entry: &Rc<Entry>, body: Body) {
+        self.plan.then(Operation::ApplyCrd(entry.clone(), body));
+        self.plan.then(Operation::AwaitServed(entry.clone()));
+    }
+}

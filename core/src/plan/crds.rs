@@ -1,0 +1,54 @@
+//! The plans of `wait` and `migrate`.
+
+use std::rc::Rc;
+
+use super::{Action, Edge, Migration, Operation, Plan};
+use crate::access::Access;
+use crate::bundle::named::NamedCrd;
+use crate::crd::bridge::Converter;
+use crate::options::Writing;
+use crate::problem::Problem;
+use crate::snapshot::LiveCrd;
+
+/// A CRD, and the live one or why it cannot be migrated.
+pub type Observed = (NamedCrd, Result<LiveCrd, Problem>);
+
+pub fn wait(crds: &[NamedCrd]) -> Plan {
+    let mut plan = Plan::new("wait for", &[]);
+    for crd in crds {
+        let operation = Operation::AwaitEstablished(Box::new(crd.clone()));
+        plan.begin(crd.subject.clone(), vec![Access::get(&crd.target)], operation);
+        plan.then(Operation::ReportCrd(Action::Established, crd.target.clone()));
+    }
+    plan
+}
+
+/// One CRD after another, since each holds a page of objects in memory.
+pub fn migrate(crds: &[Observed], allow_unsafe: bool) -> Plan {
+    let mut plan = Plan { writing: Writing { allow_unsafe, ..Writing::default() }, ..Plan::new("migrate", &[]) };
+    let mut previous = None;
+    for (NamedCrd { subject, target, .. }, live) in crds {
+        let live = match live {
+            Ok(live) => live,
+            Err(problem) => {
+                plan.begin(subject.clone(), vec![Access::get(target)], Operation::Fail(Box::new(problem.clone())));
+                continue;
+            }
+        };
+        let migration = Rc::new(Migration {
+            crd: target.clone(),
+            storage: live.definition.storage().into(),
+            kept_versions: live.definition.versions_in_use(),
+            converter: Converter::None,
+            judged: Some(live.revision.clone()),
+        });
+        let accesses = vec![Access::get(target), Access::trim_stored_versions(target)];
+        let first = plan.begin(subject.clone(), accesses, Operation::RewriteStored(migration.clone()));
+        plan.then(Operation::TrimStoredVersions(migration));
+        let last = plan.then(Operation::ReportCrd(Action::Migrated, target.clone()));
+        if let Some(previous) = previous.replace(last) {
+            plan.wait(first, Edge::Prefers, previous);
+        }
+    }
+    plan
+}

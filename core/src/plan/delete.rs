@@ -1,0 +1,113 @@
+//! The plan of a delete: custom resources first, while their controller runs.
+
+use std::rc::Rc;
+
+use super::{Action, Edge, Need, Operation, Plan, references};
+use crate::access::Access;
+use crate::kinds::Stage;
+use crate::manifest::{Identity, Object};
+use crate::problem::Subject;
+use crate::resolve::Unserved;
+use crate::snapshot::{DeleteSnapshot, Entry};
+
+fn rank(id: &Identity) -> Option<usize> {
+    use Stage::{Admission, Binding, Crd, Custom, Foundation, Namespace, Workload};
+    [Custom, Admission, Workload, Binding, Foundation, Crd, Namespace].iter().position(|stage| *stage == Stage::of(id))
+}
+
+struct Deletion {
+    subject: Subject,
+    accesses: Vec<Access>,
+    operation: Operation,
+    source: Source,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Source {
+    Input,
+    /// These go after the input's own, so that no owner is left to make them again.
+    OtherInstance,
+    /// Nothing can be done about it, so nothing waits for it.
+    Unserved,
+}
+
+impl Deletion {
+    fn wave(&self) -> (Option<usize>, Source) {
+        (rank(&self.subject.id), self.source)
+    }
+}
+
+pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
+    let mut plan = Plan { cascade: snapshot.cascade.clone(), ..Plan::new("delete", &snapshot.skipped) };
+    plan.own_webhooks = snapshot.entries.iter().flat_map(|(entry, _)| references::webhooks(&entry.object)).collect();
+    let mut deletions = deletions(snapshot);
+    deletions.sort_by_key(Deletion::wave);
+
+    // Barriers: all custom resources, the waves before this one, and those with it.
+    let (customs, mut current) = (plan.barrier(&[]), plan.barrier(&[]));
+    let (mut earlier, mut wave) = (current, None);
+    for deletion in deletions {
+        if wave.replace(deletion.wave()) != Some(deletion.wave()) {
+            (earlier, current) = (current, plan.barrier(&[current]));
+        }
+        let Deletion { subject, accesses, operation, source } = deletion;
+        let (stage, is_api_service) = (Stage::of(&subject.id), subject.id.is_api_service());
+        let live = if let Operation::Delete(live, _) = &operation { Some(live.clone()) } else { None };
+        let first = plan.begin(subject, accesses, operation);
+        plan.latest().need = Need::Gone;
+        if let Some(live) = live {
+            plan.then(Operation::AwaitGone(live));
+            // What a CRD or a Namespace may take with it depends on which of the other deletes succeeded.
+            let is_container = matches!(stage, Stage::Crd | Stage::Namespace);
+            plan.wait(first, if is_container { Edge::After } else { Edge::Prefers }, earlier);
+            match stage {
+                Stage::Custom => {}
+                Stage::Admission if !is_api_service => plan.wait(first, Edge::Guards, customs),
+                _ => plan.wait(first, Edge::Requires, customs),
+            }
+        }
+        let last = plan.latest().last;
+        plan.join(current, last);
+        if stage == Stage::Custom && source != Source::Unserved {
+            plan.join(customs, last);
+        }
+    }
+    plan
+}
+
+/// For a run that reads nothing, since it is offline or its input is at fault. Each object counts as there.
+pub fn unobserved(entries: &[Entry], unserved: &[Unserved], skipped: &[Object]) -> Plan {
+    let mut plan = Plan::new("delete", skipped);
+    let served = entries.iter().map(|entry| (&entry.object, Some(&entry.target)));
+    let mut objects: Vec<_> = served.chain(unserved.iter().map(|one| (&one.object, None))).collect();
+    objects.sort_by_key(|(object, _)| rank(&object.id));
+    for (object, target) in objects {
+        let operation = Operation::Report(Action::Deleted, target.map(|_| object.json().clone()));
+        plan.begin(object.subject(), Vec::from_iter(target.map(Access::delete)), operation);
+    }
+    plan
+}
+
+fn deletions(snapshot: &DeleteSnapshot) -> Vec<Deletion> {
+    let mut deletions = Vec::new();
+    for (entry, live) in &snapshot.entries {
+        let operation = match live.clone() {
+            Ok(Some(live)) => Operation::Delete(Rc::new(live), Some(entry.object.json().clone())),
+            Ok(None) => Operation::Report(Action::Absent, None),
+            Err(problem) => Operation::Fail(Box::new(problem)),
+        };
+        let (subject, accesses) = (entry.object.subject(), vec![Access::delete(&entry.target)]);
+        deletions.push(Deletion { subject, accesses, operation, source: Source::Input });
+    }
+    for live in snapshot.cascade.other_instances(&snapshot.cascade.outcome()) {
+        let (subject, accesses) = (Subject { id: live.target.id(), place: None }, vec![Access::delete(&live.target)]);
+        let operation = Operation::Delete(Rc::new(live), None);
+        deletions.push(Deletion { subject, accesses, operation, source: Source::OtherInstance });
+    }
+    for unserved in &snapshot.unserved {
+        let operation = unserved.failure().map_or(Operation::Report(Action::Absent, None), Operation::Fail);
+        let subject = unserved.object.subject();
+        deletions.push(Deletion { subject, accesses: Vec::new(), operation, source: Source::Unserved });
+    }
+    deletions
+}

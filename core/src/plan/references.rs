@@ -1,0 +1,44 @@
+//! What the server itself looks up when it takes an object.
+
+use crate::json::Json;
+use crate::manifest::{Object, ObjectKey};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// The objects without which this one is refused, or deleted again.
+pub fn of(object: &Object) -> Vec<ObjectKey> {
+    let (id, namespace) = (&object.id, object.id.namespace.as_deref());
+    match (id.group(), id.kind.as_str()) {
+        (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
+            let role = &object.value()["roleRef"];
+            let namespace = namespace.filter(|_| role["kind"] == "Role");
+            vec![ObjectKey::new(RBAC, role["kind"].text(), namespace, role["name"].text())]
+        }
+        ("", "Secret") if object.mentions("kubernetes.io/service-account.name") => {
+            let account = &object.value()["metadata"]["annotations"]["kubernetes.io/service-account.name"];
+            vec![ObjectKey::new("", "ServiceAccount", namespace, account.text())]
+        }
+        ("", "Pod") => {
+            let spec = &object.value()["spec"];
+            vec![
+                ObjectKey::new(
+                    "",
+                    "ServiceAccount",
+                    namespace,
+                    spec["serviceAccountName"].as_str().unwrap_or("default"),
+                ),
+                ObjectKey::new("scheduling.k8s.io", "PriorityClass", None, spec["priorityClassName"].text()),
+                ObjectKey::new("node.k8s.io", "RuntimeClass", None, spec["runtimeClassName"].text()),
+            ]
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The names of the webhooks that it configures.
+pub fn webhooks(object: &Object) -> Vec<String> {
+    if !object.id.kind.ends_with("WebhookConfiguration") {
+        return Vec::new();
+    }
+    object.value()["webhooks"].list().iter().map(|webhook| webhook["name"].text().into()).collect()
+}

@@ -1,0 +1,62 @@
+//! Puts each object in its namespace.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::json::Json;
+use crate::kinds::Stage;
+use crate::manifest::{Identity, Object};
+use crate::options::Selection;
+use crate::problem::{Problem, Severity};
+use crate::snapshot::Entry;
+
+const PATH: &[&str] = &["metadata", "namespace"];
+
+/// Where the object goes, if its kind is namespaced.
+pub fn chosen<'a>(id: &'a Identity, selection: &'a Selection) -> Option<&'a String> {
+    [&selection.override_namespace, &id.namespace, &selection.namespace, &selection.context_namespace]
+        .into_iter()
+        .flatten()
+        .next()
+}
+
+pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) -> Result<(), Problem> {
+    let own = object.id.namespace.as_ref();
+    if let (true, Some(own), Some(flag), None) = (namespaced, own, &selection.namespace, &selection.override_namespace)
+        && own != flag
+    {
+        let cause = format!("the object names the namespace \"{own}\", and -n says \"{flag}\"");
+        let hint = format!("drop -n, or move every object with --override-namespace {flag}");
+        return Err(object.cannot(Severity::BadInput, "place").cause(cause).hint(hint));
+    }
+    let wanted = chosen(&object.id, selection).filter(|_| namespaced).cloned();
+    if wanted.as_ref() != own {
+        object.edit(|value| match wanted {
+            Some(namespace) => value.set(PATH, namespace.into()),
+            None => drop(value.unset(PATH)),
+        });
+    }
+    Ok(())
+}
+
+/// Warns of references to the namespaces that `--override-namespace` moved objects out of.
+pub fn left_behind(entries: &[Entry], vacated: &BTreeSet<String>) -> Vec<Problem> {
+    let may_refer =
+        |entry: &&Entry| !vacated.is_empty() && matches!(entry.stage, Stage::Binding | Stage::Admission | Stage::Crd);
+    let warning = |entry: &Entry| {
+        let value = entry.object.value();
+        let old = references(&value).find(|namespace| vacated.contains(*namespace))?;
+        let hint = "--override-namespace changes only metadata.namespace: edit the reference, or render the bundle for the new namespace";
+        Some(entry.object.warning(format!("still points at the namespace \"{old}\"")).hint(hint))
+    };
+    entries.iter().filter(may_refer).filter_map(warning).collect()
+}
+
+fn references(object: &Value) -> impl Iterator<Item = &str> {
+    let conversion = &object["spec"]["conversion"];
+    let admission = object["webhooks"].list().iter().map(|hook| &hook["clientConfig"]);
+    let clients =
+        admission.chain([&conversion["webhook"]["clientConfig"], &conversion["webhookClientConfig"], &object["spec"]]);
+    clients.map(|client| &client["service"]).chain(object["subjects"].list()).map(|holder| holder["namespace"].text())
+}

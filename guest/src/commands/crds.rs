@@ -1,0 +1,49 @@
+//! `wait` and `migrate`, which work on CRDs alone.
+
+use applycrd_core::bundle::named::{self, NamedCrd};
+use applycrd_core::options::Selection;
+use applycrd_core::problem::Problem;
+use applycrd_core::{check, plan};
+
+use super::{carry_out, load};
+use crate::boundary::job::{DryRun, MigrateJob, WaitJob};
+use crate::cluster::Cluster;
+use crate::execute::output::Output;
+use crate::observe::{kinds, upgrade};
+use crate::report;
+
+pub async fn wait(job: WaitJob) -> Result<(), Problem> {
+    let (cluster, mut output) = (&Cluster::new(job.pace, DryRun::Off), Output::new(job.output));
+    let Some(crds) = crds(cluster, &job.crd_names, &job.selection.into()).await? else { return Ok(()) };
+    carry_out(check::crds::wait(plan::crds::wait(&crds), cluster), cluster, &mut output).await;
+    output.print_objects();
+    Ok(())
+}
+
+pub async fn migrate(job: MigrateJob) -> Result<(), Problem> {
+    let (cluster, mut output) = (&Cluster::new(job.pace, job.dry_run), Output::new(job.output));
+    let Some(crds) = crds(cluster, &job.crd_names, &job.selection.into()).await? else { return Ok(()) };
+    let observed =
+        cluster.all(crds.iter().map(async |crd| (crd.clone(), upgrade::migration(cluster, &crd.target).await))).await;
+    let plan = plan::crds::migrate(&observed, job.allow_unsafe);
+    carry_out(check::crds::migrate(plan, &observed, cluster), cluster, &mut output).await;
+    output.print_objects();
+    Ok(())
+}
+
+/// None if the input has a fault, which is reported.
+async fn crds(cluster: &Cluster, names: &[String], selection: &Selection) -> Result<Option<Vec<NamedCrd>>, Problem> {
+    let names = if names.is_empty() {
+        let bundle = load(selection);
+        if bundle.is_sound { named::from_manifests(bundle.objects) } else { Err(Vec::new()) }
+    } else {
+        named::from_arguments(names)
+    };
+    match names {
+        Ok(names) => Ok(Some(named::locate(names, &kinds::crd_api(cluster, "v1").await?))),
+        Err(problems) => {
+            report::problems(problems);
+            Ok(None)
+        }
+    }
+}

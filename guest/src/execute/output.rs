@@ -1,0 +1,161 @@
+//! Turns the ends of operations into one outcome for each object, and prints what `-o` asks for.
+
+use std::collections::BTreeMap;
+
+use applycrd_core::json::Json;
+use applycrd_core::manifest::{Identity, print};
+use applycrd_core::plan::{Action, ItemId, NodeId, Plan};
+use applycrd_core::problem::Problem;
+use applycrd_core::schedule::Blocked;
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::effects::Effect;
+use crate::boundary::events::{Event, Outcome};
+use crate::boundary::host::emit;
+use crate::boundary::job;
+use crate::report;
+
+/// What is wanted of each object, beside its outcome.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shown {
+    Nothing,
+    Objects,
+    Differences,
+}
+
+/// The output of a whole run, which may have several plans.
+pub struct Output {
+    shown: Shown,
+    is_yaml: bool,
+    planned: usize,
+    /// By their place in the output. None until a plan has begun.
+    objects: Option<BTreeMap<usize, Bytes>>,
+}
+
+impl Output {
+    pub fn new(format: job::Output) -> Self {
+        let shown =
+            if matches!(format, job::Output::Json | job::Output::Yaml) { Shown::Objects } else { Shown::Nothing };
+        Self { shown, is_yaml: format == job::Output::Yaml, planned: 0, objects: None }
+    }
+
+    pub fn differences() -> Self {
+        Self { shown: Shown::Differences, ..Self::new(job::Output::Lines) }
+    }
+
+    pub fn shown(&self) -> Shown {
+        self.shown
+    }
+
+    pub(super) fn begin<'a>(&'a mut self, plan: &'a Plan) -> Lines<'a> {
+        emit(&Event::Planned(plan.items.len() as u32));
+        let first = self.planned;
+        self.planned += plan.items.len();
+        let objects = self.objects.get_or_insert_default();
+        let objects = (self.shown == Shown::Objects).then_some(objects);
+        Lines { plan, first, objects, actions: BTreeMap::new(), ended: BTreeMap::new(), next: 0 }
+    }
+
+    /// `-o json` and `-o yaml`: one `v1` `List`. Only one object is ever parsed at a time.
+    pub fn print_objects(self) {
+        let Some(objects) = self.objects.filter(|_| self.shown == Shown::Objects) else { return };
+        let items = objects.values().map(|json| {
+            let mut object: Value = serde_json::from_slice(json).unwrap_or_default();
+            // kubectl hides them too.
+            object.unset(&["metadata", "managedFields"]);
+            object
+        });
+        if self.is_yaml {
+            let none = if objects.is_empty() { " []" } else { "" };
+            report::document(format!("apiVersion: v1\nkind: List\nitems:{none}\n"));
+            for object in items {
+                report::document(print::yaml(&json!([object])));
+            }
+        } else {
+            report::document("{\n  \"apiVersion\": \"v1\",\n  \"kind\": \"List\",\n  \"items\": [".into());
+            for (index, object) in items.enumerate() {
+                let separator = if index == 0 { "" } else { "," };
+                report::document(format!("{separator}\n{object:#}").replace('\n', "\n    "));
+            }
+            report::document("\n  ]\n}\n".into());
+        }
+    }
+}
+
+/// The outcomes of one plan.
+pub(super) struct Lines<'a> {
+    plan: &'a Plan,
+    /// The place in the output of the plan's first item.
+    first: usize,
+    objects: Option<&'a mut BTreeMap<usize, Bytes>>,
+    /// Of the items that have begun and not ended.
+    actions: BTreeMap<ItemId, Action>,
+    /// The items that ended ahead of `next`, each with its difference.
+    ended: BTreeMap<ItemId, Option<String>>,
+    next: ItemId,
+}
+
+impl Lines<'_> {
+    pub fn ended(&mut self, node: NodeId, result: Result<Effect, Problem>) {
+        let Some(item) = self.plan.nodes[node].item else { return };
+        let effect = match result {
+            Ok(effect) => effect,
+            Err(problem) => {
+                let problem = problem.stopping(self.plan.verb, &self.plan.items[item].subject);
+                return self.fail(item, Action::Failed, problem);
+            }
+        };
+        // Of several writes, the first that changed something gives the word.
+        let earlier = self.actions.get(&item).copied();
+        let action = earlier.filter(|earlier| *earlier != Action::Unchanged).or(effect.action).or(earlier);
+        if let (Some(objects), Some(object)) = (&mut self.objects, effect.object) {
+            objects.insert(self.first + item, object);
+        }
+        if node == self.plan.items[item].last {
+            self.end(item, action.expect("each chain has an operation that gives a word"), effect.difference);
+        } else if let Some(action) = action.filter(|action| Some(*action) != earlier) {
+            self.actions.insert(item, action);
+            // Lets an interrupted run report a write whose wait it did not finish.
+            emit(&Event::Written(self.outcome(item, action)));
+        }
+    }
+
+    pub fn blocked(&mut self, Blocked { node, cause }: &Blocked) {
+        if let (Some(item), Some(failed)) = (self.plan.nodes[*node].item, self.plan.nodes[*cause].item)
+            && item >= self.next
+            && !self.ended.contains_key(&item)
+        {
+            self.fail(item, Action::Blocked, self.plan.blocked(item, failed));
+        }
+    }
+
+    pub fn finish(self) {
+        assert_eq!(self.next, self.plan.items.len(), "a plan must not end with objects that were never tried");
+    }
+
+    fn fail(&mut self, item: ItemId, action: Action, problem: Problem) {
+        if let Some(objects) = &mut self.objects {
+            objects.remove(&(self.first + item));
+        }
+        report::problem(problem);
+        self.end(item, action, None);
+    }
+
+    fn end(&mut self, item: ItemId, action: Action, difference: Option<String>) {
+        self.actions.remove(&item);
+        emit(&Event::Outcome(self.outcome(item, action)));
+        self.ended.insert(item, difference);
+        while let Some(difference) = self.ended.remove(&self.next) {
+            self.next += 1;
+            if let Some(difference) = difference {
+                emit(&Event::Difference(difference));
+            }
+        }
+    }
+
+    fn outcome(&self, item: ItemId, action: Action) -> Outcome {
+        let Identity { api_version, kind, namespace, name } = self.plan.items[item].subject.id.clone();
+        Outcome { index: (self.first + item) as u32, api_version, kind, namespace, name, action: action.into() }
+    }
+}

@@ -1,0 +1,158 @@
+//! The snapshot for an apply or its preview.
+
+use std::collections::BTreeSet;
+
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::bundle::Bundle;
+use applycrd_core::check::InputFaults;
+use applycrd_core::check::upgrade::Upgrade;
+use applycrd_core::crd::{pruning, readiness};
+use applycrd_core::kinds::Stage;
+use applycrd_core::options::{Selection, Strategy, Writing};
+use applycrd_core::problem::Problem;
+use applycrd_core::resolve::{self, Purpose, Resolved, prepare};
+use applycrd_core::resource::Resource;
+use applycrd_core::snapshot::{Entry, Live, Snapshot};
+use futures::StreamExt;
+use futures::future::join;
+
+use super::early::EarlyReads;
+use super::kinds::Discovery;
+use super::live::Reader;
+use super::upgrade;
+use crate::cluster::{self, Cluster, Form};
+
+/// One at a time would be slow, and all at once would hold a page of objects for every CRD.
+const UPGRADES_AT_ONCE: usize = 4;
+
+pub struct Observer<'a> {
+    cluster: &'a Cluster,
+    selection: &'a Selection,
+    reader: Reader<'a>,
+    pub discovery: Discovery<'a>,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(cluster: &'a Cluster, bundle: &Bundle, selection: &'a Selection, reader: Reader<'a>) -> Self {
+        let discovery = Discovery::new(cluster, &bundle.objects, purpose(reader.writing));
+        Self { cluster, selection, reader, discovery }
+    }
+
+    pub async fn snapshot(&self, bundle: Bundle) -> Result<(Snapshot, InputFaults), Problem> {
+        let (cluster, writing) = (self.cluster, self.reader.writing);
+        let reads = EarlyReads::read(cluster, &bundle.objects, self.selection);
+        let (mapping, early) = join(self.discovery.mapping(&bundle.objects), reads).await;
+        let Resolved { entries: mut leading, unserved, mut problems } =
+            resolve::resolve(bundle.objects, &mapping?, self.selection, purpose(writing));
+        let mut others = leading.split_off(leading.partition_point(|entry| entry.stage <= Stage::Crd));
+        let mut snapshot = Snapshot::new(bundle.skipped, unserved);
+
+        for entry in &mut leading {
+            problems.extend(prepare::prepare(entry, writing).err());
+        }
+        let foreign = foreign_namespaces(&leading, &others);
+        ((), snapshot.missing_namespaces) =
+            join(self.read_leading(&mut leading, &early), self.missing_namespaces(foreign, &early)).await;
+        let is_reapply = leading.iter().all(|entry| matches!(entry.live, Live::Settled(_)));
+        for entry in leading {
+            snapshot.push(entry);
+        }
+
+        for entry in &mut others {
+            snapshot.link(entry);
+            self.drop_nulls(entry).await;
+            problems.extend(prepare::prepare(entry, writing).err());
+        }
+        if !cluster.dry_run {
+            let brief = cluster.briefly();
+            cluster.all(others.iter_mut().map(|entry| self.read_other(&brief, entry, is_reapply, &early))).await;
+        }
+        for entry in others {
+            snapshot.push(entry);
+        }
+        Ok((snapshot, InputFaults { reported: !bundle.is_sound, problems }))
+    }
+
+    /// Namespaces and CRDs, and for each CRD what its upgrade would do to the stored objects.
+    async fn read_leading(&self, entries: &mut [Entry], early: &EarlyReads) {
+        let cluster = self.cluster;
+        let reads = entries.iter_mut().map(async |entry| {
+            if cluster.permits(&Access::get(&entry.target)) {
+                entry.live = self.reader.assess(cluster, entry, early.fetch(cluster, &entry.target).await).await;
+            }
+        });
+        cluster.all(reads).await;
+        let upgrades = futures::stream::iter(entries);
+        upgrades
+            .for_each_concurrent(UPGRADES_AT_ONCE, async |entry| {
+                entry.upgrade = self.upgrade(entry).await.map(Box::new)
+            })
+            .await;
+    }
+
+    async fn upgrade(&self, entry: &Entry) -> Option<Upgrade> {
+        let writing = self.reader.writing;
+        let crd = entry.object.defines.as_ref().filter(|_| writing.strategy != Strategy::Create)?;
+        match &entry.live {
+            Live::Settled(_) if writing.migrate => Some(upgrade::unchanged(self.cluster, crd).await),
+            Live::Present(json) => {
+                let live = cluster::parse(json).ok().filter(|live| !readiness::is_terminating(live))?;
+                Some(upgrade::upgrade(self.cluster, writing, &live, &entry.object.value()).await)
+            }
+            _ => None,
+        }
+    }
+
+    /// A namespace that cannot be read is left for the server to judge.
+    async fn missing_namespaces(&self, names: BTreeSet<String>, early: &EarlyReads) -> BTreeSet<String> {
+        let (cluster, brief) = (self.cluster, self.cluster.briefly());
+        let reads = names.into_iter().map(async |name| {
+            let target = Resource::namespaces().named(&name);
+            let is_missing = cluster.permits(&Access::get(&target)) && early.fetch(&brief, &target).await == Ok(None);
+            is_missing.then_some(name)
+        });
+        cluster.all(reads).await.into_iter().flatten().collect()
+    }
+
+    async fn drop_nulls(&self, entry: &mut Entry) {
+        if prepare::has_nulls(entry, self.reader.writing) {
+            let schema = self.reader.schemas.schema(self.cluster, entry).await;
+            if schema.is_some() || !self.cluster.is_offline {
+                entry.object.edit(|value| pruning::drop_nulls(schema.as_deref(), value));
+            }
+        }
+    }
+
+    /// On a re-apply, reading is most of the work and need not keep any order. Otherwise an object is read in its turn,
+    /// so that the CRDs' writes start at once. The plan must know in any case whether an admission object is new.
+    async fn read_other(&self, brief: &Cluster, entry: &mut Entry, is_reapply: bool, early: &EarlyReads) {
+        // A read through a webhook that is down must not hold back its cure.
+        let is_converted =
+            entry.crd.as_ref().and_then(|crd| crd.object.defines.as_ref()).is_some_and(|crd| crd.converts_by_webhook);
+        let is_wanted = is_reapply && !is_converted || entry.stage == Stage::Admission;
+        if entry.needs().any(|need| matches!(need.live, Live::Absent)) {
+            entry.live = Live::Absent;
+        } else if is_wanted && brief.permits(&Access::get(&entry.target)) {
+            let answer = match entry.stage {
+                Stage::Admission => early.fetch(brief, &entry.target).await,
+                _ => brief.fetch(&entry.target, Form::Whole).await,
+            };
+            if !answer.as_ref().is_err_and(|error| error.can_pass()) {
+                entry.live = self.reader.assess(brief, entry, answer).await;
+            }
+        }
+    }
+}
+
+fn purpose(writing: &Writing) -> Purpose {
+    Purpose::Apply { wait_for_kinds: writing.wait_for_kinds }
+}
+
+/// The namespaces that `others` are in, and that the input does not bring.
+fn foreign_namespaces(leading: &[Entry], others: &[Entry]) -> BTreeSet<String> {
+    let mut names: BTreeSet<_> = others.iter().filter_map(|entry| entry.target.namespace.clone()).collect();
+    for entry in leading.iter().filter(|entry| entry.stage == Stage::Namespace) {
+        names.remove(&entry.object.id.name);
+    }
+    names
+}

@@ -1,0 +1,40 @@
+//! Reads one object, and says whether it needs a write.
+
+use applycrd_core::api_error::ApiError;
+use applycrd_core::options::{Strategy, Writing};
+use applycrd_core::snapshot::{Entry, Live};
+use bytes::Bytes;
+use serde_json::Value;
+
+use super::schemas::Schemas;
+use crate::cluster::{Cluster, Form};
+
+pub struct Reader<'a> {
+    pub writing: &'a Writing,
+    pub schemas: Schemas,
+    /// Whether even an object that needs no write will be printed.
+    keeps_objects: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(writing: &'a Writing, keeps_objects: bool) -> Self {
+        Self { writing, schemas: Schemas::default(), keeps_objects }
+    }
+
+    pub async fn read(&self, cluster: &Cluster, entry: &Entry) -> Live {
+        self.assess(cluster, entry, cluster.fetch(&entry.target, Form::Whole).await).await
+    }
+
+    pub async fn assess(&self, cluster: &Cluster, entry: &Entry, answer: Result<Option<Bytes>, ApiError>) -> Live {
+        let json = match Live::from(answer) {
+            Live::Present(json) if !self.writing.always_write && !cluster.dry_run => json,
+            other => return other,
+        };
+        let is_no_op = |schema: &Value| entry.is_no_op(&json, schema, self.writing);
+        let mut no_op = is_no_op(&Value::Null);
+        if !no_op && entry.crd.is_some() && self.writing.strategy == Strategy::ServerSide {
+            no_op = self.schemas.schema(cluster, entry).await.is_some_and(|schema| is_no_op(&schema));
+        }
+        if no_op { Live::Settled(self.keeps_objects.then_some(json)) } else { Live::Present(json) }
+    }
+}

@@ -1,0 +1,58 @@
+//! The schemas of custom resources, parsed only when something needs them.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::crd::schema_of;
+use applycrd_core::crd::validate::Validator;
+use applycrd_core::kinds;
+use applycrd_core::resource::Resource;
+use applycrd_core::snapshot::Entry;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::kinds::crd_api;
+use crate::cluster::{Cluster, Form};
+
+/// By CRD name and version.
+type Cache<T> = RefCell<HashMap<(String, String), Rc<OnceCell<Option<Rc<T>>>>>>;
+
+#[derive(Default)]
+pub struct Schemas {
+    schemas: Cache<Value>,
+    validators: Cache<Validator>,
+}
+
+async fn cached<T>(cache: &Cache<T>, resource: &Resource, make: impl Future<Output = Option<T>>) -> Option<Rc<T>> {
+    let cell = cache.borrow_mut().entry((resource.name(), resource.api.version.clone())).or_default().clone();
+    cell.get_or_init(async || make.await.map(Rc::new)).await.clone()
+}
+
+impl Schemas {
+    /// From the input, or else from the cluster if it may be read there.
+    pub async fn schema(&self, cluster: &Cluster, entry: &Entry) -> Option<Rc<Value>> {
+        let resource = &entry.target.resource;
+        let load = async {
+            let crd = match &entry.crd {
+                Some(crd) => crd.object.value(),
+                None if cluster.is_offline || kinds::is_built_in(&resource.api.group) => return None,
+                None => {
+                    let target = crd_api(cluster, "v1").await.ok()?.named(&resource.name());
+                    if !cluster.permits(&Access::get(&target)) {
+                        return None;
+                    }
+                    cluster.get(&target, Form::Whole).await.ok()??
+                }
+            };
+            Some(schema_of(&crd, &resource.api.version))
+        };
+        cached(&self.schemas, resource, load).await
+    }
+
+    pub async fn validator(&self, cluster: &Cluster, entry: &Entry) -> Option<Rc<Validator>> {
+        let build = async { Some(Validator::new(Value::clone(&*self.schema(cluster, entry).await?))) };
+        cached(&self.validators, &entry.target.resource, build).await
+    }
+}

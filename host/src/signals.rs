@@ -1,0 +1,35 @@
+//! The signals that end a run in good order.
+
+#[cfg(unix)]
+pub async fn interruption() {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let received = async |kind: SignalKind| signal(kind).ok()?.recv().await;
+    // Under nohup, a run must outlive its terminal.
+    let hangs_up = !is_ignored(SignalKind::hangup().as_raw_value());
+    tokio::select! {
+        Some(()) = received(SignalKind::interrupt()) => {}
+        Some(()) = received(SignalKind::terminate()) => {}
+        Some(()) = received(SignalKind::hangup()), if hangs_up => {}
+        else => std::future::pending().await,
+    }
+}
+
+#[cfg(unix)]
+#[allow(unsafe_code, reason = "no safe interface reads a signal's disposition")]
+fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: zeroes are a valid `sigaction`, and with a null new action the call only fills that in.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+#[cfg(windows)]
+pub async fn interruption() {
+    tokio::select! {
+        Ok(()) = tokio::signal::ctrl_c() => {}
+        Some(()) = async { tokio::signal::windows::ctrl_close().ok()?.recv().await } => {}
+        else => std::future::pending().await,
+    }
+}
