@@ -126,7 +126,7 @@ impl ApiError {
             | Reason::TooManyRequests
             | Reason::Unavailable
             | Reason::KindNotServed
-            | Reason::Expired(_) => "this lasted until --timeout; run the command again to finish",
+            | Reason::Expired(_) => "this outlasted the retries; run the command again to finish",
             Reason::Denied => "satisfy the cluster's admission rules, then run the command again",
             Reason::Unauthorized => "log in again, or check the kubeconfig's user",
             Reason::Forbidden => {

@@ -101,6 +101,12 @@ pub struct Cascade {
     pub unread: Vec<Identity>,
     /// The cluster's CRDs and Namespaces that have owners.
     pub owned_containers: Listing,
+    /// The owners of those and of the skipped objects, and their owners in turn.
+    pub ancestors: Vec<LiveObject>,
+    /// By UID, the owners that were looked for in vain: with the reason, or none if they do not exist.
+    pub unfound_owners: HashMap<String, Option<String>>,
+    /// The skipped CRDs whose namespaced instances cannot be seen, since they serve no version.
+    pub unserved_crds: Vec<String>,
     /// By the UID of each CRD and Namespace that may go.
     pub contents: BTreeMap<String, Listing>,
 }
@@ -109,8 +115,15 @@ pub struct Cascade {
 #[derive(Default)]
 pub struct Going {
     uids: HashSet<String>,
-    /// Those that the garbage collector takes, whether or not we delete them.
-    collected: HashSet<String>,
+    /// Those that the garbage collector takes, whether or not we delete them, each with what sets it off.
+    collected: HashMap<String, Root>,
+}
+
+/// The owner at the top of a chain.
+#[derive(Clone)]
+pub struct Root {
+    pub kind: String,
+    pub name: String,
 }
 
 impl Going {
@@ -118,8 +131,8 @@ impl Going {
         object.is_terminating || self.uids.contains(&object.uid)
     }
 
-    pub fn is_collected(&self, object: &LiveObject) -> bool {
-        self.collected.contains(&object.uid)
+    pub fn collected_with(&self, object: &LiveObject) -> Option<&Root> {
+        self.collected.get(&object.uid)
     }
 }
 
@@ -127,7 +140,34 @@ impl Cascade {
     fn known(&self) -> impl Iterator<Item = &LiveObject> {
         let contents = self.contents.values().flat_map(|listing| &listing.objects);
         let skipped = self.skipped.iter().map(|(_, object)| object);
-        self.deleted.iter().chain(skipped).chain(&self.owned_containers.objects).chain(contents)
+        self.deleted.iter().chain(skipped).chain(&self.owned_containers.objects).chain(&self.ancestors).chain(contents)
+    }
+
+    /// The owners that nobody has looked for yet, of all that must not go unnoticed. Each comes with a dependent.
+    pub fn unseen_owners(&self) -> Vec<(&OwnerReference, &LiveObject)> {
+        let mut seen: HashSet<_> = self.known().map(|one| &one.uid).chain(self.unfound_owners.keys()).collect();
+        let skipped = self.skipped.iter().map(|(_, object)| object);
+        let dependents = skipped.chain(&self.owned_containers.objects).chain(&self.ancestors);
+        let owners = dependents.flat_map(|dependent| dependent.owners.iter().map(move |owner| (owner, dependent)));
+        owners.filter(|(owner, _)| seen.insert(&owner.uid)).collect()
+    }
+
+    /// For each of these, why one of its owners, at any remove, could not be read.
+    pub fn unread_owners<'a>(&'a self, objects: impl Iterator<Item = &'a LiveObject>) -> Vec<Option<&'a String>> {
+        let mut dependents = HashMap::<&str, Vec<&str>>::new();
+        for object in self.known() {
+            for owner in &object.owners {
+                dependents.entry(&owner.uid).or_default().push(&object.uid);
+            }
+        }
+        let unread = self.unfound_owners.iter().filter_map(|(uid, why)| Some((uid.as_str(), why.as_ref()?)));
+        let (mut queue, mut reasons) = (Vec::from_iter(unread), HashMap::new());
+        while let Some((uid, why)) = queue.pop() {
+            if reasons.insert(uid, why).is_none() {
+                queue.extend(dependents.get(uid).into_iter().flatten().map(|dependent| (*dependent, why)));
+            }
+        }
+        objects.map(|object| reasons.get(&*object.uid).copied()).collect()
     }
 
     /// What goes if all but the `spared` deletes succeed. `seen_later` are objects from a second look.
@@ -144,17 +184,18 @@ impl Cascade {
                 let scopes = [object.target.namespace.as_deref(), None];
                 scopes.into_iter().any(|scope| gone_names.contains(&ObjectKey::new(group, kind, scope, name)))
             };
-            let mut left = 0;
+            let (mut left, mut root) = (0, None);
             for owner in &object.owners {
-                if !is_gone(owner.api_version.split_once('/').map_or("", |(group, _)| group), &owner.kind, &owner.name)
-                {
+                if is_gone(owner.api_version.split_once('/').map_or("", |(group, _)| group), &owner.kind, &owner.name) {
+                    root = Some(Root { kind: owner.kind.clone(), name: owner.name.clone() });
+                } else if self.unfound_owners.get(&owner.uid) != Some(&None) {
                     dependents.entry(&owner.uid).or_default().push(object);
                     left += 1;
                 }
             }
             owners_left.insert(&object.uid, left);
-            if object.has_owners() && left == 0 {
-                going.collected.insert(object.uid.clone());
+            if let Some(root) = root.filter(|_| left == 0) {
+                going.collected.insert(object.uid.clone(), root);
                 queue.push(object);
             } else if object.is_terminating
                 || object.token_of.as_ref().is_some_and(|name| is_gone("", "ServiceAccount", name))
@@ -174,7 +215,10 @@ impl Cascade {
                 let left = owners_left.entry(&dependent.uid).or_default();
                 *left -= 1;
                 if *left == 0 {
-                    going.collected.insert(dependent.uid.clone());
+                    let own =
+                        || Root { kind: object.target.resource.api.kind.clone(), name: object.target.name().into() };
+                    let root = going.collected_with(object).cloned().unwrap_or_else(own);
+                    going.collected.insert(dependent.uid.clone(), root);
                     queue.push(dependent);
                 }
             }
@@ -210,7 +254,7 @@ impl Cascade {
             Some((_, why)) => Some(format!("that would delete all its instances, and they cannot be listed: {why}")),
             None if others.count == 0 => None,
             None => Some(format!(
-                "that would delete {} from outside the input: {others}",
+                "that would delete {} that this run was not asked to delete: {others}",
                 counted(others.count, "instance")
             )),
         }
@@ -241,6 +285,10 @@ impl Cascade {
                 contents.unlisted.iter().flat_map(|(all, _)| all).map(|all| all.resource.name()).collect();
             let kinds = if kinds.count == 0 { "contents".into() } else { kinds.to_string() };
             causes.push(format!("its {kinds} cannot be listed: {why}"));
+        }
+        if !self.unserved_crds.is_empty() {
+            let kinds = Sample::from_iter(&self.unserved_crds);
+            causes.push(format!("its {kinds} cannot be listed: the CRD serves no version"));
         }
         (!causes.is_empty()).then(|| causes.join("\n"))
     }

@@ -125,3 +125,48 @@ fn a_deny_rule_covers_what_a_crd_or_a_namespace_holds_even_with_consent() {
         }
     });
 }
+
+#[test]
+fn a_chain_of_owners_is_followed_through_objects_outside_the_input() {
+    let b = Bench::new();
+    let role = |suffix: &str| {
+        let name = json!({"metadata": {"name": format!("{}-{suffix}", b.ns)}});
+        b.global("rbac.authorization.k8s.io/v1", "ClusterRole", name)
+    };
+    let (top, middle, claim) = (role("top"), role("middle"), b.object("v1", "Secret", "data", "{}"));
+    b.given(from_ref(&top));
+    b.given(&[b.owned_by(&top, middle.clone())]);
+    b.given(&[b.owned_by(&middle, claim.clone())]);
+    let bundle = [top.clone(), claim];
+    b.without_writes(|| {
+        let owns = format!("ClusterRole \"{}-top\", which owns Secret", b.ns);
+        b.apply(&bundle, "delete --skip-kind Secret").exits(3).says(&[&owns, "--skip-kind ClusterRole"]);
+        let flag = policy(&b, &format!("{{resourceNames: [{}-middle]}}", b.ns));
+        b.apply(&bundle, &format!("delete --skip-kind Secret {flag}")).exits(3).says(&["may go with an owner"]);
+    });
+    b.given(&[b.owned_by(&middle, b.crd()), b.widget("precious", "{}")]);
+    b.without_writes(|| b.apply(&[top], "delete")).exits(3).says(&["which owns CustomResourceDefinition", "precious"]);
+}
+
+#[test]
+fn a_skipped_instance_goes_only_with_consent_and_then_is_not_called_skipped() {
+    let b = Bench::new();
+    let bundle = [b.crd(), b.config_map("owner", "{}"), b.widget("a", "{}")];
+    b.given(&bundle[..2]);
+    b.given(&[b.owned_by(&bundle[1], bundle[2].clone())]);
+    b.without_writes(|| b.apply(&bundle, "delete --skip-kind Widget")).exits(3).says(&["which owns Widget"]);
+    b.apply(&bundle, "delete --skip-kind Widget --delete-instances").reports("deleted deleted deleted");
+}
+
+#[test]
+fn a_namespace_is_kept_for_a_skipped_crd_that_serves_no_version() {
+    let b = Bench::new();
+    let unserved = b.crd_of(&[with(version("v1", &[]), json!({"served": false}))]);
+    b.given(&[b.crd(), b.widget("hidden", "{}"), unserved.clone()]);
+    eventually(|| !b.kubectl(&format!("get --raw /apis/{}/v1", b.group)).out.contains("widgets"));
+    let bundle = [b.namespace(&b.ns), unserved];
+    b.apply(&bundle, "delete").exits(3).says(&["--skip-kind CustomResourceDefinition"]);
+    b.apply(&bundle, "delete --skip-kind CustomResourceDefinition")
+        .reports("skipped skipped")
+        .says(&["serves no version"]);
+}

@@ -82,3 +82,22 @@ fn simultaneous_runs_of_one_migration_all_succeed() {
     assert_migrated(&b, 20, "{size: 7, color: red}");
     assert_eq!(b.get(&b.crd())["spec"]["versions"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn an_object_that_is_created_after_the_check_is_not_pruned_by_the_migration() {
+    let b = Bench::new();
+    b.given(&[b.crd(), b.widget("a", "{size: 1}")]);
+    let late = b.before_first(Request::is_write, |b| b.given(&[b.widget("late", "{color: red}")]));
+    late.apply(&[b.crd_of(&[version("v2", &[("size", NUMBER)])])], "--migrate").exits(3).says(&["spec.color", "late"]);
+    assert_eq!(b.get(&b.widget("late", "{}"))["spec"]["color"], "red");
+}
+
+#[test]
+fn a_schema_that_narrows_under_the_rewrites_stops_them_and_is_reported() {
+    let b = with_old_objects(1);
+    b.given(&[b.crd_of(&[version("v1", FIELDS), version("v2", FIELDS)])]);
+    let narrow = |b: &Bench| b.given(&[b.crd_of(&[version("v1", FIELDS), version("v2", &[("size", NUMBER)])])]);
+    let done = b.before_first(Request::is_write, narrow).run(&format!("migrate {}", b.widgets));
+    done.exits(3).says(&["up to 1 object may have lost spec.color"]);
+    assert_eq!(b.get(&b.crd())["status"]["storedVersions"], json!(["v1", "v2"]));
+}

@@ -234,3 +234,14 @@ fn no_rule_crashes_or_stalls_a_run() {
         done.reports("created created").says(&["spec.size cannot be evaluated"]);
     }
 }
+
+#[test]
+fn only_the_storage_versions_default_excuses_a_value() {
+    let b = Bench::new();
+    let [red, blue] = ["red", "blue"].map(|color| format!("{{type: string, default: {color}}}"));
+    let stores = version("v1", &[("color", &blue)]);
+    b.given(&[b.crd_of(&[version("v2", &[("color", &red)]), stores.clone()]), b.widget("plain", "{}")]);
+    let next = [b.crd_of(&[version("v2", &[]), stores])];
+    b.given(&[b.widget("chosen", "{color: red}")]);
+    b.apply(&next, "").exits(3).says(&["through v2", "chosen"]);
+}

@@ -116,3 +116,32 @@ fn the_workload_that_converts_stays_until_the_migration_has_succeeded() {
         assert_migrated(&b, 1, "{size: 7, colour: red}");
     }
 }
+
+#[test]
+fn storage_does_not_move_to_a_version_where_the_live_webhook_leaves_no_trace_of_a_value() {
+    let b = with_old_objects(2);
+    let (old, new) = (version("v1", FIELDS), version("v2", RENAMED));
+    let relabelling = webhook(&b, |object, _| Some(object.clone()));
+    let hidden = with(new.clone(), json!({"served": false}));
+    b.given(&[with(b.crd_of(&[hidden, old.clone()]), relabelling.clone())]);
+    let served = with(b.crd_of(&[new.clone(), old.clone()]), relabelling.clone());
+    b.apply(&[served], "").ok().says(&["which was not checked", "v2 has no place for spec.color of v1"]);
+
+    let moved = |conversion: &Value| [with(b.crd_of(&[old.clone(), new.clone()]), conversion.clone())];
+    b.without_writes(|| b.apply(&moved(&relabelling), "")).exits(3).says(&["spec.color would lose its value in 2"]);
+    let dropped = [with(b.crd_of(from_ref(&new)), relabelling)];
+    b.apply(&dropped, "--migrate --dry-run=server").exits(3).says(&["spec.color"]);
+
+    let renaming = renaming_webhook(&b, || true);
+    b.apply(&[with(b.crd_of(&[new.clone(), old.clone()]), renaming.clone())], "").ok();
+    eventually(|| b.get(&b.widget_at("v2", "w0", "{}"))["spec"]["colour"] == "red");
+    b.apply(&moved(&renaming), "").reports("configured").omits(&["warning"]);
+}
+
+#[test]
+fn migrate_says_when_it_could_not_try_the_webhook() {
+    let b = with_old_objects(1);
+    let versions = [with(version("v1", FIELDS), json!({"served": false})), version("v2", FIELDS)];
+    b.given(&[with(b.crd_of(&versions), webhook(&b, |object, _| Some(object.clone())))]);
+    b.run(&format!("migrate {}", b.widgets)).reports("migrated").says(&["v1 is not served, so its conversion"]);
+}

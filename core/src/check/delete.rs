@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use super::{InputFaults, Review};
 use crate::access::Policy;
-use crate::cascade::{Cascade, Going, LiveObject};
+use crate::cascade::{Cascade, Going, LiveObject, Root};
 use crate::plan::Plan;
-use crate::problem::{Problem, Sample, Severity, Subject};
+use crate::problem::{Problem, Severity, Subject};
 
 pub fn delete(plan: Plan, input: InputFaults, policy: &impl Policy) -> Review {
     let (cascade, going) = (&plan.cascade, plan.cascade.outcome());
@@ -17,10 +17,13 @@ pub fn delete(plan: Plan, input: InputFaults, policy: &impl Policy) -> Review {
         let subject = subjects.get(&id.key()).map_or(Subject { id, place: None }, |&subject| subject.clone());
         findings.extend(container_finding(cascade, &going, container, &subject, policy));
     }
-    findings.extend(collected_though_skipped(cascade, &going));
-    if let Some((_, why)) = cascade.owned_containers.unlisted.first() {
+    findings.extend(skipped_findings(cascade, &going));
+    let containers = &cascade.owned_containers;
+    let unlisted = containers.unlisted.first().map(|(_, why)| format!("they cannot be listed: {why}"));
+    let unread = || cascade.unread_owners(containers.objects.iter()).into_iter().flatten().next().cloned();
+    if let Some(cause) = unlisted.or_else(unread) {
         let title = "CRDs and Namespaces that these objects own would go with them, and were not checked";
-        findings.push(Problem::new(Severity::Warning, title).cause(format!("they cannot be listed: {why}")));
+        findings.push(Problem::new(Severity::Warning, title).cause(cause));
     }
     Review::of(plan, input, policy, findings)
 }
@@ -34,14 +37,18 @@ fn container_finding(
     policy: &impl Policy,
 ) -> Option<Problem> {
     let is_crd = container.target.resource.is_crds();
-    match cascade.objection(container, going) {
-        Some(cause) if going.is_collected(container) => {
+    let root = going.collected_with(container);
+    if let Some(denial) = root.and_then(|_| policy.forbids_deleting(&container.target)) {
+        return Some(denial.stopping("delete", subject));
+    }
+    match (cascade.objection(container, going), root) {
+        (Some(cause), Some(root)) => {
             let flag = if is_crd { "--delete-instances" } else { "--delete-contents" };
-            let hint = format!("{}; or add {flag} to delete all that it holds", keep_owner(container));
-            Some(collected(subject, container).cause(cause).hint(hint))
+            let hint = format!("{}; or add {flag} to delete all that it holds", keep_owner(root));
+            Some(collected(subject, root).cause(cause).hint(hint))
         }
-        Some(cause) if is_crd => Some(crd_in_use(cause).stopping("delete", subject)),
-        None if !is_crd => {
+        (Some(cause), None) if is_crd => Some(crd_in_use(cause).stopping("delete", subject)),
+        (None, _) if !is_crd => {
             let contents = cascade.contents_of(container);
             let taken = contents.objects.iter().filter(|object| !going.has(object) && !object.is_furniture());
             let unlisted = contents.unlisted.iter().flat_map(|(all, _)| all);
@@ -53,13 +60,26 @@ fn container_finding(
     }
 }
 
-fn collected_though_skipped(cascade: &Cascade, going: &Going) -> Vec<Problem> {
-    let consented: HashSet<_> = cascade.other_instances(going).into_iter().map(|instance| instance.uid).collect();
+fn skipped_findings(cascade: &Cascade, going: &Going) -> Vec<Problem> {
+    let instances = cascade.other_instances(going).into_iter().filter(|_| cascade.consent.delete_instances);
+    let consented: HashSet<_> = instances.map(|instance| instance.uid).collect();
+    let namespaces = cascade.containers(going).into_iter().filter(|one| one.target.id().is_namespace());
+    let emptied: HashSet<_> =
+        namespaces.filter(|_| cascade.consent.delete_contents).map(|one| one.target.name()).collect();
+    let unread_owners = cascade.unread_owners(cascade.skipped.iter().map(|(_, object)| object));
     let mut problems = Vec::new();
-    for (subject, object) in &cascade.skipped {
-        if going.is_collected(object) && !object.is_terminating() && !consented.contains(&object.uid) {
-            let problem = collected(subject, object).cause("it is left out, but the garbage collector would delete it");
-            problems.push(problem.hint(format!("{}; or do not leave it out", keep_owner(object))));
+    for ((subject, object), unread_owner) in cascade.skipped.iter().zip(unread_owners) {
+        if object.is_terminating() || consented.contains(&object.uid) {
+            continue;
+        }
+        if let Some(root) = going.collected_with(object) {
+            let problem = collected(subject, root).cause("it is left out, but the garbage collector would delete it");
+            problems.push(problem.hint(format!("{}; or do not leave it out", keep_owner(root))));
+        } else if object.target.namespace.as_deref().is_some_and(|namespace| emptied.contains(namespace)) {
+            problems.push(subject.warning("is left out, and goes with its Namespace, as --delete-contents permits"));
+        } else if let Some(why) = unread_owner.filter(|_| !cascade.deleted.is_empty()) {
+            let problem = subject.says(Severity::Refusal, "is left out, and may go with an owner").cause(why);
+            problems.push(problem.hint("allow this user and policy to get that owner, or remove the ownerReferences"));
         }
     }
     problems
@@ -71,15 +91,13 @@ pub fn crd_in_use(cause: String) -> Problem {
 }
 
 pub fn namespace_kept(namespace: &Subject, cause: String) -> Problem {
-    namespace.warning("is kept").cause(cause).hint("add --delete-contents to delete it with all that it holds")
+    namespace.warning("is kept").cause(cause).hint("run this again once it holds nothing else and all of it can be listed, or add --delete-contents to delete it with all that it holds")
 }
 
-fn collected(subject: &Subject, object: &LiveObject) -> Problem {
-    let owners: Sample = object.owners.iter().map(|owner| format!("{} \"{}\"", owner.kind, owner.name)).collect();
-    subject.cannot(Severity::Refusal, &format!("delete {owners}, which owns"))
+fn collected(subject: &Subject, Root { kind, name }: &Root) -> Problem {
+    subject.cannot(Severity::Refusal, &format!("delete {kind} \"{name}\", which owns"))
 }
 
-fn keep_owner(object: &LiveObject) -> String {
-    let kind = object.owners.first().map_or("", |owner| &owner.kind);
-    format!("remove its ownerReferences, or keep its owner with --skip-kind {kind}")
+fn keep_owner(root: &Root) -> String {
+    format!("remove its ownerReferences, or keep its owner with --skip-kind {}", root.kind)
 }

@@ -7,6 +7,7 @@ pub mod stored;
 #[cfg(test)]
 mod tests;
 pub mod upgrade;
+pub mod webhook;
 
 use crate::access::Policy;
 use crate::plan::Plan;

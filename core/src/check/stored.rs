@@ -49,10 +49,10 @@ impl Obstacle {
         why
     }
 
-    fn remedy(&self, right: &str) -> String {
+    pub(super) fn remedy(&self, right: &str) -> String {
         match self {
             Self::NotAllowed(_) => format!("allow this user and policy to {right} in all namespaces"),
-            Self::NotServed(_) => "serve a version, so that the objects can be checked".into(),
+            Self::NotServed(_) => "see that a version is served, so that the objects can be checked".into(),
             Self::Failed(_) => "mend that and run the command again".into(),
         }
     }
@@ -68,6 +68,8 @@ pub struct Evidence {
     relisted: Sample,
     /// Why objects were not checked against tighter rules, and the rules that cannot be evaluated.
     unchecked_rules: Vec<String>,
+    /// What a webhook may do that nothing could show, where a refusal would stop every harmless rename too.
+    untried: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -78,7 +80,15 @@ struct Loss {
 }
 
 impl Evidence {
-    fn note_loss(&mut self, field: String, through: Option<&String>, object: &Value) {
+    pub fn untried(untried: Vec<String>) -> Self {
+        Self { untried, ..Self::default() }
+    }
+
+    pub(super) fn note_unknown(&mut self, finding: Finding) {
+        self.unknown.push(finding);
+    }
+
+    pub(super) fn note_loss(&mut self, field: String, through: Option<&String>, object: &Value) {
         if self.losses.len() < MAX_FIELDS || self.losses.contains_key(&field) {
             let loss =
                 self.losses.entry(field).or_insert(Loss { holders: Sample::default(), through: through.cloned() });
@@ -102,6 +112,7 @@ impl Evidence {
         }
         self.unchecked_rules.extend(other.unchecked_rules);
         self.unchecked_rules.dedup();
+        self.untried.extend(other.untried);
     }
 
     /// For a look that is repeated before any object is rewritten: only what it did see counts now.
@@ -139,6 +150,12 @@ impl Evidence {
                     .hint(format!("{remedy}, or consent with --allow-unsafe"))
             });
         }
+        if !self.untried.is_empty() {
+            let warning = crd.warning("relies on its conversion webhook to keep every value, which was not checked");
+            let hint =
+                "with every stored version served, kubectl applycrd migrate --dry-run=server tries the storage version";
+            problems.push(warning.cause(self.untried.join("\n")).hint(hint));
+        }
         if !self.unchecked_rules.is_empty() {
             let warning = crd.warning("has tighter rules that its objects were not checked against");
             problems.push(warning.cause(self.unchecked_rules.join("\n")));
@@ -165,6 +182,8 @@ pub struct Comparison {
     old: Value,
     new: Value,
     through: Option<String>,
+    /// The storage version's schema, where that and not `old` says which values are only defaults.
+    stored_as: Option<Value>,
     risks: Vec<Risk>,
     tightened: Vec<Change>,
     /// Compiling a large schema takes a while, and most CRDs of a bundle have no objects.
@@ -182,7 +201,12 @@ impl Comparison {
         // Read through a webhook, another version says nothing about this one.
         let view = listed_at.filter(|version| *version == from || !crd.converts_by_webhook);
         let view = view.map(|version| schema_of(live, version));
-        Self::between(listed_at, from, schema_of(live, from), new, view.as_ref())
+        let comparison = Self::between(listed_at, from, schema_of(live, from), new, view.as_ref());
+        let is_only_a_view = !crd.converts_by_webhook && !crd.stored_versions.iter().any(|stored| stored == from);
+        Self {
+            stored_as: (is_only_a_view && comparison.can_lose()).then(|| schema_of(live, crd.storage())),
+            ..comparison
+        }
     }
 
     /// The same, where a webhook lies between the two and nothing can show what it does.
@@ -208,6 +232,7 @@ impl Comparison {
             old,
             new,
             through: None,
+            stored_as: None,
             validators: OnceCell::new(),
             is_visible: view.is_some(),
             has_objects: false,
@@ -238,7 +263,12 @@ impl Comparison {
             pruning::decode(&self.old, &mut object);
         }
         if self.can_lose() {
-            for field in loss::lost_fields(&object, &self.old, &self.new) {
+            let mut lost = loss::lost_fields(&object, &self.old, &self.new);
+            if let Some(stored_as) = &self.stored_as {
+                let [now, before] = [&self.new, &self.old].map(|schema| loss::lost_fields(&object, stored_as, schema));
+                lost.extend(now.difference(&before).cloned());
+            }
+            for field in lost {
                 self.evidence.note_loss(field, self.through.as_ref(), listed);
             }
         }
@@ -285,41 +315,5 @@ impl Comparison {
             Ok(()) => {}
         }
         evidence
-    }
-}
-
-/// Objects at an old version, beside what a dry run of their rewrite gives back. Only that can judge a webhook.
-pub struct RoundTrip {
-    pub version: String,
-    schema: Value,
-    /// What the schemas alone would lose.
-    risks: Vec<Risk>,
-    evidence: Evidence,
-}
-
-impl RoundTrip {
-    pub fn new(live: &Value, version: &str, storage: &str) -> Self {
-        let schema = schema_of(live, version);
-        let risks = loss::risks(&schema, &schema_of(live, storage), None);
-        Self { version: version.into(), schema, risks, evidence: Evidence::default() }
-    }
-
-    pub fn visit(&mut self, before: &Value, after: &Value) {
-        for field in loss::missing_fields(before, after, &self.schema, &self.schema) {
-            self.evidence.note_loss(field, None, before);
-        }
-    }
-
-    /// `tried` says whether every object was visited.
-    pub fn finish(mut self, tried: &Result<(), Obstacle>) -> Evidence {
-        if let (Err(obstacle), false) = (tried, self.risks.is_empty()) {
-            let (version, risks, why) = (&self.version, Sample::from_iter(&self.risks), obstacle.why());
-            let cause =
-                format!("objects stored at {version} may lose {risks}, and their conversion cannot be tried: {why}");
-            self.evidence
-                .unknown
-                .push(Finding { cause, remedy: obstacle.remedy("list them, and patch them as a dry run,") });
-        }
-        self.evidence
     }
 }

@@ -181,7 +181,7 @@ fn a_crd_goes_only_with_instances_that_are_owned_or_consented_to() {
     insta::assert_snapshot!(show(&review_delete(&ALLOW, |cascade| holding(cascade, "ws.a.b", other("a.b/v1", "W", false)))), @r#"
     may run: false
     Refusal test.yaml:3: cannot delete CustomResourceDefinition "ws.a.b"
-      that would delete 1 instance from outside the input: ns/theirs
+      that would delete 1 instance that this run was not asked to delete: ns/theirs
       add --delete-instances to delete them too, or keep the CRDs with --skip-kind CustomResourceDefinition
     "#);
     assert!(review_delete(&ALLOW, |cascade| drop(cascade.contents.remove("ws.a.b"))).checked.is_none());

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::stored::{Comparison, Evidence, RoundTrip};
+use super::stored::{Comparison, Evidence};
+use super::webhook::{OneWay, RoundTrip};
 use crate::crd::bridge::Converter;
 use crate::crd::{Definition, Revision, loss, readiness, schema_of};
 use crate::options::Writing;
@@ -31,6 +32,9 @@ pub struct Upgrade {
 pub struct Looks {
     pub comparisons: Vec<Comparison>,
     pub round_trips: Vec<RoundTrip>,
+    pub one_ways: Vec<OneWay>,
+    /// What no look can show.
+    pub untried: Vec<String>,
 }
 
 impl Looks {
@@ -122,7 +126,29 @@ impl Upgrade {
         if *migration == Some(Converter::LiveWebhook) && before.storage() == storage && keeps_no_more() {
             early.round_trips = migration_looks(live).round_trips;
         }
+        if after.converts_by_webhook {
+            self.look_through_webhook(live, new, &mut required);
+        }
         (required, early)
+    }
+
+    /// For each version that starts to store or to be served, and lacks a field of the one that stores now.
+    fn look_through_webhook(&self, live: &Value, new: &Value, looks: &mut Looks) {
+        let (Self { before, after, .. }, from) = (self, self.before.storage());
+        let newly_served = after.served().filter(|version| !before.serves(version));
+        let entered: BTreeSet<_> = newly_served.chain([after.storage()]).filter(|to| *to != from).collect();
+        for to in entered {
+            let risks = loss::risks(&schema_of(live, from), &schema_of(new, to), None);
+            if risks.is_empty() {
+                continue;
+            }
+            let is_live = before.converts_by_webhook && before.serves(from) && before.serves(to);
+            if is_live && loss::risks(&schema_of(new, to), &schema_of(live, to), None).is_empty() {
+                looks.one_ways.push(OneWay::new(live, from, to));
+            } else if self.migration.is_none() || to != after.storage() {
+                looks.untried.push(format!("{to} has no place for {} of {from}", Sample::from_iter(&risks)));
+            }
+        }
     }
 
     pub fn problems(&self, crd: &Subject, writing: &Writing) -> Vec<Problem> {
@@ -169,13 +195,30 @@ pub fn migration_looks(live: &Value) -> Looks {
             if crd.converts_by_webhook && crd.serves(from) && *to == crd.storage() {
                 looks.round_trips.push(RoundTrip::new(live, from, to));
             } else if crd.converts_by_webhook {
-                looks.compare(Comparison::blind(live, &crd, from, schema_of(live, to)));
+                let comparison = Comparison::blind(live, &crd, from, schema_of(live, to));
+                if !comparison.can_lose() && !crd.serves(from) {
+                    looks.untried.push(format!("{from} is not served, so its conversion to {to} cannot be tried"));
+                }
+                looks.compare(comparison);
             } else {
                 looks.compare(Comparison::new(live, &crd, from, schema_of(live, to)));
             }
         }
     }
     looks
+}
+
+/// Someone changed the CRD from `before` to `after` while `count` of its objects were being rewritten.
+pub fn changed_under_migration(before: &Value, after: &Value, count: usize) -> Option<Problem> {
+    let crd = Definition::of(before);
+    let on_the_way: BTreeSet<_> = crd.readable().into_iter().chain([crd.storage()]).collect();
+    let risks = |version: &&str| loss::risks(&schema_of(before, version), &schema_of(after, version), None);
+    let risks: Sample =
+        on_the_way.iter().filter(|one| Definition::of(after).version(one).is_some()).flat_map(risks).collect();
+    let objects = counted(count, "object");
+    let cause = format!("someone narrowed its schema during the migration, and up to {objects} may have lost {risks}");
+    let hint = "restore the CRD, which brings the values back in the other objects, and check these against a backup";
+    (count > 0 && risks.count > 0).then(|| Problem::new(Severity::Refusal, "the CRD changed").cause(cause).hint(hint))
 }
 
 /// What must be read while the inspecting bridge `live` is in place: the objects as its webhook converts them.

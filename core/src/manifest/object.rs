@@ -13,7 +13,7 @@ use crate::crd::{self, Definition};
 use crate::json::Json;
 use crate::problem::{Problem, Severity, Subject};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Place {
     pub file: Rc<str>,
     pub line: usize,
@@ -81,6 +81,11 @@ impl Identity {
 
     pub fn is_namespace(&self) -> bool {
         self.is("", "Namespace")
+    }
+
+    /// Whether a URL can be made from it. That of a manifest is checked when it is read.
+    pub fn is_addressable(&self) -> bool {
+        is_api_version(&self.api_version) && is_path_segment(&self.name)
     }
 
     pub fn is_api_service(&self) -> bool {

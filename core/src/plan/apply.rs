@@ -188,6 +188,7 @@ impl Planner {
             kept_versions: upgrade.after.versions.iter().map(|version| version.name.clone()).collect(),
             converter: upgrade.migration.unwrap_or(Converter::None),
             judged: upgrade.revision.clone(),
+            follows_bridge: true,
         });
         if upgrade.migration.is_some() {
             self.plan.then(Operation::RewriteStored(migration.clone()));

@@ -41,6 +41,7 @@ pub fn migrate(crds: &[Observed], allow_unsafe: bool) -> Plan {
             kept_versions: live.definition.versions_in_use(),
             converter: Converter::None,
             judged: Some(live.revision.clone()),
+            follows_bridge: false,
         });
         let accesses = vec![Access::get(target), Access::trim_stored_versions(target)];
         let first = plan.begin(subject.clone(), accesses, Operation::RewriteStored(migration.clone()));

@@ -1,9 +1,11 @@
 //! The plan of a delete: custom resources first, while their controller runs.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::{Action, Edge, Need, Operation, Plan, references};
 use crate::access::Access;
+use crate::cascade::LiveObject;
 use crate::kinds::Stage;
 use crate::manifest::{Identity, Object};
 use crate::problem::Subject;
@@ -38,9 +40,18 @@ impl Deletion {
 }
 
 pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
-    let mut plan = Plan { cascade: snapshot.cascade.clone(), ..Plan::new("delete", &snapshot.skipped) };
+    let cascade = &snapshot.cascade;
+    let instances = cascade.other_instances(&cascade.outcome());
+    // A skipped instance that goes with its CRD has one line, which says so.
+    let uids: HashSet<_> = instances.iter().map(|instance| &instance.uid).collect();
+    let taken = cascade.skipped.iter().filter(|(_, live)| uids.contains(&live.uid));
+    let taken: HashSet<_> = taken.map(|(subject, _)| (&subject.id.name, subject.place.as_ref())).collect();
+    let mut skipped = snapshot.skipped.clone();
+    skipped.retain(|object| !taken.contains(&(&object.id.name, Some(&object.place))));
+
+    let mut plan = Plan { cascade: cascade.clone(), ..Plan::new("delete", &skipped) };
     plan.own_webhooks = snapshot.entries.iter().flat_map(|(entry, _)| references::webhooks(&entry.object)).collect();
-    let mut deletions = deletions(snapshot);
+    let mut deletions = deletions(snapshot, instances);
     deletions.sort_by_key(Deletion::wave);
 
     // Barriers: all custom resources, the waves before this one, and those with it.
@@ -88,7 +99,7 @@ pub fn unobserved(entries: &[Entry], unserved: &[Unserved], skipped: &[Object]) 
     plan
 }
 
-fn deletions(snapshot: &DeleteSnapshot) -> Vec<Deletion> {
+fn deletions(snapshot: &DeleteSnapshot, instances: Vec<LiveObject>) -> Vec<Deletion> {
     let mut deletions = Vec::new();
     for (entry, live) in &snapshot.entries {
         let operation = match live.clone() {
@@ -99,7 +110,7 @@ fn deletions(snapshot: &DeleteSnapshot) -> Vec<Deletion> {
         let (subject, accesses) = (entry.object.subject(), vec![Access::delete(&entry.target)]);
         deletions.push(Deletion { subject, accesses, operation, source: Source::Input });
     }
-    for live in snapshot.cascade.other_instances(&snapshot.cascade.outcome()) {
+    for live in instances {
         let (subject, accesses) = (Subject { id: live.target.id(), place: None }, vec![Access::delete(&live.target)]);
         let operation = Operation::Delete(Rc::new(live), None);
         deletions.push(Deletion { subject, accesses, operation, source: Source::OtherInstance });

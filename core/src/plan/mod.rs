@@ -133,6 +133,8 @@ pub struct Migration {
     pub converter: Converter,
     /// The revision of the live CRD that the checks saw.
     pub judged: Option<Revision>,
+    /// Whether clients could still store at an old version after the checks.
+    pub follows_bridge: bool,
 }
 
 /// The word that ends an object's line of output.

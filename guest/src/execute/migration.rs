@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::check::stored::Evidence;
 use applycrd_core::check::upgrade;
 use applycrd_core::crd::{Definition, Revision};
 use applycrd_core::fields::ownership;
@@ -50,30 +51,35 @@ impl Migrator<'_> {
                 ));
             }
             let resource = crd.instances()?;
-            if judged != Some(&revision) {
-                let evidence = stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await;
-                report::all_but_one_error(evidence.problems(self.subject, "migrate", self.allow_unsafe)).map_err(
-                    |problem| {
-                        problem.and_hint(format!(
-                            "the CRD stores at {}, and storedVersions is as it was",
-                            self.migration.storage
-                        ))
-                    },
-                )?;
+            let is_judged = judged == Some(&revision);
+            if !is_judged {
+                self.judge(stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await)?;
             }
             self.cluster.until_storing(&crd).await?;
-            if let Some(count) = self.rewrite_all(&resource, Some(&revision)).await? {
-                let preview = if self.cluster.dry_run { " (dry run)" } else { "" };
-                report::note(format!(
-                    "{}: {} rewritten at {}{preview}",
-                    crd.name,
-                    counted(count, "object"),
-                    self.migration.storage
-                ));
+            if is_judged && self.migration.follows_bridge && !self.allow_unsafe {
+                self.judge(stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await.only_losses())?;
+            }
+            let count = self.rewrite_all(&resource, Some(&revision)).await?;
+            let after = self.read().await?;
+            if revision.has_same_spec(&Revision::of(&after)) {
+                let (objects, preview) =
+                    (counted(count, "object"), if self.cluster.dry_run { " (dry run)" } else { "" });
+                report::note(format!("{}: {objects} rewritten at {}{preview}", crd.name, crd.storage()));
                 return Ok(revision);
+            }
+            if let Some(problem) =
+                upgrade::changed_under_migration(&live, &after, count).filter(|_| !self.cluster.dry_run)
+            {
+                return Err(problem);
             }
         }
         Err(keeps_changing())
+    }
+
+    fn judge(&self, evidence: Evidence) -> Result<(), Problem> {
+        let state = format!("the CRD stores at {}, and storedVersions is as it was", self.migration.storage);
+        report::all_but_one_error(evidence.problems(self.subject, "migrate", self.allow_unsafe))
+            .map_err(|problem| problem.and_hint(state))
     }
 
     /// `rewritten` is the revision that the objects were rewritten under. Returns the one that results.
@@ -109,15 +115,15 @@ impl Migrator<'_> {
         let crd = Definition::of(&self.read().await?);
         let Ok(resource) = crd.instances() else { return Ok(()) };
         if self.cluster.permits(&Access::list(&resource.all()))
-            && let Some(count @ 1..) = self.rewrite_all(&resource, None).await?
+            && let count @ 1.. = self.rewrite_all(&resource, None).await?
         {
             report::note(format!("{}: managedFields repaired in {}", crd.name, counted(count, "object")));
         }
         Ok(())
     }
 
-    /// Under a revision, every object is rewritten, and the count is none if the CRD leaves that revision.
-    async fn rewrite_all(&self, resource: &Rc<Resource>, under: Option<&Revision>) -> Result<Option<usize>, Problem> {
+    /// Under a revision, every object is rewritten, unless the CRD leaves that revision. Returns how many were.
+    async fn rewrite_all(&self, resource: &Rc<Resource>, under: Option<&Revision>) -> Result<usize, Problem> {
         let (cluster, all, name) = (self.cluster, resource.all(), self.migration.crd.name());
         let mut pages = cluster.pages(&all, Form::Metadata);
         let (mut done, mut failed, mut failures, mut shown) = (0, 0, Vec::new(), Instant::now());
@@ -133,7 +139,7 @@ impl Migrator<'_> {
             if let Some(revision) = under {
                 let head = cluster.get(&self.migration.crd, Form::Metadata).await?.unwrap_or_default();
                 if !revision.has_same_spec(&Revision::of(&head)) {
-                    return Ok(None);
+                    return Ok(done);
                 }
             } else {
                 page.retain(|(_, patch)| patch.is_some());
@@ -161,7 +167,7 @@ impl Migrator<'_> {
             let state = if under.is_some() { "storedVersions is as it was; " } else { "" };
             return Err(Problem::failure(cause, format!("{state}mend these and run the command again")));
         }
-        Ok(Some(done))
+        Ok(done)
     }
 
     /// None if the object's `managedFields` may stay as they are.

@@ -5,12 +5,16 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use applycrd_core::access::{Access, Policy};
+use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::cascade::{self, Cascade, Listing, LiveObject};
 use applycrd_core::check::stored::Obstacle;
 use applycrd_core::crd::{Definition, readiness};
+use applycrd_core::manifest::Identity;
 use applycrd_core::resource::{Resource, Target};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::Value;
 
+use super::kinds;
 use crate::cluster::{Cluster, Form, Head};
 
 /// Fills in what the CRDs and Namespaces hold. `crds` is the CRD API that the server has.
@@ -26,6 +30,12 @@ pub async fn complete(cluster: &Cluster, cascade: &mut Cascade, crds: &Rc<Resour
             cascade.owned_containers.extend(listing);
         }
     }
+    find_owners(cluster, cascade).await;
+    if cascade.deleted.iter().any(|object| object.target.id().is_namespace()) {
+        let skipped = cascade.skipped.iter().map(|(_, crd)| &crd.target).filter(|crd| crd.resource.is_crds());
+        let reads = skipped.map(async |crd| hides_instances(cluster, crd).await.then(|| crd.name().to_owned()));
+        cascade.unserved_crds = cluster.all(reads).await.into_iter().flatten().collect();
+    }
     loop {
         let containers = cascade.unopened();
         if containers.is_empty() {
@@ -34,6 +44,58 @@ pub async fn complete(cluster: &Cluster, cascade: &mut Cascade, crds: &Rc<Resour
         let listings = cluster.all(containers.iter().map(|one| contents(cluster, &one.target, cluster.started))).await;
         cascade.contents.extend(containers.into_iter().map(|container| container.uid).zip(listings));
     }
+}
+
+/// Walks up the `ownerReferences`, since the garbage collector will walk down them.
+async fn find_owners(cluster: &Cluster, cascade: &mut Cascade) {
+    let brief = cluster.briefly();
+    loop {
+        let unseen = cascade.unseen_owners().into_iter();
+        let reads = unseen.map(async |(owner, dependent)| (owner.clone(), find_owner(&brief, owner, dependent).await));
+        let answers = cluster.all(reads).await;
+        if answers.is_empty() {
+            return;
+        }
+        for (owner, answer) in answers {
+            match answer {
+                Ok(Some(live)) if live.uid == owner.uid => cascade.ancestors.push(live),
+                answer => {
+                    let why = answer
+                        .err()
+                        .map(|why| format!("the owner {} \"{}\" cannot be read: {why}", owner.kind, owner.name));
+                    cascade.unfound_owners.insert(owner.uid, why);
+                }
+            }
+        }
+    }
+}
+
+async fn find_owner(
+    cluster: &Cluster,
+    owner: &OwnerReference,
+    dependent: &LiveObject,
+) -> Result<Option<LiveObject>, ApiError> {
+    let OwnerReference { api_version, kind, name, .. } = owner.clone();
+    let mut id = Identity { api_version, kind, namespace: dependent.target.namespace.clone(), name };
+    // The garbage collector leaves alone whatever has an owner that it cannot look up.
+    let resource = if id.is_addressable() { kinds::served_anywhere(cluster, &id).await? } else { None };
+    let Some(resource) = resource.filter(|resource| !resource.namespaced || id.namespace.is_some()) else {
+        let metadata = ObjectMeta { uid: Some(owner.uid.clone()), ..ObjectMeta::default() };
+        return Ok(Some(LiveObject::new(&Resource::guessed(&id, false), metadata)));
+    };
+    id.namespace = id.namespace.filter(|_| resource.namespaced);
+    if !cluster.permits(&Access::get(&resource.object(&id))) {
+        return Err(ApiError::new(Reason::NotSent, "policy does not allow it"));
+    }
+    let head: Option<Head> = cluster.find(&resource.object(&id), Form::Metadata).await?;
+    Ok(head.map(|head| LiveObject::new(&resource, head.metadata)))
+}
+
+/// Whether a namespace may hold instances of this CRD that discovery does not lead to.
+async fn hides_instances(cluster: &Cluster, crd: &Target) -> bool {
+    let Ok(live) = cluster.find::<Value>(crd, Form::Whole).await else { return true };
+    let definition = live.filter(readiness::was_established).map(|live| Definition::of(&live));
+    definition.is_some_and(|crd| crd.namespaced && crd.readable().is_none())
 }
 
 /// What a CRD or a Namespace holds. Discovery is no older than `since`.

@@ -1,11 +1,12 @@
 //! Reads the stored objects of a CRD, for the checks that fold over them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::Reason;
-use applycrd_core::check::stored::{Comparison, Evidence, Obstacle, RoundTrip};
+use applycrd_core::check::stored::{Comparison, Evidence, Obstacle};
 use applycrd_core::check::upgrade::Looks;
+use applycrd_core::check::webhook::{OneWay, RoundTrip};
 use applycrd_core::crd::Definition;
 use applycrd_core::manifest::Identity;
 use applycrd_core::resource::{Resource, Target};
@@ -21,7 +22,7 @@ pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence
     for comparison in looks.comparisons {
         by_version.entry(comparison.listed_at.clone()).or_default().push(comparison);
     }
-    let mut evidence = Evidence::default();
+    let mut evidence = Evidence::untried(looks.untried);
     for (version, mut comparisons) in by_version {
         let listed = match version {
             Some(version) => compare(cluster, &Resource::defined_by(crd, &version).all(), &mut comparisons).await,
@@ -35,7 +36,40 @@ pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence
         let tried = try_rewrites(&cluster.as_dry_run(), crd, &mut round_trip).await;
         evidence.merge(round_trip.finish(&tried));
     }
+    for mut one_way in looks.one_ways {
+        // The release may be what mends the webhook.
+        let tried = read_converted(&cluster.briefly(), crd, &mut one_way).await;
+        evidence.merge(one_way.finish(&tried));
+    }
     evidence
+}
+
+async fn read_converted(cluster: &Cluster, crd: &Definition, one_way: &mut OneWay) -> Result<(), Obstacle> {
+    let [from, to] = [&one_way.from, &one_way.to].map(|version| Resource::defined_by(crd, version));
+    if !cluster.permits(&Access::list(&from.all())) {
+        return Err(Obstacle::NotAllowed("policy does not allow the list".into()));
+    }
+    // Both lists have the same order, so only what changes meanwhile falls between their pages.
+    let (from, to) = (from.all(), to.all());
+    let (mut originals, mut conversions) = (cluster.pages(&from, Form::Whole), cluster.pages(&to, Form::Whole));
+    let key = |object: &Value| ["uid", "resourceVersion"].map(|field| object["metadata"][field].to_string());
+    let mut at_risk = HashMap::new();
+    loop {
+        let keep = |object: Value| at_risk.extend(one_way.is_at_risk(&object).then(|| (key(&object), object)));
+        let has_originals = originals.next(keep).await?;
+        let pair = |converted: Value| {
+            if let Some(original) = at_risk.remove(&key(&converted)) {
+                one_way.visit(&original, converted);
+            }
+        };
+        if !conversions.next(pair).await? && !has_originals {
+            break;
+        }
+    }
+    match at_risk.len() {
+        0 => Ok(()),
+        count => Err(Obstacle::Failed(format!("{count} of them changed while they were read"))),
+    }
 }
 
 async fn compare(cluster: &Cluster, all: &Target, comparisons: &mut [Comparison]) -> Result<(), Obstacle> {

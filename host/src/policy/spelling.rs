@@ -122,6 +122,7 @@ fn likely_resource(resource: &str) -> Option<String> {
     let plural = match (short, name.strip_suffix('y')) {
         (Some(plural), _) => plural.into(),
         (None, Some(stem)) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
+        _ if name.ends_with("cys") => format!("{}ies", &name[..name.len() - 2]),
         _ if ["ss", "us", "x", "ch", "sh"].iter().any(|ending| name.ends_with(ending)) => format!("{name}es"),
         _ if name.ends_with('s') || name.contains('*') => name.into(),
         _ => format!("{name}s"),

@@ -32,6 +32,10 @@ impl Folding {
             });
             return true;
         };
+        // An object that is judged a second time may say the same again.
+        if fold.first.title == problem.title {
+            return false;
+        }
         fold.count += 1;
         if fold.names.len() < NAMES_SHOWN {
             let place = problem.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
