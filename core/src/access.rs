@@ -2,7 +2,7 @@
 
 use crate::options::Strategy;
 use crate::problem::Problem;
-use crate::resource::Target;
+use crate::resource::{Resource, Target};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Verb {
@@ -64,6 +64,11 @@ impl Access {
     /// To store an object anew, or all of a collection.
     pub fn rewrite(target: &Target) -> Self {
         Self { verbs: &[Verb::Get, Verb::Patch], target: target.clone() }
+    }
+
+    /// To ask the server what this user may do.
+    pub fn review() -> Self {
+        Self { verbs: &[Verb::Create], target: Resource::access_reviews().all() }
     }
 
     pub fn trim_stored_versions(crd: &Target) -> Self {

@@ -43,6 +43,8 @@ pub fn is_built_in(group: &str) -> bool {
         || group.strip_suffix(".k8s.io").is_some_and(|name| UNDER_K8S_IO.split(' ').any(|known| known == name))
 }
 
+pub const RBAC: &str = "rbac.authorization.k8s.io";
+
 /// For offline commands. With a cluster, discovery decides.
 pub fn is_cluster_scoped(id: &Identity) -> bool {
     const KINDS: &str = "Namespace Node PersistentVolume ClusterRole ClusterRoleBinding IngressClass IPAddress ServiceCIDR \
@@ -53,7 +55,7 @@ pub fn is_cluster_scoped(id: &Identity) -> bool {
 }
 
 /// Of the kinds that bundles hold.
-pub fn has_short_name(id: &Identity, name: &str) -> bool {
+fn has_short_name(id: &Identity, name: &str) -> bool {
     const NAMES: &str = "cj=CronJob cm=ConfigMap crd=CustomResourceDefinition crds=CustomResourceDefinition \
         deploy=Deployment ds=DaemonSet ep=Endpoints hpa=HorizontalPodAutoscaler ing=Ingress limits=LimitRange \
         netpol=NetworkPolicy ns=Namespace pc=PriorityClass pdb=PodDisruptionBudget po=Pod psp=PodSecurityPolicy \
@@ -65,4 +67,38 @@ pub fn has_short_name(id: &Identity, name: &str) -> bool {
 /// The groups in which to look for a kind whose version is gone.
 pub fn homes(group: &str) -> Vec<&str> {
     if group == "extensions" { vec!["apps", "networking.k8s.io", "policy"] } else { vec![group] }
+}
+
+/// kubectl's users also write plurals and short names, and a delete must not take what they meant to keep.
+pub fn is_named(given: &str, id: &Identity) -> bool {
+    let (given, kind) = (given.trim().to_lowercase(), id.kind.to_lowercase());
+    let (name, group) = given.split_once('.').map_or((&*given, None), |(name, group)| (name, Some(group)));
+    let is_plural = matches!(name.strip_prefix(&kind), Some("s" | "es"))
+        || name.strip_suffix("ies").is_some_and(|stem| kind.strip_suffix('y') == Some(stem));
+    (name == kind || is_plural || has_short_name(id, name))
+        && group.is_none_or(|group| group.eq_ignore_ascii_case(id.group()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_is_named_as_kubectl_would_take_it() {
+        for (given, api_version, kind, named) in [
+            (" SECRET", "v1", "Secret", true),
+            ("secrets", "v1", "Secret", true),
+            ("ingresses.networking.k8s.io", "networking.k8s.io/v1", "Ingress", true),
+            ("networkpolicies", "networking.k8s.io/v1", "NetworkPolicy", true),
+            ("crds", "apiextensions.k8s.io/v1", "CustomResourceDefinition", true),
+            ("pvc", "v1", "PersistentVolumeClaim", true),
+            ("pv", "v1", "PersistentVolumeClaim", false),
+            ("svc", "serving.knative.dev/v1", "Service", false),
+            ("role", "rbac.authorization.k8s.io/v1", "RoleBinding", false),
+            ("widgets.other.group", "example.com/v1", "Widget", false),
+        ] {
+            let id = Identity::of(&serde_json::json!({"apiVersion": api_version, "kind": kind}));
+            assert_eq!(is_named(given, &id), named, "{given} {kind}");
+        }
+    }
 }

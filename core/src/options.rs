@@ -1,6 +1,7 @@
 //! What the user's flags say, in the groups that decisions need.
 
 use crate::manifest::Identity;
+use crate::{kinds, recreate};
 
 /// Which objects of the input count, and in which namespace.
 #[derive(Debug, Clone, Default)]
@@ -27,11 +28,19 @@ pub struct Writing {
     pub always_write: bool,
     pub migrate: bool,
     pub allow_unsafe: bool,
+    pub preflight: bool,
+    /// Kinds, as the user spelt them.
+    pub recreate: Vec<String>,
+    pub create_namespace: bool,
 }
 
 impl Writing {
     pub fn forces(&self, id: &Identity) -> bool {
         self.force == Force::Everywhere || self.force == Force::Crds && id.is_crd()
+    }
+
+    pub fn may_recreate(&self, id: &Identity) -> bool {
+        recreate::is_possible(id) && self.recreate.iter().any(|given| kinds::is_named(given, id))
     }
 }
 

@@ -1,5 +1,8 @@
 //! The part of a preview that needs no server: what it cannot judge yet is judged by the CRD's schema.
 
+use std::collections::HashSet;
+use std::rc::Rc;
+
 use serde_json::Value;
 
 use crate::api_error::{ApiError, Reason};
@@ -7,10 +10,10 @@ use crate::crd::validate::Validator;
 use crate::crd::{Definition, changes, schema_of};
 use crate::fields::content;
 use crate::json::Json;
-use crate::kinds::Stage;
-use crate::manifest::{Identity, Object};
+use crate::kinds::{RBAC, Stage};
+use crate::manifest::{Identity, Object, ObjectKey};
 use crate::options::{Strategy, Validation, Writing};
-use crate::plan::{Action, Operation, Plan};
+use crate::plan::{Action, references};
 use crate::problem::{Problem, Severity, counted};
 use crate::snapshot::{Entry, Live};
 
@@ -21,7 +24,7 @@ pub struct Preview {
     pub judge: Judge,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Judge {
     Server,
     /// The guest, by the CRD's schema.
@@ -53,7 +56,11 @@ pub fn difference(id: &Identity, before: Value, after: Value) -> Option<String> 
 
 /// The versions of a CRD that the server already judges as the input would have it.
 pub fn current_versions(crd: &Entry, strategy: Strategy) -> Vec<String> {
-    let Live::Present(json) = &crd.live else { return Vec::new() };
+    let json = match (&crd.live, &crd.object.defines) {
+        (Live::Present(json), _) => json,
+        (Live::Settled(_), Some(crd)) => return crd.served().map(str::to_owned).collect(),
+        _ => return Vec::new(),
+    };
     let (live, new) = (serde_json::from_slice(json).unwrap_or_default(), crd.object.value());
     let is_same = |version: &&str| {
         strategy == Strategy::Create
@@ -62,19 +69,36 @@ pub fn current_versions(crd: &Entry, strategy: Strategy) -> Vec<String> {
     Definition::of(&live).served().filter(is_same).map(str::to_owned).collect()
 }
 
-/// Whether the server refuses `entry` for want of a namespace, role or account that the real run would create first.
-pub fn lacks_bundled_object(plan: &Plan, entry: &Entry, error: &ApiError) -> bool {
-    let Reason::Missing { kind, name } = &error.reason else { return false };
-    let previewed = plan.nodes.iter().filter_map(|node| match &node.operation {
-        Operation::Preview(other) => Some(other),
-        _ => None,
-    });
-    previewed.take_while(|other| other.stage < Stage::Workload).any(|other| {
-        let (id, plural) = (&other.object.id, &other.target.resource.api.plural);
-        id.name == *name
-            && (plural == kind || id.kind.eq_ignore_ascii_case(kind))
-            && (id.namespace.is_none() || id.namespace == entry.object.id.namespace)
-    })
+/// The namespaces, roles, accounts and the like that a real run creates before what needs them.
+pub struct Bundled {
+    /// Each by its kind in lower case and by its plural, with its namespace and its name.
+    names: HashSet<(String, Option<String>, String)>,
+    keys: HashSet<ObjectKey>,
+}
+
+impl Bundled {
+    pub fn of<'a>(entries: impl Iterator<Item = &'a Rc<Entry>>) -> Self {
+        let (mut names, mut keys) = (HashSet::new(), HashSet::new());
+        for entry in entries.filter(|entry| entry.stage < Stage::Workload) {
+            let id = &entry.object.id;
+            for kind in [id.kind.to_lowercase(), entry.target.resource.api.plural.clone()] {
+                names.insert((kind, id.namespace.clone(), id.name.clone()));
+            }
+            keys.insert(id.key());
+        }
+        Self { names, keys }
+    }
+
+    /// Whether the server refuses `entry` for want of one of them.
+    pub fn is_lacking(&self, entry: &Entry, error: &ApiError) -> bool {
+        let Reason::Missing { kind, name } = &error.reason else { return false };
+        // For a binding whose role is missing, the server gives the binding's own resource and the role's name.
+        if *kind == entry.target.resource.api.plural && entry.object.id.group() == RBAC {
+            return references::of(&entry.object).iter().any(|role| self.keys.contains(role));
+        }
+        let scopes = [entry.object.id.namespace.clone(), None];
+        scopes.into_iter().any(|scope| self.names.contains(&(kind.clone(), scope, name.clone())))
+    }
 }
 
 /// Prunes, defaults and validates `after` as the server would. Any error among the problems fails the object.

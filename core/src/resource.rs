@@ -36,6 +36,14 @@ impl Resource {
         Self::new(["", "v1", "Namespace", "namespaces"], false, true)
     }
 
+    pub fn claims() -> Rc<Self> {
+        Self::new(["", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"], true, true)
+    }
+
+    pub fn access_reviews() -> Rc<Self> {
+        Self::new(["authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews"], false, false)
+    }
+
     /// One entry of the discovery document `listed`.
     pub fn discovered(api_version: &str, entry: &APIResource, listed: &[APIResource]) -> Rc<Self> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
@@ -92,6 +100,12 @@ impl Target {
 
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or_default()
+    }
+
+    /// As rules name it: the plural, and any subresource.
+    pub fn full_resource(&self) -> String {
+        let plural = &self.resource.api.plural;
+        self.subresource.map_or(plural.clone(), |part| format!("{plural}/{part}"))
     }
 
     pub fn id(&self) -> Identity {

@@ -1,9 +1,12 @@
 //! What was read from the cluster before a plan is made.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use bytes::Bytes;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api_error::ApiError;
@@ -17,8 +20,9 @@ use crate::fields::settled::{Storage, is_settled};
 use crate::fields::update::{self, Update};
 use crate::json::Json;
 use crate::kinds::{self, Stage};
-use crate::manifest::Object;
+use crate::manifest::{Object, ObjectKey};
 use crate::options::{Strategy, Writing};
+use crate::preflight::Trial;
 use crate::problem::Problem;
 use crate::resolve::Unserved;
 use crate::resource::{Resource, Target};
@@ -32,6 +36,12 @@ pub struct Snapshot {
     pub unserved: Vec<Unserved>,
     /// Those that objects name, and that neither the input nor the cluster has.
     pub missing_namespaces: BTreeSet<String>,
+    /// What the server said to a dry run of each write, if it was asked.
+    pub trials: HashMap<ObjectKey, Trial>,
+    /// The live objects that are deleted, if the server refuses their change as immutable.
+    pub replaced: HashMap<ObjectKey, Rc<LiveObject>>,
+    /// What the garbage collector would take with them.
+    pub cascade: Rc<Cascade>,
     /// The input's Namespaces, by name.
     namespaces: HashMap<String, Rc<Entry>>,
     /// The input's CRDs, by the name of the resource that they define.
@@ -101,6 +111,8 @@ pub struct Entry {
     pub namespace: Option<Rc<Entry>>,
     /// Its CRD, if the input has that.
     pub crd: Option<Rc<Entry>>,
+    /// No manifest holds it: a flag asks for it.
+    pub is_implied: bool,
 }
 
 /// What is known of one live object.
@@ -121,10 +133,24 @@ impl From<Result<Option<Bytes>, ApiError>> for Live {
     }
 }
 
+impl Live {
+    pub fn is_terminating(&self) -> bool {
+        let Self::Present(json) = self else { return false };
+        serde_json::from_slice::<Head>(json).is_ok_and(|head| head.metadata.deletion_timestamp.is_some())
+    }
+}
+
+/// An object of which only the metadata is parsed.
+#[derive(Deserialize)]
+pub struct Head {
+    #[serde(default)]
+    pub metadata: ObjectMeta,
+}
+
 impl Entry {
     pub fn new(object: Object, resource: &Rc<Resource>) -> Self {
         let (target, stage) = (resource.object(&object.id), Stage::of(&object.id));
-        Self { object, target, stage, live: Live::Unread, upgrade: None, namespace: None, crd: None }
+        Self { object, target, stage, live: Live::Unread, upgrade: None, namespace: None, crd: None, is_implied: false }
     }
 
     /// The entries that must exist before it can.
@@ -132,22 +158,33 @@ impl Entry {
         self.namespace.iter().chain(&self.crd)
     }
 
+    /// How it is written. An implied object is only ever created.
+    pub fn writing<'a>(&self, writing: &'a Writing) -> Cow<'a, Writing> {
+        if self.is_implied {
+            Cow::Owned(Writing { strategy: Strategy::Create, ..writing.clone() })
+        } else {
+            Cow::Borrowed(writing)
+        }
+    }
+
     /// What counts of a live object in telling whether a write changed it.
     pub fn content(&self, live: Value, writing: &Writing) -> Value {
         content::content(live, &self.object, &self.target.resource, writing)
     }
 
-    /// Whether writing it would change nothing in `live`. `schema` is that of a custom resource, or null.
-    pub fn is_no_op(&self, live: &[u8], schema: &Value, writing: &Writing) -> bool {
+    /// Whether writing it would change nothing in `live`. `schema` is that of a custom resource, if it is known.
+    pub fn is_no_op(&self, live: &[u8], schema: Option<&Value>, writing: &Writing) -> bool {
         let Ok(live) = serde_json::from_slice(live) else { return false };
         let (id, has_status) = (&self.object.id, self.target.resource.has_status);
         if readiness::is_terminating(&live) || id.is_crd() && readiness::readiness(&live) != Readiness::Established {
             return false;
         }
         let Update { mut body, ownership } = update::prepare(self.object.value(), &live, writing);
-        let storage = if kinds::is_built_in(id.group()) { Storage::BuiltIn } else { Storage::Custom(schema) };
+        let storage = if kinds::is_built_in(id.group()) { Some(Storage::BuiltIn) } else { schema.map(Storage::Custom) };
         match (writing.strategy, ownership) {
-            (_, Some(ownership)) => is_settled(body, &live, &ownership, has_status, storage),
+            (_, Some(ownership)) => {
+                storage.is_some_and(|storage| is_settled(body, &live, &ownership, has_status, storage))
+            }
             (Strategy::Merge, _) => {
                 if has_status {
                     body.unset(&["status"]);

@@ -34,7 +34,7 @@ mirror!(Verb => host::Verb: Get, List, Create, Update, Patch, Delete);
 mirror!(Severity => events::Severity: Warning, Failure, Refusal, BadInput);
 mirror!(events::Severity => Severity: Warning, Failure, Refusal, BadInput);
 mirror!(Action => events::Action:
-    Created, Configured, Unchanged, Deleted, Absent, Skipped, Established, Migrated, Blocked, Failed);
+    Created, Configured, Recreated, Unchanged, Deleted, Absent, Skipped, Established, Migrated, Blocked, Failed);
 
 impl From<Problem> for events::Problem {
     fn from(Problem { severity, place, title, cause, hint, .. }: Problem) -> Self {
@@ -68,6 +68,9 @@ impl From<job::Writing> for Writing {
             always_write: writing.always_write,
             migrate: writing.migrate,
             allow_unsafe: writing.allow_unsafe,
+            preflight: writing.preflight,
+            recreate: writing.recreate,
+            create_namespace: writing.create_namespace,
         }
     }
 }

@@ -9,6 +9,7 @@ mod commands;
 mod execute;
 mod observe;
 mod report;
+mod write;
 
 /// The component's one export.
 pub struct Plugin;

@@ -31,6 +31,14 @@ impl Job {
         matches!(self, Self::Convert(_) | Self::Version) || self.dry_run() == DryRun::Client
     }
 
+    pub fn has_preflight(&self) -> bool {
+        match self {
+            Self::Apply(job) => job.writing.preflight,
+            Self::Delete(job) => job.preflight,
+            _ => false,
+        }
+    }
+
     pub fn output(&self) -> Output {
         match self {
             Self::Apply(ApplyJob { output, .. })

@@ -51,9 +51,10 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
     } else {
         policy::file::load(&policy_files).map_err(bad("cannot use the policy"))?
     };
-    let audit = Audit::open(audit_log.as_deref()).map_err(bad("cannot open the audit log"))?;
+    let mut audit = Audit::open(audit_log.as_deref()).map_err(bad("cannot open the audit log"))?;
     let cluster = (!job.is_offline()).then(|| Cluster::new(&connection, sources.reads_stdin()));
     let cluster = cluster.transpose().map_err(bad("cannot use the kubeconfig"))?;
+    audit.actor = cluster.as_ref().map(|cluster| cluster.actor.clone()).unwrap_or_default();
     if let Some(selection) = job.selection_mut() {
         selection.context_namespace = cluster.as_ref().map(|cluster| cluster.namespace.clone());
     }
@@ -70,7 +71,7 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         sandbox::run(guest, job.clone(), input, gate.clone()).await?;
         match job {
             Job::Version => report.document(&format!("guest sha256: {}\n", guest.sha256)),
-            Job::Policy(_) if report.is_clean() => report.document(&remote),
+            Job::Policy(job) if job.rbac.is_none() && report.is_clean() => report.document(&remote),
             _ => {}
         }
         Ok(false)

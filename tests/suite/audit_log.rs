@@ -21,6 +21,7 @@ fn records_every_request_and_denial_and_no_secret() {
     let expected = json!({
         "version": 1, "event": "request", "id": write["id"], "time": write["time"], "server": format!("https://127.0.0.1:{}", b.plane().ports[0]),
         "verb": "patch", "apiGroup": "", "resource": "secrets", "subresource": "", "namespace": b.ns, "name": "s", "dryRun": false, "decision": "allow",
+        "user": "test",
     });
     assert_eq!(write, &expected);
     assert_eq!(responses.iter().find(|line| line["id"] == write["id"]).unwrap()["status"], 201);
@@ -68,4 +69,16 @@ fn a_torn_line_does_not_take_the_next_record_with_it() {
     let log = b.read("audit.jsonl");
     let whole = log.lines().filter(|line| line.parse::<Value>().is_ok()).count();
     assert_eq!((whole, log.lines().count()), (2 * b.requests().len(), whole + 1));
+}
+
+#[test]
+fn each_line_says_who_acted() {
+    let b = Bench::new();
+    b.apply(&[b.config_map("c", "{}")], "--audit-log audit.jsonl --as someone --as-group system:masters").ok();
+    let impersonated = json!({"user": "someone", "groups": ["system:masters"], "uid": ""});
+    assert!(lines(&b).iter().all(|line| line["user"] == "test" && line["impersonate"] == impersonated));
+
+    b.write("audit.jsonl", "");
+    b.apply(&[b.config_map("c", "{}")], &format!("--audit-log audit.jsonl --token {}", b.plane().token(&b.user))).ok();
+    assert_eq!(lines(&b)[0]["user"], "");
 }

@@ -187,3 +187,53 @@ fn a_server_that_is_down_or_silent_is_named_without_waiting_for_the_timeout() {
             .says(&["cannot reach", &address]);
     }
 }
+
+#[test]
+fn only_the_entries_in_use_must_be_sound() {
+    let b = Bench::new();
+    let mut config = b.plane().kubeconfig(&b.user);
+    config["users"][0]["user"] = with(
+        config["users"][0]["user"].take(),
+        yaml("{client-certificate: '', client-key: '', extensions: [{name: e}]}"),
+    );
+    let authority = base64(b.plane().authority.identity().certificate);
+    let cluster = json!({"certificate-authority": "", "certificate-authority-data": authority});
+    config["clusters"][0] = with(config["clusters"][0].take(), json!({"cluster": cluster}));
+    config["extensions"] = yaml("[{name: bare}]");
+    for (list, odd) in [("contexts", "{name: 7, context: {}}"), ("users", "{user: {exec: {interactiveMode: ''}}}")] {
+        config[list].as_array_mut().unwrap().push(yaml(odd));
+    }
+    connects(&b.env("KUBECONFIG", b.write("odd", config.to_string())), "").ok();
+
+    let wrong = b.kubeconfig(|_, user| *user = json!({"token": "hunter2", "as-groups": {"hunter2": 1}}));
+    connects(&wrong, "").exits(2).says(&["the user \"test\" has a field of the wrong type"]).omits(&["hunter2"]);
+}
+
+#[test]
+fn a_server_may_have_any_certificate_that_kubectl_takes() {
+    let b = Bench::on(&Bench::start(Options::default()));
+    let openssl = |args: String| Done::from(b.command("openssl", &args).output().unwrap()).ok().out.clone();
+    let new_key = |curve| format!("req -x509 -days 1 -nodes -newkey ec -pkeyopt ec_paramgen_curve:{curve}");
+    for (authority, hash, curve, is_ca) in [
+        ("P-521", 512, "P-521", "FALSE"),
+        ("P-521", 256, "P-256", "FALSE"),
+        ("P-256", 512, "P-384", "TRUE"),
+        ("P-384", 512, "P-256", "FALSE"),
+    ] {
+        for name in ["ca", "other"] {
+            openssl(format!("{} -subj /CN=ca -keyout {name}.key -out {name}.crt", new_key(authority)));
+        }
+        let extensions = format!("-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:{is_ca}");
+        openssl(format!(
+            "{} -subj /CN=s -CA ca.crt -CAkey ca.key -sha{hash} {extensions} -keyout key -out crt",
+            new_key(curve)
+        ));
+        // The server watches these files.
+        for part in ["key", "crt"] {
+            std::fs::write(b.plane().path(&format!("server.{part}")), b.read(part)).unwrap();
+        }
+        eventually(|| b.kubectl("--certificate-authority ca.crt get --raw /version").status == Some(0));
+        connects(&b, "--certificate-authority ca.crt").ok();
+        connects(&b, "--certificate-authority other.crt").exits(1).says(&["cannot trust"]);
+    }
+}

@@ -93,3 +93,20 @@ fn a_credential_plugin_may_give_a_certificate_or_fail() {
     connects(&with_plugin(&b, "status=$(cat status)"), "").ok();
     connects(&with_plugin(&b, "echo please log in >&2; exit 1"), "").exits(2).says(&["please log in", "login failed"]);
 }
+
+#[test]
+fn kuberc_decides_which_plugins_may_run() {
+    let b = with_plugin(&Bench::new(), r#"status="{\"token\": \"$TOKEN\"}""#);
+    let prefer = |rule: &str| {
+        b.write(".kube/kuberc", format!("{{apiVersion: kubectl.config.k8s.io/v1beta1, kind: Preference, {rule}}}"));
+    };
+    let only = |name: &str| format!("credentialPluginPolicy: Allowlist, credentialPluginAllowlist: [{{name: {name}}}]");
+    for rule in ["credentialPluginPolicy: DenyAll", "credentialPluginPolicy: Deny", &only("sh")] {
+        prefer(rule);
+        connects(&b, "").exits(2).says(&["kuberc"]);
+    }
+    assert_eq!(b.read("runs"), "");
+    connects(&b.env("KUBERC", "off"), "").ok();
+    prefer(&only(&b.path("login").display().to_string()));
+    connects(&b, "").ok();
+}

@@ -1,20 +1,10 @@
 //! What involves kube-controller-manager: deletes that it finishes, and fields that it fills.
 
-use std::sync::{Arc, LazyLock};
-
-use applycrd_tests::ControlPlane;
-
 use crate::support::*;
-
-fn bench() -> Bench {
-    static PLANE: LazyLock<Arc<ControlPlane>> =
-        LazyLock::new(|| Bench::start(Options { controllers: true, ..Options::default() }));
-    Bench::on(&PLANE)
-}
 
 #[test]
 fn a_bundle_can_be_installed_deleted_and_installed_again() {
-    let b = bench();
+    let b = Bench::with_controllers();
     for (command, word) in [("apply", "created"), ("delete", "deleted"), ("apply", "created")] {
         b.apply(&b.shop(), command).reports(&[word; 8].join(" "));
     }
@@ -22,7 +12,7 @@ fn a_bundle_can_be_installed_deleted_and_installed_again() {
 
 #[test]
 fn a_namespace_with_other_data_is_kept() {
-    let b = bench();
+    let b = Bench::with_controllers();
     let bundle = [b.namespace(&b.ns), b.object("v1", "Secret", "ours", "{}")];
     let theirs = b.object("v1", "Secret", "theirs", "{}");
     b.given(&[&bundle[..], from_ref(&theirs)].concat());
@@ -37,14 +27,14 @@ fn a_namespace_with_other_data_is_kept() {
 
 #[test]
 fn a_terminating_namespace_is_waited_out() {
-    let b = bench();
+    let b = Bench::with_controllers();
     b.remove(&b.namespace(&b.ns));
     b.apply(&[b.namespace(&b.ns), b.config_map("c", "{}")], "").reports("created created");
 }
 
 #[test]
 fn an_aggregated_role_keeps_the_rules_that_its_controller_gave_it() {
-    let b = bench();
+    let b = Bench::with_controllers();
     let role = |name: &str, rest: Value| {
         let name = format!("{}-{name}", b.ns);
         with(
@@ -69,7 +59,7 @@ fn an_aggregated_role_keeps_the_rules_that_its_controller_gave_it() {
 
 #[test]
 fn following_the_hint_of_a_refused_delete_loses_nothing() {
-    let b = bench();
+    let b = Bench::with_controllers();
     let (bundle, instance) = ([b.namespace(&b.ns), b.crd()], b.widget("precious", "{}"));
     b.given(&[&bundle[..], from_ref(&instance)].concat());
     b.apply(&bundle, "delete").exits(3).says(&["--skip-kind CustomResourceDefinition"]);
@@ -82,7 +72,7 @@ fn following_the_hint_of_a_refused_delete_loses_nothing() {
 
 #[test]
 fn a_namespace_goes_with_its_leftovers_and_with_what_the_bundle_owns() {
-    let b = bench();
+    let b = Bench::with_controllers();
     let bundle = [b.namespace(&b.ns), b.deployment("i"), b.object("v1", "ServiceAccount", "ours", "{}")];
     b.given(&bundle);
     let child = b.owned_by(&bundle[1], b.config_map("child", "{}"));

@@ -17,10 +17,56 @@ fn originals(b: &Bench) -> Vec<Value> {
     ]).collect()
 }
 
+fn every_other_kind(b: &Bench) -> Vec<Value> {
+    let request =
+        b.command("openssl", "req -new -newkey ed25519 -nodes -keyout key -subj /CN=c").output().unwrap().stdout;
+    let hook = "{name: a.example.org, sideEffects: None, failurePolicy: Ignore, admissionReviewVersions: [v1], \
+        clientConfig: {url: 'https://127.0.0.1:1'}, rules: [$RULE]}";
+    let text = include_str!("every_kind.yaml")
+        .replace("$POD", "{metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}]}}")
+        .replace("$HOOK", hook)
+        .replace("$RULE", "{operations: [CREATE], apiGroups: [example.org], apiVersions: [v1], resources: [others]}")
+        .replace("$REQUEST", &base64(request))
+        .replace("$NS", &b.ns);
+    let served = b.kubectl("api-resources --no-headers --verbs=create,patch").ok().out.clone();
+    let (listed, own, mut objects) = (yaml(&text), originals(b), Vec::new());
+    for line in served.lines() {
+        let [.., api_version, namespaced, kind] = Vec::from_iter(line.split_whitespace())[..] else { panic!("{line}") };
+        let rest = &listed[api_version][kind];
+        if rest.is_null() {
+            assert!(kind == "CustomResourceDefinition" || own.iter().any(|one| one["kind"] == kind), "no {kind}");
+        } else {
+            let metadata = json!({"name": kind.to_lowercase(), "namespace": (namespaced == "true").then_some(&b.ns)});
+            objects.push(with(
+                with(json!({"apiVersion": api_version, "kind": kind}), json!({"metadata": metadata})),
+                rest.clone(),
+            ));
+        }
+    }
+    objects
+}
+
+/// Widgets whose lists and maps are merged in one of several ways.
+fn reshaped(b: &Bench, rng: &mut fastrand::Rng) -> Value {
+    let mut any = |choices: &[&str]| choices[rng.usize(..choices.len())].to_owned();
+    let keyed = "x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [k],";
+    let item = "{type: object, required: [k], properties: {k: {type: string}, v: {type: string}}}";
+    let atomic = "x-kubernetes-map-type: atomic,";
+    let fields = [
+        ("items", format!("{{{} type: array, items: {item}}}", any(&["", keyed]))),
+        ("names", format!("{{{} type: array, items: {TEXT}}}", any(&["", "x-kubernetes-list-type: set,"]))),
+        ("map", format!("{{{} type: object, additionalProperties: {TEXT}}}", any(&["", atomic]))),
+        ("raw", format!("{{{} type: object, x-kubernetes-preserve-unknown-fields: true}}", any(&["", atomic]))),
+    ];
+    b.crd_of(&[version("v1", &Vec::from_iter(fields.iter().map(|(name, schema)| (*name, &**schema))))])
+}
+
 /// Without `resourceVersion` and the times, but with who owns what.
 fn state(live: &Value) -> Value {
     let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+    // On an object that nobody owns, any apply has the server add this placeholder.
     let owners: Value = entries
+        .filter(|entry| entry["manager"] != "before-first-apply")
         .map(|entry| (format!("{} {}", entry["manager"], entry["operation"]), entry["fieldsV1"].clone()))
         .collect();
     json!([
@@ -29,21 +75,39 @@ fn state(live: &Value) -> Value {
     ])
 }
 
-#[test]
-fn each_skipped_apply_changes_nothing_when_it_is_really_sent() {
-    let b = Bench::new();
-    let (crd, mut rng) = (
-        b.shop().pop().unwrap(),
-        fastrand::Rng::with_seed(std::env::var("SEED").map_or(7, |seed| seed.parse().unwrap())),
-    );
-    let copies = originals(&b).into_iter().cycle().take(60).enumerate();
-    let originals: Vec<_> =
-        copies.map(|(number, object)| with(object, json!({"metadata": {"name": format!("o{number}")}}))).collect();
-    b.apply(&[from_ref(&crd), &originals].concat(), "").ok();
+fn numbered(objects: Vec<Value>, count: usize) -> Vec<Value> {
+    let copies = objects.into_iter().cycle().take(count).enumerate();
+    copies.map(|(number, object)| with(object, json!({"metadata": {"name": format!("o{number}")}}))).collect()
+}
 
-    let (mut manifests, mut skipped, mut sent) = (originals.clone(), 0, 0);
-    for _ in 0..25 {
-        for (manifest, original) in manifests.iter_mut().zip(&originals) {
+#[test]
+fn no_skipped_apply_of_any_kind_would_have_changed_it() {
+    let b = Bench::on(&Bench::start(Options::default()));
+    let objects = [every_other_kind(&b), numbered(originals(&b), 30)].concat();
+    send_what_was_skipped(&b, &objects, 15, |_| b.shop().pop().unwrap());
+}
+
+#[test]
+fn no_skipped_apply_under_a_changing_schema_would_have_changed_it() {
+    let b = Bench::new();
+    let spec =
+        "{items: [{k: a, v: b}, {k: c}], names: [a, b], map: {a: b, c: d}, raw: {a: {b: 0}, c: [{d: ''}], e: {}}}";
+    send_what_was_skipped(&b, &numbered(vec![b.widget("w", spec)], 20), 15, |rng| reshaped(&b, rng));
+}
+
+fn send_what_was_skipped(
+    b: &Bench,
+    originals: &[Value],
+    rounds: usize,
+    next_crd: impl Fn(&mut fastrand::Rng) -> Value,
+) {
+    let mut rng = fastrand::Rng::with_seed(std::env::var("SEED").map_or(7, |seed| seed.parse().unwrap()));
+    let mut crd = next_crd(&mut rng);
+    b.apply(&[from_ref(&crd), originals].concat(), "").ok();
+
+    let (mut manifests, mut skipped, mut sent) = (originals.to_vec(), 0, 0);
+    for round in 0..rounds {
+        for (manifest, original) in manifests.iter_mut().zip(originals) {
             let mut edited = manifest.clone();
             mutate(&mut edited, &mut rng);
             // The server refuses many of these, which is as good as any other history.
@@ -61,12 +125,17 @@ fn each_skipped_apply_changes_nothing_when_it_is_really_sent() {
                 _ => {}
             }
         }
+        if round % 3 == 1 {
+            crd = next_crd(&mut rng);
+        }
         let before = b.writes().len();
-        let done = b.apply(&[from_ref(&crd), &manifests].concat(), "--force-conflicts");
+        let done = b.apply(&[from_ref(&crd), &manifests].concat(), "--force-conflicts --allow-unsafe --timeout 5s");
         assert!(matches!(done.status, Some(0 | 1)), "{}", done.err);
         let writes = b.writes().split_off(before);
         let is_skipped = |manifest: &&Value| {
-            !writes.iter().any(|path| path.rsplit('/').next() == manifest["metadata"]["name"].as_str())
+            let name = manifest["metadata"]["name"].as_str();
+            !writes.iter().any(|path| path.rsplit('/').next() == name)
+                && done.out.contains(&format!("/{} unchanged", name.unwrap()))
         };
         let unsent: Vec<_> = manifests.iter().filter(is_skipped).cloned().collect();
         let lives: Vec<_> = unsent.iter().map(|manifest| b.get(manifest)).collect();
@@ -77,7 +146,7 @@ fn each_skipped_apply_changes_nothing_when_it_is_really_sent() {
         (skipped, sent) = (skipped + unsent.len(), sent + writes.len());
     }
     println!("{skipped} skipped, {sent} sent");
-    assert!(skipped > 400 && sent > 200, "{skipped} skipped, {sent} sent");
+    assert!(skipped.min(sent) > rounds * originals.len() / 10, "{skipped} skipped, {sent} sent");
 }
 
 /// The plugin refuses labels and annotations that are not strings.

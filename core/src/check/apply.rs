@@ -1,15 +1,15 @@
-//! What stops an apply before its first write: policy, missing namespaces and unsafe upgrades.
+//! What stops an apply before its first write: policy, missing namespaces, unsafe upgrades and unsafe recreations.
 
 use std::collections::BTreeMap;
 
-use super::{InputFaults, Review};
+use super::{InputFaults, Review, recreate};
 use crate::access::Policy;
 use crate::plan::Plan;
 use crate::problem::{Problem, Severity, counted};
 use crate::snapshot::Snapshot;
 
 pub fn apply(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl Policy) -> Review {
-    let findings = [missing_namespaces(snapshot), upgrades(&plan, snapshot)].concat();
+    let findings = [missing_namespaces(snapshot), losses(&plan, snapshot)].concat();
     Review::of(plan, input, policy, findings)
 }
 
@@ -17,13 +17,16 @@ pub fn apply(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl 
 pub fn diff(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl Policy) -> Review {
     assert!(plan.only_previews(), "a refused upgrade must not be written");
     let is_refusal = |problem: &Problem| problem.severity == Severity::Refusal;
-    let (refusals, others): (Vec<_>, _) = upgrades(&plan, snapshot).into_iter().partition(is_refusal);
+    let (refusals, others): (Vec<_>, _) = losses(&plan, snapshot).into_iter().partition(is_refusal);
     Review::of(plan, input, policy, [missing_namespaces(snapshot), others].concat()).with(refusals)
 }
 
-fn upgrades(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
+fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     let upgrades = snapshot.entries.iter().filter_map(|entry| Some((entry.upgrade.as_ref()?, entry.object.subject())));
-    upgrades.flat_map(|(upgrade, crd)| upgrade.problems(&crd, &plan.writing)).collect()
+    upgrades
+        .flat_map(|(upgrade, crd)| upgrade.problems(&crd, &plan.writing))
+        .chain(recreate::findings(snapshot))
+        .collect()
 }
 
 fn missing_namespaces(snapshot: &Snapshot) -> Vec<Problem> {
@@ -36,7 +39,8 @@ fn missing_namespaces(snapshot: &Snapshot) -> Vec<Problem> {
     let problems = users.into_iter().map(|(name, (first, count))| {
         let users = counted(count, "object");
         let cause = format!("neither the cluster nor the input has the namespace \"{name}\", named by {users}");
-        let hint = format!("add the Namespace to the input, or run: kubectl create namespace {name}");
+        let hint =
+            format!("add the Namespace to the input, add --create-namespace, or run: kubectl create namespace {name}");
         first.cannot(Severity::BadInput, "apply").cause(cause).hint(hint)
     });
     problems.collect()

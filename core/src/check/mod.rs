@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod crds;
 pub mod delete;
+mod recreate;
 pub mod stored;
 #[cfg(test)]
 mod tests;
@@ -32,7 +33,7 @@ pub struct Review {
 }
 
 /// What was found wrong with the input, before there was a plan.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct InputFaults {
     /// Whether any was found and reported already.
     pub reported: bool,
@@ -56,6 +57,12 @@ impl Review {
         problems.extend(findings);
         let is_sound = !input.reported && !problems.iter().any(Problem::is_error);
         Self { problems: Vec::new(), checked: is_sound.then_some(Checked(plan)) }.with(problems)
+    }
+
+    /// Adds the findings of a later check. Any error among them stops the plan.
+    pub fn and(self, findings: Vec<Problem>) -> Self {
+        let checked = self.checked.filter(|_| !findings.iter().any(Problem::is_error));
+        Self { checked, ..self }.with(findings)
     }
 
     /// Adds problems that do not change whether the plan may run.

@@ -56,7 +56,7 @@ fn all_faults_of_an_apply_come_together_with_the_refusals_last() {
     may run: false
     BadInput test.yaml:6: cannot apply ConfigMap "map" in namespace "other"
       neither the cluster nor the input has the namespace "other", named by 1 object
-      add the Namespace to the input, or run: kubectl create namespace other
+      add the Namespace to the input, add --create-namespace, or run: kubectl create namespace other
     Warning test.yaml:3: CustomResourceDefinition "ws.a.b" stops serving v0
       move its clients and manifests to a served version
     Refusal test.yaml:10: cannot apply Role "role" in namespace "ns"

@@ -1,9 +1,12 @@
 //! What a write would do to a live object's fields, and who owns them.
 
-mod builtin;
 pub mod ca_bundle;
 pub mod content;
+mod crd_zeroes;
+pub mod culprit;
+pub mod export;
 pub mod last_applied;
+mod leftovers;
 pub mod ownership;
 mod set;
 pub mod settled;

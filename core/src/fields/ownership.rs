@@ -1,9 +1,12 @@
 //! Reads and rewrites `metadata.managedFields`.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{last_applied, set};
 use crate::json::Json;
+use crate::problem::Sample;
 
 const CLIENT_SIDE_MANAGER: &str = "kubectl-client-side-apply";
 
@@ -16,6 +19,8 @@ pub struct Ownership {
     pub adopted: Vec<String>,
     /// The version that our last apply used.
     pub api_version: String,
+    /// The version that names the fields of `ours`, if the live object as it was read has other ones.
+    foreign_version: Option<String>,
     others: Vec<Value>,
     changed: bool,
 }
@@ -24,7 +29,7 @@ impl Ownership {
     /// The server keeps a manager's updates apart from its applies, and those of client-side apply apart from both.
     /// Left so, they would conflict with the next apply, and keep the fields that it drops.
     pub fn of(live: &Value, manager: &str) -> Self {
-        let mut ownership = Self::default();
+        let (mut ownership, mut versions) = (Self::default(), Vec::new());
         for entry in live["metadata"]["managedFields"].list() {
             let (name, fields) = (entry["manager"].text(), &entry["fieldsV1"]);
             let client_side = name == CLIENT_SIDE_MANAGER || set::descend(fields, last_applied::PATH).is_object();
@@ -41,7 +46,12 @@ impl Ownership {
                 }
             }
             set::union(&mut ownership.ours, fields);
+            versions.push((entry["operation"] != "Apply", entry["apiVersion"].text()));
         }
+        // The server can translate them as it prunes, so they must keep their label.
+        let recorded = versions.into_iter().min_by_key(|(is_update, _)| *is_update).map(|(_, version)| version);
+        let is_foreign = |version: &&str| live["apiVersion"] != *version && !set::fits(&ownership.ours, live);
+        ownership.foreign_version = recorded.filter(is_foreign).map(Into::into);
         ownership
     }
 
@@ -67,16 +77,63 @@ impl Ownership {
         self.changed = true;
     }
 
+    /// Makes ours a field that nobody owns any part of. `keys` lead to it in a field set.
+    pub fn claim(&mut self, keys: &[String]) {
+        let keys: Vec<_> = keys.iter().map(String::as_str).collect();
+        if self.ours.at(&keys).is_null() && self.theirs.at(&keys).is_null() {
+            self.ours.set(&keys, json!({}));
+            self.changed = true;
+        }
+    }
+
+    /// The fields that `body` no longer has and that stay since others own them too, and who those are.
+    pub fn staying(&self, body: &Value) -> (Sample, BTreeSet<&str>) {
+        let mut dropped = Vec::new();
+        find_dropped(&self.ours, &self.theirs, Some(body), &mut Vec::new(), &mut dropped);
+        // A Secret's key is written in one place and stored in another.
+        for (key, _) in set::children(set::field(&self.ours, "stringData")) {
+            let is_written = ["data", "stringData"].iter().any(|field| set::select(&body[field], key).is_some());
+            if !is_written && self.theirs.at(&["f:data", key]).is_object() {
+                dropped.push(vec!["f:data", key]);
+            }
+        }
+        let owns_any = |entry: &&Value| dropped.iter().any(|keys| entry["fieldsV1"].at(keys).is_object());
+        let managers = self.others.iter().filter(owns_any).map(|entry| entry["manager"].text()).collect();
+        (dropped.iter().map(|keys| set::spell(keys)).collect(), managers)
+    }
+
     /// Whether the live object's `managedFields` say something else.
     pub fn needs_rewrite(&self) -> bool {
         self.changed
     }
 
     pub fn managed_fields(&self, manager: &str, api_version: &str) -> Value {
+        let api_version = self.foreign_version.as_deref().unwrap_or(api_version);
         let ours = json!({
             "manager": manager, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1", "fieldsV1": self.ours,
         });
         [ours].into_iter().chain(self.others.iter().cloned()).collect()
+    }
+}
+
+fn find_dropped<'a>(
+    ours: &'a Value,
+    theirs: &Value,
+    written: Option<&Value>,
+    keys: &mut Vec<&'a str>,
+    dropped: &mut Vec<Vec<&'a str>>,
+) {
+    for (key, own) in set::children(ours).filter(|(key, _)| theirs[key].is_object() && *key != "f:status") {
+        let written = written.and_then(|written| set::select(written, key));
+        keys.push(key);
+        // Owning other parts of one map is not owning the same field.
+        let is_shared = set::is_leaf(own) && set::is_leaf(&theirs[key]) || key.starts_with("k:");
+        if written.is_none() && is_shared {
+            dropped.push(keys.clone());
+        } else {
+            find_dropped(own, &theirs[key], written, keys, dropped);
+        }
+        keys.pop();
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use crate::crd::schema::{LIST_KEYS, LIST_TYPE};
 use crate::json::Json;
 
 pub fn union(into: &mut Value, other: &Value) {
@@ -29,7 +30,37 @@ pub fn descend<'a>(set: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().fold(set, |node, name| field(node, name))
 }
 
+/// The value of a key field that an item of a built-in kind may leave out.
+pub fn key_default(field: &str) -> Value {
+    if field == "protocol" { "TCP".into() } else { Value::Null }
+}
+
+/// The part of `value` that one of the set's keys names.
+pub fn select<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
+    if let Some(name) = key.strip_prefix("f:") {
+        return value.get(name);
+    }
+    let wanted = identity(key)?;
+    // A key field that the item leaves out has its default.
+    let has_keys = |item: &Value| wanted.entries().all(|(name, value)| item.get(name).is_none_or(|own| own == value));
+    value.list().iter().find(|item| if key.starts_with("k:") { has_keys(item) } else { **item == wanted })
+}
+
+/// `spec.ports[{"port":80}].name`.
+pub fn spell(keys: &[&str]) -> String {
+    let part = |key: &&str| {
+        key.strip_prefix("f:").map_or_else(|| format!("[{}]", key.get(2..).unwrap_or(key)), |name| format!(".{name}"))
+    };
+    keys.iter().map(part).collect::<String>().trim_start_matches('.').into()
+}
+
+/// Whether `value` has every field of the set.
+pub fn fits(set: &Value, value: &Value) -> bool {
+    children(set).all(|(key, child)| select(value, key).is_some_and(|part| fits(child, part)))
+}
+
 /// Names the items of one list as a field set does.
+#[derive(PartialEq)]
 pub enum Keying {
     ByValue,
     ByFields(Vec<String>),
@@ -42,6 +73,17 @@ impl Keying {
         match key.split_at_checked(2)? {
             ("v:", _) => Some(Self::ByValue),
             ("k:", _) => Some(Self::ByFields(identity(key)?.entries().map(|(name, _)| name.clone()).collect())),
+            _ => None,
+        }
+    }
+
+    /// None for a list that its schema makes atomic.
+    pub fn declared(schema: &Value) -> Option<Self> {
+        let mut names: Vec<_> = schema[LIST_KEYS].list().iter().map(|key| key.text().into()).collect();
+        names.sort();
+        match schema[LIST_TYPE].text() {
+            "set" => Some(Self::ByValue),
+            "map" => Some(Self::ByFields(names)),
             _ => None,
         }
     }

@@ -1,6 +1,7 @@
-//! Decides from one read whether a server-side apply would change nothing. In doubt, the answer is no.
+//! Decides from one read whether a server-side apply would change nothing. It says yes only on proof.
 //!
 //! An apply changes nothing if it would own exactly the fields that it owns now, and each of them has its value.
+//! Nothing here guesses what the server makes of a built-in kind's zeroes, defaults or quantities: that costs a write.
 
 use std::collections::HashMap;
 
@@ -9,7 +10,7 @@ use serde_json::Value;
 
 use super::ownership::Ownership;
 use super::set::{self, Keying};
-use super::{builtin, last_applied};
+use super::{crd_zeroes, export, last_applied};
 use crate::crd::{pruning, schema};
 use crate::json::{Json, same};
 use crate::manifest::Identity;
@@ -17,17 +18,16 @@ use crate::manifest::Identity;
 /// How the server stores a kind.
 #[derive(Clone, Copy)]
 pub enum Storage<'a> {
-    /// In a typed struct, which drops zero values and adds defaults.
+    /// In a typed struct, whose schema is not at hand.
     BuiltIn,
-    /// As written, plus the defaults of this schema. It is null if unknown.
+    /// As written, plus the defaults of this schema. It is null below where unknown fields are kept.
     Custom(&'a Value),
 }
 
 pub fn is_settled(mut body: Value, live: &Value, ownership: &Ownership, has_status: bool, storage: Storage) -> bool {
     let id = Identity::of(&body);
-    let has_precondition = ["resourceVersion", "uid"].iter().any(|field| !body["metadata"][field].is_null());
     let other_version = !ownership.ours.is_hollow() && ownership.api_version != id.api_version;
-    if ownership.needs_rewrite() || has_precondition || other_version {
+    if ownership.needs_rewrite() || export::has_precondition(&body) || other_version {
         return false;
     }
     // The server rewrites an annotation that client-side apply left.
@@ -39,7 +39,13 @@ pub fn is_settled(mut body: Value, live: &Value, ownership: &Ownership, has_stat
             body.set(last_applied::PATH, live.at(last_applied::PATH).clone());
         }
     }
-    let mut ours = ownership.ours.clone();
+    if matches!(storage, Storage::Custom(schema) if splits_atom(&ownership.theirs, schema)) {
+        return false;
+    }
+    let (mut ours, theirs) = (ownership.ours.clone(), set::field(&ownership.theirs, "stringData"));
+    if theirs.is_object() && body.get("stringData").is_some() {
+        return false;
+    }
     if id.is("", "Secret") && !take_string_data(&mut body, live, &mut ours) {
         return false;
     }
@@ -50,10 +56,20 @@ pub fn is_settled(mut body: Value, live: &Value, ownership: &Ownership, has_stat
     for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
         body.unset(path);
     }
-    if id.is_crd() && !versions_match(&mut body, live, &mut ours) {
+    if id.is_crd() && !(versions_match(&mut body, live, &mut ours) && take_zeroes(&mut body, live, &mut ours)) {
         return false;
     }
     Node { key: "", written: &body, live, ours: &ours, theirs: &ownership.theirs, storage }.fields_hold()
+}
+
+/// Whether the set has parts of what the schema now makes atomic. Any write has the server correct that.
+fn splits_atom(fields: &Value, schema: &Value) -> bool {
+    let is_atomic =
+        schema["x-kubernetes-map-type"] == "atomic" || schema["type"] == "array" && Keying::declared(schema).is_none();
+    set::children(fields).any(|(key, child)| {
+        let below = key.strip_prefix("f:").map_or(schema.get("items"), |name| schema::field(schema, name));
+        is_atomic || below.is_some_and(|below| splits_atom(child, below))
+    })
 }
 
 /// `stringData` is owned under its own name and stored in `data`.
@@ -68,13 +84,21 @@ fn take_string_data(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
         })
 }
 
-/// A schema has fields of any name, so the rules for other built-in kinds must not look into it.
+/// A zero that is not stored is owned all the same.
+fn take_zeroes(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
+    crd_zeroes::unstored(body, live).into_iter().all(|path| {
+        let keys: Vec<_> = path.iter().map(|name| format!("f:{name}")).collect();
+        body.unset(path);
+        ours.unset(&Vec::from_iter(keys.iter().map(String::as_str))).is_some_and(|owned| set::is_leaf(&owned))
+    })
+}
+
 fn versions_match(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
     let validation_matches = same(&body["spec"]["validation"], &live["spec"]["validation"]);
     let Some(mut versions) = body.unset(&["spec", "versions"]) else { return validation_matches };
     let stored = &live["spec"]["versions"];
     let matches = same(&versions, stored) || {
-        builtin::normalise_versions(&mut versions);
+        crd_zeroes::normalise_versions(&mut versions);
         same(&versions, stored)
     };
     matches && validation_matches && ours.unset(&["f:spec", "f:versions"]).is_some()
@@ -92,30 +116,46 @@ struct Node<'a> {
 }
 
 impl Node<'_> {
-    fn holds(self, parent: &str) -> bool {
-        match self.written {
-            _ if set::is_leaf(self.ours) => self.leaf_holds(parent),
-            Value::Object(_) => self.fields_hold(),
-            Value::Array(items) => self.items_hold(items),
+    fn holds(self) -> bool {
+        match (self.written, self.storage) {
+            _ if set::is_leaf(self.ours) => self.leaf_holds(),
+            (Value::Object(_), Storage::Custom(_)) if self.is_atomic() => false,
+            (Value::Object(_), _) => self.fields_hold(),
+            (Value::Array(items), _) => self.items_hold(items),
             _ => false,
         }
     }
 
-    fn leaf_holds(self, parent: &str) -> bool {
-        if !set::is_leaf(self.theirs) {
-            // Others own parts of it, so it merges part by part, and an apply of any part would begin to own that.
-            return self.written.is_hollow() && !self.written.is_null();
-        }
-        match self.storage {
-            Storage::BuiltIn => builtin::stores_as(parent, self.key, self.written, self.live),
-            Storage::Custom(schema) => {
-                same(self.written, self.live) || {
-                    let mut defaulted = self.written.clone();
-                    pruning::apply_defaults(schema, &mut defaulted);
-                    same(&defaulted, self.live)
-                }
+    /// Whether an apply is known to own the written value as one whole.
+    fn is_atomic(self) -> bool {
+        match (self.written, self.storage) {
+            (Value::Object(_), Storage::Custom(schema)) => schema["x-kubernetes-map-type"] == "atomic",
+            (Value::Array(_), Storage::Custom(schema)) => Keying::declared(schema).is_none(),
+            // A struct is owned as a leaf also when it was written empty, and the server then filled it.
+            (Value::Object(_), Storage::BuiltIn) => {
+                matches!(
+                    self.key,
+                    "selector" | "podSelector" | "nodeSelector" | "roleRef" | "secretKeyRef" | "configMapKeyRef"
+                )
             }
+            // An empty keyed list is not owned at all.
+            (Value::Array(items), Storage::BuiltIn) => !items.is_empty(),
+            _ => true,
         }
+    }
+
+    fn leaf_holds(self) -> bool {
+        if self.written.as_object().is_some_and(|fields| fields.is_empty()) && !self.is_atomic() {
+            // It owns the map itself, and leaves what others own in it.
+            return self.live.is_object() && (self.live.is_hollow() || !set::is_leaf(self.theirs));
+        }
+        let has_value = same(self.written, self.live)
+            || matches!(self.storage, Storage::Custom(schema) if {
+                let mut defaulted = self.written.clone();
+                pruning::apply_defaults(schema, &mut defaulted);
+                same(&defaulted, self.live)
+            });
+        has_value && self.is_atomic() && set::is_leaf(self.theirs)
     }
 
     fn fields_hold(self) -> bool {
@@ -134,26 +174,23 @@ impl Node<'_> {
         };
         let (ours, theirs) = (set::field(self.ours, key), set::field(self.theirs, key));
         let child = Node { key, written, live: &self.live[key], ours, theirs, storage };
-        let is_data = matches!(self.key, "data" | "binaryData" | "labels" | "annotations" | "parameters");
-        match (self.live.get(key), storage) {
-            _ if is_metadata => child.fields_hold(),
-            (None, Storage::BuiltIn) if is_data || !set::is_leaf(ours) => false,
-            // Unless we own it, a zero may be a value of the wrong type for its field.
-            (None, Storage::BuiltIn) => builtin::is_omitted(key, written) && (ours.is_object() || written.is_array()),
-            (None, _) => false,
-            (Some(_), _) => ours.is_object() && child.holds(self.key),
+        if is_metadata {
+            child.fields_hold()
+        } else {
+            self.live.get(key).is_some() && ours.is_object() && child.holds()
         }
     }
 
     fn items_hold(self, items: &[Value]) -> bool {
         let Some(keying) = Keying::of(self.ours) else { return false };
         let storage = match self.storage {
+            Storage::Custom(schema) if Keying::declared(schema).as_ref() != Some(&keying) => return false,
             Storage::Custom(schema) => Storage::Custom(&schema["items"]),
             built_in => built_in,
         };
         let default = |field: &str| match storage {
             Storage::Custom(schema) => schema["properties"][field]["default"].clone(),
-            Storage::BuiltIn => builtin::key_default(field),
+            Storage::BuiltIn => set::key_default(field),
         };
         let live = self.live.list();
         let positions: HashMap<_, _> = live.iter().map(|item| keying.identify(item, default)).zip(0..).collect();
@@ -173,7 +210,7 @@ impl Node<'_> {
                 storage,
                 ..self
             };
-            in_order && item.holds("")
+            in_order && item.holds()
         };
         positions.len() == live.len() && owned.len() == items.len() && items.iter().all(item_holds)
     }
@@ -198,8 +235,10 @@ mod tests {
             ("not yet owned", "{a: 1, b: 2}", "{a: 1, b: 2}", a, false),
             ("dropped from an atomic value", "{a: [{x: 1}]}", "{a: [{x: 1, z: 2}]}", a, false),
             ("emptied atomic value", "{a: {}}", "{a: {x: 1}}", a, false),
-            ("zero that is not stored", "{readOnly: false}", "{}", "{'f:readOnly': {}}", true),
-            ("zero that would be stored", "{a: false}", "{}", a, false),
+            ("zero that may be stored", "{a: false}", "{}", a, false),
+            ("other spelling of a quantity", "{a: 1000m}", "{a: '1'}", a, false),
+            ("atomic list", "{a: [{x: 1}]}", "{a: [{x: 1}]}", a, true),
+            ("struct that was written empty", "{a: {x: 1}}", "{a: {x: 1}}", a, false),
             ("keyed items", "{ports: [{port: 1}, {port: 2}]}", live_ports, ports, true),
             ("reordered items", "{ports: [{port: 2}, {port: 1}]}", live_ports, ports, false),
             ("dropped item", "{ports: [{port: 1}]}", live_ports, ports, false),
@@ -209,6 +248,33 @@ mod tests {
             let live = json!({"metadata": {"managedFields": [entry]}, "spec": yaml(live)});
             let body = json!({"apiVersion": "v1", "metadata": {"name": "n"}, "spec": yaml(written)});
             assert_eq!(is_settled(body, &live, &Ownership::of(&live, "m"), true, Storage::BuiltIn), settled, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_custom_resource_must_be_owned_as_its_schema_now_says() {
+        let keyed = |key: &str| format!("{{x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [{key}]}}");
+        let (list, items, fields) = ("[{k: 1}]", r#"{'k:{"k":1}': {.: {}, 'f:k': {}}}"#, "{'f:k': {}}");
+        for (schema, value, owned, settled) in [
+            ("{}", list, "{}", true),
+            (&keyed("k"), list, "{}", false),
+            (&keyed("k"), list, items, true),
+            (&keyed("other"), list, items, false),
+            ("{}", list, items, false),
+            ("{}", "{k: 1}", fields, true),
+            ("{}", "{k: 1}", "{}", false),
+            ("{x-kubernetes-map-type: atomic}", "{k: 1}", fields, false),
+            ("{x-kubernetes-map-type: atomic}", "{k: 1}", "{}", true),
+        ] {
+            let entry = json!({"manager": "m", "operation": "Apply", "apiVersion": "g/v1", "fieldsV1": {"f:spec": yaml(owned)}});
+            let live = json!({"metadata": {"managedFields": [entry]}, "spec": yaml(value)});
+            let body = json!({"apiVersion": "g/v1", "metadata": {"name": "n"}, "spec": yaml(value)});
+            let root = crate::testing::spec_schema(yaml(schema));
+            assert_eq!(
+                is_settled(body, &live, &Ownership::of(&live, "m"), true, Storage::Custom(&root)),
+                settled,
+                "{schema} {owned}"
+            );
         }
     }
 }

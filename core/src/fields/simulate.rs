@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value};
 
+use super::content;
 use super::ownership::Ownership;
 use super::set::{self, Keying};
 use super::update::Update;
-use super::{builtin, content};
 use crate::json::Json;
 use crate::manifest::Identity;
 use crate::options::Strategy;
@@ -14,7 +14,9 @@ use crate::options::Strategy;
 pub fn result(strategy: Strategy, update: &Update, live: &Value) -> Value {
     let mut result = if strategy == Strategy::Replace { Value::Null } else { live.clone() };
     json_patch::merge(&mut result, &update.body);
-    update.ownership.iter().for_each(|ownership| drop_abandoned(&mut result, &update.body, ownership));
+    if let Some(ownership) = &update.ownership {
+        drop_abandoned(&mut result, &update.body, ownership);
+    }
     result
 }
 
@@ -38,8 +40,8 @@ pub fn drop_abandoned(object: &mut Value, manifest: &Value, ownership: &Ownershi
         match (value, Keying::of(ours)) {
             (Value::Object(map), _) => map.retain(|key, child| visit(child, written.get(key), &format!("f:{key}"))),
             (Value::Array(items), Some(keying)) => items.retain_mut(|item| {
-                let identity = keying.identify(item, builtin::key_default);
-                let twin = written.list().iter().find(|other| keying.identify(other, builtin::key_default) == identity);
+                let identity = keying.identify(item, set::key_default);
+                let twin = written.list().iter().find(|other| keying.identify(other, set::key_default) == identity);
                 let key =
                     set::children(ours).map(|(key, _)| key).find(|key| set::identity(key).as_ref() == Some(&identity));
                 key.is_none_or(|key| visit(item, twin, key))

@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::ca_bundle;
 use super::ownership::Ownership;
+use super::{ca_bundle, leftovers};
 use crate::crd::convert;
 use crate::json::Json;
-use crate::manifest::Identity;
+use crate::manifest::{Identity, Object};
 use crate::options::{Strategy, Writing};
+use crate::problem::{Problem, Sample};
 
 const CONVERSION: &[&str] = &["spec", "conversion", "strategy"];
 const WEBHOOK_FIELDS: [&str; 3] = ["webhook", "webhookClientConfig", "conversionReviewVersions"];
@@ -39,6 +40,16 @@ pub struct Update {
     pub ownership: Option<Ownership>,
 }
 
+impl Update {
+    /// A warning, if the write will leave fields that the manifest no longer has.
+    pub fn staying_fields(&self, object: &Object) -> Option<Problem> {
+        let (fields, managers) = self.ownership.as_ref()?.staying(&self.body);
+        let cause = format!("{} also owns {fields}", Sample::from_iter(managers));
+        let hint = "remove them with the tool that owns them, or with kubectl patch";
+        (fields.count > 0).then(|| object.warning("keeps fields that left its manifest").cause(cause).hint(hint))
+    }
+}
+
 pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
     let strategy = writing.strategy;
     let mut ownership = (strategy == Strategy::ServerSide).then(|| Ownership::of(live, &writing.field_manager));
@@ -52,6 +63,13 @@ pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
         if live.at(CONVERSION) == "Webhook" && body.at(CONVERSION) != "Webhook" {
             switch_webhook_off(&mut body, strategy, ownership.as_mut(), writing.forces(&id));
         }
+    }
+    if let Some(ownership) = &mut ownership {
+        leftovers::claim(&mut body, live, ownership);
+    } else if let Some(path) = leftovers::rolling_update(&body, live).filter(|_| strategy == Strategy::Merge)
+        && !Ownership::of(live, &writing.field_manager).is_theirs(&path)
+    {
+        body.set(&path, Value::Null);
     }
     match strategy {
         Strategy::Replace => {
@@ -85,10 +103,14 @@ fn switch_webhook_off(body: &mut Value, strategy: Strategy, ownership: Option<&m
     let explicit = !body.at(CONVERSION).is_null();
     if let Some(ownership) = ownership {
         if explicit && force || ownership.is_ours(CONVERSION) && !ownership.is_theirs(CONVERSION) {
-            WEBHOOK_FIELDS.iter().for_each(|field| ownership.take(&["spec", "conversion", field]));
+            for field in WEBHOOK_FIELDS {
+                ownership.take(&["spec", "conversion", field]);
+            }
         }
     } else if strategy == Strategy::Merge && explicit {
-        WEBHOOK_FIELDS.iter().for_each(|field| body.set(&["spec", "conversion", field], Value::Null));
+        for field in WEBHOOK_FIELDS {
+            body.set(&["spec", "conversion", field], Value::Null);
+        }
     }
 }
 

@@ -4,12 +4,14 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::{Action, Body, Edge, Migration, Need, NodeId, Operation, Plan, references};
-use crate::access::Access;
+use crate::access::{Access, Verb};
+use crate::cascade::LiveObject;
 use crate::check::upgrade::Upgrade;
 use crate::crd::bridge::{Converter, Phase};
 use crate::kinds::Stage;
 use crate::manifest::ObjectKey;
-use crate::options::Writing;
+use crate::options::{Strategy, Writing};
+use crate::preflight::Trial;
 use crate::problem::Problem;
 use crate::resolve::Unserved;
 use crate::snapshot::{Entry, Live, Snapshot};
@@ -21,7 +23,7 @@ pub fn apply(snapshot: &Snapshot, writing: &Writing) -> Plan {
         if entry.stage == Stage::Crd {
             planner.add_crd(entry);
         } else {
-            planner.add_object(entry);
+            planner.add_object(entry, snapshot.replaced.get(&entry.object.id.key()));
         }
     }
     planner.plan
@@ -31,7 +33,17 @@ pub fn apply(snapshot: &Snapshot, writing: &Writing) -> Plan {
 pub fn preview(snapshot: &Snapshot, writing: &Writing) -> Plan {
     let mut planner = Planner::new(snapshot, writing);
     for entry in &snapshot.entries {
-        let node = planner.begin(entry, Operation::Preview(entry.clone()));
+        let node = match snapshot.trials.get(&entry.object.id.key()) {
+            Some(Trial::Replaces) => {
+                let node = planner.begin(entry, Operation::PreviewAnew(entry.clone()));
+                planner.allow_recreation(entry);
+                node
+            }
+            Some(Trial::Irreplaceable(error)) => {
+                planner.begin(entry, Operation::Fail(Box::new(Trial::irreplaceable(error, entry, writing))))
+            }
+            _ => planner.begin(entry, Operation::Preview(entry.clone())),
+        };
         planner.lasts.insert(entry.object.id.key(), node);
         if entry.stage == Stage::Crd {
             planner.plan.join(planner.crds_written, node);
@@ -98,8 +110,14 @@ impl Planner {
 
     /// Adds the entry's item, with what must succeed before it.
     fn begin(&mut self, entry: &Entry, operation: Operation) -> NodeId {
-        let access = Access::write(&entry.target, self.plan.writing.strategy);
-        let node = self.plan.begin(entry.object.subject(), vec![access], operation);
+        let strategy = entry.writing(&self.plan.writing).strategy;
+        let node = self.plan.begin(entry.object.subject(), vec![Access::write(&entry.target, strategy)], operation);
+        self.plan.latest().unused = match entry.live {
+            Live::Settled(_) => &[Verb::Create, Verb::Update, Verb::Patch],
+            Live::Present(_) => &[Verb::Create],
+            Live::Absent if strategy != Strategy::ServerSide => &[Verb::Update, Verb::Patch],
+            _ => &[],
+        };
         for need in entry.needs() {
             self.plan.wait(node, Edge::Requires, self.lasts[&need.object.id.key()]);
         }
@@ -110,19 +128,32 @@ impl Planner {
         node
     }
 
-    fn add_object(&mut self, entry: &Rc<Entry>) {
+    fn allow_recreation(&mut self, entry: &Entry) {
+        let item = self.plan.latest();
+        item.accesses.push(Access::delete(&entry.target));
+        item.unused = &[];
+    }
+
+    fn add_object(&mut self, entry: &Rc<Entry>, replaced: Option<&Rc<LiveObject>>) {
         let (id, stage) = (&entry.object.id, entry.stage);
-        let operation = match &entry.live {
-            Live::Settled(json) => Operation::Report(Action::Unchanged, json.clone()),
+        let operation = match (&entry.live, replaced) {
+            (_, Some(live)) => Operation::Vacate(entry.clone(), live.clone()),
+            (Live::Settled(json), _) => Operation::Report(Action::Unchanged, json.clone()),
             _ => Operation::Apply(entry.clone()),
         };
-        let writes = matches!(operation, Operation::Apply(_));
+        let writes = !matches!(operation, Operation::Report(..));
         let node = self.begin(entry, operation);
-        self.lasts.insert(id.key(), node);
+        if let Some(live) = replaced {
+            self.allow_recreation(entry);
+            self.plan.then(Operation::AwaitGone(live.clone()));
+            self.plan.then(Operation::ApplyAnew(entry.clone()));
+        }
+        let last = self.plan.latest().last;
+        self.lasts.insert(id.key(), last);
         self.plan.own_webhooks.extend(references::webhooks(&entry.object));
 
         let (earlier, own) = match stage {
-            Stage::Namespace | Stage::Crd => return self.plan.join(self.everything, node),
+            Stage::Namespace | Stage::Crd => return self.plan.join(self.everything, last),
             Stage::Foundation => (None, Some(self.foundations)),
             Stage::Binding => (Some(self.foundations), Some(self.bindings)),
             Stage::Workload => (Some(self.bindings), Some(self.workloads)),
@@ -130,7 +161,7 @@ impl Planner {
             Stage::Admission => (Some(self.everything), None),
         };
         if let Some(own) = own {
-            self.plan.join(own, node);
+            self.plan.join(own, last);
         }
         let may_serve_webhook =
             matches!(stage, Stage::Workload | Stage::Admission) || id.is("", "Service") || id.is("", "Secret");

@@ -3,7 +3,7 @@
 pub mod apply;
 pub mod crds;
 pub mod delete;
-mod references;
+pub(crate) mod references;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use crate::access::Access;
+use crate::access::{Access, Verb};
 use crate::bundle::named::NamedCrd;
 use crate::cascade::{Cascade, LiveObject};
 use crate::crd::Revision;
@@ -46,6 +46,8 @@ pub struct Item {
     pub subject: Subject,
     /// What policy must allow.
     pub accesses: Vec<Access>,
+    /// The verbs among them that this run will not send, given what the cluster holds.
+    pub unused: &'static [Verb],
     /// The operation that ends it.
     pub last: NodeId,
     need: Need,
@@ -92,7 +94,13 @@ pub enum Operation {
     Preview(Rc<Entry>),
     /// Of an object whose kind is not served yet.
     PreviewUnserved(Box<Object>),
+    /// Of an object that would be deleted and created again.
+    PreviewAnew(Rc<Entry>),
     Apply(Rc<Entry>),
+    /// Deletes the live object, if the server still refuses its change as immutable and would take the new one.
+    Vacate(Rc<Entry>, Rc<LiveObject>),
+    /// An apply that reads first, whatever the snapshot saw.
+    ApplyAnew(Rc<Entry>),
     /// Goes over the revision that was judged, or is judged anew.
     ApplyCrd(Rc<Entry>, Body),
     /// Until the CRD is served as it was last written.
@@ -112,7 +120,8 @@ pub enum Operation {
 impl Operation {
     /// Whether it is one of the `--concurrency` that run at once. A wait holds no body in memory, and is not.
     pub fn takes_slot(&self) -> bool {
-        matches!(self, Self::Preview(_) | Self::Apply(_) | Self::ApplyCrd(..) | Self::Delete(..))
+        use Operation::{Apply, ApplyAnew, ApplyCrd, Delete, Preview, PreviewAnew, Vacate};
+        matches!(self, Preview(_) | PreviewAnew(_) | Apply(_) | ApplyAnew(_) | ApplyCrd(..) | Vacate(..) | Delete(..))
     }
 }
 
@@ -142,6 +151,7 @@ pub struct Migration {
 pub enum Action {
     Created,
     Configured,
+    Recreated,
     Unchanged,
     Deleted,
     Absent,
@@ -150,6 +160,17 @@ pub enum Action {
     Migrated,
     Blocked,
     Failed,
+}
+
+impl Action {
+    /// The word for an object after one more of its operations. The first that changed something gives it.
+    pub fn then(self, later: Self) -> Self {
+        match self {
+            Self::Unchanged => later,
+            Self::Deleted => Self::Recreated,
+            _ => self,
+        }
+    }
 }
 
 impl Plan {
@@ -166,7 +187,7 @@ impl Plan {
     fn begin(&mut self, subject: Subject, accesses: Vec<Access>, operation: Operation) -> NodeId {
         let node = self.nodes.len();
         self.nodes.push(Node { item: Some(self.items.len()), operation, needs: Vec::new() });
-        self.items.push(Item { subject, accesses, last: node, need: Need::Exists });
+        self.items.push(Item { subject, accesses, unused: &[], last: node, need: Need::Exists });
         node
     }
 
@@ -197,9 +218,10 @@ impl Plan {
     }
 
     pub fn only_previews(&self) -> bool {
-        use Operation::{Barrier, Fail, Preview, PreviewUnserved, Report};
-        let is_harmless =
-            |node: &Node| matches!(node.operation, Barrier | Report(..) | Fail(_) | Preview(_) | PreviewUnserved(_));
+        use Operation::{Barrier, Fail, Preview, PreviewAnew, PreviewUnserved, Report};
+        let is_harmless = |node: &Node| {
+            matches!(node.operation, Barrier | Report(..) | Fail(_) | Preview(_) | PreviewAnew(_) | PreviewUnserved(_))
+        };
         self.nodes.iter().all(is_harmless)
     }
 

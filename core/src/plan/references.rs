@@ -1,9 +1,8 @@
 //! What the server itself looks up when it takes an object.
 
 use crate::json::Json;
+use crate::kinds::RBAC;
 use crate::manifest::{Object, ObjectKey};
-
-const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// The objects without which this one is refused, or deleted again.
 pub fn of(object: &Object) -> Vec<ObjectKey> {
@@ -35,8 +34,11 @@ pub fn of(object: &Object) -> Vec<ObjectKey> {
     }
 }
 
-/// The names of the webhooks that it configures.
+/// The names of the webhooks that it configures, or its own if it is an admission policy.
 pub fn webhooks(object: &Object) -> Vec<String> {
+    if object.id.kind.ends_with("AdmissionPolicy") {
+        return vec![object.id.name.clone()];
+    }
     if !object.id.kind.ends_with("WebhookConfiguration") {
         return Vec::new();
     }

@@ -1,14 +1,15 @@
 //! Puts each object in its namespace.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::json::Json;
 use crate::kinds::Stage;
 use crate::manifest::{Identity, Object};
 use crate::options::Selection;
 use crate::problem::{Problem, Severity};
+use crate::resource::Resource;
 use crate::snapshot::Entry;
 
 const PATH: &[&str] = &["metadata", "namespace"];
@@ -38,6 +39,36 @@ pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) -> R
         });
     }
     Ok(())
+}
+
+/// The namespaces that the entries are in and that none of them defines, each with the first entry in it.
+pub fn foreign<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> BTreeMap<&'a String, &'a Entry> {
+    let mut names = BTreeMap::new();
+    for entry in entries.clone() {
+        if let Some(name) = &entry.target.namespace {
+            names.entry(name).or_insert(entry);
+        }
+    }
+    for entry in entries.filter(|entry| entry.stage == Stage::Namespace) {
+        names.remove(&entry.object.id.name);
+    }
+    names
+}
+
+/// For `--create-namespace`: puts the foreign namespaces first, labelled as Helm does. Not one that a flag leaves out.
+pub fn imply(entries: &mut Vec<Entry>, skipped: &[Object]) {
+    let mut names = foreign(entries.iter());
+    for object in skipped.iter().filter(|object| object.id.is_namespace()) {
+        names.remove(&object.id.name);
+    }
+    let implied = names.into_iter().map(|(name, user)| {
+        let manifest =
+            json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}});
+        let object = Object::from_value(&manifest, user.object.place.clone());
+        Entry { is_implied: true, ..Entry::new(object, &Resource::namespaces()) }
+    });
+    let implied: Vec<_> = implied.collect();
+    entries.splice(..0, implied);
 }
 
 /// Warns of references to the namespaces that `--override-namespace` moved objects out of.

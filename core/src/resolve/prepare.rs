@@ -1,7 +1,7 @@
 //! The edits that a manifest gets whatever the cluster holds.
 
 use crate::fields::{ca_bundle, last_applied, update};
-use crate::kinds::Stage;
+use crate::kinds::{RBAC, Stage};
 use crate::options::{Strategy, Writing};
 use crate::problem::{Problem, Severity};
 use crate::snapshot::Entry;
@@ -15,7 +15,7 @@ pub fn prepare(Entry { object, stage, .. }: &mut Entry, writing: &Writing) -> Re
     if matches!(stage, Stage::Crd | Stage::Admission) && object.mentions("\"caBundle\":") {
         object.edit(ca_bundle::drop_placeholders);
     }
-    if object.id.is("rbac.authorization.k8s.io", "ClusterRole") && object.mentions("\"aggregationRule\":") {
+    if object.id.is(RBAC, "ClusterRole") && object.mentions("\"aggregationRule\":") {
         object.edit(update::drop_placeholder_rules);
     }
     let limit = last_applied::MAX_ANNOTATION_BYTES;

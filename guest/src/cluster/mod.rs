@@ -15,15 +15,14 @@ use std::time::{Duration, Instant};
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::pacing::Scope;
 use applycrd_core::resource::Target;
+pub use applycrd_core::snapshot::Head;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use http::{HeaderValue, header};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::params::GetParams;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub use writes::{Write, WriteOptions};
+pub use writes::{Dependents, Write, WriteOptions};
 
 use crate::boundary::job::{DryRun, Pace};
 
@@ -72,13 +71,6 @@ impl Form {
             }
         }
     }
-}
-
-/// An object of which only the metadata is parsed.
-#[derive(Deserialize)]
-pub struct Head {
-    #[serde(default)]
-    pub metadata: ObjectMeta,
 }
 
 /// A request that can be sent again.

@@ -1,11 +1,24 @@
-//! Asks the host what its policy would say, so that a run can stop before its first write.
+//! Asks what the host's policy and the server's authorizer would say, so that a run can stop before its first write.
 
 use applycrd_core::access::{Access, Policy, Verb};
+use applycrd_core::api_error::ApiError;
 use applycrd_core::problem::Problem;
 use applycrd_core::resource::Target;
+use applycrd_core::rights::Right;
+use kube::core::params::PostParams;
+use serde_json::Value;
 
-use super::Cluster;
+use super::{Call, Cluster, JSON, parse};
 use crate::boundary::{self, host};
+
+impl Cluster {
+    pub async fn authorizes(&self, right: &Right) -> Result<bool, ApiError> {
+        let (all, params) = (Access::review().target, PostParams { dry_run: self.dry_run, field_manager: None });
+        let built = all.requests().create(&params, right.review().to_string().into());
+        let review: Value = parse(&self.send(Call::new("asking for", &all, JSON, built)).await.result?.body)?;
+        Ok(review["status"]["allowed"] == true)
+    }
+}
 
 impl Policy for Cluster {
     fn permits(&self, access: &Access) -> bool {

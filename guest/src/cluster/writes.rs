@@ -17,6 +17,13 @@ pub enum Write {
     Merge,
 }
 
+/// What the garbage collector does with the objects that a deleted one owns.
+#[derive(Clone, Copy)]
+pub enum Dependents {
+    Go,
+    Stay,
+}
+
 #[derive(Clone, Copy)]
 pub struct WriteOptions<'a> {
     pub manager: &'a str,
@@ -51,7 +58,12 @@ impl Cluster {
             (Write::Merge, Some(part)) => requests.patch_subresource(part, name, &patch, &Patch::Merge(())),
         };
         let body = if is_apply { valid_as_yaml(body) } else { body };
-        let call = Call::new("writing", target, options.answer.accept(false), built);
+        let call = Call::new(
+            if self.dry_run { "dry runs of" } else { "writing" },
+            target,
+            options.answer.accept(false),
+            built,
+        );
         self.send(call.map(|call| Call { request: call.request.map(|_| body), ..call })).await
     }
 
@@ -62,11 +74,21 @@ impl Cluster {
     }
 
     /// Deletes the object with this UID, and not a successor of the same name.
-    pub async fn delete(&self, target: &Target, uid: &str) -> Exchange {
+    pub async fn delete(&self, target: &Target, uid: &str, dependents: Dependents) -> Exchange {
         let preconditions = Preconditions { uid: Some(uid.into()), resource_version: None };
-        let params = DeleteParams { dry_run: self.dry_run, ..DeleteParams::background().preconditions(preconditions) };
+        let params = match dependents {
+            Dependents::Go => DeleteParams::background(),
+            Dependents::Stay => DeleteParams::orphan(),
+        };
+        let params = DeleteParams { dry_run: self.dry_run, ..params.preconditions(preconditions) };
         let built = target.requests().delete(target.name(), &params);
-        self.send(Call::new("deleting", target, Form::Metadata.accept(false), built)).await
+        self.send(Call::new(
+            if self.dry_run { "dry runs of deleting" } else { "deleting" },
+            target,
+            Form::Metadata.accept(false),
+            built,
+        ))
+        .await
     }
 }
 

@@ -1,19 +1,20 @@
 //! `apply`, its previews, and `diff`.
 
 use applycrd_core::bundle::Bundle;
-use applycrd_core::check::{self, InputFaults};
+use applycrd_core::check::{self, InputFaults, Review};
 use applycrd_core::options::{Selection, Writing};
 use applycrd_core::plan;
 use applycrd_core::problem::Problem;
 use applycrd_core::snapshot::Snapshot;
 
-use super::{carry_out, load_addressable};
+use super::{carry_out, load_for_writing};
 use crate::boundary::job::{ApplyJob, DiffJob, DryRun};
 use crate::cluster::Cluster;
 use crate::execute::output::{Output, Shown};
 use crate::execute::preview;
 use crate::observe::apply::Observer;
 use crate::observe::live::Reader;
+use crate::observe::{preflight, trials};
 
 pub async fn apply(job: ApplyJob) -> Result<(), Problem> {
     let (cluster, mut output) = (Cluster::new(job.pace, job.dry_run), Output::new(job.output));
@@ -38,12 +39,15 @@ async fn write(
     writing: &Writing,
     output: &mut Output,
 ) -> Result<(), Problem> {
-    let mut bundle = load_addressable(selection);
+    let mut bundle = load_for_writing(selection, writing);
     let mut observer =
         Observer::new(cluster, &bundle, selection, Reader::new(writing, output.shown() == Shown::Objects));
     loop {
-        let (snapshot, faults) = observer.snapshot(bundle).await?;
-        let review = check::apply::apply(plan::apply::apply(&snapshot, writing), &snapshot, faults, cluster);
+        let (mut snapshot, faults) = observer.snapshot(bundle).await?;
+        let check = |snapshot: &Snapshot| {
+            check::apply::apply(plan::apply::apply(snapshot, writing), snapshot, faults.clone(), cluster)
+        };
+        let review = review(cluster, &mut snapshot, selection, writing, check).await?;
         if !carry_out(review, cluster, output).await || snapshot.unserved.is_empty() {
             return Ok(());
         }
@@ -68,16 +72,33 @@ async fn preview(
     writing: &Writing,
     output: &mut Output,
 ) -> Result<(), Problem> {
-    let bundle = load_addressable(selection);
+    let bundle = load_for_writing(selection, writing);
     let observer = Observer::new(cluster, &bundle, selection, Reader::new(writing, false));
-    let (snapshot, faults) = observer.snapshot(bundle).await?;
-    let plan = plan::apply::preview(&snapshot, writing);
-    let review = match output.shown() {
-        Shown::Differences => check::apply::diff(plan, &snapshot, faults, cluster),
-        _ => check::apply::apply(plan, &snapshot, faults, cluster),
-    };
+    let (mut snapshot, faults) = observer.snapshot(bundle).await?;
+    let judge = if output.shown() == Shown::Differences { check::apply::diff } else { check::apply::apply };
+    let check = |snapshot: &Snapshot| judge(plan::apply::preview(snapshot, writing), snapshot, faults.clone(), cluster);
+    let review = review(cluster, &mut snapshot, selection, writing, check).await?;
     if !carry_out(review, cluster, output).await && cluster.is_offline {
         preview::lint(cluster, &snapshot, writing).await;
     }
     Ok(())
+}
+
+/// Only a plan that passes the checks is tried on the server. What that shows may change the plan, so it is checked again.
+async fn review(
+    cluster: &Cluster,
+    snapshot: &mut Snapshot,
+    selection: &Selection,
+    writing: &Writing,
+    check: impl Fn(&Snapshot) -> Review,
+) -> Result<Review, Problem> {
+    let review = check(snapshot);
+    if review.checked.is_none() || !snapshot.entries.iter().any(|entry| trials::covers(cluster, writing, entry)) {
+        return Ok(review);
+    }
+    trials::run(cluster, snapshot, selection, writing).await?;
+    let review = check(snapshot);
+    let Some(plan) = review.checked.as_ref().filter(|_| writing.preflight) else { return Ok(review) };
+    let findings = preflight::apply(cluster, plan, snapshot).await?;
+    Ok(review.and(findings))
 }

@@ -12,6 +12,7 @@ use crate::cluster::Cluster;
 use crate::execute::output::Output;
 use crate::observe::delete::{self, Input};
 use crate::observe::kinds::Discovery;
+use crate::observe::preflight;
 
 pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
     let (cluster, mut output) = (&Cluster::new(job.pace, job.dry_run), Output::new(job.output));
@@ -28,7 +29,12 @@ pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
         let input = Input { entries, skipped: bundle.skipped, unserved, selection };
         plan::delete::delete(&delete::snapshot(cluster, input, consent).await?)
     };
-    carry_out(check::delete::delete(plan, faults, cluster), cluster, &mut output).await;
+    let mut review = check::delete::delete(plan, faults, cluster);
+    if let Some(plan) = review.checked.as_ref().filter(|_| job.preflight) {
+        let findings = preflight::delete(cluster, plan).await?;
+        review = review.and(findings);
+    }
+    carry_out(review, cluster, &mut output).await;
     output.print_objects();
     Ok(())
 }

@@ -8,7 +8,9 @@ mod policy;
 
 use applycrd_core::bundle::{Bundle, Source};
 use applycrd_core::check::Review;
-use applycrd_core::options::Selection;
+use applycrd_core::options::{Selection, Writing};
+use applycrd_core::problem::Problem;
+use applycrd_core::recreate;
 
 use crate::boundary::host;
 use crate::boundary::job::Job;
@@ -44,6 +46,14 @@ fn load(selection: &Selection) -> Bundle {
 fn load_addressable(selection: &Selection) -> Bundle {
     let mut bundle = load(selection);
     report::problems(bundle.drop_unaddressable());
+    bundle
+}
+
+fn load_for_writing(selection: &Selection, writing: &Writing) -> Bundle {
+    let mut bundle = load_addressable(selection);
+    let problems = recreate::faults(&writing.recreate, &bundle.objects);
+    bundle.is_sound &= !problems.iter().any(Problem::is_error);
+    report::problems(problems);
     bundle
 }
 

@@ -1,28 +1,44 @@
-//! `policy`: the least policy under which an apply of the input succeeds, now and on later runs.
+//! `policy`: the least policy, or the least roles, under which an apply of the input succeeds, now and on later runs.
 
+use applycrd_core::access::{Access, Policy};
 use applycrd_core::check::InputFaults;
+use applycrd_core::kinds::Stage;
 use applycrd_core::options::Writing;
 use applycrd_core::problem::Problem;
-use applycrd_core::resolve::{self, Purpose, Resolved};
+use applycrd_core::resolve::{self, Purpose, Resolved, namespaces};
 use applycrd_core::snapshot::Snapshot;
-use applycrd_core::{least_policy, plan};
+use applycrd_core::{least, plan};
 
-use super::load_addressable;
+use super::load_for_writing;
 use crate::boundary::job::{DryRun, PolicyJob};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Form};
 use crate::observe::kinds::Discovery;
 use crate::report;
 
 pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
     let (cluster, selection, writing) =
         (Cluster::new(job.pace, DryRun::Off), job.selection.into(), Writing::from(job.writing));
-    let (bundle, purpose) = (load_addressable(&selection), Purpose::Apply { wait_for_kinds: writing.wait_for_kinds });
+    let (bundle, purpose) =
+        (load_for_writing(&selection, &writing), Purpose::Apply { wait_for_kinds: writing.wait_for_kinds });
     let mapping = Discovery::new(&cluster, &bundle.objects, purpose).mapping(&bundle.objects).await?;
-    let Resolved { entries, unserved, problems } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
+    let Resolved { mut entries, unserved, problems } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
     let faults = InputFaults { reported: !bundle.is_sound, problems };
     if !faults.has_errors() {
+        if writing.create_namespace {
+            namespaces::imply(&mut entries, &bundle.skipped);
+        }
+        // A Role needs its Namespace first.
+        for entry in entries.iter_mut().filter(|entry| job.rbac.is_some() && entry.stage == Stage::Namespace) {
+            if cluster.permits(&Access::get(&entry.target)) {
+                entry.live = cluster.fetch(&entry.target, Form::Metadata).await.into();
+            }
+        }
         let snapshot = Snapshot::unread(entries, unserved);
-        report::document(least_policy::for_apply(&plan::apply::apply(&snapshot, &writing), &snapshot));
+        let plan = plan::apply::apply(&snapshot, &writing);
+        report::document(match &job.rbac {
+            Some(user) => least::roles::for_apply(&plan, &snapshot, user),
+            None => least::policy::for_apply(&plan, &snapshot),
+        });
     }
     report::problems(faults.problems);
     Ok(())

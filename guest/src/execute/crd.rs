@@ -17,10 +17,10 @@ use serde_json::Value;
 use super::migration::Migrator;
 use super::pacing::Pacing;
 use super::ready::{self, SchemaChanges, WrittenBy};
-use super::write::{Writer, Written};
 use crate::cluster::{self, Cluster, Form};
 use crate::observe::stored;
 use crate::report;
+use crate::write::{Writer, Written};
 
 /// How long another API server behind the same address may keep a CRD's last schema.
 const SCHEMA_LAG: Duration = Duration::from_secs(2);
@@ -81,8 +81,11 @@ impl<'a> CrdRun<'a> {
             }
             Ok(Some(object.clone()))
         };
-        let writer = Writer::new(cluster, self.writing, &entry.target, &entry.object, answer);
-        let written = writer.write_guarded(live, guard).await.map_err(|unwritten| unwritten.explain(&entry.object))?;
+        let writer = Writer::new(cluster, self.writing, entry, answer);
+        let written = writer
+            .write_guarded(live, guard)
+            .await
+            .map_err(|unwritten| unwritten.explain(&entry.object, self.writing))?;
         if let (Some(json), Body::Bridge(_)) = (&written.object, body) {
             self.judged.replace(Some(Revision::of(&cluster::parse(json)?)));
         }

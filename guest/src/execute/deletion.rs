@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use crate::cluster::time::Poll;
-use crate::cluster::{self, Cluster, Form, Head};
+use crate::cluster::{self, Cluster, Dependents, Form, Head};
 use crate::observe;
 use crate::report::{self, Waiting};
 
@@ -39,7 +39,7 @@ impl<'a> Deletion<'a> {
 
     pub async fn delete(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<Action, Problem> {
         let result = match self.last_look(cluster, subject, object).await {
-            Ok(true) => self.send(cluster, subject, object).await,
+            Ok(true) => self.send(cluster, subject, object, Dependents::Go).await,
             Ok(false) => Ok(Action::Skipped),
             Err(problem) => Err(problem),
         };
@@ -70,8 +70,14 @@ impl<'a> Deletion<'a> {
         Ok(true)
     }
 
-    async fn send(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<Action, Problem> {
-        let exchange = cluster.delete(&object.target, &object.uid).await;
+    pub async fn send(
+        &self,
+        cluster: &Cluster,
+        subject: &Subject,
+        object: &LiveObject,
+        dependents: Dependents,
+    ) -> Result<Action, Problem> {
+        let exchange = cluster.delete(&object.target, &object.uid, dependents).await;
         let is_gone = match exchange.result {
             Ok(reply) => {
                 cluster.dry_run || cluster::parse::<Value>(&reply.body).is_ok_and(|answer| answer["kind"] == "Status")
@@ -94,9 +100,13 @@ impl<'a> Deletion<'a> {
             Err(error) => return Err(error.into()),
         };
         if !is_gone {
-            self.lingering.borrow_mut().insert(object.uid.clone());
+            self.expect_to_go(object);
         }
         Ok(Action::Deleted)
+    }
+
+    pub fn expect_to_go(&self, object: &LiveObject) {
+        self.lingering.borrow_mut().insert(object.uid.clone());
     }
 
     pub async fn until_gone(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<(), Problem> {

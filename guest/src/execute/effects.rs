@@ -19,9 +19,10 @@ use super::output::Shown;
 use super::pacing::Pacing;
 use super::preview::Previewer;
 use super::ready::{self, WrittenBy};
-use super::write::{Writer, Written};
+use super::recreation;
 use crate::cluster::{Cluster, Form};
 use crate::observe::live::Reader;
+use crate::write::{Writer, Written};
 
 /// How long what the snapshot saw of an object may stand in for a read before its write.
 const FRESH: Duration = Duration::from_secs(5);
@@ -87,7 +88,14 @@ impl<'a> Effects<'a> {
             Operation::Fail(problem) => Err(*problem.clone()),
             Operation::Preview(entry) => Box::pin(self.previewer.show(cluster, entry)).await,
             Operation::PreviewUnserved(object) => Ok(self.previewer.show_unserved(object)),
-            Operation::Apply(entry) => Box::pin(self.apply(cluster, entry)).await,
+            Operation::PreviewAnew(entry) => Box::pin(self.previewer.show_anew(cluster, entry)).await,
+            Operation::Apply(entry) => Box::pin(self.apply(cluster, entry, &entry.live)).await,
+            Operation::Vacate(entry, old) => {
+                let is_going =
+                    Box::pin(recreation::vacate(cluster, &self.plan.writing, &self.deletion, entry, old)).await?;
+                Ok(Effect { action: is_going.then_some(Action::Deleted), ..Effect::default() })
+            }
+            Operation::ApplyAnew(entry) => Box::pin(self.apply(cluster, entry, &Live::Unread)).await,
             Operation::ApplyCrd(entry, body) => {
                 Ok(Box::pin(self.crd_of(entry).write(cluster, entry, *body, self.answer())).await?.into())
             }
@@ -127,18 +135,18 @@ impl<'a> Effects<'a> {
         self.previewer.say_who_judged(cluster);
     }
 
-    async fn apply(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
+    async fn apply(&self, cluster: &Cluster, entry: &Entry, seen: &Live) -> Result<Effect, Problem> {
         // An injector may have put a certificate into an admission object by now.
         let is_fresh = self.began.elapsed() < FRESH && entry.stage != Stage::Admission;
-        let live = match &entry.live {
+        let live = match seen {
             Live::Unread => self.reader.read(cluster, entry).await,
             Live::Present(_) if !is_fresh => self.reader.read(cluster, entry).await,
             live => live.clone(),
         };
-        let writer = Writer::new(cluster, &self.plan.writing, &entry.target, &entry.object, self.answer());
+        let writer = Writer::new(cluster, &self.plan.writing, entry, self.answer());
         let settles = entry.crd.as_ref().and_then(|crd| self.crd_of(crd).schema_settles());
         let written = writer.after_schema_change(settles).write(live).await;
-        Ok(written.map_err(|unwritten| unwritten.explain(&entry.object))?.into())
+        Ok(written.map_err(|unwritten| unwritten.explain(&entry.object, &self.plan.writing))?.into())
     }
 
     fn answer(&self) -> Form {

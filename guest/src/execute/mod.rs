@@ -8,7 +8,7 @@ pub mod output;
 mod pacing;
 pub mod preview;
 mod ready;
-mod write;
+mod recreation;
 
 use std::future::poll_fn;
 use std::task::Poll;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use applycrd_core::json::Json;
 use applycrd_core::manifest::{Identity, print};
-use applycrd_core::plan::{Action, ItemId, NodeId, Plan};
+use applycrd_core::plan::{Action, ItemId, NodeId, Operation, Plan};
 use applycrd_core::problem::Problem;
 use applycrd_core::schedule::Blocked;
 use bytes::Bytes;
@@ -101,14 +101,17 @@ impl Lines<'_> {
         let Some(item) = self.plan.nodes[node].item else { return };
         let effect = match result {
             Ok(effect) => effect,
-            Err(problem) => {
+            Err(mut problem) => {
+                let is_anew = matches!(self.plan.nodes[node].operation, Operation::ApplyAnew(_));
+                if is_anew && self.actions.contains_key(&item) {
+                    problem = problem.and_hint("the old object is deleted; the next run creates the new one");
+                }
                 let problem = problem.stopping(self.plan.verb, &self.plan.items[item].subject);
                 return self.fail(item, Action::Failed, problem);
             }
         };
-        // Of several writes, the first that changed something gives the word.
         let earlier = self.actions.get(&item).copied();
-        let action = earlier.filter(|earlier| *earlier != Action::Unchanged).or(effect.action).or(earlier);
+        let action = effect.action.map(|later| earlier.map_or(later, |earlier| earlier.then(later))).or(earlier);
         if let (Some(objects), Some(object)) = (&mut self.objects, effect.object) {
             objects.insert(self.first + item, object);
         }

@@ -10,7 +10,7 @@ use applycrd_core::crd::{pruning, readiness};
 use applycrd_core::kinds::Stage;
 use applycrd_core::options::{Selection, Strategy, Writing};
 use applycrd_core::problem::Problem;
-use applycrd_core::resolve::{self, Purpose, Resolved, prepare};
+use applycrd_core::resolve::{self, Purpose, Resolved, namespaces, prepare};
 use applycrd_core::resource::Resource;
 use applycrd_core::snapshot::{Entry, Live, Snapshot};
 use futures::StreamExt;
@@ -19,7 +19,7 @@ use futures::future::join;
 use super::early::EarlyReads;
 use super::kinds::Discovery;
 use super::live::Reader;
-use super::upgrade;
+use super::{trials, upgrade};
 use crate::cluster::{self, Cluster, Form};
 
 /// One at a time would be slow, and all at once would hold a page of objects for every CRD.
@@ -44,15 +44,20 @@ impl<'a> Observer<'a> {
         let (mapping, early) = join(self.discovery.mapping(&bundle.objects), reads).await;
         let Resolved { entries: mut leading, unserved, mut problems } =
             resolve::resolve(bundle.objects, &mapping?, self.selection, purpose(writing));
+        if writing.create_namespace && !cluster.is_offline {
+            namespaces::imply(&mut leading, &bundle.skipped);
+        }
+        let foreign = namespaces::foreign(leading.iter()).into_keys().cloned().collect();
         let mut others = leading.split_off(leading.partition_point(|entry| entry.stage <= Stage::Crd));
         let mut snapshot = Snapshot::new(bundle.skipped, unserved);
 
         for entry in &mut leading {
             problems.extend(prepare::prepare(entry, writing).err());
         }
-        let foreign = foreign_namespaces(&leading, &others);
         ((), snapshot.missing_namespaces) =
             join(self.read_leading(&mut leading, &early), self.missing_namespaces(foreign, &early)).await;
+        let exists = |live: &Live| matches!(live, Live::Settled(_) | Live::Present(_)) && !live.is_terminating();
+        leading.retain(|entry| !(entry.is_implied && exists(&entry.live)));
         let is_reapply = leading.iter().all(|entry| matches!(entry.live, Live::Settled(_)));
         for entry in leading {
             snapshot.push(entry);
@@ -63,10 +68,9 @@ impl<'a> Observer<'a> {
             self.drop_nulls(entry).await;
             problems.extend(prepare::prepare(entry, writing).err());
         }
-        if !cluster.dry_run {
-            let brief = cluster.briefly();
-            cluster.all(others.iter_mut().map(|entry| self.read_other(&brief, entry, is_reapply, &early))).await;
-        }
+        let brief = cluster.briefly();
+        let read_now = others.iter_mut().filter(|entry| !cluster.dry_run || trials::covers(cluster, writing, entry));
+        cluster.all(read_now.map(|entry| self.read_other(&brief, entry, is_reapply, &early))).await;
         for entry in others {
             snapshot.push(entry);
         }
@@ -129,7 +133,9 @@ impl<'a> Observer<'a> {
         // A read through a webhook that is down must not hold back its cure.
         let is_converted =
             entry.crd.as_ref().and_then(|crd| crd.object.defines.as_ref()).is_some_and(|crd| crd.converts_by_webhook);
-        let is_wanted = is_reapply && !is_converted || entry.stage == Stage::Admission;
+        let is_wanted = is_reapply && !is_converted
+            || entry.stage == Stage::Admission
+            || trials::covers(brief, self.reader.writing, entry);
         if entry.needs().any(|need| matches!(need.live, Live::Absent)) {
             entry.live = Live::Absent;
         } else if is_wanted && brief.permits(&Access::get(&entry.target)) {
@@ -146,13 +152,4 @@ impl<'a> Observer<'a> {
 
 fn purpose(writing: &Writing) -> Purpose {
     Purpose::Apply { wait_for_kinds: writing.wait_for_kinds }
-}
-
-/// The namespaces that `others` are in, and that the input does not bring.
-fn foreign_namespaces(leading: &[Entry], others: &[Entry]) -> BTreeSet<String> {
-    let mut names: BTreeSet<_> = others.iter().filter_map(|entry| entry.target.namespace.clone()).collect();
-    for entry in leading.iter().filter(|entry| entry.stage == Stage::Namespace) {
-        names.remove(&entry.object.id.name);
-    }
-    names
 }

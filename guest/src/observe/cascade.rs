@@ -17,20 +17,30 @@ use serde_json::Value;
 use super::kinds;
 use crate::cluster::{Cluster, Form, Head};
 
-/// Fills in what the CRDs and Namespaces hold. `crds` is the CRD API that the server has.
-pub async fn complete(cluster: &Cluster, cascade: &mut Cascade, crds: &Rc<Resource>) {
+/// Fills in the CRDs and Namespaces that could go as dependents, and who owns what must not go unnoticed.
+pub async fn find_dependents(cluster: &Cluster, cascade: &mut Cascade, crds: &Rc<Resource>) {
     // Only a cluster-scoped object can own one.
     if cascade.deleted.iter().any(|object| object.target.namespace.is_none()) {
         for all in [crds.all(), Resource::namespaces().all()] {
-            let mut listing = match cluster.permits(&Access::list(&all)) {
-                true => list(cluster, all).await,
-                false => Listing::unknown("policy does not allow it"),
-            };
-            listing.objects.retain(LiveObject::has_owners);
-            cascade.owned_containers.extend(listing);
+            cascade.owned_containers.extend(owned(cluster, all).await);
         }
     }
     find_owners(cluster, cascade).await;
+}
+
+/// The objects of a collection that have owners.
+pub async fn owned(cluster: &Cluster, all: Target) -> Listing {
+    if !cluster.permits(&Access::list(&all)) {
+        return Listing { objects: Vec::new(), unlisted: vec![(Some(all), "policy does not allow it".into())] };
+    }
+    let mut listing = list(cluster, all).await;
+    listing.objects.retain(LiveObject::has_owners);
+    listing
+}
+
+/// Fills in the dependents, and what the CRDs and Namespaces hold. `crds` is the CRD API that the server has.
+pub async fn complete(cluster: &Cluster, cascade: &mut Cascade, crds: &Rc<Resource>) {
+    find_dependents(cluster, cascade, crds).await;
     if cascade.deleted.iter().any(|object| object.target.id().is_namespace()) {
         let skipped = cascade.skipped.iter().map(|(_, crd)| &crd.target).filter(|crd| crd.resource.is_crds());
         let reads = skipped.map(async |crd| hides_instances(cluster, crd).await.then(|| crd.name().to_owned()));

@@ -58,7 +58,7 @@ fn placed(id: &Identity, selection: &Selection) -> Identity {
 }
 
 /// One that cannot be read counts as there. One of a kind that the server lacks cannot exist.
-async fn read_skipped(cluster: &Cluster, skipped: &[Object], selection: &Selection, cascade: &mut Cascade) {
+pub async fn read_skipped(cluster: &Cluster, skipped: &[Object], selection: &Selection, cascade: &mut Cascade) {
     let (brief, mut resources) = (cluster.briefly(), HashMap::new());
     for id in mapping::kinds_of(skipped) {
         resources.insert((&id.api_version, &id.kind), kinds::served_anywhere(&brief, id).await);

@@ -4,7 +4,6 @@ use applycrd_core::api_error::ApiError;
 use applycrd_core::options::{Strategy, Writing};
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
-use serde_json::Value;
 
 use super::schemas::Schemas;
 use crate::cluster::{Cluster, Form};
@@ -30,11 +29,11 @@ impl<'a> Reader<'a> {
             Live::Present(json) if !self.writing.always_write && !cluster.dry_run => json,
             other => return other,
         };
-        let is_no_op = |schema: &Value| entry.is_no_op(&json, schema, self.writing);
-        let mut no_op = is_no_op(&Value::Null);
-        if !no_op && entry.crd.is_some() && self.writing.strategy == Strategy::ServerSide {
-            no_op = self.schemas.schema(cluster, entry).await.is_some_and(|schema| is_no_op(&schema));
-        }
+        let schema = match self.writing.strategy {
+            Strategy::ServerSide => self.schemas.schema(cluster, entry).await,
+            _ => None,
+        };
+        let no_op = entry.is_no_op(&json, schema.as_deref(), self.writing);
         if no_op { Live::Settled(self.keeps_objects.then_some(json)) } else { Live::Present(json) }
     }
 }

@@ -67,6 +67,9 @@ pub struct Apply {
     /// Send even the writes that would change nothing, so that admission runs again
     #[arg(long, switch = (), help_heading = "Writing")]
     pub always_write: bool,
+    /// First ask the server about rights and about each write, and write nothing if one would fail
+    #[arg(long, switch = (), help_heading = "Writing")]
+    pub preflight: bool,
 }
 
 #[derive(Args)]
@@ -89,6 +92,9 @@ pub struct Delete {
     /// Delete a namespace even if it holds objects that the input does not
     #[arg(long, switch = (), help_heading = "Consent")]
     pub delete_contents: bool,
+    /// First ask the server about rights and about each delete, and delete nothing if one would fail
+    #[arg(long, switch = ())]
+    pub preflight: bool,
     #[arg(long, switch = (), hide = true)]
     pub ignore_not_found: bool,
     #[command(flatten)]
@@ -141,6 +147,12 @@ pub struct Policy {
     /// Print the JSON Schema of policy files instead
     #[arg(long, exclusive = true)]
     pub schema: bool,
+    /// Print the least roles and bindings for this user instead, named as in --as
+    #[arg(long, value_name = "USER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub rbac: Option<String>,
+    /// Allow for an apply with --preflight
+    #[arg(long, switch = ())]
+    pub preflight: bool,
     #[command(flatten)]
     pub diff: Diff,
 }
@@ -214,6 +226,12 @@ pub struct Writing {
     /// Wait for kinds that a controller registers later, then apply their objects
     #[arg(long, switch = ())]
     pub wait_for_kinds: bool,
+    /// Create the namespaces that objects need and the input lacks
+    #[arg(long, switch = ())]
+    pub create_namespace: bool,
+    /// Delete and create again an object of these kinds whose change is refused as immutable; implies --preflight
+    #[arg(long, value_name = "KIND[.GROUP]", value_delimiter = ',', help_heading = "Consent")]
+    pub recreate: Vec<String>,
     /// Migrate stored objects where a CRD drops their version
     #[arg(long, switch = (), help_heading = "Consent")]
     pub migrate: bool,

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::Invocation;
 use super::flags::{Bundle, Connection, Diff, Format, Named, Online, Security, Sources, Verb, Writing as WriteFlags};
 use crate::boundary::{
-    ApplyJob, ConvertJob, DeleteJob, DiffJob, Force, Job, MigrateJob, Output, Pace, PolicyJob, Selection, WaitJob,
-    Writing,
+    ApplyJob, ConvertJob, DeleteJob, DiffJob, DryRun, Force, Job, MigrateJob, Output, Pace, PolicyJob, Selection,
+    WaitJob, Writing,
 };
 
 /// Stands for "no limit". Policy's limit on time comes long before it.
@@ -17,12 +17,14 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
     let mut host = Invocation::of(Job::Version);
     host.job = match verb {
         Verb::Apply(flags) => {
-            let Diff { bundle, write, online } = flags.diff;
+            let (Diff { bundle, write, online }, dry_run) = (flags.diff, flags.result.dry_run);
+            let writing = writing(write);
+            let preflight = flags.preflight || dry_run == DryRun::Off && writing.implies_preflight();
             Job::Apply(ApplyJob {
                 selection: host.selection(bundle),
-                writing: Writing { always_write: flags.always_write, ..writing(write) },
+                writing: Writing { always_write: flags.always_write, preflight, ..writing },
                 pace: host.pace(online),
-                dry_run: flags.result.dry_run,
+                dry_run,
                 output: output(flags.result.format),
             })
         }
@@ -33,6 +35,7 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
             selection: host.selection(flags.bundle),
             delete_instances: flags.delete_instances,
             delete_contents: flags.delete_contents,
+            preflight: flags.preflight,
             pace: host.pace(flags.online),
             dry_run: flags.result.dry_run,
             output: output(flags.result.format),
@@ -58,15 +61,20 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
         }
         Verb::Policy(flags) => {
             let Diff { bundle, write, online } = flags.diff;
+            let writing = writing(write);
             Job::Policy(PolicyJob {
                 selection: host.selection(bundle),
-                writing: writing(write),
+                writing: Writing { preflight: flags.preflight || writing.implies_preflight(), ..writing },
+                rbac: flags.rbac,
                 pace: host.pace(online),
             })
         }
         Verb::Version | Verb::Completion { .. } => return Ok(host),
     };
     match &host.job {
+        job if job.has_preflight() && job.is_offline() => {
+            Err("--preflight asks the server; use --dry-run=server with it")
+        }
         _ if !host.sources.filename.is_empty() || host.sources.kustomize.is_some() => Ok(host),
         Job::Wait(WaitJob { crd_names, .. }) | Job::Migrate(MigrateJob { crd_names, .. }) => match crd_names[..] {
             [] => Err("there is no input; name the CRDs, or give -f or -k"),
@@ -87,6 +95,16 @@ fn writing(flags: WriteFlags) -> Writing {
         always_write: false,
         migrate: flags.migrate,
         allow_unsafe: flags.allow_unsafe,
+        preflight: false,
+        // Scripts pass variables that are not set.
+        recreate: flags.recreate.into_iter().filter(|kind| !kind.trim().is_empty()).collect(),
+        create_namespace: flags.create_namespace,
+    }
+}
+
+impl Writing {
+    fn implies_preflight(&self) -> bool {
+        !self.recreate.is_empty()
     }
 }
 

@@ -14,7 +14,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::{Value, json};
 
 use super::kubeconfig::{given, inline_or_file};
-use super::tls;
+use super::{kuberc, tls};
 use crate::advice::advised;
 
 /// A projected service account token is replaced long before it expires.
@@ -117,6 +117,7 @@ impl Credentials {
 }
 
 fn exec_info(exec: &ExecConfig, cluster: &Cluster, stdin_is_taken: bool) -> Result<Value> {
+    kuberc::allows(exec.command.as_deref().unwrap_or_default())?;
     let available = !stdin_is_taken && std::io::stdin().is_terminal();
     let required = exec.interactive_mode == Some(ExecInteractiveMode::Always);
     ensure!(
@@ -140,7 +141,8 @@ async fn run_plugin(exec: &ExecConfig, info: &Value) -> Result<Credential> {
         .iter()
         .flatten()
         .filter_map(|entry| Some((entry.get("name")?, entry.get("value").map_or("", String::as_str))));
-    let mut command = tokio::process::Command::new(program);
+    // On Windows the system would try only `.exe`, and kubectl all of PATHEXT.
+    let mut command = tokio::process::Command::new(which::which(program).unwrap_or(program.into()));
     command.args(exec.args.iter().flatten()).envs(variables).env("KUBERNETES_EXEC_INFO", info.to_string());
     command
         .stdin(if info["spec"]["interactive"] == true { Stdio::inherit() } else { Stdio::null() })

@@ -1,13 +1,14 @@
 //! Chooses the cluster and the user as kubectl does, but never falls back to another cluster.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use base64::Engine;
-use kube::config::{AuthInfo, Cluster, Context, Kubeconfig};
+use kube::config::{AuthInfo, Cluster, Context};
 use url::Url;
 
+use super::config_files::Files;
 use crate::advice::advised;
 use crate::cli::flags::Connection;
 
@@ -17,6 +18,8 @@ pub struct Chosen {
     pub server: Url,
     pub cluster: Cluster,
     pub user: AuthInfo,
+    /// None unless the credential is the kubeconfig's.
+    pub user_name: Option<String>,
     pub namespace: String,
 }
 
@@ -26,25 +29,23 @@ pub fn given(value: &Option<String>) -> Option<String> {
 }
 
 pub fn choose(flags: &Connection) -> Result<Chosen> {
-    let (config, named_files) = load(flags)?;
-    let context = match given(&flags.context).or(config.current_context) {
-        Some(name) => find("context", &name, config.contexts.into_iter().map(|entry| (entry.name, entry.context)))?,
-        None => Context::default(),
-    };
-    let has_clusters = !config.clusters.is_empty();
-    let mut cluster = match given(&flags.cluster).or(given(&Some(context.cluster))) {
-        Some(name) => find("cluster", &name, config.clusters.into_iter().map(|entry| (entry.name, entry.cluster)))?,
-        None => Cluster::default(),
-    };
-    let mut user = match given(&flags.user).or(given(&context.user)) {
-        Some(name) => find("user", &name, config.auth_infos.into_iter().map(|entry| (entry.name, entry.auth_info)))?,
-        None => AuthInfo::default(),
-    };
+    let files = Files::load(flags)?;
+    let context = given(&flags.context).or(files.current_context()).map(|name| files.find("context", &name));
+    let context: Context = context.transpose()?.unwrap_or_default();
+    let cluster = given(&flags.cluster).or(given(&Some(context.cluster))).map(|name| files.find("cluster", &name));
+    let mut cluster: Cluster = cluster.transpose()?.unwrap_or_default();
+    let mut user_name = given(&flags.user).or(given(&context.user));
+    let mut user: AuthInfo = user_name.as_ref().map(|name| files.find("user", name)).transpose()?.unwrap_or_default();
+    let is_configured = files.are_named || files.entries("cluster").next().is_some();
     let pod = pod_address();
-    if let (Some(address), None, false) = (&pod, given(&flags.server), has_clusters || named_files) {
+    if let (Some(address), None, false) = (&pod, given(&flags.server), is_configured) {
         cluster.server = Some(address.clone());
         cluster.certificate_authority = Some(format!("{SERVICE_ACCOUNT}/ca.crt"));
         user.token_file = Some(format!("{SERVICE_ACCOUNT}/token"));
+        user_name = None;
+    }
+    if given(&flags.token).or(given(&flags.client_certificate)).is_some() {
+        user_name = None;
     }
     override_cluster(&mut cluster, flags);
     override_user(&mut user, flags);
@@ -53,46 +54,7 @@ pub fn choose(flags: &Connection) -> Result<Chosen> {
             .or_else(|| fs::read_to_string(format!("{SERVICE_ACCOUNT}/namespace")).ok())
     };
     let namespace = given(&context.namespace).or_else(|| pod.and_then(|_| pod_namespace())).unwrap_or("default".into());
-    Ok(Chosen { server: server_url(&cluster, &user)?, cluster, user, namespace: namespace.trim().into() })
-}
-
-/// The merged kubeconfig, and whether the user named its files.
-fn load(flags: &Connection) -> Result<(Kubeconfig, bool)> {
-    let listed = env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
-    let paths: Vec<PathBuf> = match (given(&flags.kubeconfig), &listed) {
-        (Some(path), _) => return Ok((read(Path::new(&path))?, true)),
-        (None, Some(list)) => env::split_paths(list).collect(),
-        (None, None) => env::home_dir().map(|home| home.join(".kube").join("config")).into_iter().collect(),
-    };
-    let existing: Vec<_> = paths.iter().filter(|path| path.exists()).collect();
-    if let (Some(list), true, None) = (&listed, existing.is_empty(), given(&flags.server)) {
-        bail!(advised(
-            format!("no file in KUBECONFIG exists: {}", list.display()),
-            "correct the variable, or use --kubeconfig"
-        ));
-    }
-    let merged =
-        existing.into_iter().try_fold(Kubeconfig::default(), |merged, path| anyhow::Ok(merged.merge(read(path)?)?))?;
-    Ok((merged, listed.is_some()))
-}
-
-fn read(path: &Path) -> Result<Kubeconfig> {
-    let config = Kubeconfig::read_from(path).map_err(|error| {
-        // The parser goes on to quote the file, credentials and all.
-        let cause = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-        advised(
-            format!("{}: {}", path.display(), cause.lines().next().unwrap_or_default()),
-            "check the path and the file",
-        )
-    })?;
-    Ok(Kubeconfig { current_context: given(&config.current_context), kind: None, api_version: None, ..config })
-}
-
-fn find<T: Default>(what: &str, name: &str, mut entries: impl Iterator<Item = (String, Option<T>)>) -> Result<T> {
-    let entry = entries.find(|(listed, _)| listed == name).map(|(_, entry)| entry.unwrap_or_default());
-    entry.ok_or_else(|| {
-        advised(format!("it has no {what} \"{name}\""), format!("list them with: kubectl config get-{what}s"))
-    })
+    Ok(Chosen { server: server_url(&cluster, &user)?, cluster, user, user_name, namespace: namespace.trim().into() })
 }
 
 fn pod_address() -> Option<String> {

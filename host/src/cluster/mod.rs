@@ -1,9 +1,12 @@
 //! The chosen cluster: its address, its credentials, and the connection to it.
 
+mod config_files;
 mod credentials;
 pub mod http_client;
 mod kubeconfig;
+mod kuberc;
 mod proxy;
+mod signatures;
 pub mod tls;
 
 use std::sync::Arc;
@@ -14,6 +17,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use http::{HeaderMap, Request, Response, StatusCode, header};
 use hyper_util::client::legacy::connect::capture_connection;
+use serde::Serialize;
 use tokio::sync::{Mutex, SetOnce};
 use url::Url;
 
@@ -28,12 +32,36 @@ pub struct Cluster {
     /// With any path prefix, and without a user or a query.
     pub server: Url,
     pub namespace: String,
+    pub actor: Actor,
     settings: kube::config::Cluster,
     trust: tls::Trust,
     credentials: Credentials,
     impersonation: HeaderMap,
     session: Mutex<Option<Arc<Session>>>,
     connected: SetOnce<()>,
+}
+
+/// Who acts, for the audit log.
+#[derive(Clone, Default, Serialize)]
+pub struct Actor {
+    /// The kubeconfig's name for the credential. Empty if that comes from elsewhere.
+    user: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    impersonate: Option<Impersonated>,
+}
+
+#[derive(Clone, Serialize)]
+struct Impersonated {
+    user: String,
+    groups: Vec<String>,
+    uid: String,
+}
+
+impl Impersonated {
+    fn by(user: &kube::config::AuthInfo) -> Option<Self> {
+        let (groups, uid) = (user.impersonate_groups.clone(), user.impersonate_uid.clone());
+        Some(Self { user: user.impersonate.clone()?, groups: groups.unwrap_or_default(), uid: uid.unwrap_or_default() })
+    }
 }
 
 /// One credential, and the connections that were made with it.
@@ -45,7 +73,7 @@ pub struct Session {
 
 impl Cluster {
     pub fn new(flags: &Connection, stdin_is_taken: bool) -> Result<Self> {
-        let Chosen { server, cluster, user, namespace } = kubeconfig::choose(flags)?;
+        let Chosen { server, cluster, user, user_name, namespace } = kubeconfig::choose(flags)?;
         let authority =
             kubeconfig::inline_or_file(cluster.certificate_authority_data.as_deref(), &cluster.certificate_authority)?;
         let trust = tls::Trust::new(authority.as_deref(), cluster.insecure_skip_tls_verify == Some(true))?;
@@ -53,10 +81,12 @@ impl Cluster {
         // Like kubectl, send no credential in the clear, unless it goes straight to a server on this machine.
         let is_direct = proxy::choose(&server, cluster.proxy_url.as_deref())?.is_none();
         let is_private = server.scheme() == "https" || is_direct && proxy::is_loopback(&server);
+        let actor =
+            Actor { user: user_name.filter(|_| is_private).unwrap_or_default(), impersonate: Impersonated::by(&user) };
         let credentials =
             Credentials::new(if is_private { user } else { Default::default() }, &cluster, stdin_is_taken)?;
         let (session, connected) = Default::default();
-        Ok(Self { server, namespace, settings: cluster, trust, credentials, impersonation, session, connected })
+        Ok(Self { server, namespace, actor, settings: cluster, trust, credentials, impersonation, session, connected })
     }
 
     pub fn address(&self) -> &str {

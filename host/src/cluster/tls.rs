@@ -1,4 +1,4 @@
-//! TLS that takes what kubectl takes: X.509 v1 client certificates, and a server's own certificate as its authority.
+//! TLS that takes what kubectl takes: X.509 v1 client certificates, and a server's certificate that is an authority.
 
 use std::sync::Arc;
 
@@ -12,7 +12,13 @@ use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
+use super::signatures::{ALGORITHMS, Algorithm, Unedited};
 use crate::advice::advised;
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds everywhere with only a C compiler")]
+pub(super) fn provider() -> CryptoProvider {
+    ring::default_provider()
+}
 
 #[derive(Clone, Debug)]
 pub enum Trust {
@@ -38,14 +44,9 @@ impl Trust {
     }
 
     pub fn config(&self, identity: Option<Arc<CertifiedKey>>) -> Result<ClientConfig> {
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds everywhere with only a C compiler"
-        )]
-        let provider = Arc::new(ring::default_provider());
-        let verifier =
-            Arc::new(Verifier { trust: self.clone(), roots: Default::default(), provider: provider.clone() });
-        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let verifier = Arc::new(Verifier { trust: self.clone(), roots: Default::default() });
+        let builder =
+            ClientConfig::builder_with_provider(Arc::new(provider())).with_safe_default_protocol_versions()?;
         let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
         Ok(match identity {
             Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
@@ -68,12 +69,35 @@ pub fn identity(certificate: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>> {
     Ok(Arc::new(CertifiedKey::new(chain, key)))
 }
 
+/// webpki refuses a server's certificate that says `CA:TRUE`, and Go does not. So webpki sees a copy that says otherwise.
+fn verify_chain(
+    leaf: &CertificateDer,
+    roots: &RootCertStore,
+    chain: &[CertificateDer],
+    now: UnixTime,
+) -> Result<(), Error> {
+    let mut edited = leaf.to_vec();
+    // The identifier of basicConstraints, perhaps "critical", and a sequence that begins with true.
+    let flag = (0..leaf.len()).find_map(|at| match leaf[at..].strip_prefix(&[6, 3, 0x55, 0x1d, 0x13])? {
+        [4, _, 0x30, _, 1, 1, 0xff, ..] => Some(at + 11),
+        [1, 1, 0xff, 4, _, 0x30, _, 1, 1, 0xff, ..] => Some(at + 14),
+        _ => None,
+    });
+    if let Some(flag) = flag {
+        edited[flag] = 0;
+    }
+    let unedited = ALGORITHMS.all.iter().map(|&algorithm| Unedited { algorithm, edited: &edited, original: leaf });
+    let unedited: Vec<_> = unedited.collect();
+    let algorithms: Vec<_> = unedited.iter().map(|algorithm| algorithm as Algorithm).collect();
+    let copy = CertificateDer::from(&*edited);
+    verify_server_cert_signed_by_trust_anchor(&ParsedCertificate::try_from(&copy)?, roots, chain, now, &algorithms)
+}
+
 #[derive(Debug)]
 struct Verifier {
     trust: Trust,
     /// Loaded on first use, since the system's are slow to read.
     roots: std::sync::OnceLock<RootCertStore>,
-    provider: Arc<CryptoProvider>,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -98,13 +122,7 @@ impl ServerCertVerifier for Verifier {
             roots
         });
         let parsed = ParsedCertificate::try_from(leaf)?;
-        match verify_server_cert_signed_by_trust_anchor(
-            &parsed,
-            roots,
-            chain,
-            now,
-            self.provider.signature_verification_algorithms.all,
-        ) {
+        match verify_chain(leaf, roots, chain, now) {
             // A certificate that is itself trusted needs no issuer. Its dates are checked first, and still count.
             Err(Error::InvalidCertificate(
                 CertificateError::UnknownIssuer | CertificateError::BadSignature | CertificateError::Other(_),
@@ -120,7 +138,7 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
+        verify_tls12_signature(message, leaf, signed, &ALGORITHMS)
     }
 
     fn verify_tls13_signature(
@@ -129,10 +147,10 @@ impl ServerCertVerifier for Verifier {
         leaf: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, leaf, signed, &self.provider.signature_verification_algorithms)
+        verify_tls13_signature(message, leaf, signed, &ALGORITHMS)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
+        ALGORITHMS.supported_schemes()
     }
 }

@@ -1,6 +1,7 @@
 //! Decides whether a request may be sent. Apart from [`file::load`], nothing here does I/O.
 
 pub mod file;
+mod grant;
 pub mod request;
 mod rule;
 mod spelling;
@@ -13,7 +14,8 @@ use std::time::Duration;
 use url::Url;
 
 use self::file::PolicyFile;
-use crate::boundary::{Access, ApplyJob, DiffJob, DryRun, Job, Problem, Severity, Strategy, Verb};
+use self::grant::Grant;
+use crate::boundary::{Access, Job, Problem, Severity, Verb};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Limits {
@@ -45,14 +47,6 @@ impl Denial {
     }
 }
 
-/// What a command may do with no policy file. Files only narrow it.
-#[derive(Default)]
-struct Grant {
-    verbs: &'static [Verb],
-    dry_run_only: bool,
-    crd_status: bool,
-}
-
 pub struct Policy {
     grant: Grant,
     /// None for an offline command.
@@ -60,46 +54,6 @@ pub struct Policy {
     /// Each with its path.
     files: Vec<(String, PolicyFile)>,
     pub limits: Limits,
-}
-
-impl Grant {
-    fn of(job: &Job) -> Self {
-        use Verb::{Create, Delete, Get, List, Patch, Update};
-        let (verbs, crd_status): (&[Verb], _) = match job {
-            Job::Apply(ApplyJob { writing, .. }) | Job::Diff(DiffJob { writing, .. }) => {
-                let verbs: &[Verb] = match writing.strategy {
-                    Strategy::ServerSide | Strategy::Merge => &[Get, List, Create, Patch],
-                    Strategy::Replace if writing.migrate => &[Get, List, Create, Update, Patch],
-                    Strategy::Replace => &[Get, List, Create, Update],
-                    Strategy::Create => &[Get, Create],
-                };
-                (verbs, writing.migrate)
-            }
-            Job::Delete(_) => (&[Get, List, Delete], false),
-            Job::Migrate(_) => (&[Get, List, Patch], true),
-            Job::Wait(_) => (&[Get], false),
-            Job::Policy(_) | Job::Convert(_) | Job::Version => (&[], false),
-        };
-        Self { verbs, dry_run_only: job.dry_run() != DryRun::Off, crd_status }
-    }
-
-    fn check(&self, access: &Access, verb: Verb) -> Result<(), Denial> {
-        let is_crd_status = access.group == "apiextensions.k8s.io"
-            && access.resource == "customresourcedefinitions"
-            && access.subresource.as_deref() == Some("status");
-        let who = if !self.verbs.contains(&verb) || access.subresource.is_some() && !(is_crd_status && self.crd_status)
-        {
-            "this command"
-        } else if self.dry_run_only && !verb.only_reads() && !access.dry_run {
-            "a preview"
-        } else {
-            return Ok(());
-        };
-        Err(Denial {
-            cause: format!("{who} may not {}", access.describe(&[verb])),
-            hint: "no policy file can allow that".into(),
-        })
-    }
 }
 
 impl Policy {

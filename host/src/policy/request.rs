@@ -97,6 +97,7 @@ impl ApiRequest {
         let (verbs, keys): (&[Verb], &[&str]) = match (self.method.as_str(), access.name.is_some(), content_type) {
             ("GET", true, _) if body.is_empty() => (&[Verb::Get], &[]),
             ("GET", false, _) if body.is_empty() => (&[Verb::List], &["limit", "continue"]),
+            ("POST", false, Some(JSON)) if access.is_review() => (&[Verb::Create], &["dryRun"]),
             ("POST", false, Some(JSON)) => {
                 access.name = Some(new_name(&body)?);
                 (&[Verb::Create], WRITE_KEYS)
@@ -128,7 +129,7 @@ impl ApiRequest {
     }
 
     pub fn is_real_write(&self) -> bool {
-        self.body.is_some() && self.access.as_ref().is_some_and(|access| !access.dry_run)
+        self.body.is_some() && self.access.as_ref().is_some_and(|access| !access.dry_run && !access.is_review())
     }
 }
 

@@ -24,7 +24,7 @@ fn access(text: &str) -> Access {
 
 fn policy(fields: &str) -> Policy {
     let grant =
-        Grant { verbs: &[Verb::Get, Verb::List, Verb::Patch, Verb::Delete], dry_run_only: false, crd_status: true };
+        Grant { verbs: vec![Verb::Get, Verb::List, Verb::Patch, Verb::Delete], crd_status: true, ..Grant::default() };
     let files = vec![("p".into(), file::parse(&format!("{{version: 1, {fields}}}")).unwrap())];
     Policy { grant, server: "https://a.example".parse().ok(), files, limits: Limits::default() }
 }

@@ -19,6 +19,8 @@ struct State {
     is_diff: bool,
     output: Output,
     preview: bool,
+    /// Whether `--preflight` could have kept a failed run from being half done.
+    lacks_preflight: bool,
     terminal: Terminal,
     folding: Folding,
     /// Outcomes that came ahead of their place, each with whether it is final.
@@ -36,6 +38,7 @@ impl Action {
         match self {
             Self::Created => "created",
             Self::Configured => "configured",
+            Self::Recreated => "recreated",
             Self::Unchanged => "unchanged",
             Self::Deleted => "deleted",
             Self::Absent => "absent",
@@ -82,6 +85,7 @@ impl Report {
             is_diff: matches!(job, Job::Diff(_)),
             output: job.output(),
             preview: job.dry_run() != DryRun::Off,
+            lacks_preflight: matches!(job, Job::Apply(_) | Job::Delete(_)) && !job.has_preflight(),
             terminal: Terminal::default(),
             folding: Folding::default(),
             held: BTreeMap::new(),
@@ -275,6 +279,12 @@ impl State {
         self.stream(|| json!({"event": "summary", "counts": counts, "wrote": wrote, "exitStatus": status}));
         let counts: Vec<_> = self.counts.values().map(|(word, count)| format!("{count} {word}")).collect();
         let counts = (!counts.is_empty()).then(|| counts.join(", ") + if self.preview { " (dry run)" } else { "" });
+        let has = |action: Action| self.counts.contains_key(&(action as u8));
+        let is_half_done =
+            has(Action::Failed) && [Action::Created, Action::Configured, Action::Deleted].into_iter().any(has);
+        if status == 1 && self.wrote && is_half_done && self.lacks_preflight {
+            self.terminal.note("the run is half done; --preflight finds most such faults before the first write");
+        }
         let remark = match status {
             130 => Some("interrupted: run the command again to finish"),
             3 if self.wrote => Some("some objects were already written"),

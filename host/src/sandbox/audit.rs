@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::advice::advised;
 use crate::boundary::{Access, Verb};
+use crate::cluster::Actor;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -62,6 +63,8 @@ struct Line<'a> {
     time: jiff::Timestamp,
     #[serde(flatten)]
     subject: &'a Subject,
+    #[serde(flatten)]
+    actor: &'a Actor,
     decision: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a str>,
@@ -91,6 +94,7 @@ impl Log {
 }
 
 pub struct Audit {
+    pub actor: Actor,
     log: Option<Mutex<Log>>,
     /// Keeps ids apart where several runs share a log.
     run: String,
@@ -111,7 +115,7 @@ impl Audit {
             anyhow::Ok(Mutex::new(Log { writer, reader }))
         };
         let run = format!("{:x}-{:x}", jiff::Timestamp::now().as_millisecond(), std::process::id());
-        Ok(Self { log: path.map(open).transpose()?, run, count: AtomicU64::new(0) })
+        Ok(Self { actor: Actor::default(), log: path.map(open).transpose()?, run, count: AtomicU64::new(0) })
     }
 
     /// Logs a request that is about to be sent, or with a `denial` one that will not be. Returns its id.
@@ -141,6 +145,7 @@ impl Audit {
             id,
             time,
             subject,
+            actor: &self.actor,
             decision,
             reason,
             status,

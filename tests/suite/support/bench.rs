@@ -54,6 +54,13 @@ impl Bench {
         Self::on(&SHARED)
     }
 
+    /// On the cluster that has a garbage collector and a namespace controller.
+    pub fn with_controllers() -> Self {
+        static SHARED: LazyLock<Arc<ControlPlane>> =
+            LazyLock::new(|| Bench::start(Options { controllers: true, ..Options::default() }));
+        Self::on(&SHARED)
+    }
+
     pub fn start(options: Options) -> Arc<ControlPlane> {
         Arc::new(ControlPlane::start(Options { audit: true, ..options }).unwrap())
     }

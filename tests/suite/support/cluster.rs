@@ -12,7 +12,11 @@ pub fn path_of(object: &Value) -> String {
     let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
     let root = if api_version.contains('/') { "apis" } else { "api" };
     let scope = object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-    let plural = kind.strip_suffix("cy").map_or(format!("{kind}s"), |stem| format!("{stem}cies"));
+    let plural = match kind.strip_suffix('y') {
+        Some(stem) => format!("{stem}ies"),
+        None if kind.ends_with("ss") => format!("{kind}es"),
+        None => format!("{}s", kind.trim_end_matches('s')),
+    };
     let name = text(&object["metadata"]["name"]);
     format!(
         "/{root}/{api_version}{scope}/{plural}/{}",
@@ -80,14 +84,15 @@ impl Bench {
         ours.map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// The paths of this user's writes that were not dry runs.
+    /// The paths of this user's writes that were not dry runs or access reviews.
     pub fn writes(&self) -> Vec<String> {
         let writes = self
             .requests()
             .into_iter()
             .filter(|event| !["get", "list", "watch"].map(Value::from).contains(&event["verb"]));
         let uris = writes.map(|event| event["requestURI"].as_str().unwrap().to_owned());
-        uris.filter(|uri| !uri.contains("dryRun=All")).map(|uri| uri.split('?').next().unwrap().to_owned()).collect()
+        let stored = uris.filter(|uri| !uri.contains("dryRun=All") && !uri.contains("/selfsubjectaccessreviews"));
+        stored.map(|uri| uri.split('?').next().unwrap().to_owned()).collect()
     }
 
     #[track_caller]

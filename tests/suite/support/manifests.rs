@@ -68,6 +68,16 @@ impl Bench {
         )
     }
 
+    pub fn job(&self, image: &str) -> Value {
+        let pod = format!("{{restartPolicy: Never, containers: [{{name: c, image: {image}}}]}}");
+        self.object("batch/v1", "Job", "j", &format!("spec: {{template: {{spec: {pod}}}}}"))
+    }
+
+    pub fn claim(&self, name: &str) -> Value {
+        let spec = "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+        self.object("v1", "PersistentVolumeClaim", name, spec)
+    }
+
     /// A cluster-scoped object, named after this bench.
     pub fn global(&self, api_version: &str, kind: &str, rest: Value) -> Value {
         with(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": self.ns}}), rest)

@@ -1,17 +1,20 @@
 //! Writes one object. This is the only place where the strategies differ.
 
+pub mod anew;
+pub mod dry_run;
+
+use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::fields::update::{self, Update};
-use applycrd_core::fields::{content, undeclared};
-use applycrd_core::json::Json;
+use applycrd_core::fields::{content, export, undeclared};
 use applycrd_core::manifest::Object;
 use applycrd_core::options::{Strategy, Validation, Writing};
 use applycrd_core::plan::Action;
 use applycrd_core::problem::Problem;
 use applycrd_core::resource::Target;
-use applycrd_core::snapshot::Live;
+use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
@@ -35,14 +38,21 @@ pub enum Unwritten {
 }
 
 impl Unwritten {
-    pub fn explain(self, object: &Object) -> Problem {
+    pub fn explain(self, object: &Object, writing: &Writing) -> Problem {
         match self {
             Self::Stopped(problem) => problem,
-            Self::Rejected(error) if object.id.is("", "Secret") => {
-                ApiError { message: content::redact(error.message, &object.value()), ..error }.into()
-            }
-            Self::Rejected(error) => error.into(),
+            Self::Rejected(error) => error.explain(object, writing),
         }
+    }
+
+    pub fn is_immutable(&self) -> bool {
+        matches!(self, Self::Rejected(error) if error.reason == Reason::Immutable)
+    }
+}
+
+impl From<Problem> for Unwritten {
+    fn from(problem: Problem) -> Self {
+        Self::Stopped(problem)
     }
 }
 
@@ -52,11 +62,20 @@ impl From<ApiError> for Unwritten {
     }
 }
 
+struct Bodies {
+    body: Bytes,
+    /// The patch of `managedFields` that must come before it.
+    adoption: Option<Bytes>,
+    /// To give once the write has succeeded.
+    warning: Option<Problem>,
+}
+
 pub struct Writer<'a> {
     cluster: &'a Cluster,
-    writing: &'a Writing,
+    writing: Cow<'a, Writing>,
     target: &'a Target,
     object: Object,
+    warn: fn(Problem),
     /// What the answer to a create holds.
     answer: Form,
     /// Until then, a rejection may come from a server that still has the CRD's last schema.
@@ -70,19 +89,23 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(cluster: &'a Cluster, writing: &'a Writing, target: &'a Target, object: &Object, answer: Form) -> Self {
-        let (object, complaints) = (object.clone(), Vec::new());
+    pub fn new(cluster: &'a Cluster, writing: &'a Writing, entry: &'a Entry, answer: Form) -> Self {
         Self {
             cluster,
-            writing,
-            target,
-            object,
+            writing: entry.writing(writing),
+            target: &entry.target,
+            object: entry.object.clone(),
+            warn: report::problem,
             answer,
             schema_settles: None,
             may_have_created: false,
             before: None,
-            complaints,
+            complaints: Vec::new(),
         }
+    }
+
+    pub fn warning_to(self, warn: fn(Problem)) -> Self {
+        Self { warn, ..self }
     }
 
     pub fn after_schema_change(self, schema_settles: Option<Instant>) -> Self {
@@ -125,9 +148,9 @@ impl<'a> Writer<'a> {
                         let hint = "it goes when all that it holds is gone: look for finalizers, then run this again";
                         return Err(Unwritten::Stopped(Problem::failure("it is still terminating", hint)));
                     }
-                    report::problem(self.object.warning("is terminating").hint("apply it again once it is gone"));
+                    (self.warn)(self.object.warning("is terminating").hint("apply it again once it is gone"));
                 }
-                if let Some(body) = guard(json).await.map_err(Unwritten::Stopped)? {
+                if let Some(body) = guard(json).await? {
                     self.object = body;
                     for complaint in &self.complaints {
                         self.object.edit(|value| undeclared::remove_named(value, complaint));
@@ -139,7 +162,8 @@ impl<'a> Writer<'a> {
                 Err(error) => error,
             };
             let has_vanished = error.reason == Reason::NotFound && self.before.take().is_some();
-            let has_lost_race = error.reason == Reason::Conflict && !self.has_precondition();
+            // Reading again cannot help a manifest that insists on one version of the object.
+            let has_lost_race = error.reason == Reason::Conflict && !export::has_precondition(&self.object.value());
             if (has_vanished || has_lost_race) && poll.again().await {
                 continue;
             }
@@ -168,7 +192,7 @@ impl<'a> Writer<'a> {
 
     async fn attempt(&mut self, live: Option<Bytes>) -> Result<Written, ApiError> {
         match live {
-            None => self.create().await,
+            None => self.create(true).await,
             Some(json) if self.writing.strategy == Strategy::Create => {
                 let action = if self.may_have_created { Action::Created } else { Action::Unchanged };
                 Ok(Written { action, object: Some(json) })
@@ -177,16 +201,22 @@ impl<'a> Writer<'a> {
         }
     }
 
-    async fn create(&mut self) -> Result<Written, ApiError> {
-        let exchange = if self.writing.strategy != Strategy::ServerSide {
-            if self.has_precondition() {
-                self.object.edit(|value| ["resourceVersion", "uid"].map(|field| value.unset(&["metadata", field])));
-            }
-            self.send(Write::Create, self.object.json().clone(), self.answer).await
-        } else if self.is_conditional() {
-            self.send(self.apply(), self.object.json_expecting(MUST_BE_ABSENT), self.answer).await
+    async fn create(&mut self, was_seen_absent: bool) -> Result<Written, ApiError> {
+        let is_apply = self.writing.strategy == Strategy::ServerSide;
+        // An apply that may meet a live object must keep its precondition.
+        let is_export = (was_seen_absent || !is_apply)
+            && ["\"uid\":", "\"resourceVersion\":"].iter().any(|field| self.object.mentions(field))
+            && export::has_precondition(&self.object.value());
+        let mut new = self.object.clone();
+        if is_export {
+            new.edit(export::detach);
+        }
+        let exchange = if !is_apply {
+            self.send(Write::Create, new.json().clone(), self.answer).await
+        } else if is_export || self.is_conditional() {
+            self.send(self.apply(), new.json_expecting(MUST_BE_ABSENT), self.answer).await
         } else {
-            self.send(self.apply(), self.object.json().clone(), self.answer).await
+            self.send(self.apply(), new.json().clone(), self.answer).await
         };
         self.may_have_created |= exchange.repeated;
         let reply = exchange.result?;
@@ -196,13 +226,13 @@ impl<'a> Writer<'a> {
 
     async fn update(&mut self, json: Bytes) -> Result<Written, ApiError> {
         let before = self.before.get_or_insert(json.clone()).clone();
-        let (mut body, adoption) = self.update_bodies(&json)?;
+        let Bodies { mut body, adoption, warning } = self.update_bodies(&json)?;
         let mut exchange = None;
         if let Some(adoption) = adoption {
             match self.send(Write::Merge, adoption, Form::Whole).await {
                 // The adoption has moved the object on, and is all that has.
                 Exchange { result: Ok(adopted), .. } if self.is_conditional() => {
-                    body = self.update_bodies(&adopted.body)?.0
+                    body = self.update_bodies(&adopted.body)?.body
                 }
                 Exchange { result: Ok(_), .. } => {}
                 failed => exchange = Some(failed),
@@ -222,9 +252,12 @@ impl<'a> Writer<'a> {
             self.before = None;
         }
         let reply = exchange.result?;
+        if let Some(warning) = warning {
+            (self.warn)(warning);
+        }
         let content_of = |json: &[u8]| {
             cluster::parse(json)
-                .map(|object| content::content(object, &self.object, &self.target.resource, self.writing))
+                .map(|object| content::content(object, &self.object, &self.target.resource, &self.writing))
         };
         let action = match reply.created || self.may_have_created {
             true => Action::Created,
@@ -234,10 +267,11 @@ impl<'a> Writer<'a> {
         Ok(Written { action, object: Some(reply.body) })
     }
 
-    /// The write's body, and the patch of `managedFields` that must come before it.
-    fn update_bodies(&self, json: &[u8]) -> Result<(Bytes, Option<Bytes>), ApiError> {
+    fn update_bodies(&self, json: &[u8]) -> Result<Bodies, ApiError> {
         let live: Value = cluster::parse(json)?;
-        let Update { mut body, ownership } = update::prepare(self.object.value(), &live, self.writing);
+        let update = update::prepare(self.object.value(), &live, &self.writing);
+        let warning = update.staying_fields(&self.object);
+        let Update { mut body, ownership } = update;
         if self.is_conditional() {
             update::expect_version(&mut body, &live);
         }
@@ -245,22 +279,16 @@ impl<'a> Writer<'a> {
             let fields = ownership.managed_fields(&self.writing.field_manager, &self.object.id.api_version);
             json!({"metadata": {"managedFields": fields, "resourceVersion": live["metadata"]["resourceVersion"]}})
         });
-        Ok((body.to_string().into(), adoption.map(|patch| patch.to_string().into())))
+        Ok(Bodies { body: body.to_string().into(), adoption: adoption.map(|patch| patch.to_string().into()), warning })
     }
 
     async fn write_unseen(mut self) -> Result<Written, Unwritten> {
-        match self.create().await {
+        match self.create(false).await {
             Err(error) if error.reason == Reason::Conflict && self.writing.strategy == Strategy::Create => {
                 Ok(Written { action: Action::Unchanged, object: None })
             }
             result => Ok(result?),
         }
-    }
-
-    /// Reading again cannot help a manifest that insists on one version of the object.
-    fn has_precondition(&self) -> bool {
-        let metadata = &self.object.value()["metadata"];
-        !(metadata["resourceVersion"].text().is_empty() && metadata["uid"].text().is_empty())
     }
 
     /// Honours `--validate=warn` and `ignore`, which the server does not for an apply.
@@ -271,7 +299,7 @@ impl<'a> Writer<'a> {
         let dropped = self.object.edit(|value| undeclared::remove_named(value, &error.message));
         if self.writing.validation == Validation::Warn {
             for path in &dropped {
-                report::problem(self.object.warning(format!("has the unknown field {path}, which is left out")));
+                (self.warn)(self.object.warning(format!("has the unknown field {path}, which is left out")));
             }
         }
         self.complaints.push(error.message.clone());

@@ -1,10 +1,13 @@
 //! What can go wrong with a request. The server's words are read here, once, and nowhere else.
 
+mod hints;
+
 use std::fmt;
 
 use kube_core::Status;
 
-use crate::problem::{Problem, Severity};
+use crate::fields::culprit::Wanted;
+use crate::manifest::Identity;
 use crate::resource::Target;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -16,6 +19,8 @@ pub enum Reason {
     Unreadable,
     Unauthorized,
     Forbidden,
+    /// By a quota, a limit range, pod security, or the namespace's being deleted.
+    Constrained,
     /// An admission plugin waits for a controller or a cache.
     NotReady,
     TooManyRequests,
@@ -44,9 +49,11 @@ pub enum Reason {
     UndeclaredField,
     UnknownField,
     /// A value has the wrong type for its field.
-    Malformed,
+    Malformed(Option<Wanted>),
     /// A validation rejects the object.
     Invalid,
+    /// The object exists, and a field of it may not change.
+    Immutable,
     Rejected,
 }
 
@@ -70,6 +77,18 @@ const OWN_FAULTS: [&str; 7] = [
 const NOT_READY: [&str; 3] =
     ["status unknown for quota", "not yet ready to handle request", "serviceaccount \"default\" not found"];
 
+const CONSTRAINTS: [&str; 6] = [
+    "exceeded quota",
+    "failed quota",
+    " usage per ",
+    "limit to request ratio",
+    "violates PodSecurity",
+    "because it is being terminated",
+];
+
+/// A value longer than this only hides the reason behind it.
+const MAX_QUOTED_BYTES: usize = 200;
+
 impl ApiError {
     pub fn new(reason: Reason, message: impl fmt::Display) -> Self {
         Self { reason, message: message.to_string() }
@@ -78,7 +97,7 @@ impl ApiError {
     /// `asked` is what the request was about, unless that was discovery.
     pub fn from_answer(code: u16, body: &[u8], asked: Option<&Target>) -> Self {
         match serde_json::from_slice::<Status>(body) {
-            Ok(status) if !status.message.is_empty() => Self::new(classify(code, &status, asked), status.message),
+            Ok(status) if !status.message.is_empty() => Self::new(classify(code, &status, asked), abridged(status)),
             _ => {
                 // A gateway's own page says nothing about the server behind it.
                 let reason = match code {
@@ -105,41 +124,27 @@ impl ApiError {
         matches!(self.reason, Reason::NoAnswer | Reason::Unavailable | Reason::ConversionFailed)
     }
 
-    /// The schema, or a validation in it, rejects the object.
-    pub fn is_invalid(&self) -> bool {
-        matches!(self.reason, Reason::Invalid | Reason::Malformed | Reason::UndeclaredField | Reason::UnknownField)
+    /// Whether the authorizer refused, and not admission.
+    pub fn is_about_rights(&self) -> bool {
+        self.reason == Reason::Forbidden && self.message.contains(" cannot ") && self.message.contains("User \"")
     }
 
-    fn hint(&self) -> &'static str {
-        match self.reason {
-            Reason::FieldsOwned(_) => {
-                "to take these fields, add --force-conflicts (or --force-conflicts=crds); to leave them, remove them from the manifest"
-            }
-            Reason::UndeclaredField | Reason::UnknownField => {
-                "correct the field's name, or drop unknown fields with --validate=warn"
-            }
-            Reason::WebhookDown(_) | Reason::ConversionFailed => {
-                "check that the webhook's pods run, then run this again or raise --timeout"
-            }
-            Reason::NoAnswer
-            | Reason::NotReady
-            | Reason::TooManyRequests
-            | Reason::Unavailable
-            | Reason::KindNotServed
-            | Reason::Expired(_) => "this outlasted the retries; run the command again to finish",
-            Reason::Denied => "satisfy the cluster's admission rules, then run the command again",
-            Reason::Unauthorized => "log in again, or check the kubeconfig's user",
-            Reason::Forbidden => {
-                "check this user's rights with kubectl auth can-i, and the namespace's quotas and state"
-            }
-            Reason::Missing { .. } => "create what is missing, or add it to the input",
-            Reason::NotFound => "someone else deleted it meanwhile; run the command again",
-            Reason::Conflict => {
-                "if the manifest has metadata.resourceVersion or uid, remove them; then run the command again"
-            }
-            Reason::Malformed | Reason::Invalid | Reason::Rejected => "correct the manifest and run the command again",
-            Reason::NotSent | Reason::Unreadable => "run the command again with -v to see the requests",
-        }
+    /// Whether its words could mean this object: a name, and its kind.
+    pub fn may_name(&self, id: &Identity) -> bool {
+        self.words().any(|word| word == id.name) && self.message.to_lowercase().contains(&id.kind.to_lowercase())
+    }
+
+    pub fn words(&self) -> impl Iterator<Item = &str> {
+        let words = self.message.split(|c: char| !(c.is_alphanumeric() || "-.".contains(c)));
+        words.map(|word| word.trim_end_matches('.'))
+    }
+
+    /// The schema, or a validation in it, rejects the object.
+    pub fn is_invalid(&self) -> bool {
+        matches!(
+            self.reason,
+            Reason::Invalid | Reason::Immutable | Reason::Malformed(_) | Reason::UndeclaredField | Reason::UnknownField
+        )
     }
 }
 
@@ -149,6 +154,7 @@ fn classify(code: u16, status: &Status, asked: Option<&Target>) -> Reason {
     let details = status.details.as_ref();
     let causes = details.into_iter().flat_map(|details| &details.causes);
     let managers: Vec<_> = causes
+        .clone()
         .filter(|cause| cause.reason == "FieldManagerConflict")
         .map(|cause| quoted_after(&cause.message, "with ").unwrap_or_default().to_owned())
         .collect();
@@ -166,6 +172,7 @@ fn classify(code: u16, status: &Status, asked: Option<&Target>) -> Reason {
         _ if says("denied the request") || says("denied request") => missing.unwrap_or(Reason::Denied),
         401 => Reason::Unauthorized,
         403 if NOT_READY.into_iter().any(says) => Reason::NotReady,
+        403 if CONSTRAINTS.into_iter().any(says) => Reason::Constrained,
         403 => missing.unwrap_or(Reason::Forbidden),
         404 if named.is_none() || says("could not find the requested resource") => Reason::KindNotServed,
         404 if named.is_some_and(is_asked) => Reason::NotFound,
@@ -173,12 +180,20 @@ fn classify(code: u16, status: &Status, asked: Option<&Target>) -> Reason {
         409 if !managers.is_empty() => Reason::FieldsOwned(managers),
         409 => Reason::Conflict,
         410 => Reason::Expired(status.metadata.as_ref().and_then(|list| list.continue_.clone())),
+        // The manifest's precondition, and no change that anybody wants.
+        422 if causes.clone().any(|cause| cause.field == "metadata.uid") => Reason::Conflict,
+        422 if causes.clone().any(|cause| is_immutable(&cause.message)) => Reason::Immutable,
         422 => Reason::Invalid,
         _ if says(crate::fields::undeclared::COMPLAINT) => Reason::UndeclaredField,
         _ if says("strict decoding error") => Reason::UnknownField,
-        _ if says("failed to create typed patch object") => Reason::Malformed,
+        _ if says("failed to create typed patch object") => Reason::Malformed(None),
         500 if OWN_FAULTS.into_iter().any(says) => Reason::Rejected,
         429 | 500 | 503 if says("conversion webhook") => Reason::ConversionFailed,
+        400 | 500 if says("quantities must match") || says("unable to parse quantity") => {
+            Reason::Malformed(Some(Wanted::Quantity))
+        }
+        400 | 500 if says("illegal base64 data") => Reason::Malformed(Some(Wanted::Base64)),
+        500 if says("unable to convert unstructured object") => Reason::Malformed(None),
         // One kind's cache is not filled yet. The server as a whole is not busy.
         429 if says("storage is (re)initializing") => Reason::NotReady,
         429 => Reason::TooManyRequests,
@@ -188,6 +203,42 @@ fn classify(code: u16, status: &Status, asked: Option<&Target>) -> Reason {
         },
         _ => Reason::Rejected,
     }
+}
+
+/// One cause of an invalid object, without the value that it may quote first and the diff that may follow.
+fn reason_of(cause: &str) -> &str {
+    let line = cause.lines().next().unwrap_or_default();
+    let Some(quoted) = line.strip_prefix("Invalid value: ") else { return line };
+    let mut values = serde_json::Deserializer::from_str(quoted).into_iter::<serde_json::Value>();
+    match values.next() {
+        Some(Ok(_)) => quoted[values.byte_offset()..].trim_start_matches(": "),
+        // Before 1.34 the value is in Go's syntax.
+        _ => quoted.rsplit_once("}: ").or_else(|| quoted.split_once(": ")).map_or(quoted, |(_, reason)| reason),
+    }
+}
+
+fn is_immutable(cause: &str) -> bool {
+    let reason = reason_of(cause).to_lowercase().replace("cannot", "may not").replace("can not", "may not");
+    let phrases = [
+        "immutable",
+        "self == oldself",
+        "may not change",
+        "may not be changed",
+        "may not be updated",
+        "may not be modified",
+    ];
+    phrases.iter().any(|phrase| reason.contains(phrase))
+        || reason.contains("updates to") && reason.contains("forbidden")
+}
+
+/// The server's message, or if that quotes whole structs, each field and its reason.
+fn abridged(status: Status) -> String {
+    let causes = status.details.map(|details| details.causes).unwrap_or_default();
+    let is_wordy = |message: &str| message.len() - reason_of(message).len() > MAX_QUOTED_BYTES;
+    if !causes.iter().any(|cause| cause.reason.starts_with("FieldValue") && is_wordy(&cause.message)) {
+        return status.message;
+    }
+    causes.iter().map(|cause| format!("{}: {}", cause.field, reason_of(&cause.message))).collect::<Vec<_>>().join("\n")
 }
 
 fn quoted_after<'a>(message: &'a str, words: &str) -> Option<&'a str> {
@@ -211,12 +262,6 @@ impl fmt::Display for ApiError {
 }
 
 impl std::error::Error for ApiError {}
-
-impl From<ApiError> for Problem {
-    fn from(error: ApiError) -> Self {
-        Self::new(Severity::Failure, "a request failed").hint(error.hint()).cause(error)
-    }
-}
 
 #[cfg(test)]
 mod tests {
@@ -255,7 +300,7 @@ mod tests {
                 "failed to create typed patch object: .spec.x: field not declared in schema",
                 Reason::UndeclaredField,
             ),
-            (500, "failed to create typed patch object: .spec.x: expected string", Reason::Malformed),
+            (500, "failed to create typed patch object: .spec.x: expected string", Reason::Malformed(None)),
             (500, "etcdserver: request is too large", Reason::Rejected),
             (500, "admission webhook \"w\" denied the request", Reason::Denied),
             (429, "admission webhook \"w\" denied the request", Reason::Denied),
@@ -268,6 +313,35 @@ mod tests {
         assert_eq!(ApiError::from_answer(502, b"<h1>Bad Gateway</h1>", None).reason, Reason::NoAnswer);
         let conflict = "causes: [{reason: FieldManagerConflict, message: 'conflict with \"helm\" using v1'}]";
         assert_eq!(reason(409, "Apply failed", conflict), Reason::FieldsOwned(vec!["helm".into()]));
+    }
+
+    #[test]
+    fn an_immutable_field_keeps_its_name_and_its_reason() {
+        let long = "x".repeat(1000);
+        for (cause, expected, message) in [
+            (
+                format!("Invalid value: {{\"a\":\"{long}\"}}: field is immutable"),
+                Reason::Immutable,
+                "f: field is immutable",
+            ),
+            (
+                format!("Invalid value: core.T{{A:\"{long}\"}}: field is immutable"),
+                Reason::Immutable,
+                "f: field is immutable",
+            ),
+            (
+                format!("Forbidden: pod updates may not change fields\n{long}"),
+                Reason::Immutable,
+                "f: Forbidden: pod updates may not change fields",
+            ),
+            ("Invalid value: {}: cannot change roleRef".into(), Reason::Immutable, "whole"),
+            ("Forbidden: updates to parameters are forbidden.".into(), Reason::Immutable, "whole"),
+            ("Invalid value: \"immutable!\": must be a label".into(), Reason::Invalid, "whole"),
+        ] {
+            let causes = json!([{"reason": "FieldValueInvalid", "field": "f", "message": cause}]);
+            let body = json!({"message": "whole", "details": {"causes": causes}}).to_string();
+            assert_eq!(ApiError::from_answer(422, body.as_bytes(), None), ApiError::new(expected, message));
+        }
     }
 
     #[test]

@@ -1,0 +1,26 @@
+//! What `kubectl get -o yaml` adds to an object, and a new one may not have.
+
+use serde_json::Value;
+
+use crate::json::Json;
+use crate::manifest::Identity;
+
+/// Whether the manifest insists on one incarnation or version of the object.
+pub fn has_precondition(manifest: &Value) -> bool {
+    ["resourceVersion", "uid"].iter().any(|field| !manifest["metadata"][field].text().is_empty())
+}
+
+/// Removes what tied the manifest to an object that is gone.
+pub fn detach(manifest: &mut Value) {
+    for field in ["resourceVersion", "uid", "deletionTimestamp", "deletionGracePeriodSeconds"] {
+        manifest.unset(&["metadata", field]);
+    }
+    // A Job's selector is made from its UID.
+    if Identity::of(manifest).is("batch", "Job") && manifest["spec"]["manualSelector"] != true {
+        manifest.unset(&["spec", "selector"]);
+        for label in ["controller-uid", "batch.kubernetes.io/controller-uid"] {
+            manifest.unset(&["metadata", "labels", label]);
+            manifest.unset(&["spec", "template", "metadata", "labels", label]);
+        }
+    }
+}

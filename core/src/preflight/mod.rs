@@ -1,0 +1,106 @@
+//! `--preflight`: what the server's answers to dry runs and access reviews mean for a run that has written nothing.
+
+pub mod delete;
+mod mending;
+
+use std::collections::{BTreeSet, HashMap};
+
+pub use self::mending::Pending;
+use crate::api_error::ApiError;
+use crate::options::{Strategy, Writing};
+use crate::plan::references;
+use crate::preview::Judge;
+use crate::problem::{Problem, Severity, counted};
+use crate::rights::{self, Right};
+use crate::snapshot::{Entry, Live, Snapshot};
+
+/// How the dry run of one write ended.
+#[derive(Debug, Clone)]
+pub enum Trial {
+    Passed {
+        judge: Judge,
+        changes: bool,
+    },
+    /// The change is refused as immutable, and the object may be deleted and created again.
+    Replaces,
+    /// The same, but the delete or the create would fail.
+    Irreplaceable(ApiError),
+    Rejected(ApiError),
+    Stopped(Problem),
+}
+
+impl Trial {
+    pub fn error(&self) -> Option<&ApiError> {
+        match self {
+            Self::Irreplaceable(error) | Self::Rejected(error) => Some(error),
+            _ => None,
+        }
+    }
+
+    pub fn irreplaceable(error: &ApiError, entry: &Entry, writing: &Writing) -> Problem {
+        error.clone().explain(&entry.object, writing).and_hint("it needs recreating, and was not deleted")
+    }
+}
+
+/// Whether the server can say anything about this write before the run has begun.
+pub fn can_try(entry: &Entry) -> bool {
+    let is_waited_out =
+        |entry: &Entry| (entry.object.id.is_crd() || entry.object.id.is_namespace()) && entry.live.is_terminating();
+    !is_waited_out(entry) && !entry.needs().any(|need| is_waited_out(need))
+}
+
+/// For each role and binding that the server could not judge: the right to grant it, and the rights that do as well.
+pub fn grants(snapshot: &Snapshot, writing: &Writing) -> Vec<(Right, BTreeSet<Right>)> {
+    let entries: HashMap<_, _> = snapshot.entries.iter().map(|entry| (entry.object.id.key(), entry)).collect();
+    let mut grants = Vec::new();
+    for entry in &snapshot.entries {
+        let posts = writing.strategy != Strategy::ServerSide && matches!(entry.live, Live::Absent);
+        let Some(right) = Right::to_grant(entry, posts) else { continue };
+        let role = references::of(&entry.object).first().map_or(Some(entry), |role| entries.get(role).copied());
+        let trial = |entry: &Entry| snapshot.trials.get(&entry.object.id.key());
+        let is_judged = match trial(entry) {
+            None => true,
+            // A binding is judged by its role as the cluster has it now.
+            Some(Trial::Passed { judge: Judge::Server, .. } | Trial::Replaces) => {
+                right.verb != "bind"
+                    || !matches!(role.and_then(|role| trial(role)), Some(Trial::Passed { changes: true, .. }))
+            }
+            Some(_) => false,
+        };
+        if let (Some(role), false) = (role, is_judged) {
+            grants.push((right, Right::granted_by(&role.object.value(), entry.object.id.namespace.as_ref())));
+        }
+    }
+    grants
+}
+
+/// What stands against an apply, and a note on what could not be judged.
+pub fn findings(snapshot: &Snapshot, writing: &Writing, missing: &BTreeSet<Right>) -> (Vec<Problem>, Option<String>) {
+    let (pending, mut problems, mut unjudged) = (Pending::of(snapshot), Vec::new(), snapshot.unserved.len());
+    for entry in &snapshot.entries {
+        let Some(trial) = snapshot.trials.get(&entry.object.id.key()) else { continue };
+        let problem = match trial {
+            Trial::Passed { judge: Judge::Server, .. } | Trial::Replaces => continue,
+            Trial::Irreplaceable(error) | Trial::Rejected(error) if is_told(error, missing) => continue,
+            Trial::Irreplaceable(error) if !pending.may_mend(entry, error) => {
+                Trial::irreplaceable(error, entry, writing)
+            }
+            Trial::Rejected(error) if !pending.may_mend(entry, error) => error.clone().explain(&entry.object, writing),
+            Trial::Stopped(problem) if problem.severity == Severity::Refusal => problem.clone(),
+            Trial::Stopped(problem) => Problem { severity: Severity::Failure, ..problem.clone() },
+            _ => {
+                unjudged += 1;
+                continue;
+            }
+        };
+        problems.push(problem.stopping("apply", &entry.object.subject()));
+    }
+    problems.extend(rights::lacking(missing));
+    let note = format!("preflight: the server cannot judge {} before the rest is applied", counted(unjudged, "object"));
+    (problems, (unjudged > 0).then_some(note))
+}
+
+/// Whether the list of missing rights says it already.
+fn is_told(error: &ApiError, missing: &BTreeSet<Right>) -> bool {
+    error.is_about_rights() && !missing.is_empty()
+}

@@ -1,0 +1,45 @@
+//! The first half of `--recreate`: deletes the old object, after asking the server once more.
+
+use applycrd_core::cascade::LiveObject;
+use applycrd_core::options::Writing;
+use applycrd_core::plan::Action;
+use applycrd_core::preflight::Trial;
+use applycrd_core::preview::Bundled;
+use applycrd_core::problem::Problem;
+use applycrd_core::snapshot::{Entry, Live};
+
+use super::deletion::Deletion;
+use crate::cluster::{self, Cluster, Form, Head};
+use crate::write::anew;
+use crate::write::dry_run::DryRunner;
+
+/// Whether `old` is going. If not, a plain write will do, or it is another object by now.
+pub async fn vacate(
+    cluster: &Cluster,
+    writing: &Writing,
+    deletion: &Deletion<'_>,
+    entry: &Entry,
+    old: &LiveObject,
+) -> Result<bool, Problem> {
+    let Some(json) = cluster.fetch(&entry.target, Form::Whole).await? else { return Ok(false) };
+    let metadata = cluster::parse::<Head>(&json)?.metadata;
+    if metadata.uid.as_ref() != Some(&old.uid) {
+        return Ok(false);
+    }
+    // Its Namespace and its CRD are written by now, so the server alone judges.
+    let now = Entry { live: Live::Present(json.clone()), ..Entry::new(entry.object.clone(), &entry.target.resource) };
+    let runner = DryRunner::new(writing, Bundled::of([].iter()), drop);
+    match runner.run(&cluster.as_dry_run(), &now).await {
+        Ok(_) => return Ok(false),
+        Err(unwritten) if unwritten.is_immutable() => {}
+        Err(unwritten) => return Err(unwritten.explain(&entry.object, writing)),
+    }
+    anew::try_create(cluster, writing, entry, &json)
+        .await
+        .map_err(|error| Trial::irreplaceable(&error, entry, writing))?;
+    if metadata.deletion_timestamp.is_some() {
+        deletion.expect_to_go(old);
+        return Ok(true);
+    }
+    Ok(deletion.send(cluster, &entry.object.subject(), old, anew::dependents(entry)).await? == Action::Deleted)
+}

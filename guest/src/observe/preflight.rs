@@ -1,0 +1,36 @@
+//! `--preflight`: what the server says against a plan that the checks have passed.
+
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::plan::Plan;
+use applycrd_core::preflight;
+use applycrd_core::problem::Problem;
+use applycrd_core::rights::needed;
+use applycrd_core::snapshot::Snapshot;
+
+use super::rights;
+use crate::cluster::{Cluster, Dependents};
+use crate::report;
+
+/// The snapshot must hold its trials.
+pub async fn apply(cluster: &Cluster, plan: &Plan, snapshot: &Snapshot) -> Result<Vec<Problem>, Problem> {
+    let missing = rights::missing(cluster, needed(plan), preflight::grants(snapshot, &plan.writing)).await?;
+    let (problems, note) = preflight::findings(snapshot, &plan.writing, &missing);
+    if let Some(note) = note.filter(|_| problems.is_empty() && !cluster.dry_run) {
+        report::note(note);
+    }
+    Ok(problems)
+}
+
+pub async fn delete(cluster: &Cluster, plan: &Plan) -> Result<Vec<Problem>, Problem> {
+    let missing = rights::missing(cluster, preflight::delete::rights(plan), Vec::new()).await?;
+    // The input's own webhook may stay down until it is deleted.
+    let dry = if plan.own_webhooks.is_empty() { cluster.as_dry_run() } else { cluster.as_dry_run().briefly() };
+    let expected = preflight::delete::expected(plan);
+    for (subject, live) in &expected {
+        dry.demand(&Access::delete(&live.target)).map_err(|denial| denial.stopping("delete", subject))?;
+    }
+    let tries = expected.into_iter().map(async |(subject, live)| {
+        dry.delete(&live.target, &live.uid, Dependents::Go).await.result.err().map(|error| (subject, error))
+    });
+    Ok(preflight::delete::findings(plan, cluster.all(tries).await.into_iter().flatten().collect(), &missing))
+}

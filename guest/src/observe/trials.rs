@@ -1,0 +1,148 @@
+//! Tries the writes of an apply as dry runs, and finds the objects that `--recreate` must replace.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::cascade::{Cascade, LiveObject};
+use applycrd_core::options::{Selection, Writing};
+use applycrd_core::plan::Action;
+use applycrd_core::preflight::{self, Pending, Trial};
+use applycrd_core::preview::{Bundled, Judge};
+use applycrd_core::problem::Problem;
+use applycrd_core::recreate;
+use applycrd_core::snapshot::{Entry, Live, Snapshot};
+use serde_json::Value;
+
+use super::{cascade, delete, kinds};
+use crate::cluster::{self, Cluster, Head};
+use crate::write::dry_run::DryRunner;
+use crate::write::{Unwritten, anew};
+
+/// Whether the flags ask for a trial of this entry.
+pub fn covers(cluster: &Cluster, writing: &Writing, entry: &Entry) -> bool {
+    !cluster.is_offline && (writing.preflight || writing.may_recreate(&entry.object.id))
+}
+
+/// Fills in the snapshot's `trials`, `replaced` and `cascade`.
+pub async fn run(
+    cluster: &Cluster,
+    snapshot: &mut Snapshot,
+    selection: &Selection,
+    writing: &Writing,
+) -> Result<(), Problem> {
+    let runner = DryRunner::new(writing, Bundled::of(snapshot.entries.iter()), drop);
+    let try_all = async |cluster: Cluster, entries: Vec<Rc<Entry>>| {
+        let trier = Trier { cluster: cluster.as_dry_run(), writing, runner: &runner };
+        cluster.all(entries.iter().map(async |entry| (entry.object.id.key(), trier.trial(entry).await))).await
+    };
+    let is_due = |entry: &&Rc<Entry>| covers(cluster, writing, entry) && !matches!(entry.live, Live::Settled(_));
+    let mut entries: Vec<_> = snapshot.entries.iter().filter(is_due).cloned().collect();
+    // Waiting is pointless for a fault that only this run can mend.
+    snapshot.trials = try_all(cluster.briefly(), entries.clone()).await.into_iter().collect();
+    let pending = Pending::of(snapshot);
+    entries.retain(|entry| {
+        let error = snapshot.trials[&entry.object.id.key()].error();
+        error.is_some_and(|error| error.can_pass() && !pending.may_mend(entry, error))
+    });
+    snapshot.trials.extend(try_all(cluster.clone(), entries).await);
+
+    let pending = Pending::of(snapshot);
+    let may_be_replaced = |entry: &&Rc<Entry>| match snapshot.trials.get(&entry.object.id.key()) {
+        Some(Trial::Replaces) => true,
+        // The server can tell only once the fault is mended.
+        Some(Trial::Irreplaceable(error) | Trial::Rejected(error)) => {
+            writing.may_recreate(&entry.object.id)
+                && pending.may_mend(entry, error)
+                && cluster.permits(&Access::delete(&entry.target))
+        }
+        _ => false,
+    };
+    let replaced = snapshot.entries.iter().filter(may_be_replaced);
+    snapshot.replaced =
+        replaced.filter_map(|entry| Some((entry.object.id.key(), Rc::new(live_object(entry)?)))).collect();
+    snapshot.cascade = Rc::new(what_goes(cluster, snapshot, selection).await?);
+    Ok(())
+}
+
+fn live_object(entry: &Entry) -> Option<LiveObject> {
+    let Live::Present(json) = &entry.live else { return None };
+    Some(LiveObject::new(&entry.target.resource, cluster::parse::<Head>(json).ok()?.metadata))
+}
+
+struct Trier<'a> {
+    cluster: Cluster,
+    writing: &'a Writing,
+    runner: &'a DryRunner<'a>,
+}
+
+impl Trier<'_> {
+    async fn trial(&self, entry: &Entry) -> Trial {
+        let (cluster, writing) = (&self.cluster, self.writing);
+        if !preflight::can_try(entry) {
+            return Trial::Passed { judge: Judge::Nobody, changes: true };
+        }
+        if let Err(denial) = cluster.demand(&Access::write(&entry.target, entry.writing(writing).strategy)) {
+            return Trial::Stopped(denial);
+        }
+        let unwritten = match self.runner.run(cluster, entry).await {
+            Ok(preview) => {
+                return Trial::Passed {
+                    judge: preview.judge,
+                    changes: preview.action(entry, writing) != Action::Unchanged,
+                };
+            }
+            Err(unwritten) => unwritten,
+        };
+        let may_replace = unwritten.is_immutable() && writing.may_recreate(&entry.object.id);
+        match (unwritten, &entry.live, live_object(entry).filter(|_| may_replace)) {
+            (_, Live::Present(json), Some(old)) => match self.try_replacing(entry, json, &old).await {
+                Ok(()) => Trial::Replaces,
+                Err(Unwritten::Rejected(error)) => Trial::Irreplaceable(error),
+                Err(Unwritten::Stopped(problem)) => Trial::Stopped(problem),
+            },
+            (Unwritten::Rejected(error), ..) => Trial::Rejected(error),
+            (Unwritten::Stopped(problem), ..) => Trial::Stopped(problem),
+        }
+    }
+
+    async fn try_replacing(&self, entry: &Entry, json: &[u8], old: &LiveObject) -> Result<(), Unwritten> {
+        let cluster = &self.cluster;
+        if self.runner.has_new_schema(entry) {
+            self.runner.locally(cluster, entry, Value::Null, entry.object.value()).await?;
+        } else {
+            anew::try_create(cluster, self.writing, entry, json).await?;
+        }
+        // The check of the plan reports policy's objection.
+        if !old.is_terminating() && cluster.permits(&Access::delete(&entry.target)) {
+            anew::try_delete(cluster, entry, old).await?;
+        }
+        Ok(())
+    }
+}
+
+/// What the garbage collector could take with the replaced objects: the input's others, claims, CRDs and Namespaces.
+async fn what_goes(cluster: &Cluster, snapshot: &Snapshot, selection: &Selection) -> Result<Cascade, Problem> {
+    let (mut cascade, mut others) = (Cascade::default(), snapshot.skipped.clone());
+    for entry in &snapshot.entries {
+        match snapshot.replaced.get(&entry.object.id.key()) {
+            Some(_) if recreate::leaves_dependents(&entry.object.id) => {}
+            Some(old) => cascade.deleted.push(LiveObject::clone(old)),
+            None if matches!(entry.live, Live::Absent) => {}
+            None => others.push(entry.object.clone()),
+        }
+    }
+    if cascade.deleted.is_empty() {
+        return Ok(cascade);
+    }
+    delete::read_skipped(cluster, &others, selection, &mut cascade).await;
+    let near = cascade.deleted.iter().map(|old| (old.target.namespace.clone(), recreate::claims_near(&old.target)));
+    for mut claims in cluster.all(BTreeMap::from_iter(near).into_values().map(|all| cascade::owned(cluster, all))).await
+    {
+        // A pod's own claim is scratch space.
+        claims.objects.retain(|claim| claim.owners.iter().any(|owner| owner.kind != "Pod"));
+        cascade.owned_containers.extend(claims);
+    }
+    cascade::find_dependents(cluster, &mut cascade, &kinds::crd_api(cluster, "v1").await?).await;
+    Ok(cascade)
+}

@@ -1,0 +1,75 @@
+//! What a command may do with no policy file. Files only narrow it, and it grows only with the flag that needs more.
+
+use super::Denial;
+use crate::boundary::{Access, ApplyJob, DiffJob, DryRun, Job, Strategy, Verb};
+
+#[derive(Default)]
+pub(super) struct Grant {
+    pub verbs: Vec<Verb>,
+    pub dry_run_only: bool,
+    pub crd_status: bool,
+    pub access_reviews: bool,
+    /// To delete objects, but none of the kinds that hold data.
+    pub recreation: bool,
+    /// To get Namespaces.
+    pub namespaces: bool,
+}
+
+impl Grant {
+    pub fn of(job: &Job) -> Self {
+        use Verb::{Create, Delete, Get, List, Patch, Update};
+        let none =
+            Self { dry_run_only: job.dry_run() != DryRun::Off, access_reviews: job.has_preflight(), ..Self::default() };
+        match job {
+            Job::Apply(ApplyJob { writing, .. }) | Job::Diff(DiffJob { writing, .. }) => {
+                let verbs = match writing.strategy {
+                    Strategy::ServerSide | Strategy::Merge => vec![Get, List, Create, Patch],
+                    Strategy::Replace if writing.migrate => vec![Get, List, Create, Update, Patch],
+                    Strategy::Replace => vec![Get, List, Create, Update],
+                    Strategy::Create => vec![Get, Create],
+                };
+                Self { verbs, crd_status: writing.migrate, recreation: !writing.recreate.is_empty(), ..none }
+            }
+            Job::Delete(_) => Self { verbs: vec![Get, List, Delete], ..none },
+            Job::Migrate(_) => Self { verbs: vec![Get, List, Patch], crd_status: true, ..none },
+            Job::Wait(_) => Self { verbs: vec![Get], ..none },
+            Job::Policy(job) => Self { namespaces: job.rbac.is_some(), ..none },
+            Job::Convert(_) | Job::Version => none,
+        }
+    }
+
+    fn covers(&self, access: &Access, verb: Verb) -> bool {
+        let resource = (access.group.as_str(), access.resource.as_str());
+        let is_crd = resource == ("apiextensions.k8s.io", "customresourcedefinitions");
+        let holds_data =
+            is_crd || matches!(resource, ("", "namespaces" | "persistentvolumeclaims" | "persistentvolumes"));
+        match (access.subresource.as_deref(), verb) {
+            (Some(part), _) => is_crd && part == "status" && self.crd_status && self.verbs.contains(&verb),
+            (None, Verb::Create) if access.is_review() => self.access_reviews,
+            (None, Verb::Delete) if self.recreation && !holds_data => true,
+            (None, Verb::Get) if self.namespaces && resource == ("", "namespaces") => true,
+            (None, _) => self.verbs.contains(&verb),
+        }
+    }
+
+    pub fn check(&self, access: &Access, verb: Verb) -> Result<(), Denial> {
+        let who = if !self.covers(access, verb) {
+            "this command"
+        } else if self.dry_run_only && !verb.only_reads() && !access.dry_run {
+            "a preview"
+        } else {
+            return Ok(());
+        };
+        Err(Denial {
+            cause: format!("{who} may not {}", access.describe(&[verb])),
+            hint: "no policy file can allow that".into(),
+        })
+    }
+}
+
+impl Access {
+    /// A question about the user's own rights, which stores nothing.
+    pub fn is_review(&self) -> bool {
+        self.group == "authorization.k8s.io" && self.resource == "selfsubjectaccessreviews"
+    }
+}

@@ -1,0 +1,88 @@
+//! `--recreate`.
+
+use crate::preflight::selecting;
+use crate::support::*;
+
+#[test]
+fn only_an_immutable_change_of_a_named_kind_recreates() {
+    let b = Bench::with_controllers();
+    b.apply(&[b.job("one"), selecting(&b, "old")], "").ok();
+    b.without_writes(|| b.apply(&[b.job("two"), selecting(&b, "new")], "--recreate job")).exits(1);
+
+    let new = [b.job("two"), with(selecting(&b, "old"), yaml("spec: {replicas: 2}"))];
+    b.without_writes(|| {
+        b.apply(&new, "--recreate jobs,deploy --dry-run=server").reports("recreated configured");
+        b.apply(&new, "diff --recreate job").exits(1).prints(&["recreated", "+      - image: two"]);
+    });
+    b.write("p.yaml", &b.apply(&new, "policy --recreate job,deployment").ok().out);
+    b.apply(&new, "--recreate job,deployment --policy p.yaml").reports("recreated configured");
+    b.apply(&new, "--recreate job,deployment").reports("unchanged unchanged");
+}
+
+#[test]
+fn nothing_is_deleted_that_could_not_come_back() {
+    let b = Bench::with_controllers();
+    b.apply(&[b.job("one")], "").ok();
+    b.write("p.yaml", "{version: 1, allow: [{}], deny: [{verbs: [delete]}]}");
+    b.without_writes(|| {
+        let invalid = with(b.job("two"), yaml("spec: {template: {spec: {restartPolicy: Always}}}"));
+        b.apply(&[invalid], "--recreate job").exits(1).says(&["restartPolicy"]);
+        b.apply(&[b.job("two")], "--recreate job --policy p.yaml").exits(3).says(&["deny[0]"]);
+        for kind in ["pvc", "pv", "namespace", "crd"] {
+            b.apply(&[b.claim("c")], &format!("--recreate {kind}")).exits(2);
+        }
+    });
+}
+
+#[test]
+fn an_owner_of_data_is_not_recreated() {
+    let b = Bench::with_controllers();
+    let fixed = "{type: string, x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]}";
+    let crd = b.crd_of(&[version("v1", &[("color", fixed)])]);
+    b.given(&[crd.clone(), b.widget("a", "{color: red}")]);
+    b.given(&[b.owned_by(&b.widget("a", "{}"), b.claim("data"))]);
+    let new = [crd, b.widget("a", "{color: blue}")];
+    b.without_writes(|| b.apply(&new, "--recreate widget")).exits(3).says(&["PersistentVolumeClaim \"data\""]);
+    b.patch(&b.claim("data"), yaml("metadata: {ownerReferences: null}"));
+    b.apply(&new, "--recreate widget").reports("unchanged recreated");
+}
+
+#[test]
+fn a_stateful_set_keeps_what_it_owns() {
+    let b = Bench::with_controllers();
+    let set = |service: &str| with(b.deployment("i"), json!({"kind": "StatefulSet", "spec": {"serviceName": service}}));
+    b.apply(&[set("old")], "").ok();
+    b.given(&[b.owned_by(&set(""), b.claim("data"))]);
+    b.apply(&[set("new")], "--recreate sts").reports("recreated");
+    assert!(b.is_alive(&b.claim("data")) && b.get(&b.claim("data"))["metadata"]["ownerReferences"].is_null());
+}
+
+#[test]
+fn a_run_that_stops_halfway_can_be_run_again() {
+    let b = Bench::with_controllers();
+    b.apply(&[b.job("one")], "").ok();
+    b.patch(&b.job(""), yaml("metadata: {finalizers: [example.com/hold]}"));
+    b.apply(&[b.job("two")], "--recreate job --timeout 1s").exits(1).says(&["example.com/hold"]);
+    let reads = std::sync::atomic::AtomicUsize::new(0);
+    let releasing = b.through(move |b, request| {
+        let is_read = !request.is_write() && request.path.contains("/jobs/j");
+        if is_read && reads.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 4 {
+            b.patch(&b.job(""), yaml("metadata: {finalizers: null}"));
+        }
+        b.forward(request)
+    });
+    releasing.apply(&[b.job("two")], "--recreate job").reports("recreated");
+}
+
+#[test]
+fn an_object_that_was_replaced_after_the_check_is_not_deleted() {
+    let b = Bench::with_controllers();
+    b.apply(&[selecting(&b, "old")], "").ok();
+    let is_review = |request: &Request| request.path.contains("selfsubjectaccessreviews");
+    let raced = b.before_first(is_review, |b| {
+        b.remove(&b.deployment(""));
+        b.given(&[selecting(b, "theirs")]);
+    });
+    raced.apply(&[selecting(&b, "new")], "--recreate deployment").exits(1).says(&["changed after it was checked"]);
+    assert_eq!(b.get(&b.deployment(""))["spec"]["selector"]["matchLabels"]["a"], "theirs");
+}
