@@ -32,6 +32,8 @@ pub struct Writing {
     /// Kinds, as the user spelt them.
     pub recreate: Vec<String>,
     pub create_namespace: bool,
+    /// Until each object is ready, and in the order that its annotations ask for.
+    pub wait: bool,
 }
 
 impl Writing {

@@ -73,6 +73,15 @@ pub fn beside(mut manifest: Value, live: &Value) -> Value {
     manifest
 }
 
+/// The cluster IPs and node ports that a Service names. A dry run does not find out whether they are free.
+pub fn addresses(service: &Value) -> Vec<Value> {
+    let spec = &service["spec"];
+    let ips =
+        spec["clusterIPs"].list().iter().chain([&spec["clusterIP"]]).filter(|ip| !matches!(ip.text(), "" | "None"));
+    let ports = spec["ports"].list().iter().map(|port| &port["nodePort"]).chain([&spec["healthCheckNodePort"]]);
+    ips.chain(ports.filter(|port| port.as_i64() > Some(0))).cloned().collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

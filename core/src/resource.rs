@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::crd::{self, Definition};
 use crate::manifest::Identity;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Resource {
     pub api: ApiResource,
     pub namespaced: bool,
@@ -38,6 +38,18 @@ impl Resource {
 
     pub fn claims() -> Rc<Self> {
         Self::new(["", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"], true, true)
+    }
+
+    pub fn pods() -> Rc<Self> {
+        Self::new(["", "v1", "Pod", "pods"], true, true)
+    }
+
+    pub fn events() -> Rc<Self> {
+        Self::new(["", "v1", "Event", "events"], true, false)
+    }
+
+    pub fn storage_classes() -> Rc<Self> {
+        Self::new(["storage.k8s.io", "v1", "StorageClass", "storageclasses"], false, false)
     }
 
     pub fn access_reviews() -> Rc<Self> {
@@ -85,7 +97,7 @@ impl Resource {
     }
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Target {
     pub resource: Rc<Resource>,
     pub namespace: Option<String>,
@@ -96,6 +108,11 @@ pub struct Target {
 impl Target {
     pub fn status(&self) -> Self {
         Self { subresource: Some("status"), ..self.clone() }
+    }
+
+    /// All objects of its kind in its namespace.
+    pub fn collection(&self) -> Self {
+        Self { namespace: self.namespace.clone(), ..self.resource.all() }
     }
 
     pub fn name(&self) -> &str {

@@ -22,6 +22,7 @@ use crate::json::Json;
 use crate::kinds::{self, Stage};
 use crate::manifest::{Object, ObjectKey};
 use crate::options::{Strategy, Writing};
+use crate::order::Order;
 use crate::preflight::Trial;
 use crate::problem::Problem;
 use crate::resolve::Unserved;
@@ -42,6 +43,8 @@ pub struct Snapshot {
     pub replaced: HashMap<ObjectKey, Rc<LiveObject>>,
     /// What the garbage collector would take with them.
     pub cascade: Rc<Cascade>,
+    /// Empty without `--wait`.
+    pub order: Order,
     /// The input's Namespaces, by name.
     namespaces: HashMap<String, Rc<Entry>>,
     /// The input's CRDs, by the name of the resource that they define.

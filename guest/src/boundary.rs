@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "generated bindings")]
 
 use applycrd_core::access::{Access, Verb};
+use applycrd_core::health::State;
 use applycrd_core::options::{Force, Selection, Strategy, Validation, Writing};
 use applycrd_core::plan::Action;
 use applycrd_core::problem::{Problem, Severity};
@@ -34,7 +35,8 @@ mirror!(Verb => host::Verb: Get, List, Create, Update, Patch, Delete);
 mirror!(Severity => events::Severity: Warning, Failure, Refusal, BadInput);
 mirror!(events::Severity => Severity: Warning, Failure, Refusal, BadInput);
 mirror!(Action => events::Action:
-    Created, Configured, Recreated, Unchanged, Deleted, Absent, Skipped, Established, Migrated, Blocked, Failed);
+    Created, Configured, Recreated, Unchanged, Deleted, Absent, Skipped, Established, Ready, Migrated, Blocked, Failed);
+mirror!(State => events::State: Ready, Progressing, Failed, Absent);
 
 impl From<Problem> for events::Problem {
     fn from(Problem { severity, place, title, cause, hint, .. }: Problem) -> Self {
@@ -71,6 +73,7 @@ impl From<job::Writing> for Writing {
             preflight: writing.preflight,
             recreate: writing.recreate,
             create_namespace: writing.create_namespace,
+            wait: writing.wait,
         }
     }
 }

@@ -1,8 +1,10 @@
 //! Sends events to the host.
 
+use applycrd_core::health::Health;
+use applycrd_core::manifest::Identity;
 use applycrd_core::problem::{Problem, Repetition};
 
-use crate::boundary::events::{Event, Repeatable};
+use crate::boundary::events::{Event, Repeatable, Status};
 use crate::boundary::host::emit;
 
 /// Shows in the progress display for as long as it lives.
@@ -39,6 +41,11 @@ pub fn all_but_one_error(mut problems: Vec<Problem>) -> Result<(), Problem> {
     let error = problems.iter().rposition(Problem::is_error).map(|index| problems.remove(index));
     self::problems(problems);
     error.map_or(Ok(()), Err)
+}
+
+pub fn status(id: &Identity, health: &Health, is_news: bool) {
+    let (Identity { api_version, kind, namespace, name }, reason) = (id.clone(), health.reason.replace('\n', "; "));
+    emit(&Event::Status(Status { api_version, kind, namespace, name, state: health.state.into(), reason, is_news }));
 }
 
 pub fn note(text: String) {

@@ -6,11 +6,11 @@ use std::fmt::Display;
 
 wasmtime::component::bindgen!({ path: "../guest/wit", world: "plugin", imports: { default: trappable }, additional_derives: [Clone, PartialEq] });
 
-pub use applycrd::plugin::events::{Action, Event, Outcome, Problem, Repeatable, Severity};
-pub use applycrd::plugin::host::{Access, Host, Source, Verb};
+pub use applycrd::plugin::events::{Action, Event, Outcome, Problem, Repeatable, Severity, State, Status};
+pub use applycrd::plugin::host::{Access, Host, Input, Source, Verb};
 pub use applycrd::plugin::job::{
     ApplyJob, ConvertJob, CrdApi, DeleteJob, DiffJob, DryRun, Force, MigrateJob, Output, Pace, PolicyJob, Selection,
-    Strategy, Validation, WaitJob, Writing,
+    StatusJob, Strategy, Validation, WaitJob, Writing,
 };
 
 use crate::advice::Advised;
@@ -23,12 +23,18 @@ impl Job {
             | Self::Delete(DeleteJob { dry_run, .. })
             | Self::Migrate(MigrateJob { dry_run, .. }) => *dry_run,
             Self::Diff(_) => DryRun::Server,
-            Self::Wait(_) | Self::Convert(_) | Self::Policy(_) | Self::Version => DryRun::Off,
+            Self::Wait(_)
+            | Self::WaitReady(_)
+            | Self::Status(_)
+            | Self::Convert(_)
+            | Self::Policy(_)
+            | Self::Version => DryRun::Off,
         }
     }
 
     pub fn is_offline(&self) -> bool {
-        matches!(self, Self::Convert(_) | Self::Version) || self.dry_run() == DryRun::Client
+        matches!(self, Self::Convert(_) | Self::Version | Self::Status(StatusJob { local: true, .. }))
+            || self.dry_run() == DryRun::Client
     }
 
     pub fn has_preflight(&self) -> bool {
@@ -44,6 +50,8 @@ impl Job {
             Self::Apply(ApplyJob { output, .. })
             | Self::Delete(DeleteJob { output, .. })
             | Self::Wait(WaitJob { output, .. })
+            | Self::WaitReady(StatusJob { output, .. })
+            | Self::Status(StatusJob { output, .. })
             | Self::Migrate(MigrateJob { output, .. }) => *output,
             Self::Diff(_) | Self::Convert(_) | Self::Policy(_) | Self::Version => Output::Lines,
         }
@@ -55,6 +63,8 @@ impl Job {
             | Self::Diff(DiffJob { pace, .. })
             | Self::Delete(DeleteJob { pace, .. })
             | Self::Wait(WaitJob { pace, .. })
+            | Self::WaitReady(StatusJob { pace, .. })
+            | Self::Status(StatusJob { pace, .. })
             | Self::Migrate(MigrateJob { pace, .. })
             | Self::Policy(PolicyJob { pace, .. }) => *pace,
             // For a download.
@@ -68,6 +78,8 @@ impl Job {
             | Self::Diff(DiffJob { selection, .. })
             | Self::Delete(DeleteJob { selection, .. })
             | Self::Wait(WaitJob { selection, .. })
+            | Self::WaitReady(StatusJob { selection, .. })
+            | Self::Status(StatusJob { selection, .. })
             | Self::Migrate(MigrateJob { selection, .. })
             | Self::Convert(ConvertJob { selection, .. })
             | Self::Policy(PolicyJob { selection, .. }) => Some(selection),

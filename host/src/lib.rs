@@ -22,6 +22,7 @@ use crate::policy::Policy;
 use crate::report::Report;
 use crate::sandbox::audit::Audit;
 use crate::sandbox::gate::Gate;
+use crate::sources::{Inputs, Queue};
 
 /// How long an interrupted run waits for the answers to writes that are under way.
 const GRACE: Duration = Duration::from_secs(1);
@@ -44,7 +45,7 @@ pub fn main(guest: Image) -> ! {
 
 /// Returns whether the run was interrupted.
 async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Result<bool, Problem> {
-    let Invocation { mut job, sources, connection, policy_files, audit_log } = invocation;
+    let Invocation { mut job, sources, health_rules, connection, policy_files, audit_log } = invocation;
     let bad = |title: &'static str| move |error| Problem::from_error(Severity::BadInput, title, &error);
     let files = if job == Job::Version {
         Vec::new()
@@ -66,8 +67,9 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
     let time_limit = policy.limits.time;
     let gate = Gate::open(policy, audit, cluster, report.clone(), job.pace(), &connection)?;
     let work = async {
-        let input = sources::gather(&sources, &gate, Duration::from_millis(job.pace().timeout_ms)).await;
-        let remote = input.policy_section();
+        let manifests = sources::gather(&sources, &gate, Duration::from_millis(job.pace().timeout_ms)).await;
+        let remote = manifests.policy_section();
+        let input = Inputs { manifests, health_rules: Queue::of_files(health_rules) };
         sandbox::run(guest, job.clone(), input, gate.clone()).await?;
         match job {
             Job::Version => report.document(&format!("guest sha256: {}\n", guest.sha256)),

@@ -1,4 +1,4 @@
-//! etcd and kube-apiserver, and kube-controller-manager if asked for. There are no nodes, so pods never run.
+//! etcd and kube-apiserver, and kube-controller-manager if asked for. No pod ever runs.
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -24,6 +24,8 @@ pub struct Options {
     pub version: &'static str,
     /// Finishes namespace deletes and collects garbage.
     pub controllers: bool,
+    /// Also rolls out workloads, for [`crate::kubelet`] to report on.
+    pub workloads: bool,
     /// How many API servers share the etcd.
     pub servers: usize,
     /// Whether the servers log what those users ask.
@@ -32,7 +34,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { version: CURRENT, controllers: false, servers: 1, audit: false }
+        Self { version: CURRENT, controllers: false, workloads: false, servers: 1, audit: false }
     }
 }
 
@@ -84,8 +86,15 @@ impl ControlPlane {
             plane.await_ready(port)?;
         }
         if options.controllers {
-            let flags = "--controllers=namespace,garbagecollector,clusterrole-aggregation \
-                --leader-elect=false --secure-port=0 --kube-api-qps=500";
+            let more = if options.workloads {
+                ",deployment,replicaset,statefulset,daemonset,job,ttl-after-finished,resourcequota"
+            } else {
+                ""
+            };
+            let flags = &format!(
+                "--controllers=namespace,garbagecollector,clusterrole-aggregation{more} \
+                 --leader-elect=false --secure-port=0 --kube-api-qps=500"
+            );
             plane.launch(
                 options.version,
                 "kube-controller-manager",

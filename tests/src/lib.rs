@@ -2,6 +2,7 @@
 
 mod control_plane;
 mod daemon;
+pub mod kubelet;
 pub mod pki;
 pub mod programs;
 pub mod web;

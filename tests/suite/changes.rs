@@ -89,4 +89,6 @@ fn missing_namespaces_are_created_on_request_and_others_left_alone() {
     b.apply(&maps, "--create-namespace --policy p.yaml").reports("created created created");
     assert_eq!(b.get(&b.namespace(&name))["metadata"]["labels"]["name"], name);
     b.apply(&maps, "--create-namespace").reports("unchanged unchanged");
+    let limited = b.limited_to(yaml("[{verbs: [get, create, patch], apiGroups: [''], resources: [configmaps]}]"));
+    limited.apply(&maps, "--create-namespace").reports("unchanged unchanged");
 }

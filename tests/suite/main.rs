@@ -11,6 +11,7 @@ mod connection;
 mod credentials;
 mod delete;
 mod faults;
+mod health;
 mod hostile_guest;
 mod input;
 mod kubectl_parity;

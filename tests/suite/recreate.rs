@@ -86,3 +86,35 @@ fn an_object_that_was_replaced_after_the_check_is_not_deleted() {
     raced.apply(&[selecting(&b, "new")], "--recreate deployment").exits(1).says(&["changed after it was checked"]);
     assert_eq!(b.get(&b.deployment(""))["spec"]["selector"]["matchLabels"]["a"], "theirs");
 }
+
+#[test]
+fn what_a_dry_run_cannot_show_is_refused_too() {
+    let b = Bench::with_controllers();
+    let set = |service: &str| with(b.deployment("i"), json!({"kind": "StatefulSet", "spec": {"serviceName": service}}));
+    let service = |name: &str| b.object("v1", "Service", name, "spec: {ports: [{port: 80}]}");
+    b.apply(&[set("old"), service("a"), service("b"), b.job("one")], "").ok();
+    b.patch(&set(""), yaml("spec: {replicas: 3}"));
+    b.given(&[b.owned_by(&b.job(""), b.config_map("between", "{}"))]);
+    b.given(&[b.owned_by(&b.config_map("between", "{}"), b.claim("data"))]);
+    b.write("p.yaml", &b.apply(&[b.job("two")], "policy --recreate job").ok().out);
+    b.without_writes(|| {
+        b.apply(&[set("new")], "--recreate sts").exits(3).says(&["spec.replicas: 3"]);
+        let taken = with(service("a"), json!({"spec": {"clusterIP": b.get(&service("b"))["spec"]["clusterIP"]}}));
+        b.apply(&[taken], "--recreate svc").exits(1).says(&["/b has"]);
+        b.apply(&[b.job("two")], "--recreate job --policy p.yaml").exits(3).says(&["\"data\"", "cannot be read"]);
+    });
+}
+
+#[test]
+fn a_user_does_not_delete_the_binding_that_they_need() {
+    let b = Bench::with_controllers();
+    let limited = b.limited_to(yaml(
+        "[{verbs: [get, '*'], apiGroups: [rbac.authorization.k8s.io, '*'], resources: [roles, '*']}]",
+    ));
+    let rest = json!({"roleRef": {"kind": "ClusterRole", "name": "cluster-admin"}, "subjects": [{"kind": "User", "name": limited.user}]});
+    let binding = b.global("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", rest);
+    limited
+        .without_writes(|| limited.apply(&[binding], "--recreate clusterrolebinding"))
+        .exits(3)
+        .says(&["comes from it"]);
+}

@@ -71,7 +71,7 @@ impl ApiError {
             }
             Reason::Denied => "satisfy the cluster's admission rules, then run the command again",
             Reason::Unauthorized => "log in again, or check the kubeconfig's user",
-            Reason::Forbidden if says("attempting to grant") => {
+            Reason::Forbidden if self.is_escalation() => {
                 "this user must hold what the role grants, or the right to escalate or bind it; kubectl applycrd policy --rbac USER prints those"
             }
             Reason::Forbidden if self.is_about_rights() => {

@@ -129,6 +129,11 @@ impl ApiError {
         self.reason == Reason::Forbidden && self.message.contains(" cannot ") && self.message.contains("User \"")
     }
 
+    /// Whether a role or a binding would grant more than its writer has.
+    pub fn is_escalation(&self) -> bool {
+        self.reason == Reason::Forbidden && self.message.contains("attempting to grant")
+    }
+
     /// Whether its words could mean this object: a name, and its kind.
     pub fn may_name(&self, id: &Identity) -> bool {
         self.words().any(|word| word == id.name) && self.message.to_lowercase().contains(&id.kind.to_lowercase())

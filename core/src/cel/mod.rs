@@ -37,6 +37,16 @@ impl Expression {
         Ok(Self { root: parser::parse(text)? })
     }
 
+    /// Each field of the object is a variable, and `self` is all of it.
+    pub fn holds_for(&self, object: &serde_json::Value) -> Result<bool, Unevaluable> {
+        let mut budget = Budget::new(rule::STEPS_PER_EVALUATION);
+        let fields = object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
+        let variables =
+            fields.chain([("self", object)]).map(|(name, json)| Ok((name, shape::UNTYPED.read(json, &mut budget)?)));
+        let variables = variables.collect::<Outcome<Vec<_>>>()?;
+        self.evaluate(&variables, &mut budget)?.as_bool()
+    }
+
     fn evaluate<'a>(&'a self, variables: &[(&'a str, Value<'a>)], budget: &mut Budget) -> Outcome<Value<'a>> {
         eval::Evaluator { variables: variables.to_vec(), budget }.evaluate(&self.root)
     }

@@ -39,7 +39,7 @@ const RESERVED_WORDS: [&str; 21] = [
 const ESCAPES: [(&str, char); 3] = [("__dot__", '.'), ("__dash__", '-'), ("__slash__", '/')];
 
 /// The shape of JSON that no schema describes.
-static UNTYPED: Shape = Shape {
+pub static UNTYPED: Shape = Shape {
     scalar: Scalar::Untyped,
     properties: BTreeMap::new(),
     element: None,

@@ -9,7 +9,8 @@ use crate::problem::{Problem, Severity, counted};
 use crate::snapshot::Snapshot;
 
 pub fn apply(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl Policy) -> Review {
-    let findings = [missing_namespaces(snapshot), losses(&plan, snapshot)].concat();
+    let findings =
+        [missing_namespaces(snapshot), Vec::from_iter(cycle(&plan, snapshot)), losses(&plan, snapshot)].concat();
     Review::of(plan, input, policy, findings)
 }
 
@@ -19,6 +20,22 @@ pub fn diff(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl P
     let is_refusal = |problem: &Problem| problem.severity == Severity::Refusal;
     let (refusals, others): (Vec<_>, _) = losses(&plan, snapshot).into_iter().partition(is_refusal);
     Review::of(plan, input, policy, [missing_namespaces(snapshot), others].concat()).with(refusals)
+}
+
+/// A preview keeps no order, so this looks at the plan of the apply.
+fn cycle(plan: &Plan, snapshot: &Snapshot) -> Option<Problem> {
+    let plan = plan.writing.wait.then(|| crate::plan::apply::apply(snapshot, &plan.writing))?;
+    let ring: Vec<_> = plan.cycle()?.into_iter().map(|item| &plan.items[item].subject).collect();
+    let lines = ring
+        .iter()
+        .map(|one| format!("{}{}", one.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default(), one.id));
+    let cause = format!("a cycle, in which each waits for the next:\n{}", lines.collect::<Vec<_>>().join("\n"));
+    Some(
+        ring.first()?
+            .cannot(Severity::BadInput, "order")
+            .cause(cause)
+            .hint("change a depends-on or a sync-wave annotation"),
+    )
 }
 
 fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {

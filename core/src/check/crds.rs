@@ -5,8 +5,8 @@ use crate::access::Policy;
 use crate::plan::Plan;
 use crate::plan::crds::Observed;
 
-pub fn wait(plan: Plan, policy: &impl Policy) -> Review {
-    Review::of(plan, InputFaults::default(), policy, Vec::new())
+pub fn wait(plan: Plan, input: InputFaults, policy: &impl Policy) -> Review {
+    Review::of(plan, input, policy, Vec::new())
 }
 
 /// A CRD that could not be read stops only itself: the plan has it fail.

@@ -14,7 +14,7 @@ pub(super) fn findings(snapshot: &Snapshot) -> Vec<Problem> {
     let watched = cascade.skipped.iter().map(|(subject, live)| (subject.clone(), live));
     let watched: Vec<_> = watched.chain(containers.objects.iter().map(|live| (subject(live), live))).collect();
 
-    let mut problems = stranded_pods(snapshot);
+    let mut problems = stateful_sets(snapshot);
     for (subject, live) in watched.iter().filter(|(_, live)| !live.is_terminating()) {
         if let Some(Root { kind, name }) = going.collected_with(live) {
             let refusal = subject.cannot(Severity::Refusal, &format!("recreate {kind} \"{name}\", which owns"));
@@ -23,7 +23,12 @@ pub(super) fn findings(snapshot: &Snapshot) -> Vec<Problem> {
         }
     }
 
-    let unread_owners = cascade.unread_owners(watched.iter().map(|(_, live)| *live)).into_iter().flatten().cloned();
+    for ((subject, _), why) in watched.iter().zip(cascade.unread_owners(watched.iter().map(|(_, live)| *live))) {
+        if let Some(why) = why {
+            let refusal = subject.says(Severity::Refusal, "may go with an object that is recreated").cause(why);
+            problems.push(refusal.hint("allow this user and policy to get that owner"));
+        }
+    }
     let unlisted = containers.unlisted.iter().map(|(all, why)| {
         format!(
             "{} cannot be listed: {why}",
@@ -31,7 +36,7 @@ pub(super) fn findings(snapshot: &Snapshot) -> Vec<Problem> {
         )
     });
     let unread = cascade.unread.iter().map(|id| format!("{id} cannot be read"));
-    if let Some(cause) = unlisted.chain(unread_owners).chain(unread).next() {
+    if let Some(cause) = unlisted.chain(unread).next() {
         // Operators make their resources own claims. Kubernetes' own controllers do that for StatefulSets only.
         let custom = cascade.deleted.iter().map(|live| live.target.id()).filter(|id| !kinds::is_built_in(id.group()));
         let custom: Sample = custom.collect();
@@ -44,19 +49,28 @@ pub(super) fn findings(snapshot: &Snapshot) -> Vec<Problem> {
     problems
 }
 
-fn stranded_pods(snapshot: &Snapshot) -> Vec<Problem> {
-    let mut warnings = Vec::new();
+fn stateful_sets(snapshot: &Snapshot) -> Vec<Problem> {
+    let mut problems = Vec::new();
     for entry in snapshot.entries.iter().filter(|entry| recreate::leaves_dependents(&entry.object.id)) {
         let (Live::Present(json), true) = (&entry.live, snapshot.replaced.contains_key(&entry.object.id.key())) else {
             continue;
         };
         let (live, new): (serde_json::Value, _) =
             (serde_json::from_slice(json).unwrap_or_default(), entry.object.value());
+        if let Some(replicas @ 2..) = live["spec"]["replicas"].as_i64().filter(|_| new["spec"]["replicas"].is_null()) {
+            let cause = format!(
+                "it has {replicas} replicas, and a new one would have 1: the other pods would go, and perhaps their claims"
+            );
+            let hint = format!(
+                "set spec.replicas: {replicas} in the manifest, and remove it again once an autoscaler owns the field"
+            );
+            problems.push(entry.object.cannot(Severity::Refusal, "recreate").cause(cause).hint(hint));
+        }
         let labels = &live["spec"]["template"]["metadata"]["labels"];
         if new["spec"]["selector"]["matchLabels"].entries().any(|(key, value)| labels[key] != *value) {
             let warning = entry.object.warning("will not adopt its pods, which its new selector does not match");
-            warnings.push(warning.hint("give them the new labels, or delete them; their claims stay"));
+            problems.push(warning.hint("give them the new labels, or delete them; their claims stay"));
         }
     }
-    warnings
+    problems
 }

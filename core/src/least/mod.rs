@@ -6,6 +6,7 @@ pub mod roles;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::access::{self, Access, Verb};
+use crate::health::Watched;
 use crate::plan::Plan;
 use crate::recreate;
 use crate::resource::Resource;
@@ -18,7 +19,7 @@ type Need = [Option<String>; 5];
 /// Allows every combination of its sets. An empty set matches anything.
 type Rule = [BTreeSet<String>; 5];
 
-/// In groups, one for each object. `snapshot` need not have read the cluster: what a later run may find is allowed for.
+/// In groups: one for each entry, and then others. `snapshot` need not have read the cluster: what a later run may find is allowed for.
 fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
     let mut groups = Vec::new();
     for (item, entry) in plan.items.iter().skip(snapshot.skipped.len()).zip(&snapshot.entries) {
@@ -39,11 +40,20 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
             if !recreate::leaves_dependents(&entry.object.id) {
                 accesses.push(Access::list(&recreate::claims_near(target)));
             }
+            if entry.object.id.is("", "Service") && !recreate::addresses(&entry.object.value()).is_empty() {
+                accesses.push(Access::list(&target.resource.all()));
+            }
             if target.namespace.is_none() {
                 accesses.extend([Resource::crds("v1"), Resource::namespaces()].map(|one| Access::list(&one.all())));
             }
         }
+        if plan.writing.wait {
+            accesses.extend(Watched::of(entry).optional_accesses());
+        }
         groups.push(accesses);
+    }
+    for target in &snapshot.order.outside {
+        groups.push([vec![Access::get(target)], Watched::unlisted(target).optional_accesses()].concat());
     }
     groups
 }

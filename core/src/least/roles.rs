@@ -23,9 +23,12 @@ pub fn for_apply(plan: &Plan, snapshot: &Snapshot, user: &str) -> String {
     {
         need[4] = None;
     }
-    for (accesses, entry) in super::accesses(plan, snapshot).iter().zip(&snapshot.entries) {
+    for (index, accesses) in super::accesses(plan, snapshot).iter().enumerate() {
         let posts = rights::posts(accesses, strategy);
-        let rights = accesses.iter().flat_map(|access| Right::of(access, posts)).chain(Right::to_grant(entry, posts));
+        let rights = accesses
+            .iter()
+            .flat_map(|access| Right::of(access, posts))
+            .chain(snapshot.entries.get(index).and_then(|entry| Right::to_grant(entry, posts)));
         needs.extend(rights.map(|one| [Some(one.verb), Some(one.group), Some(one.resource), one.namespace, one.name]));
     }
     let mut scopes = BTreeMap::<_, Vec<_>>::new();

@@ -93,6 +93,18 @@ pub fn read(name: &str, bytes: &[u8], mut found: impl FnMut(Object, &Value)) -> 
     splitter.faults.into_iter().map(problem).collect()
 }
 
+/// The documents of a file that holds no manifests, each with its line. A fault is a line and a cause.
+pub fn values(bytes: &[u8]) -> Vec<Result<(Value, usize), (usize, String)>> {
+    let text = encoding_rs::UTF_8.decode(bytes).0;
+    let mut documents = Vec::new();
+    let rest = json_stream::split(&text, |document| documents.push(document));
+    documents.extend(rest.into_iter().flat_map(|rest| rest.documents()));
+    let plain = |document: Document| {
+        document.map(|(value, lines)| (value, lines.line)).map_err(|fault| (fault.line, fault.cause))
+    };
+    documents.into_iter().map(plain).collect()
+}
+
 struct Splitter<'a> {
     file: Rc<str>,
     /// Bytes that are not text were replaced. That is harmless in a comment, and a loss in a value.

@@ -111,6 +111,8 @@ pub struct Object {
     pub place: Place,
     /// What the object defines, if it is a CRD.
     pub defines: Option<Rc<Definition>>,
+    /// What an export had in its metadata, which is never sent.
+    generation: Option<i64>,
     json: Bytes,
 }
 
@@ -121,18 +123,19 @@ impl Object {
         if !faults.is_empty() {
             return Err(faults);
         }
+        let generation = value["metadata"]["generation"].as_i64();
         // Exported objects carry these, and the server refuses or ignores them.
         for field in ["managedFields", "creationTimestamp", "generation", "selfLink"] {
             value.unset(&["metadata", field]);
         }
-        let object = Self::from_value(value, place);
+        let object = Self { generation, ..Self::from_value(value, place) };
         if object.json.len() > MAX_OBJECT_BYTES { Err(vec![Fault::too_large(object.place.line)]) } else { Ok(object) }
     }
 
     pub fn from_value(value: &Value, place: Place) -> Self {
         let id = Identity::of(value);
         let defines = id.is_crd().then(|| Rc::new(Definition::of(value)));
-        Self { id, place, defines, json: to_json(value) }
+        Self { id, place, defines, generation: None, json: to_json(value) }
     }
 
     pub fn json(&self) -> &Bytes {
@@ -141,6 +144,19 @@ impl Object {
 
     pub fn value(&self) -> Value {
         serde_json::from_slice(&self.json).expect("an object's JSON was written here, within the nesting limit")
+    }
+
+    /// The value, as far as it stands for a live object.
+    pub fn as_exported(&self) -> Value {
+        let mut value = self.value();
+        value.set(&["metadata", "generation"], self.generation.into());
+        value
+    }
+
+    /// One of its annotations. Most objects need no parsing to tell that they lack it.
+    pub fn annotation(&self, key: &str) -> Option<String> {
+        self.mentions(&format!("\"{key}\":"))
+            .then(|| self.value()["metadata"]["annotations"][key].as_str().map(Into::into))?
     }
 
     /// The JSON with this `resourceVersion`. Only the metadata is parsed, since a CRD may be a megabyte.

@@ -1,11 +1,10 @@
 //! The plan of an apply, and of its preview.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::{Action, Body, Edge, Migration, Need, NodeId, Operation, Plan, references};
 use crate::access::{Access, Verb};
-use crate::cascade::LiveObject;
 use crate::check::upgrade::Upgrade;
 use crate::crd::bridge::{Converter, Phase};
 use crate::kinds::Stage;
@@ -19,12 +18,17 @@ use crate::snapshot::{Entry, Live, Snapshot};
 /// Objects of kinds that are not served yet are left for a second plan.
 pub fn apply(snapshot: &Snapshot, writing: &Writing) -> Plan {
     let mut planner = Planner::new(snapshot, writing);
+    let mut firsts = Vec::new();
     for entry in &snapshot.entries {
+        firsts.push(planner.plan.nodes.len());
         if entry.stage == Stage::Crd {
             planner.add_crd(entry);
         } else {
-            planner.add_object(entry, snapshot.replaced.get(&entry.object.id.key()));
+            planner.add_object(entry);
         }
+    }
+    if writing.wait {
+        planner.plan.add_waits(snapshot, &firsts);
     }
     planner.plan
 }
@@ -44,7 +48,7 @@ pub fn preview(snapshot: &Snapshot, writing: &Writing) -> Plan {
             }
             _ => planner.begin(entry, Operation::Preview(entry.clone())),
         };
-        planner.lasts.insert(entry.object.id.key(), node);
+        planner.lasts.insert(entry.object.id.key(), (entry, node));
         if entry.stage == Stage::Crd {
             planner.plan.join(planner.crds_written, node);
         }
@@ -57,8 +61,8 @@ pub fn preview(snapshot: &Snapshot, writing: &Writing) -> Plan {
     plan
 }
 
-/// For the objects whose kinds were waited for in vain.
-pub fn give_up(unserved: &[Unserved], writing: &Writing) -> Plan {
+/// For the objects whose kinds were waited for in vain, or that are blocked by a failure among the others.
+pub fn give_up(unserved: &[Unserved], writing: &Writing, is_blocked: bool) -> Plan {
     let mut plan = Plan { writing: writing.clone(), ..Plan::new("apply", &[]) };
     for unserved in unserved {
         let id = &unserved.object.id;
@@ -66,45 +70,59 @@ pub fn give_up(unserved: &[Unserved], writing: &Writing) -> Plan {
             format!("the server still does not serve {} in {}", id.kind, id.api_version),
             "check the controller that should register it, or raise --timeout",
         );
-        let problem = unserved.failure().unwrap_or(Box::new(never_came));
+        let blocked = Problem::failure("its kind is to come from the rest, which is not ready", "mend that first");
+        let problem = if is_blocked { Box::new(blocked) } else { unserved.failure().unwrap_or(Box::new(never_came)) };
         plan.begin(unserved.object.subject(), Vec::new(), Operation::Fail(problem));
     }
     plan
 }
 
-struct Planner {
-    plan: Plan,
-    /// The node that ends each object.
-    lasts: HashMap<ObjectKey, NodeId>,
-    /// Barriers. Each of these three holds its stage and the ones before it, without Namespaces and CRDs.
+/// The barriers of one sync wave. Without `--wait`, all objects are in one.
+#[derive(Clone, Copy)]
+struct Stages {
+    /// Each of these three holds its stage and the ones before it, without Namespaces and CRDs.
     foundations: NodeId,
     bindings: NodeId,
     workloads: NodeId,
     /// Everything but admission.
     everything: NodeId,
+}
+
+struct Planner<'a> {
+    snapshot: &'a Snapshot,
+    plan: Plan,
+    /// Each object, and the node that ends it.
+    lasts: HashMap<ObjectKey, (&'a Entry, NodeId)>,
+    waves: BTreeMap<i64, Stages>,
     /// The first write of each CRD.
     crds_written: NodeId,
     /// The CRDs whose migration needs the webhook that runs now.
     live_migrations: NodeId,
 }
 
-impl Planner {
-    fn new(snapshot: &Snapshot, writing: &Writing) -> Self {
+impl<'a> Planner<'a> {
+    fn new(snapshot: &'a Snapshot, writing: &Writing) -> Self {
         let mut plan = Plan { writing: writing.clone(), ..Plan::new("apply", &snapshot.skipped) };
-        let foundations = plan.barrier(&[]);
-        let bindings = plan.barrier(&[foundations]);
-        let workloads = plan.barrier(&[bindings]);
-        let everything = plan.barrier(&[workloads]);
+        let mut waves = BTreeMap::new();
+        for entry in &snapshot.entries {
+            waves.entry(snapshot.order.wave(entry)).or_insert_with(|| {
+                let foundations = plan.barrier(&[]);
+                let bindings = plan.barrier(&[foundations]);
+                let workloads = plan.barrier(&[bindings]);
+                Stages { foundations, bindings, workloads, everything: plan.barrier(&[workloads]) }
+            });
+        }
         let (crds_written, live_migrations) = (plan.barrier(&[]), plan.barrier(&[]));
-        Self {
-            plan,
-            lasts: HashMap::new(),
-            foundations,
-            bindings,
-            workloads,
-            everything,
-            crds_written,
-            live_migrations,
+        Self { snapshot, plan, lasts: HashMap::new(), waves, crds_written, live_migrations }
+    }
+
+    fn stages(&self, entry: &Entry) -> Stages {
+        self.waves[&self.snapshot.order.wave(entry)]
+    }
+
+    fn join(&mut self, barrier: NodeId, entry: &Entry, member: NodeId) {
+        if !self.snapshot.order.is_held(entry) {
+            self.plan.join(barrier, member);
         }
     }
 
@@ -119,7 +137,7 @@ impl Planner {
             _ => &[],
         };
         for need in entry.needs() {
-            self.plan.wait(node, Edge::Requires, self.lasts[&need.object.id.key()]);
+            self.plan.wait(node, Edge::Requires, self.lasts[&need.object.id.key()].1);
         }
         // A new operator must not roll out beside its old CRDs.
         if matches!(entry.stage, Stage::Workload | Stage::Admission) {
@@ -134,8 +152,9 @@ impl Planner {
         item.unused = &[];
     }
 
-    fn add_object(&mut self, entry: &Rc<Entry>, replaced: Option<&Rc<LiveObject>>) {
-        let (id, stage) = (&entry.object.id, entry.stage);
+    fn add_object(&mut self, entry: &'a Rc<Entry>) {
+        let (id, stage, stages) = (&entry.object.id, entry.stage, self.stages(entry));
+        let (replaced, order) = (self.snapshot.replaced.get(&id.key()), &self.snapshot.order);
         let operation = match (&entry.live, replaced) {
             (_, Some(live)) => Operation::Vacate(entry.clone(), live.clone()),
             (Live::Settled(json), _) => Operation::Report(Action::Unchanged, json.clone()),
@@ -149,19 +168,19 @@ impl Planner {
             self.plan.then(Operation::ApplyAnew(entry.clone()));
         }
         let last = self.plan.latest().last;
-        self.lasts.insert(id.key(), last);
+        self.lasts.insert(id.key(), (entry, last));
         self.plan.own_webhooks.extend(references::webhooks(&entry.object));
 
         let (earlier, own) = match stage {
-            Stage::Namespace | Stage::Crd => return self.plan.join(self.everything, last),
-            Stage::Foundation => (None, Some(self.foundations)),
-            Stage::Binding => (Some(self.foundations), Some(self.bindings)),
-            Stage::Workload => (Some(self.bindings), Some(self.workloads)),
-            Stage::Custom => (Some(self.workloads), Some(self.everything)),
-            Stage::Admission => (Some(self.everything), None),
+            Stage::Namespace | Stage::Crd => return self.join(stages.everything, entry, last),
+            Stage::Foundation => (None, Some(stages.foundations)),
+            Stage::Binding => (Some(stages.foundations), Some(stages.bindings)),
+            Stage::Workload => (Some(stages.bindings), Some(stages.workloads)),
+            Stage::Custom => (Some(stages.workloads), Some(stages.everything)),
+            Stage::Admission => (Some(stages.everything), None),
         };
         if let Some(own) = own {
-            self.plan.join(own, last);
+            self.join(own, entry, last);
         }
         let may_serve_webhook =
             matches!(stage, Stage::Workload | Stage::Admission) || id.is("", "Service") || id.is("", "Secret");
@@ -174,14 +193,18 @@ impl Planner {
         }
         if writes {
             for key in references::of(&entry.object) {
-                if let Some(referenced) = self.lasts.get(&key) {
-                    self.plan.wait(node, Edge::After, *referenced);
+                // The annotations' order outranks this one.
+                if let Some((referenced, last)) = self.lasts.get(&key)
+                    && order.wave(referenced) <= order.wave(entry)
+                    && order.dependencies(referenced).iter().all(|one| order.dependencies(entry).contains(one))
+                {
+                    self.plan.wait(node, Edge::After, *last);
                 }
             }
         }
     }
 
-    fn add_crd(&mut self, entry: &Rc<Entry>) {
+    fn add_crd(&mut self, entry: &'a Rc<Entry>) {
         let upgrade = entry.upgrade.as_deref();
         let converter = upgrade.and_then(|upgrade| upgrade.migration);
         let body = match converter {
@@ -194,7 +217,12 @@ impl Planner {
         if body == Body::Bridge(Phase::Inspect) {
             let check = self.plan.then(Operation::CheckConverted(entry.clone()));
             if converter == Some(Converter::NewWebhook) {
-                self.plan.wait(check, Edge::After, self.workloads);
+                let is_instance = |other: &&Rc<Entry>| other.crd.as_ref().is_some_and(|crd| Rc::ptr_eq(crd, entry));
+                let first_use =
+                    self.snapshot.entries.iter().filter(is_instance).map(|one| self.snapshot.order.wave(one)).min();
+                // Its own wave's admission waits for it, so it cannot wait for a later one.
+                let wave = self.waves.range(..=first_use.unwrap_or(0).min(0)).next_back();
+                self.plan.wait(check, Edge::After, wave.map_or(self.stages(entry), |(_, stages)| *stages).workloads);
             }
             self.install(entry, Body::Bridge(Phase::Migrate));
         }
@@ -202,13 +230,13 @@ impl Planner {
             self.add_migration(entry, upgrade);
         }
         let last = self.plan.latest().last;
-        self.lasts.insert(entry.object.id.key(), last);
-        self.plan.join(self.everything, last);
+        self.lasts.insert(entry.object.id.key(), (entry, last));
+        self.join(self.stages(entry).everything, entry, last);
         if converter == Some(Converter::LiveWebhook) {
             self.plan.latest().need = Need::Migrated;
             self.plan.join(self.live_migrations, last);
         } else {
-            self.plan.join(self.crds_written, first);
+            self.join(self.crds_written, entry, first);
         }
     }
 

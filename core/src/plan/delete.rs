@@ -8,7 +8,7 @@ use crate::access::Access;
 use crate::cascade::LiveObject;
 use crate::kinds::Stage;
 use crate::manifest::{Identity, Object};
-use crate::problem::Subject;
+use crate::problem::{Problem, Subject};
 use crate::resolve::Unserved;
 use crate::snapshot::{DeleteSnapshot, Entry};
 
@@ -116,7 +116,9 @@ fn deletions(snapshot: &DeleteSnapshot, instances: Vec<LiveObject>) -> Vec<Delet
         deletions.push(Deletion { subject, accesses, operation, source: Source::OtherInstance });
     }
     for unserved in &snapshot.unserved {
-        let operation = unserved.failure().map_or(Operation::Report(Action::Absent, None), Operation::Fail);
+        let hint = "its APIService goes with the rest, and the object may remain behind it: apply both again, and delete once the API answers";
+        let fail = |problem: Box<Problem>| Operation::Fail(Box::new(problem.hint(hint)));
+        let operation = unserved.failure().map_or(Operation::Report(Action::Absent, None), fail);
         let subject = unserved.object.subject();
         deletions.push(Deletion { subject, accesses: Vec::new(), operation, source: Source::Unserved });
     }

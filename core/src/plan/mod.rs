@@ -3,6 +3,8 @@
 pub mod apply;
 pub mod crds;
 pub mod delete;
+mod graph;
+pub mod ready;
 pub(crate) mod references;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -17,6 +19,7 @@ use crate::bundle::named::NamedCrd;
 use crate::cascade::{Cascade, LiveObject};
 use crate::crd::Revision;
 use crate::crd::bridge::{Converter, Phase};
+use crate::health::Watched;
 use crate::manifest::Object;
 use crate::options::Writing;
 use crate::problem::{Problem, Severity, Subject};
@@ -107,6 +110,8 @@ pub enum Operation {
     AwaitServed(Rc<Entry>),
     /// Until the CRD is served, whoever writes it.
     AwaitEstablished(Box<NamedCrd>),
+    /// Until the object is ready. It may follow the end of its item, whose word it then leaves alone.
+    AwaitReady(Rc<Watched>),
     /// Refuses if the new schema would prune what the webhook converts to.
     CheckConverted(Rc<Entry>),
     RewriteStored(Rc<Migration>),
@@ -157,6 +162,7 @@ pub enum Action {
     Absent,
     Skipped,
     Established,
+    Ready,
     Migrated,
     Blocked,
     Failed,
@@ -225,11 +231,15 @@ impl Plan {
         self.nodes.iter().all(is_harmless)
     }
 
-    /// Says why `item` was not tried after `failed` had failed.
-    pub fn blocked(&self, item: ItemId, failed: ItemId) -> Problem {
-        let Item { subject: Subject { id, .. }, need, .. } = &self.items[failed];
+    /// Says why `item` was not tried after the node `failed` had failed.
+    pub fn blocked(&self, item: ItemId, failed: NodeId) -> Problem {
+        let failed = &self.nodes[failed];
+        let Item { subject: Subject { id, .. }, need, .. } = &self.items[failed.item.expect("a barrier never fails")];
         let problem = self.items[item].subject.says(Severity::Failure, "is blocked");
         match need {
+            _ if matches!(failed.operation, Operation::AwaitReady(_)) => problem
+                .cause(format!("it comes after {id}, which is not ready"))
+                .hint("mend that first, and run the command again"),
             Need::Exists => problem
                 .cause(format!("it needs {id}, which failed"))
                 .hint(format!("mend that first. To go on without it, add --skip-kind {}", id.kind)),

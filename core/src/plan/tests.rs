@@ -191,7 +191,7 @@ fn a_migration_by_the_live_webhook_comes_first_and_keeps_it_on_failure() {
     let plan = apply_plan(|entry| dropping_a_version(entry, Converter::LiveWebhook));
     let trace = trace(&plan, ("ws.a.b", "RewriteStored"), Fault::Fails);
     assert!(trace.contains("RewriteStored ws.a.b\nblocked: service, operator, w, hook\nApply map"), "{trace}");
-    assert!(!plan.blocked(6, 1).hint.unwrap().contains("--skip-kind"));
+    assert!(!plan.blocked(6, plan.items[1].last).hint.unwrap().contains("--skip-kind"));
 }
 
 #[test]

@@ -5,6 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::Trial;
 use crate::api_error::{ApiError, Reason};
 use crate::kinds::Stage;
+use crate::manifest::ObjectKey;
+use crate::plan::references;
 use crate::preview::Bundled;
 use crate::snapshot::{Entry, Snapshot};
 
@@ -12,6 +14,7 @@ use crate::snapshot::{Entry, Snapshot};
 pub struct Pending<'a> {
     bundled: Bundled,
     by_name: HashMap<&'a str, Vec<&'a Entry>>,
+    changing: HashSet<ObjectKey>,
     namespaces: HashSet<&'a str>,
     /// The namespaces whose quotas or limit ranges change.
     limited: HashSet<&'a str>,
@@ -21,9 +24,9 @@ pub struct Pending<'a> {
 
 impl<'a> Pending<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        let (by_name, namespaces, limited) = Default::default();
+        let (by_name, changing, namespaces, limited) = Default::default();
         let bundled = Bundled::of(snapshot.entries.iter());
-        let mut pending = Self { bundled, by_name, namespaces, limited, may_cure_webhook: false };
+        let mut pending = Self { bundled, by_name, changing, namespaces, limited, may_cure_webhook: false };
         for entry in &snapshot.entries {
             let id = &entry.object.id;
             let trial = match snapshot.trials.get(&id.key()) {
@@ -31,6 +34,7 @@ impl<'a> Pending<'a> {
                 Some(trial) => trial,
             };
             pending.by_name.entry(&id.name).or_default().push(entry);
+            pending.changing.insert(id.key());
             if id.is_namespace() {
                 pending.namespaces.insert(&id.name);
             } else if id.is("", "ResourceQuota") || id.is("", "LimitRange") {
@@ -61,6 +65,10 @@ impl<'a> Pending<'a> {
             Reason::WebhookDown(_) | Reason::ConversionFailed => self.may_cure_webhook,
             Reason::Constrained => is_in(&self.namespaces) || is_in(&self.limited),
             Reason::Denied => is_in(&self.namespaces) || names_earlier(),
+            // The access reviews judge a binding by its role as the input has it.
+            Reason::Forbidden if error.is_escalation() => {
+                references::of(&entry.object).iter().any(|role| self.changing.contains(role))
+            }
             _ => false,
         }
     }

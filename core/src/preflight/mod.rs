@@ -4,9 +4,12 @@ pub mod delete;
 mod mending;
 
 use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 pub use self::mending::Pending;
+use crate::access::Access;
 use crate::api_error::ApiError;
+use crate::kinds::RBAC;
 use crate::options::{Strategy, Writing};
 use crate::plan::references;
 use crate::preview::Judge;
@@ -72,6 +75,31 @@ pub fn grants(snapshot: &Snapshot, writing: &Writing) -> Vec<(Right, BTreeSet<Ri
         }
     }
     grants
+}
+
+/// For each binding that is recreated, the rights that must outlast the old one.
+pub fn rights_to_rebind<'a>(snapshot: &'a Snapshot, writing: &Writing) -> Vec<(&'a Entry, Right)> {
+    let is_due =
+        |entry: &&Rc<Entry>| entry.object.id.group() == RBAC && snapshot.replaced.contains_key(&entry.object.id.key());
+    let mut rights = Vec::new();
+    for entry in snapshot.entries.iter().filter(is_due) {
+        let write = Access::write(&entry.target, writing.strategy);
+        rights.extend(Right::of(&write, false).chain(Right::to_grant(entry, false)).map(|right| (&**entry, right)));
+    }
+    rights
+}
+
+/// `reason` is RBAC's account of why the user has one of those rights.
+pub fn lockout(binding: &Entry, reason: &str) -> Option<Problem> {
+    let id = &binding.object.id;
+    let name = id.namespace.as_ref().map_or(id.name.clone(), |namespace| format!("{}/{namespace}", id.name));
+    let refusal = binding
+        .object
+        .cannot(Severity::Refusal, "recreate")
+        .cause("this user's right to create it again comes from it");
+    reason
+        .contains(&format!("by {} \"{name}\"", id.kind))
+        .then(|| refusal.hint("give the new binding another name, or have another user recreate it"))
 }
 
 /// What stands against an apply, and a note on what could not be judged.

@@ -1,9 +1,12 @@
 //! Lists a resource a page at a time, so that memory does not grow with the number of objects.
 
+use std::collections::{HashMap, HashSet};
+
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::check::stored::Obstacle;
 use applycrd_core::resource::Target;
+use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::core::params::ListParams;
 use serde::Deserialize;
@@ -13,12 +16,29 @@ use serde_json::value::RawValue;
 use super::time::Poll;
 use super::{Call, Cluster, Form, parse};
 
+/// Fewer objects than this are always read one by one.
+const FEWEST_LISTED: usize = 4;
+/// About so many objects of a list cost as much as one get.
+const LISTED_PER_GET: usize = 10;
+
+#[derive(Deserialize)]
+struct Named {
+    metadata: Name,
+}
+
+#[derive(Deserialize)]
+struct Name {
+    name: String,
+}
+
 pub struct Pages<'a> {
     cluster: &'a Cluster,
     target: &'a Target,
     form: Form,
     /// None after the last page.
     params: Option<ListParams>,
+    /// How many objects follow, if the server said so.
+    remaining: usize,
 }
 
 #[derive(Deserialize)]
@@ -33,7 +53,38 @@ impl Cluster {
     pub fn pages<'a>(&'a self, target: &'a Target, form: Form) -> Pages<'a> {
         // A hundred objects of the largest size still fit the host's limit on a response.
         let limit = if form == Form::Whole { 100 } else { 250 };
-        Pages { cluster: self, target, form, params: Some(ListParams::default().limit(limit)) }
+        Pages { cluster: self, target, form, params: Some(ListParams::default().limit(limit)), remaining: 0 }
+    }
+
+    /// The objects of these names, from a list. None if gets would be cheaper, or the list is not allowed.
+    pub async fn gather(
+        &self,
+        all: &Target,
+        names: &HashSet<String>,
+        form: Form,
+    ) -> Option<Result<HashMap<String, Bytes>, ApiError>> {
+        if names.len() < FEWEST_LISTED || !self.permits(&Access::list(all)) {
+            return None;
+        }
+        let (mut pages, mut found, mut passed) = (self.pages(all, form), HashMap::new(), 0);
+        loop {
+            let keep = |item: Box<RawValue>| {
+                passed += 1;
+                let name = parse::<Named>(item.get().as_bytes()).map(|named| named.metadata.name).unwrap_or_default();
+                if names.contains(&name) {
+                    found.insert(name, Bytes::from(Box::<str>::from(item).into_boxed_bytes()));
+                }
+            };
+            match pages.next(keep).await {
+                Ok(has_page) if !has_page || found.len() == names.len() => return Some(Ok(found)),
+                Ok(_) if pages.params.is_some() && passed + pages.remaining > names.len() * LISTED_PER_GET => {
+                    return None;
+                }
+                Ok(_) => {}
+                Err(error) if error.can_pass() => return Some(Err(error)),
+                Err(_) => return None,
+            }
+        }
     }
 
     /// Visits every object, if policy allows the list.
@@ -41,16 +92,23 @@ impl Cluster {
         &self,
         target: &Target,
         form: Form,
-        mut visit: impl FnMut(T),
+        visit: impl FnMut(T),
     ) -> Result<(), Obstacle> {
         self.demand(&Access::list(target))?;
-        let mut pages = self.pages(target, form);
-        while pages.next(&mut visit).await? {}
-        Ok(())
+        Ok(self.pages(target, form).visit_all(visit).await?)
     }
 }
 
 impl Pages<'_> {
+    pub fn with_fields(self, selector: &str) -> Self {
+        Self { params: self.params.map(|params| params.fields(selector)), ..self }
+    }
+
+    pub async fn visit_all<T: DeserializeOwned>(mut self, mut visit: impl FnMut(T)) -> Result<(), ApiError> {
+        while self.next(&mut visit).await? {}
+        Ok(())
+    }
+
     /// Visits the objects of the next page. False if there is none.
     pub async fn next<T: DeserializeOwned>(&mut self, mut visit: impl FnMut(T)) -> Result<bool, ApiError> {
         let Some(mut params) = self.params.take() else { return Ok(false) };
@@ -66,6 +124,7 @@ impl Pages<'_> {
             }
         };
         let page: Page = serde_json::from_slice(&body).map_err(ApiError::unreadable)?;
+        self.remaining = page.metadata.remaining_item_count.and_then(|count| count.try_into().ok()).unwrap_or(0);
         self.params =
             page.metadata.continue_.filter(|token| !token.is_empty()).map(|token| params.continue_token(&token));
         for item in page.items.unwrap_or_default() {

@@ -12,11 +12,13 @@ use super::{Call, Cluster, JSON, parse};
 use crate::boundary::{self, host};
 
 impl Cluster {
-    pub async fn authorizes(&self, right: &Right) -> Result<bool, ApiError> {
+    /// None if it is denied, or else what the authorizer says about why not.
+    pub async fn authorization(&self, right: &Right) -> Result<Option<String>, ApiError> {
         let (all, params) = (Access::review().target, PostParams { dry_run: self.dry_run, field_manager: None });
         let built = all.requests().create(&params, right.review().to_string().into());
         let review: Value = parse(&self.send(Call::new("asking for", &all, JSON, built)).await.result?.body)?;
-        Ok(review["status"]["allowed"] == true)
+        Ok((review["status"]["allowed"] == true)
+            .then(|| review["status"]["reason"].as_str().unwrap_or_default().into()))
     }
 }
 

@@ -7,7 +7,7 @@ use applycrd_core::plan;
 use applycrd_core::problem::Problem;
 use applycrd_core::snapshot::Snapshot;
 
-use super::{carry_out, load_for_writing};
+use super::{Ending, carry_out, load_for_writing, load_health_rules};
 use crate::boundary::job::{ApplyJob, DiffJob, DryRun};
 use crate::cluster::Cluster;
 use crate::execute::output::{Output, Shown};
@@ -40,6 +40,7 @@ async fn write(
     output: &mut Output,
 ) -> Result<(), Problem> {
     let mut bundle = load_for_writing(selection, writing);
+    let rules = load_health_rules(&mut bundle);
     let mut observer =
         Observer::new(cluster, &bundle, selection, Reader::new(writing, output.shown() == Shown::Objects));
     loop {
@@ -48,17 +49,16 @@ async fn write(
             check::apply::apply(plan::apply::apply(snapshot, writing), snapshot, faults.clone(), cluster)
         };
         let review = review(cluster, &mut snapshot, selection, writing, check).await?;
-        if !carry_out(review, cluster, output).await || snapshot.unserved.is_empty() {
+        let ending = carry_out(review, cluster, &rules, output).await;
+        if ending == Ending::Stopped || snapshot.unserved.is_empty() {
             return Ok(());
         }
-        if !observer.discovery.until_any_is_served(&snapshot.unserved).await {
-            let plan = plan::apply::give_up(&snapshot.unserved, writing);
-            carry_out(
-                check::apply::apply(plan, &Snapshot::default(), InputFaults::default(), cluster),
-                cluster,
-                output,
-            )
-            .await;
+        // They may be meant to follow what is not ready.
+        let is_blocked = writing.wait && ending == Ending::Failed;
+        if is_blocked || !observer.discovery.until_any_is_served(&snapshot.unserved).await {
+            let plan = plan::apply::give_up(&snapshot.unserved, writing, is_blocked);
+            let review = check::apply::apply(plan, &Snapshot::default(), InputFaults::default(), cluster);
+            carry_out(review, cluster, &rules, output).await;
             return Ok(());
         }
         let objects = snapshot.unserved.into_iter().map(|unserved| unserved.object).collect();
@@ -72,13 +72,14 @@ async fn preview(
     writing: &Writing,
     output: &mut Output,
 ) -> Result<(), Problem> {
-    let bundle = load_for_writing(selection, writing);
+    let mut bundle = load_for_writing(selection, writing);
+    let rules = load_health_rules(&mut bundle);
     let observer = Observer::new(cluster, &bundle, selection, Reader::new(writing, false));
     let (mut snapshot, faults) = observer.snapshot(bundle).await?;
     let judge = if output.shown() == Shown::Differences { check::apply::diff } else { check::apply::apply };
     let check = |snapshot: &Snapshot| judge(plan::apply::preview(snapshot, writing), snapshot, faults.clone(), cluster);
     let review = review(cluster, &mut snapshot, selection, writing, check).await?;
-    if !carry_out(review, cluster, output).await && cluster.is_offline {
+    if carry_out(review, cluster, &rules, output).await == Ending::Stopped && cluster.is_offline {
         preview::lint(cluster, &snapshot, writing).await;
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! `wait` and `migrate`, which work on CRDs alone.
 
 use applycrd_core::bundle::named::{self, NamedCrd};
+use applycrd_core::health::Rules;
 use applycrd_core::options::Selection;
 use applycrd_core::problem::Problem;
 use applycrd_core::{check, plan};
@@ -15,7 +16,13 @@ use crate::report;
 pub async fn wait(job: WaitJob) -> Result<(), Problem> {
     let (cluster, mut output) = (&Cluster::new(job.pace, DryRun::Off), Output::new(job.output));
     let Some(crds) = crds(cluster, &job.crd_names, &job.selection.into()).await? else { return Ok(()) };
-    carry_out(check::crds::wait(plan::crds::wait(&crds), cluster), cluster, &mut output).await;
+    carry_out(
+        check::crds::wait(plan::crds::wait(&crds), Default::default(), cluster),
+        cluster,
+        &Rules::default(),
+        &mut output,
+    )
+    .await;
     output.print_objects();
     Ok(())
 }
@@ -26,7 +33,7 @@ pub async fn migrate(job: MigrateJob) -> Result<(), Problem> {
     let observed =
         cluster.all(crds.iter().map(async |crd| (crd.clone(), upgrade::migration(cluster, &crd.target).await))).await;
     let plan = plan::crds::migrate(&observed, job.allow_unsafe);
-    carry_out(check::crds::migrate(plan, &observed, cluster), cluster, &mut output).await;
+    carry_out(check::crds::migrate(plan, &observed, cluster), cluster, &Rules::default(), &mut output).await;
     output.print_objects();
     Ok(())
 }

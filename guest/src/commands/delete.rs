@@ -1,6 +1,7 @@
 //! `delete`: the input's objects, and nothing that the input does not account for.
 
 use applycrd_core::check::{self, InputFaults};
+use applycrd_core::health::Rules;
 use applycrd_core::options::Consent;
 use applycrd_core::plan;
 use applycrd_core::problem::Problem;
@@ -34,7 +35,7 @@ pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
         let findings = preflight::delete(cluster, plan).await?;
         review = review.and(findings);
     }
-    carry_out(review, cluster, &mut output).await;
+    carry_out(review, cluster, &Rules::default(), &mut output).await;
     output.print_objects();
     Ok(())
 }

@@ -5,14 +5,16 @@ mod convert;
 mod crds;
 mod delete;
 mod policy;
+mod status;
 
 use applycrd_core::bundle::{Bundle, Source};
 use applycrd_core::check::Review;
+use applycrd_core::health::Rules;
 use applycrd_core::options::{Selection, Writing};
 use applycrd_core::problem::Problem;
 use applycrd_core::recreate;
 
-use crate::boundary::host;
+use crate::boundary::host::{self, Input};
 use crate::boundary::job::Job;
 use crate::cluster::{Cluster, transport};
 use crate::execute::output::Output;
@@ -25,6 +27,8 @@ pub fn run(job: Job) {
             Job::Diff(job) => apply::diff(job).await,
             Job::Delete(job) => delete::delete(job).await,
             Job::Wait(job) => crds::wait(job).await,
+            Job::WaitReady(job) => status::wait(job).await,
+            Job::Status(job) => status::status(job).await,
             Job::Migrate(job) => crds::migrate(job).await,
             Job::Policy(job) => policy::policy(job).await,
             Job::Convert(job) => return convert::convert(job),
@@ -34,10 +38,13 @@ pub fn run(job: Job) {
     });
 }
 
+fn sources(input: Input) -> impl Iterator<Item = Source> {
+    std::iter::from_fn(move || host::next_source(input)).map(|host::Source { name, content }| Source { name, content })
+}
+
 /// Reports the input's faults at once, since the cluster may be slow to answer.
 fn load(selection: &Selection) -> Bundle {
-    let sources = std::iter::from_fn(host::next_source).map(|host::Source { name, content }| Source { name, content });
-    let (bundle, problems) = Bundle::load(sources, selection);
+    let (bundle, problems) = Bundle::load(sources(Input::Manifests), selection);
     report::problems(problems);
     bundle
 }
@@ -57,11 +64,36 @@ fn load_for_writing(selection: &Selection, writing: &Writing) -> Bundle {
     bundle
 }
 
-/// Reports what the checks found, and runs the plan if they let it. False if they did not.
-async fn carry_out(Review { problems, checked }: Review, cluster: &Cluster, output: &mut Output) -> bool {
-    report::problems(problems);
-    if let Some(plan) = &checked {
-        execute::run(plan, cluster, output).await;
+/// Faults in them make the bundle unsound.
+fn load_health_rules(bundle: &mut Bundle) -> Rules {
+    let mut rules = Rules::default();
+    for Source { name, content } in sources(Input::HealthRules) {
+        let problems = content.as_ref().map(|bytes| rules.load(&name, bytes));
+        bundle.is_sound &= problems.as_ref().is_some_and(Vec::is_empty);
+        report::problems(problems.into_iter().flatten());
     }
-    checked.is_some()
+    rules
+}
+
+#[derive(PartialEq)]
+enum Ending {
+    /// The checks did not let the plan run.
+    Stopped,
+    Failed,
+    Succeeded,
+}
+
+/// Reports what the checks found, and runs the plan if they let it.
+async fn carry_out(
+    Review { problems, checked }: Review,
+    cluster: &Cluster,
+    rules: &Rules,
+    output: &mut Output,
+) -> Ending {
+    report::problems(problems);
+    match checked {
+        None => Ending::Stopped,
+        Some(plan) if execute::run(&plan, cluster, rules, output).await => Ending::Succeeded,
+        Some(_) => Ending::Failed,
+    }
 }

@@ -13,6 +13,7 @@ use super::load_for_writing;
 use crate::boundary::job::{DryRun, PolicyJob};
 use crate::cluster::{Cluster, Form};
 use crate::observe::kinds::Discovery;
+use crate::observe::order;
 use crate::report;
 
 pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
@@ -22,7 +23,7 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
         (load_for_writing(&selection, &writing), Purpose::Apply { wait_for_kinds: writing.wait_for_kinds });
     let mapping = Discovery::new(&cluster, &bundle.objects, purpose).mapping(&bundle.objects).await?;
     let Resolved { mut entries, unserved, problems } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
-    let faults = InputFaults { reported: !bundle.is_sound, problems };
+    let mut faults = InputFaults { reported: !bundle.is_sound, problems };
     if !faults.has_errors() {
         if writing.create_namespace {
             namespaces::imply(&mut entries, &bundle.skipped);
@@ -33,7 +34,10 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
                 entry.live = cluster.fetch(&entry.target, Form::Metadata).await.into();
             }
         }
-        let snapshot = Snapshot::unread(entries, unserved);
+        let mut snapshot = Snapshot::unread(entries, unserved);
+        if writing.wait {
+            faults.problems.extend(order::read(&cluster, &mut snapshot, &selection, false).await);
+        }
         let plan = plan::apply::apply(&snapshot, &writing);
         report::document(match &job.rbac {
             Some(user) => least::roles::for_apply(&plan, &snapshot, user),

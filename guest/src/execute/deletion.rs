@@ -4,10 +4,10 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::time::Instant;
 
-use applycrd_core::api_error::Reason;
+use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::cascade::{Cascade, LiveObject};
 use applycrd_core::check::delete::{crd_in_use, namespace_kept};
-use applycrd_core::plan::Action;
+use applycrd_core::plan::{Action, Plan};
 use applycrd_core::problem::{Problem, Subject};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
@@ -21,6 +21,7 @@ use crate::report::{self, Waiting};
 /// What the deletes of one run share.
 pub struct Deletion<'a> {
     cascade: &'a Cascade,
+    own_webhooks: &'a HashSet<String>,
     /// The UIDs of what was to be deleted, and is not known to be going.
     spared: RefCell<HashSet<String>>,
     /// The UIDs of what the server is still deleting.
@@ -32,9 +33,9 @@ pub struct Deletion<'a> {
 }
 
 impl<'a> Deletion<'a> {
-    pub fn new(cascade: &'a Cascade, concurrency: usize) -> Self {
+    pub fn new(Plan { cascade, own_webhooks, .. }: &'a Plan, concurrency: usize) -> Self {
         let (spared, lingering, last_looks_began) = Default::default();
-        Self { cascade, spared, lingering, watchers: Semaphore::new(concurrency), last_looks_began }
+        Self { cascade, own_webhooks, spared, lingering, watchers: Semaphore::new(concurrency), last_looks_began }
     }
 
     pub async fn delete(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<Action, Problem> {
@@ -77,10 +78,19 @@ impl<'a> Deletion<'a> {
         object: &LiveObject,
         dependents: Dependents,
     ) -> Result<Action, Problem> {
-        let exchange = cluster.delete(&object.target, &object.uid, dependents).await;
+        let patient = if cluster.dry_run && !self.own_webhooks.is_empty() { &cluster.briefly() } else { cluster };
+        let exchange = patient.delete(&object.target, &object.uid, dependents).await;
         let is_gone = match exchange.result {
             Ok(reply) => {
                 cluster.dry_run || cluster::parse::<Value>(&reply.body).is_ok_and(|answer| answer["kind"] == "Status")
+            }
+            Err(ApiError { reason: Reason::WebhookDown(name), .. })
+                if cluster.dry_run && self.own_webhooks.contains(&name) =>
+            {
+                report::problem(
+                    subject.warning("cannot be judged until the input's own webhook, which is down, is deleted"),
+                );
+                true
             }
             // Only a read can tell whether the object is gone, replaced, or already on its way.
             Err(error) if matches!(error.reason, Reason::NotFound | Reason::KindNotServed | Reason::Conflict) => {

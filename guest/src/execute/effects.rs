@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use applycrd_core::crd::Revision;
+use applycrd_core::health::Rules;
 use applycrd_core::kinds::Stage;
 use applycrd_core::plan::{Action, Migration, NodeId, Operation, Plan};
 use applycrd_core::problem::{Problem, Subject};
@@ -14,6 +15,7 @@ use bytes::Bytes;
 
 use super::crd::CrdRun;
 use super::deletion::Deletion;
+use super::health::Waits;
 use super::migration::Migrator;
 use super::output::Shown;
 use super::pacing::Pacing;
@@ -55,20 +57,22 @@ pub struct Effects<'a> {
     previewer: Previewer<'a>,
     deletion: Deletion<'a>,
     pacing: Pacing,
+    waits: Waits<'a>,
     /// By the CRD's name.
     crds: RefCell<HashMap<String, Rc<CrdRun<'a>>>>,
 }
 
 impl<'a> Effects<'a> {
-    pub fn new(plan: &'a Plan, cluster: &Cluster, shown: Shown) -> Self {
+    pub fn new(plan: &'a Plan, cluster: &Cluster, rules: &'a Rules, shown: Shown) -> Self {
         Self {
             plan,
             shown,
             began: Instant::now(),
             reader: Reader::new(&plan.writing, shown == Shown::Objects),
             previewer: Previewer::new(plan, shown),
-            deletion: Deletion::new(&plan.cascade, cluster.concurrency),
+            deletion: Deletion::new(plan, cluster.concurrency),
             pacing: Pacing::default(),
+            waits: Waits::new(rules),
             crds: RefCell::default(),
         }
     }
@@ -108,6 +112,7 @@ impl<'a> Effects<'a> {
                     .await
                     .map(nothing)
             }
+            Operation::AwaitReady(watched) => Box::pin(self.waits.until_ready(cluster, watched)).await.map(nothing),
             Operation::CheckConverted(entry) => {
                 Box::pin(self.crd_of(entry).check_converted(cluster, entry)).await.map(nothing)
             }

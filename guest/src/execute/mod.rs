@@ -3,6 +3,7 @@
 mod crd;
 mod deletion;
 mod effects;
+mod health;
 mod migration;
 pub mod output;
 mod pacing;
@@ -15,6 +16,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use applycrd_core::check::Checked;
+use applycrd_core::health::Rules;
 use applycrd_core::plan::NodeId;
 use applycrd_core::problem::Problem;
 use applycrd_core::schedule::{Scheduler, Stall};
@@ -34,8 +36,9 @@ enum Event {
     Alarm,
 }
 
-pub async fn run(plan: &Checked, cluster: &Cluster, output: &mut Output) {
-    let effects = Effects::new(plan, cluster, output.shown());
+/// Returns whether every operation succeeded.
+pub async fn run(plan: &Checked, cluster: &Cluster, rules: &Rules, output: &mut Output) -> bool {
+    let (effects, mut has_failed) = (Effects::new(plan, cluster, rules, output.shown()), false);
     let (mut lines, mut scheduler) = (output.begin(plan), Scheduler::new(&plan.nodes, cluster.concurrency));
     let (retried, mut retries) = mpsc::unbounded();
     let perform = async |node: NodeId| {
@@ -68,6 +71,7 @@ pub async fn run(plan: &Checked, cluster: &Cluster, output: &mut Output) {
                 if result.is_ok() {
                     progress = Instant::now();
                 }
+                has_failed |= result.is_err();
                 let blocked = scheduler.finish(node, result.is_ok());
                 lines.ended(node, result);
                 for blocked in blocked {
@@ -90,4 +94,5 @@ pub async fn run(plan: &Checked, cluster: &Cluster, output: &mut Output) {
     drop(running);
     lines.finish();
     effects.finish(cluster);
+    !has_failed
 }

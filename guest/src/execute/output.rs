@@ -99,8 +99,12 @@ pub(super) struct Lines<'a> {
 impl Lines<'_> {
     pub fn ended(&mut self, node: NodeId, result: Result<Effect, Problem>) {
         let Some(item) = self.plan.nodes[node].item else { return };
+        let is_wait = matches!(self.plan.nodes[node].operation, Operation::AwaitReady(_));
         let effect = match result {
+            Ok(_) if is_wait => return,
             Ok(effect) => effect,
+            Err(problem) if is_wait && self.has_ended(item) => return report::problem(problem),
+            Err(problem) if is_wait => return self.fail(item, Action::Failed, problem),
             Err(mut problem) => {
                 let is_anew = matches!(self.plan.nodes[node].operation, Operation::ApplyAnew(_));
                 if is_anew && self.actions.contains_key(&item) {
@@ -125,12 +129,13 @@ impl Lines<'_> {
     }
 
     pub fn blocked(&mut self, Blocked { node, cause }: &Blocked) {
-        if let (Some(item), Some(failed)) = (self.plan.nodes[*node].item, self.plan.nodes[*cause].item)
-            && item >= self.next
-            && !self.ended.contains_key(&item)
-        {
-            self.fail(item, Action::Blocked, self.plan.blocked(item, failed));
+        if let Some(item) = self.plan.nodes[*node].item.filter(|item| !self.has_ended(*item)) {
+            self.fail(item, Action::Blocked, self.plan.blocked(item, *cause));
         }
+    }
+
+    fn has_ended(&self, item: ItemId) -> bool {
+        item < self.next || self.ended.contains_key(&item)
     }
 
     pub fn finish(self) {

@@ -64,7 +64,8 @@ impl<'a> Previewer<'a> {
     pub async fn show_anew(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
         let (object, writing, (_, before)) = (&entry.object, self.writing, dry_run::read(cluster, entry).await?);
         let after = simulate::result(writing.strategy, &update::prepare(object.value(), &before, writing), &before);
-        let preview = Preview { before, after, judge: Judge::Server };
+        let judge = if self.runner.has_new_schema(entry) { Judge::Schema } else { Judge::Server };
+        let preview = Preview { before, after, judge };
         let mut effect = self.effect(object, Action::Recreated, preview, |object| entry.content(object, writing));
         if self.shown == Shown::Differences {
             let heading = format!("# {}: recreated, without what others added to it\n", object.id);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use applycrd_core::access::{Access, Policy};
+use applycrd_core::api_error::Reason;
 use applycrd_core::bundle::Bundle;
 use applycrd_core::check::InputFaults;
 use applycrd_core::check::upgrade::Upgrade;
@@ -19,8 +20,8 @@ use futures::future::join;
 use super::early::EarlyReads;
 use super::kinds::Discovery;
 use super::live::Reader;
-use super::{trials, upgrade};
-use crate::cluster::{self, Cluster, Form};
+use super::{order, trials, upgrade};
+use crate::cluster::{self, Cluster, Form, Write, WriteOptions};
 
 /// One at a time would be slow, and all at once would hold a page of objects for every CRD.
 const UPGRADES_AT_ONCE: usize = 4;
@@ -56,6 +57,9 @@ impl<'a> Observer<'a> {
         }
         ((), snapshot.missing_namespaces) =
             join(self.read_leading(&mut leading, &early), self.missing_namespaces(foreign, &early)).await;
+        for entry in leading.iter_mut().filter(|entry| entry.is_implied && matches!(entry.live, Live::Failed(_))) {
+            entry.live = self.probe_namespace(entry).await;
+        }
         let exists = |live: &Live| matches!(live, Live::Settled(_) | Live::Present(_)) && !live.is_terminating();
         leading.retain(|entry| !(entry.is_implied && exists(&entry.live)));
         let is_reapply = leading.iter().all(|entry| matches!(entry.live, Live::Settled(_)));
@@ -73,6 +77,9 @@ impl<'a> Observer<'a> {
         cluster.all(read_now.map(|entry| self.read_other(&brief, entry, is_reapply, &early))).await;
         for entry in others {
             snapshot.push(entry);
+        }
+        if writing.wait {
+            problems.extend(order::read(cluster, &mut snapshot, self.selection, true).await);
         }
         Ok((snapshot, InputFaults { reported: !bundle.is_sound, problems }))
     }
@@ -104,6 +111,20 @@ impl<'a> Observer<'a> {
                 Some(upgrade::upgrade(self.cluster, writing, &live, &entry.object.value()).await)
             }
             _ => None,
+        }
+    }
+
+    /// For `--create-namespace` without the right to read. If it may not be created either, its objects are tried anyway.
+    async fn probe_namespace(&self, entry: &Entry) -> Live {
+        let (cluster, Writing { field_manager, validation, .. }) = (self.cluster.as_dry_run(), self.reader.writing);
+        if !cluster.permits(&Access::write(&entry.target, Strategy::Create)) {
+            return entry.live.clone();
+        }
+        let options = WriteOptions { manager: field_manager, validation: *validation, answer: Form::Metadata };
+        match cluster.write(Write::Create, &entry.target, entry.object.json().clone(), options).await.result {
+            Ok(_) => Live::Absent,
+            Err(error) if error.reason == Reason::Conflict || error.is_about_rights() => Live::Settled(None),
+            Err(error) => Live::Failed(error),
         }
     }
 

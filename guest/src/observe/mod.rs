@@ -2,10 +2,13 @@
 
 pub mod apply;
 pub mod cascade;
+mod causes;
 pub mod delete;
 mod early;
+pub mod health;
 pub mod kinds;
 pub mod live;
+pub mod order;
 pub mod preflight;
 mod rights;
 pub mod schemas;

@@ -14,7 +14,11 @@ use crate::report;
 /// The snapshot must hold its trials.
 pub async fn apply(cluster: &Cluster, plan: &Plan, snapshot: &Snapshot) -> Result<Vec<Problem>, Problem> {
     let missing = rights::missing(cluster, needed(plan), preflight::grants(snapshot, &plan.writing)).await?;
-    let (problems, note) = preflight::findings(snapshot, &plan.writing, &missing);
+    let (mut problems, note) = preflight::findings(snapshot, &plan.writing, &missing);
+    for (binding, right) in preflight::rights_to_rebind(snapshot, &plan.writing) {
+        let reason = cluster.authorization(&right).await?.unwrap_or_default();
+        problems.extend(preflight::lockout(binding, &reason).filter(|problem| !problems.contains(problem)));
+    }
     if let Some(note) = note.filter(|_| problems.is_empty() && !cluster.dry_run) {
         report::note(note);
     }

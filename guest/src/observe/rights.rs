@@ -43,9 +43,9 @@ impl Reviews<'_> {
     async fn denied(&mut self, mut rights: BTreeSet<Right>) -> Result<BTreeSet<Right>, Problem> {
         for question in [Right::for_any_name, Right::clone] {
             let new: BTreeSet<_> = rights.iter().map(question).filter(|one| !self.answers.contains_key(one)).collect();
-            let answers = self.cluster.all(new.iter().map(|right| self.cluster.authorizes(right))).await;
+            let answers = self.cluster.all(new.iter().map(|right| self.cluster.authorization(right))).await;
             for (right, answer) in new.into_iter().zip(answers) {
-                self.answers.insert(right, answer?);
+                self.answers.insert(right, answer?.is_some());
             }
             rights.retain(|right| !self.answers[&question(right)]);
         }

@@ -1,10 +1,13 @@
 //! Finds out, without changing anything, whether an object could be deleted and created again.
 
+use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::cascade::LiveObject;
+use applycrd_core::manifest::Identity;
 use applycrd_core::options::Writing;
 use applycrd_core::recreate;
 use applycrd_core::snapshot::Entry;
+use serde_json::Value;
 
 use crate::cluster::{self, Cluster, Dependents, Form, Write, WriteOptions};
 
@@ -14,13 +17,39 @@ pub fn dependents(entry: &Entry) -> Dependents {
 
 /// The server looks whether the name is taken only after validation and admission have passed the new object.
 pub async fn try_create(cluster: &Cluster, writing: &Writing, entry: &Entry, live: &[u8]) -> Result<(), ApiError> {
-    let body = recreate::beside(entry.object.value(), &cluster::parse(live)?).to_string().into();
+    let new = recreate::beside(entry.object.value(), &cluster::parse(live)?);
+    if entry.object.id.is("", "Service") {
+        check_free(cluster, entry, &recreate::addresses(&new)).await?;
+    }
+    let body = new.to_string().into();
     let options =
         WriteOptions { manager: &writing.field_manager, validation: writing.validation, answer: Form::Metadata };
     match cluster.as_dry_run().write(Write::Create, &entry.target, body, options).await.result {
         Err(error) if error.reason != Reason::Conflict => Err(error),
         _ => Ok(()),
     }
+}
+
+async fn check_free(cluster: &Cluster, entry: &Entry, wanted: &[Value]) -> Result<(), ApiError> {
+    let (all, mut holder) = (entry.target.resource.all(), None);
+    if wanted.is_empty() {
+        return Ok(());
+    }
+    if !cluster.permits(&Access::list(&all)) {
+        return Err(ApiError::new(
+            Reason::Forbidden,
+            "policy does not allow the list of Services that would show whether its new address is free",
+        ));
+    }
+    let visit = |other: Value| {
+        let id = Identity::of(&other);
+        let taken = recreate::addresses(&other).into_iter().find(|address| wanted.contains(address));
+        if let Some(address) = taken.filter(|_| id.short() != entry.object.id.short()) {
+            holder = Some(format!("the Service {} has {address} already", id.short()));
+        }
+    };
+    cluster.pages(&all, Form::Whole).visit_all(visit).await?;
+    holder.map_or(Ok(()), |message| Err(ApiError::new(Reason::Invalid, message)))
 }
 
 pub async fn try_delete(cluster: &Cluster, entry: &Entry, live: &LiveObject) -> Result<(), ApiError> {

@@ -37,9 +37,12 @@ pub enum Verb {
     /// Delete the objects, custom resources first
     #[command(before_help = "Example:\n  kubectl applycrd delete -R -f manifests/")]
     Delete(Delete),
-    /// Wait until CRDs are served, even if they do not exist yet
+    /// Say whether each object is ready; exit 1 unless all are
+    #[command(before_help = "Example:\n  kubectl applycrd status -R -f manifests/")]
+    Status(Status),
+    /// Wait until CRDs are served, even if they do not exist yet, or until all objects are ready
     #[command(before_help = "Example:\n  kubectl applycrd wait widgets.example.com --timeout 5m")]
-    Wait(Named),
+    Wait(Wait),
     /// Rewrite a CRD's stored objects at its storage version
     #[command(before_help = "Example:\n  kubectl applycrd migrate widgets.example.com")]
     Migrate(Migrate),
@@ -60,6 +63,11 @@ pub enum Verb {
 
 #[derive(Args)]
 pub struct Apply {
+    /// End only when every object is ready, and honour depends-on and sync waves
+    #[arg(long, switch = ())]
+    pub wait: bool,
+    #[command(flatten)]
+    pub health: Health,
     #[command(flatten)]
     pub diff: Diff,
     #[command(flatten)]
@@ -101,6 +109,41 @@ pub struct Delete {
     pub result: Outcome,
     #[command(flatten)]
     pub online: Online,
+}
+
+#[derive(Args)]
+pub struct Health {
+    /// CEL rules for when a kind is ready, as in Flux's healthCheckExprs; repeatable
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub health_rules: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Status {
+    /// Judge the status that the input itself holds, with no cluster
+    #[arg(long, switch = ())]
+    pub local: bool,
+    /// Print JSON Lines
+    #[arg(short, long, value_name = "FORMAT", value_parser = choice(&[("events", Output::Events)]))]
+    pub output: Option<Output>,
+    #[command(flatten)]
+    pub health: Health,
+    #[command(flatten)]
+    pub bundle: Bundle,
+    #[command(flatten)]
+    pub online: Online,
+}
+
+#[derive(Args)]
+pub struct Wait {
+    /// Until the input's CRDs are served, or until all of its objects are ready
+    #[arg(long = "for", value_name = "STATE", default_value = "established")]
+    #[arg(value_parser = choice(&[("established", false), ("ready", true)]), action = ArgAction::Set)]
+    pub for_ready: bool,
+    #[command(flatten)]
+    pub health: Health,
+    #[command(flatten)]
+    pub named: Named,
 }
 
 #[derive(Args)]
@@ -150,6 +193,9 @@ pub struct Policy {
     /// Print the least roles and bindings for this user instead, named as in --as
     #[arg(long, value_name = "USER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub rbac: Option<String>,
+    /// Allow for an apply with --wait
+    #[arg(long, switch = ())]
+    pub wait: bool,
     /// Allow for an apply with --preflight
     #[arg(long, switch = ())]
     pub preflight: bool,
@@ -259,9 +305,9 @@ pub struct Format {
 
 #[derive(Args)]
 pub struct Online {
-    /// How long any one wait or retry may last; 0 is no limit, or one look for `wait`
-    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = values::duration, help_heading = "Pace")]
-    pub timeout: Duration,
+    /// How long any one wait or retry may last; 0 is no limit, or one look for `wait` [default: 60s; 5m until ready]
+    #[arg(long, value_name = "TIME", value_parser = values::duration, help_heading = "Pace")]
+    pub timeout: Option<Duration>,
     /// Requests in flight
     #[arg(long, value_name = "N", default_value = "32", value_parser = clap::value_parser!(u32).range(1..=1000))]
     #[arg(help_heading = "Pace")]

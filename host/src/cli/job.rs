@@ -3,12 +3,17 @@
 use std::time::Duration;
 
 use super::Invocation;
-use super::flags::{Bundle, Connection, Diff, Format, Named, Online, Security, Sources, Verb, Writing as WriteFlags};
+use super::flags::{
+    Bundle, Connection, Diff, Format, Named, Online, Security, Sources, Verb, Wait, Writing as WriteFlags,
+};
 use crate::boundary::{
     ApplyJob, ConvertJob, DeleteJob, DiffJob, DryRun, Force, Job, MigrateJob, Output, Pace, PolicyJob, Selection,
-    WaitJob, Writing,
+    StatusJob, WaitJob, Writing,
 };
 
+const TIMEOUT: Duration = Duration::from_secs(60);
+/// Pulling images takes longer than any request.
+const UNTIL_READY: Duration = Duration::from_secs(300);
 /// Stands for "no limit". Policy's limit on time comes long before it.
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -17,12 +22,14 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
     let mut host = Invocation::of(Job::Version);
     host.job = match verb {
         Verb::Apply(flags) => {
-            let (Diff { bundle, write, online }, dry_run) = (flags.diff, flags.result.dry_run);
+            let (Diff { bundle, write, mut online }, dry_run) = (flags.diff, flags.result.dry_run);
+            online.timeout = online.timeout.or(flags.wait.then_some(UNTIL_READY));
+            host.health_rules = flags.health.health_rules;
             let writing = writing(write);
             let preflight = flags.preflight || dry_run == DryRun::Off && writing.implies_preflight();
             Job::Apply(ApplyJob {
                 selection: host.selection(bundle),
-                writing: Writing { always_write: flags.always_write, preflight, ..writing },
+                writing: Writing { always_write: flags.always_write, preflight, wait: flags.wait, ..writing },
                 pace: host.pace(online),
                 dry_run,
                 output: output(flags.result.format),
@@ -40,11 +47,30 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
             dry_run: flags.result.dry_run,
             output: output(flags.result.format),
         }),
-        Verb::Wait(Named { names, bundle, format, online }) => {
+        Verb::Status(flags) => {
+            host.health_rules = flags.health.health_rules;
+            let (selection, pace) = (host.selection(flags.bundle), host.pace(flags.online));
+            Job::Status(StatusJob {
+                selection,
+                local: flags.local,
+                pace,
+                output: flags.output.unwrap_or(Output::Lines),
+            })
+        }
+        Verb::Wait(Wait { for_ready, health, named: Named { names, bundle, format, mut online } }) => {
+            host.health_rules = health.health_rules;
+            online.timeout = online.timeout.or(for_ready.then_some(UNTIL_READY));
             // As in kubectl, a wait with no time looks once.
-            let timeout_ms = online.timeout.min(WEEK).as_millis() as u64;
-            let pace = Pace { timeout_ms, ..host.pace(online) };
-            Job::Wait(WaitJob { crd_names: names, selection: host.selection(bundle), pace, output: output(format) })
+            let timeout_ms = online.timeout.unwrap_or(TIMEOUT).min(WEEK).as_millis() as u64;
+            let (selection, pace, output) =
+                (host.selection(bundle), Pace { timeout_ms, ..host.pace(online) }, output(format));
+            match for_ready && names.is_empty() {
+                true if matches!(output, Output::Json | Output::Yaml) => {
+                    return Err("--for ready prints lines, -o name or -o events");
+                }
+                true => Job::WaitReady(StatusJob { selection, local: false, pace, output }),
+                false => Job::Wait(WaitJob { crd_names: names, selection, pace, output }),
+            }
         }
         Verb::Migrate(flags) => Job::Migrate(MigrateJob {
             crd_names: flags.named.names,
@@ -64,7 +90,11 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
             let writing = writing(write);
             Job::Policy(PolicyJob {
                 selection: host.selection(bundle),
-                writing: Writing { preflight: flags.preflight || writing.implies_preflight(), ..writing },
+                writing: Writing {
+                    preflight: flags.preflight || writing.implies_preflight(),
+                    wait: flags.wait,
+                    ..writing
+                },
                 rbac: flags.rbac,
                 pace: host.pace(online),
             })
@@ -74,6 +104,11 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
     match &host.job {
         job if job.has_preflight() && job.is_offline() => {
             Err("--preflight asks the server; use --dry-run=server with it")
+        }
+        Job::Apply(ApplyJob { writing: Writing { wait: false, .. }, .. }) | Job::Wait(_)
+            if !host.health_rules.is_empty() =>
+        {
+            Err("--health-rules needs --wait, or --for ready")
         }
         _ if !host.sources.filename.is_empty() || host.sources.kustomize.is_some() => Ok(host),
         Job::Wait(WaitJob { crd_names, .. }) | Job::Migrate(MigrateJob { crd_names, .. }) => match crd_names[..] {
@@ -96,6 +131,7 @@ fn writing(flags: WriteFlags) -> Writing {
         migrate: flags.migrate,
         allow_unsafe: flags.allow_unsafe,
         preflight: false,
+        wait: false,
         // Scripts pass variables that are not set.
         recreate: flags.recreate.into_iter().filter(|kind| !kind.trim().is_empty()).collect(),
         create_namespace: flags.create_namespace,
@@ -115,7 +151,7 @@ fn output(flags: Format) -> Output {
 impl Invocation {
     fn of(job: Job) -> Self {
         let (sources, connection) = (Sources::default(), Connection::default());
-        Self { job, sources, connection, policy_files: Vec::new(), audit_log: None }
+        Self { job, sources, connection, health_rules: Vec::new(), policy_files: Vec::new(), audit_log: None }
     }
 
     fn selection(&mut self, Bundle { sources, choice, namespace, override_namespace }: Bundle) -> Selection {
@@ -135,7 +171,8 @@ impl Invocation {
     fn pace(&mut self, flags: Online) -> Pace {
         self.connection = flags.connection;
         self.secure(flags.security);
-        let timeout = if flags.timeout.is_zero() { WEEK } else { flags.timeout.min(WEEK) };
+        let timeout =
+            Some(flags.timeout.unwrap_or(TIMEOUT)).filter(|timeout| !timeout.is_zero()).unwrap_or(WEEK).min(WEEK);
         Pace { timeout_ms: timeout.as_millis() as u64, concurrency: flags.concurrency }
     }
 

@@ -26,6 +26,7 @@ impl Grant {
                     Strategy::ServerSide | Strategy::Merge => vec![Get, List, Create, Patch],
                     Strategy::Replace if writing.migrate => vec![Get, List, Create, Update, Patch],
                     Strategy::Replace => vec![Get, List, Create, Update],
+                    Strategy::Create if writing.wait => vec![Get, List, Create],
                     Strategy::Create => vec![Get, Create],
                 };
                 Self { verbs, crd_status: writing.migrate, recreation: !writing.recreate.is_empty(), ..none }
@@ -33,6 +34,7 @@ impl Grant {
             Job::Delete(_) => Self { verbs: vec![Get, List, Delete], ..none },
             Job::Migrate(_) => Self { verbs: vec![Get, List, Patch], crd_status: true, ..none },
             Job::Wait(_) => Self { verbs: vec![Get], ..none },
+            Job::WaitReady(_) | Job::Status(_) => Self { verbs: vec![Get, List], ..none },
             Job::Policy(job) => Self { namespaces: job.rbac.is_some(), ..none },
             Job::Convert(_) | Job::Version => none,
         }

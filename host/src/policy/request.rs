@@ -96,7 +96,9 @@ impl ApiRequest {
         access.dry_run = self.query.iter().any(|(key, _)| key == "dryRun");
         let (verbs, keys): (&[Verb], &[&str]) = match (self.method.as_str(), access.name.is_some(), content_type) {
             ("GET", true, _) if body.is_empty() => (&[Verb::Get], &[]),
-            ("GET", false, _) if body.is_empty() => (&[Verb::List], &["limit", "continue"]),
+            ("GET", false, _) if body.is_empty() => {
+                (&[Verb::List], &["limit", "continue", "fieldSelector", "labelSelector"])
+            }
             ("POST", false, Some(JSON)) if access.is_review() => (&[Verb::Create], &["dryRun"]),
             ("POST", false, Some(JSON)) => {
                 access.name = Some(new_name(&body)?);

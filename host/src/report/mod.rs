@@ -3,6 +3,7 @@
 pub mod escape;
 mod folding;
 mod terminal;
+mod words;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -11,12 +12,13 @@ use serde_json::{Value, json};
 
 use self::folding::Folding;
 use self::terminal::Terminal;
-use crate::boundary::{Action, DryRun, Event, Job, Outcome, Output, Problem, Repeatable, Severity};
+use crate::boundary::{self, Action, DryRun, Event, Job, Outcome, Output, Problem, Repeatable, Severity, Status};
 
 pub struct Report(Mutex<State>);
 
 struct State {
     is_diff: bool,
+    is_status: bool,
     output: Output,
     preview: bool,
     /// Whether `--preflight` could have kept a failed run from being half done.
@@ -29,35 +31,12 @@ struct State {
     counts: BTreeMap<u8, (&'static str, usize)>,
     severities: Vec<Severity>,
     server_warnings: HashSet<String>,
+    /// `diff` found a difference, or `status` something that is not ready.
     differs: bool,
     wrote: bool,
 }
 
-impl Action {
-    fn word(self) -> &'static str {
-        match self {
-            Self::Created => "created",
-            Self::Configured => "configured",
-            Self::Recreated => "recreated",
-            Self::Unchanged => "unchanged",
-            Self::Deleted => "deleted",
-            Self::Absent => "absent",
-            Self::Skipped => "skipped",
-            Self::Established => "established",
-            Self::Migrated => "migrated",
-            Self::Blocked => "blocked",
-            Self::Failed => "failed",
-        }
-    }
-}
-
 impl Outcome {
-    /// `widget.example.com/blue`, as kubectl writes it.
-    fn label(&self) -> String {
-        let group = self.api_version.split_once('/').map(|(group, _)| format!(".{group}")).unwrap_or_default();
-        format!("{}{group}/{}", self.kind.to_lowercase(), self.name)
-    }
-
     fn size(&self) -> usize {
         size_of::<Self>()
             + self.api_version.len()
@@ -83,6 +62,7 @@ impl Report {
     pub fn new(job: &Job) -> Self {
         Self(Mutex::new(State {
             is_diff: matches!(job, Job::Diff(_)),
+            is_status: matches!(job, Job::Status(_)),
             output: job.output(),
             preview: job.dry_run() != DryRun::Off,
             lacks_preflight: matches!(job, Job::Apply(_) | Job::Delete(_)) && !job.has_preflight(),
@@ -115,6 +95,7 @@ impl Report {
             Event::Planned(count) => state.terminal.advance(count, 0),
             Event::Written(outcome) => drop(state.held.insert(outcome.index, (outcome, false))),
             Event::Outcome(outcome) => state.outcome(outcome),
+            Event::Status(status) => state.health(&status),
             Event::Problem(problem) => state.problem(&problem),
             Event::Repeatable(repeatable) => {
                 state.record(&repeatable.problem);
@@ -241,6 +222,21 @@ impl State {
         self.terminal.advance(0, 1);
     }
 
+    fn health(&mut self, Status { api_version, kind, namespace, name, state, reason, is_news }: &Status) {
+        let namespace = namespace.as_deref().unwrap_or_default();
+        self.stream(|| json!({"event": "status", "apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "state": state.word(), "reason": reason}));
+        let line = format!("{} {} {reason}", words::label(api_version, kind, name), state.word());
+        if self.is_status {
+            self.counts.entry(*state as u8).or_insert((state.word(), 0)).1 += 1;
+            self.differs |= *state != boundary::State::Ready;
+            if self.output == Output::Lines {
+                self.terminal.result_line(&escape::line(&line), false);
+            }
+        } else if *is_news && !self.terminal.shows_progress() {
+            self.terminal.note(&line);
+        }
+    }
+
     fn count(&mut self, Outcome { api_version, kind, namespace, name, action, .. }: &Outcome) {
         self.counts.entry(*action as u8).or_insert((action.word(), 0)).1 += 1;
         let (namespace, dry_run) = (namespace.as_deref().unwrap_or_default(), self.preview);
@@ -248,12 +244,13 @@ impl State {
     }
 
     fn print_line(&mut self, outcome: &Outcome) {
+        let label = words::label(&outcome.api_version, &outcome.kind, &outcome.name);
         let line = match (self.output, outcome.action) {
             _ if self.is_diff => return,
             (_, Action::Failed | Action::Blocked) | (Output::Name, Action::Skipped | Action::Absent) => return,
-            (Output::Name, _) => outcome.label(),
+            (Output::Name, _) => label,
             (Output::Lines, action) => {
-                format!("{} {}{}", outcome.label(), action.word(), if self.preview { " (dry run)" } else { "" })
+                format!("{label} {}{}", action.word(), if self.preview { " (dry run)" } else { "" })
             }
             _ => return,
         };

@@ -132,6 +132,10 @@ impl Terminal {
         self.bar.as_ref()
     }
 
+    pub fn shows_progress(&self) -> bool {
+        self.bar.is_some()
+    }
+
     pub fn advance(&mut self, planned: u32, done: u64) {
         if let Some(bar) = self.bar() {
             bar.inc_length(planned.into());

@@ -16,8 +16,8 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpC
 
 use self::gate::Gate;
 use self::image::Image;
-use crate::boundary::{self, Access, Event, Job, Plugin, Problem, Severity, Source};
-use crate::sources::Input;
+use crate::boundary::{self, Access, Event, Input, Job, Plugin, Problem, Severity, Source};
+use crate::sources::Inputs;
 
 /// Above the stack that the guest may use, with room for the host's own calls.
 const THREAD_STACK: usize = 8 << 20;
@@ -31,11 +31,11 @@ struct State {
     table: ResourceTable,
     hooks: Hooks,
     memory: Memory,
-    input: Input,
+    input: Inputs,
 }
 
 /// The guest has a thread of its own, so that a signal or the time limit ends even one that never yields.
-pub async fn run(image: Image, job: Job, input: Input, gate: Arc<Gate>) -> Result<(), Problem> {
+pub async fn run(image: Image, job: Job, input: Inputs, gate: Arc<Gate>) -> Result<(), Problem> {
     let (sender, ended) = tokio::sync::oneshot::channel();
     let runtime = tokio::runtime::Handle::current();
     let thread = std::thread::Builder::new().name("guest".into()).stack_size(THREAD_STACK).spawn(move || {
@@ -46,7 +46,7 @@ pub async fn run(image: Image, job: Job, input: Input, gate: Arc<Gate>) -> Resul
     ended.await.map_err(|error| crashed(&error))?
 }
 
-fn run_here(image: Image, job: &Job, input: Input, gate: Arc<Gate>) -> Result<(), Problem> {
+fn run_here(image: Image, job: &Job, input: Inputs, gate: Arc<Gate>) -> Result<(), Problem> {
     let component = image.load().map_err(|error| cannot_start(&format!("{error:#}")))?;
     let panic_message = MemoryOutputPipe::new(4096);
     let mut wasi = WasiCtx::builder();
@@ -122,8 +122,12 @@ impl ResourceLimiter for Memory {
 }
 
 impl boundary::Host for State {
-    fn next_source(&mut self) -> wasmtime::Result<Option<Source>> {
-        Ok(self.input.next(&self.hooks.0.report))
+    fn next_source(&mut self, input: Input) -> wasmtime::Result<Option<Source>> {
+        let queue = match input {
+            Input::Manifests => &mut self.input.manifests,
+            Input::HealthRules => &mut self.input.health_rules,
+        };
+        Ok(queue.next(&self.hooks.0.report))
     }
 
     fn emit(&mut self, event: Event) -> wasmtime::Result<()> {

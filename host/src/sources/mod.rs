@@ -24,9 +24,14 @@ enum Origin {
     Fetched(Result<Vec<u8>, Problem>),
 }
 
+pub struct Inputs {
+    pub manifests: Queue,
+    pub health_rules: Queue,
+}
+
 /// Local sources are read only when the guest asks for them.
 #[derive(Default)]
-pub struct Input {
+pub struct Queue {
     origins: VecDeque<(String, Origin)>,
     taken: u64,
     /// Every URL that was asked for, redirects included.
@@ -48,8 +53,8 @@ impl Sources {
     }
 }
 
-pub async fn gather(sources: &Sources, gate: &Gate, timeout: Duration) -> Input {
-    let mut input = Input::default();
+pub async fn gather(sources: &Sources, gate: &Gate, timeout: Duration) -> Queue {
+    let mut input = Queue::default();
     for path in sources.names() {
         let name = path.display().to_string();
         if name == "-" {
@@ -110,7 +115,14 @@ fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-impl Input {
+impl Queue {
+    pub fn of_files(paths: Vec<PathBuf>) -> Self {
+        Self {
+            origins: paths.into_iter().map(|path| (path.display().to_string(), Origin::File(path))).collect(),
+            ..Self::default()
+        }
+    }
+
     pub fn next(&mut self, report: &Report) -> Option<Source> {
         let (name, origin) = self.origins.pop_front()?;
         let room = MAX_INPUT_BYTES.saturating_sub(self.taken);

@@ -6,7 +6,7 @@
 use std::hint::black_box;
 
 use applycrd::plugin::events::{Action, Event, Outcome, Problem, Repeatable, Severity};
-use applycrd::plugin::host::{emit, next_source};
+use applycrd::plugin::host::{Input, emit, next_source};
 use serde_json::Value;
 use wstd::http::{Client, Request};
 
@@ -17,7 +17,7 @@ export!(Hostile);
 
 impl Guest for Hostile {
     fn run(job: Job) {
-        let input = next_source().and_then(|source| source.content).unwrap_or_default();
+        let input = next_source(Input::Manifests).and_then(|source| source.content).unwrap_or_default();
         wstd::runtime::block_on(async {
             for attempt in serde_json::Deserializer::from_slice(&input).into_iter().flatten() {
                 let line = make(&attempt, &job).await.map_or_else(|_| "failed".into(), |found| format!("ok {found}"));

@@ -61,6 +61,16 @@ impl Bench {
         Self::on(&SHARED)
     }
 
+    /// On the cluster where workloads roll out, to a stand-in for the kubelet.
+    pub fn with_pods() -> Self {
+        static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
+            let plane = Bench::start(Options { controllers: true, workloads: true, ..Options::default() });
+            applycrd_tests::kubelet::start(&plane).unwrap();
+            plane
+        });
+        Self::on(&SHARED)
+    }
+
     pub fn start(options: Options) -> Arc<ControlPlane> {
         Arc::new(ControlPlane::start(Options { audit: true, ..options }).unwrap())
     }

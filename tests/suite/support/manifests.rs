@@ -15,6 +15,14 @@ pub fn with(mut base: Value, patch: Value) -> Value {
     base
 }
 
+pub fn annotated(object: Value, key: &str, value: &str) -> Value {
+    with(object, json!({"metadata": {"annotations": {key: value}}}))
+}
+
+pub fn named(object: Value, name: &str) -> Value {
+    with(object, json!({"metadata": {"name": name}}))
+}
+
 /// A served storage version whose `spec` has these fields.
 pub fn version(name: &str, fields: &[(&str, &str)]) -> Value {
     let fields: Value = fields.iter().map(|(name, schema)| (*name, yaml(schema))).collect();

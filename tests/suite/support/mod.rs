@@ -16,7 +16,7 @@ pub use applycrd_tests::web::{self, Request, Response};
 pub use applycrd_tests::{Options, programs};
 pub use bench::Bench;
 pub use done::Done;
-pub use manifests::{NUMBER, TEXT, version, with, yaml};
+pub use manifests::{NUMBER, TEXT, annotated, named, version, with, yaml};
 pub use serde_json::{Value, json};
 
 /// Tries for up to 30 seconds.

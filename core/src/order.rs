@@ -1,0 +1,111 @@
+//! The order that annotations ask for under `--wait`: sync waves, and `depends-on`.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::kinds::Stage;
+use crate::manifest::{Identity, ObjectKey};
+use crate::options::Selection;
+use crate::problem::{Problem, Severity};
+use crate::resource::Target;
+use crate::snapshot::{Entry, Snapshot};
+
+const WAVE: &str = "argocd.argoproj.io/sync-wave";
+const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
+
+#[derive(Default)]
+pub struct Order {
+    /// Where it is not 0.
+    waves: HashMap<ObjectKey, i64>,
+    dependencies: HashMap<ObjectKey, Vec<Identity>>,
+    /// The dependencies that only the cluster has.
+    pub outside: Vec<Target>,
+}
+
+impl Order {
+    pub fn of(snapshot: &Snapshot, selection: &Selection) -> (Self, Vec<Problem>) {
+        let (mut order, mut problems) = (Self::default(), Vec::new());
+        let keys: HashSet<_> = snapshot.entries.iter().map(|entry| entry.object.id.key()).collect();
+        for entry in &snapshot.entries {
+            let (object, key) = (&entry.object, entry.object.id.key());
+            let mut fault =
+                |cause: String, hint| problems.push(object.cannot(Severity::BadInput, "order").cause(cause).hint(hint));
+            // Objects of any wave may need these.
+            if let Some(wave) = object.annotation(WAVE).filter(|_| entry.stage > Stage::Crd) {
+                match wave.trim().parse() {
+                    Ok(wave) => drop(order.waves.insert(key.clone(), wave)),
+                    Err(_) => fault(format!("{WAVE} is \"{wave}\""), "give a whole number"),
+                }
+            }
+            for text in object
+                .annotation(DEPENDS_ON)
+                .unwrap_or_default()
+                .split(',')
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+            {
+                let Some(id) = reference(text) else {
+                    fault(
+                        format!("{DEPENDS_ON} has \"{text}\""),
+                        "write GROUP/namespaces/NAMESPACE/KIND/NAME, or GROUP/KIND/NAME",
+                    );
+                    continue;
+                };
+                let moved = Identity {
+                    namespace: id.namespace.as_ref().and(selection.override_namespace.clone()),
+                    ..id.clone()
+                };
+                order.dependencies.entry(key.clone()).or_default().push(if keys.contains(&moved.key()) {
+                    moved
+                } else {
+                    id
+                });
+            }
+        }
+        (order, problems)
+    }
+
+    pub fn wave(&self, entry: &Entry) -> i64 {
+        self.waves.get(&entry.object.id.key()).copied().unwrap_or(0)
+    }
+
+    /// Their versions are not known.
+    pub fn dependencies(&self, entry: &Entry) -> &[Identity] {
+        self.dependencies.get(&entry.object.id.key()).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether it may wait long, so that no stage should wait for it.
+    pub fn is_held(&self, entry: &Entry) -> bool {
+        !self.dependencies(entry).is_empty() || entry.needs().any(|need| self.is_held(need))
+    }
+
+    /// The dependencies that are not among the snapshot's entries, each once and with its first dependent.
+    pub fn foreign<'a>(&'a self, snapshot: &'a Snapshot) -> Vec<(&'a Identity, &'a Entry)> {
+        let mut seen: HashSet<_> = snapshot.entries.iter().map(|entry| entry.object.id.key()).collect();
+        let all =
+            snapshot.entries.iter().flat_map(|entry| self.dependencies(entry).iter().map(move |id| (id, &**entry)));
+        all.filter(|(id, _)| seen.insert(id.key())).collect()
+    }
+}
+
+pub fn unfound(dependency: &Identity, dependent: &Entry) -> Problem {
+    let cause =
+        format!("it depends on {dependency}, which is neither in the cluster nor among what this run applies first");
+    dependent
+        .object
+        .cannot(Severity::BadInput, "order")
+        .cause(cause)
+        .hint(format!("add it to the input, or correct {DEPENDS_ON}"))
+}
+
+fn reference(text: &str) -> Option<Identity> {
+    let (group, namespace, kind, name) = match Vec::from_iter(text.split('/'))[..] {
+        [group, "namespaces", namespace, kind, name] if !namespace.is_empty() => {
+            (group, Some(namespace.into()), kind, name)
+        }
+        [group, kind, name] => (group, None, kind, name),
+        _ => return None,
+    };
+    let api_version = format!("{group}/v1").trim_start_matches('/').into();
+    Some(Identity { api_version, kind: kind.into(), namespace, name: name.into() })
+        .filter(|id| id.is_addressable() && !kind.is_empty())
+}

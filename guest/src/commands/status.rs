@@ -1,0 +1,111 @@
+//! `status`, and `wait --for ready`.
+
+use std::collections::HashMap;
+
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::bundle::Bundle;
+use applycrd_core::check::{self, InputFaults};
+use applycrd_core::health::{self, Declared, Health, Rules, Watched};
+use applycrd_core::options::Selection;
+use applycrd_core::plan;
+use applycrd_core::problem::Problem;
+use applycrd_core::resolve::{self, Purpose, Resolved};
+use applycrd_core::snapshot::Snapshot;
+
+use super::{carry_out, load_addressable, load_health_rules};
+use crate::boundary::job::{DryRun, StatusJob};
+use crate::cluster::Cluster;
+use crate::execute::output::Output;
+use crate::observe::health::Watcher;
+use crate::observe::kinds::Discovery;
+use crate::report;
+
+pub async fn status(job: StatusJob) -> Result<(), Problem> {
+    let (cluster, selection) = (&Cluster::new(job.pace, DryRun::Off), job.selection.into());
+    let mut bundle = load_addressable(&selection);
+    let rules = load_health_rules(&mut bundle);
+    if job.local {
+        local(&bundle, &rules);
+        return Ok(());
+    }
+    let discovery = Discovery::new(cluster, &bundle.objects, Purpose::Delete);
+    let (snapshot, faults) = locate(&discovery, &bundle, &selection).await?;
+    let is_sound = !faults.has_errors();
+    report::problems(faults.problems);
+    if is_sound {
+        show(cluster, &Vec::from_iter(snapshot.entries.iter().map(|entry| Watched::of(entry))), &rules).await?;
+        for unserved in &snapshot.unserved {
+            match unserved.failure() {
+                Some(problem) => report::problem(problem.stopping("read", &unserved.object.subject())),
+                None => {
+                    report::status(&unserved.object.id, &Health::absent("the server does not serve its kind"), true)
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+pub async fn wait(job: StatusJob) -> Result<(), Problem> {
+    let (cluster, selection, mut output) =
+        (&Cluster::new(job.pace, DryRun::Off), job.selection.into(), Output::new(job.output));
+    let mut bundle = load_addressable(&selection);
+    let rules = load_health_rules(&mut bundle);
+    let mut discovery = Discovery::new(cluster, &bundle.objects, Purpose::Delete);
+    loop {
+        let (snapshot, faults) = locate(&discovery, &bundle, &selection).await?;
+        if faults.has_errors()
+            || snapshot.unserved.is_empty()
+            || !discovery.until_any_is_served(&snapshot.unserved).await
+        {
+            carry_out(check::crds::wait(plan::ready::wait(&snapshot), faults, cluster), cluster, &rules, &mut output)
+                .await;
+            return Ok(());
+        }
+    }
+}
+
+/// An object is the same one at whichever version the server has.
+async fn locate(
+    discovery: &Discovery<'_>,
+    bundle: &Bundle,
+    selection: &Selection,
+) -> Result<(Snapshot, InputFaults), Problem> {
+    let mapping = discovery.mapping(&bundle.objects).await?;
+    let Resolved { entries, unserved, problems } =
+        resolve::resolve(bundle.objects.clone(), &mapping, selection, Purpose::Delete);
+    let mut snapshot = Snapshot::unread(entries, unserved);
+    snapshot.skipped = bundle.skipped.clone();
+    Ok((snapshot, InputFaults { reported: !bundle.is_sound, problems }))
+}
+
+async fn show(cluster: &Cluster, all: &[Watched], rules: &Rules) -> Result<(), Problem> {
+    let watcher = Watcher::new(rules);
+    for watched in all {
+        cluster.demand(&Access::get(&watched.target)).map_err(|denial| denial.stopping("read", &watched.subject))?;
+        watcher.watch(watched);
+    }
+    let looks = all.iter().map(async |watched| {
+        Ok(watcher.explain(cluster, watched, watcher.look(cluster, watched, cluster.started, None).await?).await)
+    });
+    for (watched, health) in all.iter().zip(cluster.all(looks).await) {
+        match health {
+            Ok(health) => report::status(&watched.subject.id, &health, true),
+            Err::<_, Problem>(problem) => report::problem(problem.stopping("read", &watched.subject)),
+        }
+    }
+    Ok(())
+}
+
+fn local(bundle: &Bundle, rules: &Rules) {
+    let crds =
+        bundle.objects.iter().chain(&bundle.skipped).filter_map(|object| Some((object.defines.as_ref()?, object)));
+    let crds: HashMap<_, _> = crds.map(|(crd, object)| ((crd.group.as_str(), crd.kind.as_str()), object)).collect();
+    let mut declared = HashMap::new();
+    for object in bundle.objects.iter().filter(|_| bundle.is_sound) {
+        let id = &object.id;
+        let of_crd = || crds.get(&(id.group(), id.kind.as_str())).map(|crd| Declared::of(&crd.value(), id.version()));
+        let declared = declared.entry((&id.api_version, &id.kind)).or_insert_with(of_crd);
+        report::status(id, &health::judge(id, &object.as_exported(), declared.as_ref(), rules), true);
+    }
+}

@@ -1,0 +1,39 @@
+//! How output names objects, and what happened to them.
+
+use crate::boundary::{Action, State};
+
+/// `widget.example.com/blue`, as kubectl writes it.
+pub fn label(api_version: &str, kind: &str, name: &str) -> String {
+    let group = api_version.split_once('/').map(|(group, _)| format!(".{group}")).unwrap_or_default();
+    format!("{}{group}/{name}", kind.to_lowercase())
+}
+
+impl Action {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Created => "created",
+            Self::Configured => "configured",
+            Self::Recreated => "recreated",
+            Self::Unchanged => "unchanged",
+            Self::Deleted => "deleted",
+            Self::Absent => "absent",
+            Self::Skipped => "skipped",
+            Self::Established => "established",
+            Self::Ready => "ready",
+            Self::Migrated => "migrated",
+            Self::Blocked => "blocked",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+impl State {
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Progressing => "progressing",
+            Self::Failed => "failed",
+            Self::Absent => "absent",
+        }
+    }
+}
