@@ -99,7 +99,7 @@ pub struct Cascade {
     pub skipped: Vec<(Subject, LiveObject)>,
     /// The input's objects that will stay, and may exist: they could not be read.
     pub unread: Vec<Identity>,
-    /// The cluster's CRDs and Namespaces that have owners.
+    /// The cluster's CRDs and Namespaces that have owners, and for an apply such claims too.
     pub owned_containers: Listing,
     /// The owners of those and of the skipped objects, and their owners in turn.
     pub ancestors: Vec<LiveObject>,
@@ -230,12 +230,28 @@ impl Cascade {
     pub fn containers(&self, going: &Going) -> Vec<&LiveObject> {
         let mut seen = HashSet::new();
         let is_container = |object: &LiveObject| object.target.resource.is_crds() || object.target.id().is_namespace();
-        let others = self.owned_containers.objects.iter().filter(|other| !other.is_terminating && going.has(other));
+        let others = self
+            .owned_containers
+            .objects
+            .iter()
+            .filter(|other| is_container(other) && !other.is_terminating && going.has(other));
         self.deleted
             .iter()
             .filter(|object| is_container(object))
             .chain(others)
             .filter(|one| seen.insert(&one.uid))
+            .collect()
+    }
+
+    /// The claims and volumes that would go, each once. A pod's own claim is scratch space.
+    pub fn storage(&self, going: &Going) -> Vec<&LiveObject> {
+        let is_storage =
+            |one: &&LiveObject| ["persistentvolumeclaims", "persistentvolumes"].contains(&&*one.target.resource.name());
+        let is_scratch = |one: &LiveObject| one.has_owners() && one.owners.iter().all(|owner| owner.kind == "Pod");
+        let mut seen = HashSet::new();
+        self.known()
+            .filter(is_storage)
+            .filter(|one| going.has(one) && !one.is_terminating && !is_scratch(one) && seen.insert(&one.uid))
             .collect()
     }
 

@@ -4,6 +4,8 @@
 
 pub mod access;
 pub mod api_error;
+pub mod applyset;
+pub mod backup;
 pub mod bundle;
 pub mod cascade;
 pub mod cel;

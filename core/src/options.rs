@@ -14,6 +14,15 @@ pub struct Selection {
     pub skip_kinds: Vec<String>,
     pub only_crds: bool,
     pub selector: Option<String>,
+    pub applyset: Option<SetName>,
+}
+
+/// The parent of a set.
+#[derive(Debug, Clone)]
+pub struct SetName {
+    pub is_config_map: bool,
+    pub name: String,
+    pub namespace: Option<String>,
 }
 
 /// How an apply writes, and what it may do to stored objects.
@@ -34,6 +43,12 @@ pub struct Writing {
     pub create_namespace: bool,
     /// Until each object is ready, and in the order that its annotations ask for.
     pub wait: bool,
+    /// The id of the set that the objects join.
+    pub set_id: Option<String>,
+    /// With what it may take along.
+    pub prune: Option<Consent>,
+    /// Tools and field managers.
+    pub take_over: Vec<String>,
 }
 
 impl Writing {

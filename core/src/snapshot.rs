@@ -10,6 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api_error::ApiError;
+use crate::applyset::members::Sorted;
+use crate::applyset::{ApplySet, Joining, Record};
 use crate::cascade::{Cascade, LiveObject};
 use crate::check::stored::Evidence;
 use crate::check::upgrade::Upgrade;
@@ -20,12 +22,12 @@ use crate::fields::settled::{Storage, is_settled};
 use crate::fields::update::{self, Update};
 use crate::json::Json;
 use crate::kinds::{self, Stage};
-use crate::manifest::{Object, ObjectKey};
-use crate::options::{Strategy, Writing};
+use crate::manifest::{Identity, Object, ObjectKey};
+use crate::options::{Selection, Strategy, Writing};
 use crate::order::Order;
 use crate::preflight::Trial;
 use crate::problem::Problem;
-use crate::resolve::Unserved;
+use crate::resolve::{Unserved, namespaces};
 use crate::resource::{Resource, Target};
 
 /// For an apply or its preview.
@@ -43,6 +45,10 @@ pub struct Snapshot {
     pub replaced: HashMap<ObjectKey, Rc<LiveObject>>,
     /// What the garbage collector would take with them.
     pub cascade: Rc<Cascade>,
+    /// For the first plan of a run with `--applyset`.
+    pub joining: Option<Rc<Joining>>,
+    /// For `policy --prune`: the collections in which members may be.
+    pub prunable: Vec<Target>,
     /// Empty without `--wait`.
     pub order: Order,
     /// The input's Namespaces, by name.
@@ -64,6 +70,25 @@ impl Snapshot {
             snapshot.push(entry);
         }
         snapshot
+    }
+
+    /// The names of all that the input applies, now or once its kind is served.
+    pub fn ids(&self, selection: &Selection) -> Vec<Identity> {
+        let later = self.unserved.iter().map(|one| namespaces::placed(&one.object.id, selection));
+        self.entries
+            .iter()
+            .filter(|entry| !entry.is_implied)
+            .map(|entry| entry.object.id.clone())
+            .chain(later)
+            .collect()
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Rc<Entry>> {
+        self.namespaces.get(name)
+    }
+
+    pub fn crd(&self, resource: &Resource) -> Option<&Rc<Entry>> {
+        self.crds.get(&resource.name())
     }
 
     /// Points the entry at its Namespace and its CRD, which must have been pushed.
@@ -91,6 +116,19 @@ pub struct DeleteSnapshot {
     pub skipped: Vec<Object>,
     pub unserved: Vec<Unserved>,
     pub cascade: Rc<Cascade>,
+    /// With `--applyset`.
+    pub members: Sorted,
+    pub set_end: Option<SetEnd>,
+}
+
+/// What becomes of a set's parent once its members are deleted.
+pub enum SetEnd {
+    /// It comes to list only this.
+    Narrow(Rc<(ApplySet, Record)>),
+    Delete(LiveObject),
+    /// Some members stay.
+    Keep(ApplySet),
+    Absent(ApplySet),
 }
 
 /// A live CRD, for `migrate`.
@@ -137,9 +175,13 @@ impl From<Result<Option<Bytes>, ApiError>> for Live {
 }
 
 impl Live {
+    pub fn metadata(&self) -> Option<ObjectMeta> {
+        let Self::Present(json) = self else { return None };
+        serde_json::from_slice::<Head>(json).ok().map(|head| head.metadata)
+    }
+
     pub fn is_terminating(&self) -> bool {
-        let Self::Present(json) = self else { return false };
-        serde_json::from_slice::<Head>(json).is_ok_and(|head| head.metadata.deletion_timestamp.is_some())
+        self.metadata().is_some_and(|metadata| metadata.deletion_timestamp.is_some())
     }
 }
 
@@ -164,7 +206,7 @@ impl Entry {
     /// How it is written. An implied object is only ever created.
     pub fn writing<'a>(&self, writing: &'a Writing) -> Cow<'a, Writing> {
         if self.is_implied {
-            Cow::Owned(Writing { strategy: Strategy::Create, ..writing.clone() })
+            Cow::Owned(Writing { strategy: Strategy::Create, set_id: None, ..writing.clone() })
         } else {
             Cow::Borrowed(writing)
         }

@@ -4,7 +4,7 @@
 
 use applycrd_core::access::{Access, Verb};
 use applycrd_core::health::State;
-use applycrd_core::options::{Force, Selection, Strategy, Validation, Writing};
+use applycrd_core::options::{Consent, Force, Selection, SetName, Strategy, Validation, Writing};
 use applycrd_core::plan::Action;
 use applycrd_core::problem::{Problem, Severity};
 
@@ -35,7 +35,7 @@ mirror!(Verb => host::Verb: Get, List, Create, Update, Patch, Delete);
 mirror!(Severity => events::Severity: Warning, Failure, Refusal, BadInput);
 mirror!(events::Severity => Severity: Warning, Failure, Refusal, BadInput);
 mirror!(Action => events::Action:
-    Created, Configured, Recreated, Unchanged, Deleted, Absent, Skipped, Established, Ready, Migrated, Blocked, Failed);
+    Created, Configured, Recreated, Unchanged, Deleted, Pruned, Absent, Skipped, Established, Ready, Migrated, Blocked, Failed);
 mirror!(State => events::State: Ready, Progressing, Failed, Absent);
 
 impl From<Problem> for events::Problem {
@@ -52,9 +52,24 @@ impl From<events::Problem> for Problem {
 
 impl From<job::Selection> for Selection {
     fn from(selection: job::Selection) -> Self {
-        let job::Selection { namespace, context_namespace, override_namespace, skip_kinds, only_crds, selector } =
-            selection;
-        Self { namespace, context_namespace, override_namespace, skip_kinds, only_crds, selector }
+        let job::Selection {
+            namespace,
+            context_namespace,
+            override_namespace,
+            skip_kinds,
+            only_crds,
+            selector,
+            applyset,
+        } = selection;
+        let applyset =
+            applyset.map(|job::SetName { is_config_map, name, namespace }| SetName { is_config_map, name, namespace });
+        Self { namespace, context_namespace, override_namespace, skip_kinds, only_crds, selector, applyset }
+    }
+}
+
+impl From<job::Consent> for Consent {
+    fn from(job::Consent { delete_instances, delete_contents }: job::Consent) -> Self {
+        Self { delete_instances, delete_contents }
     }
 }
 
@@ -74,6 +89,9 @@ impl From<job::Writing> for Writing {
             recreate: writing.recreate,
             create_namespace: writing.create_namespace,
             wait: writing.wait,
+            set_id: None,
+            prune: writing.prune.map(Into::into),
+            take_over: writing.take_over,
         }
     }
 }

@@ -3,6 +3,7 @@
 
 #![cfg(target_arch = "wasm32")]
 
+mod backup;
 mod boundary;
 mod cluster;
 mod commands;

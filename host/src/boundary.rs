@@ -7,10 +7,10 @@ use std::fmt::Display;
 wasmtime::component::bindgen!({ path: "../guest/wit", world: "plugin", imports: { default: trappable }, additional_derives: [Clone, PartialEq] });
 
 pub use applycrd::plugin::events::{Action, Event, Outcome, Problem, Repeatable, Severity, State, Status};
-pub use applycrd::plugin::host::{Access, Host, Input, Source, Verb};
+pub use applycrd::plugin::host::{Access, Host, Input, Occasion, Saved, Source, Verb};
 pub use applycrd::plugin::job::{
-    ApplyJob, ConvertJob, CrdApi, DeleteJob, DiffJob, DryRun, Force, MigrateJob, Output, Pace, PolicyJob, Selection,
-    StatusJob, Strategy, Validation, WaitJob, Writing,
+    ApplyJob, Consent, ConvertJob, CrdApi, DeleteJob, DiffJob, DryRun, Force, MigrateJob, Output, Pace, PolicyJob,
+    Selection, SetName, StatusJob, Strategy, Validation, WaitJob, Writing,
 };
 
 use crate::advice::Advised;
@@ -70,6 +70,20 @@ impl Job {
             // For a download.
             Self::Convert(_) | Self::Version => Pace { timeout_ms: 60_000, concurrency: 1 },
         }
+    }
+
+    /// Which objects the command is about, beside its input. Flags that only consent or pace do not count.
+    pub fn describe(&self) -> serde_json::Value {
+        let (verb, selection, crds) = match self {
+            Self::Apply(job) => ("apply", &job.selection, &[][..]),
+            Self::Delete(job) => ("delete", &job.selection, &[][..]),
+            Self::Migrate(job) => ("migrate", &job.selection, &job.crd_names[..]),
+            _ => return serde_json::Value::Null,
+        };
+        let Selection { namespace, context_namespace, override_namespace, applyset, .. } = selection;
+        let set = applyset.as_ref().map(|SetName { is_config_map, name, namespace }| (is_config_map, name, namespace));
+        let namespace = override_namespace.as_ref().or(namespace.as_ref()).or(context_namespace.as_ref());
+        serde_json::json!({"verb": verb, "namespace": namespace, "crds": crds, "applyset": set})
     }
 
     pub fn selection_mut(&mut self) -> Option<&mut Selection> {

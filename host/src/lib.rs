@@ -1,6 +1,7 @@
 //! The native half of `kubectl applycrd`: it holds the credentials, does the I/O, and never parses a manifest.
 
 mod advice;
+mod backup;
 mod boundary;
 mod cli;
 mod cluster;
@@ -15,7 +16,8 @@ use std::time::Duration;
 
 pub use sandbox::image::Image;
 
-use crate::boundary::{Job, Problem, Severity};
+use crate::backup::Backup;
+use crate::boundary::{DryRun, Job, Problem, Severity};
 use crate::cli::Invocation;
 use crate::cluster::Cluster;
 use crate::policy::Policy;
@@ -45,7 +47,7 @@ pub fn main(guest: Image) -> ! {
 
 /// Returns whether the run was interrupted.
 async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Result<bool, Problem> {
-    let Invocation { mut job, sources, health_rules, connection, policy_files, audit_log } = invocation;
+    let Invocation { mut job, sources, health_rules, backup, connection, policy_files, audit_log } = invocation;
     let bad = |title: &'static str| move |error| Problem::from_error(Severity::BadInput, title, &error);
     let files = if job == Job::Version {
         Vec::new()
@@ -65,9 +67,14 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         report.problem(&warning);
     }
     let time_limit = policy.limits.time;
-    let gate = Gate::open(policy, audit, cluster, report.clone(), job.pace(), &connection)?;
+    let backup = backup.zip(cluster.as_ref()).filter(|_| job.dry_run() == DryRun::Off);
+    let backup = backup.map(|(folder, cluster)| Backup::new(folder, cluster.address(), job.describe(), policy.limits));
+    let gate = Gate::open(policy, audit, backup, cluster, report.clone(), job.pace(), &connection)?;
     let work = async {
-        let manifests = sources::gather(&sources, &gate, Duration::from_millis(job.pace().timeout_ms)).await;
+        let mut manifests = sources::gather(&sources, &gate, Duration::from_millis(job.pace().timeout_ms)).await;
+        if gate.backup.is_some() {
+            manifests.keep_digest();
+        }
         let remote = manifests.policy_section();
         let input = Inputs { manifests, health_rules: Queue::of_files(health_rules) };
         sandbox::run(guest, job.clone(), input, gate.clone()).await?;

@@ -24,7 +24,7 @@ fn kubectls_spellings_work_and_its_other_flags_are_explained() {
     b.apply(&map, &format!("{spellings} --dry-run client")).reports("created");
     b.apply(&map, "--context delete --dry-run=client").reports("created");
     b.apply(&map, "--context x --dry-run=client delete").reports("deleted");
-    for flag in ["--prune", "--wait=true", "--force"] {
+    for flag in ["--overwrite", "--cascade=orphan", "--force"] {
         b.apply(&map, flag).exits(2).says(&["a flag of kubectl apply"]);
     }
     b.apply(&map, "--server-side=false").exits(2).says(&["--strategy merge"]);

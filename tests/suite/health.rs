@@ -189,3 +189,18 @@ fn many_objects_share_their_requests_under_the_printed_policy() {
     b.apply(&bundle, "wait --for ready --timeout 2s --policy p.yaml").exits(1).says(&["39 more"]);
     assert!(b.requests().len() < 40, "{}", b.requests().len());
 }
+
+#[test]
+fn what_was_ready_early_is_looked_at_again() {
+    let b = Bench::with_pods();
+    let (early, late) = (b.deployment("ok"), job(&b, "slow"));
+    b.apply(from_ref(&early), "--wait").ok();
+    let reads = std::sync::atomic::AtomicUsize::new(0);
+    let spoiling = b.through(move |b, request| {
+        if request.path.contains("/jobs/") && reads.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 6 {
+            b.remove(&b.deployment(""));
+        }
+        b.forward(request)
+    });
+    spoiling.apply(&[early, late], "--wait --timeout 8s").exits(1).says(&["Deployment \"d\"", "does not exist"]);
+}

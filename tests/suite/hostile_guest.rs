@@ -104,7 +104,7 @@ fn ambiguous_paths_and_queries_are_denied() {
     let b = Bench::new();
     let paths = "/api/v1/namespaces/a/../b/secrets /api/v1/namespaces/./secrets /api/v1/namespaces/%2e%2e/secrets /api/v1/namespaces/a%2Fb/secrets
         /api/v1/namespaces/a%252Fb /api/v1//secrets //api/v1/secrets /api/v1/secrets/ /api/v1/watch/secrets /api/v1/%77atch/secrets /api/v1/proxy/nodes/n
-        /api/v1/secrets?watch=1 /api/v1/secrets?watch=false /api/v1/secrets?limit=1&limit=2 /api/v1/secrets?fieldSelector=metadata.name=a
+        /api/v1/secrets?watch=1 /api/v1/secrets?watch=false /api/v1/secrets?limit=1&limit=2 /api/v1/secrets?resourceVersion=0
         /api/v1/namespaces/a/status /api/v1/namespaces/a/finalize /api/v1/namespaces/a/pods/p/exec /api/v1/namespaces/a/pods/p/log
         /api/v1/nodes/n/proxy /api/v1/namespaces/a/services/s/proxy/x /api/v1/Secrets /api/v1?a=b /logs/ /metrics /debug/pprof";
     let mut attempts = Vec::from_iter(paths.split_whitespace().map(get));

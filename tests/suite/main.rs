@@ -2,6 +2,7 @@
 
 mod apply;
 mod audit_log;
+mod backup;
 mod cascade;
 mod changes;
 mod chaos;
@@ -23,6 +24,8 @@ mod pacing;
 mod policy;
 mod preflight;
 mod previews;
+mod prune;
+mod prune_model;
 mod pruning;
 mod races;
 mod recreate;

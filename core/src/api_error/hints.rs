@@ -24,7 +24,7 @@ impl ApiError {
         let hint = match self.reason {
             Reason::Immutable if writing.may_recreate(id) => "it changed after it was checked: run the command again".into(),
             Reason::Immutable if recreate::is_possible(id) => {
-                format!("undo that change, or add --recreate {} to delete the object and create it anew", id.kind)
+                format!("undo that change, or add --recreate {} to delete the object and create it anew; --backup DIR keeps a copy", id.kind)
             }
             // A CRD cannot do without its versions, which are what managers dispute.
             Reason::FieldsOwned(_) if id.is_crd() => {

@@ -22,10 +22,10 @@ impl<'a> Choice<'a> {
         Ok(Self { selection, selector })
     }
 
-    pub fn takes(&self, id: &Identity, manifest: &Value) -> bool {
+    pub fn takes(&self, id: &Identity, labels: &Value) -> bool {
         (id.is_crd() || !self.selection.only_crds)
             && !self.selection.skip_kinds.iter().any(|given| kinds::is_named(given, id))
-            && self.selector.matches(&manifest["metadata"]["labels"])
+            && self.selector.matches(labels)
     }
 
     /// A warning for each `--skip-kind` that left nothing out, since it may be misspelt.

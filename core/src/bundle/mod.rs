@@ -3,7 +3,7 @@
 mod choose;
 pub mod named;
 
-use self::choose::Choice;
+pub use self::choose::Choice;
 use crate::manifest::{self, Object};
 use crate::options::Selection;
 use crate::problem::{Problem, Severity};
@@ -34,7 +34,12 @@ impl Bundle {
         for Source { name, content } in sources {
             bundle.is_sound &= content.is_some();
             problems.extend(manifest::read(&name, &content.unwrap_or_default(), |object, value| {
-                if choice.takes(&object.id, value) { &mut bundle.objects } else { &mut bundle.skipped }.push(object);
+                if choice.takes(&object.id, &value["metadata"]["labels"]) {
+                    &mut bundle.objects
+                } else {
+                    &mut bundle.skipped
+                }
+                .push(object);
             }));
         }
         if bundle.is_sound && problems.is_empty() {

@@ -4,22 +4,51 @@ use std::collections::BTreeMap;
 
 use super::{InputFaults, Review, recreate};
 use crate::access::Policy;
+use crate::applyset::{self, Joining};
 use crate::plan::Plan;
 use crate::problem::{Problem, Severity, counted};
 use crate::snapshot::Snapshot;
 
 pub fn apply(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl Policy) -> Review {
-    let findings =
-        [missing_namespaces(snapshot), Vec::from_iter(cycle(&plan, snapshot)), losses(&plan, snapshot)].concat();
+    let findings = [
+        missing_namespaces(snapshot),
+        Vec::from_iter(cycle(&plan, snapshot)),
+        set_faults(&plan, snapshot),
+        losses(&plan, snapshot),
+    ]
+    .concat();
     Review::of(plan, input, policy, findings)
 }
 
 /// A diff is how one finds out why an upgrade is refused, so that refusal does not stop it.
 pub fn diff(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl Policy) -> Review {
-    assert!(plan.only_previews(), "a refused upgrade must not be written");
-    let is_refusal = |problem: &Problem| problem.severity == Severity::Refusal;
-    let (refusals, others): (Vec<_>, _) = losses(&plan, snapshot).into_iter().partition(is_refusal);
-    Review::of(plan, input, policy, [missing_namespaces(snapshot), others].concat()).with(refusals)
+    let findings = [missing_namespaces(snapshot), set_faults(&plan, snapshot), losses(&plan, snapshot)].concat();
+    Review::despite_refusals(plan, input, policy, findings)
+}
+
+fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
+    let Some(Joining { set, parent, .. }) = snapshot.joining.as_deref() else { return Vec::new() };
+    let mut problems =
+        Vec::from_iter(parent.as_ref().and_then(|parent| parent.objection(set, &plan.writing.take_over)));
+    if snapshot.missing_namespaces.contains(set.namespace()) {
+        let problem = set
+            .subject()
+            .cannot(Severity::BadInput, "keep a set on")
+            .cause("neither the cluster nor the input has that namespace");
+        problems.push(
+            problem.hint("add the Namespace to the input, add --create-namespace, or change --applyset-namespace"),
+        );
+    }
+    for entry in &snapshot.entries {
+        if entry.target.id() == set.parent.id() {
+            let problem = entry.object.cannot(Severity::BadInput, "apply").cause("the set's parent has the same name");
+            problems.push(problem.hint("give --applyset another name"));
+        }
+        let theft =
+            entry.live.metadata().filter(|_| !entry.is_implied).and_then(|live| applyset::theft(&set.id, &live));
+        problems.extend(theft.map(|theft| theft.stopping("apply", &entry.object.subject())));
+    }
+    problems
 }
 
 /// A preview keeps no order, so this looks at the plan of the apply.

@@ -4,11 +4,17 @@ use std::collections::{HashMap, HashSet};
 
 use super::{InputFaults, Review};
 use crate::access::Policy;
+use crate::backup;
 use crate::cascade::{Cascade, Going, LiveObject, Root};
 use crate::plan::Plan;
 use crate::problem::{Problem, Severity, Subject};
 
 pub fn delete(plan: Plan, input: InputFaults, policy: &impl Policy) -> Review {
+    let findings = findings(&plan, policy);
+    Review::of(plan, input, policy, findings)
+}
+
+pub(super) fn findings(plan: &Plan, policy: &impl Policy) -> Vec<Problem> {
     let (cascade, going) = (&plan.cascade, plan.cascade.outcome());
     let subjects: HashMap<_, _> = plan.items.iter().map(|item| (item.subject.id.key(), &item.subject)).collect();
     let mut findings = Vec::new();
@@ -22,10 +28,10 @@ pub fn delete(plan: Plan, input: InputFaults, policy: &impl Policy) -> Review {
     let unlisted = containers.unlisted.first().map(|(_, why)| format!("they cannot be listed: {why}"));
     let unread = || cascade.unread_owners(containers.objects.iter()).into_iter().flatten().next().cloned();
     if let Some(cause) = unlisted.or_else(unread) {
-        let title = "CRDs and Namespaces that these objects own would go with them, and were not checked";
+        let title = "data that these objects own would go with them, and was not checked";
         findings.push(Problem::new(Severity::Warning, title).cause(cause));
     }
-    Review::of(plan, input, policy, findings)
+    findings
 }
 
 /// A Namespace that must stay is no finding: the rest is deleted, and its last look keeps it.
@@ -45,7 +51,7 @@ fn container_finding(
         (Some(cause), Some(root)) => {
             let flag = if is_crd { "--delete-instances" } else { "--delete-contents" };
             let hint = format!("{}; or add {flag} to delete all that it holds", keep_owner(root));
-            Some(collected(subject, root).cause(cause).hint(hint))
+            Some(collected(subject, root).cause(cause).hint(hint).and_hint(backup::HINT))
         }
         (Some(cause), None) if is_crd => Some(crd_in_use(cause).stopping("delete", subject)),
         (None, _) if !is_crd => {
@@ -87,11 +93,11 @@ fn skipped_findings(cascade: &Cascade, going: &Going) -> Vec<Problem> {
 
 pub fn crd_in_use(cause: String) -> Problem {
     let hint = "add --delete-instances to delete them too, or keep the CRDs with --skip-kind CustomResourceDefinition";
-    Problem::new(Severity::Refusal, "a CRD is in use").cause(cause).hint(hint)
+    Problem::new(Severity::Refusal, "a CRD is in use").cause(cause).hint(hint).and_hint(backup::HINT)
 }
 
 pub fn namespace_kept(namespace: &Subject, cause: String) -> Problem {
-    namespace.warning("is kept").cause(cause).hint("run this again once it holds nothing else and all of it can be listed, or add --delete-contents to delete it with all that it holds")
+    namespace.warning("is kept").cause(cause).hint("run this again once it holds nothing else and all of it can be listed, or add --delete-contents to delete it with all that it holds").and_hint(backup::HINT)
 }
 
 fn collected(subject: &Subject, Root { kind, name }: &Root) -> Problem {

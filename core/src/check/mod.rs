@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod crds;
 pub mod delete;
+pub mod prune;
 mod recreate;
 pub mod stored;
 #[cfg(test)]
@@ -63,6 +64,18 @@ impl Review {
     pub fn and(self, findings: Vec<Problem>) -> Self {
         let checked = self.checked.filter(|_| !findings.iter().any(Problem::is_error));
         Self { checked, ..self }.with(findings)
+    }
+
+    /// Adds the problems of a plan that is to follow. If that one may not run, nor may this one.
+    pub fn beside(self, problems: Vec<Problem>, may_run: bool) -> Self {
+        Self { checked: self.checked.filter(|_| may_run), ..self }.with(problems)
+    }
+
+    /// For a plan that only shows: its refusals are told, and stop nothing.
+    fn despite_refusals(plan: Plan, input: InputFaults, policy: &impl Policy, findings: Vec<Problem>) -> Self {
+        assert!(plan.only_previews(), "a refused plan must not be written");
+        let (refusals, others) = findings.into_iter().partition(|problem| problem.severity == Severity::Refusal);
+        Self::of(plan, input, policy, others).with(refusals)
     }
 
     /// Adds problems that do not change whether the plan may run.

@@ -148,6 +148,7 @@ impl Evidence {
                 crd.cannot(Severity::Refusal, verb)
                     .cause(cause)
                     .hint(format!("{remedy}, or consent with --allow-unsafe"))
+                    .and_hint(crate::backup::HINT)
             });
         }
         if !self.untried.is_empty() {

@@ -64,6 +64,7 @@ fn all_faults_of_an_apply_come_together_with_the_refusals_last() {
     Refusal test.yaml:3: cannot upgrade CustomResourceDefinition "ws.a.b"
       it drops v0, at which objects may still be stored
       add --migrate to rewrite them at v1 first
+    --backup DIR keeps a copy of what would be lost
     "#);
 }
 
@@ -183,6 +184,7 @@ fn a_crd_goes_only_with_instances_that_are_owned_or_consented_to() {
     Refusal test.yaml:3: cannot delete CustomResourceDefinition "ws.a.b"
       that would delete 1 instance that this run was not asked to delete: ns/theirs
       add --delete-instances to delete them too, or keep the CRDs with --skip-kind CustomResourceDefinition
+    --backup DIR keeps a copy of what would be lost
     "#);
     assert!(review_delete(&ALLOW, |cascade| drop(cascade.contents.remove("ws.a.b"))).checked.is_none());
     for (is_owned, consent) in [(true, false), (false, true)] {

@@ -163,7 +163,10 @@ impl Upgrade {
         if !dropped.is_empty() && !writing.migrate {
             let cause = format!("it drops {}, at which objects may still be stored", dropped.join(" and "));
             problems.push(
-                refusal().cause(cause).hint(format!("add --migrate to rewrite them at {} first", after.storage())),
+                refusal()
+                    .cause(cause)
+                    .hint(format!("add --migrate to rewrite them at {} first", after.storage()))
+                    .and_hint(crate::backup::HINT),
             );
         }
         let unserved: Sample = before.served().filter(|version| !after.serves(version)).collect();

@@ -27,6 +27,16 @@ pub fn content(mut object: Value, manifest: &Object, resource: &Resource, writin
     object
 }
 
+/// For an object that no manifest holds.
+pub fn without_bookkeeping(mut object: Value) -> Value {
+    for field in BOOKKEEPING {
+        object.unset(&["metadata", field]);
+    }
+    object.unset(&["status"]);
+    last_applied::remove(&mut object);
+    object
+}
+
 /// Stores a Secret's `stringData` as the server would.
 pub fn encode_string_data(secret: &mut Value) {
     for (key, text) in secret.unset(&["stringData"]).unwrap_or_default().entries() {

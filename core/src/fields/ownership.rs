@@ -29,13 +29,22 @@ impl Ownership {
     /// The server keeps a manager's updates apart from its applies, and those of client-side apply apart from both.
     /// Left so, they would conflict with the next apply, and keep the fields that it drops.
     pub fn of(live: &Value, manager: &str) -> Self {
+        Self::taking(live, manager, &[])
+    }
+
+    /// The same, where all that the `taken` managers own becomes ours too.
+    pub fn taking(live: &Value, manager: &str, taken: &[String]) -> Self {
         let (mut ownership, mut versions) = (Self::default(), Vec::new());
         for entry in live["metadata"]["managedFields"].list() {
             let (name, fields) = (entry["manager"].text(), &entry["fieldsV1"]);
             let client_side = name == CLIENT_SIDE_MANAGER || set::descend(fields, last_applied::PATH).is_object();
             match (entry["operation"].text(), entry["subresource"].text()) {
                 ("Apply", "") if name == manager => ownership.api_version = entry["apiVersion"].text().into(),
-                ("Update", "") if name == manager || client_side => {
+                (operation, "")
+                    if name == manager
+                        || client_side && operation == "Update"
+                        || taken.iter().any(|one| one == name) =>
+                {
                     ownership.adopted.push(name.into());
                     ownership.changed = true;
                 }

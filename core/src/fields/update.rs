@@ -52,7 +52,8 @@ impl Update {
 
 pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
     let strategy = writing.strategy;
-    let mut ownership = (strategy == Strategy::ServerSide).then(|| Ownership::of(live, &writing.field_manager));
+    let mut ownership =
+        (strategy == Strategy::ServerSide).then(|| Ownership::taking(live, &writing.field_manager, &writing.take_over));
     ca_bundle::keep_live(&mut body, live, ownership.as_ref());
     let id = Identity::of(&body);
     if id.is_crd() {

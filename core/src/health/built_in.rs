@@ -50,7 +50,7 @@ fn rollout(object: &Value, wanted: i64, needs: &[(&str, i64, &str)]) -> Health {
     let reason = match (short, count(object, "replicas") - wanted) {
         _ if object["status"]["observedGeneration"].is_null() => "no controller has reported on it".into(),
         (Some((field, least, word)), _) => format!("{} of {least} pods are {word}", count(object, field)),
-        (None, old @ 1..) => format!("{old} of its old pods have yet to go"),
+        (None, old @ 1..) => format!("the rollout is under way, with {} pods for {wanted}", wanted + old),
         (None, _) => return Health::ready(format!("{wanted} of {wanted} pods are ready")),
     };
     match condition(object, "ReplicaFailure") {
@@ -120,9 +120,25 @@ fn pod(object: &Value) -> Health {
     match object["status"]["phase"].text() {
         "Succeeded" => Health::ready("it has succeeded"),
         "Failed" => Health::failed(super::causes::of_pod(object)),
+        _ if runs_old_image(object) => Health::progressing("its kubelet has not reported on the new image"),
         _ if condition(object, "Ready")["status"] == "True" => Health::ready("its containers are ready"),
         _ => Health::progressing(super::causes::of_pod(object)),
     }
+}
+
+/// For a changed pod whose kubelet keeps no `observedGeneration`. A runtime may add a registry or a tag to the name.
+fn runs_old_image(pod: &Value) -> bool {
+    let is_old = |container: &Value| {
+        let report =
+            pod["status"]["containerStatuses"].list().iter().find(|report| report["name"] == container["name"]);
+        let (wanted, running) = (container["image"].text(), report.map_or("", |report| report["image"].text()));
+        !wanted.contains('@')
+            && !running.starts_with("sha256:")
+            && !running.trim_end_matches(":latest").ends_with(wanted.trim_end_matches(":latest"))
+    };
+    pod["metadata"]["generation"].as_i64() > Some(1)
+        && pod["status"]["observedGeneration"].is_null()
+        && pod["spec"]["containers"].list().iter().any(is_old)
 }
 
 fn claim(object: &Value) -> Health {

@@ -11,7 +11,7 @@ const VITAL: &str = "Ready Available Healthy Synced Reconciled Programmed Accept
 
 /// Beside a true `Ready`, any other verb is taken for a feature, such as `Logging`.
 const WORK: &str = "progress progressing reconciling pending updating upgrading rolling restarting creating deleting installing \
-    deploying provisioning migrating issuing not";
+    deploying provisioning migrating issuing scaling not";
 
 pub fn is_ready(conditions: &[Value]) -> bool {
     conditions.iter().any(|condition| condition["type"] == "Ready" && truth(condition) == "True")
@@ -28,7 +28,14 @@ pub fn read(conditions: &[Value], object: &Value) -> Vec<Health> {
         let is_vital = condition["type"] == "Ready" || !is_ready && words::is_among(condition["type"].text(), VITAL);
         (is_vital || is_all_behind).then(|| Health::progressing("its controller has not seen the last change"))
     };
-    conditions.iter().filter(|condition| !condition["status"].is_null()).filter_map(read).collect()
+    let has_ended = conditions
+        .iter()
+        .any(|one| words::is_among(one["type"].text(), "Succeeded Complete Completed") && truth(one) == "True");
+    conditions
+        .iter()
+        .filter(|condition| !(condition["status"].is_null() || has_ended && condition["type"] == "Running"))
+        .filter_map(read)
+        .collect()
 }
 
 fn read_current(condition: &Value, is_ready: bool) -> Option<Health> {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::general::{DEPTH, FLAGS, READY_COUNTS};
 use super::words;
-use crate::crd::{Definition, schema_of};
+use crate::crd::{Definition, schema, schema_of};
 use crate::json::Json;
 
 #[derive(Debug, Default)]
@@ -14,8 +14,10 @@ pub struct Declared {
     pub(super) has_subresource: bool,
     /// It has conditions, a phase, a flag or a count, and not only a generation.
     pub(super) has_verdict: bool,
-    /// A printer column shows the condition `Ready`.
-    pub(super) shows_ready: bool,
+    /// The conditions that sum it up, as its printer columns show.
+    pub(super) summaries: Vec<&'static str>,
+    /// What the server puts there before any controller does.
+    pub(super) default: Value,
     pub(super) counts_ready: bool,
     /// The paths below `status` that columns show as a state.
     pub(super) phase_columns: Vec<String>,
@@ -39,13 +41,21 @@ impl Declared {
                 words::names_main_phase(column["name"].text()) || column["name"].text().eq_ignore_ascii_case("ready");
             if path.starts_with("conditions[") {
                 shows_conditions = true;
-                declared.shows_ready |= path.contains("\"Ready\"") || path.contains("'Ready'");
+                declared.summaries.extend(
+                    ["Ready", "Programmed"]
+                        .into_iter()
+                        .filter(|kind| path.split(['"', '\'']).any(|part| part == *kind)),
+                );
             } else if is_state && !path.contains('[') && !path.to_lowercase().ends_with("message") {
                 declared.phase_columns.push(path.into());
             }
         }
         declared.has_verdict = has_verdict(status, 0) || shows_conditions || !declared.phase_columns.is_empty();
-        declared.reports = declared.has_verdict || status["properties"].get("observedGeneration").is_some();
+        let is_free_form =
+            declared.has_subresource && status[schema::PRESERVE] == true && status["properties"].is_hollow();
+        declared.default = status["default"].clone();
+        declared.reports =
+            declared.has_verdict || is_free_form || status["properties"].get("observedGeneration").is_some();
         declared
     }
 

@@ -6,7 +6,7 @@ use super::words::{self, Tone, tone};
 use super::{Declared, Health, State, conditions};
 use crate::json::Json;
 
-pub(super) const FLAGS: [&str; 4] = ["ready", "healthy", "readyToUse", "available"];
+pub(super) const FLAGS: [&str; 5] = ["applied", "ready", "healthy", "readyToUse", "available"];
 pub(super) const READY_COUNTS: [&str; 7] = [
     "readyReplicas",
     "availableReplicas",
@@ -35,7 +35,14 @@ pub(super) const DEPTH: usize = 3;
 
 pub fn judge(object: &Value, declared: Option<&Declared>) -> Health {
     let (status, own) = (&object["status"], object["status"]["conditions"].list());
+    if declared.is_some_and(|declared| declared.reports && !status.is_hollow() && *status == declared.default) {
+        return Health::progressing("no controller has reported on it");
+    }
     let mut signs = conditions::read(own, object);
+    let [wanted, reported] = [&object["spec"]["parentRefs"], &status["parents"]].map(|parents| parents.list().len());
+    if (1..wanted).contains(&reported) {
+        signs.push(Health::progressing(format!("{reported} of its {wanted} parents have reported on it")));
+    }
     let is_ready = conditions::is_ready(own);
     let columns = declared.into_iter().flat_map(|declared| &declared.phase_columns);
     signs.extend(columns.filter_map(|column| field("", column, status.at(&Vec::from_iter(column.split('.'))))));
@@ -64,11 +71,15 @@ pub fn judge(object: &Value, declared: Option<&Declared>) -> Health {
         (!sign.is_final, sign.state != State::Failed, sign.is_ready(), !sign.reason.starts_with("Ready "))
     };
     let unknown = status.entries().find(|(key, value)| words::names_main_phase(key) && !value.text().is_empty());
-    let lacks_ready =
-        declared.is_some_and(|declared| declared.shows_ready) && own.iter().all(|one| one["type"] != "Ready");
+    let lacking = declared
+        .into_iter()
+        .flat_map(|declared| &declared.summaries)
+        .find(|kind| own.iter().all(|one| one["type"] != **kind));
     match (parts.signs.iter().min_by_key(rank), unknown) {
         (Some(worst), _) if !worst.is_ready() => with_message(worst.clone(), status),
-        (Some(_), _) if lacks_ready => Health::progressing("its controller has not reported Ready"),
+        (Some(_), _) if let Some(kind) = lacking => {
+            Health::progressing(format!("its controller has not reported {kind}"))
+        }
         (Some(best), _) => best.clone(),
         (None, Some((key, phase))) => with_message(Health::progressing(format!("{key} is {}", phase.text())), status),
         (None, None) => without_signs(object, declared),
@@ -79,7 +90,7 @@ fn without_signs(object: &Value, declared: Option<&Declared>) -> Health {
     let status = &object["status"];
     let has_reported = match declared {
         Some(declared) if !declared.reports => return Health::ready("it exists, and its kind reports no state"),
-        Some(declared) if declared.shows_ready => false,
+        Some(declared) if !declared.summaries.is_empty() => false,
         _ if status.get("conditions").is_some_and(Json::is_hollow) => false,
         _ => {
             let is_written = |value: &Value| !value.text().is_empty() || value.as_i64() > Some(0) || *value == true;
@@ -186,9 +197,8 @@ impl Parts<'_> {
         for (key, child) in map.entries().filter(|(key, _)| depth < DEPTH && is_part(key)) {
             let path = format!("{path}{key}.");
             for part in child.list().iter().chain([child]).filter(|part| part.is_object()) {
-                let named = part.entries().filter(|(key, value)| {
-                    is_side_phase(key, value) || FLAGS.contains(&key.as_str()) || *key == "applied"
-                });
+                let named =
+                    part.entries().filter(|(key, value)| is_side_phase(key, value) || FLAGS.contains(&key.as_str()));
                 let mut signs: Vec<_> = named.filter_map(|(key, value)| field(&path, key, value)).collect();
                 if self.is_summed_up {
                     signs.retain(|sign| sign.reason.starts_with(&format!("{path}health ")));

@@ -126,6 +126,7 @@ impl Rule {
 
     /// As in Flux, the version does not count.
     fn covers(&self, id: &Identity) -> bool {
-        self.group == id.group() && (self.kinds.is_empty() || self.kinds.contains(&id.kind))
+        self.group.strip_prefix('*').map_or(self.group == id.group(), |end| id.group().ends_with(end))
+            && (self.kinds.is_empty() || self.kinds.contains(&id.kind))
     }
 }

@@ -59,6 +59,9 @@ fn conditions_of_either_polarity() {
         ("NoErrors=True MonitoringReady=True", Ready),
         ("Configured=True Deployed=False", Progressing),
         ("SpecError=False", Ready),
+        ("Available=True ScalingUp=False ScalingDown=False", Ready),
+        ("Available=True ScalingUp=True", Progressing),
+        ("Succeeded=True Running=False", Ready),
     ] {
         let health = judged("a.b/v1/K", &format!("status: {{{}}}", conditions(text)), None);
         assert_eq!((health.state, health.is_final), (expected, false), "{text}");

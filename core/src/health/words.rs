@@ -18,7 +18,7 @@ const BUSY: &str = "pending progress progressing waiting wait unknown yellow war
 const BAD: &str = "fail failed failure failures failing error errors errored err invalid degraded unhealthy rejected denied crash \
     crashed broken red stalled stuck aborted unschedulable inadmissible noncompliant lost orphan conflict conflicted \
     mismatch missing exceeded timeout backoff inconclusive unavailable unreachable offline down expired fatal unable cannot \
-    already fallback critical pressure blocked unsupported misconfigured unsuccessful cancelled canceled";
+    already terminal fallback critical pressure blocked unsupported misconfigured unsuccessful cancelled canceled";
 
 /// `PodsNotReady`, `PODS_NOT_READY` and `pods not ready` give the same words.
 pub fn split(text: &str) -> Vec<String> {
@@ -51,6 +51,9 @@ pub fn tone(text: &str) -> Option<Tone> {
             "no" | "not" | "non" | "without" | "out" => {
                 is_negated = true;
                 continue;
+            }
+            word if word.ends_with("ing") && words.get(index + 1).is_some_and(|next| is_among(next, "up down out")) => {
+                return Some(Tone::Busy);
             }
             word if is_among(word, BAD) => Tone::Bad,
             word if is_among(word, BUSY) => Tone::Busy,

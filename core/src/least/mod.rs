@@ -55,6 +55,21 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
     for target in &snapshot.order.outside {
         groups.push([vec![Access::get(target)], Watched::unlisted(target).optional_accesses()].concat());
     }
+    if let Some(joining) = &snapshot.joining {
+        groups.push(vec![joining.set.access(), Access::get(&Resource::namespaces().named(joining.set.namespace()))]);
+    }
+    for all in &snapshot.prunable {
+        let mut accesses = vec![
+            Access::list(all),
+            Access::rewrite(all),
+            Access::delete(all),
+            Access::list(&recreate::claims_near(all)),
+        ];
+        if all.namespace.is_none() {
+            accesses.extend([Resource::crds("v1"), Resource::namespaces()].map(|one| Access::list(&one.all())));
+        }
+        groups.push(accesses);
+    }
     groups
 }
 

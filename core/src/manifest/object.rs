@@ -75,6 +75,11 @@ impl Identity {
         self.kind == kind && self.group() == group
     }
 
+    /// `Deployment.apps`.
+    pub fn group_kind(&self) -> String {
+        if self.group().is_empty() { self.kind.clone() } else { format!("{}.{}", self.kind, self.group()) }
+    }
+
     pub fn is_crd(&self) -> bool {
         self.is(crd::GROUP, crd::KIND)
     }

@@ -30,6 +30,9 @@ pub fn apply(snapshot: &Snapshot, writing: &Writing) -> Plan {
     if writing.wait {
         planner.plan.add_waits(snapshot, &firsts);
     }
+    if let Some(joining) = &snapshot.joining {
+        planner.plan.open_set(snapshot, joining, &firsts);
+    }
     planner.plan
 }
 
@@ -102,7 +105,11 @@ struct Planner<'a> {
 
 impl<'a> Planner<'a> {
     fn new(snapshot: &'a Snapshot, writing: &Writing) -> Self {
-        let mut plan = Plan { writing: writing.clone(), ..Plan::new("apply", &snapshot.skipped) };
+        let mut plan = Plan {
+            writing: writing.clone(),
+            cascade: snapshot.cascade.clone(),
+            ..Plan::new("apply", &snapshot.skipped)
+        };
         let mut waves = BTreeMap::new();
         for entry in &snapshot.entries {
             waves.entry(snapshot.order.wave(entry)).or_insert_with(|| {

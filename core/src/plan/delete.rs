@@ -10,7 +10,7 @@ use crate::kinds::Stage;
 use crate::manifest::{Identity, Object};
 use crate::problem::{Problem, Subject};
 use crate::resolve::Unserved;
-use crate::snapshot::{DeleteSnapshot, Entry};
+use crate::snapshot::{DeleteSnapshot, Entry, SetEnd};
 
 fn rank(id: &Identity) -> Option<usize> {
     use Stage::{Admission, Binding, Crd, Custom, Foundation, Namespace, Workload};
@@ -29,6 +29,8 @@ enum Source {
     Input,
     /// These go after the input's own, so that no owner is left to make them again.
     OtherInstance,
+    /// The Namespace that holds the set's parent, and so its record of all the others.
+    Home,
     /// Nothing can be done about it, so nothing waits for it.
     Unserved,
 }
@@ -49,7 +51,8 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
     let mut skipped = snapshot.skipped.clone();
     skipped.retain(|object| !taken.contains(&(&object.id.name, Some(&object.place))));
 
-    let mut plan = Plan { cascade: cascade.clone(), ..Plan::new("delete", &skipped) };
+    let verb = if matches!(snapshot.set_end, Some(SetEnd::Narrow(_))) { "prune" } else { "delete" };
+    let mut plan = Plan { cascade: cascade.clone(), ..Plan::new(verb, &skipped) };
     plan.own_webhooks = snapshot.entries.iter().flat_map(|(entry, _)| references::webhooks(&entry.object)).collect();
     let mut deletions = deletions(snapshot, instances);
     deletions.sort_by_key(Deletion::wave);
@@ -63,14 +66,15 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
         }
         let Deletion { subject, accesses, operation, source } = deletion;
         let (stage, is_api_service) = (Stage::of(&subject.id), subject.id.is_api_service());
-        let live = if let Operation::Delete(live, _) = &operation { Some(live.clone()) } else { None };
+        let live = operation.deleted().cloned();
         let first = plan.begin(subject, accesses, operation);
         plan.latest().need = Need::Gone;
         if let Some(live) = live {
             plan.then(Operation::AwaitGone(live));
             // What a CRD or a Namespace may take with it depends on which of the other deletes succeeded.
             let is_container = matches!(stage, Stage::Crd | Stage::Namespace);
-            plan.wait(first, if is_container { Edge::After } else { Edge::Prefers }, earlier);
+            let edge = if is_container { Edge::After } else { Edge::Prefers };
+            plan.wait(first, if source == Source::Home { Edge::Requires } else { edge }, earlier);
             match stage {
                 Stage::Custom => {}
                 Stage::Admission if !is_api_service => plan.wait(first, Edge::Guards, customs),
@@ -83,7 +87,36 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
             plan.join(customs, last);
         }
     }
+    if let Some(end) = &snapshot.set_end {
+        plan.end_set(end, current);
+    }
     plan
+}
+
+/// For `diff`, which sends no delete.
+pub fn preview(snapshot: &DeleteSnapshot) -> Plan {
+    let mut plan = delete(snapshot);
+    for node in &mut plan.nodes {
+        node.operation = match std::mem::replace(&mut node.operation, Operation::Barrier) {
+            Operation::Prune(live, _) | Operation::Delete(live, _) => Operation::PreviewPrune(live),
+            Operation::Barrier => Operation::Barrier,
+            // Only the first operation of an object gives its word.
+            _ => Operation::Report(Action::Skipped, None),
+        };
+    }
+    for item in &mut plan.items {
+        item.accesses.clear();
+    }
+    plan
+}
+
+impl Operation {
+    pub fn deleted(&self) -> Option<&Rc<LiveObject>> {
+        match self {
+            Self::Delete(live, _) | Self::Prune(live, _) => Some(live),
+            _ => None,
+        }
+    }
 }
 
 /// For a run that reads nothing, since it is offline or its input is at fault. Each object counts as there.
@@ -109,6 +142,33 @@ fn deletions(snapshot: &DeleteSnapshot, instances: Vec<LiveObject>) -> Vec<Delet
         };
         let (subject, accesses) = (entry.object.subject(), vec![Access::delete(&entry.target)]);
         deletions.push(Deletion { subject, accesses, operation, source: Source::Input });
+    }
+    let unlisted = |live: &LiveObject, accesses, operation| Deletion {
+        subject: Subject { id: live.target.id(), place: None },
+        accesses,
+        operation,
+        source: Source::Input,
+    };
+    for live in &snapshot.members.leaving {
+        let operation = match &snapshot.set_end {
+            Some(SetEnd::Narrow(rest)) => Operation::Prune(Rc::new(live.clone()), rest.clone()),
+            _ => Operation::Delete(Rc::new(live.clone()), None),
+        };
+        deletions.push(unlisted(live, vec![Access::delete(&live.target)], operation));
+    }
+    for (live, mark) in &snapshot.members.marked {
+        deletions.push(unlisted(
+            live,
+            vec![Access::rewrite(&live.target)],
+            Operation::Release(Rc::new(live.clone()), mark.clone()),
+        ));
+    }
+    for live in &snapshot.members.needed {
+        deletions.push(unlisted(live, Vec::new(), Operation::Report(Action::Skipped, None)));
+    }
+    if let Some(SetEnd::Delete(parent)) = &snapshot.set_end {
+        let is_home = |id: &Identity| id.is_namespace() && parent.target.namespace.as_ref() == Some(&id.name);
+        deletions.iter_mut().filter(|one| is_home(&one.subject.id)).for_each(|home| home.source = Source::Home);
     }
     for live in instances {
         let (subject, accesses) = (Subject { id: live.target.id(), place: None }, vec![Access::delete(&live.target)]);

@@ -6,6 +6,7 @@ pub mod delete;
 mod graph;
 pub mod ready;
 pub(crate) mod references;
+mod set;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -15,6 +16,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 
 use crate::access::{Access, Verb};
+use crate::applyset::{ApplySet, Joining, Record};
 use crate::bundle::named::NamedCrd;
 use crate::cascade::{Cascade, LiveObject};
 use crate::crd::Revision;
@@ -53,6 +55,8 @@ pub struct Item {
     pub unused: &'static [Verb],
     /// The operation that ends it.
     pub last: NodeId,
+    /// It has no line of output: it is the keeping of a set's record.
+    pub is_silent: bool,
     need: Need,
 }
 
@@ -120,13 +124,28 @@ pub enum Operation {
     /// Of the object with this UID only. It may come with the manifest to print.
     Delete(Rc<LiveObject>, Option<Bytes>),
     AwaitGone(Rc<LiveObject>),
+    /// Has the parent list all that the input adds.
+    OpenSet(Rc<Joining>),
+    /// Fails if another release has taken the set meanwhile, and leaves the input listed.
+    ConfirmSet(Rc<Joining>),
+    /// Deletes a member, if it still is one and the set is still this release's.
+    Prune(Rc<LiveObject>, Rc<(ApplySet, Record)>),
+    PreviewPrune(Rc<LiveObject>),
+    /// Takes the set's label off an object that this mark keeps.
+    Release(Rc<LiveObject>, String),
+    NarrowSet(Rc<(ApplySet, Record)>),
+    /// Deletes the parent, unless a member was spared.
+    DeleteSet(Rc<LiveObject>),
 }
 
 impl Operation {
     /// Whether it is one of the `--concurrency` that run at once. A wait holds no body in memory, and is not.
     pub fn takes_slot(&self) -> bool {
-        use Operation::{Apply, ApplyAnew, ApplyCrd, Delete, Preview, PreviewAnew, Vacate};
+        use Operation::{
+            Apply, ApplyAnew, ApplyCrd, Delete, Preview, PreviewAnew, PreviewPrune, Prune, Release, Vacate,
+        };
         matches!(self, Preview(_) | PreviewAnew(_) | Apply(_) | ApplyAnew(_) | ApplyCrd(..) | Vacate(..) | Delete(..))
+            || matches!(self, Prune(..) | PreviewPrune(_) | Release(..))
     }
 }
 
@@ -159,6 +178,7 @@ pub enum Action {
     Recreated,
     Unchanged,
     Deleted,
+    Pruned,
     Absent,
     Skipped,
     Established,
@@ -193,7 +213,7 @@ impl Plan {
     fn begin(&mut self, subject: Subject, accesses: Vec<Access>, operation: Operation) -> NodeId {
         let node = self.nodes.len();
         self.nodes.push(Node { item: Some(self.items.len()), operation, needs: Vec::new() });
-        self.items.push(Item { subject, accesses, unused: &[], last: node, need: Need::Exists });
+        self.items.push(Item { subject, accesses, unused: &[], last: node, is_silent: false, need: Need::Exists });
         node
     }
 
@@ -224,9 +244,12 @@ impl Plan {
     }
 
     pub fn only_previews(&self) -> bool {
-        use Operation::{Barrier, Fail, Preview, PreviewAnew, PreviewUnserved, Report};
+        use Operation::{Barrier, Fail, Preview, PreviewAnew, PreviewPrune, PreviewUnserved, Report};
         let is_harmless = |node: &Node| {
-            matches!(node.operation, Barrier | Report(..) | Fail(_) | Preview(_) | PreviewAnew(_) | PreviewUnserved(_))
+            matches!(
+                node.operation,
+                Barrier | Report(..) | Fail(_) | Preview(_) | PreviewAnew(_) | PreviewPrune(_) | PreviewUnserved(_)
+            )
         };
         self.nodes.iter().all(is_harmless)
     }
@@ -237,6 +260,9 @@ impl Plan {
         let Item { subject: Subject { id, .. }, need, .. } = &self.items[failed.item.expect("a barrier never fails")];
         let problem = self.items[item].subject.says(Severity::Failure, "is blocked");
         match need {
+            _ if matches!(failed.operation, Operation::OpenSet(_)) => problem
+                .cause(format!("the set's record on {id} could not be written"))
+                .hint("mend that first, and run the command again"),
             _ if matches!(failed.operation, Operation::AwaitReady(_)) => problem
                 .cause(format!("it comes after {id}, which is not ready"))
                 .hint("mend that first, and run the command again"),

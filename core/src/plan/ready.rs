@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::{Action, Edge, Node, NodeId, Operation, Plan};
+use super::{Action, Edge, ItemId, Node, NodeId, Operation, Plan};
 use crate::access::Access;
 use crate::health::Watched;
 use crate::kinds::Stage;
@@ -13,8 +13,18 @@ use crate::snapshot::Snapshot;
 
 pub fn wait(snapshot: &Snapshot) -> Plan {
     let mut plan = Plan::new("wait for", &snapshot.skipped);
+    let all = plan.barrier(&[]);
     for entry in &snapshot.entries {
-        plan.await_ready(Watched::of(entry));
+        let watched = Rc::new(Watched::of(entry));
+        let first = plan.begin(
+            watched.subject.clone(),
+            vec![Access::get(&watched.target)],
+            Operation::AwaitReady(watched.clone()),
+        );
+        plan.join(all, first);
+        let again = plan.then(Operation::AwaitReady(watched));
+        plan.wait(again, Edge::After, all);
+        plan.then(Operation::Report(Action::Ready, None));
     }
     for unserved in &snapshot.unserved {
         let never_came = || Box::new(Problem::failure("the server does not serve its kind", "apply its CRD first"));
@@ -41,8 +51,7 @@ impl Plan {
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
             let item = self.nodes[first].item.expect("an entry is an item");
             let watched = Watched { is_known_to_exist: !entry.live.is_terminating(), ..Watched::of(entry) };
-            let (needs, wait) = (vec![(Edge::Requires, self.items[item].last)], self.nodes.len());
-            self.nodes.push(Node { item: Some(item), operation: Operation::AwaitReady(Rc::new(watched)), needs });
+            let wait = self.add_wait(item, Rc::new(watched), self.items[item].last);
             waits.insert(entry.object.id.key(), wait);
             if entry.stage > Stage::Crd {
                 waves.entry(order.wave(entry)).or_default().push((first, wait));
@@ -56,12 +65,35 @@ impl Plan {
                 self.wait(first, Edge::Requires, *wait);
             }
         }
+        let all = Vec::from_iter(waves.values().flatten().map(|(_, wait)| *wait));
         let mut earlier = self.barrier(&[]);
         for members in waves.into_values() {
             for (first, _) in &members {
                 self.wait(*first, Edge::Requires, earlier);
             }
-            earlier = self.barrier(&Vec::from_iter(members.into_iter().map(|(_, wait)| wait)));
+            let waits = Vec::from_iter(members.into_iter().map(|(_, wait)| wait));
+            earlier = self.look_again(&waits);
         }
+        self.look_again(&[all, vec![earlier]].concat());
+    }
+
+    fn add_wait(&mut self, item: ItemId, watched: Rc<Watched>, after: NodeId) -> NodeId {
+        self.nodes.push(Node {
+            item: Some(item),
+            operation: Operation::AwaitReady(watched),
+            needs: vec![(Edge::Requires, after)],
+        });
+        self.nodes.len() - 1
+    }
+
+    /// What was ready early may have failed while the others were awaited. Returns the barrier of the second looks.
+    fn look_again(&mut self, waits: &[NodeId]) -> NodeId {
+        let mut looks = vec![self.barrier(waits)];
+        for wait in waits {
+            if let Node { item: Some(item), operation: Operation::AwaitReady(watched), .. } = &self.nodes[*wait] {
+                looks.push(self.add_wait(*item, watched.clone(), looks[0]));
+            }
+        }
+        self.barrier(&looks)
     }
 }

@@ -13,10 +13,8 @@ use crate::rights::{self, Right};
 /// The deletes that the plan expects to send: not those of the Namespaces that must stay.
 pub fn expected(plan: &Plan) -> Vec<(&Subject, &LiveObject)> {
     let going = plan.cascade.outcome();
-    let deletes = plan.nodes.iter().filter_map(|node| match &node.operation {
-        Operation::Delete(live, _) => Some((&plan.items[node.item?].subject, &**live)),
-        _ => None,
-    });
+    let deletes =
+        plan.nodes.iter().filter_map(|node| Some((&plan.items[node.item?].subject, &**node.operation.deleted()?)));
     deletes.filter(|(subject, live)| !subject.id.is_namespace() || going.has(live)).collect()
 }
 

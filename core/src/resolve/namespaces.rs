@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use crate::applyset::ApplySet;
 use crate::json::Json;
 use crate::kinds::Stage;
 use crate::manifest::{Identity, Object};
@@ -41,25 +42,29 @@ pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) -> R
     Ok(())
 }
 
-/// The namespaces that the entries are in and that none of them defines, each with the first entry in it.
-pub fn foreign<'a>(entries: impl Iterator<Item = &'a Entry> + Clone) -> BTreeMap<&'a String, &'a Entry> {
+/// Where the object would be, if its kind is namespaced.
+pub fn placed(id: &Identity, selection: &Selection) -> Identity {
+    Identity { namespace: chosen(id, selection).cloned(), ..id.clone() }
+}
+
+/// The namespaces that the entries or the set's parent are in, and that no entry defines. Each comes with an entry.
+pub fn foreign<'a>(entries: &'a [Entry], set: Option<&'a ApplySet>) -> BTreeMap<&'a str, &'a Entry> {
     let mut names = BTreeMap::new();
-    for entry in entries.clone() {
-        if let Some(name) = &entry.target.namespace {
-            names.entry(name).or_insert(entry);
-        }
+    let used = entries.iter().filter_map(|entry| Some((entry.target.namespace.as_deref()?, entry)));
+    for (name, entry) in used.chain(set.map(ApplySet::namespace).zip(entries.first())) {
+        names.entry(name).or_insert(entry);
     }
-    for entry in entries.filter(|entry| entry.stage == Stage::Namespace) {
-        names.remove(&entry.object.id.name);
+    for entry in entries.iter().filter(|entry| entry.stage == Stage::Namespace) {
+        names.remove(&*entry.object.id.name);
     }
     names
 }
 
 /// For `--create-namespace`: puts the foreign namespaces first, labelled as Helm does. Not one that a flag leaves out.
-pub fn imply(entries: &mut Vec<Entry>, skipped: &[Object]) {
-    let mut names = foreign(entries.iter());
+pub fn imply(entries: &mut Vec<Entry>, skipped: &[Object], set: Option<&ApplySet>) {
+    let mut names = foreign(entries, set);
     for object in skipped.iter().filter(|object| object.id.is_namespace()) {
-        names.remove(&object.id.name);
+        names.remove(&*object.id.name);
     }
     let implied = names.into_iter().map(|(name, user)| {
         let manifest =

@@ -40,6 +40,7 @@ pub struct Cluster {
     pub dry_run: bool,
     /// Nothing can be sent at all.
     pub is_offline: bool,
+    wants_backup: bool,
     pub started: Instant,
     on_retry: Option<Rc<OnRetry>>,
 }
@@ -128,9 +129,15 @@ impl Cluster {
             concurrency,
             dry_run: dry_run != DryRun::Off,
             is_offline: dry_run == DryRun::Client,
+            wants_backup: crate::boundary::host::wants_backup(),
             started: Instant::now(),
             on_retry: None,
         }
+    }
+
+    /// Whether each object must be saved before it is changed or deleted.
+    pub fn backs_up(&self) -> bool {
+        self.wants_backup && !self.dry_run
     }
 
     /// The same cluster, with little patience for a fault.

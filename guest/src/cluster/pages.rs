@@ -104,6 +104,10 @@ impl Pages<'_> {
         Self { params: self.params.map(|params| params.fields(selector)), ..self }
     }
 
+    pub fn with_labels(self, selector: &str) -> Self {
+        Self { params: self.params.map(|params| params.labels(selector)), ..self }
+    }
+
     pub async fn visit_all<T: DeserializeOwned>(mut self, mut visit: impl FnMut(T)) -> Result<(), ApiError> {
         while self.next(&mut visit).await? {}
         Ok(())

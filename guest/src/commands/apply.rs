@@ -1,5 +1,8 @@
 //! `apply`, its previews, and `diff`.
 
+use std::rc::Rc;
+
+use applycrd_core::applyset::{ApplySet, Joining, Record};
 use applycrd_core::bundle::Bundle;
 use applycrd_core::check::{self, InputFaults, Review};
 use applycrd_core::options::{Selection, Writing};
@@ -8,98 +11,142 @@ use applycrd_core::problem::Problem;
 use applycrd_core::snapshot::Snapshot;
 
 use super::{Ending, carry_out, load_for_writing, load_health_rules};
-use crate::boundary::job::{ApplyJob, DiffJob, DryRun};
+use crate::boundary::job::{self, ApplyJob, DiffJob, DryRun};
 use crate::cluster::Cluster;
 use crate::execute::output::{Output, Shown};
 use crate::execute::preview;
 use crate::observe::apply::Observer;
 use crate::observe::live::Reader;
-use crate::observe::{preflight, trials};
+use crate::observe::{preflight, set, trials};
+use crate::report;
 
 pub async fn apply(job: ApplyJob) -> Result<(), Problem> {
-    let (cluster, mut output) = (Cluster::new(job.pace, job.dry_run), Output::new(job.output));
-    let (selection, writing) = (job.selection.into(), job.writing.into());
-    let result = match job.dry_run {
-        DryRun::Off => write(&cluster, &selection, &writing, &mut output).await,
-        _ => preview(&cluster, &selection, &writing, &mut output).await,
-    };
+    let mut output = Output::new(job.output);
+    let result =
+        Run::new(Cluster::new(job.pace, job.dry_run), job.selection, job.writing, &output).run(&mut output).await;
     output.print_objects();
     result
 }
 
 pub async fn diff(job: DiffJob) -> Result<(), Problem> {
-    let cluster = Cluster::new(job.pace, DryRun::Server);
-    preview(&cluster, &job.selection.into(), &job.writing.into(), &mut Output::differences()).await
+    let mut output = Output::differences();
+    Run::new(Cluster::new(job.pace, DryRun::Server), job.selection, job.writing, &output).run(&mut output).await
 }
 
-/// Objects whose kinds are served only after the rest is applied get a plan of their own.
-async fn write(
-    cluster: &Cluster,
-    selection: &Selection,
-    writing: &Writing,
-    output: &mut Output,
-) -> Result<(), Problem> {
-    let mut bundle = load_for_writing(selection, writing);
-    let rules = load_health_rules(&mut bundle);
-    let mut observer =
-        Observer::new(cluster, &bundle, selection, Reader::new(writing, output.shown() == Shown::Objects));
-    loop {
+struct Run {
+    cluster: Cluster,
+    selection: Selection,
+    writing: Writing,
+    shown: Shown,
+}
+
+impl Run {
+    fn new(cluster: Cluster, selection: job::Selection, writing: job::Writing, output: &Output) -> Self {
+        let selection = selection.into();
+        let writing = Writing { set_id: ApplySet::of(&selection).map(|set| set.id), ..writing.into() };
+        Self { cluster, selection, writing, shown: output.shown() }
+    }
+
+    /// Objects whose kinds are served only after the rest is applied get a plan of their own. The prune is the last
+    /// plan, and is checked along with the first.
+    async fn run(&self, output: &mut Output) -> Result<(), Problem> {
+        let Self { cluster, selection, writing, shown } = self;
+        let mut bundle = load_for_writing(selection, writing);
+        let rules = load_health_rules(&mut bundle);
+        let mut observer = Observer::new(cluster, &bundle, selection, Reader::new(writing, *shown == Shown::Objects));
         let (mut snapshot, faults) = observer.snapshot(bundle).await?;
-        let check = |snapshot: &Snapshot| {
-            check::apply::apply(plan::apply::apply(snapshot, writing), snapshot, faults.clone(), cluster)
+        snapshot.joining = self.joining(&snapshot).await?;
+        let mut prune = self.review_prune(&snapshot, &faults).await?;
+        let is_prune_sound = prune.as_ref().is_none_or(|prune| prune.checked.is_some());
+        let findings = prune.as_mut().map(|prune| std::mem::take(&mut prune.problems)).unwrap_or_default();
+        let mut review = self.review(&mut snapshot, faults).await?.beside(findings, is_prune_sound);
+
+        let mut has_failed = false;
+        loop {
+            let ending = carry_out(review, cluster, &rules, output).await;
+            if ending == Ending::Stopped {
+                if cluster.is_offline {
+                    preview::lint(cluster, &snapshot, writing).await;
+                }
+                return Ok(());
+            }
+            has_failed |= ending == Ending::Failed;
+            if snapshot.unserved.is_empty() || cluster.dry_run {
+                break;
+            }
+            // They may be meant to follow what is not ready.
+            let is_blocked = writing.wait && has_failed;
+            if is_blocked || !observer.discovery.until_any_is_served(&snapshot.unserved).await {
+                let plan = plan::apply::give_up(&snapshot.unserved, writing, is_blocked);
+                snapshot = Snapshot::default();
+                review = check::apply::apply(plan, &snapshot, InputFaults::default(), cluster);
+                continue;
+            }
+            let objects = snapshot.unserved.into_iter().map(|unserved| unserved.object).collect();
+            let faults;
+            (snapshot, faults) = observer.snapshot(Bundle { objects, skipped: Vec::new(), is_sound: true }).await?;
+            review = self.review(&mut snapshot, faults).await?;
+        }
+        match prune {
+            Some(_) if has_failed && *shown != Shown::Differences => {
+                report::note("nothing is pruned after a failure".into())
+            }
+            Some(prune) => _ = carry_out(prune, cluster, &rules, output).await,
+            None => {}
+        }
+        Ok(())
+    }
+
+    async fn joining(&self, snapshot: &Snapshot) -> Result<Option<Rc<Joining>>, Problem> {
+        let Some(set) = ApplySet::of(&self.selection).filter(|_| !self.cluster.is_offline) else { return Ok(None) };
+        let input = Record::of(&set, &snapshot.ids(&self.selection), &self.writing.field_manager);
+        Ok(Some(Rc::new(Joining { parent: set::parent(&self.cluster, &set).await?, set, input })))
+    }
+
+    fn check(&self, snapshot: &Snapshot, faults: InputFaults) -> Review {
+        let Self { cluster, writing, .. } = self;
+        let plan = if cluster.dry_run {
+            plan::apply::preview(snapshot, writing)
+        } else {
+            plan::apply::apply(snapshot, writing)
         };
-        let review = review(cluster, &mut snapshot, selection, writing, check).await?;
-        let ending = carry_out(review, cluster, &rules, output).await;
-        if ending == Ending::Stopped || snapshot.unserved.is_empty() {
-            return Ok(());
+        match self.shown {
+            Shown::Differences => check::apply::diff(plan, snapshot, faults, cluster),
+            _ => check::apply::apply(plan, snapshot, faults, cluster),
         }
-        // They may be meant to follow what is not ready.
-        let is_blocked = writing.wait && ending == Ending::Failed;
-        if is_blocked || !observer.discovery.until_any_is_served(&snapshot.unserved).await {
-            let plan = plan::apply::give_up(&snapshot.unserved, writing, is_blocked);
-            let review = check::apply::apply(plan, &Snapshot::default(), InputFaults::default(), cluster);
-            carry_out(review, cluster, &rules, output).await;
-            return Ok(());
+    }
+
+    /// Only a plan that passes the checks is tried on the server. What that shows may change it, so it is checked again.
+    async fn review(&self, snapshot: &mut Snapshot, faults: InputFaults) -> Result<Review, Problem> {
+        let Self { cluster, selection, writing, .. } = self;
+        let review = self.check(snapshot, faults.clone());
+        if review.checked.is_none() || !snapshot.entries.iter().any(|entry| trials::covers(cluster, writing, entry)) {
+            return Ok(review);
         }
-        let objects = snapshot.unserved.into_iter().map(|unserved| unserved.object).collect();
-        bundle = Bundle { objects, skipped: Vec::new(), is_sound: true };
+        trials::run(cluster, snapshot, selection, writing).await?;
+        let review = self.check(snapshot, faults);
+        let Some(plan) = review.checked.as_ref().filter(|_| writing.preflight) else { return Ok(review) };
+        let findings = preflight::apply(cluster, plan, snapshot).await?;
+        Ok(review.and(findings))
     }
-}
 
-async fn preview(
-    cluster: &Cluster,
-    selection: &Selection,
-    writing: &Writing,
-    output: &mut Output,
-) -> Result<(), Problem> {
-    let mut bundle = load_for_writing(selection, writing);
-    let rules = load_health_rules(&mut bundle);
-    let observer = Observer::new(cluster, &bundle, selection, Reader::new(writing, false));
-    let (mut snapshot, faults) = observer.snapshot(bundle).await?;
-    let judge = if output.shown() == Shown::Differences { check::apply::diff } else { check::apply::apply };
-    let check = |snapshot: &Snapshot| judge(plan::apply::preview(snapshot, writing), snapshot, faults.clone(), cluster);
-    let review = review(cluster, &mut snapshot, selection, writing, check).await?;
-    if carry_out(review, cluster, &rules, output).await == Ending::Stopped && cluster.is_offline {
-        preview::lint(cluster, &snapshot, writing).await;
+    /// None without `--prune`, and where the apply is sure to stop: a faulty input says nothing about what has left it.
+    async fn review_prune(&self, snapshot: &Snapshot, faults: &InputFaults) -> Result<Option<Review>, Problem> {
+        let Self { cluster, selection, writing, .. } = self;
+        let (Some(joining), Some(consent), false) = (&snapshot.joining, writing.prune, faults.has_errors()) else {
+            return Ok(None);
+        };
+        if joining.parent.as_ref().is_some_and(|parent| parent.objection(&joining.set, &writing.take_over).is_some()) {
+            return Ok(None);
+        }
+        let prunable = set::for_prune(cluster, snapshot, joining, selection, consent).await?;
+        let review = match self.shown {
+            Shown::Differences => check::prune::diff(plan::delete::preview(&prunable), &prunable.members, cluster),
+            _ => check::prune::prune(plan::delete::delete(&prunable), &prunable.members, cluster),
+        };
+        let is_due = writing.preflight && !prunable.members.leaving.is_empty();
+        let Some(plan) = review.checked.as_ref().filter(|_| is_due) else { return Ok(Some(review)) };
+        let findings = preflight::delete(cluster, plan).await?;
+        Ok(Some(review.and(findings)))
     }
-    Ok(())
-}
-
-/// Only a plan that passes the checks is tried on the server. What that shows may change the plan, so it is checked again.
-async fn review(
-    cluster: &Cluster,
-    snapshot: &mut Snapshot,
-    selection: &Selection,
-    writing: &Writing,
-    check: impl Fn(&Snapshot) -> Review,
-) -> Result<Review, Problem> {
-    let review = check(snapshot);
-    if review.checked.is_none() || !snapshot.entries.iter().any(|entry| trials::covers(cluster, writing, entry)) {
-        return Ok(review);
-    }
-    trials::run(cluster, snapshot, selection, writing).await?;
-    let review = check(snapshot);
-    let Some(plan) = review.checked.as_ref().filter(|_| writing.preflight) else { return Ok(review) };
-    let findings = preflight::apply(cluster, plan, snapshot).await?;
-    Ok(review.and(findings))
 }

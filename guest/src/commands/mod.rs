@@ -7,6 +7,7 @@ mod delete;
 mod policy;
 mod status;
 
+use applycrd_core::applyset::ApplySet;
 use applycrd_core::bundle::{Bundle, Source};
 use applycrd_core::check::Review;
 use applycrd_core::health::Rules;
@@ -18,7 +19,7 @@ use crate::boundary::host::{self, Input};
 use crate::boundary::job::Job;
 use crate::cluster::{Cluster, transport};
 use crate::execute::output::Output;
-use crate::{execute, report};
+use crate::{backup, execute, report};
 
 pub fn run(job: Job) {
     transport::block_on(async {
@@ -56,8 +57,16 @@ fn load_addressable(selection: &Selection) -> Bundle {
     bundle
 }
 
+/// For the commands that can do with a set alone.
+fn load_if(has_input: bool, selection: &Selection) -> Bundle {
+    if has_input { load_addressable(selection) } else { Bundle { is_sound: true, ..Bundle::default() } }
+}
+
 fn load_for_writing(selection: &Selection, writing: &Writing) -> Bundle {
     let mut bundle = load_addressable(selection);
+    if let Some(set) = ApplySet::of(selection) {
+        bundle.objects.iter_mut().for_each(|object| set.label(object));
+    }
     let problems = recreate::faults(&writing.recreate, &bundle.objects);
     bundle.is_sound &= !problems.iter().any(Problem::is_error);
     report::problems(problems);
@@ -93,6 +102,7 @@ async fn carry_out(
     report::problems(problems);
     match checked {
         None => Ending::Stopped,
+        Some(_) if cluster.backs_up() && backup::open().map_err(report::problem).is_err() => Ending::Stopped,
         Some(plan) if execute::run(&plan, cluster, rules, output).await => Ending::Succeeded,
         Some(_) => Ending::Failed,
     }

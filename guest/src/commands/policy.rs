@@ -1,6 +1,7 @@
 //! `policy`: the least policy, or the least roles, under which an apply of the input succeeds, now and on later runs.
 
 use applycrd_core::access::{Access, Policy};
+use applycrd_core::applyset::{ApplySet, Joining, Record};
 use applycrd_core::check::InputFaults;
 use applycrd_core::kinds::Stage;
 use applycrd_core::options::Writing;
@@ -13,7 +14,7 @@ use super::load_for_writing;
 use crate::boundary::job::{DryRun, PolicyJob};
 use crate::cluster::{Cluster, Form};
 use crate::observe::kinds::Discovery;
-use crate::observe::order;
+use crate::observe::{order, set};
 use crate::report;
 
 pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
@@ -25,8 +26,9 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
     let Resolved { mut entries, unserved, problems } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
     let mut faults = InputFaults { reported: !bundle.is_sound, problems };
     if !faults.has_errors() {
+        let set = ApplySet::of(&selection);
         if writing.create_namespace {
-            namespaces::imply(&mut entries, &bundle.skipped);
+            namespaces::imply(&mut entries, &bundle.skipped, set.as_ref());
         }
         // A Role needs its Namespace first.
         for entry in entries.iter_mut().filter(|entry| job.rbac.is_some() && entry.stage == Stage::Namespace) {
@@ -37,6 +39,23 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
         let mut snapshot = Snapshot::unread(entries, unserved);
         if writing.wait {
             faults.problems.extend(order::read(&cluster, &mut snapshot, &selection, false).await);
+        }
+        if let Some(set) = set {
+            let input = Record::of(&set, &snapshot.ids(&selection), &writing.field_manager);
+            let parent = if writing.prune.is_some() { set::parent(&cluster, &set).await? } else { None };
+            let joining = Joining { set, parent, input };
+            if writing.prune.is_some() {
+                let record = joining.superset();
+                snapshot.prunable = set::collections(&cluster, &record).await?;
+                // The server may not have these kinds yet.
+                for resource in
+                    snapshot.entries.iter().filter(|entry| entry.crd.is_some()).map(|entry| &entry.target.resource)
+                {
+                    let all = |name: &String| if resource.namespaced { resource.all_in(name) } else { resource.all() };
+                    snapshot.prunable.extend(record.namespaces.iter().map(all));
+                }
+            }
+            snapshot.joining = Some(joining.into());
         }
         let plan = plan::apply::apply(&snapshot, &writing);
         report::document(match &job.rbac {

@@ -1,9 +1,10 @@
 //! `status`, and `wait --for ready`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use applycrd_core::access::{Access, Policy};
-use applycrd_core::bundle::Bundle;
+use applycrd_core::applyset::ApplySet;
+use applycrd_core::bundle::{Bundle, Choice};
 use applycrd_core::check::{self, InputFaults};
 use applycrd_core::health::{self, Declared, Health, Rules, Watched};
 use applycrd_core::options::Selection;
@@ -12,17 +13,18 @@ use applycrd_core::problem::Problem;
 use applycrd_core::resolve::{self, Purpose, Resolved};
 use applycrd_core::snapshot::Snapshot;
 
-use super::{carry_out, load_addressable, load_health_rules};
+use super::{carry_out, load_addressable, load_health_rules, load_if};
 use crate::boundary::job::{DryRun, StatusJob};
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
 use crate::observe::health::Watcher;
 use crate::observe::kinds::Discovery;
+use crate::observe::set;
 use crate::report;
 
 pub async fn status(job: StatusJob) -> Result<(), Problem> {
     let (cluster, selection) = (&Cluster::new(job.pace, DryRun::Off), job.selection.into());
-    let mut bundle = load_addressable(&selection);
+    let mut bundle = load_if(job.has_input, &selection);
     let rules = load_health_rules(&mut bundle);
     if job.local {
         local(&bundle, &rules);
@@ -33,7 +35,12 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
     let is_sound = !faults.has_errors();
     report::problems(faults.problems);
     if is_sound {
-        show(cluster, &Vec::from_iter(snapshot.entries.iter().map(|entry| Watched::of(entry))), &rules).await?;
+        let mut all = Vec::from_iter(snapshot.entries.iter().map(|entry| Watched::of(entry)));
+        let given: HashSet<_> = all.iter().map(|watched| watched.subject.id.key()).collect();
+        all.extend(
+            members(cluster, &selection).await?.into_iter().filter(|member| !given.contains(&member.subject.id.key())),
+        );
+        show(cluster, &all, &rules).await?;
         for unserved in &snapshot.unserved {
             match unserved.failure() {
                 Some(problem) => report::problem(problem.stopping("read", &unserved.object.subject())),
@@ -77,6 +84,19 @@ async fn locate(
     let mut snapshot = Snapshot::unread(entries, unserved);
     snapshot.skipped = bundle.skipped.clone();
     Ok((snapshot, InputFaults { reported: !bundle.is_sound, problems }))
+}
+
+/// Those of `--applyset` that are in view. Where there is no set, its parent stands for them, and is absent.
+async fn members(cluster: &Cluster, selection: &Selection) -> Result<Vec<Watched>, Problem> {
+    let Some(set) = ApplySet::of(selection) else { return Ok(Vec::new()) };
+    let Some(parent) = set::parent(cluster, &set).await? else { return Ok(vec![Watched::unlisted(&set.parent)]) };
+    parent.objection(&set, &[]).filter(|_| !parent.is_a_parent()).map_or(Ok(()), Err)?;
+    let (choice, members) = (Choice::new(selection)?, set::members(cluster, &set, &parent.record).await?);
+    Ok(members
+        .iter()
+        .filter(|member| member.is_in_view(&choice))
+        .map(|member| Watched::unlisted(&member.live.target))
+        .collect())
 }
 
 async fn show(cluster: &Cluster, all: &[Watched], rules: &Rules) -> Result<(), Problem> {

@@ -17,6 +17,7 @@ use serde_json::Value;
 use super::migration::Migrator;
 use super::pacing::Pacing;
 use super::ready::{self, SchemaChanges, WrittenBy};
+use crate::backup::{self, Occasion};
 use crate::cluster::{self, Cluster, Form};
 use crate::observe::stored;
 use crate::report;
@@ -60,7 +61,8 @@ impl<'a> CrdRun<'a> {
     }
 
     pub async fn write(&self, cluster: &Cluster, entry: &Entry, body: Body, answer: Form) -> Result<Written, Problem> {
-        let live = if self.has_written.replace(true) { Live::Unread } else { entry.live.clone() };
+        let is_first = !self.has_written.replace(true);
+        let live = if is_first { entry.live.clone() } else { Live::Unread };
         let was_settled = matches!(live, Live::Settled(_));
         let (mut object, mut changes) = (entry.object.clone(), SchemaChanges::default());
         let guard = async |json: &Bytes| {
@@ -70,6 +72,11 @@ impl<'a> CrdRun<'a> {
             let (live, mut new): (Value, _) = (cluster::parse(json)?, entry.object.value());
             if *self.judged.borrow() != Some(Revision::of(&live)) {
                 self.judge_again(cluster, entry, body, &live, &new).await?;
+            }
+            let may_harm = self.writing.allow_unsafe && live["spec"]["versions"] != new["spec"]["versions"]
+                || body != Body::Manifest;
+            if cluster.backs_up() && is_first && may_harm {
+                backup::save_instances(cluster, &live, Occasion::Change).await?;
             }
             if let Body::Bridge(phase) = body {
                 new = bridge::bridge(&live, &new, phase, converter(entry).unwrap_or(Converter::None));

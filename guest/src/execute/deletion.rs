@@ -7,7 +7,8 @@ use std::time::Instant;
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::cascade::{Cascade, LiveObject};
 use applycrd_core::check::delete::{crd_in_use, namespace_kept};
-use applycrd_core::plan::{Action, Plan};
+use applycrd_core::manifest::Identity;
+use applycrd_core::plan::{Action, Operation, Plan};
 use applycrd_core::problem::{Problem, Subject};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
@@ -15,15 +16,19 @@ use tokio::sync::Semaphore;
 
 use crate::cluster::time::Poll;
 use crate::cluster::{self, Cluster, Dependents, Form, Head};
-use crate::observe;
 use crate::report::{self, Waiting};
+use crate::{backup, observe};
 
 /// What the deletes of one run share.
 pub struct Deletion<'a> {
     cascade: &'a Cascade,
     own_webhooks: &'a HashSet<String>,
+    /// The UID of the set's parent, if that is to go too.
+    set_parent: Option<&'a String>,
     /// The UIDs of what was to be deleted, and is not known to be going.
     spared: RefCell<HashSet<String>>,
+    /// Before the first delete, what goes along with the others is saved.
+    dependents_saved: tokio::sync::OnceCell<Result<(), Problem>>,
     /// The UIDs of what the server is still deleting.
     lingering: RefCell<HashSet<String>>,
     /// While the first ones linger, asking about thousands more would only load the server.
@@ -33,9 +38,21 @@ pub struct Deletion<'a> {
 }
 
 impl<'a> Deletion<'a> {
-    pub fn new(Plan { cascade, own_webhooks, .. }: &'a Plan, concurrency: usize) -> Self {
-        let (spared, lingering, last_looks_began) = Default::default();
-        Self { cascade, own_webhooks, spared, lingering, watchers: Semaphore::new(concurrency), last_looks_began }
+    pub fn new(Plan { cascade, own_webhooks, nodes, .. }: &'a Plan, concurrency: usize) -> Self {
+        let (spared, dependents_saved, lingering, last_looks_began) = Default::default();
+        let set_parent = nodes
+            .iter()
+            .find_map(|node| if let Operation::DeleteSet(parent) = &node.operation { Some(&parent.uid) } else { None });
+        Self {
+            set_parent,
+            cascade,
+            own_webhooks,
+            spared,
+            dependents_saved,
+            lingering,
+            watchers: Semaphore::new(concurrency),
+            last_looks_began,
+        }
     }
 
     pub async fn delete(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<Action, Problem> {
@@ -45,14 +62,38 @@ impl<'a> Deletion<'a> {
             Err(problem) => Err(problem),
         };
         if !matches!(result, Ok(Action::Deleted | Action::Absent)) {
-            self.spared.borrow_mut().insert(object.uid.clone());
+            self.spare(object);
         }
         result
+    }
+
+    pub fn spare(&self, object: &LiveObject) {
+        self.spared.borrow_mut().insert(object.uid.clone());
+    }
+
+    /// What was to be deleted, and stays.
+    pub fn spared(&self) -> Vec<Identity> {
+        self.cascade
+            .deleted
+            .iter()
+            .filter(|live| self.spared.borrow().contains(&live.uid))
+            .map(|live| live.target.id())
+            .collect()
     }
 
     /// Whether a CRD or a Namespace may still go, since the waits before it may have been long.
     async fn last_look(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<bool, Problem> {
         let (cascade, target) = (self.cascade, &object.target);
+        let holds_record = |live: &&LiveObject| {
+            Some(&live.uid) == self.set_parent && live.target.namespace.as_deref() == Some(target.name())
+        };
+        if subject.id.is_namespace()
+            && !self.spared.borrow().is_empty()
+            && cascade.deleted.iter().any(|live| holds_record(&live))
+        {
+            report::problem(subject.warning("is kept, since it holds the record of the members that stay"));
+            return Ok(false);
+        }
         if subject.id.is_crd() && !cascade.consent.delete_instances && !cluster.dry_run {
             let instances = observe::cascade::contents(cluster, target, cluster.started).await;
             if !instances.is_empty() {
@@ -78,6 +119,13 @@ impl<'a> Deletion<'a> {
         object: &LiveObject,
         dependents: Dependents,
     ) -> Result<Action, Problem> {
+        if cluster.backs_up() {
+            self.dependents_saved
+                .get_or_init(|| Box::pin(backup::save_dependents(cluster, self.cascade)))
+                .await
+                .clone()?;
+            Box::pin(backup::save_with_contents(cluster, &object.target)).await?;
+        }
         let patient = if cluster.dry_run && !self.own_webhooks.is_empty() { &cluster.briefly() } else { cluster };
         let exchange = patient.delete(&object.target, &object.uid, dependents).await;
         let is_gone = match exchange.result {

@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use applycrd_core::applyset::{ApplySet, Record};
+use applycrd_core::cascade::LiveObject;
 use applycrd_core::crd::Revision;
 use applycrd_core::health::Rules;
 use applycrd_core::kinds::Stage;
@@ -21,7 +23,7 @@ use super::output::Shown;
 use super::pacing::Pacing;
 use super::preview::Previewer;
 use super::ready::{self, WrittenBy};
-use super::recreation;
+use super::{recreation, set};
 use crate::cluster::{Cluster, Form};
 use crate::observe::live::Reader;
 use crate::write::{Writer, Written};
@@ -131,6 +133,23 @@ impl<'a> Effects<'a> {
                 let action = Box::pin(self.deletion.delete(cluster, subject, live)).await?;
                 Ok(Effect::of(action, manifest.clone().filter(|_| action == Action::Deleted)))
             }
+            Operation::OpenSet(joining) => Box::pin(set::open(cluster, joining, &self.plan.writing.take_over))
+                .await
+                .map(|()| Effect::of(Action::Unchanged, None)),
+            Operation::ConfirmSet(joining) => Box::pin(set::confirm(cluster, joining)).await.map(nothing),
+            Operation::NarrowSet(rest) => Box::pin(set::narrow(cluster, rest, &self.deletion.spared()))
+                .await
+                .map(|()| Effect::of(Action::Unchanged, None)),
+            Operation::Prune(live, rest) => Box::pin(self.prune(cluster, rest, subject, live)).await,
+            Operation::PreviewPrune(live) => Box::pin(self.previewer.show_pruned(cluster, live)).await,
+            Operation::Release(live, mark) => {
+                Box::pin(set::let_go(cluster, subject, live, mark)).await.map(|()| Effect::of(Action::Skipped, None))
+            }
+            Operation::DeleteSet(_) if !self.deletion.spared().is_empty() => Ok(Effect::of(Action::Skipped, None)),
+            // It may have gone with its Namespace.
+            Operation::DeleteSet(parent) => Box::pin(self.deletion.delete(cluster, subject, parent))
+                .await
+                .map(|_| Effect::of(Action::Deleted, None)),
             Operation::AwaitGone(live) => Box::pin(self.deletion.until_gone(cluster, subject, live)).await.map(nothing),
         }
     }
@@ -152,6 +171,22 @@ impl<'a> Effects<'a> {
         let settles = entry.crd.as_ref().and_then(|crd| self.crd_of(crd).schema_settles());
         let written = writer.after_schema_change(settles).write(live).await;
         Ok(written.map_err(|unwritten| unwritten.explain(&entry.object, &self.plan.writing))?.into())
+    }
+
+    async fn prune(
+        &self,
+        cluster: &Cluster,
+        rest: &(ApplySet, Record),
+        subject: &Subject,
+        live: &LiveObject,
+    ) -> Result<Effect, Problem> {
+        let is_leaving = set::is_still_leaving(cluster, rest, subject, live).await;
+        if is_leaving != Ok(true) {
+            self.deletion.spare(live);
+            return is_leaving.map(|_| Effect::of(Action::Skipped, None));
+        }
+        let action = self.deletion.delete(cluster, subject, live).await?;
+        Ok(Effect::of(if action == Action::Deleted { Action::Pruned } else { action }, None))
     }
 
     fn answer(&self) -> Form {

@@ -16,6 +16,7 @@ use applycrd_core::resource::{Resource, Target};
 use futures::StreamExt;
 use serde_json::{Value, json};
 
+use crate::backup::{self, Occasion};
 use crate::cluster::time::Poll;
 use crate::cluster::{self, Cluster, Form};
 use crate::observe::stored;
@@ -54,6 +55,10 @@ impl Migrator<'_> {
             let is_judged = judged == Some(&revision);
             if !is_judged {
                 self.judge(stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await)?;
+            }
+            if self.cluster.backs_up() {
+                backup::save(&self.migration.crd.resource, [live.clone()], Occasion::Change)?;
+                backup::save_instances(self.cluster, &live, Occasion::Change).await?;
             }
             self.cluster.until_storing(&crd).await?;
             if is_judged && self.migration.follows_bridge && !self.allow_unsafe {

@@ -1,6 +1,6 @@
 //! Turns the ends of operations into one outcome for each object, and prints what `-o` asks for.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use applycrd_core::json::Json;
 use applycrd_core::manifest::{Identity, print};
@@ -49,12 +49,24 @@ impl Output {
     }
 
     pub(super) fn begin<'a>(&'a mut self, plan: &'a Plan) -> Lines<'a> {
-        emit(&Event::Planned(plan.items.len() as u32));
-        let first = self.planned;
-        self.planned += plan.items.len();
+        let (first, shown) = (self.planned, plan.items.iter().filter(|item| !item.is_silent).count());
+        assert!(
+            plan.items[shown..].iter().all(|item| item.is_silent),
+            "silent items come last, so that they leave no gap"
+        );
+        emit(&Event::Planned(shown as u32));
+        self.planned += shown;
         let objects = self.objects.get_or_insert_default();
         let objects = (self.shown == Shown::Objects).then_some(objects);
-        Lines { plan, first, objects, actions: BTreeMap::new(), ended: BTreeMap::new(), next: 0 }
+        Lines {
+            plan,
+            first,
+            objects,
+            actions: BTreeMap::new(),
+            ended: BTreeSet::new(),
+            differences: BTreeMap::new(),
+            next: 0,
+        }
     }
 
     /// `-o json` and `-o yaml`: one `v1` `List`. Only one object is ever parsed at a time.
@@ -91,8 +103,9 @@ pub(super) struct Lines<'a> {
     objects: Option<&'a mut BTreeMap<usize, Bytes>>,
     /// Of the items that have begun and not ended.
     actions: BTreeMap<ItemId, Action>,
-    /// The items that ended ahead of `next`, each with its difference.
-    ended: BTreeMap<ItemId, Option<String>>,
+    /// The items that ended ahead of `next`.
+    ended: BTreeSet<ItemId>,
+    differences: BTreeMap<ItemId, String>,
     next: ItemId,
 }
 
@@ -119,23 +132,27 @@ impl Lines<'_> {
         if let (Some(objects), Some(object)) = (&mut self.objects, effect.object) {
             objects.insert(self.first + item, object);
         }
+        self.differences.extend(effect.difference.map(|difference| (item, difference)));
         if node == self.plan.items[item].last {
-            self.end(item, action.expect("each chain has an operation that gives a word"), effect.difference);
+            self.end(item, action.expect("each chain has an operation that gives a word"));
         } else if let Some(action) = action.filter(|action| Some(*action) != earlier) {
             self.actions.insert(item, action);
             // Lets an interrupted run report a write whose wait it did not finish.
-            emit(&Event::Written(self.outcome(item, action)));
+            self.tell(Event::Written, item, action);
         }
     }
 
     pub fn blocked(&mut self, Blocked { node, cause }: &Blocked) {
         if let Some(item) = self.plan.nodes[*node].item.filter(|item| !self.has_ended(*item)) {
-            self.fail(item, Action::Blocked, self.plan.blocked(item, *cause));
+            match self.plan.items[item].is_silent {
+                true => self.end(item, Action::Blocked),
+                false => self.fail(item, Action::Blocked, self.plan.blocked(item, *cause)),
+            }
         }
     }
 
     fn has_ended(&self, item: ItemId) -> bool {
-        item < self.next || self.ended.contains_key(&item)
+        item < self.next || self.ended.contains(&item)
     }
 
     pub fn finish(self) {
@@ -147,23 +164,33 @@ impl Lines<'_> {
             objects.remove(&(self.first + item));
         }
         report::problem(problem);
-        self.end(item, action, None);
+        self.end(item, action);
     }
 
-    fn end(&mut self, item: ItemId, action: Action, difference: Option<String>) {
+    fn end(&mut self, item: ItemId, action: Action) {
         self.actions.remove(&item);
-        emit(&Event::Outcome(self.outcome(item, action)));
-        self.ended.insert(item, difference);
-        while let Some(difference) = self.ended.remove(&self.next) {
-            self.next += 1;
-            if let Some(difference) = difference {
+        self.tell(Event::Outcome, item, action);
+        self.ended.insert(item);
+        while self.ended.remove(&self.next) {
+            if let Some(difference) = self.differences.remove(&self.next) {
                 emit(&Event::Difference(difference));
             }
+            self.next += 1;
         }
     }
 
-    fn outcome(&self, item: ItemId, action: Action) -> Outcome {
+    fn tell(&self, event: fn(Outcome) -> Event, item: ItemId, action: Action) {
+        if self.plan.items[item].is_silent {
+            return;
+        }
         let Identity { api_version, kind, namespace, name } = self.plan.items[item].subject.id.clone();
-        Outcome { index: (self.first + item) as u32, api_version, kind, namespace, name, action: action.into() }
+        emit(&event(Outcome {
+            index: (self.first + item) as u32,
+            api_version,
+            kind,
+            namespace,
+            name,
+            action: action.into(),
+        }));
     }
 }

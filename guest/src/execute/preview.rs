@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 
-use applycrd_core::fields::{simulate, update};
+use applycrd_core::cascade::LiveObject;
+use applycrd_core::fields::{content, simulate, update};
 use applycrd_core::manifest::Object;
 use applycrd_core::options::Writing;
 use applycrd_core::plan::{Action, Operation, Plan};
@@ -13,7 +14,7 @@ use serde_json::Value;
 
 use super::effects::Effect;
 use super::output::Shown;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Form};
 use crate::observe::schemas::Schemas;
 use crate::report;
 use crate::write::dry_run::{self, DryRunner};
@@ -72,6 +73,15 @@ impl<'a> Previewer<'a> {
             effect.difference = Some(heading + &effect.difference.unwrap_or_default());
         }
         Ok(effect)
+    }
+
+    pub async fn show_pruned(&self, cluster: &Cluster, live: &LiveObject) -> Result<Effect, Problem> {
+        let (id, before) = (live.target.id(), cluster.get(&live.target, Form::Whole).await?.unwrap_or_default());
+        let difference = preview::difference(&id, content::without_bookkeeping(before), Value::Null);
+        Ok(Effect {
+            difference: difference.map(|diff| format!("# {id}: pruned\n{diff}")),
+            ..Effect::of(Action::Pruned, None)
+        })
     }
 
     pub fn show_unserved(&self, object: &Object) -> Effect {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::Reason;
+use applycrd_core::applyset::ApplySet;
 use applycrd_core::bundle::Bundle;
 use applycrd_core::check::InputFaults;
 use applycrd_core::check::upgrade::Upgrade;
@@ -45,10 +46,11 @@ impl<'a> Observer<'a> {
         let (mapping, early) = join(self.discovery.mapping(&bundle.objects), reads).await;
         let Resolved { entries: mut leading, unserved, mut problems } =
             resolve::resolve(bundle.objects, &mapping?, self.selection, purpose(writing));
+        let set = ApplySet::of(self.selection);
         if writing.create_namespace && !cluster.is_offline {
-            namespaces::imply(&mut leading, &bundle.skipped);
+            namespaces::imply(&mut leading, &bundle.skipped, set.as_ref());
         }
-        let foreign = namespaces::foreign(leading.iter()).into_keys().cloned().collect();
+        let foreign = namespaces::foreign(&leading, set.as_ref()).into_keys().map(str::to_owned).collect();
         let mut others = leading.split_off(leading.partition_point(|entry| entry.stage <= Stage::Crd));
         let mut snapshot = Snapshot::new(bundle.skipped, unserved);
 
@@ -73,7 +75,7 @@ impl<'a> Observer<'a> {
             problems.extend(prepare::prepare(entry, writing).err());
         }
         let brief = cluster.briefly();
-        let read_now = others.iter_mut().filter(|entry| !cluster.dry_run || trials::covers(cluster, writing, entry));
+        let read_now = others.iter_mut().filter(|entry| !cluster.dry_run || self.must_be_read(entry));
         cluster.all(read_now.map(|entry| self.read_other(&brief, entry, is_reapply, &early))).await;
         for entry in others {
             snapshot.push(entry);
@@ -148,15 +150,19 @@ impl<'a> Observer<'a> {
         }
     }
 
+    /// Whether a check needs it before the first write.
+    fn must_be_read(&self, entry: &Entry) -> bool {
+        let writing = self.reader.writing;
+        trials::covers(self.cluster, writing, entry) || !self.cluster.is_offline && writing.set_id.is_some()
+    }
+
     /// On a re-apply, reading is most of the work and need not keep any order. Otherwise an object is read in its turn,
     /// so that the CRDs' writes start at once. The plan must know in any case whether an admission object is new.
     async fn read_other(&self, brief: &Cluster, entry: &mut Entry, is_reapply: bool, early: &EarlyReads) {
         // A read through a webhook that is down must not hold back its cure.
         let is_converted =
             entry.crd.as_ref().and_then(|crd| crd.object.defines.as_ref()).is_some_and(|crd| crd.converts_by_webhook);
-        let is_wanted = is_reapply && !is_converted
-            || entry.stage == Stage::Admission
-            || trials::covers(brief, self.reader.writing, entry);
+        let is_wanted = is_reapply && !is_converted || entry.stage == Stage::Admission || self.must_be_read(entry);
         if entry.needs().any(|need| matches!(need.live, Live::Absent)) {
             entry.live = Live::Absent;
         } else if is_wanted && brief.permits(&Access::get(&entry.target)) {

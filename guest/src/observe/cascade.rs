@@ -10,6 +10,7 @@ use applycrd_core::cascade::{self, Cascade, Listing, LiveObject};
 use applycrd_core::check::stored::Obstacle;
 use applycrd_core::crd::{Definition, readiness};
 use applycrd_core::manifest::Identity;
+use applycrd_core::recreate;
 use applycrd_core::resource::{Resource, Target};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde_json::Value;
@@ -33,9 +34,19 @@ pub async fn owned(cluster: &Cluster, all: Target) -> Listing {
     if !cluster.permits(&Access::list(&all)) {
         return Listing { objects: Vec::new(), unlisted: vec![(Some(all), "policy does not allow it".into())] };
     }
-    let mut listing = list(cluster, all).await;
-    listing.objects.retain(LiveObject::has_owners);
-    listing
+    list(cluster, all, LiveObject::has_owners).await
+}
+
+/// Adds the claims that the deleted objects may own. A pod's own claim is scratch space.
+pub async fn find_claims(cluster: &Cluster, cascade: &mut Cascade) {
+    let mut near: HashSet<_> = cascade.deleted.iter().map(|live| recreate::claims_near(&live.target)).collect();
+    if near.contains(&Resource::claims().all()) {
+        near.retain(|all| all.namespace.is_none());
+    }
+    for mut claims in cluster.all(near.into_iter().map(|all| owned(cluster, all))).await {
+        claims.objects.retain(|claim| claim.owners.iter().any(|owner| owner.kind != "Pod"));
+        cascade.owned_containers.extend(claims);
+    }
 }
 
 /// Fills in the dependents, and what the CRDs and Namespaces hold. `crds` is the CRD API that the server has.
@@ -113,10 +124,13 @@ pub async fn contents(cluster: &Cluster, container: &Target, since: Instant) -> 
     if container.resource.is_crds() {
         return instances(cluster, container).await;
     }
-    let (resources, mut listing) = namespaced_resources(cluster, since).await;
+    let (resources, mut listing) = stored_resources(cluster, since).await;
     // One kind whose webhook is down must not hold up the rest for long: the Namespace is then kept.
     let brief = cluster.briefly();
-    let lists = resources.iter().map(|resource| list(&brief, resource.all_in(container.name())));
+    let lists = resources
+        .iter()
+        .filter(|resource| resource.namespaced)
+        .map(|resource| list(&brief, resource.all_in(container.name()), |_| true));
     for one in cluster.all(lists).await {
         listing.extend(one);
     }
@@ -141,9 +155,10 @@ async fn instances(cluster: &Cluster, crd: &Target) -> Listing {
     }
 }
 
-async fn list(cluster: &Cluster, all: Target) -> Listing {
+async fn list(cluster: &Cluster, all: Target, is_wanted: fn(&LiveObject) -> bool) -> Listing {
     let mut listing = Listing::default();
-    let visit = |head: Head| listing.objects.push(LiveObject::new(&all.resource, head.metadata));
+    let visit =
+        |head: Head| listing.objects.extend(Some(LiveObject::new(&all.resource, head.metadata)).filter(is_wanted));
     match cluster.scan(&all, Form::Metadata, visit).await {
         Ok(()) => {}
         Err(Obstacle::NotServed(_)) if cluster.has_dropped(&all.resource).await => {}
@@ -152,8 +167,8 @@ async fn list(cluster: &Cluster, all: Target) -> Listing {
     listing
 }
 
-/// Each resource that goes with a Namespace, at one version, beside the APIs that do not say what they have.
-async fn namespaced_resources(cluster: &Cluster, since: Instant) -> (Vec<Rc<Resource>>, Listing) {
+/// Each resource that holds more than leftovers, at one version, beside the APIs that do not say what they have.
+pub async fn stored_resources(cluster: &Cluster, since: Instant) -> (Vec<Rc<Resource>>, Listing) {
     let api_versions = match cluster.all_versions(since).await {
         Ok(api_versions) => api_versions,
         Err(error) => return (Vec::new(), Listing::unknown(error)),
@@ -166,7 +181,7 @@ async fn namespaced_resources(cluster: &Cluster, since: Instant) -> (Vec<Rc<Reso
             unknown.extend(Listing::unknown(format!("{api_version} does not answer: {error}")));
             Vec::new()
         });
-        for entry in listed.iter().filter(|entry| entry.namespaced && !entry.name.contains('/')) {
+        for entry in listed.iter().filter(|entry| !entry.name.contains('/')) {
             let resource = Resource::discovered(api_version, entry, &listed);
             let is_stored = entry.verbs.iter().any(|verb| verb == "delete");
             if is_stored && !cascade::is_leftover(&resource) && seen.insert(resource.name()) {

@@ -1,19 +1,24 @@
 //! The snapshot for a delete.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use applycrd_core::access::{Access, Policy};
+use applycrd_core::applyset::ApplySet;
+use applycrd_core::applyset::members::{self, Remaining, Sorted};
+use applycrd_core::bundle::Choice;
 use applycrd_core::cascade::{Cascade, LiveObject};
-use applycrd_core::manifest::{Identity, Object};
+use applycrd_core::manifest::Object;
 use applycrd_core::options::{Consent, Selection};
 use applycrd_core::problem::{Problem, Subject};
-use applycrd_core::resolve::{Unserved, mapping, namespaces};
+use applycrd_core::resolve::namespaces::placed;
+use applycrd_core::resolve::{Unserved, mapping};
 use applycrd_core::resource::Target;
-use applycrd_core::snapshot::{DeleteSnapshot, Entry};
+use applycrd_core::snapshot::{DeleteSnapshot, Entry, SetEnd};
 
-use super::{cascade, kinds};
+use super::{cascade, kinds, set};
 use crate::cluster::{Cluster, Form, Head};
+use crate::report;
 
 pub struct Input<'a> {
     pub entries: Vec<Entry>,
@@ -28,7 +33,13 @@ pub async fn snapshot(cluster: &Cluster, input: Input<'_>, consent: Consent) -> 
         let live = find(cluster, &entry.target).await;
         (entry, live)
     });
-    let entries = cluster.all(reads).await;
+    let mut entries = cluster.all(reads).await;
+    let (mut members, mut set_end) = (Sorted::default(), None);
+    if let Some(set) = ApplySet::of(selection) {
+        let end;
+        (members, end) = of_set(cluster, set, &mut entries, &skipped, selection).await?;
+        set_end = Some(end);
+    }
     let mut cascade = Cascade { consent, ..Cascade::default() };
     for (entry, live) in &entries {
         match live {
@@ -37,11 +48,53 @@ pub async fn snapshot(cluster: &Cluster, input: Input<'_>, consent: Consent) -> 
             Err(_) => cascade.unread.push(entry.object.id.clone()),
         }
     }
+    cascade.deleted.extend(members.leaving.iter().cloned());
+    if let Some(SetEnd::Delete(parent)) = &set_end {
+        cascade.deleted.push(parent.clone());
+    }
+    let kept = members.staying.iter().chain(&members.needed).chain(members.marked.iter().map(|(live, _)| live));
+    cascade.skipped.extend(kept.map(|live| (Subject { id: live.target.id(), place: None }, live.clone())));
     let unreachable = unserved.iter().filter(|one| one.outage.is_some());
     cascade.unread.extend(unreachable.map(|one| placed(&one.object.id, selection)));
     read_skipped(cluster, &skipped, selection, &mut cascade).await;
     cascade::complete(cluster, &mut cascade, &kinds::crd_api(cluster, "v1").await?).await;
-    Ok(DeleteSnapshot { entries, skipped, unserved, cascade: Rc::new(cascade) })
+    Ok(DeleteSnapshot { entries, skipped, unserved, cascade: Rc::new(cascade), members, set_end })
+}
+
+/// The set's members take the place of the input's objects, which must be among them.
+async fn of_set(
+    cluster: &Cluster,
+    set: ApplySet,
+    entries: &mut Vec<(Entry, Result<Option<LiveObject>, Problem>)>,
+    skipped: &[Object],
+    selection: &Selection,
+) -> Result<(Sorted, SetEnd), Problem> {
+    let parent = set::parent(cluster, &set).await?;
+    parent.as_ref().and_then(|parent| parent.objection(&set, &[])).map_or(Ok(()), Err)?;
+    let all =
+        set::members(cluster, &set, &parent.as_ref().map(|parent| parent.record.clone()).unwrap_or_default()).await?;
+    let uids: HashSet<_> = all.iter().map(|member| member.live.uid.clone()).collect();
+    for (entry, live) in entries.extract_if(.., |(_, live)| matches!(live, Ok(Some(_)))) {
+        if live.is_ok_and(|live| live.is_some_and(|live| !uids.contains(&live.uid))) {
+            report::problem(
+                entry
+                    .object
+                    .warning("is not a member of the set, and is left alone")
+                    .hint("to delete it, drop --applyset"),
+            );
+        }
+    }
+    let mut remaining = Remaining::default();
+    skipped.iter().for_each(|object| remaining.add(&placed(&object.id, selection), None));
+    let mut members = members::sort(all, remaining, Some(&Choice::new(selection)?));
+    let Some(parent) = parent else { return Ok((members, SetEnd::Absent(set))) };
+    if members.staying.is_empty() {
+        return Ok((members, SetEnd::Delete(parent.live)));
+    }
+    members.needed.extend(
+        members.leaving.extract_if(.., |live| live.target.id().is_namespace() && live.target.name() == set.namespace()),
+    );
+    Ok((members, SetEnd::Keep(set)))
 }
 
 async fn find(cluster: &Cluster, target: &Target) -> Result<Option<LiveObject>, Problem> {
@@ -50,11 +103,6 @@ async fn find(cluster: &Cluster, target: &Target) -> Result<Option<LiveObject>, 
     }
     let head: Option<Head> = cluster.find(target, Form::Metadata).await?;
     Ok(head.map(|head| LiveObject::new(&target.resource, head.metadata)))
-}
-
-/// Where the object would be, if its kind is namespaced.
-fn placed(id: &Identity, selection: &Selection) -> Identity {
-    Identity { namespace: namespaces::chosen(id, selection).cloned(), ..id.clone() }
 }
 
 /// One that cannot be read counts as there. One of a kind that the server lacks cannot exist.

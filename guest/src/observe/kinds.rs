@@ -136,6 +136,14 @@ async fn served_at(
     Ok(mapping::resources(api_version, &listed).find(|(listed, _)| listed == kind).map(|(_, resource)| resource))
 }
 
+/// For `Deployment.apps`.
+pub async fn by_group_kind(cluster: &Cluster, group_kind: &str) -> Result<Option<Rc<Resource>>, ApiError> {
+    let (kind, group) = group_kind.split_once('.').unwrap_or((group_kind, ""));
+    let api_version = format!("{group}/v1").trim_start_matches('/').to_owned();
+    let id = Identity { api_version, kind: kind.into(), namespace: None, name: "any".into() };
+    if id.is_addressable() { served_anywhere(cluster, &id).await } else { Ok(None) }
+}
+
 /// The kind's resource at its own version, or else at any other.
 pub async fn served_anywhere(cluster: &Cluster, id: &Identity) -> Result<Option<Rc<Resource>>, ApiError> {
     if let Some(resource) = served_at(cluster, &id.api_version, &id.kind, cluster.started).await? {

@@ -12,6 +12,7 @@ pub mod order;
 pub mod preflight;
 mod rights;
 pub mod schemas;
+pub mod set;
 pub mod stored;
 pub mod trials;
 pub mod upgrade;

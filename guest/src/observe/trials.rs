@@ -1,6 +1,5 @@
 //! Tries the writes of an apply as dry runs, and finds the objects that `--recreate` must replace.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use applycrd_core::access::{Access, Policy};
@@ -15,7 +14,7 @@ use applycrd_core::snapshot::{Entry, Live, Snapshot};
 use serde_json::Value;
 
 use super::{cascade, delete, kinds};
-use crate::cluster::{self, Cluster, Head};
+use crate::cluster::Cluster;
 use crate::write::dry_run::DryRunner;
 use crate::write::{Unwritten, anew};
 
@@ -65,9 +64,8 @@ pub async fn run(
     Ok(())
 }
 
-fn live_object(entry: &Entry) -> Option<LiveObject> {
-    let Live::Present(json) = &entry.live else { return None };
-    Some(LiveObject::new(&entry.target.resource, cluster::parse::<Head>(json).ok()?.metadata))
+pub fn live_object(entry: &Entry) -> Option<LiveObject> {
+    Some(LiveObject::new(&entry.target.resource, entry.live.metadata()?))
 }
 
 struct Trier<'a> {
@@ -136,13 +134,7 @@ async fn what_goes(cluster: &Cluster, snapshot: &Snapshot, selection: &Selection
         return Ok(cascade);
     }
     delete::read_skipped(cluster, &others, selection, &mut cascade).await;
-    let near = cascade.deleted.iter().map(|old| (old.target.namespace.clone(), recreate::claims_near(&old.target)));
-    for mut claims in cluster.all(BTreeMap::from_iter(near).into_values().map(|all| cascade::owned(cluster, all))).await
-    {
-        // A pod's own claim is scratch space.
-        claims.objects.retain(|claim| claim.owners.iter().any(|owner| owner.kind != "Pod"));
-        cascade.owned_containers.extend(claims);
-    }
+    cascade::find_claims(cluster, &mut cascade).await;
     cascade::find_dependents(cluster, &mut cascade, &kinds::crd_api(cluster, "v1").await?).await;
     Ok(cascade)
 }

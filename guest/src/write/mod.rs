@@ -7,8 +7,9 @@ use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
 use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::applyset;
 use applycrd_core::fields::update::{self, Update};
-use applycrd_core::fields::{content, export, undeclared};
+use applycrd_core::fields::{content, export, simulate, undeclared};
 use applycrd_core::manifest::Object;
 use applycrd_core::options::{Strategy, Validation, Writing};
 use applycrd_core::plan::Action;
@@ -18,12 +19,13 @@ use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
+use crate::backup::{self, Occasion};
 use crate::cluster::time::{Poll, sleep};
 use crate::cluster::{self, Cluster, Exchange, Form, Head, Write, WriteOptions};
 use crate::report::{self, Waiting};
 
 /// No object has this `resourceVersion`, and a create ignores it. So an apply that names it can only create.
-const MUST_BE_ABSENT: &str = "1";
+pub const MUST_BE_ABSENT: &str = "1";
 
 pub struct Written {
     pub action: Action,
@@ -128,8 +130,7 @@ impl<'a> Writer<'a> {
                 Live::Settled(object) => return Ok(Written { action: Action::Unchanged, object }),
                 Live::Present(json) => Some(json),
                 Live::Absent => None,
-                // A user may have the right to write only. A CRD is never updated unseen, since that could lose data.
-                Live::Failed(error) if error.reason == Reason::Forbidden && !id.is_crd() => {
+                Live::Failed(error) if error.reason == Reason::Forbidden && self.may_write_unseen() => {
                     return self.write_unseen().await;
                 }
                 Live::Failed(error) => return Err(error.into()),
@@ -139,7 +140,9 @@ impl<'a> Writer<'a> {
                 }
             };
             if let Some(json) = &current {
-                if cluster::parse::<Head>(json)?.metadata.deletion_timestamp.is_some() {
+                let metadata = cluster::parse::<Head>(json)?.metadata;
+                self.writing.set_id.as_ref().and_then(|id| applyset::theft(id, &metadata)).map_or(Ok(()), Err)?;
+                if metadata.deletion_timestamp.is_some() {
                     if (id.is_crd() || id.is_namespace()) && !self.cluster.dry_run {
                         waiting.get_or_insert_with(|| Waiting::on(format!("{id} to finish terminating")));
                         if poll.again().await {
@@ -156,6 +159,11 @@ impl<'a> Writer<'a> {
                         self.object.edit(|value| undeclared::remove_named(value, complaint));
                     }
                 }
+            }
+            if let Some(json) =
+                current.as_ref().filter(|_| self.cluster.backs_up() && self.writing.strategy != Strategy::Create)
+            {
+                self.save(cluster::parse(json)?)?;
             }
             let error = match self.attempt(current).await {
                 Ok(written) => return Ok(written),
@@ -185,9 +193,21 @@ impl<'a> Writer<'a> {
         Write::Apply { force: self.writing.forces(&self.object.id) }
     }
 
-    /// A CRD is written only over the state that was judged.
+    /// A CRD is written only over the state that was judged, and any object only over the state that was saved.
     fn is_conditional(&self) -> bool {
-        self.object.id.is_crd() && !self.cluster.dry_run
+        self.object.id.is_crd() && !self.cluster.dry_run || self.cluster.backs_up()
+    }
+
+    /// A user may have the right to write only. That will not do where what is there must be judged or saved.
+    fn may_write_unseen(&self) -> bool {
+        !self.object.id.is_crd() && !self.cluster.backs_up() && self.writing.set_id.is_none()
+    }
+
+    fn save(&self, live: Value) -> Result<(), Problem> {
+        let after =
+            simulate::result(self.writing.strategy, &update::prepare(self.object.value(), &live, &self.writing), &live);
+        let occasion = if after == live { Occasion::LikelyNoChange } else { Occasion::Change };
+        backup::save(&self.target.resource, [live], occasion)
     }
 
     async fn attempt(&mut self, live: Option<Bytes>) -> Result<Written, ApiError> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueHint};
 
 use super::values::{self, Switch, choice};
-use crate::boundary::{CrdApi, DryRun, Force, Output, Strategy, Validation};
+use crate::boundary::{CrdApi, DryRun, Force, Output, SetName, Strategy, Validation};
 
 const ABOUT: &str = "Apply a bundle and its CRDs in one command, in the right order, without losing data.
 
@@ -71,6 +71,8 @@ pub struct Apply {
     #[command(flatten)]
     pub diff: Diff,
     #[command(flatten)]
+    pub keep: Keep,
+    #[command(flatten)]
     pub result: Outcome,
     /// Send even the writes that would change nothing, so that admission runs again
     #[arg(long, switch = (), help_heading = "Writing")]
@@ -85,6 +87,8 @@ pub struct Diff {
     #[command(flatten)]
     pub bundle: Bundle,
     #[command(flatten)]
+    pub set: Set,
+    #[command(flatten)]
     pub write: Writing,
     #[command(flatten)]
     pub online: Online,
@@ -94,12 +98,12 @@ pub struct Diff {
 pub struct Delete {
     #[command(flatten)]
     pub bundle: Bundle,
-    /// Also delete the instances of the CRDs that the input does not hold
-    #[arg(long, switch = (), help_heading = "Consent")]
-    pub delete_instances: bool,
-    /// Delete a namespace even if it holds objects that the input does not
-    #[arg(long, switch = (), help_heading = "Consent")]
-    pub delete_contents: bool,
+    #[command(flatten)]
+    pub set: Set,
+    #[command(flatten)]
+    pub consent: Consent,
+    #[command(flatten)]
+    pub keep: Keep,
     /// First ask the server about rights and about each delete, and delete nothing if one would fail
     #[arg(long, switch = ())]
     pub preflight: bool,
@@ -130,6 +134,8 @@ pub struct Status {
     pub health: Health,
     #[command(flatten)]
     pub bundle: Bundle,
+    #[command(flatten)]
+    pub set: Set,
     #[command(flatten)]
     pub online: Online,
 }
@@ -166,6 +172,8 @@ pub struct Migrate {
     /// Migrate even if that prunes values from stored objects
     #[arg(long, switch = (), help_heading = "Consent")]
     pub allow_unsafe: bool,
+    #[command(flatten)]
+    pub keep: Keep,
     /// Try each rewrite on the server without storing it
     #[arg(long, value_name = "MODE", default_value = "none", help_heading = "Output")]
     #[arg(value_parser = choice(&[("none", DryRun::Off), ("server", DryRun::Server)]))]
@@ -272,6 +280,12 @@ pub struct Writing {
     /// Wait for kinds that a controller registers later, then apply their objects
     #[arg(long, switch = ())]
     pub wait_for_kinds: bool,
+    /// Delete the members of --applyset that the input no longer holds
+    #[arg(long, switch = ())]
+    pub prune: bool,
+    /// Make ours what this tool owns: the fields of its manager, and its set; repeatable
+    #[arg(long, value_name = "NAME", value_parser = values::manager)]
+    pub take_over: Vec<String>,
     /// Create the namespaces that objects need and the input lacks
     #[arg(long, switch = ())]
     pub create_namespace: bool,
@@ -284,6 +298,37 @@ pub struct Writing {
     /// Upgrade a CRD even if stored objects lose values
     #[arg(long, switch = (), help_heading = "Consent")]
     pub allow_unsafe: bool,
+    #[command(flatten)]
+    pub consent: Consent,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Consent")]
+pub struct Consent {
+    /// Delete a CRD even if it has other instances, and those too
+    #[arg(long, switch = ())]
+    pub delete_instances: bool,
+    /// Delete a namespace even if it holds other objects; with --prune, also claims and volumes
+    #[arg(long, switch = ())]
+    pub delete_contents: bool,
+}
+
+#[derive(Args)]
+pub struct Keep {
+    /// Save each object in this folder before it is changed or deleted
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Consent")]
+    pub backup: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Choosing objects")]
+pub struct Set {
+    /// The set that the objects belong to; its parent is a Secret by default. Implies --preflight
+    #[arg(long, value_name = "[configmap/|secret/]NAME", value_parser = values::set_name)]
+    pub applyset: Option<SetName>,
+    /// Where the parent lives; by default -n, or else the context's namespace
+    #[arg(long, value_name = "NAME", value_parser = values::namespace, requires = "applyset")]
+    pub applyset_namespace: Option<String>,
 }
 
 #[derive(Args)]

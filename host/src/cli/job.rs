@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::Invocation;
 use super::flags::{
-    Bundle, Connection, Diff, Format, Named, Online, Security, Sources, Verb, Wait, Writing as WriteFlags,
+    self, Bundle, Connection, Diff, Format, Named, Online, Security, Sources, Verb, Wait, Writing as WriteFlags,
 };
 use crate::boundary::{
-    ApplyJob, ConvertJob, DeleteJob, DiffJob, DryRun, Force, Job, MigrateJob, Output, Pace, PolicyJob, Selection,
-    StatusJob, WaitJob, Writing,
+    ApplyJob, Consent, ConvertJob, DeleteJob, DiffJob, DryRun, Force, Job, MigrateJob, Output, Pace, PolicyJob,
+    Selection, SetName, StatusJob, WaitJob, Writing,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -21,41 +21,37 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
     // It keeps for the host what the guest must not know, as each group of flags is taken.
     let mut host = Invocation::of(Job::Version);
     host.job = match verb {
-        Verb::Apply(flags) => {
-            let (Diff { bundle, write, mut online }, dry_run) = (flags.diff, flags.result.dry_run);
+        Verb::Apply(mut flags) => {
+            let (online, dry_run) = (&mut flags.diff.online, flags.result.dry_run);
             online.timeout = online.timeout.or(flags.wait.then_some(UNTIL_READY));
-            host.health_rules = flags.health.health_rules;
-            let writing = writing(write);
-            let preflight = flags.preflight || dry_run == DryRun::Off && writing.implies_preflight();
-            Job::Apply(ApplyJob {
-                selection: host.selection(bundle),
-                writing: Writing { always_write: flags.always_write, preflight, wait: flags.wait, ..writing },
-                pace: host.pace(online),
+            (host.health_rules, host.backup) = (flags.health.health_rules, flags.keep.backup);
+            let (selection, writing, pace) = host.applying(flags.diff)?;
+            let preflight = flags.preflight || dry_run == DryRun::Off && implies_preflight(&selection, &writing);
+            let writing = Writing { always_write: flags.always_write, preflight, wait: flags.wait, ..writing };
+            Job::Apply(ApplyJob { selection, writing, pace, dry_run, output: output(flags.result.format) })
+        }
+        Verb::Diff(flags) => {
+            let (selection, writing, pace) = host.applying(flags)?;
+            Job::Diff(DiffJob { selection, writing, pace })
+        }
+        Verb::Delete(flags) => {
+            host.backup = flags.keep.backup;
+            let (selection, dry_run) = (in_set(host.selection(flags.bundle), flags.set), flags.result.dry_run);
+            Job::Delete(DeleteJob {
+                preflight: flags.preflight || dry_run == DryRun::Off && selection.applyset.is_some(),
+                selection,
+                has_input: host.has_input(),
+                consent: consent(flags.consent),
+                pace: host.pace(flags.online),
                 dry_run,
                 output: output(flags.result.format),
             })
         }
-        Verb::Diff(Diff { bundle, write, online }) => {
-            Job::Diff(DiffJob { selection: host.selection(bundle), writing: writing(write), pace: host.pace(online) })
-        }
-        Verb::Delete(flags) => Job::Delete(DeleteJob {
-            selection: host.selection(flags.bundle),
-            delete_instances: flags.delete_instances,
-            delete_contents: flags.delete_contents,
-            preflight: flags.preflight,
-            pace: host.pace(flags.online),
-            dry_run: flags.result.dry_run,
-            output: output(flags.result.format),
-        }),
         Verb::Status(flags) => {
             host.health_rules = flags.health.health_rules;
-            let (selection, pace) = (host.selection(flags.bundle), host.pace(flags.online));
-            Job::Status(StatusJob {
-                selection,
-                local: flags.local,
-                pace,
-                output: flags.output.unwrap_or(Output::Lines),
-            })
+            let (selection, pace) = (in_set(host.selection(flags.bundle), flags.set), host.pace(flags.online));
+            let output = flags.output.unwrap_or(Output::Lines);
+            Job::Status(StatusJob { selection, has_input: host.has_input(), local: flags.local, pace, output })
         }
         Verb::Wait(Wait { for_ready, health, named: Named { names, bundle, format, mut online } }) => {
             host.health_rules = health.health_rules;
@@ -68,35 +64,34 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
                 true if matches!(output, Output::Json | Output::Yaml) => {
                     return Err("--for ready prints lines, -o name or -o events");
                 }
-                true => Job::WaitReady(StatusJob { selection, local: false, pace, output }),
+                true => Job::WaitReady(StatusJob { selection, has_input: true, local: false, pace, output }),
                 false => Job::Wait(WaitJob { crd_names: names, selection, pace, output }),
             }
         }
-        Verb::Migrate(flags) => Job::Migrate(MigrateJob {
-            crd_names: flags.named.names,
-            selection: host.selection(flags.named.bundle),
-            allow_unsafe: flags.allow_unsafe,
-            pace: host.pace(flags.named.online),
-            dry_run: flags.dry_run,
-            output: output(flags.named.format),
-        }),
+        Verb::Migrate(flags) => {
+            host.backup = flags.keep.backup;
+            Job::Migrate(MigrateJob {
+                crd_names: flags.named.names,
+                selection: host.selection(flags.named.bundle),
+                allow_unsafe: flags.allow_unsafe,
+                pace: host.pace(flags.named.online),
+                dry_run: flags.dry_run,
+                output: output(flags.named.format),
+            })
+        }
         Verb::Convert(flags) => {
             host.secure(flags.security);
             let bundle = Bundle { sources: flags.sources, choice: flags.choice, ..Bundle::default() };
             Job::Convert(ConvertJob { selection: host.selection(bundle), to: flags.to })
         }
         Verb::Policy(flags) => {
-            let Diff { bundle, write, online } = flags.diff;
-            let writing = writing(write);
+            let (selection, writing, pace) = host.applying(flags.diff)?;
+            let preflight = flags.preflight || implies_preflight(&selection, &writing);
             Job::Policy(PolicyJob {
-                selection: host.selection(bundle),
-                writing: Writing {
-                    preflight: flags.preflight || writing.implies_preflight(),
-                    wait: flags.wait,
-                    ..writing
-                },
+                selection,
+                writing: Writing { preflight, wait: flags.wait, ..writing },
+                pace,
                 rbac: flags.rbac,
-                pace: host.pace(online),
             })
         }
         Verb::Version | Verb::Completion { .. } => return Ok(host),
@@ -110,7 +105,16 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
         {
             Err("--health-rules needs --wait, or --for ready")
         }
-        _ if !host.sources.filename.is_empty() || host.sources.kustomize.is_some() => Ok(host),
+        Job::Delete(DeleteJob { selection, .. }) | Job::Status(StatusJob { selection, .. })
+            if selection.applyset.is_some() =>
+        {
+            if host.job.is_offline() {
+                Err("the members of --applyset are known only to the cluster")
+            } else {
+                Ok(host)
+            }
+        }
+        _ if host.has_input() => Ok(host),
         Job::Wait(WaitJob { crd_names, .. }) | Job::Migrate(MigrateJob { crd_names, .. }) => match crd_names[..] {
             [] => Err("there is no input; name the CRDs, or give -f or -k"),
             _ => Ok(host),
@@ -132,16 +136,25 @@ fn writing(flags: WriteFlags) -> Writing {
         allow_unsafe: flags.allow_unsafe,
         preflight: false,
         wait: false,
+        prune: flags.prune.then_some(consent(flags.consent)),
+        take_over: flags.take_over,
         // Scripts pass variables that are not set.
         recreate: flags.recreate.into_iter().filter(|kind| !kind.trim().is_empty()).collect(),
         create_namespace: flags.create_namespace,
     }
 }
 
-impl Writing {
-    fn implies_preflight(&self) -> bool {
-        !self.recreate.is_empty()
-    }
+fn implies_preflight(selection: &Selection, writing: &Writing) -> bool {
+    !writing.recreate.is_empty() || selection.applyset.is_some()
+}
+
+fn consent(flags: flags::Consent) -> Consent {
+    Consent { delete_instances: flags.delete_instances, delete_contents: flags.delete_contents }
+}
+
+fn in_set(selection: Selection, flags: flags::Set) -> Selection {
+    let namespace = flags.applyset_namespace.filter(|name| !name.is_empty());
+    Selection { applyset: flags.applyset.map(|name| SetName { namespace, ..name }), ..selection }
 }
 
 fn output(flags: Format) -> Output {
@@ -151,7 +164,32 @@ fn output(flags: Format) -> Output {
 impl Invocation {
     fn of(job: Job) -> Self {
         let (sources, connection) = (Sources::default(), Connection::default());
-        Self { job, sources, connection, health_rules: Vec::new(), policy_files: Vec::new(), audit_log: None }
+        Self {
+            job,
+            sources,
+            connection,
+            health_rules: Vec::new(),
+            backup: None,
+            policy_files: Vec::new(),
+            audit_log: None,
+        }
+    }
+
+    fn has_input(&self) -> bool {
+        !self.sources.filename.is_empty() || self.sources.kustomize.is_some()
+    }
+
+    fn applying(
+        &mut self,
+        Diff { bundle, set, write, online }: Diff,
+    ) -> Result<(Selection, Writing, Pace), &'static str> {
+        if write.prune && set.applyset.is_none() {
+            return Err("--prune needs --applyset NAME, which names the set of objects that it may delete");
+        }
+        if !write.prune && (write.consent.delete_instances || write.consent.delete_contents) {
+            return Err("here --delete-instances and --delete-contents need --prune");
+        }
+        Ok((in_set(self.selection(bundle), set), writing(write), self.pace(online)))
     }
 
     fn selection(&mut self, Bundle { sources, choice, namespace, override_namespace }: Bundle) -> Selection {
@@ -165,6 +203,7 @@ impl Invocation {
             skip_kinds: choice.skip_kind,
             only_crds: choice.only_crds,
             selector: given(choice.selector),
+            applyset: None,
         }
     }
 

@@ -16,14 +16,15 @@ use self::flags::{Cli, Connection, Sources, Verb};
 use crate::boundary::Job;
 
 /// Flags of `kubectl apply`, and of kubectl itself, that have no counterpart here.
-const KUBECTL_ONLY: &str = "all allow-missing-template-keys applyset as-user-extra cache-dir cascade disable-compression force \
-    grace-period kuberc log-flush-frequency match-server-version openapi-patch overwrite password profile profile-output prune \
+const KUBECTL_ONLY: &str = "all allow-missing-template-keys as-user-extra cache-dir cascade disable-compression force \
+    grace-period kuberc log-flush-frequency match-server-version openapi-patch overwrite password profile profile-output \
     prune-allowlist prune-whitelist record show-managed-fields subresource template username vmodule warnings-as-errors";
 
 pub struct Invocation {
     pub job: Job,
     pub sources: Sources,
     pub health_rules: Vec<PathBuf>,
+    pub backup: Option<PathBuf>,
     pub connection: Connection,
     pub policy_files: Vec<PathBuf>,
     pub audit_log: Option<PathBuf>,

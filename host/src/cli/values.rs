@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction};
 
-use crate::boundary::{DryRun, Force, Output, Strategy, Validation};
+use crate::boundary::{DryRun, Force, Output, SetName, Strategy, Validation};
 
 type Words<T> = &'static [(&'static str, T)];
 
@@ -57,6 +57,21 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 pub fn namespace(text: &str) -> Result<String, &'static str> {
     let valid = text.len() <= 63 && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
     valid.then(|| text.into()).ok_or("a namespace has at most 63 lower-case letters, digits and hyphens")
+}
+
+pub fn set_name(text: &str) -> Result<SetName, &'static str> {
+    let (kind, name) = text.split_once('/').unwrap_or(("secret", text));
+    let is_config_map = match kind.to_lowercase().as_str() {
+        "secret" | "secrets" => false,
+        "configmap" | "configmaps" | "cm" => true,
+        _ => return Err("the parent of a set is a secret or a configmap"),
+    };
+    let is_label =
+        |part: &str| !part.is_empty() && !part.starts_with('-') && !part.ends_with('-') && namespace(part).is_ok();
+    let is_valid = name.len() <= 253 && name.split('.').all(is_label);
+    is_valid
+        .then(|| SetName { is_config_map, name: name.into(), namespace: None })
+        .ok_or("a name has lower-case letters, digits, hyphens and dots")
 }
 
 pub fn manager(text: &str) -> Result<String, &'static str> {

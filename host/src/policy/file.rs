@@ -61,6 +61,10 @@ pub struct FileLimits {
     time: Option<Time>,
     /// The size of one response.
     response_size: Option<Size>,
+    /// The size of all files in a backup.
+    backup_size: Option<Size>,
+    /// The number of files in a backup.
+    backup_files: Option<u64>,
 }
 
 /// Bytes, such as `512Mi`.
@@ -97,6 +101,8 @@ impl FileLimits {
             requests: self.requests.map_or(limits.requests, |count| count.min(limits.requests)),
             time: self.time.map_or(limits.time, |time| time.0.min(limits.time)),
             response_size: self.response_size.map_or(limits.response_size, |size| size.0.min(limits.response_size)),
+            backup_size: self.backup_size.map_or(limits.backup_size, |size| size.0.min(limits.backup_size)),
+            backup_files: self.backup_files.map_or(limits.backup_files, |count| count.min(limits.backup_files)),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What a command may do with no policy file. Files only narrow it, and it grows only with the flag that needs more.
 
 use super::Denial;
-use crate::boundary::{Access, ApplyJob, DiffJob, DryRun, Job, Strategy, Verb};
+use crate::boundary::{Access, ApplyJob, DiffJob, DryRun, Job, SetName, Strategy, Verb};
 
 #[derive(Default)]
 pub(super) struct Grant {
@@ -13,6 +13,8 @@ pub(super) struct Grant {
     pub recreation: bool,
     /// To get Namespaces.
     pub namespaces: bool,
+    /// To get the parent of this set.
+    pub parent: Option<SetName>,
 }
 
 impl Grant {
@@ -21,21 +23,34 @@ impl Grant {
         let none =
             Self { dry_run_only: job.dry_run() != DryRun::Off, access_reviews: job.has_preflight(), ..Self::default() };
         match job {
-            Job::Apply(ApplyJob { writing, .. }) | Job::Diff(DiffJob { writing, .. }) => {
-                let verbs = match writing.strategy {
-                    Strategy::ServerSide | Strategy::Merge => vec![Get, List, Create, Patch],
-                    Strategy::Replace if writing.migrate => vec![Get, List, Create, Update, Patch],
-                    Strategy::Replace => vec![Get, List, Create, Update],
-                    Strategy::Create if writing.wait => vec![Get, List, Create],
-                    Strategy::Create => vec![Get, Create],
-                };
+            Job::Apply(ApplyJob { writing, selection, .. }) | Job::Diff(DiffJob { writing, selection, .. }) => {
+                let (strategy, prunes) = (writing.strategy, writing.prune.is_some());
+                let patches =
+                    matches!(strategy, Strategy::ServerSide | Strategy::Merge) || selection.applyset.is_some();
+                let verbs = [
+                    (Get, true),
+                    (Create, true),
+                    (List, strategy != Strategy::Create || writing.wait || prunes),
+                    (Update, strategy == Strategy::Replace),
+                    (Patch, patches || strategy == Strategy::Replace && writing.migrate),
+                    (Delete, prunes),
+                ];
+                let verbs = verbs.into_iter().filter_map(|(verb, is_needed)| is_needed.then_some(verb)).collect();
                 Self { verbs, crd_status: writing.migrate, recreation: !writing.recreate.is_empty(), ..none }
+            }
+            // An object that is marked to stay loses the set's label.
+            Job::Delete(job) if job.selection.applyset.is_some() => {
+                Self { verbs: vec![Get, List, Patch, Delete], ..none }
             }
             Job::Delete(_) => Self { verbs: vec![Get, List, Delete], ..none },
             Job::Migrate(_) => Self { verbs: vec![Get, List, Patch], crd_status: true, ..none },
             Job::Wait(_) => Self { verbs: vec![Get], ..none },
             Job::WaitReady(_) | Job::Status(_) => Self { verbs: vec![Get, List], ..none },
-            Job::Policy(job) => Self { namespaces: job.rbac.is_some(), ..none },
+            Job::Policy(job) => Self {
+                namespaces: job.rbac.is_some(),
+                parent: job.writing.prune.and(job.selection.applyset.clone()),
+                ..none
+            },
             Job::Convert(_) | Job::Version => none,
         }
     }
@@ -45,11 +60,16 @@ impl Grant {
         let is_crd = resource == ("apiextensions.k8s.io", "customresourcedefinitions");
         let holds_data =
             is_crd || matches!(resource, ("", "namespaces" | "persistentvolumeclaims" | "persistentvolumes"));
+        let is_parent = |set: &SetName| {
+            resource == ("", if set.is_config_map { "configmaps" } else { "secrets" })
+                && access.name.as_ref() == Some(&set.name)
+        };
         match (access.subresource.as_deref(), verb) {
             (Some(part), _) => is_crd && part == "status" && self.crd_status && self.verbs.contains(&verb),
             (None, Verb::Create) if access.is_review() => self.access_reviews,
             (None, Verb::Delete) if self.recreation && !holds_data => true,
             (None, Verb::Get) if self.namespaces && resource == ("", "namespaces") => true,
+            (None, Verb::Get) if self.parent.as_ref().is_some_and(is_parent) => true,
             (None, _) => self.verbs.contains(&verb),
         }
     }

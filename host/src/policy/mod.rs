@@ -26,11 +26,21 @@ pub struct Limits {
     pub time: Duration,
     /// Of one response, unpacked. A page of a hundred objects of the largest size fits.
     pub response_size: u64,
+    /// Twice what etcd holds by default.
+    pub backup_size: u64,
+    pub backup_files: u64,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory: 2 << 30, requests: 2_000_000, time: Duration::from_secs(6 * 3600), response_size: 320 << 20 }
+        Self {
+            memory: 2 << 30,
+            requests: 2_000_000,
+            time: Duration::from_secs(6 * 3600),
+            response_size: 320 << 20,
+            backup_size: 4 << 30,
+            backup_files: 200_000,
+        }
     }
 }
 

@@ -16,6 +16,7 @@ impl Action {
             Self::Recreated => "recreated",
             Self::Unchanged => "unchanged",
             Self::Deleted => "deleted",
+            Self::Pruned => "pruned",
             Self::Absent => "absent",
             Self::Skipped => "skipped",
             Self::Established => "established",

@@ -11,6 +11,7 @@ use tokio::sync::{OnceCell, RwLock, Semaphore, SetOnce};
 use wasmtime_wasi_http::{Error, WasiBody};
 
 use super::audit::{Audit, Subject};
+use crate::backup::Backup;
 use crate::boundary::{Access, Pace, Problem, Severity, Verb};
 use crate::cli::flags::Connection;
 use crate::cluster::{Cluster, SendError};
@@ -29,6 +30,7 @@ const FIRST_CONTACT: Duration = Duration::from_secs(10);
 pub struct Gate {
     pub policy: Policy,
     pub report: Arc<Report>,
+    pub backup: Option<Backup>,
     audit: Audit,
     cluster: Option<Cluster>,
     attempt: Duration,
@@ -50,6 +52,7 @@ impl Gate {
     pub fn open(
         policy: Policy,
         audit: Audit,
+        backup: Option<Backup>,
         cluster: Option<Cluster>,
         report: Arc<Report>,
         pace: Pace,
@@ -60,6 +63,7 @@ impl Gate {
         let gate = Arc::new(Self {
             policy,
             report,
+            backup,
             audit,
             cluster,
             attempt: asked.unwrap_or(attempt),
@@ -122,7 +126,12 @@ impl Gate {
         };
         let answer = async {
             self.cluster().connected().await;
-            Ok(self.send(&request, self.attempt).await)
+            let noted = self.backup.as_ref().zip(request.access.as_ref()).filter(|_| request.is_real_write());
+            noted.map_or(Ok(()), |(backup, object)| backup.note_write(object, false))?;
+            let answer = self.send(&request, self.attempt).await;
+            let was_refused = answer.as_ref().is_ok_and(|response| response.status().is_client_error());
+            noted.filter(|_| was_refused).map_or(Ok(()), |(backup, object)| backup.note_write(object, true))?;
+            Ok(answer)
         };
         match tokio::try_join!(self.contact(), answer) {
             Ok(((), Ok(response))) => Ok(self.filter(response)),

@@ -130,6 +130,24 @@ impl boundary::Host for State {
         Ok(queue.next(&self.hooks.0.report))
     }
 
+    fn wants_backup(&mut self) -> wasmtime::Result<bool> {
+        Ok(self.hooks.0.backup.is_some())
+    }
+
+    fn open_backup(&mut self) -> wasmtime::Result<Option<Problem>> {
+        Ok(self.hooks.0.backup.as_ref().and_then(|backup| backup.open(&self.input.manifests.sha256()).err()))
+    }
+
+    fn save(
+        &mut self,
+        copies: Vec<boundary::Saved>,
+        occasion: boundary::Occasion,
+    ) -> wasmtime::Result<Option<Problem>> {
+        // For the journal's entry.
+        self.memory.take(copies.len() * 64)?;
+        Ok(self.hooks.0.backup.as_ref().and_then(|backup| backup.save(&copies, occasion).err()))
+    }
+
     fn emit(&mut self, event: Event) -> wasmtime::Result<()> {
         self.memory.take(self.hooks.0.report.event(event)).map(drop)
     }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use sha2::{Digest, Sha256};
 
 use crate::advice::advised;
 use crate::boundary::{Problem, Severity, Source};
@@ -34,6 +35,8 @@ pub struct Inputs {
 pub struct Queue {
     origins: VecDeque<(String, Origin)>,
     taken: u64,
+    /// Of all that was handed over, if a backup needs that.
+    digest: Option<Sha256>,
     /// Every URL that was asked for, redirects included.
     urls: Vec<String>,
     kustomized: bool,
@@ -142,7 +145,18 @@ impl Queue {
             self.origins.clear();
             content = Err(unreadable(&name, &too_large()));
         }
+        if let (Some(digest), Ok(bytes)) = (&mut self.digest, &content) {
+            digest.update(bytes);
+        }
         Some(Source { content: content.map_err(|problem| report.problem(&problem)).ok(), name })
+    }
+
+    pub fn keep_digest(&mut self) {
+        self.digest = Some(Sha256::new());
+    }
+
+    pub fn sha256(&self) -> String {
+        self.digest.clone().unwrap_or_default().finalize().iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// What a policy file must say for this input to be read.

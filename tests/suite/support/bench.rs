@@ -142,6 +142,11 @@ impl Bench {
         self.run(&format!("{args} -f {}", self.file(objects)))
     }
 
+    /// The same, in the set `app`.
+    pub fn in_set(&self, objects: &[Value], args: &str) -> Done {
+        self.apply(objects, &format!("{args} --applyset app --applyset-namespace {}", self.ns))
+    }
+
     pub fn kubectl(&self, args: &str) -> Done {
         self.command("kubectl", args).output().unwrap().into()
     }

@@ -1,0 +1,129 @@
+//! What a set's parent says. This is a stored format.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::{ApplySet, digest};
+use crate::cascade::LiveObject;
+use crate::manifest::Identity;
+use crate::problem::{Problem, Severity};
+
+const ID: &str = "applyset.kubernetes.io/id";
+const TOOLING: &str = "applyset.kubernetes.io/tooling";
+const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
+const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
+const MANAGERS: &str = "kubectl-applycrd/field-managers";
+const RELEASE: &str = "kubectl-applycrd/release";
+const TOOL: &str = "kubectl-applycrd";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Record {
+    /// Each as `Kind.group`.
+    pub kinds: BTreeSet<String>,
+    /// With the parent's own.
+    pub namespaces: BTreeSet<String>,
+    /// A label that another manager wrote makes no member.
+    pub managers: BTreeSet<String>,
+    /// A hash of the names in the last run's input. By it a run sees that another has overtaken it.
+    pub release: String,
+}
+
+impl Record {
+    pub fn of(set: &ApplySet, ids: &[Identity], manager: &str) -> Self {
+        let names = BTreeSet::from_iter(ids.iter().map(|id| format!("{} {}\n", id.group_kind(), id.short())));
+        let release = digest(&String::from_iter(names));
+        let mut record = Self {
+            namespaces: [set.namespace().into()].into(),
+            managers: [manager.into()].into(),
+            release,
+            ..Self::default()
+        };
+        ids.iter().for_each(|id| record.add(id));
+        record
+    }
+
+    pub fn add(&mut self, id: &Identity) {
+        self.kinds.insert(id.group_kind());
+        self.namespaces.extend(id.namespace.clone());
+    }
+
+    /// Both records' lists, under this one's release.
+    pub fn with(&self, other: &Self) -> Self {
+        let (kinds, namespaces, managers) =
+            (&self.kinds | &other.kinds, &self.namespaces | &other.namespaces, &self.managers | &other.managers);
+        Self { kinds, namespaces, managers, release: self.release.clone() }
+    }
+
+    pub fn manifest(&self, set: &ApplySet, resource_version: &str) -> Value {
+        let others = self.namespaces.iter().map(String::as_str).filter(|name| *name != set.namespace());
+        let annotations = json!({
+            TOOLING: format!("{TOOL}/v{}", env!("CARGO_PKG_VERSION")),
+            KINDS: Vec::from_iter(self.kinds.iter().map(String::as_str)).join(","),
+            NAMESPACES: Vec::from_iter(others).join(","),
+            MANAGERS: json!(self.managers).to_string(),
+            RELEASE: self.release,
+        });
+        let metadata = json!({
+            "name": set.parent.name(), "namespace": set.namespace(), "resourceVersion": resource_version,
+            "labels": {ID: set.id}, "annotations": annotations,
+        });
+        json!({"apiVersion": "v1", "kind": set.parent.resource.api.kind, "metadata": metadata})
+    }
+}
+
+/// The live object of a set's name.
+#[derive(Debug, Clone)]
+pub struct Parent {
+    pub live: LiveObject,
+    pub resource_version: String,
+    pub record: Record,
+    tool: String,
+    has_id: bool,
+}
+
+impl Parent {
+    pub fn of(set: &ApplySet, metadata: ObjectMeta) -> Self {
+        let text = |key: &str| metadata.annotations.as_ref().and_then(|all| all.get(key)).map_or("", String::as_str);
+        let list = |key: &str| {
+            BTreeSet::from_iter(text(key).split(',').map(str::trim).filter(|one| !one.is_empty()).map(str::to_owned))
+        };
+        let tool = text(TOOLING).rsplit_once('/').map_or(text(TOOLING), |(tool, _)| tool).to_owned();
+        let managers = match tool.as_str() {
+            "kubectl" | TOOL if text(MANAGERS).is_empty() => {
+                ["kubectl".into(), "kubectl-client-side-apply".into()].into()
+            }
+            _ => serde_json::from_str(text(MANAGERS)).unwrap_or([tool.clone()].into()),
+        };
+        let namespaces = &list(NAMESPACES) | &[set.namespace().to_owned()].into();
+        Self {
+            record: Record { kinds: list(KINDS), namespaces, managers, release: text(RELEASE).into() },
+            has_id: metadata.labels.as_ref().and_then(|labels| labels.get(ID)) == Some(&set.id),
+            resource_version: metadata.resource_version.clone().unwrap_or_default(),
+            live: LiveObject::new(&set.parent.resource, metadata),
+            tool,
+        }
+    }
+
+    pub fn holds(&self, record: &Record) -> bool {
+        self.tool == TOOL && self.record == *record
+    }
+
+    pub fn is_a_parent(&self) -> bool {
+        self.has_id && !self.tool.is_empty()
+    }
+
+    /// Why it may not be used, if it may not.
+    pub fn objection(&self, set: &ApplySet, take_over: &[String]) -> Option<Problem> {
+        let (refusal, tool) = (set.subject().cannot(Severity::Refusal, "keep a set on"), &self.tool);
+        if !self.is_a_parent() {
+            return Some(
+                refusal.cause("it exists, and is not the parent of this set").hint("give --applyset another name"),
+            );
+        }
+        let hint = format!("if {tool} is to manage the set no longer, apply with --take-over {tool}");
+        (tool != TOOL && !take_over.contains(tool))
+            .then(|| refusal.cause(format!("the set belongs to {tool}")).hint(hint))
+    }
+}

@@ -1,0 +1,56 @@
+//! The operations that keep a set's record.
+
+use std::rc::Rc;
+
+use super::{Action, Edge, NodeId, Operation, Plan};
+use crate::access::{Access, Verb};
+use crate::applyset::{ApplySet, Joining};
+use crate::problem::Subject;
+use crate::snapshot::{SetEnd, Snapshot};
+
+impl Plan {
+    fn begin_silently(&mut self, set: &ApplySet, operation: Operation) -> NodeId {
+        let node = self.begin(set.subject(), vec![set.access()], operation);
+        self.latest().is_silent = true;
+        node
+    }
+
+    /// Puts the write of the parent before every other, but for that of its own Namespace.
+    pub(super) fn open_set(&mut self, snapshot: &Snapshot, joining: &Rc<Joining>, firsts: &[NodeId]) {
+        let earlier = Vec::from_iter(0..self.nodes.len());
+        let open = self.begin_silently(&joining.set, Operation::OpenSet(joining.clone()));
+        self.latest().unused = match (joining.changes_parent(), &joining.parent) {
+            (false, _) => &[Verb::Create, Verb::Patch],
+            (true, Some(_)) => &[Verb::Create],
+            (true, None) => &[],
+        };
+        let home = snapshot.namespace(joining.set.namespace()).filter(|_| joining.parent.is_none());
+        for (entry, &first) in snapshot.entries.iter().zip(firsts) {
+            if home.is_some_and(|home| Rc::ptr_eq(home, entry)) {
+                self.wait(open, Edge::Requires, first);
+            } else {
+                self.wait(first, Edge::Requires, open);
+            }
+        }
+        let (all, confirm) = (self.barrier(&earlier), self.then(Operation::ConfirmSet(joining.clone())));
+        self.wait(confirm, Edge::After, all);
+    }
+
+    /// `deleted` is the barrier of all deletes.
+    pub(super) fn end_set(&mut self, end: &SetEnd, deleted: NodeId) {
+        let node = match end {
+            SetEnd::Narrow(rest) => {
+                let node = self.begin_silently(&rest.0, Operation::NarrowSet(rest.clone()));
+                self.latest().unused = &[Verb::Create];
+                node
+            }
+            SetEnd::Delete(parent) => {
+                let subject = Subject { id: parent.target.id(), place: None };
+                self.begin(subject, vec![Access::delete(&parent.target)], Operation::DeleteSet(Rc::new(parent.clone())))
+            }
+            SetEnd::Keep(set) => self.begin(set.subject(), Vec::new(), Operation::Report(Action::Skipped, None)),
+            SetEnd::Absent(set) => self.begin(set.subject(), Vec::new(), Operation::Report(Action::Absent, None)),
+        };
+        self.wait(node, Edge::Requires, deleted);
+    }
+}

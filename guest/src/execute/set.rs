@@ -1,0 +1,122 @@
+//! Keeps a set's record. Each write of the parent goes over the version that was read.
+
+use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::applyset::members::Member;
+use applycrd_core::applyset::{ApplySet, Joining, PART_OF, Parent, Record};
+use applycrd_core::cascade::LiveObject;
+use applycrd_core::manifest::Identity;
+use applycrd_core::options::Validation;
+use applycrd_core::problem::{Problem, Subject};
+use serde_json::json;
+
+use crate::backup::{self, Occasion};
+use crate::cluster::time::Poll;
+use crate::cluster::{Cluster, Form, Head, Write, WriteOptions};
+use crate::observe::set::parent;
+use crate::report;
+use crate::write::MUST_BE_ABSENT;
+
+const OPTIONS: WriteOptions =
+    WriteOptions { manager: "applycrd-applyset", validation: Validation::Strict, answer: Form::Metadata };
+
+/// Writes the record that `next` makes of the parent, and asks again if someone else was faster.
+async fn update(
+    cluster: &Cluster,
+    set: &ApplySet,
+    mut current: Option<Parent>,
+    mut next: impl FnMut(Option<&Parent>) -> Result<Record, Problem>,
+) -> Result<(), Problem> {
+    let poll = Poll::new(cluster.timeout);
+    loop {
+        let record = next(current.as_ref())?;
+        if current.as_ref().is_some_and(|parent| parent.holds(&record)) {
+            return Ok(());
+        }
+        let body = record.manifest(set, current.as_ref().map_or(MUST_BE_ABSENT, |parent| &parent.resource_version));
+        match cluster.write(Write::Apply { force: true }, &set.parent, body.to_string().into(), OPTIONS).await.result {
+            Err(error) if error.reason == Reason::Conflict && poll.again().await => {
+                current = parent(cluster, set).await?
+            }
+            result => return Ok(result.map(drop)?),
+        }
+    }
+}
+
+fn release(parent: Option<&Parent>) -> Option<&String> {
+    parent.map(|parent| &parent.record.release)
+}
+
+pub async fn open(
+    cluster: &Cluster,
+    Joining { set, parent: seen, input }: &Joining,
+    take_over: &[String],
+) -> Result<(), Problem> {
+    let next = |current: Option<&Parent>| {
+        current.and_then(|parent| parent.objection(set, take_over)).map_or(Ok(()), Err)?;
+        // The members were listed under the release that was seen.
+        if release(current) != release(seen.as_ref()) && release(current) != Some(&input.release) {
+            return Err(set.superseded());
+        }
+        Ok(current.map_or(input.clone(), |parent| input.with(&parent.record)))
+    };
+    update(cluster, set, seen.clone(), next).await
+}
+
+pub async fn confirm(cluster: &Cluster, Joining { set, input, .. }: &Joining) -> Result<(), Problem> {
+    let mut is_ours = false;
+    // The other run may have narrowed the record to its own kinds.
+    let next = |current: Option<&Parent>| {
+        current.and_then(|parent| parent.objection(set, &[])).map_or(Ok(()), Err)?;
+        is_ours = release(current) == Some(&input.release);
+        Ok(current.map_or(input.clone(), |parent| parent.record.with(input)))
+    };
+    update(cluster, set, parent(cluster, set).await?, next).await?;
+    if is_ours { Ok(()) } else { Err(set.superseded()) }
+}
+
+/// `spared` are the members that turned out to stay.
+pub async fn narrow(cluster: &Cluster, (set, rest): &(ApplySet, Record), spared: &[Identity]) -> Result<(), Problem> {
+    let mut rest = rest.clone();
+    spared.iter().for_each(|id| rest.add(id));
+    let next = |current: Option<&Parent>| {
+        if release(current) == Some(&rest.release) { Ok(rest.clone()) } else { Err(set.superseded()) }
+    };
+    if cluster.dry_run { Ok(()) } else { update(cluster, set, parent(cluster, set).await?, next).await }
+}
+
+/// Whether it may still be pruned, since the apply and its waits may have been long.
+pub async fn is_still_leaving(
+    cluster: &Cluster,
+    (set, rest): &(ApplySet, Record),
+    subject: &Subject,
+    live: &LiveObject,
+) -> Result<bool, Problem> {
+    if cluster.dry_run {
+        return Ok(true);
+    }
+    let head: Option<Head> = cluster.find(&live.target, Form::Metadata).await?;
+    if release(parent(cluster, set).await?.as_ref()) != Some(&rest.release) {
+        return Err(set.superseded());
+    }
+    let Some(Head { metadata }) = head.filter(|head| head.metadata.uid.as_ref() == Some(&live.uid)) else {
+        return Ok(true);
+    };
+    let is_leaving = Member::of(set, rest, &live.target.resource, metadata).is_some_and(|member| member.mark.is_none());
+    if !is_leaving {
+        report::problem(subject.warning("was marked to stay, or left the set, during the run; it is kept"));
+    }
+    Ok(is_leaving)
+}
+
+pub async fn let_go(cluster: &Cluster, subject: &Subject, live: &LiveObject, mark: &str) -> Result<(), Problem> {
+    if cluster.backs_up() {
+        backup::save_one(cluster, &live.target, Occasion::Change).await?;
+    }
+    let patch = json!({"metadata": {"uid": live.uid, "labels": {PART_OF: null}}});
+    match cluster.write(Write::Merge, &live.target, patch.to_string().into(), OPTIONS).await.result {
+        Ok(_) | Err(ApiError { reason: Reason::NotFound, .. }) => {}
+        Err(error) => return Err(error.into()),
+    }
+    report::note(format!("{} stays, and leaves the set: it has {mark}", subject.id));
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! Reads a set's parent and its members, and makes the snapshot for a prune.
+
+use std::rc::Rc;
+
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::api_error::Reason;
+use applycrd_core::applyset::members::{self, Member, Remaining};
+use applycrd_core::applyset::{ApplySet, Joining, PART_OF, Parent, Record};
+use applycrd_core::bundle::Choice;
+use applycrd_core::cascade::Cascade;
+use applycrd_core::options::{Consent, Selection};
+use applycrd_core::problem::{Problem, Subject};
+use applycrd_core::resolve::namespaces;
+use applycrd_core::resource::{Resource, Target};
+use applycrd_core::snapshot::{DeleteSnapshot, SetEnd, Snapshot};
+
+use super::{cascade, kinds, trials};
+use crate::cluster::{Cluster, Form, Head};
+
+pub async fn parent(cluster: &Cluster, set: &ApplySet) -> Result<Option<Parent>, Problem> {
+    let read = async {
+        cluster.demand(&Access::get(&set.parent))?;
+        Ok(cluster.find::<Head>(&set.parent, Form::Metadata).await?.map(|head| Parent::of(set, head.metadata)))
+    };
+    read.await.map_err(|problem: Problem| problem.stopping("read the set on", &set.subject()))
+}
+
+/// Each collection in which the record allows for members. A kind that the server no longer has has none.
+pub async fn collections(cluster: &Cluster, record: &Record) -> Result<Vec<Target>, Problem> {
+    let mut collections = Vec::new();
+    for resource in cluster.all(record.kinds.iter().map(|kind| kinds::by_group_kind(cluster, kind))).await {
+        match resource.map_err(|error| unlisted(error.into()))? {
+            Some(resource) if resource.namespaced => {
+                collections.extend(record.namespaces.iter().map(|name| resource.all_in(name)))
+            }
+            resource => collections.extend(resource.map(|resource| resource.all())),
+        }
+    }
+    Ok(collections)
+}
+
+fn unlisted(problem: Problem) -> Problem {
+    Problem { title: "cannot list the members of the set".into(), ..problem }
+}
+
+pub async fn members(cluster: &Cluster, set: &ApplySet, record: &Record) -> Result<Vec<Member>, Problem> {
+    let list = async |all: Target| {
+        cluster.demand(&Access::list(&all))?;
+        let mut members = Vec::new();
+        let pages = cluster.pages(&all, Form::Metadata).with_labels(&format!("{PART_OF}={}", set.id));
+        match pages.visit_all(|head: Head| members.extend(Member::of(set, record, &all.resource, head.metadata))).await
+        {
+            Err(error) if error.reason == Reason::KindNotServed && cluster.has_dropped(&all.resource).await => {
+                Ok(Vec::new())
+            }
+            result => Ok(result.map(|()| members)?),
+        }
+    };
+    let lists = cluster.all(collections(cluster, record).await?.into_iter().map(list)).await;
+    Ok(lists.into_iter().collect::<Result<Vec<_>, _>>().map_err(unlisted)?.concat())
+}
+
+/// It is taken before the first write, so nothing that a later run creates can be in it.
+pub async fn for_prune(
+    cluster: &Cluster,
+    snapshot: &Snapshot,
+    joining: &Joining,
+    selection: &Selection,
+    consent: Consent,
+) -> Result<DeleteSnapshot, Problem> {
+    let Joining { set, parent, input } = joining;
+    let all = match parent {
+        Some(parent) => members(cluster, set, &parent.record)
+            .await
+            .map_err(|problem| problem.and_hint("if this apply would mend that, run it once without --prune"))?,
+        None => Vec::new(),
+    };
+    let (mut remaining, joiners) =
+        (Remaining::default(), Vec::from_iter(snapshot.entries.iter().filter_map(|entry| trials::live_object(entry))));
+    remaining.add(&set.parent.id(), Some(&set.parent.resource));
+    remaining.uids.extend(joiners.iter().map(|live| live.uid.clone()));
+    for entry in &snapshot.entries {
+        remaining.add(&entry.object.id, Some(&entry.target.resource));
+    }
+    for object in snapshot.skipped.iter().chain(snapshot.unserved.iter().map(|one| &one.object)) {
+        remaining.add(&namespaces::placed(&object.id, selection), None);
+    }
+    let choice = Some(Choice::new(selection)?).filter(|_| snapshot.entries.iter().any(|entry| !entry.is_implied));
+    let mut members = members::sort(all, remaining, choice.as_ref());
+
+    let mut rest = Record { managers: joining.superset().managers, ..input.clone() };
+    members.staying.iter().chain(&members.needed).for_each(|live| rest.add(&live.target.id()));
+    let crds = snapshot.entries.iter().filter_map(|entry| entry.object.defines.as_deref());
+    for kind in crds.filter(|crd| crd.readable().is_none()).map(|crd| format!("{}.{}", crd.kind, crd.group)) {
+        // Its members cannot be seen, and are not gone.
+        if let Some(parent) = parent.as_ref().filter(|parent| parent.record.kinds.contains(&kind)) {
+            rest.namespaces.extend(parent.record.namespaces.clone());
+            rest.kinds.insert(kind);
+        }
+    }
+    let mut cascade = Cascade { consent, deleted: members.leaving.clone(), ..Cascade::default() };
+    if !cascade.deleted.is_empty() {
+        let kept = members.staying.iter().chain(&members.needed).chain(members.marked.iter().map(|(live, _)| live));
+        let mut seen = std::collections::HashSet::new();
+        let kept = kept.chain(&joiners).filter(|live| seen.insert(&live.uid));
+        cascade.skipped = kept.map(|live| (Subject { id: live.target.id(), place: None }, live.clone())).collect();
+        cascade::find_claims(cluster, &mut cascade).await;
+        cascade::complete(cluster, &mut cascade, &kinds::crd_api(cluster, "v1").await?).await;
+    }
+    // By the time of the prune, the apply may have retired the version that they were listed at.
+    for live in
+        members.leaving.iter_mut().chain(members.marked.iter_mut().map(|(live, _)| live)).filter(|_| !cluster.dry_run)
+    {
+        let crd = snapshot.crd(&live.target.resource).and_then(|entry| entry.object.defines.as_deref());
+        if let Some((crd, version)) = crd
+            .and_then(|crd| Some((crd, crd.readable()?)))
+            .filter(|(crd, _)| !crd.serves(&live.target.resource.api.version))
+        {
+            live.target.resource = Resource::defined_by(crd, version);
+        }
+    }
+    let set_end = Some(SetEnd::Narrow(Rc::new((set.clone(), rest))));
+    Ok(DeleteSnapshot { cascade: Rc::new(cascade), members, set_end, ..DeleteSnapshot::default() })
+}
