@@ -57,6 +57,10 @@ fn detach(object: &mut Value, resource: &Resource) {
             object.set(&["metadata", "finalizers"], finalizers.into());
         }
     }
+    if resource.name() == "jobs.batch" && object["spec"]["manualSelector"] != true {
+        object.unset(&["spec", "template", "metadata", "labels", "job-name"]);
+        object.unset(&["spec", "template", "metadata", "labels", "batch.kubernetes.io/job-name"]);
+    }
     if resource.has_status {
         object.unset(&["status"]);
     }

@@ -19,6 +19,8 @@ pub struct LiveObject {
     pub owners: Vec<OwnerReference>,
     /// The service account whose token it is. A controller deletes the token with the account.
     token_of: Option<String>,
+    /// An annotation says that it must stay.
+    pub is_marked: bool,
     is_terminating: bool,
     /// It is being deleted in the way that leaves its dependents.
     orphans: bool,
@@ -27,6 +29,7 @@ pub struct LiveObject {
 impl LiveObject {
     pub fn new(resource: &Rc<Resource>, metadata: ObjectMeta) -> Self {
         let is_secret = resource.api.group.is_empty() && resource.api.kind == "Secret";
+        let is_marked = crate::applyset::members::mark(&metadata).is_some();
         let mut annotations = metadata.annotations.filter(|_| is_secret).unwrap_or_default();
         let is_terminating = metadata.deletion_timestamp.is_some();
         Self {
@@ -34,6 +37,7 @@ impl LiveObject {
             uid: metadata.uid.unwrap_or_default(),
             owners: metadata.owner_references.unwrap_or_default(),
             token_of: annotations.remove("kubernetes.io/service-account.name"),
+            is_marked,
             is_terminating,
             orphans: is_terminating && metadata.finalizers.into_iter().flatten().any(|name| name == "orphan"),
         }

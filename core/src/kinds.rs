@@ -64,6 +64,39 @@ fn has_short_name(id: &Identity, name: &str) -> bool {
     is_built_in(id.group()) && NAMES.split(' ').any(|pair| pair.split_once('=') == Some((name, &id.kind)))
 }
 
+/// The group and the kind that were likely meant, if the object is in a built-in group and only nearly of a known kind.
+pub fn near_miss(id: &Identity) -> Option<(&'static str, &'static str)> {
+    const KNOWN: [(&str, &str); 11] = [
+        (
+            "",
+            "ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
+        ),
+        ("apps", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet"),
+        ("batch", "CronJob Job"),
+        ("autoscaling", "HorizontalPodAutoscaler"),
+        ("policy", "PodDisruptionBudget"),
+        (RBAC, "ClusterRole ClusterRoleBinding Role RoleBinding"),
+        ("networking.k8s.io", "Ingress IngressClass NetworkPolicy"),
+        ("storage.k8s.io", "CSIDriver CSINode StorageClass"),
+        ("scheduling.k8s.io", "PriorityClass"),
+        ("apiextensions.k8s.io", "CustomResourceDefinition"),
+        (
+            "admissionregistration.k8s.io",
+            "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration",
+        ),
+    ];
+    let all = || KNOWN.iter().flat_map(|(group, kinds)| kinds.split(' ').map(|kind| (*group, kind)));
+    if KNOWN.iter().all(|(group, _)| *group != id.group())
+        || all().any(|(group, kind)| id.is(group, kind))
+        || id.kind.len() > 63
+    {
+        return None;
+    }
+    let distances =
+        all().map(|(group, kind)| (strsim::osa_distance(&kind.to_lowercase(), &id.kind.to_lowercase()), (group, kind)));
+    distances.min().filter(|(distance, _)| *distance <= 2).map(|(_, known)| known)
+}
+
 /// The groups in which to look for a kind whose version is gone.
 pub fn homes(group: &str) -> Vec<&str> {
     if group == "extensions" { vec!["apps", "networking.k8s.io", "policy"] } else { vec![group] }

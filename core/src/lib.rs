@@ -27,6 +27,7 @@ pub mod problem;
 pub mod recreate;
 pub mod resolve;
 pub mod resource;
+pub mod review;
 pub mod rights;
 pub mod schedule;
 pub mod snapshot;

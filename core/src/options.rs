@@ -49,6 +49,9 @@ pub struct Writing {
     pub prune: Option<Consent>,
     /// Tools and field managers.
     pub take_over: Vec<String>,
+    /// A preview sends no dry run.
+    pub read_only: bool,
+    pub expect_plan: Option<String>,
 }
 
 impl Writing {

@@ -1,6 +1,7 @@
 //! What was read from the cluster before a plan is made.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
@@ -29,6 +30,7 @@ use crate::preflight::Trial;
 use crate::problem::Problem;
 use crate::resolve::{Unserved, namespaces};
 use crate::resource::{Resource, Target};
+use crate::review::digest::Reviewed;
 
 /// For an apply or its preview.
 #[derive(Default)]
@@ -154,6 +156,8 @@ pub struct Entry {
     pub crd: Option<Rc<Entry>>,
     /// No manifest holds it: a flag asks for it.
     pub is_implied: bool,
+    /// With `--expect-plan`.
+    pub reviewed: OnceCell<Reviewed>,
 }
 
 /// What is known of one live object.
@@ -195,7 +199,17 @@ pub struct Head {
 impl Entry {
     pub fn new(object: Object, resource: &Rc<Resource>) -> Self {
         let (target, stage) = (resource.object(&object.id), Stage::of(&object.id));
-        Self { object, target, stage, live: Live::Unread, upgrade: None, namespace: None, crd: None, is_implied: false }
+        Self {
+            object,
+            target,
+            stage,
+            live: Live::Unread,
+            upgrade: None,
+            namespace: None,
+            crd: None,
+            is_implied: false,
+            reviewed: OnceCell::new(),
+        }
     }
 
     /// The entries that must exist before it can.

@@ -52,6 +52,10 @@ pub fn note(text: String) {
     emit(&Event::Note(text));
 }
 
+pub fn difference(text: String) {
+    emit(&Event::Difference(text));
+}
+
 pub fn document(text: String) {
     emit(&Event::Document(text));
 }

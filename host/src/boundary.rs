@@ -9,8 +9,8 @@ wasmtime::component::bindgen!({ path: "../guest/wit", world: "plugin", imports: 
 pub use applycrd::plugin::events::{Action, Event, Outcome, Problem, Repeatable, Severity, State, Status};
 pub use applycrd::plugin::host::{Access, Host, Input, Occasion, Saved, Source, Verb};
 pub use applycrd::plugin::job::{
-    ApplyJob, Consent, ConvertJob, CrdApi, DeleteJob, DiffJob, DryRun, Force, MigrateJob, Output, Pace, PolicyJob,
-    Selection, SetName, StatusJob, Strategy, Validation, WaitJob, Writing,
+    ApplyJob, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob, DiffForm, DiffJob, DryRun, Force, MigrateJob, Output,
+    Pace, PolicyJob, Selection, SetName, StatusJob, Strategy, Validation, WaitJob, Writing,
 };
 
 use crate::advice::Advised;
@@ -27,13 +27,14 @@ impl Job {
             | Self::WaitReady(_)
             | Self::Status(_)
             | Self::Convert(_)
+            | Self::Check(_)
             | Self::Policy(_)
             | Self::Version => DryRun::Off,
         }
     }
 
     pub fn is_offline(&self) -> bool {
-        matches!(self, Self::Convert(_) | Self::Version | Self::Status(StatusJob { local: true, .. }))
+        matches!(self, Self::Check(_) | Self::Convert(_) | Self::Version | Self::Status(StatusJob { local: true, .. }))
             || self.dry_run() == DryRun::Client
     }
 
@@ -53,7 +54,7 @@ impl Job {
             | Self::WaitReady(StatusJob { output, .. })
             | Self::Status(StatusJob { output, .. })
             | Self::Migrate(MigrateJob { output, .. }) => *output,
-            Self::Diff(_) | Self::Convert(_) | Self::Policy(_) | Self::Version => Output::Lines,
+            Self::Diff(_) | Self::Check(_) | Self::Convert(_) | Self::Policy(_) | Self::Version => Output::Lines,
         }
     }
 
@@ -68,7 +69,7 @@ impl Job {
             | Self::Migrate(MigrateJob { pace, .. })
             | Self::Policy(PolicyJob { pace, .. }) => *pace,
             // For a download.
-            Self::Convert(_) | Self::Version => Pace { timeout_ms: 60_000, concurrency: 1 },
+            Self::Check(_) | Self::Convert(_) | Self::Version => Pace { timeout_ms: 60_000, concurrency: 1 },
         }
     }
 
@@ -97,7 +98,7 @@ impl Job {
             | Self::Migrate(MigrateJob { selection, .. })
             | Self::Convert(ConvertJob { selection, .. })
             | Self::Policy(PolicyJob { selection, .. }) => Some(selection),
-            Self::Version => None,
+            Self::Check(_) | Self::Version => None,
         }
     }
 }

@@ -47,7 +47,8 @@ pub fn main(guest: Image) -> ! {
 
 /// Returns whether the run was interrupted.
 async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Result<bool, Problem> {
-    let Invocation { mut job, sources, health_rules, backup, connection, policy_files, audit_log } = invocation;
+    let Invocation { mut job, sources, old_release, health_rules, backup, connection, policy_files, audit_log } =
+        invocation;
     let bad = |title: &'static str| move |error| Problem::from_error(Severity::BadInput, title, &error);
     let files = if job == Job::Version {
         Vec::new()
@@ -76,7 +77,8 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
             manifests.keep_digest();
         }
         let remote = manifests.policy_section();
-        let input = Inputs { manifests, health_rules: Queue::of_files(health_rules) };
+        let old_release = sources::gather(&old_release, &gate, Duration::from_millis(job.pace().timeout_ms)).await;
+        let input = Inputs { manifests, old_release, health_rules: Queue::of_files(health_rules) };
         sandbox::run(guest, job.clone(), input, gate.clone()).await?;
         match job {
             Job::Version => report.document(&format!("guest sha256: {}\n", guest.sha256)),

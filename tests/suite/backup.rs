@@ -120,3 +120,15 @@ fn a_backup_of_this_release_stays_usable() {
     b.run("-R -f saved").reports("created");
     assert_eq!(b.get(&b.config_map("c", "{}"))["data"]["a"], "first");
 }
+
+#[test]
+fn of_an_object_that_is_harmed_and_then_pruned_the_first_copy_counts() {
+    let b = Bench::new();
+    let gone = b.widget("gone", "{size: 1, color: red}");
+    b.in_set(&[b.crd(), gone.clone()], "").ok();
+    b.in_set(&[b.crd_of(&[version("v2", &[("size", NUMBER)])])], "--prune --migrate --allow-unsafe --backup saved")
+        .ok();
+    b.run("-R -f saved --migrate").ok();
+    assert_eq!(b.get(&gone)["spec"], gone["spec"]);
+    b.run("-R -f . --backup inside").exits(2).says(&["inside the input"]);
+}

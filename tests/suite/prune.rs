@@ -155,3 +155,26 @@ fn a_set_is_shown_and_deleted_by_name() {
     b.run(&format!("delete {flags}")).reports("absent");
     b.run(&format!("status {flags}")).exits(1).prints(&["configmap/app absent"]);
 }
+
+#[test]
+fn a_mark_keeps_its_crd_in_later_runs_too() {
+    let b = Bench::new();
+    let (kept, marked) = ([b.config_map("c", "{}")], annotated(b.widget("a", "{}"), "helm.sh/resource-policy", "keep"));
+    b.in_set(&[kept[0].clone(), b.crd(), marked.clone()], "").ok();
+    for _ in 0..2 {
+        b.in_set(&kept, "--prune --delete-instances").ok().omits(&["pruned"]);
+    }
+    assert!(b.has(&marked));
+}
+
+#[test]
+fn a_kind_that_is_not_served_for_a_while_is_not_forgotten() {
+    let (b, other) = (Bench::new(), |b: &Bench| [b.config_map("c", "{}")]);
+    b.given(&[b.crd()]);
+    b.in_set(&[b.widget("a", "{}")], "").ok();
+    b.given(&[b.crd_of(&[with(version("v1", stored::FIELDS), json!({"served": false}))])]);
+    eventually(|| b.kubectl(&format!("get --raw /apis/{}/v1", b.group)).status != Some(0));
+    b.in_set(&other(&b), "--prune").reports("created").says(&["serves no version"]);
+    b.apply(&[b.crd()], "").ok();
+    b.in_set(&other(&b), "--prune").reports("unchanged pruned");
+}

@@ -4,7 +4,7 @@ use crate::support::mutation::mutate;
 use crate::support::*;
 
 /// Kinds with defaults inside atomic values, keyed lists, sets, zero values and fields that are only written.
-fn originals(b: &Bench) -> Vec<Value> {
+pub fn originals(b: &Bench) -> Vec<Value> {
     let shop = b.shop().into_iter().take(6).map(|object| with(object, json!({"metadata": {"namespace": b.ns}})));
     let pod = "{hostNetwork: false, automountServiceAccountToken: false, nodeSelector: {a: b}, tolerations: [{key: k, operator: Exists}],
         volumes: [{name: v, emptyDir: {}}], containers: [{name: c, image: i, volumeMounts: [{name: v, mountPath: /v, readOnly: false}], env: [{name: E, value: ''}]}]}";
@@ -17,7 +17,7 @@ fn originals(b: &Bench) -> Vec<Value> {
     ]).collect()
 }
 
-fn every_other_kind(b: &Bench) -> Vec<Value> {
+pub fn every_other_kind(b: &Bench) -> Vec<Value> {
     let request =
         b.command("openssl", "req -new -newkey ed25519 -nodes -keyout key -subj /CN=c").output().unwrap().stdout;
     let hook = "{name: a.example.org, sideEffects: None, failurePolicy: Ignore, admissionReviewVersions: [v1], \
@@ -150,6 +150,6 @@ fn send_what_was_skipped(
 }
 
 /// The plugin refuses labels and annotations that are not strings.
-fn is_readable(object: &Value) -> bool {
+pub fn is_readable(object: &Value) -> bool {
     ["labels", "annotations"].iter().all(|key| object["metadata"][key].is_null() || object["metadata"][key].is_object())
 }

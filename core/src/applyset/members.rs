@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{ApplySet, PART_OF, Record};
 use crate::bundle::Choice;
-use crate::cascade::LiveObject;
+use crate::cascade::{Cascade, LiveObject};
 use crate::json::Json;
 use crate::manifest::{Identity, ObjectKey};
 use crate::resource::Resource;
@@ -108,6 +108,21 @@ pub struct Sorted {
     pub needed: Vec<LiveObject>,
     /// In the input, or out of view.
     pub staying: Vec<LiveObject>,
+}
+
+impl Sorted {
+    /// Keeps each CRD and Namespace that holds a marked object, which an earlier run may have let go.
+    pub fn keep_holders(&mut self, cascade: &mut Cascade) {
+        let holds_marked = |live: &mut LiveObject| {
+            cascade
+                .contents
+                .get(&live.uid)
+                .is_some_and(|all| all.objects.iter().any(|one| one.is_marked && !one.is_terminating()))
+        };
+        self.needed.extend(self.leaving.extract_if(.., holds_marked));
+        let needed: HashSet<_> = self.needed.iter().map(|live| &live.uid).collect();
+        cascade.deleted.retain(|live| !needed.contains(&live.uid));
+    }
 }
 
 /// With no `choice`, nothing is in view.

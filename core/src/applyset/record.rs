@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{ApplySet, digest};
 use crate::cascade::LiveObject;
 use crate::manifest::Identity;
+use crate::options::Writing;
 use crate::problem::{Problem, Severity};
 
 const ID: &str = "applyset.kubernetes.io/id";
@@ -31,12 +32,12 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn of(set: &ApplySet, ids: &[Identity], manager: &str) -> Self {
+    pub fn of(set: &ApplySet, ids: &[Identity], writing: &Writing) -> Self {
         let names = BTreeSet::from_iter(ids.iter().map(|id| format!("{} {}\n", id.group_kind(), id.short())));
         let release = digest(&String::from_iter(names));
         let mut record = Self {
             namespaces: [set.namespace().into()].into(),
-            managers: [manager.into()].into(),
+            managers: writing.take_over.iter().chain([&writing.field_manager]).cloned().collect(),
             release,
             ..Self::default()
         };

@@ -16,6 +16,7 @@ const SYMBOLS: [&str; 24] = [
 ];
 
 const BAD_STRING: Unevaluable = Unevaluable::Syntax("a string in it is malformed");
+pub const TOO_LONG: Unevaluable = Unevaluable::Syntax("it, or a name in it, is too long");
 pub const BAD_NUMBER: Unevaluable = Unevaluable::Syntax("a number in it is malformed or out of range");
 
 #[derive(Clone, PartialEq)]
@@ -29,7 +30,7 @@ pub enum Token<'t> {
 
 pub fn tokens(text: &str) -> Outcome<Vec<Token<'_>>> {
     if text.len() > MAX_TEXT_BYTES {
-        return Err(Unevaluable::Syntax("it is too long"));
+        return Err(TOO_LONG);
     }
     let mut tokens = Vec::new();
     let mut rest = text.trim_ascii_start();
@@ -78,7 +79,7 @@ fn token<'t>(rest: &mut &'t str) -> Outcome<Token<'t>> {
         "in" => Ok(Token::Symbol("in")),
         "null" => Ok(Token::Literal(Literal::Null)),
         "true" | "false" => Ok(Token::Literal(Literal::Bool(word == "true"))),
-        _ if word.len() > MAX_NAME_BYTES => Err(Unevaluable::Syntax("a name in it is too long")),
+        _ if word.len() > MAX_NAME_BYTES => Err(TOO_LONG),
         _ => Ok(Token::Name(word)),
     }
 }

@@ -23,6 +23,7 @@ mod value;
 use std::fmt;
 
 use budget::Budget;
+pub use functions::quantity::same_quantity;
 pub use rules::{Judgement, Rules};
 use value::Value;
 
@@ -35,6 +36,17 @@ impl Expression {
     /// Parses `text`, in linear time. Names and types are checked only by evaluation.
     pub fn compile(text: &str) -> Result<Self, Unevaluable> {
         Ok(Self { root: parser::parse(text)? })
+    }
+
+    /// Why the server is sure to refuse `text`, if it is. Limits and unsupported syntax are ours alone.
+    pub fn syntax_fault(text: &str) -> Option<Unevaluable> {
+        let is_limit = |why: &Unevaluable| [syntax::TOO_DEEP, lexer::TOO_LONG].contains(why);
+        let has_message_literal = text
+            .split('{')
+            .rev()
+            .skip(1)
+            .any(|before| before.trim_end().ends_with(|c: char| c.is_alphanumeric() || c == '_'));
+        Self::compile(text).err().filter(|why| !is_limit(why) && !has_message_literal && !text.contains('`'))
     }
 
     /// Each field of the object is a variable, and `self` is all of it.

@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod crds;
 pub mod delete;
+pub mod lint;
 pub mod prune;
 mod recreate;
 pub mod stored;

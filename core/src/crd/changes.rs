@@ -4,16 +4,19 @@ use std::fmt;
 
 use serde_json::Value;
 
+use super::keywords::rules;
 use super::loss::{self, Harm, Risk};
-use super::schema::{self, EMBEDDED, LIST_KEYS, LIST_TYPE, PRESERVE, RULES, declared_type};
+use super::schema::{self, EMBEDDED, LIST_KEYS, LIST_TYPE, PRESERVE, declared_type};
 use super::{Definition, schema_of};
-use crate::json::{Json, join, same};
+use crate::json::{Json, join};
 use crate::problem::Sample;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
     pub path: String,
     pub effect: Effect,
+    /// What differs, for those who must judge it.
+    pub detail: String,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -23,6 +26,8 @@ pub enum Effect {
     Tightened(&'static str),
     /// The list type or its keys, which decide how lists are merged and owned.
     Relisted,
+    /// Another type, which holds all that the old one did.
+    Widened,
     /// A looser rule, another default, or any other change that refuses no value.
     Eased(&'static str),
 }
@@ -39,7 +44,7 @@ impl fmt::Display for Change {
         match &self.effect {
             Effect::Loses(harm) => Risk { path: self.path.clone(), harm: harm.clone(), is_hidden: false }.fmt(f),
             Effect::Tightened(rule) | Effect::Eased(rule) => write!(f, "{path} ({rule})"),
-            Effect::Added | Effect::Relisted => f.write_str(path),
+            Effect::Added | Effect::Relisted | Effect::Widened => f.write_str(path),
         }
     }
 }
@@ -50,7 +55,8 @@ pub fn between(old: &Value, new: &Value) -> Vec<Change> {
     }
     // The walk below reports `nullable` among the rules.
     let risks = loss::risks(old, new, None).into_iter().filter(|risk| risk.harm != Harm::NullDropped);
-    let mut changes: Vec<_> = risks.map(|risk| Change { path: risk.path, effect: Effect::Loses(risk.harm) }).collect();
+    let mut changes: Vec<_> =
+        risks.map(|risk| Change { path: risk.path, effect: Effect::Loses(risk.harm), detail: String::new() }).collect();
     compare_keywords(old, new, "", &mut changes);
     changes
 }
@@ -66,13 +72,18 @@ fn compare_keywords(old: &Value, new: &Value, path: &str, changes: &mut Vec<Chan
         |key: &str| (path.is_empty() || new[EMBEDDED] == true) && matches!(key, "apiVersion" | "kind" | "metadata");
     let is_dropped = |key: &str| new["properties"].get(key).is_none() && !is_implicit(key);
     if shape(old) != shape(new) || old["properties"].entries().any(|(key, _)| is_dropped(key)) {
-        effects.push(Effect::Eased("shape"));
+        effects.push((Effect::Eased("shape"), String::new()));
+    }
+    if let (from @ ("integer" | "string"), to @ ("number" | "int-or-string")) = (declared_type(old), declared_type(new))
+        && (from, to) != ("string", "number")
+    {
+        effects.push((Effect::Widened, format!("{from} to {to}")));
     }
     let list_type = |schema: &Value| schema[LIST_TYPE].as_str().unwrap_or("atomic").to_owned();
     if !old.is_null() && (list_type(old) != list_type(new) || old[LIST_KEYS] != new[LIST_KEYS]) {
-        effects.push(Effect::Relisted);
+        effects.push((Effect::Relisted, format!("{} to {}", list_type(old), list_type(new))));
     }
-    changes.extend(effects.into_iter().map(|effect| Change { path: path.into(), effect }));
+    changes.extend(effects.into_iter().map(|(effect, detail)| Change { path: path.into(), effect, detail }));
 
     // What an undeclared field of the old schema could hold.
     let undeclared = old.get("additionalProperties").filter(|extra| extra.is_object());
@@ -85,7 +96,7 @@ fn compare_keywords(old: &Value, new: &Value, path: &str, changes: &mut Vec<Chan
     }
     for (key, after) in new["properties"].entries().filter(|(key, _)| !is_implicit(key)) {
         if old["properties"].get(key).is_none() {
-            changes.push(Change { path: join(path, key), effect: Effect::Added });
+            changes.push(Change { path: join(path, key), effect: Effect::Added, detail: String::new() });
             if let Some(before) = undeclared {
                 compare_keywords(before, after, &join(path, key), changes);
             }
@@ -97,54 +108,6 @@ fn compare_keywords(old: &Value, new: &Value, path: &str, changes: &mut Vec<Chan
     if old["items"].is_object() && new["items"].is_object() {
         compare_keywords(&old["items"], &new["items"], &format!("{path}[*]"), changes);
     }
-}
-
-fn rules<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = Effect> + 'a {
-    const KEYWORDS: [&str; 23] = [
-        "maximum",
-        "maxLength",
-        "maxItems",
-        "maxProperties",
-        "minimum",
-        "minLength",
-        "minItems",
-        "minProperties",
-        "exclusiveMaximum",
-        "exclusiveMinimum",
-        "multipleOf",
-        "pattern",
-        "format",
-        "enum",
-        "required",
-        "nullable",
-        "default",
-        "allOf",
-        "anyOf",
-        "oneOf",
-        "not",
-        EMBEDDED,
-        RULES,
-    ];
-    let stated =
-        |value: &'a Value| if value.is_hollow() || *value == false || *value == "" { &Value::Null } else { value };
-    KEYWORDS.into_iter().filter_map(move |keyword| {
-        let (before, after) = (stated(&old[keyword]), stated(&new[keyword]));
-        let has_more = |a: &Value, b: &Value| a.list().iter().any(|entry| !b.list().contains(entry));
-        let tighter = match keyword {
-            _ if same(before, after) => return None,
-            "default" => false,
-            "nullable" => after.is_null(),
-            _ if after.is_null() => false,
-            _ if before.is_null() => true,
-            "enum" => has_more(before, after),
-            "required" | RULES => has_more(after, before),
-            _ if keyword.starts_with("max") => after.as_f64() < before.as_f64(),
-            _ if keyword.starts_with("min") => after.as_f64() > before.as_f64(),
-            _ => true,
-        };
-        let name = if keyword == RULES { "CEL rule" } else { keyword };
-        Some(if tighter { Effect::Tightened(name) } else { Effect::Eased(name) })
-    })
 }
 
 /// A few lines on what an upgrade changes, for the top of a diff.
@@ -185,7 +148,7 @@ fn heading(effect: &Effect) -> &'static str {
         Effect::Loses(_) => "fields removed",
         Effect::Tightened(_) => "rules tightened",
         Effect::Relisted => "list types changed",
-        Effect::Eased(_) => "",
+        Effect::Eased(_) | Effect::Widened => "",
     }
 }
 

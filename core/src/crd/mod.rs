@@ -2,8 +2,11 @@
 
 pub mod bridge;
 pub mod changes;
+pub mod compat;
 pub mod convert;
 pub mod formats;
+mod keywords;
+pub mod lint;
 pub mod loss;
 pub mod pruning;
 pub mod readiness;

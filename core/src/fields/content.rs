@@ -46,12 +46,7 @@ pub fn encode_string_data(secret: &mut Value) {
 
 /// A unified diff between two contents. `before` is null for a new object.
 pub fn unified_diff(id: &Identity, mut before: Value, mut after: Value) -> String {
-    if id.is("", "Secret") {
-        // The annotation holds the values too.
-        for path in [&["data"][..], &["stringData"], last_applied::PATH] {
-            mask(&mut before, &mut after, path);
-        }
-    }
+    hide_secret(id, &mut before, &mut after);
     let [before, after] = [before, after].map(|side| if side.is_null() { String::new() } else { print::yaml(&side) });
     let name = format!("{}/{}/{}", id.api_version, id.kind, id.short());
     let diff = TextDiff::configure()
@@ -59,6 +54,18 @@ pub fn unified_diff(id: &Identity, mut before: Value, mut after: Value) -> Strin
         .timeout(std::time::Duration::from_secs(2))
         .diff_lines(&before, &after);
     diff.unified_diff().header(&format!("live/{name}"), &format!("merged/{name}")).to_string()
+}
+
+/// Leaves of a Secret's values only whether they differ.
+pub fn hide_secret(id: &Identity, before: &mut Value, after: &mut Value) {
+    if id.is("", "Secret") {
+        // These annotations hold the values too.
+        for path in
+            [&["data"][..], &["stringData"], last_applied::PATH, &["metadata", "annotations", "kapp.k14s.io/original"]]
+        {
+            mask(before, after, path);
+        }
+    }
 }
 
 fn mask(before: &mut Value, after: &mut Value, path: &[&str]) {

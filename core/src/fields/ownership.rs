@@ -111,6 +111,13 @@ impl Ownership {
         (dropped.iter().map(|keys| set::spell(keys)).collect(), managers)
     }
 
+    /// Each other manager of the field that these keys lead to, with that field's path.
+    pub fn owners(&self, keys: &[String]) -> Vec<(&str, String)> {
+        let keys = Vec::from_iter(keys.iter().map(String::as_str));
+        let owners = self.others.iter().filter(|entry| entry["fieldsV1"].at(&keys).is_object());
+        owners.map(|entry| (entry["manager"].text(), set::spell(&keys))).collect()
+    }
+
     /// Whether the live object's `managedFields` say something else.
     pub fn needs_rewrite(&self) -> bool {
         self.changed

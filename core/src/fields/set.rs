@@ -30,6 +30,12 @@ pub fn descend<'a>(set: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().fold(set, |node, name| field(node, name))
 }
 
+/// Whether the field with this key is one of the built-in maps that are owned as a whole.
+pub fn is_atomic_map(key: Option<&String>) -> bool {
+    let name = key.and_then(|key| key.strip_prefix("f:")).unwrap_or_default();
+    matches!(name, "selector" | "podSelector" | "namespaceSelector" | "objectSelector" | "nodeSelector")
+}
+
 /// The value of a key field that an item of a built-in kind may leave out.
 pub fn key_default(field: &str) -> Value {
     if field == "protocol" { "TCP".into() } else { Value::Null }

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::content;
+use super::merge::{Merge, Owned};
 use super::ownership::Ownership;
 use super::set::{self, Keying};
 use super::update::Update;
@@ -10,14 +11,22 @@ use crate::json::Json;
 use crate::manifest::Identity;
 use crate::options::Strategy;
 
-/// The object after the write, before defaults. A list is replaced whole, where the server may merge it by key.
+/// The object after the write, before defaults.
 pub fn result(strategy: Strategy, update: &Update, live: &Value) -> Value {
-    let mut result = if strategy == Strategy::Replace { Value::Null } else { live.clone() };
-    json_patch::merge(&mut result, &update.body);
-    if let Some(ownership) = &update.ownership {
-        drop_abandoned(&mut result, &update.body, ownership);
-    }
-    result
+    merged(strategy, update, live).0
+}
+
+/// The same, and the keys of the changed values that other managers own.
+pub(super) fn merged(strategy: Strategy, update: &Update, live: &Value) -> (Value, Vec<Vec<String>>) {
+    let Some(ownership) = &update.ownership else {
+        let mut result = if strategy == Strategy::Replace { Value::Null } else { live.clone() };
+        json_patch::merge(&mut result, &update.body);
+        return (result, Vec::new());
+    };
+    let mut merge = Merge::default();
+    let mut result = merge.value(live, &update.body, Owned(&ownership.ours, &ownership.theirs));
+    drop_abandoned(&mut result, &update.body, ownership);
+    (result, merge.contested)
 }
 
 /// Removes what only we own and the manifest no longer has.

@@ -136,7 +136,12 @@ impl<'a> Planner<'a> {
     /// Adds the entry's item, with what must succeed before it.
     fn begin(&mut self, entry: &Entry, operation: Operation) -> NodeId {
         let strategy = entry.writing(&self.plan.writing).strategy;
-        let node = self.plan.begin(entry.object.subject(), vec![Access::write(&entry.target, strategy)], operation);
+        let access = if self.plan.writing.read_only {
+            Access::get(&entry.target)
+        } else {
+            Access::write(&entry.target, strategy)
+        };
+        let node = self.plan.begin(entry.object.subject(), vec![access], operation);
         self.plan.latest().unused = match entry.live {
             Live::Settled(_) => &[Verb::Create, Verb::Update, Verb::Patch],
             Live::Present(_) => &[Verb::Create],

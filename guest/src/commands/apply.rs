@@ -7,8 +7,10 @@ use applycrd_core::bundle::Bundle;
 use applycrd_core::check::{self, InputFaults, Review};
 use applycrd_core::options::{Selection, Writing};
 use applycrd_core::plan;
-use applycrd_core::problem::Problem;
-use applycrd_core::snapshot::Snapshot;
+use applycrd_core::problem::{Problem, Severity};
+use applycrd_core::review::digest::mismatch;
+use applycrd_core::snapshot::{DeleteSnapshot, Snapshot};
+use futures::future::OptionFuture;
 
 use super::{Ending, carry_out, load_for_writing, load_health_rules};
 use crate::boundary::job::{self, ApplyJob, DiffJob, DryRun};
@@ -17,7 +19,7 @@ use crate::execute::output::{Output, Shown};
 use crate::execute::preview;
 use crate::observe::apply::Observer;
 use crate::observe::live::Reader;
-use crate::observe::{preflight, set, trials};
+use crate::observe::{digest, preflight, set, trials};
 use crate::report;
 
 pub async fn apply(job: ApplyJob) -> Result<(), Problem> {
@@ -29,7 +31,7 @@ pub async fn apply(job: ApplyJob) -> Result<(), Problem> {
 }
 
 pub async fn diff(job: DiffJob) -> Result<(), Problem> {
-    let mut output = Output::differences();
+    let mut output = Output::differences(job.form);
     Run::new(Cluster::new(job.pace, DryRun::Server), job.selection, job.writing, &output).run(&mut output).await
 }
 
@@ -53,13 +55,30 @@ impl Run {
         let Self { cluster, selection, writing, shown } = self;
         let mut bundle = load_for_writing(selection, writing);
         let rules = load_health_rules(&mut bundle);
-        let mut observer = Observer::new(cluster, &bundle, selection, Reader::new(writing, *shown == Shown::Objects));
+        let needs_digest = shown.is_diff() || writing.expect_plan.is_some();
+        let keeps_objects = *shown == Shown::Objects || needs_digest;
+        let mut observer = Observer::new(cluster, &bundle, selection, Reader::new(writing, keeps_objects));
         let (mut snapshot, faults) = observer.snapshot(bundle).await?;
         snapshot.joining = self.joining(&snapshot).await?;
-        let mut prune = self.review_prune(&snapshot, &faults).await?;
+        let prunable = self.prunable(&snapshot, &faults).await?;
+        let mut prune =
+            OptionFuture::from(prunable.as_ref().map(|prunable| self.review_prune(prunable))).await.transpose()?;
         let is_prune_sound = prune.as_ref().is_none_or(|prune| prune.checked.is_some());
         let findings = prune.as_mut().map(|prune| std::mem::take(&mut prune.problems)).unwrap_or_default();
         let mut review = self.review(&mut snapshot, faults).await?.beside(findings, is_prune_sound);
+        let mut digest = None;
+        if needs_digest && review.checked.is_some() {
+            let deletes = prunable.as_ref().map(plan::delete::delete);
+            match (digest::take(cluster, &snapshot, deletes.as_ref(), selection, writing).await, &writing.expect_plan) {
+                (Ok(actual), Some(expected)) if actual != *expected => review = review.and(vec![mismatch(&actual)]),
+                (Ok(actual), _) => digest = Some(actual),
+                (Err(problem), Some(_)) => {
+                    review = review.and(vec![Problem { severity: Severity::Refusal, ..problem }])
+                }
+                (Err(problem), None) => report::problem(Problem { severity: Severity::Warning, ..problem }),
+            }
+        }
+        let findings = if shown.is_diff() { review.problems.clone() } else { Vec::new() };
 
         let mut has_failed = false;
         loop {
@@ -88,18 +107,19 @@ impl Run {
             review = self.review(&mut snapshot, faults).await?;
         }
         match prune {
-            Some(_) if has_failed && *shown != Shown::Differences => {
-                report::note("nothing is pruned after a failure".into())
-            }
+            Some(_) if has_failed && !shown.is_diff() => report::note("nothing is pruned after a failure".into()),
             Some(prune) => _ = carry_out(prune, cluster, &rules, output).await,
             None => {}
+        }
+        if shown.is_diff() {
+            output.end_diff(&findings, digest.as_ref());
         }
         Ok(())
     }
 
     async fn joining(&self, snapshot: &Snapshot) -> Result<Option<Rc<Joining>>, Problem> {
         let Some(set) = ApplySet::of(&self.selection).filter(|_| !self.cluster.is_offline) else { return Ok(None) };
-        let input = Record::of(&set, &snapshot.ids(&self.selection), &self.writing.field_manager);
+        let input = Record::of(&set, &snapshot.ids(&self.selection), &self.writing);
         Ok(Some(Rc::new(Joining { parent: set::parent(&self.cluster, &set).await?, set, input })))
     }
 
@@ -111,7 +131,7 @@ impl Run {
             plan::apply::apply(snapshot, writing)
         };
         match self.shown {
-            Shown::Differences => check::apply::diff(plan, snapshot, faults, cluster),
+            Shown::Differences(_) => check::apply::diff(plan, snapshot, faults, cluster),
             _ => check::apply::apply(plan, snapshot, faults, cluster),
         }
     }
@@ -131,7 +151,7 @@ impl Run {
     }
 
     /// None without `--prune`, and where the apply is sure to stop: a faulty input says nothing about what has left it.
-    async fn review_prune(&self, snapshot: &Snapshot, faults: &InputFaults) -> Result<Option<Review>, Problem> {
+    async fn prunable(&self, snapshot: &Snapshot, faults: &InputFaults) -> Result<Option<DeleteSnapshot>, Problem> {
         let Self { cluster, selection, writing, .. } = self;
         let (Some(joining), Some(consent), false) = (&snapshot.joining, writing.prune, faults.has_errors()) else {
             return Ok(None);
@@ -139,14 +159,18 @@ impl Run {
         if joining.parent.as_ref().is_some_and(|parent| parent.objection(&joining.set, &writing.take_over).is_some()) {
             return Ok(None);
         }
-        let prunable = set::for_prune(cluster, snapshot, joining, selection, consent).await?;
+        set::for_prune(cluster, snapshot, joining, selection, consent).await.map(Some)
+    }
+
+    async fn review_prune(&self, prunable: &DeleteSnapshot) -> Result<Review, Problem> {
+        let Self { cluster, writing, .. } = self;
         let review = match self.shown {
-            Shown::Differences => check::prune::diff(plan::delete::preview(&prunable), &prunable.members, cluster),
-            _ => check::prune::prune(plan::delete::delete(&prunable), &prunable.members, cluster),
+            Shown::Differences(_) => check::prune::diff(plan::delete::preview(prunable), &prunable.members, cluster),
+            _ => check::prune::prune(plan::delete::delete(prunable), &prunable.members, cluster),
         };
         let is_due = writing.preflight && !prunable.members.leaving.is_empty();
-        let Some(plan) = review.checked.as_ref().filter(|_| is_due) else { return Ok(Some(review)) };
+        let Some(plan) = review.checked.as_ref().filter(|_| is_due) else { return Ok(review) };
         let findings = preflight::delete(cluster, plan).await?;
-        Ok(Some(review.and(findings)))
+        Ok(review.and(findings))
     }
 }

@@ -1,6 +1,7 @@
 //! One file for each command. Each goes one way: load, observe, plan, check, execute.
 
 mod apply;
+mod check;
 mod convert;
 mod crds;
 mod delete;
@@ -31,6 +32,7 @@ pub fn run(job: Job) {
             Job::WaitReady(job) => status::wait(job).await,
             Job::Status(job) => status::status(job).await,
             Job::Migrate(job) => crds::migrate(job).await,
+            Job::Check(job) => check::check(job),
             Job::Policy(job) => policy::policy(job).await,
             Job::Convert(job) => return convert::convert(job),
             Job::Version => return report::document(format!("kubectl-applycrd v{}\n", env!("CARGO_PKG_VERSION"))),

@@ -41,7 +41,7 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
             faults.problems.extend(order::read(&cluster, &mut snapshot, &selection, false).await);
         }
         if let Some(set) = set {
-            let input = Record::of(&set, &snapshot.ids(&selection), &writing.field_manager);
+            let input = Record::of(&set, &snapshot.ids(&selection), &writing);
             let parent = if writing.prune.is_some() { set::parent(&cluster, &set).await? } else { None };
             let joining = Joining { set, parent, input };
             if writing.prune.is_some() {

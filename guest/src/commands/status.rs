@@ -9,7 +9,7 @@ use applycrd_core::check::{self, InputFaults};
 use applycrd_core::health::{self, Declared, Health, Rules, Watched};
 use applycrd_core::options::Selection;
 use applycrd_core::plan;
-use applycrd_core::problem::Problem;
+use applycrd_core::problem::{Problem, Severity};
 use applycrd_core::resolve::{self, Purpose, Resolved};
 use applycrd_core::snapshot::Snapshot;
 
@@ -40,6 +40,11 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
         all.extend(
             members(cluster, &selection).await?.into_iter().filter(|member| !given.contains(&member.subject.id.key())),
         );
+        if all.is_empty() && snapshot.unserved.is_empty() {
+            return Err(
+                Problem::new(Severity::BadInput, "there is no object to judge").hint("check -l and --skip-kind")
+            );
+        }
         show(cluster, &all, &rules).await?;
         for unserved in &snapshot.unserved {
             match unserved.failure() {

@@ -6,6 +6,7 @@ use applycrd_core::json::Json;
 use applycrd_core::manifest::{Identity, print};
 use applycrd_core::plan::{Action, ItemId, NodeId, Operation, Plan};
 use applycrd_core::problem::Problem;
+use applycrd_core::review;
 use applycrd_core::schedule::Blocked;
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 use super::effects::Effect;
 use crate::boundary::events::{Event, Outcome};
 use crate::boundary::host::emit;
-use crate::boundary::job;
+use crate::boundary::job::{self, DiffForm};
 use crate::report;
 
 /// What is wanted of each object, beside its outcome.
@@ -21,7 +22,13 @@ use crate::report;
 pub enum Shown {
     Nothing,
     Objects,
-    Differences,
+    Differences(DiffForm),
+}
+
+impl Shown {
+    pub fn is_diff(self) -> bool {
+        matches!(self, Self::Differences(_))
+    }
 }
 
 /// The output of a whole run, which may have several plans.
@@ -31,17 +38,19 @@ pub struct Output {
     planned: usize,
     /// By their place in the output. None until a plan has begun.
     objects: Option<BTreeMap<usize, Bytes>>,
+    /// For `diff -o json`: the objects that differ, each as JSON.
+    differences: Vec<String>,
 }
 
 impl Output {
     pub fn new(format: job::Output) -> Self {
         let shown =
             if matches!(format, job::Output::Json | job::Output::Yaml) { Shown::Objects } else { Shown::Nothing };
-        Self { shown, is_yaml: format == job::Output::Yaml, planned: 0, objects: None }
+        Self { shown, is_yaml: format == job::Output::Yaml, planned: 0, objects: None, differences: Vec::new() }
     }
 
-    pub fn differences() -> Self {
-        Self { shown: Shown::Differences, ..Self::new(job::Output::Lines) }
+    pub fn differences(form: DiffForm) -> Self {
+        Self { shown: Shown::Differences(form), ..Self::new(job::Output::Lines) }
     }
 
     pub fn shown(&self) -> Shown {
@@ -58,7 +67,9 @@ impl Output {
         self.planned += shown;
         let objects = self.objects.get_or_insert_default();
         let objects = (self.shown == Shown::Objects).then_some(objects);
+        let held = (self.shown == Shown::Differences(DiffForm::Json)).then_some(&mut self.differences);
         Lines {
+            held,
             plan,
             first,
             objects,
@@ -66,6 +77,24 @@ impl Output {
             ended: BTreeSet::new(),
             differences: BTreeMap::new(),
             next: 0,
+        }
+    }
+
+    /// Ends a diff: with what the checks found, in the forms that hold that, and with the digest.
+    pub fn end_diff(&self, findings: &[Problem], digest: Option<&String>) {
+        let (lines, findings): (String, Vec<_>) = findings.iter().map(review::finding).unzip();
+        if self.shown == Shown::Differences(DiffForm::Json) {
+            let (objects, digest, findings) = (self.differences.join(",\n"), json!(digest), json!(findings));
+            report::document(format!(
+                "{{\"digest\": {digest}, \"findings\": {findings}, \"objects\": [\n{objects}\n]}}\n"
+            ));
+            return self.differences.first().into_iter().for_each(|_| report::difference(String::new()));
+        }
+        if self.shown == Shown::Differences(DiffForm::Summary) {
+            report::document(lines);
+        }
+        if let Some(digest) = digest {
+            report::note(format!("digest: {digest}"));
         }
     }
 
@@ -101,6 +130,8 @@ pub(super) struct Lines<'a> {
     /// The place in the output of the plan's first item.
     first: usize,
     objects: Option<&'a mut BTreeMap<usize, Bytes>>,
+    /// Where differences go that are not printed at once.
+    held: Option<&'a mut Vec<String>>,
     /// Of the items that have begun and not ended.
     actions: BTreeMap<ItemId, Action>,
     /// The items that ended ahead of `next`.
@@ -173,7 +204,10 @@ impl Lines<'_> {
         self.ended.insert(item);
         while self.ended.remove(&self.next) {
             if let Some(difference) = self.differences.remove(&self.next) {
-                emit(&Event::Difference(difference));
+                match &mut self.held {
+                    Some(held) => held.push(difference),
+                    None => report::difference(difference),
+                }
             }
             self.next += 1;
         }

@@ -3,20 +3,24 @@
 use std::cell::RefCell;
 
 use applycrd_core::cascade::LiveObject;
-use applycrd_core::fields::{content, simulate, update};
-use applycrd_core::manifest::Object;
+use applycrd_core::fields::content;
+use applycrd_core::fields::predict::predict;
+use applycrd_core::manifest::{Identity, Object};
 use applycrd_core::options::Writing;
 use applycrd_core::plan::{Action, Operation, Plan};
 use applycrd_core::preview::{self, Bundled, Judge, Preview, Unjudged};
 use applycrd_core::problem::Problem;
+use applycrd_core::review::Difference;
 use applycrd_core::snapshot::{Entry, Snapshot};
 use serde_json::Value;
 
 use super::effects::Effect;
 use super::output::Shown;
+use crate::boundary::job::DiffForm;
 use crate::cluster::{Cluster, Form};
 use crate::observe::schemas::Schemas;
 use crate::report;
+use crate::write::Unwritten;
 use crate::write::dry_run::{self, DryRunner};
 
 /// For an offline run that its checks have stopped: a linter reports every fault in one run.
@@ -56,32 +60,31 @@ impl<'a> Previewer<'a> {
     pub async fn show(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
         self.unjudged.borrow_mut().get_or_insert_default();
         let (preview, writing) = (self.runner.run(cluster, entry).await, self.writing);
-        let preview = preview.map_err(|unwritten| unwritten.explain(&entry.object, writing))?;
+        let preview = preview.map_err(|unwritten| {
+            let may_only_read =
+                matches!(&unwritten, Unwritten::Rejected(error) if error.is_about_rights()) && !writing.read_only;
+            let problem = unwritten.explain(&entry.object, writing);
+            if may_only_read && self.shown.is_diff() {
+                problem.and_hint("or add --read-only, which needs only get and list")
+            } else {
+                problem
+            }
+        })?;
         let action = preview.action(entry, writing);
         Ok(self.effect(&entry.object, action, preview, |object| entry.content(object, writing)))
     }
 
     /// The server gives no object for a name that is taken, so this shows the manifest's changes to the old one.
     pub async fn show_anew(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
-        let (object, writing, (_, before)) = (&entry.object, self.writing, dry_run::read(cluster, entry).await?);
-        let after = simulate::result(writing.strategy, &update::prepare(object.value(), &before, writing), &before);
+        let (writing, (_, before)) = (self.writing, dry_run::read(cluster, entry).await?);
         let judge = if self.runner.has_new_schema(entry) { Judge::Schema } else { Judge::Server };
-        let preview = Preview { before, after, judge };
-        let mut effect = self.effect(object, Action::Recreated, preview, |object| entry.content(object, writing));
-        if self.shown == Shown::Differences {
-            let heading = format!("# {}: recreated, without what others added to it\n", object.id);
-            effect.difference = Some(heading + &effect.difference.unwrap_or_default());
-        }
-        Ok(effect)
+        let preview = Preview { after: predict(entry, &before, None, writing).after, before, judge };
+        Ok(self.effect(&entry.object, Action::Recreated, preview, |object| entry.content(object, writing)))
     }
 
     pub async fn show_pruned(&self, cluster: &Cluster, live: &LiveObject) -> Result<Effect, Problem> {
-        let (id, before) = (live.target.id(), cluster.get(&live.target, Form::Whole).await?.unwrap_or_default());
-        let difference = preview::difference(&id, content::without_bookkeeping(before), Value::Null);
-        Ok(Effect {
-            difference: difference.map(|diff| format!("# {id}: pruned\n{diff}")),
-            ..Effect::of(Action::Pruned, None)
-        })
+        let before = content::without_bookkeeping(cluster.get(&live.target, Form::Whole).await?.unwrap_or_default());
+        Ok(self.difference(&live.target.id(), Action::Pruned, before, Value::Null))
     }
 
     pub fn show_unserved(&self, object: &Object) -> Effect {
@@ -95,15 +98,33 @@ impl<'a> Previewer<'a> {
         match self.shown {
             Shown::Nothing => Effect::of(action, None),
             Shown::Objects => Effect::of(action, Some(after.to_string().into())),
-            Shown::Differences => Effect {
-                difference: preview::difference(&object.id, content(before), content(after)),
-                ..Effect::of(action, None)
-            },
+            Shown::Differences(_) => self.difference(&object.id, action, content(before), content(after)),
         }
+    }
+
+    fn difference(&self, id: &Identity, action: Action, before: Value, after: Value) -> Effect {
+        let difference = match (self.shown, action) {
+            (Shown::Differences(DiffForm::Summary), _) => {
+                Difference::of(id, action, before, after).map(|one| one.summary())
+            }
+            (Shown::Differences(DiffForm::Json), _) => {
+                Difference::of(id, action, before, after).map(|one| one.json().to_string())
+            }
+            (_, Action::Recreated) => Some(format!(
+                "# {id}: recreated, without what others added to it\n{}",
+                preview::difference(id, before, after).unwrap_or_default()
+            )),
+            (_, Action::Pruned) => preview::difference(id, before, after).map(|diff| format!("# {id}: pruned\n{diff}")),
+            _ => preview::difference(id, before, after),
+        };
+        Effect { difference, ..Effect::of(action, None) }
     }
 
     pub fn say_who_judged(self, cluster: &Cluster) {
         match self.unjudged.into_inner() {
+            Some(_) if self.writing.read_only => {
+                report::note("predicted from reads: defaults, admission and immutable fields are not in it".into());
+            }
             Some(unjudged) if cluster.is_offline => report::note(unjudged.offline_note()),
             Some(unjudged) => report::problems(unjudged.warnings()),
             None => {}

@@ -6,8 +6,8 @@ use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::Reason;
 use applycrd_core::applyset::ApplySet;
 use applycrd_core::bundle::Bundle;
-use applycrd_core::check::InputFaults;
 use applycrd_core::check::upgrade::Upgrade;
+use applycrd_core::check::{InputFaults, lint};
 use applycrd_core::crd::{pruning, readiness};
 use applycrd_core::kinds::Stage;
 use applycrd_core::options::{Selection, Strategy, Writing};
@@ -46,6 +46,9 @@ impl<'a> Observer<'a> {
         let (mapping, early) = join(self.discovery.mapping(&bundle.objects), reads).await;
         let Resolved { entries: mut leading, unserved, mut problems } =
             resolve::resolve(bundle.objects, &mapping?, self.selection, purpose(writing));
+        if cluster.is_offline {
+            problems.extend(leading.iter().filter_map(|entry| lint::object(&entry.object, writing.validation)));
+        }
         let set = ApplySet::of(self.selection);
         if writing.create_namespace && !cluster.is_offline {
             namespaces::imply(&mut leading, &bundle.skipped, set.as_ref());
@@ -153,7 +156,8 @@ impl<'a> Observer<'a> {
     /// Whether a check needs it before the first write.
     fn must_be_read(&self, entry: &Entry) -> bool {
         let writing = self.reader.writing;
-        trials::covers(self.cluster, writing, entry) || !self.cluster.is_offline && writing.set_id.is_some()
+        trials::covers(self.cluster, writing, entry)
+            || !self.cluster.is_offline && (writing.set_id.is_some() || self.reader.keeps_objects)
     }
 
     /// On a re-apply, reading is most of the work and need not keep any order. Otherwise an object is read in its turn,

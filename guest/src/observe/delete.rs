@@ -58,6 +58,7 @@ pub async fn snapshot(cluster: &Cluster, input: Input<'_>, consent: Consent) -> 
     cascade.unread.extend(unreachable.map(|one| placed(&one.object.id, selection)));
     read_skipped(cluster, &skipped, selection, &mut cascade).await;
     cascade::complete(cluster, &mut cascade, &kinds::crd_api(cluster, "v1").await?).await;
+    members.keep_holders(&mut cascade);
     Ok(DeleteSnapshot { entries, skipped, unserved, cascade: Rc::new(cascade), members, set_end })
 }
 

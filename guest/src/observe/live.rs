@@ -11,8 +11,8 @@ use crate::cluster::{Cluster, Form};
 pub struct Reader<'a> {
     pub writing: &'a Writing,
     pub schemas: Schemas,
-    /// Whether even an object that needs no write will be printed.
-    keeps_objects: bool,
+    /// Whether even an object that needs no write will be printed, or is part of a digest.
+    pub keeps_objects: bool,
 }
 
 impl<'a> Reader<'a> {

@@ -4,6 +4,7 @@ pub mod apply;
 pub mod cascade;
 mod causes;
 pub mod delete;
+pub mod digest;
 mod early;
 pub mod health;
 pub mod kinds;

@@ -8,14 +8,16 @@ use applycrd_core::applyset::members::{self, Member, Remaining};
 use applycrd_core::applyset::{ApplySet, Joining, PART_OF, Parent, Record};
 use applycrd_core::bundle::Choice;
 use applycrd_core::cascade::Cascade;
+use applycrd_core::crd::Definition;
 use applycrd_core::options::{Consent, Selection};
-use applycrd_core::problem::{Problem, Subject};
+use applycrd_core::problem::{Problem, Sample, Severity, Subject};
 use applycrd_core::resolve::namespaces;
 use applycrd_core::resource::{Resource, Target};
 use applycrd_core::snapshot::{DeleteSnapshot, SetEnd, Snapshot};
 
 use super::{cascade, kinds, trials};
 use crate::cluster::{Cluster, Form, Head};
+use crate::report;
 
 pub async fn parent(cluster: &Cluster, set: &ApplySet) -> Result<Option<Parent>, Problem> {
     let read = async {
@@ -46,18 +48,58 @@ fn unlisted(problem: Problem) -> Problem {
 pub async fn members(cluster: &Cluster, set: &ApplySet, record: &Record) -> Result<Vec<Member>, Problem> {
     let list = async |all: Target| {
         cluster.demand(&Access::list(&all))?;
-        let mut members = Vec::new();
-        let pages = cluster.pages(&all, Form::Metadata).with_labels(&format!("{PART_OF}={}", set.id));
-        match pages.visit_all(|head: Head| members.extend(Member::of(set, record, &all.resource, head.metadata))).await
-        {
-            Err(error) if error.reason == Reason::KindNotServed && cluster.has_dropped(&all.resource).await => {
-                Ok(Vec::new())
+        let (mut members, mut strangers) = (Vec::new(), Sample::default());
+        let visit = |Head { metadata }| {
+            let name = metadata.name.clone().unwrap_or_default();
+            match Member::of(set, record, &all.resource, metadata) {
+                Some(member) => members.push(member),
+                None => strangers.add(name),
             }
-            result => Ok(result.map(|()| members)?),
+        };
+        match cluster.pages(&all, Form::Metadata).with_labels(&format!("{PART_OF}={}", set.id)).visit_all(visit).await {
+            Err(error) if error.reason == Reason::KindNotServed && cluster.has_dropped(&all.resource).await => {}
+            result => result?,
         }
+        // Another tool's record does not say which managers it used.
+        if strangers.count > 0 && record.release.is_empty() {
+            let warning = Problem::new(
+                Severity::Warning,
+                format!("these {} have the set's label from another manager: {strangers}", all.resource.name()),
+            );
+            report::problem(warning.hint("if they are members, give that manager's name to --take-over too"));
+        }
+        Ok(members)
     };
     let lists = cluster.all(collections(cluster, record).await?.into_iter().map(list)).await;
     Ok(lists.into_iter().collect::<Result<Vec<_>, _>>().map_err(unlisted)?.concat())
+}
+
+/// The recorded kinds that the server does not serve, though it has their CRD. Their members are not gone.
+async fn hidden_kinds(cluster: &Cluster, record: &Record) -> Vec<String> {
+    let mut hidden = Vec::new();
+    for kind in &record.kinds {
+        let (Ok(None), Some((_, group)), Ok(crds)) =
+            (kinds::by_group_kind(cluster, kind).await, kind.split_once('.'), kinds::crd_api(cluster, "v1").await)
+        else {
+            continue;
+        };
+        let mut names = Vec::new();
+        if cluster.permits(&Access::list(&crds.all())) {
+            cluster.scan(&crds.all(), Form::Metadata, |head: Head| names.extend(head.metadata.name)).await.ok();
+        }
+        for name in names.iter().filter(|name| name.split_once('.').is_some_and(|(_, own)| own == group)) {
+            let crd = if cluster.permits(&Access::get(&crds.named(name))) {
+                cluster.get(&crds.named(name), Form::Whole).await.ok()
+            } else {
+                None
+            };
+            if crd.is_none_or(|crd| crd.is_some_and(|crd| format!("{}.{group}", Definition::of(&crd).kind) == *kind)) {
+                hidden.push(kind.clone());
+                break;
+            }
+        }
+    }
+    hidden
 }
 
 /// It is taken before the first write, so nothing that a later run creates can be in it.
@@ -70,9 +112,11 @@ pub async fn for_prune(
 ) -> Result<DeleteSnapshot, Problem> {
     let Joining { set, parent, input } = joining;
     let all = match parent {
-        Some(parent) => members(cluster, set, &parent.record)
-            .await
-            .map_err(|problem| problem.and_hint("if this apply would mend that, run it once without --prune"))?,
+        Some(parent) => {
+            members(cluster, set, &Record { managers: joining.superset().managers, ..parent.record.clone() })
+                .await
+                .map_err(|problem| problem.and_hint("if this apply would mend that, run it once without --prune"))?
+        }
         None => Vec::new(),
     };
     let (mut remaining, joiners) =
@@ -88,16 +132,6 @@ pub async fn for_prune(
     let choice = Some(Choice::new(selection)?).filter(|_| snapshot.entries.iter().any(|entry| !entry.is_implied));
     let mut members = members::sort(all, remaining, choice.as_ref());
 
-    let mut rest = Record { managers: joining.superset().managers, ..input.clone() };
-    members.staying.iter().chain(&members.needed).for_each(|live| rest.add(&live.target.id()));
-    let crds = snapshot.entries.iter().filter_map(|entry| entry.object.defines.as_deref());
-    for kind in crds.filter(|crd| crd.readable().is_none()).map(|crd| format!("{}.{}", crd.kind, crd.group)) {
-        // Its members cannot be seen, and are not gone.
-        if let Some(parent) = parent.as_ref().filter(|parent| parent.record.kinds.contains(&kind)) {
-            rest.namespaces.extend(parent.record.namespaces.clone());
-            rest.kinds.insert(kind);
-        }
-    }
     let mut cascade = Cascade { consent, deleted: members.leaving.clone(), ..Cascade::default() };
     if !cascade.deleted.is_empty() {
         let kept = members.staying.iter().chain(&members.needed).chain(members.marked.iter().map(|(live, _)| live));
@@ -106,6 +140,19 @@ pub async fn for_prune(
         cascade.skipped = kept.map(|live| (Subject { id: live.target.id(), place: None }, live.clone())).collect();
         cascade::find_claims(cluster, &mut cascade).await;
         cascade::complete(cluster, &mut cascade, &kinds::crd_api(cluster, "v1").await?).await;
+        members.keep_holders(&mut cascade);
+    }
+    let mut rest = Record { managers: joining.superset().managers, ..input.clone() };
+    members.staying.iter().chain(&members.needed).for_each(|live| rest.add(&live.target.id()));
+    for record in parent.iter().map(|parent| &parent.record) {
+        for kind in hidden_kinds(cluster, record).await {
+            report::problem(Problem::new(
+                Severity::Warning,
+                format!("no {kind} can be pruned while its CRD serves no version"),
+            ));
+            rest.namespaces.extend(record.namespaces.clone());
+            rest.kinds.insert(kind);
+        }
     }
     // By the time of the prune, the apply may have retired the version that they were listed at.
     for live in

@@ -20,7 +20,7 @@ use crate::write::{Unwritten, anew};
 
 /// Whether the flags ask for a trial of this entry.
 pub fn covers(cluster: &Cluster, writing: &Writing, entry: &Entry) -> bool {
-    !cluster.is_offline && (writing.preflight || writing.may_recreate(&entry.object.id))
+    !cluster.is_offline && !writing.read_only && (writing.preflight || writing.may_recreate(&entry.object.id))
 }
 
 /// Fills in the snapshot's `trials`, `replaced` and `cascade`.

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::fields::predict::{Prediction, predict};
 use applycrd_core::fields::update::{self, Update};
 use applycrd_core::fields::{content, simulate};
 use applycrd_core::json::Json;
@@ -36,6 +37,9 @@ impl<'a> DryRunner<'a> {
     pub async fn run(&self, cluster: &Cluster, entry: &Entry) -> Result<Preview, Unwritten> {
         assert!(cluster.dry_run, "a preview must not be written");
         let (writing, object) = (&*entry.writing(self.writing), &entry.object);
+        if writing.read_only {
+            return self.predict(cluster, entry).await;
+        }
         let is_new = |need: Option<&Entry>| need.is_some_and(|need| matches!(need.live, Live::Absent));
         if cluster.is_offline
             || is_new(entry.crd.as_deref())
@@ -83,6 +87,16 @@ impl<'a> DryRunner<'a> {
         }
     }
 
+    async fn predict(&self, cluster: &Cluster, entry: &Entry) -> Result<Preview, Unwritten> {
+        let (live, before) = read(cluster, entry).await?;
+        if let Live::Failed(error) = live {
+            return Err(error.into());
+        }
+        let schema = if before.is_null() { None } else { self.schemas.schema(cluster, entry).await };
+        let Prediction { after, conflict } = predict(entry, &before, schema.as_deref(), self.writing);
+        conflict.map_or(Ok(Preview { before, after, judge: Judge::Nobody }), |conflict| Err(conflict.into()))
+    }
+
     /// Whether the input changes the schema that the server would judge the entry by.
     pub fn has_new_schema(&self, entry: &Entry) -> bool {
         let Some(crd) = &entry.crd else { return false };
@@ -124,7 +138,8 @@ pub async fn read(cluster: &Cluster, entry: &Entry) -> Result<(Live, Value), Api
         Live::Unread => cluster.fetch(&entry.target, Form::Whole).await.into(),
         live => live.clone(),
     };
-    let mut before = if let Live::Present(json) = &live { cluster::parse(json)? } else { Value::Null };
+    let mut before =
+        if let Live::Present(json) | Live::Settled(Some(json)) = &live { cluster::parse(json)? } else { Value::Null };
     if let (Live::Absent, Some(upgrade)) = (&live, entry.crd.as_ref().and_then(|crd| crd.upgrade.as_ref())) {
         let crd = &upgrade.before;
         if let Some(version) = crd.readable().filter(|_| !crd.serves(&entry.target.resource.api.version)) {

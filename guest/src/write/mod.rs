@@ -75,6 +75,7 @@ struct Bodies {
 pub struct Writer<'a> {
     cluster: &'a Cluster,
     writing: Cow<'a, Writing>,
+    entry: &'a Entry,
     target: &'a Target,
     object: Object,
     warn: fn(Problem),
@@ -95,6 +96,7 @@ impl<'a> Writer<'a> {
         Self {
             cluster,
             writing: entry.writing(writing),
+            entry,
             target: &entry.target,
             object: entry.object.clone(),
             warn: report::problem,
@@ -142,6 +144,11 @@ impl<'a> Writer<'a> {
             if let Some(json) = &current {
                 let metadata = cluster::parse::<Head>(json)?.metadata;
                 self.writing.set_id.as_ref().and_then(|id| applyset::theft(id, &metadata)).map_or(Ok(()), Err)?;
+                if let Some(reviewed) =
+                    self.entry.reviewed.get().filter(|_| !self.cluster.dry_run && self.before.is_none())
+                {
+                    reviewed.objection(self.entry, &cluster::parse(json)?, &self.writing).map_or(Ok(()), Err)?;
+                }
                 if metadata.deletion_timestamp.is_some() {
                     if (id.is_crd() || id.is_namespace()) && !self.cluster.dry_run {
                         waiting.get_or_insert_with(|| Waiting::on(format!("{id} to finish terminating")));
@@ -193,14 +200,18 @@ impl<'a> Writer<'a> {
         Write::Apply { force: self.writing.forces(&self.object.id) }
     }
 
-    /// A CRD is written only over the state that was judged, and any object only over the state that was saved.
+    /// A CRD is written only over the state that was judged, and any object only over the state that was reviewed or saved.
     fn is_conditional(&self) -> bool {
-        self.object.id.is_crd() && !self.cluster.dry_run || self.cluster.backs_up()
+        (self.object.id.is_crd() || self.entry.reviewed.get().is_some()) && !self.cluster.dry_run
+            || self.cluster.backs_up()
     }
 
     /// A user may have the right to write only. That will not do where what is there must be judged or saved.
     fn may_write_unseen(&self) -> bool {
-        !self.object.id.is_crd() && !self.cluster.backs_up() && self.writing.set_id.is_none()
+        !self.object.id.is_crd()
+            && !self.cluster.backs_up()
+            && self.writing.set_id.is_none()
+            && self.writing.expect_plan.is_none()
     }
 
     fn save(&self, live: Value) -> Result<(), Problem> {

@@ -73,7 +73,7 @@ impl Journal {
         match occasion {
             _ if own.contents[0] == content => None,
             Occasion::LikelyNoChange if is_written => None,
-            Occasion::Change if is_written && [0, hash(&[&copy.uid])].contains(&own.uid) => {
+            _ if is_written && [0, hash(&[&copy.uid])].contains(&own.uid) => {
                 (own.contents[1] != content).then_some(Shelf::Aside)
             }
             _ => Some(Shelf::Restored),

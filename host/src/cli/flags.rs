@@ -46,6 +46,9 @@ pub enum Verb {
     /// Rewrite a CRD's stored objects at its storage version
     #[command(before_help = "Example:\n  kubectl applycrd migrate widgets.example.com")]
     Migrate(Migrate),
+    /// Say whether new CRDs break the users of old ones, offline; exit 1 if so
+    #[command(before_help = "Example:\n  kubectl applycrd check --old v1/crds.yaml -f v2/crds.yaml")]
+    Check(Check),
     /// Print the input with its CRDs converted to another API, offline
     #[command(before_help = "Example:\n  kubectl applycrd convert --to v1 -f old-crds.yaml")]
     Convert(Convert),
@@ -69,7 +72,7 @@ pub struct Apply {
     #[command(flatten)]
     pub health: Health,
     #[command(flatten)]
-    pub diff: Diff,
+    pub applying: Applying,
     #[command(flatten)]
     pub keep: Keep,
     #[command(flatten)]
@@ -80,10 +83,43 @@ pub struct Apply {
     /// First ask the server about rights and about each write, and write nothing if one would fail
     #[arg(long, switch = (), help_heading = "Writing")]
     pub preflight: bool,
+    /// Refuse unless the changes are those for which diff printed this digest; implies --preflight
+    #[arg(long, value_name = "DIGEST", value_parser = values::digest, help_heading = "Writing")]
+    pub expect_plan: Option<String>,
 }
 
 #[derive(Args)]
 pub struct Diff {
+    /// A line for each object that changes, and what matters in each CRD
+    #[arg(long, switch = ())]
+    pub summary: bool,
+    /// Print the changes and the digest for a program
+    #[arg(short, long, value_name = "FORMAT", value_parser = choice(&[("json", Output::Json)]))]
+    pub output: Option<Output>,
+    /// Predict from get and list alone, without defaults and admission
+    #[arg(long, switch = ())]
+    pub read_only: bool,
+    #[command(flatten)]
+    pub applying: Applying,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The earlier release, given as to -f; repeatable
+    #[arg(long, required = true, value_name = "SOURCE", value_hint = ValueHint::AnyPath)]
+    pub old: Vec<PathBuf>,
+    /// Print every finding for a program, the harmless ones too
+    #[arg(short, long, value_name = "FORMAT", value_parser = choice(&[("json", Output::Json)]))]
+    pub output: Option<Output>,
+    #[command(flatten)]
+    pub sources: Sources,
+    #[command(flatten)]
+    pub security: Security,
+}
+
+// What `apply`, `diff` and `policy` share.
+#[derive(Args)]
+pub struct Applying {
     #[command(flatten)]
     pub bundle: Bundle,
     #[command(flatten)]
@@ -208,7 +244,7 @@ pub struct Policy {
     #[arg(long, switch = ())]
     pub preflight: bool,
     #[command(flatten)]
-    pub diff: Diff,
+    pub applying: Applying,
 }
 
 #[derive(Args, Default)]

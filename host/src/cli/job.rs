@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::Invocation;
 use super::flags::{
-    self, Bundle, Connection, Diff, Format, Named, Online, Security, Sources, Verb, Wait, Writing as WriteFlags,
+    self, Applying, Bundle, Connection, Format, Named, Online, Security, Sources, Verb, Wait, Writing as WriteFlags,
 };
 use crate::boundary::{
-    ApplyJob, Consent, ConvertJob, DeleteJob, DiffJob, DryRun, Force, Job, MigrateJob, Output, Pace, PolicyJob,
-    Selection, SetName, StatusJob, WaitJob, Writing,
+    ApplyJob, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm, DiffJob, DryRun, Force, Job, MigrateJob, Output,
+    Pace, PolicyJob, Selection, SetName, StatusJob, WaitJob, Writing,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -22,17 +22,31 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
     let mut host = Invocation::of(Job::Version);
     host.job = match verb {
         Verb::Apply(mut flags) => {
-            let (online, dry_run) = (&mut flags.diff.online, flags.result.dry_run);
+            let (online, dry_run) = (&mut flags.applying.online, flags.result.dry_run);
             online.timeout = online.timeout.or(flags.wait.then_some(UNTIL_READY));
             (host.health_rules, host.backup) = (flags.health.health_rules, flags.keep.backup);
-            let (selection, writing, pace) = host.applying(flags.diff)?;
+            let (selection, writing, pace) = host.applying(flags.applying)?;
+            let writing = Writing { expect_plan: flags.expect_plan, ..writing };
             let preflight = flags.preflight || dry_run == DryRun::Off && implies_preflight(&selection, &writing);
             let writing = Writing { always_write: flags.always_write, preflight, wait: flags.wait, ..writing };
             Job::Apply(ApplyJob { selection, writing, pace, dry_run, output: output(flags.result.format) })
         }
         Verb::Diff(flags) => {
-            let (selection, writing, pace) = host.applying(flags)?;
-            Job::Diff(DiffJob { selection, writing, pace })
+            let (selection, writing, pace) = host.applying(flags.applying)?;
+            let form = if flags.output.is_some() {
+                DiffForm::Json
+            } else if flags.summary {
+                DiffForm::Summary
+            } else {
+                DiffForm::Unified
+            };
+            Job::Diff(DiffJob { form, selection, writing: Writing { read_only: flags.read_only, ..writing }, pace })
+        }
+        Verb::Check(flags) => {
+            host.secure(flags.security);
+            host.old_release = Sources { filename: flags.old, recursive: flags.sources.recursive, kustomize: None };
+            host.sources = flags.sources;
+            Job::Check(CheckJob { is_json: flags.output.is_some() })
         }
         Verb::Delete(flags) => {
             host.backup = flags.keep.backup;
@@ -85,7 +99,7 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
             Job::Convert(ConvertJob { selection: host.selection(bundle), to: flags.to })
         }
         Verb::Policy(flags) => {
-            let (selection, writing, pace) = host.applying(flags.diff)?;
+            let (selection, writing, pace) = host.applying(flags.applying)?;
             let preflight = flags.preflight || implies_preflight(&selection, &writing);
             Job::Policy(PolicyJob {
                 selection,
@@ -97,6 +111,12 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
         Verb::Version | Verb::Completion { .. } => return Ok(host),
     };
     match &host.job {
+        _ if host.backup.as_ref().is_some_and(|folder| host.sources.would_read(folder)) => {
+            Err("the --backup folder is inside the input, so the next run would apply it; choose another")
+        }
+        Job::Apply(job) if job.writing.expect_plan.is_some() && job.dry_run == DryRun::Client => {
+            Err("--expect-plan needs the cluster")
+        }
         job if job.has_preflight() && job.is_offline() => {
             Err("--preflight asks the server; use --dry-run=server with it")
         }
@@ -136,6 +156,8 @@ fn writing(flags: WriteFlags) -> Writing {
         allow_unsafe: flags.allow_unsafe,
         preflight: false,
         wait: false,
+        read_only: false,
+        expect_plan: None,
         prune: flags.prune.then_some(consent(flags.consent)),
         take_over: flags.take_over,
         // Scripts pass variables that are not set.
@@ -145,7 +167,7 @@ fn writing(flags: WriteFlags) -> Writing {
 }
 
 fn implies_preflight(selection: &Selection, writing: &Writing) -> bool {
-    !writing.recreate.is_empty() || selection.applyset.is_some()
+    !writing.recreate.is_empty() || selection.applyset.is_some() || writing.expect_plan.is_some()
 }
 
 fn consent(flags: flags::Consent) -> Consent {
@@ -170,6 +192,7 @@ impl Invocation {
             connection,
             health_rules: Vec::new(),
             backup: None,
+            old_release: Sources::default(),
             policy_files: Vec::new(),
             audit_log: None,
         }
@@ -181,7 +204,7 @@ impl Invocation {
 
     fn applying(
         &mut self,
-        Diff { bundle, set, write, online }: Diff,
+        Applying { bundle, set, write, online }: Applying,
     ) -> Result<(Selection, Writing, Pace), &'static str> {
         if write.prune && set.applyset.is_none() {
             return Err("--prune needs --applyset NAME, which names the set of objects that it may delete");

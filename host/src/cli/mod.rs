@@ -23,6 +23,8 @@ const KUBECTL_ONLY: &str = "all allow-missing-template-keys as-user-extra cache-
 pub struct Invocation {
     pub job: Job,
     pub sources: Sources,
+    /// For `check`.
+    pub old_release: Sources,
     pub health_rules: Vec<PathBuf>,
     pub backup: Option<PathBuf>,
     pub connection: Connection,

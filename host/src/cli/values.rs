@@ -74,6 +74,12 @@ pub fn set_name(text: &str) -> Result<SetName, &'static str> {
         .ok_or("a name has lower-case letters, digits, hyphens and dots")
 }
 
+pub fn digest(text: &str) -> Result<String, &'static str> {
+    let hex = text.trim().trim_start_matches("sha256:").to_lowercase();
+    let is_valid = hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_valid.then(|| format!("sha256:{hex}")).ok_or("a digest is sha256: and 64 hexadecimal digits, as diff prints it")
+}
+
 pub fn manager(text: &str) -> Result<String, &'static str> {
     let valid = (1..=128).contains(&text.len()) && !text.contains(char::is_control);
     valid.then(|| text.into()).ok_or("a field manager has 1 to 128 printable characters")

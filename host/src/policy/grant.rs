@@ -23,6 +23,7 @@ impl Grant {
         let none =
             Self { dry_run_only: job.dry_run() != DryRun::Off, access_reviews: job.has_preflight(), ..Self::default() };
         match job {
+            Job::Diff(job) if job.writing.read_only => Self { verbs: vec![Get, List], ..none },
             Job::Apply(ApplyJob { writing, selection, .. }) | Job::Diff(DiffJob { writing, selection, .. }) => {
                 let (strategy, prunes) = (writing.strategy, writing.prune.is_some());
                 let patches =
@@ -51,7 +52,7 @@ impl Grant {
                 parent: job.writing.prune.and(job.selection.applyset.clone()),
                 ..none
             },
-            Job::Convert(_) | Job::Version => none,
+            Job::Check(_) | Job::Convert(_) | Job::Version => none,
         }
     }
 

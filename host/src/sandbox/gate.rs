@@ -91,7 +91,7 @@ impl Gate {
         Ok(gate)
     }
 
-    fn server(&self) -> &str {
+    pub fn server(&self) -> &str {
         self.cluster.as_ref().map_or("", Cluster::address)
     }
 

@@ -8,6 +8,7 @@ pub mod image;
 use std::sync::Arc;
 
 use http_body_util::{BodyExt, Full};
+use sha2::{Digest, Sha256};
 use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime::{ResourceLimiter, Store, Trap};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
@@ -125,9 +126,14 @@ impl boundary::Host for State {
     fn next_source(&mut self, input: Input) -> wasmtime::Result<Option<Source>> {
         let queue = match input {
             Input::Manifests => &mut self.input.manifests,
+            Input::OldRelease => &mut self.input.old_release,
             Input::HealthRules => &mut self.input.health_rules,
         };
         Ok(queue.next(&self.hooks.0.report))
+    }
+
+    fn cluster_hash(&mut self) -> wasmtime::Result<String> {
+        Ok(hex::encode(Sha256::digest(self.hooks.0.server())))
     }
 
     fn wants_backup(&mut self) -> wasmtime::Result<bool> {

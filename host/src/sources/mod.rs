@@ -27,6 +27,7 @@ enum Origin {
 
 pub struct Inputs {
     pub manifests: Queue,
+    pub old_release: Queue,
     pub health_rules: Queue,
 }
 
@@ -49,6 +50,13 @@ impl Sources {
             Some(list) => list.split(',').map(PathBuf::from).collect(),
             None => vec![given.clone()],
         })
+    }
+
+    /// Whether the files of this folder are part of the input.
+    pub fn would_read(&self, folder: &Path) -> bool {
+        let Ok(folder) = std::path::absolute(folder) else { return false };
+        let mut roots = self.names().filter_map(|name| std::path::absolute(name).ok());
+        roots.any(|root| folder == root || self.recursive && folder.starts_with(root))
     }
 
     pub fn reads_stdin(&self) -> bool {
@@ -156,7 +164,7 @@ impl Queue {
     }
 
     pub fn sha256(&self) -> String {
-        self.digest.clone().unwrap_or_default().finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(self.digest.clone().unwrap_or_default().finalize())
     }
 
     /// What a policy file must say for this input to be read.

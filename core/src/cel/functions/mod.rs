@@ -4,7 +4,7 @@ mod convert;
 pub mod lists;
 mod names;
 mod network;
-mod quantity;
+pub mod quantity;
 mod regex;
 mod strings;
 pub mod time;

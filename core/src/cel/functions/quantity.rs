@@ -57,6 +57,11 @@ impl Quantity {
 }
 
 /// None if the server refuses the text too.
+/// Whether both are quantities, and the same one.
+pub fn same_quantity(a: &str, b: &str) -> bool {
+    matches!((parse(a), parse(b)), (Ok(Some(a)), Ok(Some(b))) if a.nanos == b.nanos)
+}
+
 fn parse(text: &str) -> Outcome<Option<Quantity>> {
     let mut rest = text;
     let is_negative = take(&mut rest, "-");

@@ -1,0 +1,196 @@
+//! What a write would make of a live object, from the manifest and `managedFields` alone.
+//!
+//! The server respells some values. Where the live one is what it would make of the written one, that is no change.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::merge::Owned;
+use super::update::{self, Update};
+use super::{content, crd_zeroes, set, simulate};
+use crate::api_error::{ApiError, Reason};
+use crate::cel::same_quantity;
+use crate::crd::pruning;
+use crate::json::{Json, same};
+use crate::kinds;
+use crate::options::{Strategy, Writing};
+use crate::snapshot::Entry;
+
+/// The defaults that the server puts inside built-in values that are owned as a whole, as JSON.
+const DEFAULTS: [(&str, &str); 16] = [
+    ("allocationMode", "\"ExactCount\""),
+    ("count", "1"),
+    ("matchPolicy", "\"Equivalent\""),
+    ("conditions", "{}"),
+    ("protocol", "\"TCP\""),
+    ("apiVersion", "\"v1\""),
+    ("kind", "\"PersistentVolumeClaim\""),
+    ("volumeMode", "\"Filesystem\""),
+    ("status", "{\"phase\":\"Pending\"}"),
+    ("creationTimestamp", "null"),
+    ("apiGroup", "\"rbac.authorization.k8s.io\""),
+    ("scope", "\"*\""),
+    ("divisor", "\"0\""),
+    ("expirationSeconds", "3600"),
+    ("name", "\"\""),
+    ("resources", "{}"),
+];
+/// The maps whose values are quantities.
+const QUANTITIES: [&str; 9] =
+    ["limits", "requests", "hard", "capacity", "max", "min", "default", "defaultRequest", "podFixed"];
+
+pub struct Prediction {
+    pub after: Value,
+    /// What the server would answer instead.
+    pub conflict: Option<ApiError>,
+}
+
+/// `live` is null for a new object. `schema` is that of a custom resource, if it is known.
+pub fn predict(entry: &Entry, live: &Value, schema: Option<&Value>, writing: &Writing) -> Prediction {
+    let (id, writing, mut body) = (&entry.object.id, &entry.writing(writing), entry.object.value());
+    if entry.target.resource.has_status {
+        body.unset(&["status"]);
+    }
+    if live.is_null() {
+        if id.is("", "Secret") {
+            content::encode_string_data(&mut body);
+        }
+        return Prediction { after: body, conflict: None };
+    } else if writing.strategy == Strategy::Create {
+        return Prediction { after: live.clone(), conflict: None };
+    }
+    let mut update = update::prepare(body, live, writing);
+    let Update { body, ownership } = &mut update;
+    if let Some(versions) = body.pointer_mut("/spec/versions").filter(|_| id.is_crd()) {
+        crd_zeroes::normalise_versions(versions);
+    }
+    let owned = ownership
+        .as_ref()
+        .map_or(Owned(&Value::Null, &Value::Null), |ownership| Owned(&ownership.ours, &ownership.theirs));
+    Respelling { is_built_in: kinds::is_built_in(id.group()) }.fit(
+        body,
+        live,
+        owned,
+        schema.unwrap_or(&Value::Null),
+        ["", ""],
+    );
+    let (mut after, contested) = simulate::merged(writing.strategy, &update, live);
+    if id.is("", "Secret") {
+        content::encode_string_data(&mut after);
+    }
+    let owners = update.ownership.iter().flat_map(|ownership| contested.iter().flat_map(|keys| ownership.owners(keys)));
+    let (managers, lines): (Vec<_>, Vec<_>) =
+        owners.map(|(manager, path)| (manager.to_owned(), format!("conflict with \"{manager}\": .{path}"))).unzip();
+    let conflict = (!managers.is_empty() && !writing.forces(id))
+        .then(|| ApiError::new(Reason::FieldsOwned(managers), lines.join("\n")));
+    Prediction { after, conflict }
+}
+
+#[derive(Clone, Copy)]
+struct Respelling {
+    is_built_in: bool,
+}
+
+impl Respelling {
+    /// Gives `written` the live spelling. `names` are those of its parent and its own.
+    fn fit(self, written: &mut Value, live: &Value, owned: Owned, schema: &Value, names: [&str; 2]) {
+        if owned.is_whole() || !written.is_object() && owned.keying().is_none() {
+            pruning::apply_defaults(schema, written);
+            if same(written, live) {
+                *written = live.clone();
+            } else if self.is_built_in {
+                respell_whole(written, live, names);
+            }
+        } else if let (Value::Array(items), Some(keying)) = (&mut *written, owned.keying()) {
+            let identify = |item: &Value| keying.identify(item, set::key_default);
+            let (keys, twins) =
+                (owned.items(), HashMap::<_, _>::from_iter(live.list().iter().map(|item| (identify(item), item))));
+            for item in items {
+                let identity = identify(item);
+                if let (Some(twin), Some(key)) = (twins.get(&identity), keys.get(&identity)) {
+                    self.fit(item, twin, owned.below(key), &schema["items"], names);
+                }
+            }
+        } else if let Value::Object(fields) = written {
+            fields.retain(|name, field| {
+                let (owned, is_typed) = (owned.below(&format!("f:{name}")), self.is_built_in || names[1] == "metadata");
+                // We wrote a zero there before, and the server did not keep it.
+                let is_unstored =
+                    is_typed && live.get(name).is_none() && (is_empty(field) || is_zero(field) && owned.0.is_object());
+                let schema = crate::crd::schema::field(schema, name).unwrap_or(&Value::Null);
+                self.fit(field, &live[name], owned, schema, [names[1], name]);
+                !is_unstored
+            });
+        }
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty)
+}
+
+fn is_zero(value: &Value) -> bool {
+    value.is_hollow() || *value == false || *value == "" || *value == 0
+}
+
+fn is_default(key: &str, value: &Value) -> bool {
+    DEFAULTS.iter().any(|(known, json)| {
+        *known == key && serde_json::from_str::<Value>(json).is_ok_and(|default| default == *value)
+    })
+}
+
+/// A value that is replaced whole gets its defaults again, so only the parts that were edited differ.
+fn respell_whole(written: &mut Value, live: &Value, [parent, name]: [&str; 2]) {
+    if becomes(written, live, [parent, name]) {
+        *written = live.clone();
+    } else if let (Value::Array(items), Value::Array(twins)) = (&mut *written, live) {
+        items.iter_mut().zip(twins).for_each(|(item, twin)| respell_whole(item, twin, [parent, name]));
+    } else if let (Value::Object(fields), Value::Object(twins)) = (written, live) {
+        fields.retain(|key, field| twins.contains_key(key) || !is_empty(field));
+        for (key, twin) in twins {
+            match fields.get_mut(key) {
+                Some(field) => respell_whole(field, twin, [name, key]),
+                None if is_default(key, twin) => drop(fields.insert(key.clone(), twin.clone())),
+                None => {}
+            }
+        }
+    }
+}
+
+/// Whether the server stores a built-in kind's `written` as `live`.
+fn becomes(written: &Value, live: &Value, [parent, name]: [&str; 2]) -> bool {
+    match (written, live) {
+        (Value::Object(_), Value::Object(_)) => {
+            // A limit range takes its defaults from its bounds.
+            let is_derived = |key: &str, value: &Value| {
+                matches!(key, "default" | "defaultRequest")
+                    && ["max", "min", "default"].iter().any(|other| *other != key && live[other] == *value)
+            };
+            let is_kept = |(key, value): (&String, &Value)| match live.get(key) {
+                Some(stored) => becomes(value, stored, [name, key]) || value == "" && is_default(key, stored),
+                None => is_empty(value) || value == "" && key != "value",
+            };
+            written.entries().all(is_kept)
+                && live.entries().all(|(key, value)| {
+                    written.get(key).is_some()
+                        || is_default(key, value)
+                        || is_derived(key, value)
+                        || name.starts_with("match") && value.is_hollow()
+                })
+        }
+        (Value::Array(written), Value::Array(live)) => {
+            written.len() == live.len()
+                && written.iter().zip(live).all(|(written, live)| becomes(written, live, [parent, name]))
+        }
+        (Value::Null, _) => is_zero(live),
+        (_, Value::String(stored))
+            if QUANTITIES.contains(&parent)
+                || matches!(name, "sizeLimit" | "divisor" | "averageValue" | "capacity") =>
+        {
+            written == live
+                || same_quantity(&written.as_str().map_or_else(|| written.to_string(), str::to_owned), stored)
+        }
+        _ => same(written, live),
+    }
+}

@@ -1,0 +1,184 @@
+//! `diff` for reviewers, `--expect-plan`, and `check`.
+
+use std::collections::BTreeSet;
+
+use crate::skipped_writes::{every_other_kind, is_readable, originals};
+use crate::support::mutation::mutate;
+use crate::support::*;
+
+fn plan(b: &Bench, objects: &[Value], flags: &str) -> Value {
+    b.apply(objects, &format!("diff -o json {flags}")).values().remove(0)
+}
+
+fn expecting(plan: &Value) -> String {
+    format!("--expect-plan {}", plan["digest"].as_str().unwrap())
+}
+
+#[test]
+fn the_short_forms_name_each_change_and_no_secret() {
+    let b = Bench::new();
+    let secret = |value: &str| b.object("v1", "Secret", "s", &format!("stringData: {{key: {value}}}"));
+    b.in_set(&[b.crd(), b.widget("w", "{color: red}"), secret("first-value"), b.config_map("gone", "{}")], "").ok();
+    let crd = b.crd_of(&[version(
+        "v1",
+        &[
+            ("size", "{type: integer, maximum: 9, description: d}"),
+            ("tree", "{type: object, properties: {a: {type: string}}}"),
+        ],
+    )]);
+    let new = [crd, b.widget("w", "{size: 1}"), secret("other-value")];
+    for flags in ["", "--read-only"] {
+        let done = b.in_set(&new, &format!("diff --summary --prune {flags}"));
+        let expected = r#"customresourcedefinition.apiextensions.k8s.io/widgets.T.example.com configured
+  breaking: v1 spec.color is removed
+  breaking: v1 spec.size maximum is tighter: none to 9
+  info: v1 spec gains tree
+  info: 1 description changed
+secret/s in T configured: data.key
+widget.T.example.com/w in T configured: spec.color, spec.size
+configmap/gone in T pruned
+refused: cannot upgrade CustomResourceDefinition "widgets.T.example.com": spec.color would lose its value in 1 stored object: T/w
+"#;
+        assert_eq!(done.exits(3).says(&["digest: sha256:"]).out.replace(&b.ns, "T"), expected);
+        let done = b.in_set(&new, &format!("diff -o json --prune {flags}"));
+        let objects =
+            done.exits(3).omits(&["-value", &base64("first-value"), &base64("other-value")]).values()[0]["objects"]
+                .clone();
+        assert_eq!(
+            objects[2]["changes"],
+            yaml("[{path: spec.color, from: red, to: null}, {path: spec.size, from: null, to: 1}]")
+        );
+    }
+}
+
+#[test]
+fn a_reader_sees_changes_and_conflicts() {
+    let b = Bench::new();
+    b.given(&[b.config_map("c", "{a: x}")]);
+    b.given_by("other", &[b.config_map("c", "{b: x}")]);
+    let reader = b.limited_to(yaml("[{verbs: [get, list], apiGroups: [''], resources: [configmaps]}]"));
+    reader.apply(&[b.config_map("c", "{a: z}")], "diff").exits(2).says(&["--read-only"]);
+    reader
+        .apply(&[b.config_map("c", "{a: z}")], "diff --read-only")
+        .exits(1)
+        .prints(&["+  a: z"])
+        .says(&["defaults, admission"]);
+    reader
+        .apply(&[b.config_map("c", "{a: x, b: z}")], "diff --read-only")
+        .exits(2)
+        .says(&["conflict with \"other\": .data.b"]);
+}
+
+/// The values that a change removes and adds. The server stores no zeroes, so they do not count.
+fn leaves(object: &Value) -> BTreeSet<String> {
+    fn walk(path: String, value: &Value, found: &mut BTreeSet<String>) {
+        match value {
+            Value::Object(fields) => fields.iter().for_each(|(key, field)| walk(format!("{path}.{key}"), field, found)),
+            Value::Array(items) => {
+                items.iter().zip(0..).for_each(|(item, at)| walk(format!("{path}[{at}]"), item, found))
+            }
+            _ if value.is_null() || *value == "" || *value == 0 || *value == false => {}
+            _ => drop(found.insert(format!("{path}={value}"))),
+        }
+    }
+    let mut found = BTreeSet::new();
+    for change in object["changes"].as_array().unwrap() {
+        for side in ["from", "to"] {
+            walk(format!("{side} {}", change["path"].as_str().unwrap()), &change[side], &mut found);
+        }
+    }
+    found
+}
+
+#[test]
+fn the_prediction_agrees_with_the_servers_dry_run() {
+    let b = Bench::on(&Bench::start(Options::default()));
+    let (crd, mut rng) = (
+        b.shop().pop().unwrap(),
+        fastrand::Rng::with_seed(std::env::var("SEED").map_or(5, |seed| seed.parse().unwrap())),
+    );
+    let mut objects = [every_other_kind(&b), originals(&b), vec![crd]].concat();
+    // Admission adds a taint to it.
+    objects.retain(|object| object["kind"] != "Node");
+    b.apply(&objects, "").ok();
+    b.apply(&objects, "diff --read-only").ok();
+
+    let (mut alike, mut unlike) = (0, Vec::new());
+    for _ in 0..12 {
+        let mut edits = objects[..objects.len() - 1].to_vec();
+        edits.iter_mut().for_each(|object| mutate(object, &mut rng));
+        edits.retain(|edit| {
+            is_readable(edit) && b.server_side_apply(edit, "fieldManager=kubectl&dryRun=All").status == 200
+        });
+        let [exact, predicted] = ["", "--read-only"].map(|flags| plan(&b, &edits, flags));
+        assert_eq!(exact["digest"], predicted["digest"]);
+        for change in exact["objects"].as_array().unwrap() {
+            let twin = predicted["objects"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|one| ["apiVersion", "kind", "name"].iter().all(|key| one[key] == change[key]));
+            assert!(twin.is_some(), "a change is not predicted: {change}");
+            if leaves(twin.unwrap()) == leaves(change) {
+                alike += 1
+            } else {
+                unlike.push(format!("{}\n{}\n", change["changes"], twin.unwrap()["changes"]))
+            }
+        }
+    }
+    println!("{alike} alike, {} not:\n{}", unlike.len(), unlike.concat());
+    // The others are where the server fills in a default.
+    assert!(alike > 100 && unlike.len() * 10 < alike);
+}
+
+#[test]
+fn only_the_reviewed_plan_is_applied() {
+    let b = Bench::new();
+    b.apply(&[b.config_map("c", "{a: x}"), b.config_map("same", "{a: x}"), b.deployment("one")], "").ok();
+    let new = [b.config_map("c", "{a: z}"), b.config_map("same", "{a: x}"), b.deployment("two")];
+    let flags = expecting(&plan(&b, &new, "--read-only"));
+    b.without_writes(|| {
+        b.apply(&[b.config_map("c", "{a: other}"), b.deployment("two")], &flags)
+            .exits(3)
+            .says(&["not the expected plan"]);
+        b.apply(&new, &format!("{flags} --force-conflicts")).exits(3);
+        b.apply(&new, "--expect-plan sha256:short").exits(2);
+        b.given(&[b.config_map("c", "{a: drifted}")]);
+        b.apply(&new, &flags).exits(3);
+    });
+    b.given(&[b.config_map("c", "{a: x}")]);
+    b.patch(&new[0], yaml("data: {theirs: x}"));
+    b.apply(&[new[2].clone(), new[0].clone()], &format!("{flags} --always-write")).reports("configured configured");
+}
+
+#[test]
+fn a_value_that_changes_after_the_check_is_not_replaced() {
+    let b = Bench::new();
+    b.given(&[b.config_map("c", "{a: x}")]);
+    let raced =
+        b.before_first(|request| request.path.contains("reviews"), |b| b.given(&[b.config_map("c", "{a: urgent}")]));
+    let new = [b.config_map("c", "{a: z}")];
+    raced.apply(&new, &expecting(&plan(&raced, &new, ""))).exits(3).says(&["data.a changed after"]);
+    assert_eq!(b.get(&new[0])["data"]["a"], "urgent");
+}
+
+#[test]
+fn two_releases_are_compared_with_no_cluster() {
+    let b = Bench::offline();
+    let sized = |size: &str| b.crd_of(&[version("v1", &[("size", size), ("color", TEXT)])]);
+    let check = |new: Value, flags: &str| {
+        b.apply(&[new], &format!("check {flags} --old {}", b.file(&[b.crd(), b.widget("big", "{size: 9}")])))
+    };
+    assert_eq!(check(b.crd(), "").ok().out, "");
+    let rule = |limit: u8| sized(&format!("{{type: integer, x-kubernetes-validations: [{{rule: self < {limit}}}]}}"));
+    check(rule(10), "").ok().prints(&["warning: ", "v1 spec.size: CEL rule changes"]);
+    check(rule(5), "").exits(1).prints(&["breaking: ", "refuses Widget \"big\""]);
+    let finding = &check(sized(TEXT), "-o json").exits(1).values()[0]["findings"][0];
+    let message = "changes type: integer to string";
+    assert_eq!(
+        *finding,
+        json!({"crd": b.widgets, "version": "v1", "path": "spec.size", "message": message, "severity": "breaking"})
+    );
+    check(b.config_map("c", "{}"), "").exits(1).prints(&["the CRD is removed"]);
+    b.apply(&[b.crd()], "check --old absent.yaml").exits(2);
+}
