@@ -13,6 +13,8 @@ pub mod check;
 pub mod crd;
 pub mod fields;
 pub mod health;
+pub mod helm;
+pub mod inspect;
 pub mod json;
 pub mod kinds;
 pub mod least;

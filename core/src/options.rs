@@ -49,6 +49,7 @@ pub struct Writing {
     pub prune: Option<Consent>,
     /// Tools and field managers.
     pub take_over: Vec<String>,
+    pub helm_release: Option<String>,
     /// A preview sends no dry run.
     pub read_only: bool,
     pub expect_plan: Option<String>,

@@ -14,13 +14,14 @@ use crate::api_error::ApiError;
 use crate::applyset::members::Sorted;
 use crate::applyset::{ApplySet, Joining, Record};
 use crate::cascade::{Cascade, LiveObject};
-use crate::check::stored::Evidence;
+use crate::check::stored::{Evidence, Obstacle};
 use crate::check::upgrade::Upgrade;
 use crate::crd::readiness::{self, Readiness};
 use crate::crd::{Definition, Revision};
 use crate::fields::content;
 use crate::fields::settled::{Storage, is_settled};
 use crate::fields::update::{self, Update};
+use crate::helm::{Departed, Release};
 use crate::json::Json;
 use crate::kinds::{self, Stage};
 use crate::manifest::{Identity, Object, ObjectKey};
@@ -51,6 +52,8 @@ pub struct Snapshot {
     pub joining: Option<Rc<Joining>>,
     /// For `policy --prune`: the collections in which members may be.
     pub prunable: Vec<Target>,
+    /// With `--helm-release`: the CRDs that it owns and the input lacks.
+    pub release: Option<(Release, Result<Vec<Departed>, Obstacle>)>,
     /// Empty without `--wait`.
     pub order: Order,
     /// The input's Namespaces, by name.

@@ -92,6 +92,7 @@ impl From<job::Writing> for Writing {
             set_id: None,
             prune: writing.prune.map(Into::into),
             take_over: writing.take_over,
+            helm_release: writing.helm_release,
             read_only: writing.read_only,
             expect_plan: writing.expect_plan,
         }

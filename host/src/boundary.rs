@@ -9,8 +9,8 @@ wasmtime::component::bindgen!({ path: "../guest/wit", world: "plugin", imports: 
 pub use applycrd::plugin::events::{Action, Event, Outcome, Problem, Repeatable, Severity, State, Status};
 pub use applycrd::plugin::host::{Access, Host, Input, Occasion, Saved, Source, Verb};
 pub use applycrd::plugin::job::{
-    ApplyJob, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob, DiffForm, DiffJob, DryRun, Force, MigrateJob, Output,
-    Pace, PolicyJob, Selection, SetName, StatusJob, Strategy, Validation, WaitJob, Writing,
+    ApplyJob, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob, DiffForm, DiffJob, DryRun, Force, InspectJob,
+    MigrateJob, Output, Pace, PolicyJob, Selection, SetName, StatusJob, Strategy, Validation, WaitJob, Writing,
 };
 
 use crate::advice::Advised;
@@ -26,6 +26,7 @@ impl Job {
             Self::Wait(_)
             | Self::WaitReady(_)
             | Self::Status(_)
+            | Self::Inspect(_)
             | Self::Convert(_)
             | Self::Check(_)
             | Self::Policy(_)
@@ -54,7 +55,9 @@ impl Job {
             | Self::WaitReady(StatusJob { output, .. })
             | Self::Status(StatusJob { output, .. })
             | Self::Migrate(MigrateJob { output, .. }) => *output,
-            Self::Diff(_) | Self::Check(_) | Self::Convert(_) | Self::Policy(_) | Self::Version => Output::Lines,
+            Self::Diff(_) | Self::Inspect(_) | Self::Check(_) | Self::Convert(_) | Self::Policy(_) | Self::Version => {
+                Output::Lines
+            }
         }
     }
 
@@ -67,6 +70,7 @@ impl Job {
             | Self::WaitReady(StatusJob { pace, .. })
             | Self::Status(StatusJob { pace, .. })
             | Self::Migrate(MigrateJob { pace, .. })
+            | Self::Inspect(InspectJob { pace, .. })
             | Self::Policy(PolicyJob { pace, .. }) => *pace,
             // For a download.
             Self::Check(_) | Self::Convert(_) | Self::Version => Pace { timeout_ms: 60_000, concurrency: 1 },
@@ -98,7 +102,7 @@ impl Job {
             | Self::Migrate(MigrateJob { selection, .. })
             | Self::Convert(ConvertJob { selection, .. })
             | Self::Policy(PolicyJob { selection, .. }) => Some(selection),
-            Self::Check(_) | Self::Version => None,
+            Self::Inspect(_) | Self::Check(_) | Self::Version => None,
         }
     }
 }

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 pub const CURRENT: &str = "1.34.3";
 /// The last Kubernetes with v1beta1 CRDs.
 pub const LEGACY: &str = "1.21.2";
+/// The sets with Helm 3 and Helm 4.
+pub const HELMS: [&str; 2] = ["3.19.0", "4.2.0"];
 /// The set from controller-tools, for a machine without conda.
 pub const ENVTEST: &str = "envtest";
 

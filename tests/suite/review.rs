@@ -182,3 +182,49 @@ fn two_releases_are_compared_with_no_cluster() {
     check(b.config_map("c", "{}"), "").exits(1).prints(&["the CRD is removed"]);
     b.apply(&[b.crd()], "check --old absent.yaml").exits(2);
 }
+
+#[test]
+fn a_misplaced_secret_value_is_hidden_too() {
+    let b = Bench::new();
+    for body in [
+        "stringdata: {a: hunter2}",
+        "stringData: hunter2",
+        "stringData: [{value: hunter2}]",
+        "spec: {data: {a: hunter2}}",
+    ] {
+        for flags in ["--read-only", "--read-only -o json", "--summary", "-o json"] {
+            b.apply(&[b.object("v1", "Secret", "s", body)], &format!("diff {flags}")).omits(&["hunter2"]);
+        }
+    }
+    let failed = b.apply(&[b.object("v1", "Secret", "s", "stringData: hunter2")], "diff -o json");
+    assert_eq!(failed.exits(2).values()[0]["findings"][0]["severity"], "failed");
+}
+
+#[test]
+fn the_prediction_knows_nulls_and_objects_that_others_made() {
+    let b = Bench::new();
+    let made = [
+        b.deployment("one"),
+        b.object("v1", "Service", "s", "spec: {ports: [{port: 80}]}"),
+        b.object("v1", "Secret", "s", "stringData: {a: x}"),
+    ];
+    b.kubectl(&format!("apply -f {}", b.file(&made))).ok();
+    b.apply(&made, "diff --read-only").ok();
+
+    let map = b.config_map("c", "{a: x}");
+    b.apply(std::slice::from_ref(&map), "").ok();
+    let mut emptied = map.clone();
+    emptied["data"]["b"] = Value::Null;
+    b.apply(&[emptied], "diff --read-only").exits(1).prints(&["+  b: "]);
+    b.patch(&map, yaml("metadata: {managedFields: [{}]}"));
+    for flags in ["diff", "diff --read-only"] {
+        b.apply(&[b.config_map("c", "{a: z}")], flags).exits(2).says(&["before-first-apply"]);
+    }
+}
+
+#[test]
+fn a_new_storage_version_must_hold_what_the_old_one_did() {
+    let b = Bench::offline();
+    let new = b.crd_of(&[b.crd()["spec"]["versions"][0].clone(), version("v2", &[("size", NUMBER)])]);
+    b.apply(&[new], &format!("check --old {}", b.file(&[b.crd()]))).exits(1).prints(&["v2 spec.color: cannot hold"]);
+}

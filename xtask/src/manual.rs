@@ -8,8 +8,20 @@ use applycrd_tests::programs;
 
 use crate::{build_plugin, output};
 
-const COMMANDS: [&str; 11] =
-    ["apply", "diff", "delete", "status", "wait", "migrate", "check", "convert", "policy", "version", "completion"];
+const COMMANDS: [&str; 12] = [
+    "apply",
+    "diff",
+    "delete",
+    "status",
+    "wait",
+    "migrate",
+    "inspect",
+    "check",
+    "convert",
+    "policy",
+    "version",
+    "completion",
+];
 
 /// Each file's path in the project, and what it should hold.
 pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 2]> {

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::Result;
-use applycrd_tests::programs::{self, CURRENT, ENVTEST, LEGACY};
+use applycrd_tests::programs::{self, CURRENT, ENVTEST, HELMS, LEGACY};
 
 use crate::{envtest, run, wasi_target};
 
@@ -17,21 +17,21 @@ pub(crate) fn conda_create(conda: &str, prefix: &std::path::Path, packages: &[St
     run(Command::new(conda).args(options.split(' ')).arg(prefix).args(packages).stdout(std::io::stderr()))
 }
 
-fn install(conda: &str, version: &str, others: &[String]) -> Result<()> {
+fn install(conda: &str, package: &str, version: &str, others: &[String]) -> Result<()> {
     let prefix = programs::set(version);
     // Marked last, so that an interrupted install is done again.
     let marker = prefix.join("complete");
     if !marker.exists() {
-        eprintln!("installing Kubernetes {version} from conda-forge");
+        eprintln!("installing {package} {version} from conda-forge");
         std::fs::remove_dir_all(&prefix).ok();
-        conda_create(conda, &prefix, &[others, &[format!("kubernetes-server={version}")]].concat())?;
+        conda_create(conda, &prefix, &[others, &[format!("{package}={version}")]].concat())?;
         std::fs::write(marker, "")?;
     }
     Ok(())
 }
 
 fn install_current(conda: &str) -> Result<()> {
-    install(conda, CURRENT, &["etcd".into(), format!("kubernetes-client={CURRENT}")])
+    install(conda, "kubernetes-server", CURRENT, &["etcd".into(), format!("kubernetes-client={CURRENT}")])
 }
 
 /// etcd, kube-apiserver and kubectl.
@@ -48,5 +48,6 @@ pub fn for_tests() -> Result<()> {
     wasi_target::ensure()?;
     let Some(conda) = conda() else { return for_demo() };
     install_current(conda)?;
-    install(conda, LEGACY, &[])
+    HELMS.iter().try_for_each(|version| install(conda, "kubernetes-helm", version, &[]))?;
+    install(conda, "kubernetes-server", LEGACY, &[])
 }

@@ -1,12 +1,13 @@
 //! `cargo xtask test`.
 
 use anyhow::Result;
-use applycrd_tests::programs::{self, CURRENT, LEGACY};
+use applycrd_tests::programs::{self, CURRENT, HELMS, LEGACY};
 
 use crate::{cargo, output, setup};
 
 /// The modules of the suite that need more than envtest's archive has: the name, the version and the program.
-const EXTRAS: [(&str, &str, &str); 2] = [
+const EXTRAS: [(&str, &str, &str); 3] = [
+    ("needs_helm::", HELMS[1], "helm"),
     ("needs_controllers::", CURRENT, "kube-controller-manager"),
     ("needs_kubernetes_1_21::", LEGACY, "kube-apiserver"),
 ];

@@ -26,6 +26,11 @@ impl ApiError {
             Reason::Immutable if recreate::is_possible(id) => {
                 format!("undo that change, or add --recreate {} to delete the object and create it anew; --backup DIR keeps a copy", id.kind)
             }
+            Reason::FieldsOwned(ref owners) if owners.iter().any(|owner| owner == crate::helm::MANAGER) => format!(
+                "Helm manages it. To upgrade the CRDs before Helm does the rest, add --helm-release NAME; to leave Helm, \
+                add --take-over helm. --force-conflicts{} takes these fields too, but may fail Helm's next upgrade",
+                if id.is_crd() { "=crds" } else { "" }
+            ),
             // A CRD cannot do without its versions, which are what managers dispute.
             Reason::FieldsOwned(_) if id.is_crd() => {
                 "to take these fields, add --force-conflicts=crds; to leave the CRDs to their manager, add --skip-kind CustomResourceDefinition".into()

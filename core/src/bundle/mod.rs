@@ -64,6 +64,15 @@ impl Bundle {
         problems
     }
 
+    /// For the commands that are about what an install leaves. Returns a warning for each.
+    pub fn skip_idle_hooks(&mut self) -> Vec<Problem> {
+        let mut warnings = Vec::new();
+        let is_idle =
+            |object: &mut Object| crate::helm::idle_hook(object).map(|warning| warnings.push(warning)).is_some();
+        self.skipped.extend(self.objects.extract_if(.., is_idle));
+        warnings
+    }
+
     fn emptiness(&self, selection: &Selection) -> Option<Problem> {
         let (title, hint) = match (&self.objects[..], &self.skipped[..]) {
             ([], []) => ("the input has no objects", "check the files, and add -R to read the folders inside a folder"),

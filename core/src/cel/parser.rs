@@ -160,6 +160,10 @@ impl Parser<'_> {
     /// Items between commas, up to and including `close`.
     fn sequence<T>(&mut self, close: &'static str, item: fn(&mut Self) -> Outcome<T>) -> Outcome<Vec<T>> {
         let mut items = Vec::new();
+        // The grammar allows a comma with nothing before it.
+        if close != ")" && self.take(",") {
+            return self.expect(close).map(|_| items);
+        }
         while !self.take(close) {
             items.push(item(self)?);
             if !self.take(",") {

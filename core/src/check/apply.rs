@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::{InputFaults, Review, recreate};
 use crate::access::Policy;
 use crate::applyset::{self, Joining};
+use crate::helm::{self, Departed};
 use crate::plan::Plan;
 use crate::problem::{Problem, Severity, counted};
 use crate::snapshot::Snapshot;
@@ -14,6 +15,7 @@ pub fn apply(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl 
         missing_namespaces(snapshot),
         Vec::from_iter(cycle(&plan, snapshot)),
         set_faults(&plan, snapshot),
+        release_faults(snapshot),
         losses(&plan, snapshot),
     ]
     .concat();
@@ -22,7 +24,9 @@ pub fn apply(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl 
 
 /// A diff is how one finds out why an upgrade is refused, so that refusal does not stop it.
 pub fn diff(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl Policy) -> Review {
-    let findings = [missing_namespaces(snapshot), set_faults(&plan, snapshot), losses(&plan, snapshot)].concat();
+    let findings =
+        [missing_namespaces(snapshot), set_faults(&plan, snapshot), release_faults(snapshot), losses(&plan, snapshot)]
+            .concat();
     Review::despite_refusals(plan, input, policy, findings)
 }
 
@@ -49,6 +53,16 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
         problems.extend(theft.map(|theft| theft.stopping("apply", &entry.object.subject())));
     }
     problems
+}
+
+fn release_faults(snapshot: &Snapshot) -> Vec<Problem> {
+    let Some((release, departed)) = &snapshot.release else { return Vec::new() };
+    let thefts =
+        snapshot.entries.iter().filter_map(|entry| release.theft(&entry.object.subject(), &entry.live.metadata()?));
+    match departed {
+        Ok(departed) => thefts.chain(departed.iter().map(Departed::problem)).collect(),
+        Err(obstacle) => thefts.chain([helm::unlisted(release, obstacle)]).collect(),
+    }
 }
 
 /// A preview keeps no order, so this looks at the plan of the apply.

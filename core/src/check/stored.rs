@@ -49,7 +49,7 @@ impl Obstacle {
         why
     }
 
-    pub(super) fn remedy(&self, right: &str) -> String {
+    pub(crate) fn remedy(&self, right: &str) -> String {
         match self {
             Self::NotAllowed(_) => format!("allow this user and policy to {right} in all namespaces"),
             Self::NotServed(_) => "see that a version is served, so that the objects can be checked".into(),

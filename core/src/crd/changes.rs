@@ -89,6 +89,18 @@ fn compare_keywords(old: &Value, new: &Value, path: &str, changes: &mut Vec<Chan
     let undeclared = old.get("additionalProperties").filter(|extra| extra.is_object());
     let undeclared =
         undeclared.or((old[PRESERVE] == true || old["additionalProperties"] == true).then_some(&Value::Null));
+    if undeclared.is_some() && new["additionalProperties"] == false {
+        changes.push(Change {
+            path: path.into(),
+            effect: Effect::Tightened("additionalProperties"),
+            detail: "now false".into(),
+        });
+    }
+    if is_implicit("metadata") {
+        let [before, after] = [old, new].map(|schema| &schema["properties"]["metadata"]["properties"]["name"]);
+        let change = |(effect, detail)| Change { path: join(path, "metadata.name"), effect, detail };
+        changes.extend(rules(before, after).map(change));
+    }
     for (key, before) in old["properties"].entries().filter(|(key, _)| !is_implicit(key)) {
         if let Some(after) = schema::field(new, key) {
             compare_keywords(before, after, &join(path, key), changes);
@@ -173,7 +185,7 @@ mod tests {
             ),
             (open, "{type: object, additionalProperties: {type: string}}", vec![retyped("any", "string")]),
             ("{type: number}", "{type: integer}", vec![retyped("number", "integer")]),
-            ("{type: integer}", "{x-kubernetes-int-or-string: true}", vec![]),
+            ("{type: integer}", "{x-kubernetes-int-or-string: true}", vec![Effect::Widened]),
             (
                 "{maximum: 5, minimum: 1}",
                 "{maximum: 4, minimum: 0}",

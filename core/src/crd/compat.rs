@@ -153,6 +153,22 @@ pub fn of_crds(old: &Value, new: &Value) -> Vec<Finding> {
     for version in after.served().filter(|name| olds.get(name).is_none_or(|old| old["served"] != true)) {
         note(Level::Info, version, "", "the version is newly served".into());
     }
+    // With no webhook to rename them, a write through a version drops the fields that it lacks.
+    let stored = schema_of(old, before.storage());
+    for version in after.versions.iter().filter(|one| !after.converts_by_webhook && one.name != before.storage()) {
+        let is_new = version.served && olds.get(version.name.as_str()).is_none_or(|old| old["served"] != true);
+        let level = if version.storage { Level::Breaking } else { Level::Warning };
+        if version.storage || is_new {
+            for risk in loss::risks(&stored, &schema_of(new, &version.name), None) {
+                note(
+                    level,
+                    &version.name,
+                    &risk.path,
+                    format!("cannot hold what {} stored, and no webhook converts it", before.storage()),
+                );
+            }
+        }
+    }
     for (&name, &was) in &olds {
         match news.get(name) {
             None if was["served"] == true => note(Level::Breaking, name, "", "the version is removed".into()),
@@ -169,6 +185,20 @@ pub fn of_crds(old: &Value, new: &Value) -> Vec<Finding> {
             Some(now) => {
                 if now["deprecated"] == true && was["deprecated"] != true {
                     note(Level::Warning, name, "", "the version is deprecated".into());
+                }
+                for field in
+                    was["selectableFields"].list().iter().filter(|one| !now["selectableFields"].list().contains(one))
+                {
+                    note(
+                        Level::Breaking,
+                        name,
+                        "",
+                        format!("{} can no longer be selected by", field["jsonPath"].text()),
+                    );
+                }
+                let [scaled, scales] = [was, now].map(|version| &version["subresources"]["scale"]);
+                if scaled.is_object() && scales.is_object() && scaled != scales {
+                    note(Level::Warning, name, "", "the scale subresource changes its paths".into());
                 }
                 for part in ["status", "scale"] {
                     match [was, now].map(|version| version["subresources"][part].is_object()) {
@@ -219,6 +249,7 @@ fn judge(Change { path, effect, detail }: Change) -> Vec<(Level, String, String)
         Effect::Tightened(rule @ CEL) | Effect::Eased(rule @ ("default" | MAP_TYPE)) => {
             (Level::Warning, format!("{rule} changes: {detail}"))
         }
+        Effect::Tightened("pattern") => (Level::Breaking, format!("pattern changes, and may be tighter: {detail}")),
         Effect::Tightened(rule) => (Level::Breaking, format!("{rule} is tighter: {detail}")),
         Effect::Eased(rule) => (Level::Info, format!("{rule} is looser: {detail}")),
     };
@@ -295,6 +326,15 @@ mod tests {
             ("{type: array}", "{type: array, x-kubernetes-list-type: atomic}", None),
             (&object(""), &object("required: [a]"), None),
             (&object(""), &object("required: [b]"), Some(Breaking)),
+            (&object("required: [a]"), &object("required: [a]").replace(", default: x", ""), Some(Breaking)),
+            (
+                "{type: object, additionalProperties: true}",
+                "{type: object, additionalProperties: false}",
+                Some(Breaking),
+            ),
+            ("{type: integer, minimum: 0, exclusiveMinimum: true}", "{type: integer, minimum: 1}", Some(Info)),
+            ("{type: integer, maximum: 5}", "{type: integer, maximum: 5, exclusiveMaximum: true}", Some(Breaking)),
+            ("{type: string}", "{type: string, format: password}", Some(Info)),
             (
                 "{type: object}",
                 &format!("{{type: object, properties: {{new: {}}}}}", object("required: [b]")),

@@ -46,11 +46,27 @@ fn listed(entries: &[&Value]) -> String {
     .join(", ")
 }
 
+/// The last integer that a bound allows, negated for a minimum so that less is tighter.
+fn reach(schema: &Value, keyword: &str) -> Option<i128> {
+    let (bound, exclusive, sign) = if keyword.ends_with("aximum") {
+        ("maximum", "exclusiveMaximum", 1)
+    } else {
+        ("minimum", "exclusiveMinimum", -1)
+    };
+    Some(sign * i128::from(schema[bound].as_i64()?) - i128::from(schema[exclusive] == true))
+}
+
 /// Each with a few words on what differs. For `required`, those are the names of the fields.
 pub fn rules<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = (Effect, String)> + 'a {
     KEYWORDS.split(' ').chain([EMBEDDED, MAP_TYPE, RULES]).filter_map(move |keyword| {
         let (before, after) = (stated(old, keyword), stated(new, keyword));
-        if same(before, after) {
+        let is_defaulted = |schema: &Value, name: &Value| !schema["properties"][name.text()]["default"].is_null();
+        let mut undefaulted = Vec::new();
+        if keyword == "required" {
+            let had_default = |name: &&Value| is_defaulted(old, name) && !is_defaulted(new, name);
+            undefaulted.extend(after.list().iter().filter(had_default).filter(|name| before.list().contains(name)));
+        }
+        if same(before, after) && undefaulted.is_empty() {
             return None;
         }
         let (mut gained, lost) = (beyond(after, before), beyond(before, after));
@@ -60,8 +76,17 @@ pub fn rules<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = (Effect
             "nullable" => after.is_null(),
             _ if after.is_null() => false,
             "required" => {
-                gained.retain(|name| new["properties"][name.text()]["default"].is_null());
+                gained.retain(|name| !is_defaulted(new, name));
+                gained.extend(undefaulted);
                 !gained.is_empty()
+            }
+            "format" if after == "password" => false,
+            // Among integers, `> 0` is `>= 1`.
+            _ if keyword.ends_with("imum")
+                && new["type"] == "integer"
+                && let Some((was, now)) = reach(old, keyword).zip(reach(new, keyword)) =>
+            {
+                now < was
             }
             "exclusiveMaximum" => bound(new).is_some() && (bound(old).is_none() || bound(new) <= bound(old)),
             "exclusiveMinimum" => bound(new).is_some() && bound(new) >= bound(old),

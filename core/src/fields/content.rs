@@ -1,5 +1,7 @@
 //! An object as its user sees it: without the server's bookkeeping, and without a Secret's values.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use serde_json::Value;
 use similar::{Algorithm, TextDiff};
@@ -59,13 +61,20 @@ pub fn unified_diff(id: &Identity, mut before: Value, mut after: Value) -> Strin
 /// Leaves of a Secret's values only whether they differ.
 pub fn hide_secret(id: &Identity, before: &mut Value, after: &mut Value) {
     if id.is("", "Secret") {
+        let fields = BTreeSet::from_iter(held(before).chain(held(after)).map(|(name, _)| name.clone()));
+        fields.iter().for_each(|name| mask(before, after, &[name]));
         // These annotations hold the values too.
-        for path in
-            [&["data"][..], &["stringData"], last_applied::PATH, &["metadata", "annotations", "kapp.k14s.io/original"]]
-        {
+        for path in [last_applied::PATH, &["metadata", "annotations", "kapp.k14s.io/original"]] {
             mask(before, after, path);
         }
     }
+}
+
+/// The fields of a Secret that may hold its values. A misspelt one does too.
+fn held(secret: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    secret
+        .entries()
+        .filter(|(name, _)| !["apiVersion", "kind", "metadata", "type", "immutable"].contains(&name.as_str()))
 }
 
 fn mask(before: &mut Value, after: &mut Value, path: &[&str]) {
@@ -86,7 +95,14 @@ fn mask(before: &mut Value, after: &mut Value, path: &[&str]) {
 
 /// Takes a Secret's values out of a server's message about it. Very short ones would only garble the text.
 pub fn redact(message: String, secret: &Value) -> String {
-    let values = ["data", "stringData"].into_iter().flat_map(|field| secret[field].entries());
-    let texts = values.map(|(_, value)| value.as_str().map_or_else(|| value.to_string(), str::to_owned));
-    texts.filter(|text| text.len() >= 4).fold(message, |message, text| message.replace(&text, "***"))
+    fn hide(message: String, value: &Value) -> String {
+        let text = match value {
+            Value::Object(fields) => return fields.values().fold(message, hide),
+            Value::Array(items) => return items.iter().fold(message, hide),
+            Value::String(text) => text,
+            other => &other.to_string(),
+        };
+        if text.len() >= 4 { message.replace(text, "***") } else { message }
+    }
+    held(secret).map(|(_, value)| value).fold(message, hide)
 }

@@ -95,6 +95,39 @@ impl Ownership {
         }
     }
 
+    /// For a prediction. Client-side apply also owns the defaults that it got, which the server would give again.
+    pub fn leave_client_side_defaults(&mut self, live: &Value) {
+        fn keep_written(owned: &mut Value, written: &Value) {
+            owned.as_object_mut().into_iter().for_each(|fields| {
+                fields.retain(|key, own| {
+                    key == "." || set::select(written, key).inspect(|part| keep_written(own, part)).is_some()
+                });
+            });
+        }
+        let is_client_side = self.api_version.is_empty() && self.adopted == [CLIENT_SIDE_MANAGER];
+        if is_client_side && let Ok(mut written) = serde_json::from_str(live.at(last_applied::PATH).text()) {
+            if live["kind"] == "Secret" {
+                super::content::encode_string_data(&mut written);
+            }
+            keep_written(&mut self.ours, &written);
+        }
+    }
+
+    /// Leaves a field that was adopted from another manager with `keeper`, so that an apply without it keeps it.
+    pub fn spare(&mut self, path: &[&str], live: &Value, manager: &str, keeper: &str) {
+        let keys = Vec::from_iter(path.iter().map(|name| format!("f:{name}")));
+        let keys = Vec::from_iter(keys.iter().map(String::as_str));
+        let is_source = |entry: &Value| entry["manager"] != manager && entry["fieldsV1"].at(&keys).is_object();
+        if !self.is_theirs(path) && live["metadata"]["managedFields"].list().iter().any(is_source) {
+            let mut fields = Value::Null;
+            fields.set(&keys, self.ours.unset(&keys).unwrap_or(json!({})));
+            set::union(&mut self.theirs, &fields);
+            self.others.push(json!({
+                "manager": keeper, "operation": "Update", "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": fields,
+            }));
+        }
+    }
+
     /// The fields that `body` no longer has and that stay since others own them too, and who those are.
     pub fn staying(&self, body: &Value) -> (Sample, BTreeSet<&str>) {
         let mut dropped = Vec::new();

@@ -15,6 +15,7 @@ use crate::crd::pruning;
 use crate::json::{Json, same};
 use crate::kinds;
 use crate::options::{Strategy, Writing};
+use crate::review::paths;
 use crate::snapshot::Entry;
 
 /// The defaults that the server puts inside built-in values that are owned as a whole, as JSON.
@@ -52,6 +53,10 @@ pub fn predict(entry: &Entry, live: &Value, schema: Option<&Value>, writing: &Wr
     if entry.target.resource.has_status {
         body.unset(&["status"]);
     }
+    if writing.strategy != Strategy::Merge {
+        let is_typed = kinds::is_built_in(id.group()) && !id.is_crd();
+        empty_nulls(if is_typed { &mut body } else { &mut body["metadata"] });
+    }
     if live.is_null() {
         if id.is("", "Secret") {
             content::encode_string_data(&mut body);
@@ -62,6 +67,9 @@ pub fn predict(entry: &Entry, live: &Value, schema: Option<&Value>, writing: &Wr
     }
     let mut update = update::prepare(body, live, writing);
     let Update { body, ownership } = &mut update;
+    if let Some(ownership) = ownership {
+        ownership.leave_client_side_defaults(live);
+    }
     if let Some(versions) = body.pointer_mut("/spec/versions").filter(|_| id.is_crd()) {
         crd_zeroes::normalise_versions(versions);
     }
@@ -80,11 +88,29 @@ pub fn predict(entry: &Entry, live: &Value, schema: Option<&Value>, writing: &Wr
         content::encode_string_data(&mut after);
     }
     let owners = update.ownership.iter().flat_map(|ownership| contested.iter().flat_map(|keys| ownership.owners(keys)));
+    // The server gives an object with no record of its managers to this one.
+    let is_unrecorded = update.ownership.is_some() && live["metadata"]["managedFields"].is_hollow();
+    let changes = if is_unrecorded { paths::between(live, &after) } else { Vec::new() };
+    let replaced = changes.into_iter().filter(|change| !change.from.is_null() && !change.to.is_null());
+    let owners = owners.chain(replaced.map(|change| ("before-first-apply", change.path)));
     let (managers, lines): (Vec<_>, Vec<_>) =
         owners.map(|(manager, path)| (manager.to_owned(), format!("conflict with \"{manager}\": .{path}"))).unzip();
     let conflict = (!managers.is_empty() && !writing.forces(id))
         .then(|| ApiError::new(Reason::FieldsOwned(managers), lines.join("\n")));
     Prediction { after, conflict }
+}
+
+/// Go reads a null in a map of strings as an empty string.
+fn empty_nulls(value: &mut Value) {
+    const STRING_MAPS: [&str; 8] =
+        ["data", "stringData", "binaryData", "labels", "annotations", "matchLabels", "nodeSelector", "parameters"];
+    value.list_mut().iter_mut().for_each(empty_nulls);
+    for (name, field) in value.as_object_mut().into_iter().flatten() {
+        match field.as_object_mut().filter(|_| STRING_MAPS.contains(&name.as_str())) {
+            Some(map) => map.values_mut().filter(|entry| entry.is_null()).for_each(|entry| *entry = "".into()),
+            None => empty_nulls(field),
+        }
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::ownership::Ownership;
 use super::{ca_bundle, leftovers};
 use crate::crd::convert;
+use crate::helm;
 use crate::json::Json;
 use crate::manifest::{Identity, Object};
 use crate::options::{Strategy, Writing};
@@ -44,8 +45,12 @@ impl Update {
     /// A warning, if the write will leave fields that the manifest no longer has.
     pub fn staying_fields(&self, object: &Object) -> Option<Problem> {
         let (fields, managers) = self.ownership.as_ref()?.staying(&self.body);
-        let cause = format!("{} also owns {fields}", Sample::from_iter(managers));
-        let hint = "remove them with the tool that owns them, or with kubectl patch";
+        let cause = format!("{} also owns {fields}", Sample::from_iter(&managers));
+        let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        let flag = format!("--take-over {}", managers.first().copied().filter(is_plain).unwrap_or("NAME"));
+        let hint = format!(
+            "remove them with the tool that owns them; or, if it is retired, add {flag} to own all that it owns"
+        );
         (fields.count > 0).then(|| object.warning("keeps fields that left its manifest").cause(cause).hint(hint))
     }
 }
@@ -66,6 +71,10 @@ pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
         }
     }
     if let Some(ownership) = &mut ownership {
+        // The mark stands between the CRD's objects and Helm, whichever way it was made.
+        if writing.helm_release.is_some() {
+            ownership.spare(&["metadata", "annotations", helm::POLICY], live, &writing.field_manager, "applycrd-keep");
+        }
         leftovers::claim(&mut body, live, ownership);
     } else if let Some(path) = leftovers::rolling_update(&body, live).filter(|_| strategy == Strategy::Merge)
         && !Ownership::of(live, &writing.field_manager).is_theirs(&path)

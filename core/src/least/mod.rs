@@ -58,6 +58,9 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
     if let Some(joining) = &snapshot.joining {
         groups.push(vec![joining.set.access(), Access::get(&Resource::namespaces().named(joining.set.namespace()))]);
     }
+    if plan.writing.helm_release.is_some() {
+        groups.push(vec![Access::list(&Resource::crds("v1").all())]);
+    }
     for all in &snapshot.prunable {
         let mut accesses = vec![
             Access::list(all),

@@ -1,5 +1,7 @@
 //! Names the files that are often given in place of a manifest.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::Fault;
@@ -17,6 +19,35 @@ pub fn whole_file(text: &str) -> Option<Fault> {
     start.contains('\0').then(|| Fault::new(1, "this is binary data, or UTF-16 without a byte-order mark", hint))
 }
 
+/// How the lines begin that Helm prints beside manifests, or in their place.
+const HELM_CHATTER: &str = "LAST DEPLOYED: |Release \"|USER-SUPPLIED VALUES:|COMPUTED VALUES:|NOTES:|MANIFEST:|WARNING: |level=|\
+    Hang tight while|Getting updates for|Saving |Downloading |wrote |install.go:|upgrade.go:|coalesce.go:|walk.go:|Error: ";
+
+/// For a text that has faults: the likely cause of them all.
+pub fn helm_output(text: &str) -> Option<Fault> {
+    let (line, number) =
+        text.lines().zip(1..).find(|(line, _)| HELM_CHATTER.split('|').any(|start| line.starts_with(start)))?;
+    let start = line.split([':', '=', '"']).next().unwrap_or_default().trim();
+    let hint = "give only the standard output of helm template, or of helm get manifest, and check that it succeeded";
+    Some(Fault::new(
+        number,
+        format!("the line that begins \"{start:.30}\" looks like a message of Helm's, not a manifest"),
+        hint,
+    ))
+}
+
+/// Makes comments of the two lines that Helm prints for an OCI chart.
+pub fn without_pull_lines(text: &str) -> Cow<'_, str> {
+    let mut cleaned = Cow::Borrowed(text);
+    for digest in memchr::memmem::find_iter(text.as_bytes(), "\nDigest: sha256:") {
+        let pulled = text[..digest].rfind('\n').map_or(0, |end| end + 1);
+        if text[pulled..].starts_with("Pulled: ") {
+            [pulled, digest + 1].into_iter().for_each(|start| cleaned.to_mut().replace_range(start..=start, "#"));
+        }
+    }
+    cleaned
+}
+
 pub fn document(file: &str, value: &Value, line: usize) -> Option<Fault> {
     let named = |names: &[&str]| names.contains(&file.rsplit(['/', '\\']).next().unwrap_or(file));
     let untyped = value["kind"].is_null();
@@ -29,7 +60,9 @@ pub fn document(file: &str, value: &Value, line: usize) -> Option<Fault> {
             "give its folder to -k instead of -f",
         ));
     }
-    (untyped && named(&["Chart.yaml", "values.yaml"]))
+    let describes_chart =
+        value["name"].is_string() && value.get("version").is_some() && value["apiVersion"].is_string();
+    (untyped && (named(&["Chart.yaml", "values.yaml"]) || describes_chart))
         .then(|| Fault::new(line, "this file is part of a Helm chart, not a manifest", RENDER_CHART))
 }
 

@@ -68,6 +68,7 @@ type Document = Result<(Value, Lines), Fault>;
 /// Splits one source, handing each object to `found` beside its parsed form. Returns every fault.
 pub fn read(name: &str, bytes: &[u8], mut found: impl FnMut(Object, &Value)) -> Vec<Problem> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = lookalike::without_pull_lines(&text);
     let mut splitter = Splitter {
         file: name.into(),
         malformed,
@@ -85,6 +86,11 @@ pub fn read(name: &str, bytes: &[u8], mut found: impl FnMut(Object, &Value)) -> 
                 break;
             }
         }
+    }
+    if !splitter.faults.is_empty()
+        && let Some(fault) = lookalike::helm_output(&text)
+    {
+        splitter.faults = vec![fault];
     }
     let problem = |fault: Fault| {
         let place = Place { file: name.into(), line: fault.line };

@@ -188,7 +188,7 @@ impl Object {
 
     /// Whether the JSON holds this text anywhere: a cheap way to avoid parsing.
     pub fn mentions(&self, text: &str) -> bool {
-        str::from_utf8(&self.json).is_ok_and(|json| json.contains(text))
+        memchr::memmem::find(&self.json, text.as_bytes()).is_some()
     }
 
     pub fn subject(&self) -> Subject {

@@ -77,6 +77,7 @@ impl Digest {
         let flags = json!([
             writing.strategy as u8,
             writing.force as u8,
+            writing.validation as u8,
             writing.field_manager,
             writing.migrate,
             writing.allow_unsafe,

@@ -72,7 +72,11 @@ pub fn one_line(text: &str) -> String {
 
 /// What a check found, for a summary or for JSON.
 pub fn finding(problem: &Problem) -> (String, Value) {
-    let severity = if problem.severity == Severity::Warning { "warning" } else { "refused" };
+    let severity = match problem.severity {
+        Severity::Warning => "warning",
+        Severity::Refusal => "refused",
+        Severity::Failure | Severity::BadInput => "failed",
+    };
     let cause = problem.cause.as_ref().map(|cause| format!(": {}", cause.replace('\n', "; "))).unwrap_or_default();
     let json = json!({"severity": severity, "message": problem.title, "cause": problem.cause, "hint": problem.hint});
     (format!("{severity}: {}{cause}\n", one_line(&problem.title)), json)

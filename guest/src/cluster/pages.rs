@@ -10,12 +10,13 @@ use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::core::params::ListParams;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 use super::time::Poll;
 use super::{Call, Cluster, Form, parse};
 
+const METADATA_PER_PAGE: u32 = 250;
 /// Fewer objects than this are always read one by one.
 const FEWEST_LISTED: usize = 4;
 /// About so many objects of a list cost as much as one get.
@@ -52,7 +53,7 @@ struct Page<'a> {
 impl Cluster {
     pub fn pages<'a>(&'a self, target: &'a Target, form: Form) -> Pages<'a> {
         // A hundred objects of the largest size still fit the host's limit on a response.
-        let limit = if form == Form::Whole { 100 } else { 250 };
+        let limit = if form == Form::Whole { 100 } else { METADATA_PER_PAGE };
         Pages { cluster: self, target, form, params: Some(ListParams::default().limit(limit)), remaining: 0 }
     }
 
@@ -87,6 +88,21 @@ impl Cluster {
         }
     }
 
+    pub async fn has_any(&self, all: &Target) -> Result<bool, ApiError> {
+        let mut found = false;
+        self.pages(all, Form::Metadata).of_size(1).next(|_: IgnoredAny| found = true).await?;
+        Ok(found)
+    }
+
+    /// One request will do where the server says how many objects follow the first.
+    pub async fn count(&self, all: &Target) -> Result<usize, ApiError> {
+        let (mut pages, mut count) = (self.pages(all, Form::Metadata).of_size(1), 0);
+        while pages.remaining == 0 && pages.next(|_: IgnoredAny| count += 1).await? {
+            pages = pages.of_size(METADATA_PER_PAGE);
+        }
+        Ok(count + pages.remaining)
+    }
+
     /// Visits every object, if policy allows the list.
     pub async fn scan<T: DeserializeOwned>(
         &self,
@@ -100,6 +116,10 @@ impl Cluster {
 }
 
 impl Pages<'_> {
+    pub fn of_size(self, limit: u32) -> Self {
+        Self { params: self.params.map(|params| params.limit(limit)), ..self }
+    }
+
     pub fn with_fields(self, selector: &str) -> Self {
         Self { params: self.params.map(|params| params.fields(selector)), ..self }
     }

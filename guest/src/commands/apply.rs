@@ -5,6 +5,7 @@ use std::rc::Rc;
 use applycrd_core::applyset::{ApplySet, Joining, Record};
 use applycrd_core::bundle::Bundle;
 use applycrd_core::check::{self, InputFaults, Review};
+use applycrd_core::helm::Release;
 use applycrd_core::options::{Selection, Writing};
 use applycrd_core::plan;
 use applycrd_core::problem::{Problem, Severity};
@@ -19,7 +20,7 @@ use crate::execute::output::{Output, Shown};
 use crate::execute::preview;
 use crate::observe::apply::Observer;
 use crate::observe::live::Reader;
-use crate::observe::{digest, preflight, set, trials};
+use crate::observe::{digest, helm, preflight, set, trials};
 use crate::report;
 
 pub async fn apply(job: ApplyJob) -> Result<(), Problem> {
@@ -60,6 +61,11 @@ impl Run {
         let mut observer = Observer::new(cluster, &bundle, selection, Reader::new(writing, keeps_objects));
         let (mut snapshot, faults) = observer.snapshot(bundle).await?;
         snapshot.joining = self.joining(&snapshot).await?;
+        // A faulty input says nothing about what has left it.
+        if let Some(release) = Release::of(selection, writing).filter(|_| !cluster.is_offline && !faults.has_errors()) {
+            let departed = helm::departed(cluster, &release, &snapshot).await;
+            snapshot.release = Some((release, departed));
+        }
         let prunable = self.prunable(&snapshot, &faults).await?;
         let mut prune =
             OptionFuture::from(prunable.as_ref().map(|prunable| self.review_prune(prunable))).await.transpose()?;

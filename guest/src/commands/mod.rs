@@ -5,6 +5,7 @@ mod check;
 mod convert;
 mod crds;
 mod delete;
+mod inspect;
 mod policy;
 mod status;
 
@@ -12,6 +13,7 @@ use applycrd_core::applyset::ApplySet;
 use applycrd_core::bundle::{Bundle, Source};
 use applycrd_core::check::Review;
 use applycrd_core::health::Rules;
+use applycrd_core::helm::Release;
 use applycrd_core::options::{Selection, Writing};
 use applycrd_core::problem::Problem;
 use applycrd_core::recreate;
@@ -32,6 +34,7 @@ pub fn run(job: Job) {
             Job::WaitReady(job) => status::wait(job).await,
             Job::Status(job) => status::status(job).await,
             Job::Migrate(job) => crds::migrate(job).await,
+            Job::Inspect(job) => inspect::inspect(job).await,
             Job::Check(job) => check::check(job),
             Job::Policy(job) => policy::policy(job).await,
             Job::Convert(job) => return convert::convert(job),
@@ -66,6 +69,10 @@ fn load_if(has_input: bool, selection: &Selection) -> Bundle {
 
 fn load_for_writing(selection: &Selection, writing: &Writing) -> Bundle {
     let mut bundle = load_addressable(selection);
+    report::problems(bundle.skip_idle_hooks());
+    if let Some(release) = Release::of(selection, writing) {
+        bundle.objects.iter_mut().for_each(|object| release.mark(object));
+    }
     if let Some(set) = ApplySet::of(selection) {
         bundle.objects.iter_mut().for_each(|object| set.label(object));
     }

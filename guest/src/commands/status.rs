@@ -25,6 +25,9 @@ use crate::report;
 pub async fn status(job: StatusJob) -> Result<(), Problem> {
     let (cluster, selection) = (&Cluster::new(job.pace, DryRun::Off), job.selection.into());
     let mut bundle = load_if(job.has_input, &selection);
+    if !job.local {
+        report::problems(bundle.skip_idle_hooks());
+    }
     let rules = load_health_rules(&mut bundle);
     if job.local {
         local(&bundle, &rules);
@@ -62,6 +65,7 @@ pub async fn wait(job: StatusJob) -> Result<(), Problem> {
     let (cluster, selection, mut output) =
         (&Cluster::new(job.pace, DryRun::Off), job.selection.into(), Output::new(job.output));
     let mut bundle = load_addressable(&selection);
+    report::problems(bundle.skip_idle_hooks());
     let rules = load_health_rules(&mut bundle);
     let mut discovery = Discovery::new(cluster, &bundle.objects, Purpose::Delete);
     loop {

@@ -40,13 +40,22 @@ pub struct Output {
     objects: Option<BTreeMap<usize, Bytes>>,
     /// For `diff -o json`: the objects that differ, each as JSON.
     differences: Vec<String>,
+    /// For a diff: why objects are missing from it.
+    failures: Vec<Problem>,
 }
 
 impl Output {
     pub fn new(format: job::Output) -> Self {
         let shown =
             if matches!(format, job::Output::Json | job::Output::Yaml) { Shown::Objects } else { Shown::Nothing };
-        Self { shown, is_yaml: format == job::Output::Yaml, planned: 0, objects: None, differences: Vec::new() }
+        Self {
+            shown,
+            is_yaml: format == job::Output::Yaml,
+            planned: 0,
+            objects: None,
+            differences: Vec::new(),
+            failures: Vec::new(),
+        }
     }
 
     pub fn differences(form: DiffForm) -> Self {
@@ -70,6 +79,7 @@ impl Output {
         let held = (self.shown == Shown::Differences(DiffForm::Json)).then_some(&mut self.differences);
         Lines {
             held,
+            failures: self.shown.is_diff().then_some(&mut self.failures),
             plan,
             first,
             objects,
@@ -82,7 +92,7 @@ impl Output {
 
     /// Ends a diff: with what the checks found, in the forms that hold that, and with the digest.
     pub fn end_diff(&self, findings: &[Problem], digest: Option<&String>) {
-        let (lines, findings): (String, Vec<_>) = findings.iter().map(review::finding).unzip();
+        let (lines, findings): (String, Vec<_>) = findings.iter().chain(&self.failures).map(review::finding).unzip();
         if self.shown == Shown::Differences(DiffForm::Json) {
             let (objects, digest, findings) = (self.differences.join(",\n"), json!(digest), json!(findings));
             report::document(format!(
@@ -132,6 +142,7 @@ pub(super) struct Lines<'a> {
     objects: Option<&'a mut BTreeMap<usize, Bytes>>,
     /// Where differences go that are not printed at once.
     held: Option<&'a mut Vec<String>>,
+    failures: Option<&'a mut Vec<Problem>>,
     /// Of the items that have begun and not ended.
     actions: BTreeMap<ItemId, Action>,
     /// The items that ended ahead of `next`.
@@ -193,6 +204,9 @@ impl Lines<'_> {
     fn fail(&mut self, item: ItemId, action: Action, problem: Problem) {
         if let Some(objects) = &mut self.objects {
             objects.remove(&(self.first + item));
+        }
+        if let Some(failures) = &mut self.failures {
+            failures.push(problem.clone());
         }
         report::problem(problem);
         self.end(item, action);

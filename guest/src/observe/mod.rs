@@ -3,10 +3,12 @@
 pub mod apply;
 pub mod cascade;
 mod causes;
+pub mod census;
 pub mod delete;
 pub mod digest;
 mod early;
 pub mod health;
+pub mod helm;
 pub mod kinds;
 pub mod live;
 pub mod order;

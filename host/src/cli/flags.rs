@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::ArgPredicate;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueHint};
 
 use super::values::{self, Switch, choice};
@@ -46,6 +47,9 @@ pub enum Verb {
     /// Rewrite a CRD's stored objects at its storage version
     #[command(before_help = "Example:\n  kubectl applycrd migrate widgets.example.com")]
     Migrate(Migrate),
+    /// List the cluster's CRDs, and what each needs
+    #[command(before_help = "Example:\n  kubectl applycrd inspect")]
+    Inspect(Inspect),
     /// Say whether new CRDs break the users of old ones, offline; exit 1 if so
     #[command(before_help = "Example:\n  kubectl applycrd check --old v1/crds.yaml -f v2/crds.yaml")]
     Check(Check),
@@ -115,6 +119,18 @@ pub struct Check {
     pub sources: Sources,
     #[command(flatten)]
     pub security: Security,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// Only these CRDs
+    #[arg(value_name = "CRD")]
+    pub names: Vec<String>,
+    /// Print for a program
+    #[arg(short, long, value_name = "FORMAT", value_parser = choice(&[("json", Output::Json)]))]
+    pub output: Option<Output>,
+    #[command(flatten)]
+    pub online: Online,
 }
 
 // What `apply`, `diff` and `policy` share.
@@ -203,6 +219,9 @@ pub struct Named {
 
 #[derive(Args)]
 pub struct Migrate {
+    /// Every CRD that has an old stored version
+    #[arg(long, switch = (), conflicts_with_all = ["names", "filename", "kustomize"])]
+    pub all: bool,
     #[command(flatten)]
     pub named: Named,
     /// Migrate even if that prunes values from stored objects
@@ -304,7 +323,11 @@ pub struct Writing {
     pub save_config: bool,
     /// Who owns the applied fields
     #[arg(long, value_name = "NAME", default_value = "kubectl", value_parser = values::manager)]
+    #[arg(default_value_if("helm_release", ArgPredicate::IsPresent, "helm"))]
     pub field_manager: String,
+    /// Write only the CRDs, so that this Helm release, in -n's namespace, can go on managing them
+    #[arg(long, value_name = "NAME", value_parser = values::release, conflicts_with_all = ["applyset", "strategy"])]
+    pub helm_release: Option<String>,
     /// Take fields from other managers: everywhere, or with =crds only on CRDs
     #[arg(long, value_name = "crds", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_parser = choice(values::FORCES), hide_possible_values = true)]

@@ -7,8 +7,8 @@ use super::flags::{
     self, Applying, Bundle, Connection, Format, Named, Online, Security, Sources, Verb, Wait, Writing as WriteFlags,
 };
 use crate::boundary::{
-    ApplyJob, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm, DiffJob, DryRun, Force, Job, MigrateJob, Output,
-    Pace, PolicyJob, Selection, SetName, StatusJob, WaitJob, Writing,
+    ApplyJob, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm, DiffJob, DryRun, Force, InspectJob, Job, MigrateJob,
+    Output, Pace, PolicyJob, Selection, SetName, StatusJob, WaitJob, Writing,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -85,6 +85,7 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
         Verb::Migrate(flags) => {
             host.backup = flags.keep.backup;
             Job::Migrate(MigrateJob {
+                all: flags.all,
                 crd_names: flags.named.names,
                 selection: host.selection(flags.named.bundle),
                 allow_unsafe: flags.allow_unsafe,
@@ -93,6 +94,11 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
                 output: output(flags.named.format),
             })
         }
+        Verb::Inspect(flags) => Job::Inspect(InspectJob {
+            crd_names: flags.names,
+            pace: host.pace(flags.online),
+            is_json: flags.output.is_some(),
+        }),
         Verb::Convert(flags) => {
             host.secure(flags.security);
             let bundle = Bundle { sources: flags.sources, choice: flags.choice, ..Bundle::default() };
@@ -134,6 +140,7 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
                 Ok(host)
             }
         }
+        Job::Inspect(_) | Job::Migrate(MigrateJob { all: true, .. }) => Ok(host),
         _ if host.has_input() => Ok(host),
         Job::Wait(WaitJob { crd_names, .. }) | Job::Migrate(MigrateJob { crd_names, .. }) => match crd_names[..] {
             [] => Err("there is no input; name the CRDs, or give -f or -k"),
@@ -159,7 +166,9 @@ fn writing(flags: WriteFlags) -> Writing {
         read_only: false,
         expect_plan: None,
         prune: flags.prune.then_some(consent(flags.consent)),
-        take_over: flags.take_over,
+        // A CRD step without the flag left its fields with this manager.
+        take_over: flags.take_over.into_iter().chain(flags.helm_release.iter().map(|_| "kubectl".into())).collect(),
+        helm_release: flags.helm_release,
         // Scripts pass variables that are not set.
         recreate: flags.recreate.into_iter().filter(|kind| !kind.trim().is_empty()).collect(),
         create_namespace: flags.create_namespace,
@@ -212,7 +221,9 @@ impl Invocation {
         if !write.prune && (write.consent.delete_instances || write.consent.delete_contents) {
             return Err("here --delete-instances and --delete-contents need --prune");
         }
-        Ok((in_set(self.selection(bundle), set), writing(write), self.pace(online)))
+        let mut selection = in_set(self.selection(bundle), set);
+        selection.only_crds |= write.helm_release.is_some();
+        Ok((selection, writing(write), self.pace(online)))
     }
 
     fn selection(&mut self, Bundle { sources, choice, namespace, override_namespace }: Bundle) -> Selection {

@@ -90,3 +90,10 @@ pub fn server_side(text: &str) -> Result<bool, &'static str> {
         .then_some(true)
         .ok_or("there is no client-side apply here; the nearest is --strategy merge --save-config")
 }
+
+/// By Helm's own rule.
+pub fn release(text: &str) -> Result<String, &'static str> {
+    let is_label = |part: &str| !part.is_empty() && namespace(part).is_ok();
+    let is_valid = text.len() <= 53 && text.split('.').all(is_label);
+    is_valid.then(|| text.into()).ok_or("a release's name has up to 53 lower-case letters, digits, hyphens and dots")
+}

@@ -46,7 +46,7 @@ impl Grant {
             Job::Delete(_) => Self { verbs: vec![Get, List, Delete], ..none },
             Job::Migrate(_) => Self { verbs: vec![Get, List, Patch], crd_status: true, ..none },
             Job::Wait(_) => Self { verbs: vec![Get], ..none },
-            Job::WaitReady(_) | Job::Status(_) => Self { verbs: vec![Get, List], ..none },
+            Job::WaitReady(_) | Job::Status(_) | Job::Inspect(_) => Self { verbs: vec![Get, List], ..none },
             Job::Policy(job) => Self {
                 namespaces: job.rbac.is_some(),
                 parent: job.writing.prune.and(job.selection.applyset.clone()),

@@ -259,6 +259,7 @@ impl Lint<'_> {
         fn plain(schema: &mut Value) {
             schema.unset(&["default"]);
             schema.unset(&[RULES]);
+            schema.unset(&[LIST_TYPE]);
             schema.unset(&[INT_OR_STRING]);
             // It also lets a list pass for a formatted string.
             if schema["type"] == "string" && schema["format"].is_string() {

@@ -1,0 +1,127 @@
+//! Reads the cluster's CRDs, and as little of their objects as tells what each needs.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::inspect::{self, Census, Outline};
+use applycrd_core::problem::{Problem, Sample, Severity};
+use applycrd_core::resource::{Resource, Target};
+use futures::future::{Either, select};
+
+use crate::cluster::time::sleep;
+use crate::cluster::{Cluster, Form, Head};
+
+/// The server itself gives a conversion webhook 30 seconds.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub async fn outlines(cluster: &Cluster, crds: &Rc<Resource>) -> Result<Vec<Outline>, Problem> {
+    let (all, mut outlines) = (crds.all(), Vec::new());
+    cluster.demand(&Access::list(&all))?;
+    let listed = cluster.pages(&all, Form::Whole).of_size(50).visit_all(|outline| outlines.push(outline)).await;
+    listed.map_err(|error| Problem { title: "cannot list the CRDs".into(), ..error.into() })?;
+    Ok(outlines)
+}
+
+pub async fn outline(cluster: &Cluster, crd: &Target) -> Result<Option<Outline>, Problem> {
+    cluster.demand(&Access::get(crd))?;
+    Ok(cluster.find(crd, Form::Whole).await?)
+}
+
+pub struct Taker<'a> {
+    cluster: &'a Cluster,
+    /// The webhooks that have been waited for in vain.
+    silent: RefCell<HashMap<String, ApiError>>,
+}
+
+impl<'a> Taker<'a> {
+    pub fn new(cluster: &'a Cluster) -> Self {
+        Self { cluster, silent: RefCell::default() }
+    }
+
+    /// With a warning for what could not be seen.
+    pub async fn take(&self, outline: &Outline) -> (Census, Option<Problem>) {
+        let mut census = Census::default();
+        let unseen = self.fill(outline, &mut census).await.err();
+        (census, unseen.map(|problem| Problem { severity: Severity::Warning, ..problem }))
+    }
+
+    async fn fill(&self, outline: &Outline, census: &mut Census) -> Result<(), Problem> {
+        let (crd, deprecated) = (outline.definition(), outline.deprecated_versions());
+        if !outline.was_established() {
+            return Ok(());
+        }
+        let first = crd.instances()?;
+        if !self.cluster.permits(&Access::list(&first.all())) {
+            return Err(Problem::failure("policy does not let them be listed", "allow that"));
+        }
+        let others = crd.served().filter(|version| crd.converts_by_webhook && *version != first.api.version);
+        for resource in [first.clone()].into_iter().chain(others.map(|version| Resource::defined_by(&crd, version))) {
+            let (all, is_first) = (resource.all(), resource == first);
+            let converts = crd.converts_by_webhook && crd.stored_versions != [resource.api.version.as_str()];
+            // Any one object shows whether another version works. With no other version, each one may be the odd one.
+            let needs_all = is_first && (!deprecated.is_empty() || converts && crd.served().count() == 1);
+            let read = async |cluster: Cluster| {
+                if !needs_all {
+                    return Ok((cluster.count(&all).await?, Sample::default()));
+                }
+                let (mut count, mut outdated) = (0, Sample::default());
+                let visit = |Head { metadata }| {
+                    count += 1;
+                    if inspect::uses_any(&metadata, &deprecated) {
+                        outdated.add(Vec::from_iter(metadata.namespace.into_iter().chain(metadata.name)).join("/"));
+                    }
+                };
+                cluster.pages(&all, Form::Metadata).visit_all(visit).await?;
+                Ok((count, outdated))
+            };
+            let result = match outline.webhook().filter(|_| converts) {
+                Some(webhook) => self.through_webhook(webhook, &all, read).await,
+                None => read(self.cluster.clone()).await,
+            };
+            match result {
+                Ok((count, outdated)) if is_first => (census.objects, census.outdated) = (Some(count), outdated),
+                Ok((count, _)) => census.objects = Some(count),
+                Err(error) if error.reason == Reason::ConversionFailed => {
+                    census.unconverted.get_or_insert((resource.api.version.clone(), error.message));
+                }
+                Err(error) => return Err(error.into()),
+            }
+            if census.objects.is_some_and(|count| count == 0 || census.unconverted.is_some()) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// A failed conversion is the answer, so it is not tried again. One object is read first, against the clock.
+    async fn through_webhook<T>(
+        &self,
+        webhook: String,
+        all: &Target,
+        read: impl AsyncFn(Cluster) -> Result<T, ApiError>,
+    ) -> Result<T, ApiError> {
+        let is_known = self.silent.borrow().contains_key(&webhook);
+        let patience = PATIENCE.min(self.cluster.timeout) / if is_known { 10 } else { 1 };
+        let probe = async {
+            match self.cluster.once().has_any(all).await {
+                Err(error) if error.can_pass() && error.reason != Reason::ConversionFailed => {
+                    self.cluster.has_any(all).await
+                }
+                result => result,
+            }
+        };
+        match select(pin!(probe), pin!(sleep(patience))).await {
+            Either::Left((result, _)) => result?,
+            Either::Right(_) => {
+                let error = ApiError::new(Reason::ConversionFailed, format!("no answer came in {patience:?}"));
+                return Err(self.silent.borrow_mut().entry(webhook).or_insert(error).clone());
+            }
+        };
+        read(self.cluster.briefly()).await
+    }
+}

@@ -1,0 +1,44 @@
+//! Looks for the CRDs that a Helm release owns and its input no longer has.
+
+use std::collections::HashSet;
+
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::check::stored::Obstacle;
+use applycrd_core::helm::{self, Departed, Fate, Release};
+use applycrd_core::problem::Subject;
+use applycrd_core::resource::Target;
+use applycrd_core::snapshot::Snapshot;
+
+use super::{census, kinds};
+use crate::cluster::{Cluster, Form, Head};
+
+pub async fn departed(cluster: &Cluster, release: &Release, snapshot: &Snapshot) -> Result<Vec<Departed>, Obstacle> {
+    let input = snapshot.entries.iter().map(|entry| &entry.object).chain(&snapshot.skipped);
+    let held: HashSet<_> = input.filter(|object| object.id.is_crd()).map(|object| &object.id.name).collect();
+    let (all, mut missing) = (kinds::crd_api(cluster, "v1").await?.all(), Vec::new());
+    cluster.demand(&Access::list(&all))?;
+    let visit = |Head { metadata }| {
+        let name = metadata.name.clone().unwrap_or_default();
+        if Release::owning(&metadata).as_ref() == Some(release)
+            && !held.contains(&name)
+            && metadata.deletion_timestamp.is_none()
+        {
+            missing.push((all.resource.named(&name), helm::is_kept(&metadata)));
+        }
+    };
+    cluster.pages(&all, Form::Metadata).with_labels(helm::SELECTOR).visit_all(visit).await?;
+    let fates = missing.into_iter().map(async |(crd, is_kept)| {
+        let fate = if is_kept { Fate::Kept } else { Fate::Deleted(instances(&cluster.briefly(), &crd).await) };
+        Departed { crd: Subject { id: crd.id(), place: None }, fate }
+    });
+    Ok(cluster.all(fates).await)
+}
+
+async fn instances(cluster: &Cluster, crd: &Target) -> Result<usize, Obstacle> {
+    let Some(outline) = census::outline(cluster, crd).await?.filter(|outline| outline.was_established()) else {
+        return Ok(0);
+    };
+    let all = outline.definition().instances()?.all();
+    cluster.demand(&Access::list(&all))?;
+    Ok(cluster.count(&all).await?)
+}
