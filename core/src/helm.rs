@@ -13,6 +13,9 @@ pub const SELECTOR: &str = "app.kubernetes.io/managed-by=Helm";
 const NAME: &str = "meta.helm.sh/release-name";
 const NAMESPACE: &str = "meta.helm.sh/release-namespace";
 pub const POLICY: &str = "helm.sh/resource-policy";
+const HOOK: &str = "helm.sh/hook";
+/// Ours. Helm's own marks would suggest that it deletes the CRD when the chart drops it.
+const OUTSIDE: &str = "applycrd/from-crds-folder";
 /// The hooks that neither an install nor an upgrade runs.
 const IDLE_HOOKS: [&str; 7] =
     ["test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback"];
@@ -34,7 +37,7 @@ fn annotation<'a>(live: &'a ObjectMeta, key: &str) -> Option<&'a String> {
 }
 
 /// Helm reads this mark from the live object, and knows only this spelling.
-pub fn is_kept(live: &ObjectMeta) -> bool {
+fn is_kept(live: &ObjectMeta) -> bool {
     annotation(live, POLICY).is_some_and(|policy| policy == "keep")
 }
 
@@ -50,7 +53,11 @@ impl Release {
 
     /// Without these, Helm will not adopt an object that exists.
     pub fn mark(&self, object: &mut Object) {
+        let is_from_crds_folder = object.is_from_crds_folder;
         object.edit(|value| {
+            if is_from_crds_folder {
+                value.set(&["metadata", "annotations", OUTSIDE], "true".into());
+            }
             value.set(&["metadata", "labels", "app.kubernetes.io/managed-by"], "Helm".into());
             value.set(&["metadata", "annotations", NAME], self.name.clone().into());
             value.set(&["metadata", "annotations", NAMESPACE], self.namespace.clone().into());
@@ -62,7 +69,7 @@ impl Release {
         let other = Self::owning(live).filter(|other| other != self)?;
         let Self { name, namespace } = self;
         let hint = format!(
-            "check --helm-release and -n. To move it, take it out of that release with {POLICY}=keep, and run: \
+            "check --helm-release and -n. Where releases share a CRD, run this step for its owner only. To move it, take it out of that release with {POLICY}=keep, and run: \
             kubectl annotate --overwrite crd {} {NAME}={name} {NAMESPACE}={namespace}",
             crd.id.name
         );
@@ -74,7 +81,12 @@ impl Release {
     }
 }
 
-/// A CRD that the release owns and the input no longer has.
+/// Whether the release's manifest will hold this CRD of the input, which is marked. Helm deletes what leaves that.
+pub fn is_in_manifest(crd: &Object) -> bool {
+    crd.annotation(OUTSIDE).is_none() && crd.annotation(HOOK).is_none()
+}
+
+/// A CRD that the release owns, and that its next manifest lacks.
 #[derive(Debug)]
 pub struct Departed {
     pub crd: Subject,
@@ -83,29 +95,44 @@ pub struct Departed {
 
 #[derive(Debug)]
 pub enum Fate {
-    Kept,
+    /// For this reason.
+    Stays(&'static str),
+    /// It is deleted, though the chart has it outside its templates.
+    Moved,
     /// With so many objects.
     Deleted(Result<usize, Obstacle>),
+}
+
+impl Fate {
+    /// None if nothing becomes of it. `in_manifest` is none if the input lacks it. The objects are still to be counted.
+    pub fn of(live: &ObjectMeta, in_manifest: Option<bool>) -> Option<Self> {
+        Some(match (annotation(live, OUTSIDE).is_some(), in_manifest) {
+            (_, Some(true)) | (true, Some(false)) => return None,
+            (true, None) => Self::Stays("it came from crds/"),
+            _ if is_kept(live) => Self::Stays("it is marked to be kept"),
+            (false, Some(false)) => Self::Moved,
+            (false, None) => Self::Deleted(Ok(0)),
+        })
+    }
 }
 
 impl Departed {
     pub fn problem(&self) -> Problem {
         let name = &self.crd.id.name;
-        let left = |severity| self.crd.says(severity, "belongs to the release, and the input no longer has it");
+        let left = |severity| self.crd.says(severity, "belongs to the release, and is not among its new templates");
         let stake = match &self.fate {
-            Fate::Kept => {
-                let hint = format!("to end this warning, run: kubectl annotate crd {name} {NAME}- {NAMESPACE}-");
-                return left(Severity::Warning).cause("it is marked to be kept, so Helm leaves it").hint(hint);
+            Fate::Stays(why) => {
+                let hint =
+                    format!("if this warning stays, end it with: kubectl annotate crd {name} {NAME}- {NAMESPACE}-");
+                return left(Severity::Warning).cause(format!("{why}, so Helm leaves it")).hint(hint);
             }
-            Fate::Deleted(Ok(0)) => {
-                return left(Severity::Warning)
-                    .cause("if it came from templates/, helm upgrade deletes it; it has no objects");
-            }
+            Fate::Deleted(Ok(0)) => return left(Severity::Warning).cause("helm upgrade deletes it; it has no objects"),
+            Fate::Moved => "any objects, also where the chart now has it in crds/ or as a hook".into(),
             Fate::Deleted(Ok(count)) => format!("its {}", counted(*count, "object")),
             Fate::Deleted(Err(obstacle)) => format!("its objects, which cannot be counted: {}", obstacle.why()),
         };
         left(Severity::Refusal)
-            .cause(format!("if it came from templates/, helm upgrade deletes it and {stake}"))
+            .cause(format!("helm upgrade deletes it and {stake}"))
             .hint(format!("to keep it, run: kubectl annotate --overwrite crd {name} {POLICY}=keep"))
             .and_hint("if the chart still has it, give helm template --include-crds and the release's values")
     }
@@ -118,9 +145,29 @@ pub fn unlisted(release: &Release, obstacle: &Obstacle) -> Problem {
         .hint(obstacle.remedy("list CRDs"))
 }
 
+/// A warning, if Helm creates this CRD as a hook. Helm 3 would fail on finding it there.
+pub fn hook(crd: &Object) -> Option<Problem> {
+    crd.annotation(HOOK).map(|_| crd.warning("is skipped, as a hook that Helm runs itself"))
+}
+
+/// The line of each `# Source:` comment in Helm's output, and whether it names a file of a chart's `crds/`.
+pub fn sources(text: &str) -> Vec<(usize, bool)> {
+    let (mut counted, mut line) = (0, 1);
+    let comments = memchr::memmem::find_iter(text.as_bytes(), "# Source: ");
+    let sources = comments.filter(|at| *at == 0 || text[..*at].ends_with('\n')).map(|at| {
+        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..at]).count();
+        counted = at;
+        let path = Vec::from_iter(text[at + "# Source: ".len()..].lines().next().unwrap_or_default().split('/'));
+        // CHART/charts/SUBCHART/FOLDER/FILE. Helm 3 once left out the first part for crds/.
+        let folder = path.iter().skip(1).step_by(2).find(|part| **part != "charts");
+        (line, folder == Some(&"crds") || path[0] == "crds" && folder != Some(&"templates"))
+    });
+    sources.collect()
+}
+
 /// A warning, if the object is only for a test, a delete or a rollback. Longhorn's would uninstall it.
 pub fn idle_hook(object: &Object) -> Option<Problem> {
-    let hooks = object.annotation("helm.sh/hook")?;
+    let hooks = object.annotation(HOOK)?;
     let mut events =
         hooks.split(',').map(|event| event.trim().to_lowercase()).filter(|event| !event.is_empty()).peekable();
     (events.peek().is_some() && events.all(|event| IDLE_HOOKS.contains(&event.as_str()))).then(|| {

@@ -1,5 +1,7 @@
 //! Helpers for the native tests.
 
+use std::task::{Context, Poll, Waker};
+
 use serde_json::{Value, json};
 
 use crate::manifest::{self, Object};
@@ -24,8 +26,16 @@ pub fn spec_schema(spec: Value) -> Value {
     json!({"type": "object", "properties": {"spec": spec}})
 }
 
+/// The result of a future that waits for nothing.
+pub fn at_once<T>(future: impl Future<Output = T>) -> T {
+    match std::pin::pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => panic!("it waits"),
+    }
+}
+
 pub fn objects(text: &str) -> Vec<Object> {
     let mut objects = Vec::new();
-    assert_eq!(manifest::read("test.yaml", text.as_bytes(), |object, _| objects.push(object)), []);
+    assert_eq!(at_once(manifest::read("test.yaml", text.as_bytes(), async |object, _| objects.push(object))), []);
     objects
 }

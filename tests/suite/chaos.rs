@@ -69,7 +69,7 @@ fn the_plugin_is_killed_at_random_points_and_run_again() {
             // Past the limit the server still acts, and the plugin never hears of it.
             let cut =
                 b.through(move |b, request| b.forward(request).filter(|_| seen.fetch_add(1, Ordering::SeqCst) < limit));
-            let mut running = cut.plugin(&format!("-f {file}")).spawn().unwrap();
+            let mut running = cut.plugin(&format!("--always-write -f {file}")).spawn().unwrap();
             eventually(|| count.load(Ordering::SeqCst) > limit);
             running.kill().unwrap();
             assert!(!running.wait().unwrap().success());

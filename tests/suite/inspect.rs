@@ -22,7 +22,7 @@ fn each_need_is_found_and_migrations_are_done() {
     b.run("inspect").ok().says(&["no CRDs"]);
     let [v1, v2] = ["v1", "v2"].map(|name| version(name, &[]));
     let (one, both) = ([v1.clone()], [v2.clone(), v1.clone()]);
-    let instance = |kind: &str, name: &str| b.object(&format!("{}/v1", b.group), kind, name, "{}");
+    let instance = |kind: &str, name: &str| b.object(&format!("{}/v1", b.group), kind, name, "spec: {}");
     let converted = |name: &str, client: Value| {
         let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": client});
         with(kind(&b, name, &both), json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}}))

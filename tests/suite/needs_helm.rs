@@ -144,3 +144,27 @@ fn hooks_that_no_install_runs_are_skipped_and_still_deleted() {
     b.given(&hooks);
     b.apply(&hooks, "delete").reports("deleted deleted deleted");
 }
+
+#[test]
+fn a_crd_that_moves_out_of_the_templates_is_guarded() {
+    let keep = |crd| annotated(crd, "helm.sh/resource-policy", "keep");
+    for is_kept in [false, true] {
+        with_each_helm(|b| {
+            chart(b, "templates", &[if is_kept { keep(b.crd()) } else { b.crd() }]);
+            run(b, "helm install shop ./chart -n shop").ok();
+            b.given(&[b.widget("precious", "{}")]);
+            if !is_kept {
+                chart(b, "templates", &[annotated(b.crd(), "helm.sh/hook", "pre-upgrade")]);
+                upgrade(b).exits(3).says(&["as a hook"]);
+            }
+            chart(b, "templates", &[]);
+            chart(b, "crds", &[gadgets(b), b.crd()]);
+            upgrade(b).exits(if is_kept { 0 } else { 3 });
+            if is_kept {
+                chart(b, "crds", &[gadgets(b)]);
+                upgrade(b).ok().says(&["it came from crds/"]);
+            }
+            assert!(b.is_alive(&b.crd()) && b.has(&b.widget("precious", "{}")));
+        });
+    }
+}

@@ -3,7 +3,6 @@
 pub mod bench;
 pub mod demo;
 pub mod envtest;
-mod generated_bundles;
 pub mod manual;
 pub mod package;
 pub mod setup;

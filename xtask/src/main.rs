@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use xtask::bench::Choice;
 use xtask::{bench, demo, manual, package, setup, test};
 
 #[derive(Parser)]
@@ -20,7 +21,7 @@ enum Task {
     },
     /// Run every test, or those whose names hold one of the filters
     Test { filters: Vec<String> },
-    /// Compare the plugin with kubectl, on generated bundles or on these folders
+    /// Compare the plugin with kubectl and Helm, on generated bundles or on these folders
     Bench {
         bundles: Vec<PathBuf>,
         /// How many runs each median is taken from
@@ -29,6 +30,12 @@ enum Task {
         /// Instead, measure how cost grows with the size of a bundle and of a migration
         #[arg(long, conflicts_with = "bundles")]
         scale: bool,
+        /// Only the runs other than an install and a re-apply
+        #[arg(long, conflicts_with_all = ["bundles", "scale"])]
+        tasks: bool,
+        /// Only a diff and an upgrade, from the first folder to the second
+        #[arg(long, num_args = 2, value_names = ["OLD", "NEW"], conflicts_with_all = ["bundles", "scale", "tasks"])]
+        upgrade: Vec<PathBuf>,
     },
     /// Build the release archive for this platform, and write the krew manifests
     Package,
@@ -42,7 +49,16 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::Setup => setup::for_tests()?,
         Task::Demo { args } => return demo::run(args),
         Task::Test { filters } => test::run(&filters)?,
-        Task::Bench { bundles, runs, scale } => bench::run(bundles, runs.into(), scale)?,
+        Task::Bench { bundles, runs, scale, tasks, upgrade } => {
+            let choice = match upgrade.try_into() {
+                Ok(pair) => Choice::Upgrade(pair),
+                _ if scale => Choice::Scale,
+                _ if tasks => Choice::Tasks,
+                _ if bundles.is_empty() => Choice::Usual,
+                _ => Choice::Bundles(bundles),
+            };
+            bench::run(choice, runs.into())?
+        }
         Task::Package => package::run()?,
         Task::Docs => manual::write()?,
     }

@@ -25,7 +25,12 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    pub fn load(sources: impl Iterator<Item = Source>, selection: &Selection) -> (Self, Vec<Problem>) {
+    /// `notice` sees each chosen object as soon as it is parsed.
+    pub async fn load(
+        sources: impl Iterator<Item = Source>,
+        selection: &Selection,
+        notice: impl AsyncFn(&Object),
+    ) -> (Self, Vec<Problem>) {
         let choice = match Choice::new(selection) {
             Ok(choice) => choice,
             Err(problem) => return (Self::default(), vec![problem]),
@@ -33,14 +38,15 @@ impl Bundle {
         let (mut bundle, mut problems) = (Self { is_sound: true, ..Self::default() }, Vec::new());
         for Source { name, content } in sources {
             bundle.is_sound &= content.is_some();
-            problems.extend(manifest::read(&name, &content.unwrap_or_default(), |object, value| {
-                if choice.takes(&object.id, &value["metadata"]["labels"]) {
-                    &mut bundle.objects
+            let sort = async |object: Object, labels| {
+                if choice.takes(&object.id, &labels) {
+                    notice(&object).await;
+                    bundle.objects.push(object);
                 } else {
-                    &mut bundle.skipped
+                    bundle.skipped.push(object);
                 }
-                .push(object);
-            }));
+            };
+            problems.extend(manifest::read(&name, &content.unwrap_or_default(), sort).await);
         }
         if bundle.is_sound && problems.is_empty() {
             problems.extend(bundle.emptiness(selection));
@@ -64,12 +70,12 @@ impl Bundle {
         problems
     }
 
-    /// For the commands that are about what an install leaves. Returns a warning for each.
-    pub fn skip_idle_hooks(&mut self) -> Vec<Problem> {
+    /// Skips each object that `reason` has a warning for, and returns those.
+    pub fn skip(&mut self, reason: impl Fn(&Object) -> Option<Problem>) -> Vec<Problem> {
         let mut warnings = Vec::new();
-        let is_idle =
-            |object: &mut Object| crate::helm::idle_hook(object).map(|warning| warnings.push(warning)).is_some();
-        self.skipped.extend(self.objects.extract_if(.., is_idle));
+        self.skipped.extend(
+            self.objects.extract_if(.., |object| reason(object).map(|warning| warnings.push(warning)).is_some()),
+        );
         warnings
     }
 

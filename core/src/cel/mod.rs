@@ -24,6 +24,7 @@ use std::fmt;
 
 use budget::Budget;
 pub use functions::quantity::same_quantity;
+pub use functions::regex::pattern_matches;
 pub use rules::{Judgement, Rules};
 use value::Value;
 

@@ -3,6 +3,7 @@
 pub mod bridge;
 pub mod changes;
 pub mod compat;
+mod constraints;
 pub mod convert;
 pub mod formats;
 mod keywords;

@@ -113,14 +113,16 @@ impl Ownership {
         }
     }
 
-    /// Leaves a field that was adopted from another manager with `keeper`, so that an apply without it keeps it.
-    pub fn spare(&mut self, path: &[&str], live: &Value, manager: &str, keeper: &str) {
+    /// Hands a field that only we own to `keeper`, so that an apply without it keeps it.
+    pub fn spare(&mut self, path: &[&str], live: &Value, keeper: &str) {
         let keys = Vec::from_iter(path.iter().map(|name| format!("f:{name}")));
         let keys = Vec::from_iter(keys.iter().map(String::as_str));
-        let is_source = |entry: &Value| entry["manager"] != manager && entry["fieldsV1"].at(&keys).is_object();
-        if !self.is_theirs(path) && live["metadata"]["managedFields"].list().iter().any(is_source) {
+        if !self.is_theirs(path)
+            && let Some(owned) = self.ours.unset(&keys)
+        {
             let mut fields = Value::Null;
-            fields.set(&keys, self.ours.unset(&keys).unwrap_or(json!({})));
+            fields.set(&keys, owned);
+            self.changed = true;
             set::union(&mut self.theirs, &fields);
             self.others.push(json!({
                 "manager": keeper, "operation": "Update", "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": fields,

@@ -71,9 +71,10 @@ pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
         }
     }
     if let Some(ownership) = &mut ownership {
-        // The mark stands between the CRD's objects and Helm, whichever way it was made.
-        if writing.helm_release.is_some() {
-            ownership.spare(&["metadata", "annotations", helm::POLICY], live, &writing.field_manager, "applycrd-keep");
+        // The mark may be all that stands between the CRD's objects and the upgrade that follows.
+        let mark = ["metadata", "annotations", helm::POLICY];
+        if writing.helm_release.is_some() && body.at(&mark).is_null() {
+            ownership.spare(&mark, live, "applycrd-keep");
         }
         leftovers::claim(&mut body, live, ownership);
     } else if let Some(path) = leftovers::rolling_update(&body, live).filter(|_| strategy == Strategy::Merge)

@@ -162,7 +162,7 @@ impl Row {
         } else if deprecated.contains(&crd.storage()) && census.objects.is_some_and(|count| count > 0) {
             let message =
                 format!("objects are stored at the deprecated {}; apply a CRD that stores at another", crd.storage());
-            note("attention", message, "kubectl applycrd --migrate -f NEW_CRDS".into());
+            note("attention", message, format!("kubectl applycrd -f NEW_CRDS && kubectl applycrd migrate {name}"));
         }
         let release = Release::owning(&outline.metadata);
         Self { objects: census.objects, managers: outline.managers(), release, findings, crd }

@@ -20,7 +20,7 @@ pub fn whole_file(text: &str) -> Option<Fault> {
 }
 
 /// How the lines begin that Helm prints beside manifests, or in their place.
-const HELM_CHATTER: &str = "LAST DEPLOYED: |Release \"|USER-SUPPLIED VALUES:|COMPUTED VALUES:|NOTES:|MANIFEST:|WARNING: |level=|\
+const HELM_CHATTER: &str = "LAST DEPLOYED: |==> Linting|NAME\t|NAME   |Release \"|USER-SUPPLIED VALUES:|COMPUTED VALUES:|NOTES:|MANIFEST:|WARNING: |level=|\
     Hang tight while|Getting updates for|Saving |Downloading |wrote |install.go:|upgrade.go:|coalesce.go:|walk.go:|Error: ";
 
 /// For a text that has faults: the likely cause of them all.

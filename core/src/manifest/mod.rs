@@ -1,5 +1,7 @@
 //! Bytes to objects, each knowing its file and line, read as kubectl reads them.
 
+mod block;
+mod block_scalars;
 mod json_stream;
 mod libyaml;
 mod lookalike;
@@ -65,26 +67,24 @@ impl Fault {
 
 type Document = Result<(Value, Lines), Fault>;
 
-/// Splits one source, handing each object to `found` beside its parsed form. Returns every fault.
-pub fn read(name: &str, bytes: &[u8], mut found: impl FnMut(Object, &Value)) -> Vec<Problem> {
+/// Splits one source, handing each object to `found` beside its labels. Returns every fault.
+pub async fn read(name: &str, bytes: &[u8], mut found: impl AsyncFnMut(Object, Value)) -> Vec<Problem> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     let text = lookalike::without_pull_lines(&text);
-    let mut splitter = Splitter {
-        file: name.into(),
-        malformed,
-        room: 2 * text.len() + MAX_GROWTH_BYTES,
-        faults: Vec::new(),
-        found: &mut found,
-    };
-    if let Some(fault) = lookalike::whole_file(&text) {
-        splitter.faults.push(fault);
-    } else {
-        let rest = json_stream::split(&text, |document| splitter.document(document));
-        for document in rest.into_iter().flat_map(|rest| rest.documents()) {
-            splitter.document(document);
-            if splitter.room == 0 {
-                break;
-            }
+    let (room, sources) = (2 * text.len() + MAX_GROWTH_BYTES, crate::helm::sources(&text));
+    let mut splitter = Splitter { file: name.into(), malformed, room, faults: Vec::new(), objects: Vec::new() };
+    splitter.faults.extend(lookalike::whole_file(&text));
+    let rest = splitter.faults.is_empty().then(|| json_stream::split(&text, |document| splitter.document(document)));
+    let mut documents = rest.flatten().into_iter().flat_map(|rest| rest.documents());
+    loop {
+        for (mut object, labels) in std::mem::take(&mut splitter.objects) {
+            let above = &sources[..sources.partition_point(|(line, _)| *line < object.place.line)];
+            object.is_from_crds_folder = above.last().is_some_and(|(_, is_crds_folder)| *is_crds_folder);
+            found(object, labels).await;
+        }
+        match (splitter.room > 0).then(|| documents.next()).flatten() {
+            Some(document) => splitter.document(document),
+            None => break,
         }
     }
     if !splitter.faults.is_empty()
@@ -111,16 +111,17 @@ pub fn values(bytes: &[u8]) -> Vec<Result<(Value, usize), (usize, String)>> {
     documents.into_iter().map(plain).collect()
 }
 
-struct Splitter<'a> {
+struct Splitter {
     file: Rc<str>,
     /// Bytes that are not text were replaced. That is harmless in a comment, and a loss in a value.
     malformed: bool,
     room: usize,
     faults: Vec<Fault>,
-    found: &'a mut dyn FnMut(Object, &Value),
+    /// With their labels, until they are handed on.
+    objects: Vec<(Object, Value)>,
 }
 
-impl Splitter<'_> {
+impl Splitter {
     fn document(&mut self, document: Document) {
         match document {
             Ok((Value::Null, _)) => {}
@@ -166,7 +167,7 @@ impl Splitter<'_> {
             let cause = "the object holds bytes that are not valid UTF-8";
             self.faults.push(Fault::new(line, cause, "save the file with the UTF-8 encoding"));
         } else {
-            (self.found)(object, &value);
+            self.objects.push((object, value.unset(&["metadata", "labels"]).unwrap_or_default()));
         }
     }
 }

@@ -116,6 +116,8 @@ pub struct Object {
     pub place: Place,
     /// What the object defines, if it is a CRD.
     pub defines: Option<Rc<Definition>>,
+    /// By a comment of Helm's. An edit forgets it.
+    pub is_from_crds_folder: bool,
     /// What an export had in its metadata, which is never sent.
     generation: Option<i64>,
     json: Bytes,
@@ -140,7 +142,7 @@ impl Object {
     pub fn from_value(value: &Value, place: Place) -> Self {
         let id = Identity::of(value);
         let defines = id.is_crd().then(|| Rc::new(Definition::of(value)));
-        Self { id, place, defines, generation: None, json: to_json(value) }
+        Self { id, place, defines, is_from_crds_folder: false, generation: None, json: to_json(value) }
     }
 
     pub fn json(&self) -> &Bytes {

@@ -7,7 +7,7 @@ const HEAD: &str = "apiVersion: a.b/v1\nkind: K\nmetadata: {name: a}\nspec: ";
 
 fn split(bytes: &[u8]) -> (Vec<Object>, Vec<Problem>) {
     let mut objects = Vec::new();
-    let faults = read("f", bytes, |object, _| objects.push(object));
+    let faults = crate::testing::at_once(read("f", bytes, async |object, _| objects.push(object)));
     (objects, faults)
 }
 

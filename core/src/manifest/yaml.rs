@@ -7,33 +7,36 @@ use serde_json::{Map, Value};
 
 use super::libyaml::{Event, Parser};
 use super::scalar::{self, Scalar};
-use super::{Document, Fault, Lines, MAX_ALIAS_BYTES, MAX_NESTING, MAX_OBJECT_BYTES, lookalike};
+use super::{Document, Fault, Lines, MAX_ALIAS_BYTES, MAX_NESTING, MAX_OBJECT_BYTES, block, lookalike};
 
 /// Cuts at `---` lines before parsing, as kubectl does, so one broken document does not hide the faults of the next.
 pub fn documents(text: &str, first_line: usize) -> impl Iterator<Item = Document> {
-    let mut lines = text.split_inclusive('\n').zip(first_line..).peekable();
-    let mut offset = 0;
+    let (mut rest, mut next_line) = (text, first_line);
     std::iter::from_fn(move || {
-        let &(first, number) = lines.peek()?;
-        let start = offset;
-        if let Some(trailer) = first.strip_prefix("---").map(str::trim) {
-            offset += lines.next()?.0.len();
+        let is_separator = rest.starts_with("---");
+        let end = memchr::memmem::find(rest.as_bytes(), if is_separator { b"\n" } else { b"\n---" });
+        let (chunk, number);
+        (chunk, rest) = rest.split_at(end.map_or(rest.len(), |end| end + 1));
+        (number, next_line) = (next_line, next_line + memchr::memchr_iter(b'\n', chunk.as_bytes()).count());
+        if let Some(trailer) = chunk.strip_prefix("---").map(str::trim) {
             return Some(if trailer.is_empty() || trailer.starts_with('#') {
                 Ok((Value::Null, Lines::default()))
             } else {
                 Err(Fault::new(number, "text follows the `---` separator", "move it to the next line"))
             });
         }
-        while let Some((line, _)) = lines.next_if(|(line, _)| !line.starts_with("---")) {
-            offset += line.len();
-        }
-        let chunk = &text[start..offset];
-        let document = parse(chunk, number, false).or_else(|fault| match mask_colons(chunk, &fault) {
-            Some(masked) => parse(&masked, number, true),
-            None => Err(fault),
-        });
-        Some(document.map_err(|fault| lookalike::explain(fault, chunk, number)))
+        // kubectl ends every line, which shows in a block scalar at the very end of a file.
+        let ended = if chunk.ends_with('\n') { Cow::from(chunk) } else { Cow::from(format!("{chunk}\n")) };
+        (!chunk.is_empty()).then(|| block::document(&ended, number).map_or_else(|| by_libyaml(&ended, number), Ok))
     })
+}
+
+pub(super) fn by_libyaml(chunk: &str, first_line: usize) -> Document {
+    let document = parse(chunk, first_line, false).or_else(|fault| match mask_colons(chunk, &fault) {
+        Some(masked) => parse(&masked, first_line, true),
+        None => Err(fault),
+    });
+    document.map_err(|fault| lookalike::explain(fault, chunk, first_line))
 }
 
 /// Stands for a colon. Unicode keeps it for a program's internal use.
@@ -47,16 +50,8 @@ fn mask_colons(chunk: &str, fault: &Fault) -> Option<String> {
 }
 
 fn parse(chunk: &str, first_line: usize, masked: bool) -> Document {
-    // kubectl ends every line, which shows in a block scalar at the very end of a file.
-    let chunk = if chunk.ends_with('\n') { Cow::from(chunk) } else { Cow::from(format!("{chunk}\n")) };
-    let mut builder = Builder {
-        parser: Parser::new(&chunk),
-        first_line,
-        masked,
-        anchors: HashMap::new(),
-        copied: 0,
-        object_bytes: 0,
-    };
+    let mut builder =
+        Builder { parser: Parser::new(chunk), first_line, masked, anchors: HashMap::new(), copied: 0, object_bytes: 0 };
     let (event, line) = builder.next_node()?;
     let mut lines = Lines { line, items: Vec::new() };
     if matches!(event, Event::StreamEnd) {
@@ -72,7 +67,7 @@ fn parse(chunk: &str, first_line: usize, masked: bool) -> Document {
 }
 
 /// What a node is to the stream. Objects and list items have their lines recorded.
-enum Role<'a> {
+pub(super) enum Role<'a> {
     Object(&'a mut Lines),
     Items(&'a mut Vec<Lines>),
     Field,

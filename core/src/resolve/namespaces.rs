@@ -29,7 +29,9 @@ pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) -> R
         && own != flag
     {
         let cause = format!("the object names the namespace \"{own}\", and -n says \"{flag}\"");
-        let hint = format!("drop -n, or move every object with --override-namespace {flag}");
+        let hint = format!(
+            "drop -n, so that objects with no namespace go to your context's; or move every object with --override-namespace {flag}"
+        );
         return Err(object.cannot(Severity::BadInput, "place").cause(cause).hint(hint));
     }
     let wanted = chosen(&object.id, selection).filter(|_| namespaced).cloned();

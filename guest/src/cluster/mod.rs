@@ -1,6 +1,7 @@
 //! The guest's client: `kube::Client` over `wasi:http`, with discovery, paging and retries.
 
 mod discovery;
+mod gather;
 mod pages;
 mod policy;
 mod retry;

@@ -1,12 +1,9 @@
 //! Lists a resource a page at a time, so that memory does not grow with the number of objects.
 
-use std::collections::{HashMap, HashSet};
-
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::check::stored::Obstacle;
 use applycrd_core::resource::Target;
-use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::core::params::ListParams;
 use serde::Deserialize;
@@ -17,20 +14,6 @@ use super::time::Poll;
 use super::{Call, Cluster, Form, parse};
 
 const METADATA_PER_PAGE: u32 = 250;
-/// Fewer objects than this are always read one by one.
-const FEWEST_LISTED: usize = 4;
-/// About so many objects of a list cost as much as one get.
-const LISTED_PER_GET: usize = 10;
-
-#[derive(Deserialize)]
-struct Named {
-    metadata: Name,
-}
-
-#[derive(Deserialize)]
-struct Name {
-    name: String,
-}
 
 pub struct Pages<'a> {
     cluster: &'a Cluster,
@@ -57,43 +40,6 @@ impl Cluster {
         Pages { cluster: self, target, form, params: Some(ListParams::default().limit(limit)), remaining: 0 }
     }
 
-    /// The objects of these names, from a list. None if gets would be cheaper, or the list is not allowed.
-    pub async fn gather(
-        &self,
-        all: &Target,
-        names: &HashSet<String>,
-        form: Form,
-    ) -> Option<Result<HashMap<String, Bytes>, ApiError>> {
-        if names.len() < FEWEST_LISTED || !self.permits(&Access::list(all)) {
-            return None;
-        }
-        let (mut pages, mut found, mut passed) = (self.pages(all, form), HashMap::new(), 0);
-        loop {
-            let keep = |item: Box<RawValue>| {
-                passed += 1;
-                let name = parse::<Named>(item.get().as_bytes()).map(|named| named.metadata.name).unwrap_or_default();
-                if names.contains(&name) {
-                    found.insert(name, Bytes::from(Box::<str>::from(item).into_boxed_bytes()));
-                }
-            };
-            match pages.next(keep).await {
-                Ok(has_page) if !has_page || found.len() == names.len() => return Some(Ok(found)),
-                Ok(_) if pages.params.is_some() && passed + pages.remaining > names.len() * LISTED_PER_GET => {
-                    return None;
-                }
-                Ok(_) => {}
-                Err(error) if error.can_pass() => return Some(Err(error)),
-                Err(_) => return None,
-            }
-        }
-    }
-
-    pub async fn has_any(&self, all: &Target) -> Result<bool, ApiError> {
-        let mut found = false;
-        self.pages(all, Form::Metadata).of_size(1).next(|_: IgnoredAny| found = true).await?;
-        Ok(found)
-    }
-
     /// One request will do where the server says how many objects follow the first.
     pub async fn count(&self, all: &Target) -> Result<usize, ApiError> {
         let (mut pages, mut count) = (self.pages(all, Form::Metadata).of_size(1), 0);
@@ -116,6 +62,11 @@ impl Cluster {
 }
 
 impl Pages<'_> {
+    /// None after the last page. Zero if the server does not say.
+    pub fn remaining(&self) -> Option<usize> {
+        self.params.as_ref().map(|_| self.remaining)
+    }
+
     pub fn of_size(self, limit: u32) -> Self {
         Self { params: self.params.map(|params| params.limit(limit)), ..self }
     }

@@ -20,7 +20,7 @@ use crate::execute::output::{Output, Shown};
 use crate::execute::preview;
 use crate::observe::apply::Observer;
 use crate::observe::live::Reader;
-use crate::observe::{digest, helm, preflight, set, trials};
+use crate::observe::{digest, early, helm, preflight, set, trials};
 use crate::report;
 
 pub async fn apply(job: ApplyJob) -> Result<(), Problem> {
@@ -54,12 +54,15 @@ impl Run {
     /// plan, and is checked along with the first.
     async fn run(&self, output: &mut Output) -> Result<(), Problem> {
         let Self { cluster, selection, writing, shown } = self;
-        let mut bundle = load_for_writing(selection, writing);
-        let rules = load_health_rules(&mut bundle);
         let needs_digest = shown.is_diff() || writing.expect_plan.is_some();
-        let keeps_objects = *shown == Shown::Objects || needs_digest;
-        let mut observer = Observer::new(cluster, &bundle, selection, Reader::new(writing, keeps_objects));
-        let (mut snapshot, faults) = observer.snapshot(bundle).await?;
+        let reader = Reader::new(writing, *shown == Shown::Objects || needs_digest);
+        let first_look = early::beside(cluster, async |early| {
+            let mut bundle = load_for_writing(selection, writing, async |object| early.notice(object).await).await;
+            let rules = load_health_rules(&mut bundle);
+            let observer = Observer::new(cluster, &bundle, selection, reader);
+            observer.snapshot(bundle, early).await.map(|seen| (seen, observer, rules))
+        });
+        let ((mut snapshot, faults), mut observer, rules) = first_look.await?;
         snapshot.joining = self.joining(&snapshot).await?;
         // A faulty input says nothing about what has left it.
         if let Some(release) = Release::of(selection, writing).filter(|_| !cluster.is_offline && !faults.has_errors()) {
@@ -109,7 +112,8 @@ impl Run {
             }
             let objects = snapshot.unserved.into_iter().map(|unserved| unserved.object).collect();
             let faults;
-            (snapshot, faults) = observer.snapshot(Bundle { objects, skipped: Vec::new(), is_sound: true }).await?;
+            let rest = Bundle { objects, skipped: Vec::new(), is_sound: true };
+            (snapshot, faults) = early::beside(cluster, async |early| observer.snapshot(rest, early).await).await?;
             review = self.review(&mut snapshot, faults).await?;
         }
         match prune {

@@ -1,23 +1,19 @@
 //! `check`: compares the CRDs of two releases, offline.
 
-use applycrd_core::bundle::Bundle;
 use applycrd_core::crd::compat::{self, Finding, Level};
 use applycrd_core::options::Selection;
 use applycrd_core::problem::{Problem, Severity};
 use applycrd_core::review::one_line;
 use serde_json::json;
 
-use super::sources;
+use super::load;
 use crate::boundary::host::Input;
 use crate::boundary::job::CheckJob;
 use crate::report;
 
-pub fn check(job: CheckJob) -> Result<(), Problem> {
-    let [old, new] = [Input::OldRelease, Input::Manifests].map(|input| {
-        let (bundle, problems) = Bundle::load(sources(input), &Selection::default());
-        report::problems(problems);
-        bundle
-    });
+pub async fn check(job: CheckJob) -> Result<(), Problem> {
+    let old = load(Input::OldRelease, &Selection::default()).await;
+    let new = load(Input::Manifests, &Selection::default()).await;
     if !old.is_sound || !new.is_sound {
         return Ok(());
     }

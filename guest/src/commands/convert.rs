@@ -4,11 +4,12 @@ use applycrd_core::crd::convert;
 use applycrd_core::manifest::print;
 
 use super::load;
+use crate::boundary::host::Input;
 use crate::boundary::job::{ConvertJob, CrdApi};
 use crate::report;
 
-pub fn convert(job: ConvertJob) {
-    let bundle = load(&job.selection.into());
+pub async fn convert(job: ConvertJob) {
+    let bundle = load(Input::Manifests, &job.selection.into()).await;
     if !bundle.is_sound {
         return;
     }

@@ -10,6 +10,7 @@ use applycrd_core::{check, plan};
 use serde_json::json;
 
 use super::{carry_out, load};
+use crate::boundary::host::Input;
 use crate::boundary::job::{DryRun, MigrateJob, WaitJob};
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
@@ -66,7 +67,7 @@ async fn outdated(cluster: &Cluster, selection: &Selection) -> Result<Vec<NamedC
 /// None if the input has a fault, which is reported.
 async fn crds(cluster: &Cluster, names: &[String], selection: &Selection) -> Result<Option<Vec<NamedCrd>>, Problem> {
     let names = if names.is_empty() {
-        let bundle = load(selection);
+        let bundle = load(Input::Manifests, selection).await;
         if bundle.is_sound { named::from_manifests(bundle.objects) } else { Err(Vec::new()) }
     } else {
         named::from_arguments(names)

@@ -6,7 +6,7 @@ use applycrd_core::plan;
 use applycrd_core::problem::Problem;
 use applycrd_core::resolve::{self, Purpose, Resolved};
 
-use super::{carry_out, load_if};
+use super::{carry_out, load_addressable};
 use crate::boundary::job::DeleteJob;
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
@@ -17,7 +17,7 @@ use crate::observe::preflight;
 pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
     let (cluster, mut output) = (&Cluster::new(job.pace, job.dry_run), Output::new(job.output));
     let selection = &job.selection.into();
-    let bundle = load_if(job.has_input, selection);
+    let bundle = load_addressable(job.has_input, selection).await;
     let mapping = Discovery::new(cluster, &bundle.objects, Purpose::Delete).mapping(&bundle.objects).await?;
     let Resolved { entries, unserved, problems } =
         resolve::resolve(bundle.objects, &mapping, selection, Purpose::Delete);

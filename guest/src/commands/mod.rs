@@ -13,7 +13,8 @@ use applycrd_core::applyset::ApplySet;
 use applycrd_core::bundle::{Bundle, Source};
 use applycrd_core::check::Review;
 use applycrd_core::health::Rules;
-use applycrd_core::helm::Release;
+use applycrd_core::helm::{self, Release};
+use applycrd_core::manifest::Object;
 use applycrd_core::options::{Selection, Writing};
 use applycrd_core::problem::Problem;
 use applycrd_core::recreate;
@@ -35,9 +36,9 @@ pub fn run(job: Job) {
             Job::Status(job) => status::status(job).await,
             Job::Migrate(job) => crds::migrate(job).await,
             Job::Inspect(job) => inspect::inspect(job).await,
-            Job::Check(job) => check::check(job),
+            Job::Check(job) => check::check(job).await,
             Job::Policy(job) => policy::policy(job).await,
-            Job::Convert(job) => return convert::convert(job),
+            Job::Convert(job) => return convert::convert(job).await,
             Job::Version => return report::document(format!("kubectl-applycrd v{}\n", env!("CARGO_PKG_VERSION"))),
         };
         report::problems(result.err());
@@ -49,29 +50,35 @@ fn sources(input: Input) -> impl Iterator<Item = Source> {
 }
 
 /// Reports the input's faults at once, since the cluster may be slow to answer.
-fn load(selection: &Selection) -> Bundle {
-    let (bundle, problems) = Bundle::load(sources(Input::Manifests), selection);
+async fn load_noticing(input: Input, selection: &Selection, notice: impl AsyncFn(&Object)) -> Bundle {
+    let (bundle, problems) = Bundle::load(sources(input), selection, notice).await;
     report::problems(problems);
     bundle
 }
 
-/// The same, for a command that will need a URL for each object.
-fn load_addressable(selection: &Selection) -> Bundle {
-    let mut bundle = load(selection);
+async fn load(input: Input, selection: &Selection) -> Bundle {
+    load_noticing(input, selection, async |_| {}).await
+}
+
+/// For a command that will need a URL for each object. Some can do with a set alone.
+async fn load_addressable(has_input: bool, selection: &Selection) -> Bundle {
+    let mut bundle = if has_input {
+        load(Input::Manifests, selection).await
+    } else {
+        Bundle { is_sound: true, ..Bundle::default() }
+    };
     report::problems(bundle.drop_unaddressable());
     bundle
 }
 
-/// For the commands that can do with a set alone.
-fn load_if(has_input: bool, selection: &Selection) -> Bundle {
-    if has_input { load_addressable(selection) } else { Bundle { is_sound: true, ..Bundle::default() } }
-}
-
-fn load_for_writing(selection: &Selection, writing: &Writing) -> Bundle {
-    let mut bundle = load_addressable(selection);
-    report::problems(bundle.skip_idle_hooks());
+async fn load_for_writing(selection: &Selection, writing: &Writing, notice: impl AsyncFn(&Object)) -> Bundle {
+    let mut bundle = load_noticing(Input::Manifests, selection, notice).await;
+    report::problems(bundle.drop_unaddressable());
+    report::problems(bundle.skip(helm::idle_hook));
     if let Some(release) = Release::of(selection, writing) {
-        bundle.objects.iter_mut().for_each(|object| release.mark(object));
+        report::problems(bundle.skip(helm::hook));
+        let all = bundle.objects.iter_mut().chain(&mut bundle.skipped);
+        all.filter(|object| object.id.is_crd()).for_each(|crd| release.mark(crd));
     }
     if let Some(set) = ApplySet::of(selection) {
         bundle.objects.iter_mut().for_each(|object| set.label(object));

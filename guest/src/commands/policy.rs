@@ -20,8 +20,10 @@ use crate::report;
 pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
     let (cluster, selection, writing) =
         (Cluster::new(job.pace, DryRun::Off), job.selection.into(), Writing::from(job.writing));
-    let (bundle, purpose) =
-        (load_for_writing(&selection, &writing), Purpose::Apply { wait_for_kinds: writing.wait_for_kinds });
+    let (bundle, purpose) = (
+        load_for_writing(&selection, &writing, async |_| {}).await,
+        Purpose::Apply { wait_for_kinds: writing.wait_for_kinds },
+    );
     let mapping = Discovery::new(&cluster, &bundle.objects, purpose).mapping(&bundle.objects).await?;
     let Resolved { mut entries, unserved, problems } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
     let mut faults = InputFaults { reported: !bundle.is_sound, problems };

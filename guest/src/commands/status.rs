@@ -8,12 +8,12 @@ use applycrd_core::bundle::{Bundle, Choice};
 use applycrd_core::check::{self, InputFaults};
 use applycrd_core::health::{self, Declared, Health, Rules, Watched};
 use applycrd_core::options::Selection;
-use applycrd_core::plan;
 use applycrd_core::problem::{Problem, Severity};
 use applycrd_core::resolve::{self, Purpose, Resolved};
 use applycrd_core::snapshot::Snapshot;
+use applycrd_core::{helm, plan};
 
-use super::{carry_out, load_addressable, load_health_rules, load_if};
+use super::{carry_out, load_addressable, load_health_rules};
 use crate::boundary::job::{DryRun, StatusJob};
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
@@ -24,9 +24,9 @@ use crate::report;
 
 pub async fn status(job: StatusJob) -> Result<(), Problem> {
     let (cluster, selection) = (&Cluster::new(job.pace, DryRun::Off), job.selection.into());
-    let mut bundle = load_if(job.has_input, &selection);
+    let mut bundle = load_addressable(job.has_input, &selection).await;
     if !job.local {
-        report::problems(bundle.skip_idle_hooks());
+        report::problems(bundle.skip(helm::idle_hook));
     }
     let rules = load_health_rules(&mut bundle);
     if job.local {
@@ -64,8 +64,8 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
 pub async fn wait(job: StatusJob) -> Result<(), Problem> {
     let (cluster, selection, mut output) =
         (&Cluster::new(job.pace, DryRun::Off), job.selection.into(), Output::new(job.output));
-    let mut bundle = load_addressable(&selection);
-    report::problems(bundle.skip_idle_hooks());
+    let mut bundle = load_addressable(true, &selection).await;
+    report::problems(bundle.skip(helm::idle_hook));
     let rules = load_health_rules(&mut bundle);
     let mut discovery = Discovery::new(cluster, &bundle.objects, Purpose::Delete);
     loop {

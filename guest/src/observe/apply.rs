@@ -40,10 +40,10 @@ impl<'a> Observer<'a> {
         Self { cluster, selection, reader, discovery }
     }
 
-    pub async fn snapshot(&self, bundle: Bundle) -> Result<(Snapshot, InputFaults), Problem> {
+    pub async fn snapshot(&self, bundle: Bundle, early: &EarlyReads<'_>) -> Result<(Snapshot, InputFaults), Problem> {
         let (cluster, writing) = (self.cluster, self.reader.writing);
-        let reads = EarlyReads::read(cluster, &bundle.objects, self.selection);
-        let (mapping, early) = join(self.discovery.mapping(&bundle.objects), reads).await;
+        early.notice_namespaces(&bundle.objects, self.selection);
+        let mapping = self.discovery.mapping(&bundle.objects).await;
         let Resolved { entries: mut leading, unserved, mut problems } =
             resolve::resolve(bundle.objects, &mapping?, self.selection, purpose(writing));
         if cluster.is_offline {
@@ -61,7 +61,7 @@ impl<'a> Observer<'a> {
             problems.extend(prepare::prepare(entry, writing).err());
         }
         ((), snapshot.missing_namespaces) =
-            join(self.read_leading(&mut leading, &early), self.missing_namespaces(foreign, &early)).await;
+            join(self.read_leading(&mut leading, early), self.missing_namespaces(foreign, early)).await;
         for entry in leading.iter_mut().filter(|entry| entry.is_implied && matches!(entry.live, Live::Failed(_))) {
             entry.live = self.probe_namespace(entry).await;
         }
@@ -77,9 +77,9 @@ impl<'a> Observer<'a> {
             self.drop_nulls(entry).await;
             problems.extend(prepare::prepare(entry, writing).err());
         }
-        let brief = cluster.briefly();
-        let read_now = others.iter_mut().filter(|entry| !cluster.dry_run || self.must_be_read(entry));
-        cluster.all(read_now.map(|entry| self.read_other(&brief, entry, is_reapply, &early))).await;
+        let wanted = others.iter_mut().filter(|entry| !cluster.dry_run || self.must_be_read(entry));
+        let wanted = wanted.filter_map(|entry| self.wants_read(entry, is_reapply).then_some(entry));
+        self.reader.read_all(&cluster.briefly(), wanted, early).await;
         for entry in others {
             snapshot.push(entry);
         }
@@ -90,7 +90,7 @@ impl<'a> Observer<'a> {
     }
 
     /// Namespaces and CRDs, and for each CRD what its upgrade would do to the stored objects.
-    async fn read_leading(&self, entries: &mut [Entry], early: &EarlyReads) {
+    async fn read_leading(&self, entries: &mut [Entry], early: &EarlyReads<'_>) {
         let cluster = self.cluster;
         let reads = entries.iter_mut().map(async |entry| {
             if cluster.permits(&Access::get(&entry.target)) {
@@ -134,7 +134,7 @@ impl<'a> Observer<'a> {
     }
 
     /// A namespace that cannot be read is left for the server to judge.
-    async fn missing_namespaces(&self, names: BTreeSet<String>, early: &EarlyReads) -> BTreeSet<String> {
+    async fn missing_namespaces(&self, names: BTreeSet<String>, early: &EarlyReads<'_>) -> BTreeSet<String> {
         let (cluster, brief) = (self.cluster, self.cluster.briefly());
         let reads = names.into_iter().map(async |name| {
             let target = Resource::namespaces().named(&name);
@@ -162,22 +162,16 @@ impl<'a> Observer<'a> {
 
     /// On a re-apply, reading is most of the work and need not keep any order. Otherwise an object is read in its turn,
     /// so that the CRDs' writes start at once. The plan must know in any case whether an admission object is new.
-    async fn read_other(&self, brief: &Cluster, entry: &mut Entry, is_reapply: bool, early: &EarlyReads) {
+    fn wants_read(&self, entry: &mut Entry, is_reapply: bool) -> bool {
+        if entry.needs().any(|need| matches!(need.live, Live::Absent)) {
+            entry.live = Live::Absent;
+            return false;
+        }
         // A read through a webhook that is down must not hold back its cure.
         let is_converted =
             entry.crd.as_ref().and_then(|crd| crd.object.defines.as_ref()).is_some_and(|crd| crd.converts_by_webhook);
         let is_wanted = is_reapply && !is_converted || entry.stage == Stage::Admission || self.must_be_read(entry);
-        if entry.needs().any(|need| matches!(need.live, Live::Absent)) {
-            entry.live = Live::Absent;
-        } else if is_wanted && brief.permits(&Access::get(&entry.target)) {
-            let answer = match entry.stage {
-                Stage::Admission => early.fetch(brief, &entry.target).await,
-                _ => brief.fetch(&entry.target, Form::Whole).await,
-            };
-            if !answer.as_ref().is_err_and(|error| error.can_pass()) {
-                entry.live = self.reader.assess(brief, entry, answer).await;
-            }
-        }
+        is_wanted && self.cluster.permits(&Access::get(&entry.target))
     }
 }
 

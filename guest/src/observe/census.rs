@@ -12,6 +12,7 @@ use applycrd_core::inspect::{self, Census, Outline};
 use applycrd_core::problem::{Problem, Sample, Severity};
 use applycrd_core::resource::{Resource, Target};
 use futures::future::{Either, select};
+use tokio::sync::Mutex;
 
 use crate::cluster::time::sleep;
 use crate::cluster::{Cluster, Form, Head};
@@ -34,13 +35,13 @@ pub async fn outline(cluster: &Cluster, crd: &Target) -> Result<Option<Outline>,
 
 pub struct Taker<'a> {
     cluster: &'a Cluster,
-    /// The webhooks that have been waited for in vain.
-    silent: RefCell<HashMap<String, ApiError>>,
+    /// Whether each has been waited for in vain.
+    webhooks: RefCell<HashMap<String, Rc<Mutex<bool>>>>,
 }
 
 impl<'a> Taker<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, silent: RefCell::default() }
+        Self { cluster, webhooks: RefCell::default() }
     }
 
     /// With a warning for what could not be seen.
@@ -65,23 +66,10 @@ impl<'a> Taker<'a> {
             let converts = crd.converts_by_webhook && crd.stored_versions != [resource.api.version.as_str()];
             // Any one object shows whether another version works. With no other version, each one may be the odd one.
             let needs_all = is_first && (!deprecated.is_empty() || converts && crd.served().count() == 1);
-            let read = async |cluster: Cluster| {
-                if !needs_all {
-                    return Ok((cluster.count(&all).await?, Sample::default()));
-                }
-                let (mut count, mut outdated) = (0, Sample::default());
-                let visit = |Head { metadata }| {
-                    count += 1;
-                    if inspect::uses_any(&metadata, &deprecated) {
-                        outdated.add(Vec::from_iter(metadata.namespace.into_iter().chain(metadata.name)).join("/"));
-                    }
-                };
-                cluster.pages(&all, Form::Metadata).visit_all(visit).await?;
-                Ok((count, outdated))
-            };
+            let sought = needs_all.then_some(&deprecated[..]);
             let result = match outline.webhook().filter(|_| converts) {
-                Some(webhook) => self.through_webhook(webhook, &all, read).await,
-                None => read(self.cluster.clone()).await,
+                Some(webhook) => self.through_webhook(webhook, &all, sought, census.objects.is_some()).await,
+                None => tally(self.cluster, &all, sought, None).await,
             };
             match result {
                 Ok((count, outdated)) if is_first => (census.objects, census.outdated) = (Some(count), outdated),
@@ -98,30 +86,65 @@ impl<'a> Taker<'a> {
         Ok(())
     }
 
-    /// A failed conversion is the answer, so it is not tried again. One object is read first, against the clock.
-    async fn through_webhook<T>(
+    /// One request at a time goes to each webhook, so that one which hangs holds up only that.
+    async fn through_webhook(
         &self,
         webhook: String,
         all: &Target,
-        read: impl AsyncFn(Cluster) -> Result<T, ApiError>,
-    ) -> Result<T, ApiError> {
-        let is_known = self.silent.borrow().contains_key(&webhook);
-        let patience = PATIENCE.min(self.cluster.timeout) / if is_known { 10 } else { 1 };
-        let probe = async {
-            match self.cluster.once().has_any(all).await {
-                Err(error) if error.can_pass() && error.reason != Reason::ConversionFailed => {
-                    self.cluster.has_any(all).await
-                }
-                result => result,
+        sought: Option<&[&str]>,
+        has_objects: bool,
+    ) -> Result<Tally, ApiError> {
+        let state = self.webhooks.borrow_mut().entry(webhook).or_default().clone();
+        let (mut has_hung, patience) = (state.lock().await, PATIENCE.min(self.cluster.timeout));
+        if *has_hung && has_objects {
+            return Err(silence(patience));
+        }
+        let wait = Some(if *has_hung { patience / 20 } else { patience });
+        // A failed conversion is the answer, so it is not tried again.
+        let result = match tally(&self.cluster.once(), all, sought, wait).await {
+            Err(error) if error.can_pass() && error.reason != Reason::ConversionFailed => {
+                tally(self.cluster, all, sought, wait).await
             }
+            result => result,
         };
-        match select(pin!(probe), pin!(sleep(patience))).await {
-            Either::Left((result, _)) => result?,
-            Either::Right(_) => {
-                let error = ApiError::new(Reason::ConversionFailed, format!("no answer came in {patience:?}"));
-                return Err(self.silent.borrow_mut().entry(webhook).or_insert(error).clone());
-            }
-        };
-        read(self.cluster.briefly()).await
+        *has_hung |= result.as_ref().is_err_and(|error| *error == silence(patience));
+        result
+    }
+}
+
+fn silence(patience: Duration) -> ApiError {
+    ApiError::new(Reason::ConversionFailed, format!("no answer came in {patience:?}"))
+}
+
+/// How many objects there are, and those that use a sought version.
+type Tally = (usize, Sample);
+
+/// With versions to look for, it lists every object. `patience` is for each request.
+async fn tally(
+    cluster: &Cluster,
+    all: &Target,
+    sought: Option<&[&str]>,
+    patience: Option<Duration>,
+) -> Result<Tally, ApiError> {
+    let Some(versions) = sought else { return Ok((within(patience, cluster.count(all)).await?, Sample::default())) };
+    let (mut pages, mut count, mut users) = (cluster.pages(all, Form::Metadata), 0, Sample::default());
+    let mut visit = |Head { metadata }| {
+        count += 1;
+        if inspect::uses_any(&metadata, versions) {
+            users.add(Vec::from_iter(metadata.namespace.into_iter().chain(metadata.name)).join("/"));
+        }
+    };
+    while within(patience, pages.next(&mut visit)).await? {}
+    Ok((count, users))
+}
+
+async fn within<T>(
+    patience: Option<Duration>,
+    request: impl Future<Output = Result<T, ApiError>>,
+) -> Result<T, ApiError> {
+    let Some(patience) = patience else { return request.await };
+    match select(pin!(request), pin!(sleep(patience))).await {
+        Either::Left((result, _)) => result,
+        Either::Right(_) => Err(silence(patience)),
     }
 }

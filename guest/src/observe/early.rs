@@ -1,58 +1,132 @@
-//! Starts the first reads of an apply. Their paths need no discovery, so they can share its round trip.
+//! The first reads of an apply. Their paths need no discovery, so they go out while the input is still being parsed.
 
-use std::cell::RefCell;
-use std::collections::{BTreeSet, HashMap};
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::pin::pin;
+use std::task::Poll;
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::ApiError;
-use applycrd_core::kinds::Stage;
+use applycrd_core::kinds::{self, Stage};
 use applycrd_core::manifest::Object;
 use applycrd_core::options::Selection;
 use applycrd_core::resolve::mapping::Mapping;
 use applycrd_core::resolve::namespaces;
 use applycrd_core::resource::{Resource, Target};
 use bytes::Bytes;
-use futures::future::join_all;
+use futures::StreamExt;
+use futures::channel::{mpsc, oneshot};
+use futures::future::{Either, select};
 
 use crate::cluster::{Cluster, Form};
 
+/// Less input than this is parsed in a moment, and so has its faults reported before any of the server's.
+const BYTES_BETWEEN_PAUSES: usize = 128 << 10;
+/// The answers wait in memory until the input is parsed.
+const MOST_BYTES_READ: usize = 8 << 20;
+/// A request passes through this many tasks on its way to the host.
+const TURNS_TO_SEND: usize = 4;
+
 type Answer = Result<Option<Bytes>, ApiError>;
+
+enum Read {
+    Object(Target, oneshot::Sender<Answer>),
+    Discovery(String),
+}
 
 fn key(target: &Target) -> String {
     format!("{} {} {}", target.resource.api.api_version, target.resource.api.plural, target.name())
 }
 
-/// Each is a whole object, and is given out once.
-pub struct EarlyReads(RefCell<HashMap<String, Answer>>);
+pub struct EarlyReads<'a> {
+    cluster: &'a Cluster,
+    queue: mpsc::UnboundedSender<Read>,
+    /// Each is a whole object, and is given out once.
+    answers: RefCell<HashMap<String, oneshot::Receiver<Answer>>>,
+    api_versions: RefCell<HashSet<String>>,
+    bytes_read: Cell<usize>,
+    bytes_since_pause: Cell<usize>,
+}
 
-impl EarlyReads {
-    pub async fn read(cluster: &Cluster, objects: &[Object], selection: &Selection) -> Self {
+/// Runs `work`, and beside it the reads that it starts.
+pub async fn beside<T>(cluster: &Cluster, work: impl AsyncFnOnce(&EarlyReads) -> T) -> T {
+    let ((queue, queued), once) = (mpsc::unbounded(), cluster.once());
+    let (answers, api_versions, bytes_read, bytes_since_pause) = Default::default();
+    let early = EarlyReads { cluster, queue, answers, api_versions, bytes_read, bytes_since_pause };
+    let reads = queued.for_each_concurrent(cluster.concurrency, async |read| match read {
+        Read::Object(target, answer) => _ = answer.send(once.fetch(&target, Form::Whole).await),
+        Read::Discovery(api_version) => _ = once.resources(&api_version, once.started).await,
+    });
+    match select(pin!(work(&early)), pin!(reads)).await {
+        Either::Left((result, _)) => result,
+        Either::Right(_) => unreachable!("the queue outlives the work"),
+    }
+}
+
+impl EarlyReads<'_> {
+    /// For each object as it is parsed.
+    pub async fn notice(&self, object: &Object) {
+        let (id, cluster, bytes) = (&object.id, self.cluster, object.json().len());
+        if cluster.is_offline {
+            return;
+        }
+        if kinds::is_built_in(id.group()) && self.api_versions.borrow_mut().insert(id.api_version.clone()) {
+            self.queue.unbounded_send(Read::Discovery(id.api_version.clone())).ok();
+        }
+        let stage = Stage::of(id);
+        let is_first = stage <= Stage::Crd || stage == Stage::Admission && !cluster.dry_run;
+        if is_first && id.version() == "v1" && self.bytes_read.replace(self.bytes_read.get() + bytes) < MOST_BYTES_READ
+        {
+            self.start(Resource::guessed(id, false).named(&id.name));
+        }
+        self.bytes_since_pause.update(|since| since + bytes);
+        if self.bytes_since_pause.get() >= BYTES_BETWEEN_PAUSES {
+            self.bytes_since_pause.set(0);
+            pause().await;
+        }
+    }
+
+    /// Which kinds have a namespace is known only from the whole input.
+    pub fn notice_namespaces(&self, objects: &[Object], selection: &Selection) {
         let mut mapping = Mapping::of_bundle(objects);
         mapping.guess(objects);
-        let namespaces = objects.iter().filter_map(|object| match object.id.is_namespace() {
-            true => Some(&object.id.name),
-            false => namespaces::chosen(&object.id, selection)
-                .filter(|_| mapping.find(&object.id).is_some_and(|kind| kind.namespaced)),
-        });
-        let namespaces = BTreeSet::from_iter(namespaces).into_iter().map(|name| Resource::namespaces().named(name));
-        let of_stage = |stage: Stage| {
-            let ids = objects.iter().map(|object| &object.id);
-            ids.filter(move |id| Stage::of(id) == stage && id.version() == "v1")
-                .map(|id| Resource::guessed(id, false).named(&id.name))
-        };
-        let admission = of_stage(Stage::Admission).filter(|_| !cluster.dry_run);
-        let targets = namespaces.chain(of_stage(Stage::Crd)).chain(admission);
-        let first = targets.take(cluster.concurrency).filter(|target| cluster.permits(&Access::get(target)));
-        let once = cluster.once();
-        let answers = join_all(first.map(async |target| (key(&target), once.fetch(&target, Form::Whole).await))).await;
-        // What may pass is asked again by whoever needs it, with the patience that suits.
-        let lasting = answers.into_iter().filter(|(_, answer)| !answer.as_ref().is_err_and(ApiError::can_pass));
-        Self(RefCell::new(lasting.collect()))
+        let namespaced = objects.iter().filter(|object| mapping.find(&object.id).is_some_and(|kind| kind.namespaced));
+        let names = BTreeSet::from_iter(namespaced.filter_map(|object| namespaces::chosen(&object.id, selection)));
+        names
+            .into_iter()
+            .take(self.cluster.concurrency)
+            .for_each(|name| self.start(Resource::namespaces().named(name)));
     }
 
-    /// The early answer, or else a new one.
-    pub async fn fetch(&self, cluster: &Cluster, target: &Target) -> Answer {
-        let early = self.0.borrow_mut().remove(&key(target));
-        if let Some(answer) = early { answer } else { cluster.fetch(target, Form::Whole).await }
+    fn start(&self, target: Target) {
+        if self.cluster.permits(&Access::get(&target)) {
+            self.answers.borrow_mut().entry(key(&target)).or_insert_with(|| {
+                let (sender, answer) = oneshot::channel();
+                self.queue.unbounded_send(Read::Object(target, sender)).ok();
+                answer
+            });
+        }
     }
+
+    /// The early answer. What may pass is asked again, with the patience of `cluster`.
+    pub async fn fetch(&self, cluster: &Cluster, target: &Target) -> Answer {
+        let early = self.answers.borrow_mut().remove(&key(target));
+        match futures::future::OptionFuture::from(early).await {
+            Some(Ok(answer)) if !answer.as_ref().is_err_and(ApiError::can_pass) => answer,
+            _ => cluster.fetch(target, Form::Whole).await,
+        }
+    }
+}
+
+/// Lets the queued reads go out, and their answers come in.
+async fn pause() {
+    let mut turns = 0..TURNS_TO_SEND;
+    std::future::poll_fn(|context| match turns.next() {
+        None => Poll::Ready(()),
+        Some(_) => {
+            context.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await;
 }

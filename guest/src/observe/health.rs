@@ -133,11 +133,14 @@ impl<'a> Watcher<'a> {
         let (first_began, mut unlisted_with) =
             last.take().map_or((began, 0), |round| (round.first_began, round.unlisted_with));
         let form = if self.has_status(watched) { Form::Whole } else { Form::Metadata };
-        let listed = if names.len() > 2 * unlisted_with { cluster.gather(&all, &names, form).await } else { None };
+        let mut found = HashMap::new();
+        let keep = async |name, json| _ = found.insert(name, json);
+        let listed =
+            if names.len() > 2 * unlisted_with { cluster.gather(&all, &names, form, keep).await } else { Ok(false) };
         let answers = match listed {
-            Some(Ok(mut found)) => names.into_iter().map(|name| (name.clone(), Ok(found.remove(&name)))).collect(),
-            Some(Err(error)) => names.into_iter().map(|name| (name, Err(error.clone()))).collect(),
-            None => {
+            Ok(true) => names.into_iter().map(|name| (name.clone(), Ok(found.remove(&name)))).collect(),
+            Err(error) => names.into_iter().map(|name| (name, Err(error.clone()))).collect(),
+            Ok(false) => {
                 unlisted_with = unlisted_with.max(names.len());
                 let get = async |name: String| {
                     (name.clone(), cluster.fetch(&Target { name: Some(name), ..all.clone() }, form).await)

@@ -1,6 +1,6 @@
 //! Looks for the CRDs that a Helm release owns and its input no longer has.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::check::stored::Obstacle;
@@ -14,21 +14,21 @@ use crate::cluster::{Cluster, Form, Head};
 
 pub async fn departed(cluster: &Cluster, release: &Release, snapshot: &Snapshot) -> Result<Vec<Departed>, Obstacle> {
     let input = snapshot.entries.iter().map(|entry| &entry.object).chain(&snapshot.skipped);
-    let held: HashSet<_> = input.filter(|object| object.id.is_crd()).map(|object| &object.id.name).collect();
+    let crds = input.filter(|object| object.id.is_crd());
+    let held: HashMap<_, _> = crds.map(|crd| (&crd.id.name, helm::is_in_manifest(crd))).collect();
     let (all, mut missing) = (kinds::crd_api(cluster, "v1").await?.all(), Vec::new());
     cluster.demand(&Access::list(&all))?;
     let visit = |Head { metadata }| {
         let name = metadata.name.clone().unwrap_or_default();
-        if Release::owning(&metadata).as_ref() == Some(release)
-            && !held.contains(&name)
-            && metadata.deletion_timestamp.is_none()
-        {
-            missing.push((all.resource.named(&name), helm::is_kept(&metadata)));
+        if Release::owning(&metadata).as_ref() == Some(release) && metadata.deletion_timestamp.is_none() {
+            missing.extend(Fate::of(&metadata, held.get(&name).copied()).map(|fate| (all.resource.named(&name), fate)));
         }
     };
     cluster.pages(&all, Form::Metadata).with_labels(helm::SELECTOR).visit_all(visit).await?;
-    let fates = missing.into_iter().map(async |(crd, is_kept)| {
-        let fate = if is_kept { Fate::Kept } else { Fate::Deleted(instances(&cluster.briefly(), &crd).await) };
+    let fates = missing.into_iter().map(async |(crd, mut fate)| {
+        if let Fate::Deleted(objects) = &mut fate {
+            *objects = instances(&cluster.briefly(), &crd).await;
+        }
         Departed { crd: Subject { id: crd.id(), place: None }, fate }
     });
     Ok(cluster.all(fates).await)

@@ -1,12 +1,22 @@
-//! Reads one object, and says whether it needs a write.
+//! Reads objects, and says whether each needs a write.
+
+use std::collections::{BTreeMap, HashMap};
 
 use applycrd_core::api_error::ApiError;
 use applycrd_core::options::{Strategy, Writing};
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
+use futures::future::join;
+use futures::{StreamExt, stream};
 
+use super::early::EarlyReads;
 use super::schemas::Schemas;
 use crate::cluster::{Cluster, Form};
+
+/// Fewer objects of one collection than this are read in one round trip anyway.
+const FEWEST_LISTED: usize = 32;
+/// Each holds a page in memory.
+const LISTS_AT_ONCE: usize = 8;
 
 pub struct Reader<'a> {
     pub writing: &'a Writing,
@@ -22,6 +32,48 @@ impl<'a> Reader<'a> {
 
     pub async fn read(&self, cluster: &Cluster, entry: &Entry) -> Live {
         self.assess(cluster, entry, cluster.fetch(&entry.target, Form::Whole).await).await
+    }
+
+    /// An object whose read meets a fault that may pass stays unread.
+    pub async fn read_all(&self, cluster: &Cluster, entries: impl Iterator<Item = &mut Entry>, early: &EarlyReads<'_>) {
+        let mut collections = BTreeMap::<_, Vec<_>>::new();
+        for entry in entries {
+            let (api, namespace) = (&entry.target.resource.api, entry.target.namespace.clone());
+            collections.entry((api.api_version.clone(), api.plural.clone(), namespace)).or_default().push(entry);
+        }
+        // A list would show the guest, and the server's audit log, Secrets that are not the input's.
+        let is_worth_a_list =
+            |entries: &Vec<&mut Entry>| entries.len() >= FEWEST_LISTED && !entries[0].object.id.is("", "Secret");
+        let (many, few): (Vec<_>, Vec<_>) = collections.into_values().partition(is_worth_a_list);
+        let get_each = async |entries: Vec<&mut Entry>| {
+            let get = async |entry: &mut Entry| {
+                let answer = early.fetch(cluster, &entry.target).await;
+                if !answer.as_ref().is_err_and(ApiError::can_pass) {
+                    entry.live = self.assess(cluster, entry, answer).await;
+                }
+            };
+            stream::iter(entries).for_each_concurrent(cluster.concurrency, get).await;
+        };
+        let lists = stream::iter(many)
+            .for_each_concurrent(LISTS_AT_ONCE, async |entries| get_each(self.list(cluster, entries).await).await);
+        join(lists, get_each(few.into_iter().flatten().collect())).await;
+    }
+
+    /// Returns those that are still to be read.
+    async fn list<'e>(&self, cluster: &Cluster, mut entries: Vec<&'e mut Entry>) -> Vec<&'e mut Entry> {
+        let all = entries[0].target.collection();
+        let places: HashMap<_, _> = entries.iter().map(|entry| entry.object.id.name.clone()).zip(0..).collect();
+        let assess = async |name: String, json| {
+            let entry: &mut &mut Entry = &mut entries[places[&name]];
+            entry.live = self.assess(cluster, entry, Ok(Some(json))).await;
+        };
+        let is_complete =
+            cluster.once().gather(&all, &places.keys().cloned().collect(), Form::Whole, assess).await == Ok(true);
+        entries.retain(|entry| matches!(entry.live, Live::Unread));
+        if is_complete {
+            entries.drain(..).for_each(|entry| entry.live = Live::Absent);
+        }
+        entries
     }
 
     pub async fn assess(&self, cluster: &Cluster, entry: &Entry, answer: Result<Option<Bytes>, ApiError>) -> Live {

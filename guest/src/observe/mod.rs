@@ -6,7 +6,7 @@ mod causes;
 pub mod census;
 pub mod delete;
 pub mod digest;
-mod early;
+pub mod early;
 pub mod health;
 pub mod helm;
 pub mod kinds;

@@ -49,7 +49,11 @@ pub fn parse() -> Invocation {
 }
 
 fn print_and_exit(text: &str) -> ! {
-    std::io::stdout().write_all(text.as_bytes()).ok();
+    let mut output = std::io::stdout();
+    if let Err(error) = output.write_all(text.as_bytes()).and_then(|()| output.flush()) {
+        writeln!(std::io::stderr(), "error: cannot write the output: {error}").ok();
+        std::process::exit(1)
+    }
     std::process::exit(0)
 }
 

@@ -141,8 +141,10 @@ pub fn parse(text: &str) -> Result<PolicyFile> {
     // In a deny rule, a name that can match nothing would silently allow.
     let lists =
         file.allow.iter().chain(&file.deny).flat_map(|rule| [&rule.api_groups, &rule.resources, &rule.namespaces]);
-    if let Some(name) =
-        lists.flatten().flatten().find(|name| name.contains(|c: char| c.is_uppercase() || " ,".contains(c)))
+    if let Some(name) = lists
+        .flatten()
+        .flat_map(|list| list.iter())
+        .find(|name| name.contains(|c: char| c.is_uppercase() || " ,".contains(c)))
     {
         bail!("\"{name}\" can match nothing: groups, resources and namespaces are lower-case, one to an entry");
     }

@@ -2,6 +2,7 @@
 
 pub mod file;
 mod grant;
+mod patterns;
 pub mod request;
 mod rule;
 mod spelling;
@@ -63,13 +64,16 @@ pub struct Policy {
     server: Option<Url>,
     /// Each with its path.
     files: Vec<(String, PolicyFile)>,
+    /// Of each file's `allow`.
+    indexes: Vec<rule::Index>,
     pub limits: Limits,
 }
 
 impl Policy {
     pub fn new(job: &Job, server: Option<Url>, files: Vec<(String, PolicyFile)>) -> Self {
         let limits = files.iter().fold(Limits::default(), |limits, (_, file)| file.limits.narrow(limits));
-        Self { grant: Grant::of(job), server, files, limits }
+        let indexes = files.iter().map(|(_, file)| rule::Index::of(&file.allow)).collect();
+        Self { grant: Grant::of(job), server, files, indexes, limits }
     }
 
     /// All that discovery needs.
@@ -97,8 +101,9 @@ impl Policy {
             self.check_server().and_then(|()| self.grant.check(access, verb)).map_err(|denial| (verb, denial))?;
         }
         self.check_deny_rules(access)?;
-        for (path, file) in &self.files {
-            let uncovered = |verb: &Verb| !file.allow.iter().any(|rule| rule.covers(access, *verb));
+        for ((path, file), index) in self.files.iter().zip(&self.indexes) {
+            let uncovered =
+                |verb: &Verb| !index.candidates(access).any(|place| file.allow[place].covers(access, *verb));
             let missing: Vec<_> = access.verbs.iter().copied().filter(uncovered).collect();
             if let Some(&verb) = missing.first() {
                 let cause = format!("{path}: no allow rule lets it {}", access.describe(&missing));

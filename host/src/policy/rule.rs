@@ -1,16 +1,13 @@
 //! One `allow` or `deny` rule, and how requests are put in its terms.
 
+use std::collections::HashMap;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use wildmatch::WildMatchPattern;
 
+use super::patterns::Patterns;
 use crate::boundary::{Access, Verb};
-
-/// `*` is the only wildcard, so the other one is a character that no text here holds.
-pub fn glob(pattern: &str, text: &str) -> bool {
-    WildMatchPattern::<'*', '\0'>::new(pattern).matches(text)
-}
 
 /// An omitted field matches anything, and an empty list nothing. `*` is the only wildcard.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -19,13 +16,13 @@ pub struct Rule {
     /// A server-side apply needs `patch` and `create`; a replace needs `update` and `create`.
     verbs: Option<Vec<RuleVerb>>,
     /// The core group is "".
-    pub api_groups: Option<Vec<String>>,
+    pub api_groups: Option<Patterns>,
     /// Lower-case plurals. A subresource is `resource/sub`.
-    pub resources: Option<Vec<String>>,
+    pub resources: Option<Patterns>,
     /// In `allow`, matches no cluster-scoped request. In `deny`, also covers deleting the Namespace, or any CRD.
-    pub namespaces: Option<Vec<String>>,
+    pub namespaces: Option<Patterns>,
     /// The names of objects.
-    pub resource_names: Option<Vec<String>>,
+    pub resource_names: Option<Patterns>,
     /// True picks previewed writes; false picks reads and real writes.
     dry_run: Option<bool>,
 }
@@ -45,8 +42,8 @@ enum RuleVerb {
     Any,
 }
 
-fn matches(patterns: &Option<Vec<String>>, text: &str) -> bool {
-    patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| glob(pattern, text)))
+fn matches(patterns: &Option<Patterns>, text: &str) -> bool {
+    patterns.as_ref().is_none_or(|patterns| patterns.matches(text))
 }
 
 impl Rule {
@@ -65,7 +62,7 @@ impl Rule {
 
     /// Whether the rule matches everything that the request could reach.
     pub fn covers(&self, access: &Access, verb: Verb) -> bool {
-        let every_name = || self.resource_names.as_ref().is_none_or(|names| names.iter().any(|name| name == "*"));
+        let every_name = || self.resource_names.as_ref().is_none_or(Patterns::has_lone_wildcard);
         self.matches_action(access, verb)
             && access.name.as_ref().map_or_else(every_name, |name| matches(&self.resource_names, name))
             && access
@@ -76,7 +73,7 @@ impl Rule {
 
     /// Whether the rule matches anything that the request could reach.
     pub fn touches(&self, access: &Access, verb: Verb) -> bool {
-        let any = |patterns: &Option<Vec<String>>| patterns.as_ref().is_none_or(|patterns| !patterns.is_empty());
+        let any = |patterns: &Option<Patterns>| patterns.as_ref().is_none_or(|patterns| !patterns.is_empty());
         let deletes_namespace = verb == Verb::Delete && access.group.is_empty() && access.resource == "namespaces";
         let in_namespace = match (&access.namespace, &access.name) {
             (Some(namespace), _) => matches(&self.namespaces, namespace),
@@ -87,6 +84,31 @@ impl Rule {
         self.matches_action(access, verb)
             && in_namespace
             && access.name.as_ref().map_or(any(&self.resource_names), |name| matches(&self.resource_names, name))
+    }
+}
+
+/// Finds the few of many rules that can cover a name.
+#[derive(Default)]
+pub struct Index {
+    by_name: HashMap<String, Vec<usize>>,
+    for_any_name: Vec<usize>,
+}
+
+impl Index {
+    pub fn of(rules: &[Rule]) -> Self {
+        let mut index = Self::default();
+        for (place, rule) in rules.iter().enumerate() {
+            match rule.resource_names.as_ref().filter(|names| !names.has_wildcard()) {
+                Some(names) => names.iter().for_each(|name| index.by_name.entry(name.clone()).or_default().push(place)),
+                None => index.for_any_name.push(place),
+            }
+        }
+        index
+    }
+
+    pub fn candidates(&self, access: &Access) -> impl Iterator<Item = usize> {
+        let named = access.name.as_ref().and_then(|name| self.by_name.get(name));
+        named.into_iter().flatten().chain(&self.for_any_name).copied()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finds the parts of a rule that can match no request. In `deny`, such a rule would silently allow.
 
+use super::patterns::Patterns;
 use super::rule::Rule;
 
 /// Kubernetes' own groups and the resources that bundles hold. A `!` marks one that is cluster-scoped.
@@ -47,7 +48,7 @@ fn homes(resource: &str) -> impl Iterator<Item = (&'static str, bool)> {
 
 /// What is wrong with the rule, each time with the likely spelling.
 pub fn faults(rule: &Rule, is_deny: bool) -> Vec<String> {
-    let entries = |list: &Option<Vec<String>>| list.clone().unwrap_or_default();
+    let entries = |list: &Option<Patterns>| list.as_deref().unwrap_or_default().to_vec();
     let (groups, resources) = (entries(&rule.api_groups), entries(&rule.resources));
     let mut faults = Vec::new();
     for group in &groups {

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::rule::glob;
+use super::patterns::glob;
 
 /// `SCHEME://HOST[:PORT][/PATH]`, with `*` in any part, or `*` alone. An omitted port is the scheme's own.
 #[derive(Debug, Deserialize, JsonSchema)]

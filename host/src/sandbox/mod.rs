@@ -136,6 +136,10 @@ impl boundary::Host for State {
         Ok(hex::encode(Sha256::digest(self.hooks.0.server())))
     }
 
+    fn limits_responses(&mut self) -> wasmtime::Result<bool> {
+        Ok(self.hooks.0.policy.limits.response_size < crate::policy::Limits::default().response_size)
+    }
+
     fn wants_backup(&mut self) -> wasmtime::Result<bool> {
         Ok(self.hooks.0.backup.is_some())
     }

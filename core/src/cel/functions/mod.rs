@@ -5,7 +5,7 @@ pub mod lists;
 mod names;
 mod network;
 pub mod quantity;
-mod regex;
+pub mod regex;
 mod strings;
 pub mod time;
 mod url;

@@ -1,12 +1,13 @@
 //! Regular expressions in Go's dialect. They run on a plain NFA, whose worst case is known before it starts.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use regex_automata::nfa::thompson::pikevm::{Cache, PikeVM};
 use regex_automata::nfa::thompson::{self, WhichCaptures};
 use regex_automata::util::syntax;
 use regex_automata::{Input, Span};
+use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Repetition};
 
 use super::Answer;
 use super::strings::limit;
@@ -38,11 +39,17 @@ const STEPS_PER_WIDE_CLASS: usize = 2000;
 /// To ignore case, the compiler may visit each code point of a class.
 const STEPS_PER_FOLDED_WIDE_CLASS: usize = 200_000;
 
+/// Room for a pattern of a hundred states on the largest string.
+const STEPS_PER_SCHEMA_PATTERN: u64 = 20_000_000;
+
 const UNSUPPORTED: Unevaluable = Unevaluable::Failed("a regular expression is malformed, too large or not supported");
+
+/// A pattern, and the characters beyond ASCII that it is compiled for.
+type Key = (String, Vec<char>);
 
 #[derive(Default)]
 struct Compiled {
-    by_pattern: BTreeMap<String, Option<(PikeVM, Cache)>>,
+    by_pattern: BTreeMap<Key, Option<(PikeVM, Cache)>>,
     bytes: usize,
 }
 
@@ -64,9 +71,14 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Ans
     }))
 }
 
+/// For a schema's `pattern`.
+pub fn pattern_matches(pattern: &str, text: &str) -> Result<bool, Unevaluable> {
+    Ok(!find(text, pattern, 1, &mut Budget::new(STEPS_PER_SCHEMA_PATTERN))?.is_empty())
+}
+
 fn find(text: &str, pattern: &str, most: usize, budget: &mut Budget) -> Outcome<Vec<Span>> {
     COMPILED.with_borrow_mut(|compiled| {
-        let (regex, cache) = compiled.get(pattern, budget)?;
+        let (regex, cache) = compiled.get(pattern, foreign_letters(text, budget)?, budget)?;
         let (mut spans, mut from) = (Vec::<Span>::new(), 0);
         while spans.len() < most && from <= text.len() {
             // At worst, each search visits every state at every byte that is left.
@@ -87,24 +99,29 @@ fn find(text: &str, pattern: &str, most: usize, budget: &mut Budget) -> Outcome<
 }
 
 impl Compiled {
-    fn get(&mut self, pattern: &str, budget: &mut Budget) -> Outcome<&mut (PikeVM, Cache)> {
+    fn get(&mut self, pattern: &str, letters: Vec<char>, budget: &mut Budget) -> Outcome<&mut (PikeVM, Cache)> {
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err(UNSUPPORTED);
         }
-        if !self.by_pattern.contains_key(pattern) {
+        let key = (pattern.to_owned(), letters);
+        if !self.by_pattern.contains_key(&key) {
             budget.spend(STEPS_PER_COMPILATION + compilation_steps(pattern))?;
-            let regex = translate(pattern).and_then(|translated| compile(&translated));
+            let regex = translate(pattern).and_then(|translated| compile(&translated, &key.1));
             let bytes = regex.as_ref().map_or(MAX_COMPILED_BYTES, |(regex, cache)| {
-                size_of::<(PikeVM, Cache)>() + pattern.len() + regex.get_nfa().memory_usage() + cache.memory_usage()
+                size_of::<(PikeVM, Cache)>()
+                    + pattern.len()
+                    + size_of_val(&key.1[..])
+                    + regex.get_nfa().memory_usage()
+                    + cache.memory_usage()
             });
             budget.spend_bytes(bytes)?;
             if self.bytes > MAX_CACHED_BYTES {
                 *self = Self::default();
             }
             self.bytes += bytes;
-            self.by_pattern.insert(pattern.to_owned(), regex);
+            self.by_pattern.insert(key.clone(), regex);
         }
-        self.by_pattern.get_mut(pattern).and_then(Option::as_mut).ok_or(UNSUPPORTED)
+        self.by_pattern.get_mut(&key).and_then(Option::as_mut).ok_or(UNSUPPORTED)
     }
 }
 
@@ -119,10 +136,48 @@ fn compilation_steps(pattern: &str) -> usize {
         + wide_classes * if ignores_case { STEPS_PER_FOLDED_WIDE_CLASS } else { STEPS_PER_WIDE_CLASS }
 }
 
-fn compile(pattern: &str) -> Option<(PikeVM, Cache)> {
-    let nfa = thompson::Config::new().nfa_size_limit(Some(MAX_COMPILED_BYTES)).which_captures(WhichCaptures::Implicit);
-    let syntax = syntax::Config::new().nest_limit(MAX_NESTING);
-    let regex = PikeVM::builder().syntax(syntax).thompson(nfa).build(pattern).ok()?;
+/// Sorted, and each once.
+fn foreign_letters(text: &str, budget: &mut Budget) -> Outcome<Vec<char>> {
+    if text.is_ascii() {
+        return Ok(Vec::new());
+    }
+    budget.spend(text.len())?;
+    Ok(BTreeSet::from_iter(text.chars().filter(|c| !c.is_ascii())).into_iter().collect())
+}
+
+/// Cuts each class down to the ranges that a text of ASCII and these letters can meet. `\p{L}` has hundreds of others,
+/// and a counted repetition would copy them all each time.
+fn narrow(hir: Hir, letters: &[char]) -> Hir {
+    let each = |parts: Vec<Hir>| parts.into_iter().map(|part| narrow(part, letters)).collect();
+    match hir.into_kind() {
+        HirKind::Class(Class::Unicode(class)) => {
+            let ranges = class.iter().flat_map(|range| {
+                let inside = &letters
+                    [letters.partition_point(|c| *c < range.start())..letters.partition_point(|c| *c <= range.end())];
+                let ascii = range.start().is_ascii().then(|| (range.start(), range.end().min('\x7f')));
+                ascii.into_iter().chain(inside.first().copied().zip(inside.last().copied()))
+            });
+            Hir::class(Class::Unicode(ClassUnicode::new(ranges.map(|(start, end)| ClassUnicodeRange::new(start, end)))))
+        }
+        HirKind::Repetition(repetition) => {
+            Hir::repetition(Repetition { sub: narrow(*repetition.sub, letters).into(), ..repetition })
+        }
+        HirKind::Capture(group) => narrow(*group.sub, letters),
+        HirKind::Concat(parts) => Hir::concat(each(parts)),
+        HirKind::Alternation(parts) => Hir::alternation(each(parts)),
+        HirKind::Class(class) => Hir::class(class),
+        HirKind::Literal(literal) => Hir::literal(literal.0),
+        HirKind::Look(look) => Hir::look(look),
+        HirKind::Empty => Hir::empty(),
+    }
+}
+
+fn compile(pattern: &str, letters: &[char]) -> Option<(PikeVM, Cache)> {
+    let hir = syntax::parse_with(pattern, &syntax::Config::new().nest_limit(MAX_NESTING)).ok()?;
+    let config =
+        thompson::Config::new().nfa_size_limit(Some(MAX_COMPILED_BYTES)).which_captures(WhichCaptures::Implicit);
+    let nfa = thompson::Compiler::new().configure(config).build_from_hir(&narrow(hir, letters)).ok()?;
+    let regex = PikeVM::new_from_nfa(nfa).ok()?;
     let cache = regex.create_cache();
     Some((regex, cache))
 }

@@ -1,0 +1,89 @@
+//! Reads many objects of one collection by a list, where that is cheaper than a get for each.
+
+use std::collections::HashSet;
+
+use applycrd_core::access::{Access, Policy};
+use applycrd_core::api_error::ApiError;
+use applycrd_core::resource::Target;
+use bytes::Bytes;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::{Cluster, Form, parse};
+use crate::boundary::host;
+
+/// Fewer objects than this are always read one by one.
+const FEWEST_LISTED: usize = 4;
+/// About so many objects of a list cost as much as one get.
+const LISTED_PER_GET: usize = 10;
+/// So many objects of the largest size fit the host's limit on a response.
+const MOST_PER_PAGE: usize = 200;
+const BYTES_PER_PAGE: usize = 2 << 20;
+
+#[derive(Deserialize)]
+struct Item {
+    kind: Option<IgnoredAny>,
+    metadata: Name,
+}
+
+#[derive(Deserialize)]
+struct Name {
+    name: String,
+}
+
+impl Cluster {
+    /// Visits the objects of these names. True if that was all, so that the others do not exist. False if gets would be
+    /// cheaper for the others, or a list is not allowed.
+    pub async fn gather(
+        &self,
+        all: &Target,
+        names: &HashSet<String>,
+        form: Form,
+        mut visit: impl AsyncFnMut(String, Bytes),
+    ) -> Result<bool, ApiError> {
+        if names.len() < FEWEST_LISTED || host::limits_responses() || !self.permits(&Access::list(all)) {
+            return Ok(false);
+        }
+        // The first page tells how many others there are, and how large they are.
+        let mut pages = self.pages(all, form).of_size((names.len() * 2).min(100) as u32);
+        let (mut passed, mut bytes, mut found) = (0, 0, 0);
+        loop {
+            let mut page = Vec::new();
+            match pages.next(|item: Box<RawValue>| page.push(item)).await {
+                Err(error) if error.can_pass() => return Err(error),
+                Err(_) => return Ok(false),
+                Ok(_) => {}
+            }
+            for json in page {
+                (passed, bytes) = (passed + 1, bytes + json.get().len());
+                let item: Item = parse(json.get().as_bytes())?;
+                if names.contains(&item.metadata.name) {
+                    found += 1;
+                    visit(item.metadata.name, if item.kind.is_some() { whole(json) } else { typed(&json, all) }).await;
+                }
+            }
+            match pages.remaining() {
+                None => return Ok(true),
+                Some(_) if found == names.len() => return Ok(true),
+                Some(remaining) if passed + remaining > names.len() * LISTED_PER_GET => return Ok(false),
+                Some(_) => {
+                    pages =
+                        pages.of_size((BYTES_PER_PAGE / (1 + bytes / passed.max(1))).clamp(10, MOST_PER_PAGE) as u32)
+                }
+            }
+        }
+    }
+}
+
+fn whole(json: Box<RawValue>) -> Bytes {
+    Box::<str>::from(json).into_boxed_bytes().into()
+}
+
+/// The items of a built-in kind leave their type to the list.
+fn typed(json: &RawValue, all: &Target) -> Bytes {
+    let api = &all.resource.api;
+    let head = format!("{{\"apiVersion\":{},\"kind\":{},", json!(api.api_version), json!(api.kind));
+    json.get().replacen('{', &head, 1).into()
+}

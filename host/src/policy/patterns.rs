@@ -1,0 +1,52 @@
+//! The lists of names in a rule. One that `policy` wrote may have a name for each of many thousand objects.
+
+use std::collections::HashSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use wildmatch::WildMatchPattern;
+
+/// `*` is the only wildcard, so the other one is a character that no text here holds.
+type Glob = WildMatchPattern<'*', '\0'>;
+
+pub fn glob(pattern: &str, text: &str) -> bool {
+    Glob::new(pattern).matches(text)
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(from = "Vec<String>")]
+#[schemars(inline, with = "Vec<String>")]
+pub struct Patterns {
+    written: Vec<String>,
+    literals: HashSet<String>,
+    globs: Vec<Glob>,
+}
+
+impl From<Vec<String>> for Patterns {
+    fn from(written: Vec<String>) -> Self {
+        let globs = written.iter().filter(|pattern| pattern.contains('*')).map(|pattern| Glob::new(pattern)).collect();
+        Self { literals: written.iter().cloned().collect(), globs, written }
+    }
+}
+
+impl std::ops::Deref for Patterns {
+    type Target = [String];
+
+    fn deref(&self) -> &[String] {
+        &self.written
+    }
+}
+
+impl Patterns {
+    pub fn matches(&self, text: &str) -> bool {
+        self.literals.contains(text) || self.globs.iter().any(|glob| glob.matches(text))
+    }
+
+    pub fn has_wildcard(&self) -> bool {
+        !self.globs.is_empty()
+    }
+
+    pub fn has_lone_wildcard(&self) -> bool {
+        self.literals.contains("*")
+    }
+}
