@@ -147,13 +147,14 @@ impl Cascade {
         self.deleted.iter().chain(skipped).chain(&self.owned_containers.objects).chain(&self.ancestors).chain(contents)
     }
 
-    /// The owners that nobody has looked for yet, of all that must not go unnoticed. Each comes with a dependent.
-    pub fn unseen_owners(&self) -> Vec<(&OwnerReference, &LiveObject)> {
-        let mut seen: HashSet<_> = self.known().map(|one| &one.uid).chain(self.unfound_owners.keys()).collect();
+    /// The UIDs that need no looking for, and the objects whose owners must not go unnoticed.
+    pub fn start_of_search(&self) -> (HashSet<String>, Vec<LiveObject>) {
+        let seen = self.known().map(|one| &one.uid).chain(self.unfound_owners.keys());
         let skipped = self.skipped.iter().map(|(_, object)| object);
-        let dependents = skipped.chain(&self.owned_containers.objects).chain(&self.ancestors);
-        let owners = dependents.flat_map(|dependent| dependent.owners.iter().map(move |owner| (owner, dependent)));
-        owners.filter(|(owner, _)| seen.insert(&owner.uid)).collect()
+        (
+            seen.cloned().collect(),
+            skipped.chain(&self.owned_containers.objects).chain(&self.ancestors).cloned().collect(),
+        )
     }
 
     /// For each of these, why one of its owners, at any remove, could not be read.

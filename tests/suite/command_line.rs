@@ -27,6 +27,7 @@ fn kubectls_spellings_work_and_its_other_flags_are_explained() {
     for flag in ["--overwrite", "--cascade=orphan", "--force"] {
         b.apply(&map, flag).exits(2).says(&["a flag of kubectl apply"]);
     }
+    b.apply(&map, "--force").says(&["--recreate"]);
     b.apply(&map, "--server-side=false").exits(2).says(&["--strategy merge"]);
     b.apply(&map, "--timeout soon").exits(2).says(&["90s"]);
     b.run("manifests/").exits(2).says(&["to -f"]);
@@ -53,4 +54,12 @@ fn completion_in_each_shell_and_through_kubectl() {
     let b = b.env("PATH", std::env::join_paths(folders.iter().map(|program| program.parent().unwrap())).unwrap());
     b.kubectl("__complete applycrd mig").ok().prints(&["migrate\t"]);
     b.kubectl("__complete applycrd diff --strategy re").ok().prints(&["replace\n:4"]);
+}
+
+#[test]
+fn output_that_cannot_be_written_is_a_failure() {
+    for words in ["completion bash", "policy --schema", "version"] {
+        let full = std::fs::File::create("/dev/full").unwrap();
+        Done::from(Bench::offline().plugin(words).stdout(full).output().unwrap()).exits(1);
+    }
 }

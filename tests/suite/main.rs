@@ -19,6 +19,7 @@ mod inspect;
 mod kubectl_parity;
 mod legacy_crds;
 mod lint;
+mod many_objects;
 mod migration;
 mod needs_controllers;
 mod needs_helm;

@@ -1,4 +1,4 @@
-//! The recipes of `docs/ci.md`, run as they are written.
+//! The recipes of the manual, run as they are written.
 
 use crate::support::*;
 
@@ -36,4 +36,15 @@ fn a_change_is_reviewed_and_then_applied() {
     assert!(b.read("summary.txt").contains("configmap/gone") && b.read("summary.txt").contains("containers[0].image"));
     shell(&b, merge).reports("unchanged configured pruned");
     shell(&b, merge).exits(3);
+}
+
+#[test]
+fn the_tour_of_the_examples_works() {
+    let b = Bench::on(&Bench::start(Options::default()));
+    std::os::unix::fs::symlink(programs::project().join("examples"), b.path("examples")).unwrap();
+    shell(&b, &recipe("examples/README.md", "A tour").concat()).ok().prints(&[
+        "lamp.example.com/porch pruned",
+        "migration",
+        "migrated",
+    ]);
 }

@@ -98,10 +98,10 @@ impl Ownership {
     /// For a prediction. Client-side apply also owns the defaults that it got, which the server would give again.
     pub fn leave_client_side_defaults(&mut self, live: &Value) {
         fn keep_written(owned: &mut Value, written: &Value) {
+            let parts = set::Parts::of(written, owned);
             owned.as_object_mut().into_iter().for_each(|fields| {
-                fields.retain(|key, own| {
-                    key == "." || set::select(written, key).inspect(|part| keep_written(own, part)).is_some()
-                });
+                fields
+                    .retain(|key, own| key == "." || parts.get(key).inspect(|part| keep_written(own, part)).is_some());
             });
         }
         let is_client_side = self.api_version.is_empty() && self.adopted == [CLIENT_SIDE_MANAGER];
@@ -136,7 +136,9 @@ impl Ownership {
         find_dropped(&self.ours, &self.theirs, Some(body), &mut Vec::new(), &mut dropped);
         // A Secret's key is written in one place and stored in another.
         for (key, _) in set::children(set::field(&self.ours, "stringData")) {
-            let is_written = ["data", "stringData"].iter().any(|field| set::select(&body[field], key).is_some());
+            let is_written = ["data", "stringData"]
+                .iter()
+                .any(|field| key.strip_prefix("f:").is_some_and(|name| body[field].get(name).is_some()));
             if !is_written && self.theirs.at(&["f:data", key]).is_object() {
                 dropped.push(vec!["f:data", key]);
             }
@@ -174,8 +176,9 @@ fn find_dropped<'a>(
     keys: &mut Vec<&'a str>,
     dropped: &mut Vec<Vec<&'a str>>,
 ) {
+    let parts = set::Parts::of(written.unwrap_or(&Value::Null), ours);
     for (key, own) in set::children(ours).filter(|(key, _)| theirs[key].is_object() && *key != "f:status") {
-        let written = written.and_then(|written| set::select(written, key));
+        let written = parts.get(key);
         keys.push(key);
         // Owning other parts of one map is not owning the same field.
         let is_shared = set::is_leaf(own) && set::is_leaf(&theirs[key]) || key.starts_with("k:");

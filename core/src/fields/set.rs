@@ -1,5 +1,7 @@
 //! `fieldsV1`: a tree whose keys are `f:name` for a field, `k:{…}` for a keyed item, `v:…` for a set member, and `.`.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
 use crate::crd::schema::{LIST_KEYS, LIST_TYPE};
@@ -41,15 +43,33 @@ pub fn key_default(field: &str) -> Value {
     if field == "protocol" { "TCP".into() } else { Value::Null }
 }
 
-/// The part of `value` that one of the set's keys names.
-pub fn select<'a>(value: &'a Value, key: &str) -> Option<&'a Value> {
-    if let Some(name) = key.strip_prefix("f:") {
-        return value.get(name);
+/// Finds the parts of one value that the keys of a set name.
+pub struct Parts<'a> {
+    value: &'a Value,
+    keying: Option<Keying>,
+    items: HashMap<Value, &'a Value>,
+}
+
+impl<'a> Parts<'a> {
+    pub fn of(value: &'a Value, set: &Value) -> Self {
+        let keying = Keying::of(set);
+        let items = keying
+            .iter()
+            .flat_map(|keying| value.list().iter().rev().map(|item| (keying.identify(item, key_default), item)));
+        Self { value, items: items.collect(), keying }
     }
-    let wanted = identity(key)?;
-    // A key field that the item leaves out has its default.
-    let has_keys = |item: &Value| wanted.entries().all(|(name, value)| item.get(name).is_none_or(|own| own == value));
-    value.list().iter().find(|item| if key.starts_with("k:") { has_keys(item) } else { **item == wanted })
+
+    pub fn get(&self, key: &str) -> Option<&'a Value> {
+        if let Some(name) = key.strip_prefix("f:") {
+            return self.value.get(name);
+        }
+        let wanted = identity(key)?;
+        // A key field that the item leaves out has its default, which may be the schema's.
+        let has_keys =
+            |item: &&Value| wanted.entries().all(|(name, value)| item.get(name).is_none_or(|own| own == value));
+        let searched = if self.keying == Some(Keying::ByValue) { &[] } else { self.value.list() };
+        self.items.get(&wanted).copied().or_else(|| searched.iter().find(has_keys))
+    }
 }
 
 /// `spec.ports[{"port":80}].name`.
@@ -62,7 +82,8 @@ pub fn spell(keys: &[&str]) -> String {
 
 /// Whether `value` has every field of the set.
 pub fn fits(set: &Value, value: &Value) -> bool {
-    children(set).all(|(key, child)| select(value, key).is_some_and(|part| fits(child, part)))
+    let parts = Parts::of(value, set);
+    children(set).all(|(key, child)| parts.get(key).is_some_and(|part| fits(child, part)))
 }
 
 /// Names the items of one list as a field set does.

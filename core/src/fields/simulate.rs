@@ -1,5 +1,7 @@
 //! Works out a write's result for a preview, where the server cannot.
 
+use std::collections::HashMap;
+
 use serde_json::{Map, Value};
 
 use super::content;
@@ -48,13 +50,15 @@ pub fn drop_abandoned(object: &mut Value, manifest: &Value, ownership: &Ownershi
         };
         match (value, Keying::of(ours)) {
             (Value::Object(map), _) => map.retain(|key, child| visit(child, written.get(key), &format!("f:{key}"))),
-            (Value::Array(items), Some(keying)) => items.retain_mut(|item| {
-                let identity = keying.identify(item, set::key_default);
-                let twin = written.list().iter().find(|other| keying.identify(other, set::key_default) == identity);
-                let key =
-                    set::children(ours).map(|(key, _)| key).find(|key| set::identity(key).as_ref() == Some(&identity));
-                key.is_none_or(|key| visit(item, twin, key))
-            }),
+            (Value::Array(items), Some(keying)) => {
+                let identify = |item: &Value| keying.identify(item, set::key_default);
+                let twins: HashMap<_, _> = written.list().iter().rev().map(|item| (identify(item), item)).collect();
+                let keys = Owned(ours, &Value::Null).items();
+                items.retain_mut(|item| {
+                    let identity = identify(item);
+                    keys.get(&identity).is_none_or(|key| visit(item, twins.get(&identity).copied(), key))
+                });
+            }
             _ => {}
         }
     }

@@ -184,7 +184,7 @@ mod tests {
         assert!(agrees(SAMPLE));
         let pieces: Vec<_> = "\n§\n\n§ §  §\n  §\n    §- §-§:§: §#§ #§'§\"§\\§|§>§|-§>+§|2§\t§a§1§~§{}§[]§[§,§?§&a §*a§!§%§...§<<§é§\u{85}§\r§\0§items".split('§').collect();
         let (mut rng, mut read) = (Rng::with_seed(1), 0);
-        let count = std::env::var("CASES").map_or(30_000, |count| count.parse().unwrap());
+        let count = std::env::var("FUZZ_RUNS").map_or(30_000, |count| count.parse().unwrap());
         for _ in 0..count {
             let mut text = SAMPLE.to_owned();
             for _ in 0..rng.usize(1..5) {

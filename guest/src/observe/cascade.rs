@@ -69,17 +69,17 @@ pub async fn complete(cluster: &Cluster, cascade: &mut Cascade, crds: &Rc<Resour
 
 /// Walks up the `ownerReferences`, since the garbage collector will walk down them.
 async fn find_owners(cluster: &Cluster, cascade: &mut Cascade) {
-    let brief = cluster.briefly();
-    loop {
-        let unseen = cascade.unseen_owners().into_iter();
+    let (brief, (mut seen, mut dependents)) = (cluster.briefly(), cascade.start_of_search());
+    while !dependents.is_empty() {
+        let owners =
+            dependents.iter().flat_map(|dependent| dependent.owners.iter().map(move |owner| (owner, dependent)));
+        let unseen = owners.filter(|(owner, _)| seen.insert(owner.uid.clone()));
         let reads = unseen.map(async |(owner, dependent)| (owner.clone(), find_owner(&brief, owner, dependent).await));
         let answers = cluster.all(reads).await;
-        if answers.is_empty() {
-            return;
-        }
+        dependents.clear();
         for (owner, answer) in answers {
             match answer {
-                Ok(Some(live)) if live.uid == owner.uid => cascade.ancestors.push(live),
+                Ok(Some(live)) if live.uid == owner.uid => dependents.push(live),
                 answer => {
                     let why = answer
                         .err()
@@ -88,6 +88,7 @@ async fn find_owners(cluster: &Cluster, cascade: &mut Cascade) {
                 }
             }
         }
+        cascade.ancestors.extend_from_slice(&dependents);
     }
 }
 

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::crd::schema_of;
 use applycrd_core::crd::validate::Validator;
+use applycrd_core::json::Json;
 use applycrd_core::kinds;
 use applycrd_core::resource::Resource;
 use applycrd_core::snapshot::Entry;
@@ -16,6 +17,9 @@ use tokio::sync::OnceCell;
 use super::kinds::crd_api;
 use crate::cluster::{Cluster, Form};
 
+/// A CRD with more versions than this is kept, and not parsed again for each.
+const MOST_PARSED_AGAIN: usize = 8;
+
 /// By CRD name and version.
 type Cache<T> = RefCell<HashMap<(String, String), Rc<OnceCell<Option<Rc<T>>>>>>;
 
@@ -23,6 +27,7 @@ type Cache<T> = RefCell<HashMap<(String, String), Rc<OnceCell<Option<Rc<T>>>>>>;
 pub struct Schemas {
     schemas: Cache<Value>,
     validators: Cache<Validator>,
+    many_versioned: RefCell<HashMap<String, Value>>,
 }
 
 async fn cached<T>(cache: &Cache<T>, resource: &Resource, make: impl Future<Output = Option<T>>) -> Option<Rc<T>> {
@@ -35,6 +40,9 @@ impl Schemas {
     pub async fn schema(&self, cluster: &Cluster, entry: &Entry) -> Option<Rc<Value>> {
         let resource = &entry.target.resource;
         let load = async {
+            if let Some(crd) = self.many_versioned.borrow().get(&resource.name()) {
+                return Some(schema_of(crd, &resource.api.version));
+            }
             let crd = match &entry.crd {
                 Some(crd) => crd.object.value(),
                 None if cluster.is_offline || kinds::is_built_in(&resource.api.group) => return None,
@@ -46,7 +54,11 @@ impl Schemas {
                     cluster.get(&target, Form::Whole).await.ok()??
                 }
             };
-            Some(schema_of(&crd, &resource.api.version))
+            let schema = schema_of(&crd, &resource.api.version);
+            if crd["spec"]["versions"].list().len() > MOST_PARSED_AGAIN {
+                self.many_versioned.borrow_mut().insert(resource.name(), crd);
+            }
+            Some(schema)
         };
         cached(&self.schemas, resource, load).await
     }

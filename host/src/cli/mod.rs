@@ -2,6 +2,7 @@
 
 mod completion;
 pub mod flags;
+mod groups;
 mod job;
 pub mod values;
 
@@ -19,6 +20,18 @@ use crate::boundary::Job;
 const KUBECTL_ONLY: &str = "all allow-missing-template-keys as-user-extra cache-dir cascade disable-compression force \
     grace-period kuberc log-flush-frequency match-server-version openapi-patch overwrite password profile profile-output \
     prune-allowlist prune-whitelist record show-managed-fields subresource template username vmodule warnings-as-errors";
+
+/// What to use for some of them.
+const IN_PLACE: [(&str, &str); 8] = [
+    ("force", "use --recreate KIND for an immutable change, or --force-conflicts to take fields"),
+    ("overwrite", "use --force-conflicts to take fields, which by default are not taken"),
+    ("all", "use --applyset NAME with --prune"),
+    ("prune-allowlist prune-whitelist", "use --applyset NAME with --prune, and --skip-kind to spare a kind"),
+    ("cascade", "dependents always go in the background; see --delete-instances and --delete-contents"),
+    ("record", "use --audit-log FILE"),
+    ("template allow-missing-template-keys", "use -o json"),
+    ("kuberc", "set $KUBERC"),
+];
 
 pub struct Invocation {
     pub job: Job,
@@ -95,9 +108,10 @@ fn explain(error: clap::Error) -> clap::Error {
         .map(ToString::to_string);
     match given.filter(|flag| KUBECTL_ONLY.split(' ').any(|name| flag.strip_prefix("--") == Some(name))) {
         Some(flag) => {
-            let message = format!(
-                "{flag} is a flag of kubectl apply that kubectl applycrd does not support; drop it, or use kubectl for that step"
-            );
+            let ours =
+                IN_PLACE.iter().find(|(names, _)| names.split(' ').any(|name| flag.strip_prefix("--") == Some(name)));
+            let advice = ours.map_or("drop it, or use kubectl for that step", |(_, advice)| advice);
+            let message = format!("{flag} is a flag of kubectl apply that kubectl applycrd does not support; {advice}");
             Cli::command().error(ErrorKind::UnknownArgument, message)
         }
         None => error,

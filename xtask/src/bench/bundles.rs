@@ -44,7 +44,8 @@ fn save(folder: PathBuf, objects: impl Iterator<Item = Value>) -> Result<PathBuf
 
 /// Returns the bundle's folder. The instances are all of the first CRD.
 pub fn write(parent: &Path, crds: usize, instances: usize, version: &str) -> Result<PathBuf> {
-    let objects = (0..crds).map(|number| crd(number, version)).chain((0..instances).map(|number| instance(number, version)));
+    let objects =
+        (0..crds).map(|number| crd(number, version)).chain((0..instances).map(|number| instance(number, version)));
     save(parent.join(format!("{crds}-crds-{instances}-objects-{version}")), objects)
 }
 
@@ -63,9 +64,7 @@ pub fn next_release(parent: &Path, crds: usize, instances: usize) -> Result<Path
 pub fn services(parent: &Path, count: usize) -> Result<PathBuf> {
     let service = |number| {
         let name = format!("service-{number}");
-        let object = |api_version: &str, kind: &str, field: &str, value: Value| {
-            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "default"}, field: value})
-        };
+        let object = |api_version: &str, kind: &str, field: &str, value: Value| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "default"}, field: value});
         let labels = json!({"app": name});
         let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "example.com/app:1"}]}});
         [

@@ -20,7 +20,11 @@ impl Cost {
         commands.into_iter().try_fold(Self::default(), |Self([wall, cpu, peak]), command| {
             let (started, log) = (Instant::now(), tempfile::NamedTempFile::new()?);
             let ended = command.stdout(Stdio::null()).stderr(log.reopen()?).spawn()?.wait4()?;
-            ensure!(ended.status.code() == Some(status), "{command:?} failed:\n{:.2000}", std::fs::read_to_string(&log)?);
+            ensure!(
+                ended.status.code() == Some(status),
+                "{command:?} failed:\n{:.2000}",
+                std::fs::read_to_string(&log)?
+            );
             let (used, mib) =
                 (ended.rusage.utime + ended.rusage.stime, ended.rusage.maxrss as f64 / f64::from(1 << 20));
             Ok(Self([wall + started.elapsed().as_secs_f64(), cpu + used.as_secs_f64(), peak.max(mib)]))

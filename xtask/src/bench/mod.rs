@@ -43,7 +43,8 @@ pub fn run(choice: Choice, runs: usize) -> Result<()> {
     let bench = Bench { plugin, kubectl, work: tempfile::tempdir()?, runs };
     match choice {
         Choice::Usual => {
-            let generated = [(20, 100), (100, 0)].map(|(crds, instances)| bundles::write(bench.work.path(), crds, instances, "v1"));
+            let generated =
+                [(20, 100), (100, 0)].map(|(crds, instances)| bundles::write(bench.work.path(), crds, instances, "v1"));
             bench.installs(&generated.into_iter().collect::<Result<Vec<_>>>()?)?;
             bench.tasks()
         }
@@ -57,7 +58,10 @@ pub fn run(choice: Choice, runs: usize) -> Result<()> {
 impl Bench {
     fn installs(&self, bundles: &[PathBuf]) -> Result<()> {
         let start_up = |_| {
-            Ok([Cost::of([Command::new(&self.plugin).arg("version")])?, Cost::of([Command::new(&self.kubectl).args(["version", "--client"])])?])
+            Ok([
+                Cost::of([Command::new(&self.plugin).arg("version")])?,
+                Cost::of([Command::new(&self.kubectl).args(["version", "--client"])])?,
+            ])
         };
         compare("start-up", "kubectl", (0..21).map(start_up).collect::<Result<Vec<_>>>()?.into_iter());
         for bundle in bundles {
@@ -124,5 +128,4 @@ impl Bench {
         sleep(SETTLE);
         Ok([first, Cost::of([&mut kubectl("apply --server-side -R -f", Some(bundle))])?])
     }
-
 }

@@ -44,7 +44,9 @@ impl Bench {
     pub(super) fn upgrade(&self, old: &Path, new: &Path) -> Result<()> {
         let heat = |program: &Path| {
             let plane = self.installed(old)?;
-            let run = |status, verb| Cost::exiting(status, [&mut command(program, &plane, &format!("{verb} --server-side -Rf"), Some(new))]);
+            let run = |status, verb| {
+                Cost::exiting(status, [&mut command(program, &plane, &format!("{verb} --server-side -Rf"), Some(new))])
+            };
             Ok([run(1, "diff")?, run(0, "apply")?])
         };
         self.race(["diff", "upgrade"], "kubectl", || heat(&self.plugin), || heat(&self.kubectl))
@@ -53,7 +55,14 @@ impl Bench {
     fn prune(&self, old: &Path, new: &Path) -> Result<()> {
         let heat = |program: &Path| {
             let plane = ControlPlane::start(Options::default())?;
-            let run = |bundle| Cost::of([&mut command(program, &plane, "apply --server-side --applyset set -n default --prune -f", Some(bundle))]);
+            let run = |bundle| {
+                Cost::of([&mut command(
+                    program,
+                    &plane,
+                    "apply --server-side --applyset set -n default --prune -f",
+                    Some(bundle),
+                )])
+            };
             Ok([run(old)?, run(old)?, run(new)?])
         };
         let titles = ["install in a set", "re-apply with --prune", "prune a fifth"];
@@ -74,7 +83,11 @@ impl Bench {
         let (guarded, plain) = ("--applyset set --prune --wait -f", "--override-namespace kube-public -f");
         // The plain one has a copy of its own, since it would take the set's label off.
         let pairs = (0..=self.runs * 3).map(|_| sleep(SETTLE / 8)).map(|()| Ok([run(guarded)?, run(plain)?]));
-        compare("re-apply with --applyset --prune --wait", "plain", pairs.collect::<Result<Vec<_>>>()?.into_iter().skip(1));
+        compare(
+            "re-apply with --applyset --prune --wait",
+            "plain",
+            pairs.collect::<Result<Vec<_>>>()?.into_iter().skip(1),
+        );
         Ok(())
     }
 
