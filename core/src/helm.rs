@@ -150,19 +150,31 @@ pub fn hook(crd: &Object) -> Option<Problem> {
     crd.annotation(HOOK).map(|_| crd.warning("is skipped, as a hook that Helm runs itself"))
 }
 
-/// The line of each `# Source:` comment in Helm's output, and whether it names a file of a chart's `crds/`.
+/// The line of each `# Source:` comment in Helm's output, and whether what follows it is from a chart's `crds/`.
+///
+/// A file there may hold such comments of its own. Those of another chart do not count. After one of this chart,
+/// nothing tells where the file ends, so all the rest counts as `crds/`, which is the side that refuses.
 pub fn sources(text: &str) -> Vec<(usize, bool)> {
-    let (mut counted, mut line) = (0, 1);
-    let comments = memchr::memmem::find_iter(text.as_bytes(), "# Source: ");
-    let sources = comments.filter(|at| *at == 0 || text[..*at].ends_with('\n')).map(|at| {
-        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..at]).count();
-        counted = at;
-        let path = Vec::from_iter(text[at + "# Source: ".len()..].lines().next().unwrap_or_default().split('/'));
+    const MARK: &str = "# Source: ";
+    let (mut sources, mut counted, mut line, mut chart) = (Vec::<(usize, bool)>::new(), 0, 1, None);
+    for at in memchr::memmem::find_iter(text.as_bytes(), MARK).filter(|at| *at == 0 || text[..*at].ends_with('\n')) {
+        let path = Vec::from_iter(text[at + MARK.len()..].lines().next().unwrap_or_default().split('/'));
+        if path[0] != "crds" && *chart.get_or_insert(path[0]) != path[0] {
+            continue;
+        }
         // CHART/charts/SUBCHART/FOLDER/FILE. Helm 3 once left out the first part for crds/.
         let folder = path.iter().skip(1).step_by(2).find(|part| **part != "charts");
-        (line, folder == Some(&"crds") || path[0] == "crds" && folder != Some(&"templates"))
-    });
-    sources.collect()
+        let is_crds = folder == Some(&"crds") || path[0] == "crds" && folder != Some(&"templates");
+        let mut between = text[counted..at].lines().map(str::trim);
+        let opens_file = between.all(|line| line.is_empty() || line.starts_with('#') || line == "---");
+        if opens_file && !is_crds && sources.last().is_some_and(|(_, was_crds)| *was_crds) {
+            break;
+        }
+        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..at]).count();
+        counted = at;
+        sources.push((line, is_crds));
+    }
+    sources
 }
 
 /// A warning, if the object is only for a test, a delete or a rollback. Longhorn's would uninstall it.
@@ -175,4 +187,26 @@ pub fn idle_hook(object: &Object) -> Option<Problem> {
             .warning("is skipped, as a Helm hook that no install or upgrade runs")
             .hint("give helm template --no-hooks; to apply it anyway, remove its helm.sh/hook annotation")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_folder_is_told_by_helms_own_comments() {
+        for (paths, expected) in [
+            ("c/crds/a.yaml . c/templates/crds/a.yaml .", "true false"),
+            ("c/charts/crds/templates/a.yaml . c/charts/sub/crds/a.yaml .", "false true"),
+            ("crds/a.yaml . c/templates/a.yaml .", "true false"),
+            ("c/crds/a.yaml other/templates/a.yaml . other/templates/b.yaml . c/templates/a.yaml .", "true false"),
+            ("c/crds/a.yaml c/templates/a.yaml . c/templates/b.yaml .", "true"),
+        ] {
+            let line = |word: &str| if word == "." { "kind: K\n".into() } else { format!("---\n# Source: {word}\n") };
+            let found = super::sources(&String::from_iter(paths.split(' ').map(line)));
+            assert_eq!(
+                Vec::from_iter(found.iter().map(|(_, is_crds)| is_crds.to_string())).join(" "),
+                expected,
+                "{paths}"
+            );
+        }
+    }
 }

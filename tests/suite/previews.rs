@@ -109,3 +109,12 @@ fn a_diff_hides_secret_values_and_is_coloured_on_request() {
     }
     b.env("CLICOLOR_FORCE", "1").apply(&[secret("other-value")], "diff").exits(1).prints(&["\x1b[32m+"]);
 }
+
+#[test]
+fn an_object_that_may_be_written_and_not_read_is_not_called_new() {
+    let b = Bench::new();
+    b.given(&[b.config_map("old", "{a: x}")]);
+    let writer = b.limited_to(yaml("[{verbs: [patch, create], apiGroups: [''], resources: [configmaps]}]"));
+    let maps = ["old", "new"].map(|name| b.config_map(name, "{a: z}"));
+    writer.apply(&maps, "--dry-run=server").says(&["1 created, 1 configured", "may not be read"]);
+}

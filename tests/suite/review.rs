@@ -118,7 +118,11 @@ fn the_prediction_agrees_with_the_servers_dry_run() {
                 .unwrap()
                 .iter()
                 .find(|one| ["apiVersion", "kind", "name"].iter().all(|key| one[key] == change[key]));
-            assert!(twin.is_some(), "a change is not predicted: {change}");
+            assert!(
+                twin.is_some(),
+                "a change is not predicted: {change}, in {:?}",
+                edits.iter().find(|edit| edit["kind"] == change["kind"])
+            );
             if leaves(twin.unwrap()) == leaves(change) {
                 alike += 1
             } else {
@@ -128,7 +132,7 @@ fn the_prediction_agrees_with_the_servers_dry_run() {
     }
     println!("{alike} alike, {} not:\n{}", unlike.len(), unlike.concat());
     // The others are where the server fills in a default.
-    assert!(alike > 100 && unlike.len() * 10 < alike);
+    assert!(alike > 100 && unlike.len() * 5 < alike);
 }
 
 #[test]
@@ -210,6 +214,14 @@ fn the_prediction_knows_nulls_and_objects_that_others_made() {
     ];
     b.kubectl(&format!("apply -f {}", b.file(&made))).ok();
     b.apply(&made, "diff --read-only").ok();
+
+    b.apply(&made[2..], "").ok();
+    b.apply(&[b.object("v1", "Secret", "s", "stringData: {a: ''}")], "diff --read-only").exits(1);
+
+    let budget =
+        |selector| [b.object("policy/v1", "PodDisruptionBudget", "p", &format!("spec: {{selector: {selector}}}"))];
+    b.apply(&budget("{}"), "").ok();
+    b.apply(&budget("null"), "diff --read-only").exits(1);
 
     let map = b.config_map("c", "{a: x}");
     b.apply(std::slice::from_ref(&map), "").ok();

@@ -223,13 +223,21 @@ fn no_rule_crashes_or_stalls_a_run() {
     let ruled =
         |rule: &str| sized(&b, &json!({"type": "integer", "x-kubernetes-validations": [{"rule": rule}]}).to_string());
     b.given(&[sized(&b, NUMBER), b.widget("a", "{size: 1}")]);
-    for rule in ["duration('1s') == google.protobuf.Duration{seconds: 1}", "'%.70000f'.format([1.0]) != ''"] {
+    for rule in
+        ["duration('1s') == google.protobuf.Duration{seconds: 1}", "timestamp(self).getHours('Europe/Oslo') >= 0"]
+    {
         b.apply(&[ruled(rule)], "").reports("configured").says(&["spec.size cannot be evaluated"]);
     }
     let endless =
         "abcdefghi".chars().fold("true".to_owned(), |rule, name| format!("[0,1,2,3,4,5,6,7,8,9].all({name}, {rule})"));
     let deep = format!("{}true{}", "(".repeat(5000), ")".repeat(5000));
-    for rule in [endless, deep, "lists.range(300000000).size() > 0".into(), ["self"; 2000].join(" + ") + " > 0"] {
+    for rule in [
+        endless,
+        deep,
+        "'%.70000f'.format([1.0]) != ''".into(),
+        "lists.range(300000000).size() > 0".into(),
+        ["self"; 2000].join(" + ") + " > 0",
+    ] {
         let done = b.apply(&[ruled(&rule), b.widget("a", "{size: 1}")], "--dry-run=client");
         done.reports("created created").says(&["spec.size cannot be evaluated"]);
     }

@@ -70,7 +70,9 @@ impl Constraints {
             Value::Number(_) => check_number(schema, value, path, found),
             Value::Array(items) => self.check_list(schema, items, path, found),
             Value::Object(_) => self.check_object(schema, value, path, found),
-            Value::Null | Value::Bool(_) => {}
+            // The server holds a null against nothing more.
+            Value::Null => return,
+            Value::Bool(_) => {}
         }
         self.check_branches(schema, value, path, found);
     }
@@ -126,10 +128,13 @@ impl Constraints {
     fn check_branches(&self, schema: &Value, value: &Value, path: &str, found: &mut Breaches) {
         schema["allOf"].list().iter().for_each(|branch| self.check(branch, value, path, found));
         let not = schema.get("not").filter(|not| !not.is_hollow()).map_or(&[][..], std::slice::from_ref);
+        // A format errs towards accepting, so too many may seem to fit.
+        let has_format = |branches: &[Value]| branches.iter().any(|branch| branch["format"].is_string());
+        let most = |branches, most| if has_format(branches) { usize::MAX } else { most };
         for (branches, wanted, why) in [
             (schema["anyOf"].list(), 1..=usize::MAX, "must fit at least one schema of anyOf"),
-            (schema["oneOf"].list(), 1..=1, "must fit exactly one schema of oneOf"),
-            (not, 0..=0, "must not fit the schema of `not`"),
+            (schema["oneOf"].list(), 1..=most(schema["oneOf"].list(), 1), "must fit exactly one schema of oneOf"),
+            (not, 0..=most(not, 0), "must not fit the schema of `not`"),
         ] {
             let mut tried = Breaches::default();
             let fits = |branch: &&Value| {
@@ -168,16 +173,18 @@ fn check_number(schema: &Value, number: &Value, path: &str, found: &mut Breaches
         ("maximum", "exclusiveMaximum", Greater, ["at most", "below"]),
     ] {
         let (bound, is_exclusive) = (&schema[bound], schema[exclusive] == true);
-        let order = number.as_f64().zip(bound.as_f64()).and_then(|(number, bound)| number.partial_cmp(&bound));
+        // For an integer, the server cuts off the bound's fraction.
+        let order = match number.as_i64() {
+            Some(number) => bound.as_f64().map(|float| number.cmp(&bound.as_i64().unwrap_or(float as i64))),
+            None => number.as_f64().zip(bound.as_f64()).and_then(|(number, bound)| number.partial_cmp(&bound)),
+        };
         if order == Some(beyond) || is_exclusive && order == Some(Equal) {
             found.add(path, format!("must be {} {bound}, and is {number}", words[usize::from(is_exclusive)]));
         }
     }
     // The server compares fractions with a tolerance.
     if let Some(factor) = schema["multipleOf"].as_i64().filter(|factor| *factor > 0)
-        && number
-            .as_i64()
-            .map_or(number.as_f64().is_some_and(|number| number % factor as f64 != 0.0), |number| number % factor != 0)
+        && number.as_i64().is_some_and(|number| number % factor != 0)
     {
         found.add(path, format!("must be a multiple of {factor}"));
     }

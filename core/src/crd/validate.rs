@@ -73,6 +73,13 @@ mod tests {
             ("{type: object, required: [a], properties: {a: {type: string}}}", "{a: x}", "{a: null}"),
             (r"{type: string, pattern: '^[\p{L}\p{Z}\p{N}_.:/=+\-@]{1,128}$'}", "Ünï 名前 ٣", "名前!"),
             ("{type: string, pattern: '^(?i)k.$', maxLength: 2}", "\u{212a}é", "xé"),
+            ("{type: string, oneOf: [{format: ipv4}, {format: hostname}]}", "1.2.3.4", "a_b"),
+            ("{type: number, minimum: 1.5}", "1", "1.25"),
+            (
+                "{type: integer, minimum: 9007199254740992, exclusiveMinimum: true}",
+                "9007199254740993",
+                "9007199254740992",
+            ),
             ("{type: integer, multipleOf: 3}", "-6", "7"),
             (
                 "{type: object, oneOf: [{required: [a]}, {required: [b]}], additionalProperties: true}",

@@ -19,7 +19,7 @@ use crate::review::paths;
 use crate::snapshot::Entry;
 
 /// The defaults that the server puts inside built-in values that are owned as a whole, as JSON.
-const DEFAULTS: [(&str, &str); 16] = [
+const DEFAULTS: [(&str, &str); 17] = [
     ("allocationMode", "\"ExactCount\""),
     ("count", "1"),
     ("matchPolicy", "\"Equivalent\""),
@@ -36,6 +36,7 @@ const DEFAULTS: [(&str, &str); 16] = [
     ("expirationSeconds", "3600"),
     ("name", "\"\""),
     ("resources", "{}"),
+    ("securityContext", "{}"),
 ];
 /// The maps whose values are quantities.
 const QUANTITIES: [&str; 9] =
@@ -119,7 +120,7 @@ struct Respelling {
 }
 
 impl Respelling {
-    /// Gives `written` the live spelling. `names` are those of its parent and its own.
+    /// Gives `written` the live spelling, which a Secret's `stringData` never has. `names` are those of its parent and its own.
     fn fit(self, written: &mut Value, live: &Value, owned: Owned, schema: &Value, names: [&str; 2]) {
         if owned.is_whole() || !written.is_object() && owned.keying().is_none() {
             pruning::apply_defaults(schema, written);
@@ -138,7 +139,7 @@ impl Respelling {
                     self.fit(item, twin, owned.below(key), &schema["items"], names);
                 }
             }
-        } else if let Value::Object(fields) = written {
+        } else if let (Value::Object(fields), false) = (written, names == ["", "stringData"]) {
             fields.retain(|name, field| {
                 let (owned, is_typed) = (owned.below(&format!("f:{name}")), self.is_built_in || names[1] == "metadata");
                 // We wrote a zero there before, and the server did not keep it.
@@ -209,7 +210,8 @@ fn becomes(written: &Value, live: &Value, [parent, name]: [&str; 2]) -> bool {
             written.len() == live.len()
                 && written.iter().zip(live).all(|(written, live)| becomes(written, live, [parent, name]))
         }
-        (Value::Null, _) => is_zero(live),
+        // An empty selector and no selector mean opposite things, and so may zero replicas and none.
+        (Value::Null, _) => is_empty(live) || live == "" || is_default(name, live),
         (_, Value::String(stored))
             if QUANTITIES.contains(&parent)
                 || matches!(name, "sizeLimit" | "divisor" | "averageValue" | "capacity") =>

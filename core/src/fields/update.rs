@@ -44,14 +44,16 @@ pub struct Update {
 impl Update {
     /// A warning, if the write will leave fields that the manifest no longer has.
     pub fn staying_fields(&self, object: &Object) -> Option<Problem> {
-        let (fields, managers) = self.ownership.as_ref()?.staying(&self.body);
+        let (fields, mut managers) = self.ownership.as_ref()?.staying(&self.body);
+        // Kubernetes itself keeps them up, as after a restore from a backup.
+        managers.retain(|name| !matches!(*name, "kube-controller-manager" | "kube-apiserver"));
         let cause = format!("{} also owns {fields}", Sample::from_iter(&managers));
         let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
         let flag = format!("--take-over {}", managers.first().copied().filter(is_plain).unwrap_or("NAME"));
         let hint = format!(
             "remove them with the tool that owns them; or, if it is retired, add {flag} to own all that it owns"
         );
-        (fields.count > 0).then(|| object.warning("keeps fields that left its manifest").cause(cause).hint(hint))
+        (!managers.is_empty()).then(|| object.warning("keeps fields that left its manifest").cause(cause).hint(hint))
     }
 }
 

@@ -10,13 +10,14 @@ use applycrd_core::fields::{content, simulate};
 use applycrd_core::json::Json;
 use applycrd_core::kinds::Stage;
 use applycrd_core::options::{Strategy, Writing};
+use applycrd_core::plan::Action;
 use applycrd_core::preview::{self, Bundled, Judge, Preview};
 use applycrd_core::problem::Problem;
 use applycrd_core::resource::Resource;
 use applycrd_core::snapshot::{Entry, Live};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Unwritten, Writer};
+use super::{Unwritten, Writer, Written};
 use crate::cluster::{self, Cluster, Form, Write, WriteOptions};
 use crate::observe::schemas::Schemas;
 
@@ -66,11 +67,17 @@ impl<'a> DryRunner<'a> {
             warn_of_staying();
             return self.locally(cluster, entry, before.clone(), after).await;
         }
+        let is_unread = matches!(live, Live::Failed(_));
         let result = match &update {
             Some(update) if update.ownership.as_ref().is_some_and(|ownership| ownership.needs_rewrite()) => {
                 server.with_adoption(update, &before).await.inspect(|_| warn_of_staying()).map_err(Unwritten::from)
             }
             _ => match Writer::new(cluster, writing, entry, Form::Whole).warning_to(self.warn).write(live).await {
+                Ok(Written { action: Action::Configured, object: Some(json) }) if is_unread => {
+                    (self.warn)(object.warning("exists, and may not be read, so all of it is shown as changed"));
+                    let before = json!({"apiVersion": object.id.api_version, "kind": object.id.kind});
+                    return Ok(Preview { before, after: cluster::parse(&json)?, judge: Judge::Server });
+                }
                 Ok(written) => {
                     Ok(written.object.map(|json| cluster::parse(&json)).transpose()?.unwrap_or_else(simulated))
                 }
