@@ -9,7 +9,9 @@ spec:
   shortDescription: Apply a bundle and its CRDs in one safe step
   description: |
     Installs and upgrades a bundle that brings its own CRDs: in the right order,
-    waiting until each kind is served, and refusing to lose stored data. The
+    waiting until each kind is served, and refusing to lose stored data. It can
+    wait until the result works, prune what left the bundle, apply exactly what
+    was reviewed, upgrade CRDs before Helm, and say what each CRD needs. The
     logic runs in a WebAssembly sandbox that never sees a credential.
   caveats: |
     For tab completion, copy kubectl_complete-applycrd to a folder on your PATH.

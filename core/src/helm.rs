@@ -3,7 +3,6 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use crate::check::stored::Obstacle;
-use crate::json::Json;
 use crate::manifest::Object;
 use crate::options::{Selection, Writing};
 use crate::problem::{Problem, Severity, Subject, counted};
@@ -53,15 +52,12 @@ impl Release {
 
     /// Without these, Helm will not adopt an object that exists.
     pub fn mark(&self, object: &mut Object) {
-        let is_from_crds_folder = object.is_from_crds_folder;
-        object.edit(|value| {
-            if is_from_crds_folder {
-                value.set(&["metadata", "annotations", OUTSIDE], "true".into());
-            }
-            value.set(&["metadata", "labels", "app.kubernetes.io/managed-by"], "Helm".into());
-            value.set(&["metadata", "annotations", NAME], self.name.clone().into());
-            value.set(&["metadata", "annotations", NAMESPACE], self.namespace.clone().into());
-        });
+        let outside = object.is_from_crds_folder.then_some((OUTSIDE, "true"));
+        object.mark("labels", &[("app.kubernetes.io/managed-by", "Helm")]);
+        object.mark(
+            "annotations",
+            &Vec::from_iter([(NAME, &*self.name), (NAMESPACE, &self.namespace)].into_iter().chain(outside)),
+        );
     }
 
     /// Why this release may not have the CRD, if it may not.

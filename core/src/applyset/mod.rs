@@ -9,7 +9,6 @@ use sha2::{Digest, Sha256};
 
 pub use self::record::{Parent, Record};
 use crate::access::Access;
-use crate::json::Json;
 use crate::manifest::{Identity, Object};
 use crate::options::{Selection, Strategy};
 use crate::problem::{Problem, Severity, Subject};
@@ -64,7 +63,7 @@ impl ApplySet {
     }
 
     pub fn label(&self, object: &mut Object) {
-        object.edit(|value| value.set(&["metadata", "labels", PART_OF], self.id.clone().into()));
+        object.mark("labels", &[(PART_OF, &self.id)]);
     }
 
     pub fn superseded(&self) -> Problem {

@@ -166,19 +166,33 @@ impl Object {
             .then(|| self.value()["metadata"]["annotations"][key].as_str().map(Into::into))?
     }
 
-    /// The JSON with this `resourceVersion`. Only the metadata is parsed, since a CRD may be a megabyte.
+    /// The JSON with this `resourceVersion`, unless it names one.
     pub fn json_expecting(&self, resource_version: &str) -> Bytes {
-        let rewrite = || {
-            let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&self.json)?;
-            let mut metadata: Value = serde_json::from_str(fields.get("metadata").map_or("{}", |raw| raw.get()))?;
+        self.json_with_metadata(|metadata| {
             if metadata["resourceVersion"].text().is_empty() {
                 metadata.set(&["resourceVersion"], resource_version.into());
             }
+        })
+    }
+
+    /// `map` is `labels` or `annotations`.
+    pub fn mark(&mut self, map: &str, entries: &[(&str, &str)]) {
+        self.json = self.json_with_metadata(|metadata| {
+            entries.iter().for_each(|(key, value)| metadata.set(&[map, key], (*value).into()))
+        });
+    }
+
+    /// Only the metadata is parsed, since a CRD may be a megabyte.
+    fn json_with_metadata(&self, change: impl FnOnce(&mut Value)) -> Bytes {
+        let rewrite = || {
+            let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&self.json)?;
+            let mut metadata: Value = serde_json::from_str(fields.get("metadata").map_or("{}", |raw| raw.get()))?;
+            change(&mut metadata);
             let metadata = serde_json::value::to_raw_value(&metadata)?;
             fields.insert("metadata".into(), &metadata);
             serde_json::to_vec(&fields)
         };
-        rewrite().expect("an object's JSON was written here").into()
+        rewrite().expect("an object's JSON was written here").into_boxed_slice().into()
     }
 
     pub fn edit<T>(&mut self, change: impl FnOnce(&mut Value) -> T) -> T {

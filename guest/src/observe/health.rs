@@ -127,7 +127,10 @@ impl<'a> Watcher<'a> {
             if let Some(answer) = round.answers.get(name).filter(|_| round.began > since) {
                 return (round.began, answer.clone());
             }
-            sleep(pause(round.first_began.elapsed()).saturating_sub(round.began.elapsed())).await;
+            // An object's first look may be its last, so it need not wait as long.
+            let waited = round.first_began.elapsed();
+            let pause = if round.answers.contains_key(name) { pause(waited) } else { pause(waited).min(waited / 4) };
+            sleep(pause.saturating_sub(round.began.elapsed())).await;
         }
         let (began, names, all) = (Instant::now(), collection.names.borrow().clone(), watched.target.collection());
         let (first_began, mut unlisted_with) =
