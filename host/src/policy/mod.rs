@@ -71,9 +71,13 @@ pub struct Policy {
 
 impl Policy {
     pub fn new(job: &Job, server: Option<Url>, files: Vec<(String, PolicyFile)>) -> Self {
+        Self::within(Grant::of(job), server, files)
+    }
+
+    fn within(grant: Grant, server: Option<Url>, files: Vec<(String, PolicyFile)>) -> Self {
         let limits = files.iter().fold(Limits::default(), |limits, (_, file)| file.limits.narrow(limits));
         let indexes = files.iter().map(|(_, file)| rule::Index::of(&file.allow)).collect();
-        Self { grant: Grant::of(job), server, files, indexes, limits }
+        Self { grant, server, files, indexes, limits }
     }
 
     /// All that discovery needs.

@@ -26,7 +26,7 @@ fn policy(fields: &str) -> Policy {
     let grant =
         Grant { verbs: vec![Verb::Get, Verb::List, Verb::Patch, Verb::Delete], crd_status: true, ..Grant::default() };
     let files = vec![("p".into(), file::parse(&format!("{{version: 1, {fields}}}")).unwrap())];
-    Policy { grant, server: "https://a.example".parse().ok(), files, limits: Limits::default() }
+    Policy::within(grant, "https://a.example".parse().ok(), files)
 }
 
 #[test]
