@@ -78,6 +78,21 @@ fn the_controller_stays_until_finalizers_have_run() {
 }
 
 #[test]
+fn an_interrupted_delete_names_what_it_has_not_seen_go() {
+    let b = Bench::new();
+    let maps = [held(b.config_map("held", "{}"))];
+    b.given(&maps);
+    let running = b.plugin(&format!("delete --audit-log audit.jsonl -f {}", b.file(&maps))).spawn().unwrap();
+    // A read after the delete shows that the wait has begun.
+    let is_waiting =
+        |log: String| log.split_once(r#""verb":"delete""#).is_some_and(|(_, rest)| rest.contains(r#""verb":"get""#));
+    eventually(|| b.path("audit.jsonl").exists() && is_waiting(b.read("audit.jsonl")));
+    kill(&running, "-TERM");
+    let done = Done::from(running.wait_with_output().unwrap());
+    assert_eq!(done.exits(130).says(&["may still be terminating: configmap/held"]).words(), ["deleted"]);
+}
+
+#[test]
 fn an_instance_that_appears_meanwhile_saves_its_crd() {
     let b = Bench::new();
     let bundle = [b.crd(), held(b.widget("a", "{}"))];

@@ -164,7 +164,7 @@ fn signalled(b: &Bench, command: impl Fn(&Bench, &str) -> Command, signal: &str,
     let running =
         command(&stuck, &format!("--audit-log audit.jsonl -f {}", b.file(&b.small_bundle()))).spawn().unwrap();
     eventually(|| b.path("audit.jsonl").exists() && b.read("audit.jsonl").contains(":503"));
-    assert!(Command::new("sh").args(["-c", &format!("kill {signal} {}", running.id())]).status().unwrap().success());
+    kill(&running, signal);
     running
 }
 

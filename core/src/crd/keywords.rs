@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::changes::Effect;
+use super::constraints::Constraints;
 use super::schema::{EMBEDDED, INT_OR_STRING, RULES};
 use crate::json::{Json, same};
 
@@ -12,6 +13,9 @@ pub const CEL: &str = "CEL rule";
 pub const MAP_TYPE: &str = "x-kubernetes-map-type";
 const KEYWORDS: &str = "maximum maxLength maxItems maxProperties minimum minLength minItems minProperties exclusiveMaximum \
     exclusiveMinimum multipleOf pattern format enum required nullable default allOf anyOf oneOf not";
+/// What can be tried exactly on each value of an enum.
+const VALUE_BOUNDS: [&str; 7] =
+    ["maxLength", "minLength", "maximum", "minimum", "exclusiveMaximum", "exclusiveMinimum", "pattern"];
 
 /// Null where the keyword says what leaving it out would.
 fn stated<'a>(schema: &'a Value, keyword: &str) -> &'a Value {
@@ -54,6 +58,16 @@ fn reach(schema: &Value, keyword: &str) -> Option<i128> {
         ("minimum", "exclusiveMinimum", -1)
     };
     Some(sign * i128::from(schema[bound].as_i64()?) - i128::from(schema[exclusive] == true))
+}
+
+/// Whether the old schema lists its values, and the new one's bounds allow them all.
+fn bounds_fit_enum(old: &Value, new: &Value) -> bool {
+    let bounds = Constraints::new(VALUE_BOUNDS.into_iter().map(|keyword| (keyword, new[keyword].clone())).collect());
+    let fits = |choice| {
+        let found = bounds.breaches(choice);
+        found.errors.is_empty() && found.doubts.is_empty()
+    };
+    !old["enum"].list().is_empty() && old["enum"].list().iter().all(fits)
 }
 
 /// Each with a few words on what differs. For `required`, those are the names of the fields.
@@ -100,6 +114,9 @@ pub fn rules<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = (Effect
             _ if keyword.starts_with("min") => after.as_f64() > before.as_f64(),
             _ => true,
         };
+        if tighter && VALUE_BOUNDS.contains(&keyword) && bounds_fit_enum(old, new) {
+            return Some((Effect::Eased(keyword), String::new()));
+        }
         let spell = |value: &Value| if value.is_null() { "none".into() } else { value.to_string() };
         let detail = match keyword {
             "required" if tighter => listed(&gained),

@@ -49,11 +49,16 @@ impl Folding {
         let mut messages = Vec::new();
         for fold in self.folds.iter_mut().filter(|fold| fold.count > 0) {
             let (count, names) = (std::mem::take(&mut fold.count), std::mem::take(&mut fold.names));
-            let others =
-                if count > names.len() { format!(" and {} others", count - names.len()) } else { String::new() };
-            let title = format!("{}; the same for {count} more: {}{others}", fold.first.title, names.join(", "));
+            let title = format!("{}; the same for {count} more: {}", fold.first.title, sample(&names, count));
             messages.push(Problem::new(fold.first.severity, title));
         }
         messages
     }
+}
+
+/// The first few of `count` names.
+pub fn sample(names: &[String], count: usize) -> String {
+    let shown = &names[..names.len().min(NAMES_SHOWN)];
+    let others = if count > shown.len() { format!(" and {} others", count - shown.len()) } else { String::new() };
+    format!("{}{others}", shown.join(", "))
 }

@@ -157,11 +157,19 @@ impl Report {
     pub fn finish(&self, interrupted: bool) -> i32 {
         let mut state = self.state();
         state.terminal.clear_progress();
+        let mut lingering = Vec::new();
         for (outcome, is_final) in std::mem::take(&mut state.held).into_values() {
             if !is_final {
                 state.count(&outcome);
+                if matches!(outcome.action, Action::Deleted | Action::Pruned) && !state.preview {
+                    lingering.push(words::label(&outcome.api_version, &outcome.kind, &outcome.name));
+                }
             }
             state.print_line(&outcome);
+        }
+        if !lingering.is_empty() {
+            let names = folding::sample(&lingering, lingering.len());
+            state.problem(&Problem::new(Severity::Warning, format!("may still be terminating: {names}")));
         }
         if let Some(error) = state.terminal.output_error.take() {
             state.problem(&Problem::new(Severity::Failure, format!("cannot write to standard output: {error}")));

@@ -9,6 +9,7 @@ pub mod schemas;
 pub mod stored;
 mod webhooks;
 
+use std::process::{Child, Command};
 pub use std::slice::from_ref;
 use std::time::Duration;
 
@@ -24,6 +25,11 @@ pub use serde_json::{Value, json};
 pub fn eventually(mut holds: impl FnMut() -> bool) {
     let mut tries = (0..1500).inspect(|_| std::thread::sleep(Duration::from_millis(20)));
     assert!(holds() || tries.any(|_| holds()), "it never happened");
+}
+
+/// `signal` is a flag of `kill`, such as `-TERM`.
+pub fn kill(running: &Child, signal: &str) {
+    assert!(Command::new("sh").args(["-c", &format!("kill {signal} {}", running.id())]).status().unwrap().success());
 }
 
 pub fn base64(bytes: impl AsRef<[u8]>) -> String {
