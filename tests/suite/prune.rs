@@ -1,5 +1,8 @@
 //! `--applyset` and `--prune`.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use crate::support::*;
 
 const PART_OF: &str = "applyset.kubernetes.io/part-of";
@@ -122,6 +125,21 @@ fn a_kind_that_cannot_be_listed_is_a_failure() {
     b.without_writes(|| blind.in_set(&[b.config_map("c", "{}")], "--prune"))
         .exits(1)
         .says(&["cannot list the members"]);
+}
+
+#[test]
+fn a_fault_of_the_input_does_not_wait_for_the_members() {
+    let b = Bench::new();
+    b.in_set(&[b.deployment("i")], "").ok();
+    let has_ended = Arc::new(AtomicBool::new(false));
+    let may_answer = has_ended.clone();
+    let hanging = b.through(move |b, request| {
+        eventually(|| !request.path.contains("labelSelector") || may_answer.load(SeqCst));
+        b.forward(request)
+    });
+    let done = hanging.in_set(&[b.object("v1", "NoSuchKind", "a", "{}")], "--prune");
+    has_ended.store(true, SeqCst);
+    done.exits(2).says(&["NoSuchKind"]).omits(&["retrying", "members"]);
 }
 
 #[test]

@@ -11,7 +11,8 @@ use applycrd_core::plan;
 use applycrd_core::problem::{Problem, Severity};
 use applycrd_core::review::digest::mismatch;
 use applycrd_core::snapshot::{DeleteSnapshot, Snapshot};
-use futures::future::OptionFuture;
+use futures::FutureExt;
+use futures::future::{AbortHandle, OptionFuture, join};
 
 use super::{Ending, carry_out, load_for_writing, load_health_rules};
 use crate::boundary::job::{self, ApplyJob, DiffJob, DryRun};
@@ -20,6 +21,7 @@ use crate::execute::output::{Output, Shown};
 use crate::execute::preview;
 use crate::observe::apply::Observer;
 use crate::observe::live::Reader;
+use crate::observe::set::Found;
 use crate::observe::{digest, early, helm, preflight, set, trials};
 use crate::report;
 
@@ -60,16 +62,35 @@ impl Run {
             let mut bundle = load_for_writing(selection, writing, async |object| early.notice(object).await).await;
             let rules = load_health_rules(&mut bundle);
             let observer = Observer::new(cluster, &bundle, selection, reader);
-            observer.snapshot(bundle, early).await.map(|seen| (seen, observer, rules))
+            let set = ApplySet::of(selection).filter(|_| !cluster.is_offline);
+            let (listing, registration) = AbortHandle::new_pair();
+            let found = OptionFuture::from(set.map(|set| set::for_apply(cluster, set, writing, registration)));
+            // Faults of the input must not wait for a list that hangs.
+            let seen = observer.snapshot(bundle, early).inspect(|seen| {
+                if !seen.as_ref().is_ok_and(|(_, faults)| !faults.has_errors()) {
+                    listing.abort();
+                }
+            });
+            let (found, seen) = join(found, seen).await;
+            seen.map(|seen| (seen, found, observer, rules))
         });
-        let ((mut snapshot, faults), mut observer, rules) = first_look.await?;
-        snapshot.joining = self.joining(&snapshot).await?;
+        let ((mut snapshot, faults), found, mut observer, rules) = first_look.await?;
+        let mut members = None;
+        if let Some(Found { set, parent, members: listed }) = found.transpose()? {
+            let input = Record::of(&set, &snapshot.ids(selection), writing);
+            (snapshot.joining, members) = (Some(Rc::new(Joining { set, parent, input })), listed);
+        }
         // A faulty input says nothing about what has left it.
         if let Some(release) = Release::of(selection, writing).filter(|_| !cluster.is_offline && !faults.has_errors()) {
             let departed = helm::departed(cluster, &release, &snapshot).await;
             snapshot.release = Some((release, departed));
         }
-        let prunable = self.prunable(&snapshot, &faults).await?;
+        let mut prunable = None;
+        if let (Some(joining), Some(members), Some(consent), false) =
+            (&snapshot.joining, members, writing.prune, faults.has_errors())
+        {
+            prunable = Some(set::for_prune(cluster, &snapshot, joining, members?, selection, consent).await?);
+        }
         let mut prune =
             OptionFuture::from(prunable.as_ref().map(|prunable| self.review_prune(prunable))).await.transpose()?;
         let is_prune_sound = prune.as_ref().is_none_or(|prune| prune.checked.is_some());
@@ -127,12 +148,6 @@ impl Run {
         Ok(())
     }
 
-    async fn joining(&self, snapshot: &Snapshot) -> Result<Option<Rc<Joining>>, Problem> {
-        let Some(set) = ApplySet::of(&self.selection).filter(|_| !self.cluster.is_offline) else { return Ok(None) };
-        let input = Record::of(&set, &snapshot.ids(&self.selection), &self.writing);
-        Ok(Some(Rc::new(Joining { parent: set::parent(&self.cluster, &set).await?, set, input })))
-    }
-
     fn check(&self, snapshot: &Snapshot, faults: InputFaults) -> Review {
         let Self { cluster, writing, .. } = self;
         let plan = if cluster.dry_run {
@@ -158,18 +173,6 @@ impl Run {
         let Some(plan) = review.checked.as_ref().filter(|_| writing.preflight) else { return Ok(review) };
         let findings = preflight::apply(cluster, plan, snapshot).await?;
         Ok(review.and(findings))
-    }
-
-    /// None without `--prune`, and where the apply is sure to stop: a faulty input says nothing about what has left it.
-    async fn prunable(&self, snapshot: &Snapshot, faults: &InputFaults) -> Result<Option<DeleteSnapshot>, Problem> {
-        let Self { cluster, selection, writing, .. } = self;
-        let (Some(joining), Some(consent), false) = (&snapshot.joining, writing.prune, faults.has_errors()) else {
-            return Ok(None);
-        };
-        if joining.parent.as_ref().is_some_and(|parent| parent.objection(&joining.set, &writing.take_over).is_some()) {
-            return Ok(None);
-        }
-        set::for_prune(cluster, snapshot, joining, selection, consent).await.map(Some)
     }
 
     async fn review_prune(&self, prunable: &DeleteSnapshot) -> Result<Review, Problem> {

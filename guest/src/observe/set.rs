@@ -9,11 +9,13 @@ use applycrd_core::applyset::{ApplySet, Joining, PART_OF, Parent, Record};
 use applycrd_core::bundle::Choice;
 use applycrd_core::cascade::Cascade;
 use applycrd_core::crd::Definition;
-use applycrd_core::options::{Consent, Selection};
+use applycrd_core::options::{Consent, Selection, Writing};
 use applycrd_core::problem::{Problem, Sample, Severity, Subject};
 use applycrd_core::resolve::namespaces;
 use applycrd_core::resource::{Resource, Target};
 use applycrd_core::snapshot::{DeleteSnapshot, SetEnd, Snapshot};
+use futures::TryFutureExt;
+use futures::future::{AbortRegistration, Abortable};
 
 use super::{cascade, kinds, trials};
 use crate::cluster::{Cluster, Form, Head};
@@ -102,23 +104,45 @@ async fn hidden_kinds(cluster: &Cluster, record: &Record) -> Vec<String> {
     hidden
 }
 
-/// It is taken before the first write, so nothing that a later run creates can be in it.
+/// A set as an apply finds it.
+pub struct Found {
+    pub set: ApplySet,
+    pub parent: Option<Parent>,
+    /// Only for a prune of a set that may be used.
+    pub members: Option<Result<Vec<Member>, Problem>>,
+}
+
+/// It is read before the first write, so nothing that a later run creates can be in it. `listing` calls off the members.
+pub async fn for_apply(
+    cluster: &Cluster,
+    set: ApplySet,
+    writing: &Writing,
+    listing: AbortRegistration,
+) -> Result<Found, Problem> {
+    let parent = parent(cluster, &set).await?;
+    let members = match &parent {
+        _ if writing.prune.is_none() => None,
+        None => Some(Ok(Vec::new())),
+        Some(parent) if parent.objection(&set, &writing.take_over).is_some() => None,
+        Some(Parent { record, .. }) => {
+            let record = record.with(&Record::of(&set, &[], writing));
+            let hint =
+                |problem: Problem| problem.and_hint("if this apply would mend that, run it once without --prune");
+            Abortable::new(members(cluster, &set, &record).map_err(hint), listing).await.ok()
+        }
+    };
+    Ok(Found { set, parent, members })
+}
+
 pub async fn for_prune(
     cluster: &Cluster,
     snapshot: &Snapshot,
     joining: &Joining,
+    all: Vec<Member>,
     selection: &Selection,
     consent: Consent,
 ) -> Result<DeleteSnapshot, Problem> {
     let Joining { set, parent, input } = joining;
-    let all = match parent {
-        Some(parent) => {
-            members(cluster, set, &Record { managers: joining.superset().managers, ..parent.record.clone() })
-                .await
-                .map_err(|problem| problem.and_hint("if this apply would mend that, run it once without --prune"))?
-        }
-        None => Vec::new(),
-    };
     let (mut remaining, joiners) =
         (Remaining::default(), Vec::from_iter(snapshot.entries.iter().filter_map(|entry| trials::live_object(entry))));
     remaining.add(&set.parent.id(), Some(&set.parent.resource));
