@@ -1,16 +1,31 @@
 //! A live object as a manifest that brings it back.
 
 use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::fields::{export, last_applied};
+use crate::crd::{Definition, loss, schema_of};
+use crate::fields::{export, last_applied, ownership};
 use crate::json::Json;
-use crate::manifest::print;
+use crate::kinds;
+use crate::manifest::{Object, print};
+use crate::options::Writing;
+use crate::problem::{Problem, Sample, Severity};
 use crate::resource::{Resource, Target};
 
 /// Ends a refusal that offers a consent flag.
 pub const HINT: &str = "--backup DIR keeps a copy of what would be lost";
+/// The same, where a claim or a volume may go.
+pub const HINT_FOR_STORAGE: &str = "--backup DIR keeps a copy of the objects, but not of the data on a volume";
+/// The same, where the objects could not be checked.
+pub const HINT_FOR_UNSEEN: &str =
+    "--backup DIR keeps a copy of the objects, and stops the run if it cannot see all of them";
+
+/// Begins the comment above each copy, which is a stored format. A field would make kubectl refuse the manifest, and
+/// without base64 a field's name could end the comment.
+pub const OWNERS: &str = "# kubectl-applycrd/managed-fields: ";
 
 /// The server's own, on an object that is being deleted.
 const PASSING_FINALIZERS: [&str; 3] = ["orphan", "foregroundDeletion", "customresourcecleanup.apiextensions.k8s.io"];
@@ -31,16 +46,41 @@ impl Saved {
         object.set(&["apiVersion"], "v1".into());
         let target = resource.object(&crate::manifest::Identity::of(&object));
         object.set(&["apiVersion"], resource.api.api_version.clone().into());
+        let owners = BASE64_STANDARD.encode(owners(&object, resource).to_string());
         detach(&mut object, resource);
-        let yaml = format!("---\n{}", print::yaml(&object));
+        let yaml = format!("---\n{OWNERS}{owners}\n{}", print::yaml(&object));
         object.unset(&["apiVersion"]);
-        Self {
-            target,
-            uid,
-            fingerprint: base64::prelude::BASE64_STANDARD.encode(&Sha256::digest(object.to_string())[..15]),
-            yaml,
-        }
+        Self { target, uid, fingerprint: BASE64_STANDARD.encode(&Sha256::digest(object.to_string())[..15]), yaml }
     }
+}
+
+/// The `managedFields` that a restore gives back.
+fn owners(object: &Value, resource: &Resource) -> Value {
+    // By then the CRD may have no other version.
+    let is_foreign = |version: &str| !kinds::is_built_in(&resource.api.group) && version != resource.api.version;
+    let relabelled = ownership::relabel(object, is_foreign, &resource.api.api_version);
+    let entries = relabelled.as_ref().unwrap_or(&object["metadata"]["managedFields"]).list();
+    entries.iter().filter(|entry| entry["subresource"] != "status").cloned().collect()
+}
+
+/// The line of each comment that marks a copy, and its `managedFields` as JSON unless they are damaged.
+pub fn marks(text: &str) -> Vec<(usize, Option<Bytes>)> {
+    let is_entries = |json: &Vec<u8>| serde_json::from_slice::<Vec<serde_json::Map<_, _>>>(json).is_ok();
+    let decode = |code: &str| BASE64_STANDARD.decode(code.trim()).ok().filter(is_entries).map(Bytes::from);
+    let lines =
+        memchr::memmem::find(text.as_bytes(), OWNERS.as_bytes()).into_iter().flat_map(|_| (1..).zip(text.lines()));
+    lines.filter_map(|(number, line)| Some((number, decode(line.strip_prefix(OWNERS)?)))).collect()
+}
+
+/// A backup holds only what changed, so a prune would take all the rest.
+pub fn fault(objects: &[Object], writing: &Writing) -> Option<Problem> {
+    let copy = objects.iter().find(|object| writing.prune.is_some() && object.is_copy())?;
+    let hint = format!("restore it without --prune; to make a copy part of a release, remove its line `{OWNERS}…`");
+    Some(
+        copy.cannot(Severity::BadInput, "prune beside")
+            .cause("it is from a backup, which holds only what changed")
+            .hint(hint),
+    )
 }
 
 fn detach(object: &mut Value, resource: &Resource) {
@@ -68,6 +108,28 @@ fn detach(object: &mut Value, resource: &Resource) {
         object.unset(&["spec", "claimRef", "uid"]);
         object.unset(&["spec", "claimRef", "resourceVersion"]);
     }
+}
+
+/// How the objects of a CRD can be seen.
+pub struct Views<'a> {
+    /// Together these show all that is stored, but for what is `hidden`.
+    pub versions: Vec<&'a str>,
+    pub hidden: Option<String>,
+}
+
+pub fn views<'a>(live: &Value, crd: &'a Definition) -> Views<'a> {
+    let mut views = Views { versions: Vec::new(), hidden: None };
+    for stored in crd.stored_versions.iter().map(String::as_str) {
+        let lacks = |view: &str| loss::risks(&schema_of(live, stored), &schema_of(live, view), None);
+        let candidates = || crd.readable().into_iter().chain(crd.served());
+        let view = if crd.serves(stored) { Some(stored) } else { candidates().find(|view| lacks(view).is_empty()) };
+        if view.is_none() {
+            let fields = Sample::from_iter(crd.readable().map(lacks).unwrap_or_default());
+            views.hidden = Some(format!("objects may be stored at {stored}, and no served version shows {fields}"));
+        }
+        views.versions.extend(view.or(crd.readable()).filter(|view| !views.versions.contains(view)));
+    }
+    views
 }
 
 /// Whether a controller makes it anew, and a restored one would only be in the way.

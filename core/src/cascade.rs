@@ -260,6 +260,20 @@ impl Cascade {
             .collect()
     }
 
+    /// What only `--delete-contents` lets go: owned storage, and a Namespace's contents. Of those, the dependents are
+    /// left out, since their owners stand for them and they come and go.
+    pub fn taken_along(&self) -> Vec<&LiveObject> {
+        let going = self.outcome();
+        let namespaces = self.containers(&going).into_iter().filter(|one| one.target.id().is_namespace());
+        let contents = namespaces.filter_map(|one| self.contents.get(&one.uid)).flat_map(|listing| &listing.objects);
+        let mut taken =
+            Vec::from_iter(contents.filter(|one| !going.has(one) && !one.is_furniture() && !one.has_owners()));
+        let deleted = HashSet::<_>::from_iter(self.deleted.iter().map(|one| &one.uid));
+        taken.extend(self.storage(&going).into_iter().filter(|one| !deleted.contains(&one.uid)));
+        taken.retain(|_| self.consent.delete_contents);
+        taken
+    }
+
     /// The CRDs and Namespaces that may go, and that nobody has looked into yet.
     pub fn unopened(&self) -> Vec<LiveObject> {
         let containers = self.containers(&self.going(&HashSet::new(), &[]));

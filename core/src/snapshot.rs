@@ -220,13 +220,18 @@ impl Entry {
         self.namespace.iter().chain(&self.crd)
     }
 
+    /// Whether `--applyset` makes it a member. A copy from a backup is one only if it was.
+    pub fn joins_set(&self) -> bool {
+        !self.is_implied && !self.object.is_copy()
+    }
+
     /// How it is written. An implied object is only ever created.
     pub fn writing<'a>(&self, writing: &'a Writing) -> Cow<'a, Writing> {
-        if self.is_implied {
-            Cow::Owned(Writing { strategy: Strategy::Create, set_id: None, ..writing.clone() })
-        } else {
-            Cow::Borrowed(writing)
+        if self.joins_set() {
+            return Cow::Borrowed(writing);
         }
+        let strategy = if self.is_implied { Strategy::Create } else { writing.strategy };
+        Cow::Owned(Writing { strategy, set_id: None, ..writing.clone() })
     }
 
     /// What counts of a live object in telling whether a write changed it.
@@ -239,6 +244,10 @@ impl Entry {
         let Ok(live) = serde_json::from_slice(live) else { return false };
         let (id, has_status) = (&self.object.id, self.target.resource.has_status);
         if readiness::is_terminating(&live) || id.is_crd() && readiness::readiness(&live) != Readiness::Established {
+            return false;
+        }
+        // An interrupted restore may have left its ownership to be handed back.
+        if self.object.is_copy() && writing.strategy != Strategy::Create {
             return false;
         }
         let Update { mut body, ownership } = update::prepare(self.object.value(), &live, writing);

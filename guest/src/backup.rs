@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use applycrd_core::access::{Access, Policy};
-use applycrd_core::backup::{self, Saved};
+use applycrd_core::backup::{self, Saved, Views};
 use applycrd_core::cascade::{Cascade, LiveObject};
 use applycrd_core::crd::{Definition, readiness};
 use applycrd_core::json::Json;
@@ -69,15 +69,17 @@ pub async fn save_instances(cluster: &Cluster, live_crd: &Value, occasion: Occas
     if !readiness::was_established(live_crd) {
         return Ok(());
     }
-    let mut views: Vec<_> = crd
-        .stored_versions
-        .iter()
-        .filter(|one| crd.serves(one))
-        .map(|one| Resource::defined_by(&crd, one).all())
-        .collect();
-    if views.len() < crd.stored_versions.len() {
-        let readable = crd.readable().ok_or_else(|| unsaved(&crd.name, "it serves no version"))?;
-        views.extend(Some(Resource::defined_by(&crd, readable).all()).filter(|view| !views.contains(view)));
+    let Views { versions, hidden } = backup::views(live_crd, &crd);
+    let views = Vec::from_iter(versions.iter().map(|version| Resource::defined_by(&crd, version).all()));
+    if let Some(why) = hidden {
+        let (mut is_empty, all) = (true, views.first().ok_or_else(|| unsaved(&crd.name, "it serves no version"))?);
+        cluster
+            .scan(all, Form::Metadata, |_: Value| is_empty = false)
+            .await
+            .map_err(|obstacle| unsaved(&crd.name, obstacle.why()))?;
+        if !is_empty {
+            return Err(unsaved(&crd.name, why).hint("serve that version, or go without --backup"));
+        }
     }
     let uid = |object: &Value| object["metadata"]["uid"].text().to_owned();
     let mut best = HashMap::new();

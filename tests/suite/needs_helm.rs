@@ -88,6 +88,29 @@ fn a_crd_in_use_that_left_the_chart_is_kept_by_following_the_hint() {
 }
 
 #[test]
+fn a_crd_that_only_an_install_renders_is_guarded() {
+    // The manual's flags for a chart that asks the cluster.
+    let asking = |script: &str| script.replace("--is-upgrade", "--is-upgrade --dry-run=server");
+    for condition in [
+        ".Release.IsInstall",
+        "not (lookup \"apiextensions.k8s.io/v1\" \"CustomResourceDefinition\" \"\" \"widgets.GROUP\")",
+    ] {
+        with_each_helm(|b| {
+            chart(b, "templates", &[]);
+            let condition = condition.replace("GROUP", &b.group);
+            b.write("chart/templates/crds.yaml", format!("{{{{- if {condition} }}}}\n{:#}\n{{{{- end }}}}", b.crd()));
+            run(b, "helm install shop ./chart -n shop").ok();
+            b.given(&[b.widget("precious", "{}")]);
+            let script = &recipe("docs/helm.md", "The CRD step before Helm")[0];
+            run(b, &if condition.contains("lookup") { asking(script) } else { script.clone() })
+                .exits(3)
+                .says(&["its 1 object"]);
+            assert!(b.is_alive(&b.crd()));
+        });
+    }
+}
+
+#[test]
 fn a_mark_to_keep_outlives_the_step_whoever_made_it() {
     with_each_helm(|b| {
         b.apply(&[annotated(b.crd(), "helm.sh/resource-policy", "keep")], "").ok();

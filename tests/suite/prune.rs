@@ -83,7 +83,7 @@ fn data_needs_consent() {
         "\"owned\"",
         "configmap/theirs",
         "--delete-contents",
-        "--backup",
+        "but not of the data on a volume",
     ]);
     b.in_set(&kept, "diff --prune").exits(3).prints(&["ledger"]);
     // No controller here lets go of a claim.
@@ -158,6 +158,28 @@ fn a_run_that_is_overtaken_prunes_nothing_of_the_other() {
         assert!(b.has(&old) && b.has(&theirs));
         b.in_set(from_ref(&theirs), "--prune").ok();
         assert!(!b.has(&b.deployment("i")));
+    }
+}
+
+#[test]
+fn a_run_that_overtakes_a_prune_says_what_that_took() {
+    for count in [1, 6] {
+        let b = Bench::new();
+        let old = Vec::from_iter((0..=count).map(|number| b.config_map(&format!("c{number}"), "{a: b}")));
+        b.in_set(&old, "").ok();
+        let refusing = b.through(|b, request| {
+            let is_real = request.method == "DELETE" && !String::from_utf8_lossy(&request.body).contains("All");
+            if is_real { Some(Response::failure(400, "no")) } else { b.forward(request) }
+        });
+        refusing.in_set(&old[..1], "--prune").exits(1);
+        assert_eq!(b.get(&parent(&b))["metadata"]["annotations"]["kubectl-applycrd/pruning"], "true");
+        // The delete of the earlier run lands after the later one has read its objects.
+        let late = old[1].clone();
+        let is_opening = |request: &Request| request.is_write() && request.path.contains("/secrets/app");
+        let raced = b.before_first(is_opening, move |b| b.remove(&late));
+        raced.in_set(&old, "--prune").exits(1).says(&["cannot keep a set on", "an earlier run: configmap/c1\n"]);
+        b.in_set(&old, "--prune").ok().prints(&["c1 created"]);
+        assert!(b.get(&parent(&b))["metadata"]["annotations"]["kubectl-applycrd/pruning"].is_null());
     }
 }
 

@@ -240,3 +240,23 @@ fn a_new_storage_version_must_hold_what_the_old_one_did() {
     let new = b.crd_of(&[b.crd()["spec"]["versions"][0].clone(), version("v2", &[("size", NUMBER)])]);
     b.apply(&[new], &format!("check --old {}", b.file(&[b.crd()]))).exits(1).prints(&["v2 spec.color: cannot hold"]);
 }
+
+#[test]
+fn the_digest_counts_what_a_consent_flag_destroys() {
+    let b = Bench::with_controllers();
+    let home = b.namespace(&format!("{}-b", b.ns));
+    let inside = |name| with(b.config_map(name, "{}"), json!({"metadata": {"namespace": home["metadata"]["name"]}}));
+    b.in_set(&[b.crd(), home.clone()], "").ok();
+    b.given(&[inside("early")]);
+    let (new, flags) = ([b.crd_of(&[version("v1", &[("size", NUMBER)])])], "--prune --delete-contents --allow-unsafe");
+    let review = || {
+        let done = b.in_set(&new, &format!("diff -o json --read-only {flags}"));
+        expecting(&serde_json::from_str(&done.exits(1).prints(&["/early"]).out).unwrap())
+    };
+    for late in [inside("late"), b.widget("late", "{color: red}")] {
+        let reviewed = review();
+        b.given(&[late]);
+        b.without_writes(|| b.in_set(&new, &format!("{flags} {reviewed}"))).exits(3).says(&["not the expected plan"]);
+    }
+    b.in_set(&new, &format!("{flags} {}", review())).reports("configured pruned");
+}

@@ -23,7 +23,7 @@ pub struct ApplySet {
 }
 
 /// A set as a run found it, beside what the input adds.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Joining {
     pub set: ApplySet,
     pub parent: Option<Parent>,

@@ -17,6 +17,7 @@ const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
 const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
 const MANAGERS: &str = "kubectl-applycrd/field-managers";
 const RELEASE: &str = "kubectl-applycrd/release";
+const PRUNING: &str = "kubectl-applycrd/pruning";
 const TOOL: &str = "kubectl-applycrd";
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -29,6 +30,8 @@ pub struct Record {
     pub managers: BTreeSet<String>,
     /// A hash of the names in the last run's input. By it a run sees that another has overtaken it.
     pub release: String,
+    /// A prune is due or under way, or was cut short.
+    pub is_pruning: bool,
 }
 
 impl Record {
@@ -54,18 +57,27 @@ impl Record {
     pub fn with(&self, other: &Self) -> Self {
         let (kinds, namespaces, managers) =
             (&self.kinds | &other.kinds, &self.namespaces | &other.namespaces, &self.managers | &other.managers);
-        Self { kinds, namespaces, managers, release: self.release.clone() }
+        Self {
+            kinds,
+            namespaces,
+            managers,
+            release: self.release.clone(),
+            is_pruning: self.is_pruning || other.is_pruning,
+        }
     }
 
     pub fn manifest(&self, set: &ApplySet, resource_version: &str) -> Value {
         let others = self.namespaces.iter().map(String::as_str).filter(|name| *name != set.namespace());
-        let annotations = json!({
+        let mut annotations = json!({
             TOOLING: format!("{TOOL}/v{}", env!("CARGO_PKG_VERSION")),
             KINDS: Vec::from_iter(self.kinds.iter().map(String::as_str)).join(","),
             NAMESPACES: Vec::from_iter(others).join(","),
             MANAGERS: json!(self.managers).to_string(),
             RELEASE: self.release,
         });
+        if self.is_pruning {
+            annotations[PRUNING] = "true".into();
+        }
         let metadata = json!({
             "name": set.parent.name(), "namespace": set.namespace(), "resourceVersion": resource_version,
             "labels": {ID: set.id}, "annotations": annotations,
@@ -99,7 +111,13 @@ impl Parent {
         };
         let namespaces = &list(NAMESPACES) | &[set.namespace().to_owned()].into();
         Self {
-            record: Record { kinds: list(KINDS), namespaces, managers, release: text(RELEASE).into() },
+            record: Record {
+                kinds: list(KINDS),
+                namespaces,
+                managers,
+                release: text(RELEASE).into(),
+                is_pruning: text(PRUNING) == "true",
+            },
             has_id: metadata.labels.as_ref().and_then(|labels| labels.get(ID)) == Some(&set.id),
             resource_version: metadata.resource_version.clone().unwrap_or_default(),
             live: LiveObject::new(&set.parent.resource, metadata),

@@ -49,7 +49,7 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
             problems.push(problem.hint("give --applyset another name"));
         }
         let theft =
-            entry.live.metadata().filter(|_| !entry.is_implied).and_then(|live| applyset::theft(&set.id, &live));
+            entry.live.metadata().filter(|_| entry.joins_set()).and_then(|live| applyset::theft(&set.id, &live));
         problems.extend(theft.map(|theft| theft.stopping("apply", &entry.object.subject())));
     }
     problems

@@ -51,7 +51,8 @@ fn container_finding(
         (Some(cause), Some(root)) => {
             let flag = if is_crd { "--delete-instances" } else { "--delete-contents" };
             let hint = format!("{}; or add {flag} to delete all that it holds", keep_owner(root));
-            Some(collected(subject, root).cause(cause).hint(hint).and_hint(backup::HINT))
+            let copy = if is_crd { backup::HINT } else { backup::HINT_FOR_STORAGE };
+            Some(collected(subject, root).cause(cause).hint(hint).and_hint(copy))
         }
         (Some(cause), None) if is_crd => Some(crd_in_use(cause).stopping("delete", subject)),
         (None, _) if !is_crd => {
@@ -97,7 +98,7 @@ pub fn crd_in_use(cause: String) -> Problem {
 }
 
 pub fn namespace_kept(namespace: &Subject, cause: String) -> Problem {
-    namespace.warning("is kept").cause(cause).hint("run this again once it holds nothing else and all of it can be listed, or add --delete-contents to delete it with all that it holds").and_hint(backup::HINT)
+    namespace.warning("is kept").cause(cause).hint("run this again once it holds nothing else and all of it can be listed, or add --delete-contents to delete it with all that it holds").and_hint(backup::HINT_FOR_STORAGE)
 }
 
 fn collected(subject: &Subject, Root { kind, name }: &Root) -> Problem {

@@ -4,9 +4,9 @@ use super::{InputFaults, Review, delete};
 use crate::access::Policy;
 use crate::applyset::members::Sorted;
 use crate::backup;
-use crate::cascade::LiveObject;
+use crate::cascade::{Cascade, LiveObject};
 use crate::plan::Plan;
-use crate::problem::{Problem, Severity, Subject};
+use crate::problem::{Problem, Sample, Severity, Subject, counted};
 
 pub fn prune(plan: Plan, members: &Sorted, policy: &impl Policy) -> Review {
     let findings = findings(&plan, members, policy);
@@ -33,9 +33,10 @@ fn findings(plan: &Plan, members: &Sorted, policy: &impl Policy) -> Vec<Problem>
     let refusal = |live: &LiveObject, cause: String| {
         let hint =
             "keep it in the input, annotate it with helm.sh/resource-policy=keep, or consent with --delete-contents";
-        subject(live).cannot(Severity::Refusal, "prune").cause(cause).hint(hint).and_hint(backup::HINT)
+        subject(live).cannot(Severity::Refusal, "prune").cause(cause).hint(hint).and_hint(backup::HINT_FOR_STORAGE)
     };
     if cascade.consent.delete_contents {
+        findings.extend(consented(cascade));
         return findings;
     }
     for live in cascade.storage(&going) {
@@ -43,7 +44,7 @@ fn findings(plan: &Plan, members: &Sorted, policy: &impl Policy) -> Vec<Problem>
             None => refusal(live, "the data in it would be lost".into()),
             Some(root) => refusal(live, format!("it would go with its owner, {} \"{}\"", root.kind, root.name))
                 .hint("remove its ownerReferences, or consent with --delete-contents")
-                .and_hint(backup::HINT),
+                .and_hint(backup::HINT_FOR_STORAGE),
         });
     }
     let claims =
@@ -52,11 +53,23 @@ fn findings(plan: &Plan, members: &Sorted, policy: &impl Policy) -> Vec<Problem>
         findings.extend(why.map(|why| {
             refusal(live, format!("it may go with an owner: {why}"))
                 .hint("allow this user and policy to get that owner, or consent with --delete-contents")
-                .and_hint(backup::HINT)
+                .and_hint(backup::HINT_FOR_STORAGE)
         }));
     }
     for live in members.leaving.iter().filter(|live| live.target.id().is_namespace() && !live.is_terminating()) {
         findings.extend(cascade.objection(live, &going).map(|cause| refusal(live, cause)));
     }
     findings
+}
+
+/// What `--delete-contents` takes that has no line of its own.
+fn consented(cascade: &Cascade) -> Option<Problem> {
+    let label = |live: &LiveObject| format!("{} {}", live.target.resource.api.kind, live.target.id().short());
+    let taken: Sample = cascade.taken_along().into_iter().map(label).collect();
+    let namespaces = cascade.deleted.iter().filter(|live| live.target.id().is_namespace());
+    let unlisted = namespaces.filter_map(|live| Some(cascade.contents_of(live).unlisted.first()?.1.clone())).next();
+    let seen = (taken.count > 0).then(|| format!("{}: {taken}", counted(taken.count, "object")));
+    let causes = Vec::from_iter(seen.into_iter().chain(unlisted.map(|why| format!("what cannot be listed: {why}"))));
+    let title = "the prune takes more than its members, as --delete-contents permits";
+    (!causes.is_empty()).then(|| Problem::new(Severity::Warning, title).cause(causes.join("\n")))
 }

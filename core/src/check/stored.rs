@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Finding, Verdict};
 use crate::api_error::{ApiError, Reason};
+use crate::backup;
 use crate::crd::changes::{self, Change, Effect};
 use crate::crd::loss::{self, Risk};
 use crate::crd::validate::Validator;
@@ -120,6 +121,11 @@ impl Evidence {
         Self { losses: self.losses, ..Self::default() }
     }
 
+    /// Each field that would lose its value, and in how many objects.
+    pub fn losses(&self) -> impl Iterator<Item = (&String, usize)> {
+        self.losses.iter().map(|(field, loss)| (field, loss.holders.count))
+    }
+
     pub fn verdict(&self) -> Verdict {
         let finding = |(field, Loss { holders, through }): (&String, &Loss)| {
             let objects = counted(holders.count, "stored object");
@@ -141,6 +147,7 @@ impl Evidence {
 
     pub fn problems(&self, crd: &Subject, verb: &str, allow_unsafe: bool) -> Vec<Problem> {
         let mut problems = Vec::new();
+        let copy = if self.unknown.is_empty() { backup::HINT } else { backup::HINT_FOR_UNSEEN };
         for Finding { cause, remedy } in self.verdict().findings() {
             problems.push(if allow_unsafe {
                 crd.warning("may lose stored values, as --allow-unsafe permits").cause(cause)
@@ -148,7 +155,7 @@ impl Evidence {
                 crd.cannot(Severity::Refusal, verb)
                     .cause(cause)
                     .hint(format!("{remedy}, or consent with --allow-unsafe"))
-                    .and_hint(crate::backup::HINT)
+                    .and_hint(copy)
             });
         }
         if !self.untried.is_empty() {

@@ -109,6 +109,11 @@ fn compare_keywords(old: &Value, new: &Value, path: &str, changes: &mut Vec<Chan
     for (key, after) in new["properties"].entries().filter(|(key, _)| !is_implicit(key)) {
         if old["properties"].get(key).is_none() {
             changes.push(Change { path: join(path, key), effect: Effect::Added, detail: String::new() });
+            let counting = ["maxProperties", "oneOf", "not"].into_iter().find(|rule| !new[rule].is_hollow());
+            if let Some(rule) = counting.filter(|_| !after["default"].is_null()) {
+                let detail = format!("none to {}, and the parent's {rule} may refuse that", after["default"]);
+                changes.push(Change { path: join(path, key), effect: Effect::Eased("default"), detail });
+            }
             if let Some(before) = undeclared {
                 compare_keywords(before, after, &join(path, key), changes);
             }

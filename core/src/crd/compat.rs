@@ -339,6 +339,8 @@ mod tests {
                 "{type: object, additionalProperties: false}",
                 Some(Breaking),
             ),
+            ("{type: object}", &object(""), Some(Info)),
+            ("{type: object, maxProperties: 1}", &object("maxProperties: 1"), Some(Warning)),
             ("{type: integer, minimum: 0, exclusiveMinimum: true}", "{type: integer, minimum: 1}", Some(Info)),
             ("{type: integer, maximum: 5}", "{type: integer, maximum: 5, exclusiveMaximum: true}", Some(Breaking)),
             ("{type: string}", "{type: string, format: password}", Some(Info)),

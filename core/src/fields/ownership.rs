@@ -198,19 +198,38 @@ pub fn relabel(object: &Value, is_retired: impl Fn(&str) -> bool, current: &str)
     if !entries.iter().any(names_retired) {
         return None;
     }
-    let mut merged: Vec<Value> = Vec::new();
-    for mut entry in entries.iter().cloned() {
+    let relabelled = entries.iter().cloned().map(|mut entry| {
         if names_retired(&entry) {
             entry.set(&["apiVersion"], current.into());
         }
-        // The server would keep only one of two entries that now look alike.
-        let keys = ["manager", "operation", "apiVersion", "subresource"];
-        match merged.iter_mut().find(|other| keys.iter().all(|key| other[key] == entry[key])) {
+        entry
+    });
+    Some(merged(relabelled).into())
+}
+
+/// `managedFields` once `manager` has written a copy from a backup: it owns only what it did then, and so do the others.
+pub fn hand_back(live: &Value, former: &Value, manager: &str) -> Value {
+    let is_ours = |entry: &&Value| entry["manager"] == manager && entry["subresource"].text().is_empty();
+    let others = live["metadata"]["managedFields"].list().iter().filter(|entry| !is_ours(entry));
+    let entries = merged(others.chain(former.list()).cloned());
+    // The server ignores an empty list.
+    if entries.is_empty() { json!([{}]) } else { entries.into() }
+}
+
+/// The server would keep only one of two entries that look alike. It tells only updates apart by their version.
+fn merged(entries: impl Iterator<Item = Value>) -> Vec<Value> {
+    let mut merged: Vec<Value> = Vec::new();
+    for entry in entries {
+        let is_twin = |other: &&mut Value| {
+            ["manager", "operation", "subresource"].iter().all(|key| other[key] == entry[key])
+                && (entry["operation"] == "Apply" || other["apiVersion"] == entry["apiVersion"])
+        };
+        match merged.iter_mut().find(is_twin) {
             Some(twin) => set::union(&mut twin["fieldsV1"], &entry["fieldsV1"]),
             None => merged.push(entry),
         }
     }
-    Some(merged.into())
+    merged
 }
 
 #[cfg(test)]

@@ -120,7 +120,10 @@ impl Reader<'_> {
             } else {
                 Value::Null
             };
-            map.insert(key, value);
+            // A repeated key may be a fault.
+            if map.insert(key, value).is_some() {
+                return None;
+            }
             if self.cursor.indent() != Some(column) {
                 return (self.cursor.indent() < Some(column)).then_some(Value::Object(map));
             }

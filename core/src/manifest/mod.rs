@@ -76,10 +76,20 @@ pub async fn read(name: &str, bytes: &[u8], mut found: impl AsyncFnMut(Object, V
     splitter.faults.extend(lookalike::whole_file(&text));
     let rest = splitter.faults.is_empty().then(|| json_stream::split(&text, |document| splitter.document(document)));
     let mut documents = rest.flatten().into_iter().flat_map(|rest| rest.documents());
+    let mut marks = crate::backup::marks(&text).into_iter().peekable();
     loop {
         for (mut object, labels) in std::mem::take(&mut splitter.objects) {
             let above = &sources[..sources.partition_point(|(line, _)| *line < object.place.line)];
             object.is_from_crds_folder = above.last().is_some_and(|(_, is_crds_folder)| *is_crds_folder);
+            if let Some((line, owners)) =
+                std::iter::from_fn(|| marks.next_if(|(line, _)| *line < object.place.line)).last()
+            {
+                let hint = "without this line the object is restored too, but all its fields become this run's";
+                splitter
+                    .faults
+                    .extend(owners.is_none().then(|| Fault::new(line, "this line of a backup is damaged", hint)));
+                object.former_owners = owners;
+            }
             found(object, labels).await;
         }
         match (splitter.room > 0).then(|| documents.next()).flatten() {

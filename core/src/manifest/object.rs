@@ -118,6 +118,8 @@ pub struct Object {
     pub defines: Option<Rc<Definition>>,
     /// By a comment of Helm's. An edit forgets it.
     pub is_from_crds_folder: bool,
+    /// For a copy from a backup: the `managedFields` that it had, as JSON.
+    pub former_owners: Option<Bytes>,
     /// What an export had in its metadata, which is never sent.
     generation: Option<i64>,
     json: Bytes,
@@ -142,7 +144,19 @@ impl Object {
     pub fn from_value(value: &Value, place: Place) -> Self {
         let id = Identity::of(value);
         let defines = id.is_crd().then(|| Rc::new(Definition::of(value)));
-        Self { id, place, defines, is_from_crds_folder: false, generation: None, json: to_json(value) }
+        Self {
+            id,
+            place,
+            defines,
+            is_from_crds_folder: false,
+            former_owners: None,
+            generation: None,
+            json: to_json(value),
+        }
+    }
+
+    pub fn is_copy(&self) -> bool {
+        self.former_owners.is_some()
     }
 
     pub fn json(&self) -> &Bytes {
@@ -198,7 +212,7 @@ impl Object {
     pub fn edit<T>(&mut self, change: impl FnOnce(&mut Value) -> T) -> T {
         let mut value = self.value();
         let result = change(&mut value);
-        *self = Self::from_value(&value, self.place.clone());
+        *self = Self { former_owners: self.former_owners.take(), ..Self::from_value(&value, self.place.clone()) };
         result
     }
 

@@ -24,6 +24,7 @@ fn values_mean_what_they_mean_to_kubectl() {
             json!({"x": {"p": 1, "q": 2}, "z": {"p": 4, "q": 2}, "<<": 5}),
         ),
         ("[a:, 'b:,', {c:}, d:]", json!(["a:", "b:,", {"c:": null}, "d:"])),
+        ("1\nkind: K\nmetadata: {name: a}\nmetadata: {labels: {}}\nmetadata: {name: a}\nspec: 2", json!(2)),
         ("[\n\"a\nb\"\n]", json!(["a b"])),
         ("|\n  a\n  ---\n  b", json!("a\n---\nb\n")),
     ] {
@@ -85,6 +86,9 @@ fn each_fault_has_its_line_and_cause() {
         (spec("\n  a:\u{a0}1\n  b: 2"), 5, "no-break space"),
         (b"// note\n{\n  \"a\": 1\n}".into(), 1, "// comments"),
         (b"a: 1\r---\ra: 2".into(), 1, "carriage return"),
+        (spec("1\napiVersion: a.b/v1\nkind: K\nmetadata:\n  name: b"), 7, "run together"),
+        (b"items:\n- kind: K\n  metadata:\n    name: a\n  metadata:\n    name: a\n  kind: L".into(), 7, "run together"),
+        (format!("{}e30=\n{HEAD}", crate::backup::OWNERS).into(), 1, "damaged"),
         (spec("\x07"), 4, "control characters"),
         (spec(&deep), 4, "nesting"),
         ([spec("caf"), vec![0xe9]].concat(), 1, "not valid UTF-8"),
@@ -108,7 +112,7 @@ fn each_fault_has_its_line_and_cause() {
     }
 }
 
-/// `FUZZ_RUNS=5000000 cargo test -p applycrd-guest fuzz` runs it for longer.
+/// `FUZZ_RUNS=5000000 cargo test -p applycrd-core fuzz` runs it for longer.
 #[test]
 fn fuzzed_input_gives_faults_or_objects_that_survive_printing() {
     let samples = [

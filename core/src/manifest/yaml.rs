@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::libyaml::{Event, Parser};
 use super::scalar::{self, Scalar};
@@ -207,12 +207,12 @@ impl Builder<'_> {
     }
 
     fn mapping(&mut self, depth: usize, mut role: Role) -> Result<Value, Fault> {
-        let mut map = Map::new();
-        while let Some((event, line)) = self.next_child()? {
+        let (mut map, mut heads) = (Map::new(), Heads::default());
+        while let Some((event, key_line)) = self.next_child()? {
             let merges = matches!(&event, Event::Scalar { text, tag, plain, .. }
                 if text == "<<" && tag.as_deref().map_or(*plain, |tag| matches!(tag, "!" | "tag:yaml.org,2002:merge")));
-            let key = self.node(event, line, depth, Role::Field)?.into_key(line)?;
-            let role = match &mut role {
+            let key = self.node(event, key_line, depth, Role::Field)?.into_key(key_line)?;
+            let inner = match &mut role {
                 Role::Object(lines) if key == "items" => {
                     lines.items.clear();
                     Role::Items(&mut lines.items)
@@ -220,7 +220,10 @@ impl Builder<'_> {
                 _ => Role::Field,
             };
             let (event, line) = self.next_node()?;
-            let value = self.node(event, line, depth, role)?.into_value(line)?;
+            let value = self.node(event, line, depth, inner)?.into_value(line)?;
+            if matches!(role, Role::Object(_)) {
+                heads.note(&key, &value, key_line)?;
+            }
             if merges {
                 merge(&mut map, value, line)?;
             } else {
@@ -228,6 +231,30 @@ impl Builder<'_> {
             }
         }
         Ok(Value::Object(map))
+    }
+}
+
+/// What the keys of one mapping have said about which object it is. kubectl reads two that run together as the last.
+#[derive(Default)]
+struct Heads {
+    kinds: Vec<Value>,
+    names: Vec<Value>,
+}
+
+impl Heads {
+    fn note(&mut self, key: &str, value: &Value, line: usize) -> Result<(), Fault> {
+        match key {
+            "kind" => self.kinds.push(value.clone()),
+            "metadata" if value["name"].is_string() => self.names.push(json!([value["name"], value["namespace"]])),
+            _ => return Ok(()),
+        }
+        match (&self.kinds[..], &self.names[..]) {
+            ([.., kind, next_kind], [.., name, next_name]) if kind != next_kind || name != next_name => {
+                let cause = "`kind` and `metadata` come a second time, so two objects have run together";
+                Err(Fault::new(line, cause, "put `---` between them, or in a list `-` before the second"))
+            }
+            _ => Ok(()),
+        }
     }
 }
 

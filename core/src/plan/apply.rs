@@ -164,6 +164,17 @@ impl<'a> Planner<'a> {
         item.unused = &[];
     }
 
+    fn hand_back(&mut self, entry: &Rc<Entry>) {
+        if entry.object.is_copy() && !matches!(entry.live, Live::Settled(_)) {
+            self.plan.then(Operation::HandBack(entry.clone()));
+            if self.plan.writing.strategy != Strategy::ServerSide {
+                let item = self.plan.latest();
+                item.accesses.push(Access::rewrite(&entry.target));
+                item.unused = &[];
+            }
+        }
+    }
+
     fn add_object(&mut self, entry: &'a Rc<Entry>) {
         let (id, stage, stages) = (&entry.object.id, entry.stage, self.stages(entry));
         let (replaced, order) = (self.snapshot.replaced.get(&id.key()), &self.snapshot.order);
@@ -179,6 +190,7 @@ impl<'a> Planner<'a> {
             self.plan.then(Operation::AwaitGone(live.clone()));
             self.plan.then(Operation::ApplyAnew(entry.clone()));
         }
+        self.hand_back(entry);
         let last = self.plan.latest().last;
         self.lasts.insert(id.key(), (entry, last));
         self.plan.own_webhooks.extend(references::webhooks(&entry.object));
@@ -241,6 +253,7 @@ impl<'a> Planner<'a> {
         if let Some(upgrade) = upgrade {
             self.add_migration(entry, upgrade);
         }
+        self.hand_back(entry);
         let last = self.plan.latest().last;
         self.lasts.insert(entry.object.id.key(), (entry, last));
         self.join(self.stages(entry).everything, entry, last);

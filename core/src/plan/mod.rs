@@ -108,6 +108,8 @@ pub enum Operation {
     Vacate(Rc<Entry>, Rc<LiveObject>),
     /// An apply that reads first, whatever the snapshot saw.
     ApplyAnew(Rc<Entry>),
+    /// Gives the fields of a copy from a backup to those who owned them.
+    HandBack(Rc<Entry>),
     /// Goes over the revision that was judged, or is judged anew.
     ApplyCrd(Rc<Entry>, Body),
     /// Until the CRD is served as it was last written.
@@ -128,6 +130,11 @@ pub enum Operation {
     OpenSet(Rc<Joining>),
     /// Fails if another release has taken the set meanwhile, and leaves the input listed.
     ConfirmSet(Rc<Joining>),
+    /// Fails if the release that had the set before has pruned one of these since it was read.
+    ConfirmMembers {
+        seen: Vec<Target>,
+        may_be_pruning: bool,
+    },
     /// Deletes a member, if it still is one and the set is still this release's.
     Prune(Rc<LiveObject>, Rc<(ApplySet, Record)>),
     PreviewPrune(Rc<LiveObject>),
@@ -142,10 +149,10 @@ impl Operation {
     /// Whether it is one of the `--concurrency` that run at once. A wait holds no body in memory, and is not.
     pub fn takes_slot(&self) -> bool {
         use Operation::{
-            Apply, ApplyAnew, ApplyCrd, Delete, Preview, PreviewAnew, PreviewPrune, Prune, Release, Vacate,
+            Apply, ApplyAnew, ApplyCrd, Delete, HandBack, Preview, PreviewAnew, PreviewPrune, Prune, Release, Vacate,
         };
         matches!(self, Preview(_) | PreviewAnew(_) | Apply(_) | ApplyAnew(_) | ApplyCrd(..) | Vacate(..) | Delete(..))
-            || matches!(self, Prune(..) | PreviewPrune(_) | Release(..))
+            || matches!(self, Prune(..) | PreviewPrune(_) | Release(..) | HandBack(_))
     }
 }
 

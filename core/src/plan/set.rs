@@ -5,8 +5,9 @@ use std::rc::Rc;
 use super::{Action, Edge, NodeId, Operation, Plan};
 use crate::access::{Access, Verb};
 use crate::applyset::{ApplySet, Joining};
+use crate::health::Watched;
 use crate::problem::Subject;
-use crate::snapshot::{SetEnd, Snapshot};
+use crate::snapshot::{Entry, Live, SetEnd, Snapshot};
 
 impl Plan {
     fn begin_silently(&mut self, set: &ApplySet, operation: Operation) -> NodeId {
@@ -34,6 +35,14 @@ impl Plan {
         }
         let (all, confirm) = (self.barrier(&earlier), self.then(Operation::ConfirmSet(joining.clone())));
         self.wait(confirm, Edge::After, all);
+        if let Some(parent) = joining.parent.as_ref().filter(|parent| parent.record.release != joining.input.release) {
+            let should_stay = |entry: &&Rc<Entry>| {
+                let exists = matches!(entry.live, Live::Present(_) | Live::Settled(_)) && !entry.live.is_terminating();
+                exists && !entry.is_implied && !Watched::of(entry).expires
+            };
+            let seen = snapshot.entries.iter().filter(should_stay).map(|entry| entry.target.clone()).collect();
+            self.then(Operation::ConfirmMembers { seen, may_be_pruning: parent.record.is_pruning });
+        }
     }
 
     /// `deleted` is the barrier of all deletes.

@@ -29,9 +29,16 @@ pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) -> R
         && own != flag
     {
         let cause = format!("the object names the namespace \"{own}\", and -n says \"{flag}\"");
-        let hint = format!(
-            "drop -n, so that objects with no namespace go to your context's; or move every object with --override-namespace {flag}"
-        );
+        // Without -n, it would be another set.
+        let mut hint = match &selection.applyset {
+            Some(set) if set.namespace.is_none() => format!("replace -n with --applyset-namespace {flag}"),
+            _ => "drop -n".into(),
+        };
+        if !object.is_copy() {
+            hint += &format!(
+                ", so that objects with no namespace go to your context's; or move every object with --override-namespace {flag}"
+            );
+        }
         return Err(object.cannot(Severity::BadInput, "place").cause(cause).hint(hint));
     }
     let wanted = chosen(&object.id, selection).filter(|_| namespaced).cloned();

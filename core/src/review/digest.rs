@@ -59,6 +59,12 @@ impl Digest {
         if !seen.is_empty() {
             self.0.insert(hash(&json!([sent(&entry.object, entry.target.resource.has_status), seen])));
         }
+        // What a webhook loses shows only in dry runs, which `--read-only` lacks.
+        if let Some(upgrade) =
+            entry.upgrade.as_ref().filter(|one| writing.allow_unsafe && !one.before.converts_by_webhook)
+        {
+            self.0.extend(upgrade.evidence.losses().map(|loss| hash(&json!(["lost", entry.object.id.name, loss]))));
+        }
         Reviewed { replaced: if schema.is_some() { replaced(None) } else { seen }.iter().map(hash).collect() }
     }
 

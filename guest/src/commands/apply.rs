@@ -91,6 +91,10 @@ impl Run {
         {
             prunable = Some(set::for_prune(cluster, &snapshot, joining, members?, selection, consent).await?);
         }
+        if let Some(joining) = &mut snapshot.joining {
+            Rc::make_mut(joining).input.is_pruning =
+                prunable.as_ref().is_some_and(|one| !one.members.leaving.is_empty());
+        }
         let mut prune =
             OptionFuture::from(prunable.as_ref().map(|prunable| self.review_prune(prunable))).await.transpose()?;
         let is_prune_sound = prune.as_ref().is_none_or(|prune| prune.checked.is_some());

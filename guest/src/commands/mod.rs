@@ -81,9 +81,10 @@ async fn load_for_writing(selection: &Selection, writing: &Writing, notice: impl
         all.filter(|object| object.id.is_crd()).for_each(|crd| release.mark(crd));
     }
     if let Some(set) = ApplySet::of(selection) {
-        bundle.objects.iter_mut().for_each(|object| set.label(object));
+        bundle.objects.iter_mut().filter(|object| !object.is_copy()).for_each(|object| set.label(object));
     }
-    let problems = recreate::faults(&writing.recreate, &bundle.objects);
+    let mut problems = recreate::faults(&writing.recreate, &bundle.objects);
+    problems.extend(applycrd_core::backup::fault(&bundle.objects, writing));
     bundle.is_sound &= !problems.iter().any(Problem::is_error);
     report::problems(problems);
     bundle

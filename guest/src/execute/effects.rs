@@ -23,7 +23,7 @@ use super::output::Shown;
 use super::pacing::Pacing;
 use super::preview::Previewer;
 use super::ready::{self, WrittenBy};
-use super::{recreation, set};
+use super::{recreation, restore, set};
 use crate::cluster::{Cluster, Form};
 use crate::observe::live::Reader;
 use crate::write::{Writer, Written};
@@ -102,6 +102,9 @@ impl<'a> Effects<'a> {
                 Ok(Effect { action: is_going.then_some(Action::Deleted), ..Effect::default() })
             }
             Operation::ApplyAnew(entry) => Box::pin(self.apply(cluster, entry, &Live::Unread)).await,
+            Operation::HandBack(entry) => {
+                Box::pin(restore::hand_back(cluster, &self.plan.writing, entry)).await.map(nothing)
+            }
             Operation::ApplyCrd(entry, body) => {
                 Ok(Box::pin(self.crd_of(entry).write(cluster, entry, *body, self.answer())).await?.into())
             }
@@ -137,6 +140,9 @@ impl<'a> Effects<'a> {
                 .await
                 .map(|()| Effect::of(Action::Unchanged, None)),
             Operation::ConfirmSet(joining) => Box::pin(set::confirm(cluster, joining)).await.map(nothing),
+            Operation::ConfirmMembers { seen, may_be_pruning } => {
+                Box::pin(set::confirm_members(cluster, seen, *may_be_pruning)).await.map(nothing)
+            }
             Operation::NarrowSet(rest) => Box::pin(set::narrow(cluster, rest, &self.deletion.spared()))
                 .await
                 .map(|()| Effect::of(Action::Unchanged, None)),

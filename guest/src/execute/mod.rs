@@ -10,6 +10,7 @@ mod pacing;
 pub mod preview;
 mod ready;
 mod recreation;
+mod restore;
 mod set;
 
 use std::future::poll_fn;

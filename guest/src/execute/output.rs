@@ -165,7 +165,8 @@ impl Lines<'_> {
                 if is_anew && self.actions.contains_key(&item) {
                     problem = problem.and_hint("the old object is deleted; the next run creates the new one");
                 }
-                let problem = problem.stopping(self.plan.verb, &self.plan.items[item].subject);
+                let verb = if self.plan.items[item].is_silent { "keep a set on" } else { self.plan.verb };
+                let problem = problem.stopping(verb, &self.plan.items[item].subject);
                 return self.fail(item, Action::Failed, problem);
             }
         };

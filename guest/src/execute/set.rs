@@ -1,5 +1,7 @@
 //! Keeps a set's record. Each write of the parent goes over the version that was read.
 
+use std::time::Duration;
+
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::applyset::members::Member;
 use applycrd_core::applyset::{ApplySet, Joining, PART_OF, Parent, Record};
@@ -7,15 +9,18 @@ use applycrd_core::cascade::LiveObject;
 use applycrd_core::manifest::Identity;
 use applycrd_core::options::Validation;
 use applycrd_core::problem::{Problem, Subject};
+use applycrd_core::resource::Target;
 use serde_json::json;
 
 use crate::backup::{self, Occasion};
-use crate::cluster::time::Poll;
+use crate::cluster::time::{Poll, sleep};
 use crate::cluster::{Cluster, Form, Head, Write, WriteOptions};
-use crate::observe::set::parent;
+use crate::observe::set::{parent, vanished};
 use crate::report;
 use crate::write::MUST_BE_ABSENT;
 
+/// How long the deletes that another run has already sent are given to take effect.
+const DELETES_LAND: Duration = Duration::from_secs(2);
 const OPTIONS: WriteOptions =
     WriteOptions { manager: "applycrd-applyset", validation: Validation::Strict, answer: Form::Metadata };
 
@@ -72,6 +77,19 @@ pub async fn confirm(cluster: &Cluster, Joining { set, input, .. }: &Joining) ->
     };
     update(cluster, set, parent(cluster, set).await?, next).await?;
     if is_ours { Ok(()) } else { Err(set.superseded()) }
+}
+
+/// The earlier run sends no new delete once it sees our record, but it may have deleted what we read before that.
+pub async fn confirm_members(cluster: &Cluster, seen: &[Target], may_be_pruning: bool) -> Result<(), Problem> {
+    if may_be_pruning && !seen.is_empty() {
+        sleep(DELETES_LAND).await;
+    }
+    let gone = vanished(cluster, seen).await?;
+    if gone.count == 0 {
+        return Ok(());
+    }
+    let cause = format!("these were deleted after this run read them, as by the prune of an earlier run: {gone}");
+    Err(Problem::failure(cause, "run this command again"))
 }
 
 /// `spared` are the members that turned out to stay.

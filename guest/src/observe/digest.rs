@@ -53,5 +53,8 @@ pub async fn take(
             _ => {}
         }
     }
+    for live in prune.iter().flat_map(|plan| plan.cascade.taken_along()) {
+        digest.add_leaving(&live.target.id(), "deleted");
+    }
     Ok(digest.finish(&host::cluster_hash(), writing))
 }

@@ -1,9 +1,10 @@
 //! Reads a set's parent and its members, and makes the snapshot for a prune.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use applycrd_core::access::{Access, Policy};
-use applycrd_core::api_error::Reason;
+use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::applyset::members::{self, Member, Remaining};
 use applycrd_core::applyset::{ApplySet, Joining, PART_OF, Parent, Record};
 use applycrd_core::bundle::Choice;
@@ -14,11 +15,12 @@ use applycrd_core::problem::{Problem, Sample, Severity, Subject};
 use applycrd_core::resolve::namespaces;
 use applycrd_core::resource::{Resource, Target};
 use applycrd_core::snapshot::{DeleteSnapshot, SetEnd, Snapshot};
+use bytes::Bytes;
 use futures::TryFutureExt;
 use futures::future::{AbortRegistration, Abortable};
 
 use super::{cascade, kinds, trials};
-use crate::cluster::{Cluster, Form, Head};
+use crate::cluster::{self, Cluster, Form, Head};
 use crate::report;
 
 pub async fn parent(cluster: &Cluster, set: &ApplySet) -> Result<Option<Parent>, Problem> {
@@ -74,6 +76,35 @@ pub async fn members(cluster: &Cluster, set: &ApplySet, record: &Record) -> Resu
     };
     let lists = cluster.all(collections(cluster, record).await?.into_iter().map(list)).await;
     Ok(lists.into_iter().collect::<Result<Vec<_>, _>>().map_err(unlisted)?.concat())
+}
+
+/// Those of the objects that are gone or going.
+pub async fn vanished(cluster: &Cluster, objects: &[Target]) -> Result<Sample, ApiError> {
+    let mut collections = HashMap::<_, HashSet<_>>::new();
+    for target in objects {
+        collections.entry(target.collection()).or_default().insert(target.name().to_owned());
+    }
+    let stays = |head: &Head| head.metadata.deletion_timestamp.is_none();
+    let list = async |(all, mut names): (Target, HashSet<String>)| {
+        let asked = if all.resource.name() == "secrets" { HashSet::new() } else { names.clone() };
+        let tick_off = async |name: String, json: Bytes| {
+            if cluster::parse(&json).is_ok_and(|head| stays(&head)) {
+                names.remove(&name);
+            }
+        };
+        // What a list does not show gets a read of its own.
+        cluster.once().gather(&all, &asked, Form::Metadata, tick_off).await.ok();
+        Vec::from_iter(names.into_iter().map(|name| Target { name: Some(name), ..all.clone() }))
+    };
+    let doubtful = cluster.all(collections.into_iter().map(list)).await.concat();
+    let reads = doubtful.iter().map(async |target| (target.id(), cluster.find(target, Form::Metadata).await));
+    let mut gone = BTreeSet::new();
+    for (id, head) in cluster.all(reads).await {
+        if !head?.is_some_and(|head| stays(&head)) {
+            gone.insert(format!("{}/{}", id.kind.to_lowercase(), id.name));
+        }
+    }
+    Ok(gone.into_iter().collect())
 }
 
 /// The recorded kinds that the server does not serve, though it has their CRD. Their members are not gone.
@@ -159,7 +190,7 @@ pub async fn for_prune(
     let mut cascade = Cascade { consent, deleted: members.leaving.clone(), ..Cascade::default() };
     if !cascade.deleted.is_empty() {
         let kept = members.staying.iter().chain(&members.needed).chain(members.marked.iter().map(|(live, _)| live));
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         let kept = kept.chain(&joiners).filter(|live| seen.insert(&live.uid));
         cascade.skipped = kept.map(|live| (Subject { id: live.target.id(), place: None }, live.clone())).collect();
         cascade::find_claims(cluster, &mut cascade).await;

@@ -1,0 +1,32 @@
+//! Ends the restore of one object. If its writer kept all its fields, the next apply would remove what others had added.
+
+use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::fields::ownership;
+use applycrd_core::options::Writing;
+use applycrd_core::problem::Problem;
+use applycrd_core::snapshot::Entry;
+use serde_json::{Value, json};
+
+use crate::cluster::time::Poll;
+use crate::cluster::{self, Cluster, Form, Write, WriteOptions};
+
+pub async fn hand_back(cluster: &Cluster, writing: &Writing, entry: &Entry) -> Result<(), Problem> {
+    let hint = "the object is written, but not who owned its fields: restore it again before the next apply";
+    patch(cluster, writing, entry).await.map_err(|error| Problem::from(error).and_hint(hint))
+}
+
+async fn patch(cluster: &Cluster, writing: &Writing, entry: &Entry) -> Result<(), ApiError> {
+    let former: Value = cluster::parse(entry.object.former_owners.as_deref().unwrap_or_default())?;
+    let (manager, poll) = (&writing.field_manager, Poll::new(cluster.timeout));
+    while let Some(live) = cluster.find::<Value>(&entry.target, Form::Metadata).await? {
+        let fields = ownership::hand_back(&live, &former, manager);
+        let body =
+            json!({"metadata": {"managedFields": fields, "resourceVersion": live["metadata"]["resourceVersion"]}});
+        let options = WriteOptions { manager, validation: writing.validation, answer: Form::Metadata };
+        match cluster.write(Write::Merge, &entry.target, body.to_string().into(), options).await.result {
+            Err(error) if matches!(error.reason, Reason::Conflict | Reason::NotFound) && poll.again().await => {}
+            result => return result.map(drop),
+        }
+    }
+    Ok(())
+}
