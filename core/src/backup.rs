@@ -3,16 +3,15 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::crd::{Definition, loss, schema_of};
 use crate::fields::{export, last_applied, ownership};
 use crate::json::Json;
 use crate::kinds;
-use crate::manifest::{Object, print};
-use crate::options::Writing;
-use crate::problem::{Problem, Sample, Severity};
+use crate::manifest::print;
+use crate::problem::Sample;
 use crate::resource::{Resource, Target};
 
 /// Ends a refusal that offers a consent flag.
@@ -23,9 +22,9 @@ pub const HINT_FOR_STORAGE: &str = "--backup DIR keeps a copy of the objects, bu
 pub const HINT_FOR_UNSEEN: &str =
     "--backup DIR keeps a copy of the objects, and stops the run if it cannot see all of them";
 
-/// Begins the comment above each copy, which is a stored format. A field would make kubectl refuse the manifest, and
-/// without base64 a field's name could end the comment.
-pub const OWNERS: &str = "# kubectl-applycrd/managed-fields: ";
+/// Begins the comment above each copy, which holds the metadata that a restore gives back last. This is a stored format.
+/// As fields, they would make kubectl refuse the manifest. Without base64, a field's name could end the comment.
+pub const MARK: &str = "# kubectl-applycrd/ownership: ";
 
 /// The server's own, on an object that is being deleted.
 const PASSING_FINALIZERS: [&str; 3] = ["orphan", "foregroundDeletion", "customresourcecleanup.apiextensions.k8s.io"];
@@ -48,39 +47,33 @@ impl Saved {
         object.set(&["apiVersion"], resource.api.api_version.clone().into());
         let owners = BASE64_STANDARD.encode(owners(&object, resource).to_string());
         detach(&mut object, resource);
-        let yaml = format!("---\n{OWNERS}{owners}\n{}", print::yaml(&object));
+        let yaml = format!("---\n{MARK}{owners}\n{}", print::yaml(&object));
         object.unset(&["apiVersion"]);
         Self { target, uid, fingerprint: BASE64_STANDARD.encode(&Sha256::digest(object.to_string())[..15]), yaml }
     }
 }
 
-/// The `managedFields` that a restore gives back.
+/// Who owned which field, also by the record of client-side apply, which an apply would overwrite.
 fn owners(object: &Value, resource: &Resource) -> Value {
     // By then the CRD may have no other version.
     let is_foreign = |version: &str| !kinds::is_built_in(&resource.api.group) && version != resource.api.version;
     let relabelled = ownership::relabel(object, is_foreign, &resource.api.api_version);
     let entries = relabelled.as_ref().unwrap_or(&object["metadata"]["managedFields"]).list();
-    entries.iter().filter(|entry| entry["subresource"] != "status").cloned().collect()
+    let entries = Vec::from_iter(entries.iter().filter(|entry| entry["subresource"] != "status"));
+    json!({"managedFields": entries, "lastApplied": object.at(last_applied::PATH)})
 }
 
-/// The line of each comment that marks a copy, and its `managedFields` as JSON unless they are damaged.
+/// The line of each comment that marks a copy, and its JSON unless that is damaged.
 pub fn marks(text: &str) -> Vec<(usize, Option<Bytes>)> {
-    let is_entries = |json: &Vec<u8>| serde_json::from_slice::<Vec<serde_json::Map<_, _>>>(json).is_ok();
-    let decode = |code: &str| BASE64_STANDARD.decode(code.trim()).ok().filter(is_entries).map(Bytes::from);
+    let is_sound = |json: &Vec<u8>| {
+        serde_json::from_slice::<Value>(json).is_ok_and(|owners| {
+            owners["managedFields"].as_array().is_some_and(|entries| entries.iter().all(Value::is_object))
+        })
+    };
+    let decode = |code: &str| BASE64_STANDARD.decode(code.trim()).ok().filter(is_sound).map(Bytes::from);
     let lines =
-        memchr::memmem::find(text.as_bytes(), OWNERS.as_bytes()).into_iter().flat_map(|_| (1..).zip(text.lines()));
-    lines.filter_map(|(number, line)| Some((number, decode(line.strip_prefix(OWNERS)?)))).collect()
-}
-
-/// A backup holds only what changed, so a prune would take all the rest.
-pub fn fault(objects: &[Object], writing: &Writing) -> Option<Problem> {
-    let copy = objects.iter().find(|object| writing.prune.is_some() && object.is_copy())?;
-    let hint = format!("restore it without --prune; to make a copy part of a release, remove its line `{OWNERS}…`");
-    Some(
-        copy.cannot(Severity::BadInput, "prune beside")
-            .cause("it is from a backup, which holds only what changed")
-            .hint(hint),
-    )
+        memchr::memmem::find(text.as_bytes(), MARK.as_bytes()).into_iter().flat_map(|_| (1..).zip(text.lines()));
+    lines.filter_map(|(number, line)| Some((number, decode(line.strip_prefix(MARK)?)))).collect()
 }
 
 fn detach(object: &mut Value, resource: &Resource) {
@@ -103,6 +96,10 @@ fn detach(object: &mut Value, resource: &Resource) {
     }
     if resource.has_status {
         object.unset(&["status"]);
+    }
+    // With this mark, the binder takes a new claim for one that has lost its volume.
+    if resource.name() == "persistentvolumeclaims" {
+        object.unset(&["metadata", "annotations", "pv.kubernetes.io/bind-completed"]);
     }
     if resource.name() == "persistentvolumes" {
         object.unset(&["spec", "claimRef", "uid"]);

@@ -51,6 +51,12 @@ impl LiveObject {
         !self.owners.is_empty()
     }
 
+    /// Whether it is a claim or a volume. A pod's own claim is scratch space.
+    fn is_storage(&self) -> bool {
+        let is_scratch = self.has_owners() && self.owners.iter().all(|owner| owner.kind == "Pod");
+        ["persistentvolumeclaims", "persistentvolumes"].contains(&&*self.target.resource.name()) && !is_scratch
+    }
+
     /// Whether Kubernetes puts it in every namespace.
     pub fn is_furniture(&self) -> bool {
         let id = self.target.id();
@@ -248,30 +254,30 @@ impl Cascade {
             .collect()
     }
 
-    /// The claims and volumes that would go, each once. A pod's own claim is scratch space.
+    /// The claims and volumes that would go, each once.
     pub fn storage(&self, going: &Going) -> Vec<&LiveObject> {
-        let is_storage =
-            |one: &&LiveObject| ["persistentvolumeclaims", "persistentvolumes"].contains(&&*one.target.resource.name());
-        let is_scratch = |one: &LiveObject| one.has_owners() && one.owners.iter().all(|owner| owner.kind == "Pod");
         let mut seen = HashSet::new();
         self.known()
-            .filter(is_storage)
-            .filter(|one| going.has(one) && !one.is_terminating && !is_scratch(one) && seen.insert(&one.uid))
+            .filter(|one| one.is_storage() && going.has(one) && !one.is_terminating && seen.insert(&one.uid))
             .collect()
     }
 
-    /// What only `--delete-contents` lets go: owned storage, and a Namespace's contents. Of those, the dependents are
-    /// left out, since their owners stand for them and they come and go.
+    /// What only `--delete-contents` lets go: owned storage, and a Namespace's contents. Other dependents are left out,
+    /// since their owners stand for them and they come and go.
     pub fn taken_along(&self) -> Vec<&LiveObject> {
+        if !self.consent.delete_contents {
+            return Vec::new();
+        }
         let going = self.outcome();
         let namespaces = self.containers(&going).into_iter().filter(|one| one.target.id().is_namespace());
         let contents = namespaces.filter_map(|one| self.contents.get(&one.uid)).flat_map(|listing| &listing.objects);
-        let mut taken =
-            Vec::from_iter(contents.filter(|one| !going.has(one) && !one.is_furniture() && !one.has_owners()));
+        let counts =
+            |one: &&LiveObject| !going.has(one) && !one.is_furniture() && (!one.has_owners() || one.is_storage());
         let deleted = HashSet::<_>::from_iter(self.deleted.iter().map(|one| &one.uid));
-        taken.extend(self.storage(&going).into_iter().filter(|one| !deleted.contains(&one.uid)));
-        taken.retain(|_| self.consent.delete_contents);
-        taken
+        contents
+            .filter(counts)
+            .chain(self.storage(&going).into_iter().filter(|one| !deleted.contains(&one.uid)))
+            .collect()
     }
 
     /// The CRDs and Namespaces that may go, and that nobody has looked into yet.

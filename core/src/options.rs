@@ -53,6 +53,8 @@ pub struct Writing {
     /// A preview sends no dry run.
     pub read_only: bool,
     pub expect_plan: Option<String>,
+    /// No flag: the object at hand is a copy from a backup.
+    pub restores: bool,
 }
 
 impl Writing {

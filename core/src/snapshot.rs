@@ -231,7 +231,7 @@ impl Entry {
             return Cow::Borrowed(writing);
         }
         let strategy = if self.is_implied { Strategy::Create } else { writing.strategy };
-        Cow::Owned(Writing { strategy, set_id: None, ..writing.clone() })
+        Cow::Owned(Writing { strategy, set_id: None, restores: self.object.is_copy(), ..writing.clone() })
     }
 
     /// What counts of a live object in telling whether a write changed it.

@@ -78,6 +78,7 @@ impl From<job::Writing> for Writing {
         Self {
             strategy: writing.strategy.into(),
             save_config: writing.save_config,
+            restores: false,
             field_manager: writing.field_manager,
             force: writing.force.into(),
             validation: writing.validation.into(),

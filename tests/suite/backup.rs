@@ -25,61 +25,6 @@ fn it_undoes_an_unsafe_upgrade() {
 }
 
 #[test]
-fn a_restore_makes_no_member_of_what_was_none() {
-    let (b, elsewhere) = (Bench::new(), Bench::new());
-    let in_set = |args: &str| b.run(&format!("{args} --applyset app -n {}", b.ns));
-    let (release, mine) = ([b.crd(), b.widget("member", "{color: red}")], b.widget("mine", "{color: red}"));
-    let theirs = with(mine.clone(), json!({"metadata": {"namespace": elsewhere.ns}}));
-    b.in_set(&release, "").ok();
-    b.given(&[mine.clone(), theirs.clone()]);
-    let narrow = [b.crd_of(&[version("v1", &[("size", NUMBER)])])];
-    b.in_set(&narrow, "--prune --allow-unsafe --backup saved").reports("configured pruned");
-    b.without_writes(|| {
-        b.run(&format!("-R -f saved --applyset app --applyset-namespace {} --prune", b.ns))
-            .exits(2)
-            .says(&["from a backup"]);
-        in_set("-R -f saved").exits(2).says(&["replace -n with --applyset-namespace"]).omits(&["--override-namespace"]);
-    });
-    b.run(&format!("-R -f saved --applyset app --applyset-namespace {}", b.ns)).ok();
-    b.in_set(&release[..1], "--prune").reports("unchanged pruned");
-    assert!([mine, theirs].iter().all(|widget| b.get(widget)["spec"]["color"] == "red"));
-}
-
-#[test]
-fn after_a_restore_an_apply_removes_only_what_it_would_have() {
-    for strategy in ["server-side", "replace", "merge"] {
-        let b = Bench::new();
-        let map = |data: &str| b.config_map("c", data);
-        b.in_set(&[map("{a: x, b: x}"), b.claim("ledger"), b.job("one")], "").ok();
-        b.patch(&map("{}"), yaml("data: {theirs: x}"));
-        let claim = with(b.claim("ledger"), yaml("metadata: {labels: {v: two}}"));
-        b.in_set(&[claim], "--prune --backup saved --skip-kind job").ok();
-        b.run(&format!("-R -f saved --strategy {strategy} --applyset app --applyset-namespace {}", b.ns)).ok();
-        b.in_set(&[map("{a: x}"), b.claim("ledger"), b.job("one")], "--prune").ok();
-        assert_eq!(b.get(&map("{}"))["data"], yaml("{a: x, theirs: x}"), "{strategy}");
-        assert_eq!(b.get(&b.claim("ledger"))["metadata"]["finalizers"], yaml("[kubernetes.io/pvc-protection]"));
-    }
-}
-
-#[test]
-fn a_restore_that_is_cut_short_is_finished_by_the_next() {
-    let b = Bench::new();
-    let map = [b.config_map("c", "{a: x}")];
-    b.apply(&map, "").ok();
-    b.patch(&map[0], yaml("data: {theirs: x}"));
-    b.apply(&map, "delete --backup saved").ok();
-    let failing = b.through(|b, request| match String::from_utf8_lossy(&request.body).contains("managedFields") {
-        true => Some(Response::failure(400, "no")),
-        false => b.forward(request),
-    });
-    failing.run("-R -f saved").exits(1).says(&["restore it again"]);
-    b.run("-R -f saved").reports("unchanged");
-    b.apply(&map, "").reports("unchanged");
-    assert_eq!(b.get(&map[0])["data"]["theirs"], "x");
-    b.kubectl("apply --server-side --dry-run=server -f saved").ok();
-}
-
-#[test]
 fn what_no_served_version_shows_stops_it() {
     let b = stored::with_old_objects(1);
     let hidden = with(version("v1", stored::FIELDS), json!({"served": false}));
@@ -186,10 +131,10 @@ fn a_backup_of_this_release_stays_usable() {
     );
     b.write("saved/backup.journal", "\nsaved 1 2 3 .\nsent 1 0 0 .\n");
     let owners = base64(
-        r#"[{"manager": "ci", "operation": "Apply", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": {"f:data": {"f:a": {}}}}]"#,
+        r#"{"lastApplied": null, "managedFields": [{"manager": "ci", "operation": "Apply", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": {"f:data": {"f:a": {}}}}]}"#,
     );
     let first = b.config_map("c", "{a: first}");
-    b.write("saved/0000001-configmaps.yaml", format!("---\n# kubectl-applycrd/managed-fields: {owners}\n{first}\n"));
+    b.write("saved/0000001-configmaps.yaml", format!("---\n# kubectl-applycrd/ownership: {owners}\n{first}\n"));
     b.write("saved/0000002-configmaps.yaml.later", format!("---\n{}\n", b.config_map("c", "{a: later}")));
     b.run("-R -f saved").reports("created");
     assert_eq!(b.get(&first)["data"]["a"], "first");

@@ -35,6 +35,7 @@ mod pruning;
 mod races;
 mod recreate;
 mod released;
+mod restore;
 mod review;
 mod scheduling;
 mod skipped_writes;

@@ -253,10 +253,13 @@ fn the_digest_counts_what_a_consent_flag_destroys() {
         let done = b.in_set(&new, &format!("diff -o json --read-only {flags}"));
         expecting(&serde_json::from_str(&done.exits(1).prints(&["/early"]).out).unwrap())
     };
-    for late in [inside("late"), b.widget("late", "{color: red}")] {
+    let claim = with(b.claim("late"), json!({"metadata": {"namespace": home["metadata"]["name"]}}));
+    for late in [inside("late"), b.owned_by(&inside("early"), claim.clone()), b.widget("late", "{color: red}")] {
         let reviewed = review();
         b.given(&[late]);
         b.without_writes(|| b.in_set(&new, &format!("{flags} {reviewed}"))).exits(3).says(&["not the expected plan"]);
     }
+    // No controller here lets go of a claim.
+    b.patch(&claim, yaml("metadata: {finalizers: null}"));
     b.in_set(&new, &format!("{flags} {}", review())).reports("configured pruned");
 }

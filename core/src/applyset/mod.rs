@@ -7,7 +7,7 @@ use base64::Engine;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use sha2::{Digest, Sha256};
 
-pub use self::record::{Parent, Record};
+pub use self::record::{Parent, Record, keep_listed};
 use crate::access::Access;
 use crate::manifest::{Identity, Object};
 use crate::options::{Selection, Strategy};
@@ -15,6 +15,7 @@ use crate::problem::{Problem, Severity, Subject};
 use crate::resource::{Resource, Target};
 
 pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
+pub const PARENT_ID: &str = "applyset.kubernetes.io/id";
 
 #[derive(Debug, Clone)]
 pub struct ApplySet {

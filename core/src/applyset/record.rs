@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::{ApplySet, digest};
+use super::{ApplySet, PARENT_ID, digest};
 use crate::cascade::LiveObject;
+use crate::json::Json;
 use crate::manifest::Identity;
 use crate::options::Writing;
 use crate::problem::{Problem, Severity};
 
-const ID: &str = "applyset.kubernetes.io/id";
 const TOOLING: &str = "applyset.kubernetes.io/tooling";
 const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
 const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
@@ -80,9 +80,31 @@ impl Record {
         }
         let metadata = json!({
             "name": set.parent.name(), "namespace": set.namespace(), "resourceVersion": resource_version,
-            "labels": {ID: set.id}, "annotations": annotations,
+            "labels": {PARENT_ID: set.id}, "annotations": annotations,
         });
         json!({"apiVersion": "v1", "kind": set.parent.resource.api.kind, "metadata": metadata})
+    }
+}
+
+/// For a copy of a parent from a backup: what has joined the set since must stay listed.
+pub fn keep_listed(copy: &mut Value, live: &Value) {
+    let id = &live["metadata"]["labels"][PARENT_ID];
+    if id.is_null() || copy["metadata"]["labels"][PARENT_ID] != *id {
+        return;
+    }
+    for key in [KINDS, NAMESPACES, MANAGERS] {
+        let path = ["metadata", "annotations", key];
+        let texts = [copy.at(&path).text(), live.at(&path).text()];
+        let both = if key == MANAGERS {
+            let lists = texts.iter().filter_map(|text| serde_json::from_str::<Vec<String>>(text).ok());
+            json!(BTreeSet::from_iter(lists.flatten())).to_string()
+        } else {
+            let names = texts.iter().flat_map(|text| text.split(',')).map(str::trim).filter(|name| !name.is_empty());
+            Vec::from_iter(BTreeSet::from_iter(names)).join(",")
+        };
+        if !texts[1].is_empty() {
+            copy.set(&path, both.into());
+        }
     }
 }
 
@@ -118,7 +140,7 @@ impl Parent {
                 release: text(RELEASE).into(),
                 is_pruning: text(PRUNING) == "true",
             },
-            has_id: metadata.labels.as_ref().and_then(|labels| labels.get(ID)) == Some(&set.id),
+            has_id: metadata.labels.as_ref().and_then(|labels| labels.get(PARENT_ID)) == Some(&set.id),
             resource_version: metadata.resource_version.clone().unwrap_or_default(),
             live: LiveObject::new(&set.parent.resource, metadata),
             tool,

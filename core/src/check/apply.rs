@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{InputFaults, Review, recreate};
+use super::{InputFaults, Review, recreate, restore};
 use crate::access::Policy;
 use crate::applyset::{self, Joining};
 use crate::helm::{self, Departed};
@@ -46,7 +46,12 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     for entry in &snapshot.entries {
         if entry.target.id() == set.parent.id() {
             let problem = entry.object.cannot(Severity::BadInput, "apply").cause("the set's parent has the same name");
-            problems.push(problem.hint("give --applyset another name"));
+            let hint = if entry.object.is_copy() {
+                "drop --applyset: this backup holds the parent"
+            } else {
+                "give --applyset another name"
+            };
+            problems.push(problem.hint(hint));
         }
         let theft =
             entry.live.metadata().filter(|_| entry.joins_set()).and_then(|live| applyset::theft(&set.id, &live));
@@ -86,6 +91,7 @@ fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     upgrades
         .flat_map(|(upgrade, crd)| upgrade.problems(&crd, &plan.writing))
         .chain(recreate::findings(snapshot))
+        .chain(restore::findings(snapshot, &plan.writing))
         .collect()
 }
 

@@ -6,6 +6,7 @@ pub mod delete;
 pub mod lint;
 pub mod prune;
 mod recreate;
+mod restore;
 pub mod stored;
 #[cfg(test)]
 mod tests;

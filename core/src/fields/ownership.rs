@@ -8,7 +8,7 @@ use super::{last_applied, set};
 use crate::json::Json;
 use crate::problem::Sample;
 
-const CLIENT_SIDE_MANAGER: &str = "kubectl-client-side-apply";
+pub const CLIENT_SIDE_MANAGER: &str = "kubectl-client-side-apply";
 
 /// Who owns what, from one manager's side, once its earlier writes count as applies.
 #[derive(Debug, Default)]

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::ownership::Ownership;
 use super::{ca_bundle, leftovers};
+use crate::applyset;
 use crate::crd::convert;
 use crate::helm;
 use crate::json::Json;
@@ -62,6 +63,13 @@ pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
     let mut ownership =
         (strategy == Strategy::ServerSide).then(|| Ownership::taking(live, &writing.field_manager, &writing.take_over));
     ca_bundle::keep_live(&mut body, live, ownership.as_ref());
+    if writing.restores {
+        applyset::keep_listed(&mut body, live);
+        // A copy has none, since their UIDs may be stale. The live ones are not.
+        if let Some(owners) = live["metadata"].get("ownerReferences") {
+            body.set(&["metadata", "ownerReferences"], owners.clone());
+        }
+    }
     let id = Identity::of(&body);
     if id.is_crd() {
         // A CRD born as v1beta1 would keep pruning off for ever, since v1 manifests do not mention it.

@@ -118,7 +118,7 @@ pub struct Object {
     pub defines: Option<Rc<Definition>>,
     /// By a comment of Helm's. An edit forgets it.
     pub is_from_crds_folder: bool,
-    /// For a copy from a backup: the `managedFields` that it had, as JSON.
+    /// For a copy from a backup: who owned its fields, as JSON.
     pub former_owners: Option<Bytes>,
     /// What an export had in its metadata, which is never sent.
     generation: Option<i64>,

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::libyaml::{Event, Parser};
 use super::scalar::{self, Scalar};
@@ -222,7 +222,7 @@ impl Builder<'_> {
             let (event, line) = self.next_node()?;
             let value = self.node(event, line, depth, inner)?.into_value(line)?;
             if matches!(role, Role::Object(_)) {
-                heads.note(&key, &value, key_line)?;
+                heads.note(&map, &key, &value, key_line)?;
             }
             if merges {
                 merge(&mut map, value, line)?;
@@ -234,27 +234,32 @@ impl Builder<'_> {
     }
 }
 
-/// What the keys of one mapping have said about which object it is. kubectl reads two that run together as the last.
+/// The keys by which a mapping says which object or list it is. kubectl reads two that run together as the last.
 #[derive(Default)]
 struct Heads {
-    kinds: Vec<Value>,
-    names: Vec<Value>,
+    counts: [u8; 4],
+    is_contradicted: bool,
 }
 
 impl Heads {
-    fn note(&mut self, key: &str, value: &Value, line: usize) -> Result<(), Fault> {
-        match key {
-            "kind" => self.kinds.push(value.clone()),
-            "metadata" if value["name"].is_string() => self.names.push(json!([value["name"], value["namespace"]])),
-            _ => return Ok(()),
+    const KEYS: [&str; 4] = ["apiVersion", "kind", "metadata", "items"];
+
+    /// `map` has the keys that came before.
+    fn note(&mut self, map: &Map<String, Value>, key: &str, value: &Value, line: usize) -> Result<(), Fault> {
+        let Some(index) = Self::KEYS.iter().position(|head| *head == key) else { return Ok(()) };
+        self.counts[index] = self.counts[index].saturating_add(1);
+        let Some(earlier) = map.get(key).filter(|_| self.counts[index] > 1) else { return Ok(()) };
+        self.is_contradicted |= match key {
+            "metadata" => ["name", "namespace"].iter().any(|field| earlier[field] != value[field]),
+            _ => earlier != value,
+        };
+        // One repeated key may be a slip in one object.
+        let repeats = self.counts.iter().filter(|count| **count > 1).count();
+        if self.is_contradicted && (repeats > 1 || key == "items") {
+            let cause = format!("`{key}` comes a second time, so two objects have run together");
+            return Err(Fault::new(line, cause, "put `---` between them, or in a list `-` before the second"));
         }
-        match (&self.kinds[..], &self.names[..]) {
-            ([.., kind, next_kind], [.., name, next_name]) if kind != next_kind || name != next_name => {
-                let cause = "`kind` and `metadata` come a second time, so two objects have run together";
-                Err(Fault::new(line, cause, "put `---` between them, or in a list `-` before the second"))
-            }
-            _ => Ok(()),
-        }
+        Ok(())
     }
 }
 

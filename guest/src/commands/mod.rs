@@ -83,8 +83,7 @@ async fn load_for_writing(selection: &Selection, writing: &Writing, notice: impl
     if let Some(set) = ApplySet::of(selection) {
         bundle.objects.iter_mut().filter(|object| !object.is_copy()).for_each(|object| set.label(object));
     }
-    let mut problems = recreate::faults(&writing.recreate, &bundle.objects);
-    problems.extend(applycrd_core::backup::fault(&bundle.objects, writing));
+    let problems = recreate::faults(&writing.recreate, &bundle.objects);
     bundle.is_sound &= !problems.iter().any(Problem::is_error);
     report::problems(problems);
     bundle

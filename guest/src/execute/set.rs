@@ -56,6 +56,10 @@ pub async fn open(
     Joining { set, parent: seen, input }: &Joining,
     take_over: &[String],
 ) -> Result<(), Problem> {
+    // A restore keeps our own record by --applyset, but cannot remake another tool's.
+    if cluster.backs_up() && seen.as_ref().is_some_and(|parent| parent.objection(set, &[]).is_some()) {
+        backup::save_one(cluster, &set.parent, Occasion::Change).await?;
+    }
     let next = |current: Option<&Parent>| {
         current.and_then(|parent| parent.objection(set, take_over)).map_or(Ok(()), Err)?;
         // The members were listed under the release that was seen.
