@@ -111,3 +111,17 @@ fn a_claim_comes_back_ready_to_bind() {
     b.run("-R -f saved").reports("created").says(&["binds again only if", "the volume disk"]);
     assert!(b.get(&claim[0])["metadata"]["annotations"][mark].is_null());
 }
+
+#[test]
+fn a_volume_that_is_in_use_stays_bound() {
+    let b = Bench::new();
+    let spec = yaml("spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}");
+    let volume = b.global("v1", "PersistentVolume", spec);
+    b.apply(from_ref(&volume), "").ok();
+    b.patch(&volume, json!({"spec": {"claimRef": {"namespace": b.ns, "name": "ledger", "uid": "1234"}}}));
+    b.apply(&[annotated(volume.clone(), "release", "two")], "--backup saved").reports("configured");
+    for flags in ["--force-conflicts", "--strategy replace"] {
+        b.run(&format!("-R -f saved {flags}")).ok();
+        assert_eq!(b.get(&volume)["spec"]["claimRef"]["uid"], "1234", "{flags}");
+    }
+}

@@ -65,10 +65,7 @@ pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
     ca_bundle::keep_live(&mut body, live, ownership.as_ref());
     if writing.restores {
         applyset::keep_listed(&mut body, live);
-        // A copy has none, since their UIDs may be stale. The live ones are not.
-        if let Some(owners) = live["metadata"].get("ownerReferences") {
-            body.set(&["metadata", "ownerReferences"], owners.clone());
-        }
+        keep_live_uids(&mut body, live);
     }
     let id = Identity::of(&body);
     if id.is_crd() {
@@ -105,6 +102,15 @@ pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
         _ => {}
     }
     Update { body, ownership }
+}
+
+/// A copy from a backup names no UIDs, since they may be stale. Without its own, a live object would lose its owner or its claim.
+fn keep_live_uids(copy: &mut Value, live: &Value) {
+    let is_bound = Identity::of(copy).is("", "PersistentVolume") && live["status"]["phase"] != "Released";
+    let paths = [["metadata", "ownerReferences"]].into_iter().chain(is_bound.then_some(["spec", "claimRef"]));
+    for path in paths.filter(|path| !live.at(path).is_null()) {
+        copy.set(&path, live.at(&path).clone());
+    }
 }
 
 /// A controller fills the rules of an aggregated ClusterRole. Writing the usual `rules: []` would conflict with it,
