@@ -247,7 +247,7 @@ impl Entry {
             return false;
         }
         // An interrupted restore may have left its ownership to be handed back.
-        if self.object.is_copy() && writing.strategy != Strategy::Create {
+        if self.object.is_copy() {
             return false;
         }
         let Update { mut body, ownership } = update::prepare(self.object.value(), &live, writing);

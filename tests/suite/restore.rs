@@ -26,18 +26,20 @@ fn a_restore_makes_no_member_of_what_was_none() {
 
 #[test]
 fn after_a_restore_an_apply_removes_only_what_it_would_have() {
-    for strategy in ["server-side", "replace", "merge"] {
-        let b = Bench::new();
-        let map = |data: &str| b.config_map("c", data);
-        b.in_set(&[map("{a: x, b: x}"), b.claim("ledger"), b.job("one")], "").ok();
-        b.patch(&map("{}"), yaml("data: {theirs: x}"));
-        let claim = with(b.claim("ledger"), yaml("metadata: {labels: {v: two}}"));
-        b.in_set(&[claim], "--prune --backup saved --skip-kind job").ok();
-        b.run(&format!("-R -f saved --strategy {strategy} --applyset app --applyset-namespace {}", b.ns)).ok();
-        b.in_set(&[map("{a: x}"), b.claim("ledger"), b.job("one")], "--prune").ok();
-        assert_eq!(b.get(&map("{}"))["data"], yaml("{a: x, theirs: x}"), "{strategy}");
-        assert_eq!(b.get(&b.claim("ledger"))["metadata"]["finalizers"], yaml("[kubernetes.io/pvc-protection]"));
+    let b = Bench::new();
+    let map = |data: &str| b.config_map("c", data);
+    b.in_set(&[map("{a: x, b: x}"), b.claim("ledger")], "").ok();
+    b.patch(&map("{}"), yaml("data: {theirs: x}"));
+    b.in_set(&[with(b.claim("ledger"), yaml("metadata: {labels: {v: two}}"))], "--prune --backup saved").ok();
+    for strategy in ["replace", "merge", "create"] {
+        b.without_writes(|| b.run(&format!("-R -f saved --strategy {strategy}")))
+            .exits(2)
+            .says(&["without --strategy"]);
     }
+    b.run(&format!("-R -f saved --applyset app --applyset-namespace {}", b.ns)).ok();
+    b.in_set(&[map("{a: x}"), b.claim("ledger")], "--prune").ok();
+    assert_eq!(b.get(&map("{}"))["data"], yaml("{a: x, theirs: x}"));
+    assert_eq!(b.get(&b.claim("ledger"))["metadata"]["finalizers"], yaml("[kubernetes.io/pvc-protection]"));
 }
 
 #[test]
@@ -116,12 +118,11 @@ fn a_claim_comes_back_ready_to_bind() {
 fn a_volume_that_is_in_use_stays_bound() {
     let b = Bench::new();
     let spec = yaml("spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}");
-    let volume = b.global("v1", "PersistentVolume", spec);
+    // As in an export, the manifest itself names the claim.
+    let claim = json!({"spec": {"claimRef": {"namespace": b.ns, "name": "ledger", "uid": "1234"}}});
+    let volume = with(b.global("v1", "PersistentVolume", spec), claim);
     b.apply(from_ref(&volume), "").ok();
-    b.patch(&volume, json!({"spec": {"claimRef": {"namespace": b.ns, "name": "ledger", "uid": "1234"}}}));
     b.apply(&[annotated(volume.clone(), "release", "two")], "--backup saved").reports("configured");
-    for flags in ["--force-conflicts", "--strategy replace"] {
-        b.run(&format!("-R -f saved {flags}")).ok();
-        assert_eq!(b.get(&volume)["spec"]["claimRef"]["uid"], "1234", "{flags}");
-    }
+    b.run("-R -f saved").reports("configured");
+    assert_eq!(b.get(&volume)["spec"]["claimRef"]["uid"], "1234");
 }

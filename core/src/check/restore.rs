@@ -5,17 +5,27 @@ use std::collections::HashSet;
 use crate::applyset::{PARENT_ID, PART_OF};
 use crate::backup::MARK;
 use crate::json::Json;
-use crate::options::Writing;
+use crate::options::{Strategy, Writing};
 use crate::problem::{Problem, Severity};
 use crate::snapshot::{Entry, Live, Snapshot};
 
 pub fn findings(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
     let copies = Vec::from_iter(snapshot.entries.iter().map(|entry| &**entry).filter(|entry| entry.object.is_copy()));
     let mut problems = unbound_claims(&copies);
-    if let Some(copy) = copies.first().filter(|_| writing.prune.is_some()) {
-        let hint = format!("restore it without --prune; to make a copy part of a release, remove its line `{MARK}…`");
-        let problem = copy.object.cannot(Severity::BadInput, "prune beside");
-        problems.push(problem.cause("it is from a backup, which holds only what changed").hint(hint));
+    let conflicts = [
+        (writing.prune.is_some(), "--prune", "a backup holds only what changed"),
+        (
+            writing.strategy != Strategy::ServerSide,
+            "--strategy",
+            "only a server-side apply can give its fields back to their owners",
+        ),
+    ];
+    for (_, flag, why) in conflicts.into_iter().filter(|(is_given, ..)| *is_given) {
+        let hint = format!("restore it without {flag}; to make a copy part of a release, remove its line `{MARK}…`");
+        let refusal = |copy: &&Entry| {
+            copy.object.cannot(Severity::BadInput, "restore").cause(format!("it is from a backup, and {why}"))
+        };
+        problems.extend(copies.first().map(|copy| refusal(copy).hint(hint)));
     }
     if writing.set_id.is_none() {
         problems.extend(unrecorded_member(&copies));

@@ -165,13 +165,8 @@ impl<'a> Planner<'a> {
     }
 
     fn hand_back(&mut self, entry: &Rc<Entry>) {
-        if entry.object.is_copy() && !matches!(entry.live, Live::Settled(_)) {
+        if entry.object.is_copy() {
             self.plan.then(Operation::HandBack(entry.clone()));
-            if self.plan.writing.strategy != Strategy::ServerSide {
-                let item = self.plan.latest();
-                item.accesses.push(Access::rewrite(&entry.target));
-                item.unused = &[];
-            }
         }
     }
 
