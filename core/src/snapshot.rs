@@ -182,6 +182,11 @@ impl From<Result<Option<Bytes>, ApiError>> for Live {
 }
 
 impl Live {
+    /// False also where that is not known.
+    pub fn exists(&self) -> bool {
+        matches!(self, Self::Present(_) | Self::Settled(_))
+    }
+
     pub fn metadata(&self) -> Option<ObjectMeta> {
         let Self::Present(json) = self else { return None };
         serde_json::from_slice::<Head>(json).ok().map(|head| head.metadata)
@@ -241,13 +246,13 @@ impl Entry {
 
     /// Whether writing it would change nothing in `live`. `schema` is that of a custom resource, if it is known.
     pub fn is_no_op(&self, live: &[u8], schema: Option<&Value>, writing: &Writing) -> bool {
+        // An interrupted restore may have left its ownership to be handed back.
+        if self.object.is_copy() {
+            return false;
+        }
         let Ok(live) = serde_json::from_slice(live) else { return false };
         let (id, has_status) = (&self.object.id, self.target.resource.has_status);
         if readiness::is_terminating(&live) || id.is_crd() && readiness::readiness(&live) != Readiness::Established {
-            return false;
-        }
-        // An interrupted restore may have left its ownership to be handed back.
-        if self.object.is_copy() {
             return false;
         }
         let Update { mut body, ownership } = update::prepare(self.object.value(), &live, writing);

@@ -83,6 +83,7 @@ fn data_needs_consent() {
         "\"owned\"",
         "configmap/theirs",
         "--delete-contents",
+        "--backup",
         "but not of the data on a volume",
     ]);
     b.in_set(&kept, "diff --prune").exits(3).prints(&["ledger"]);

@@ -24,7 +24,7 @@ pub struct ApplySet {
 }
 
 /// A set as a run found it, beside what the input adds.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Joining {
     pub set: ApplySet,
     pub parent: Option<Parent>,

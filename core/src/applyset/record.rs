@@ -86,6 +86,11 @@ impl Record {
     }
 }
 
+/// Reads one of the specification's lists.
+fn names(text: &str) -> BTreeSet<String> {
+    text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+}
+
 /// For a copy of a parent from a backup: what has joined the set since must stay listed.
 pub fn keep_listed(copy: &mut Value, live: &Value) {
     let id = &live["metadata"]["labels"][PARENT_ID];
@@ -99,8 +104,7 @@ pub fn keep_listed(copy: &mut Value, live: &Value) {
             let lists = texts.iter().filter_map(|text| serde_json::from_str::<Vec<String>>(text).ok());
             json!(BTreeSet::from_iter(lists.flatten())).to_string()
         } else {
-            let names = texts.iter().flat_map(|text| text.split(',')).map(str::trim).filter(|name| !name.is_empty());
-            Vec::from_iter(BTreeSet::from_iter(names)).join(",")
+            Vec::from_iter(&names(texts[0]) | &names(texts[1])).join(",")
         };
         if !texts[1].is_empty() {
             copy.set(&path, both.into());
@@ -121,9 +125,6 @@ pub struct Parent {
 impl Parent {
     pub fn of(set: &ApplySet, metadata: ObjectMeta) -> Self {
         let text = |key: &str| metadata.annotations.as_ref().and_then(|all| all.get(key)).map_or("", String::as_str);
-        let list = |key: &str| {
-            BTreeSet::from_iter(text(key).split(',').map(str::trim).filter(|one| !one.is_empty()).map(str::to_owned))
-        };
         let tool = text(TOOLING).rsplit_once('/').map_or(text(TOOLING), |(tool, _)| tool).to_owned();
         let managers = match tool.as_str() {
             "kubectl" | TOOL if text(MANAGERS).is_empty() => {
@@ -131,10 +132,10 @@ impl Parent {
             }
             _ => serde_json::from_str(text(MANAGERS)).unwrap_or([tool.clone()].into()),
         };
-        let namespaces = &list(NAMESPACES) | &[set.namespace().to_owned()].into();
+        let namespaces = &names(text(NAMESPACES)) | &[set.namespace().to_owned()].into();
         Self {
             record: Record {
-                kinds: list(KINDS),
+                kinds: names(text(KINDS)),
                 namespaces,
                 managers,
                 release: text(RELEASE).into(),

@@ -7,25 +7,21 @@ use crate::backup::MARK;
 use crate::json::Json;
 use crate::options::{Strategy, Writing};
 use crate::problem::{Problem, Severity};
-use crate::snapshot::{Entry, Live, Snapshot};
+use crate::snapshot::{Entry, Snapshot};
 
 pub fn findings(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
     let copies = Vec::from_iter(snapshot.entries.iter().map(|entry| &**entry).filter(|entry| entry.object.is_copy()));
-    let mut problems = unbound_claims(&copies);
-    let conflicts = [
-        (writing.prune.is_some(), "--prune", "a backup holds only what changed"),
-        (
-            writing.strategy != Strategy::ServerSide,
-            "--strategy",
-            "only a server-side apply can give its fields back to their owners",
-        ),
-    ];
-    for (_, flag, why) in conflicts.into_iter().filter(|(is_given, ..)| *is_given) {
+    let Some(first) = copies.first() else { return Vec::new() };
+    let refusal = |flag: &str, why: &str| {
         let hint = format!("restore it without {flag}; to make a copy part of a release, remove its line `{MARK}…`");
-        let refusal = |copy: &&Entry| {
-            copy.object.cannot(Severity::BadInput, "restore").cause(format!("it is from a backup, and {why}"))
-        };
-        problems.extend(copies.first().map(|copy| refusal(copy).hint(hint)));
+        first.object.cannot(Severity::BadInput, "restore").cause(format!("it is from a backup, and {why}")).hint(hint)
+    };
+    let mut problems = unbound_claims(&copies);
+    if writing.prune.is_some() {
+        problems.push(refusal("--prune", "a backup holds only what changed"));
+    }
+    if writing.strategy != Strategy::ServerSide {
+        problems.push(refusal("--strategy", "only a server-side apply can give its fields back to their owners"));
     }
     if writing.set_id.is_none() {
         problems.extend(unrecorded_member(&copies));
@@ -49,22 +45,14 @@ fn unbound_claims(copies: &[&Entry]) -> Vec<Problem> {
                 .hint(hint),
         )
     };
-    let is_new = |entry: &&&Entry| !matches!(entry.live, Live::Present(_) | Live::Settled(_));
-    of_kind("PersistentVolumeClaim").filter(is_new).filter_map(warning).collect()
+    of_kind("PersistentVolumeClaim").filter(|entry| !entry.live.exists()).filter_map(warning).collect()
 }
 
 /// A set finds its members only among the kinds and namespaces that its parent lists.
 fn unrecorded_member(copies: &[&Entry]) -> Option<Problem> {
-    let label = |entry: &Entry, key: &str| {
-        entry
-            .object
-            .mentions(key)
-            .then(|| entry.object.value()["metadata"]["labels"][key].as_str().map(str::to_owned))?
-    };
-    let parents = HashSet::<_>::from_iter(copies.iter().filter_map(|entry| label(entry, PARENT_ID)));
-    let is_new = |entry: &&&Entry| !matches!(entry.live, Live::Present(_) | Live::Settled(_));
-    let member =
-        copies.iter().filter(is_new).find(|entry| label(entry, PART_OF).is_some_and(|id| !parents.contains(&id)))?;
+    let parents = HashSet::<_>::from_iter(copies.iter().filter_map(|entry| entry.object.label(PARENT_ID)));
+    let mut new = copies.iter().filter(|entry| !entry.live.exists());
+    let member = new.find(|entry| entry.object.label(PART_OF).is_some_and(|id| !parents.contains(&id)))?;
     let warning = member.object.warning("was a member of a set, whose record may no longer list its kind");
     Some(warning.hint("restore with that set's --applyset, or its prunes and its delete may pass over the object"))
 }

@@ -38,7 +38,7 @@ pub fn for_apply(plan: &Plan, snapshot: &Snapshot, user: &str) -> String {
 
     let mut documents = Vec::new();
     for entry in snapshot.entries.iter().filter(|entry| entry.stage == Stage::Namespace) {
-        let exists = matches!(entry.live, Live::Present(_) | Live::Settled(_));
+        let exists = entry.live.exists();
         let may_be_absent = matches!(entry.live, Live::Absent) || !exists && !entry.is_implied;
         if may_be_absent && scopes.contains_key(&Some(entry.object.id.name.clone())) {
             documents.push(format!("{NAMESPACE_NOTE}{}", print::yaml(&entry.object.value())));

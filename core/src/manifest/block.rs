@@ -105,10 +105,7 @@ impl Reader<'_> {
         loop {
             self.has_room(depth)?;
             let role = match &mut role {
-                Role::Object(lines) if key == "items" => {
-                    lines.items.clear();
-                    Role::Items(&mut lines.items)
-                }
+                Role::Object(lines) if key == "items" => Role::Items(&mut lines.items),
                 _ => Role::Field,
             };
             let value = if !self.cursor.end_line() {

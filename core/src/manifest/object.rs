@@ -174,10 +174,17 @@ impl Object {
         value
     }
 
-    /// One of its annotations. Most objects need no parsing to tell that they lack it.
     pub fn annotation(&self, key: &str) -> Option<String> {
-        self.mentions(&format!("\"{key}\":"))
-            .then(|| self.value()["metadata"]["annotations"][key].as_str().map(Into::into))?
+        self.entry_of("annotations", key)
+    }
+
+    pub fn label(&self, key: &str) -> Option<String> {
+        self.entry_of("labels", key)
+    }
+
+    /// Most objects need no parsing to tell that they lack it.
+    fn entry_of(&self, map: &str, key: &str) -> Option<String> {
+        self.mentions(&format!("\"{key}\":")).then(|| self.value()["metadata"][map][key].as_str().map(Into::into))?
     }
 
     /// The JSON with this `resourceVersion`, unless it names one.

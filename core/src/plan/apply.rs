@@ -206,8 +206,7 @@ impl<'a> Planner<'a> {
         self.plan.wait(node, if may_serve_webhook { Edge::Requires } else { Edge::After }, self.live_migrations);
         if let Some(earlier) = earlier {
             // A change to a webhook may be the cure for a write that is being retried. A new one could only block it.
-            let exists = matches!(entry.live, Live::Present(_) | Live::Settled(_));
-            let is_new_admission = stage == Stage::Admission && !id.is_api_service() && !exists;
+            let is_new_admission = stage == Stage::Admission && !id.is_api_service() && !entry.live.exists();
             self.plan.wait(node, if is_new_admission { Edge::After } else { Edge::Prefers }, earlier);
         }
         if writes {

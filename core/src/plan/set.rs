@@ -7,7 +7,7 @@ use crate::access::{Access, Verb};
 use crate::applyset::{ApplySet, Joining};
 use crate::health::Watched;
 use crate::problem::Subject;
-use crate::snapshot::{Entry, Live, SetEnd, Snapshot};
+use crate::snapshot::{Entry, SetEnd, Snapshot};
 
 impl Plan {
     fn begin_silently(&mut self, set: &ApplySet, operation: Operation) -> NodeId {
@@ -37,7 +37,7 @@ impl Plan {
         self.wait(confirm, Edge::After, all);
         if let Some(parent) = joining.parent.as_ref().filter(|parent| parent.record.release != joining.input.release) {
             let should_stay = |entry: &&Rc<Entry>| {
-                let exists = matches!(entry.live, Live::Present(_) | Live::Settled(_)) && !entry.live.is_terminating();
+                let exists = entry.live.exists() && !entry.live.is_terminating();
                 exists && !entry.is_implied && !Watched::of(entry).expires
             };
             let seen = snapshot.entries.iter().filter(should_stay).map(|entry| entry.target.clone()).collect();

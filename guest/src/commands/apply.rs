@@ -75,26 +75,16 @@ impl Run {
             seen.map(|seen| (seen, found, observer, rules))
         });
         let ((mut snapshot, faults), found, mut observer, rules) = first_look.await?;
-        let mut members = None;
-        if let Some(Found { set, parent, members: listed }) = found.transpose()? {
-            let input = Record::of(&set, &snapshot.ids(selection), writing);
-            (snapshot.joining, members) = (Some(Rc::new(Joining { set, parent, input })), listed);
-        }
+        let found = found.transpose()?;
         // A faulty input says nothing about what has left it.
         if let Some(release) = Release::of(selection, writing).filter(|_| !cluster.is_offline && !faults.has_errors()) {
             let departed = helm::departed(cluster, &release, &snapshot).await;
             snapshot.release = Some((release, departed));
         }
-        let mut prunable = None;
-        if let (Some(joining), Some(members), Some(consent), false) =
-            (&snapshot.joining, members, writing.prune, faults.has_errors())
-        {
-            prunable = Some(set::for_prune(cluster, &snapshot, joining, members?, selection, consent).await?);
-        }
-        if let Some(joining) = &mut snapshot.joining {
-            Rc::make_mut(joining).input.is_pruning =
-                prunable.as_ref().is_some_and(|one| !one.members.leaving.is_empty());
-        }
+        let prunable = match found {
+            Some(found) => self.join_set(&mut snapshot, found, &faults).await?,
+            None => None,
+        };
         let mut prune =
             OptionFuture::from(prunable.as_ref().map(|prunable| self.review_prune(prunable))).await.transpose()?;
         let is_prune_sound = prune.as_ref().is_none_or(|prune| prune.checked.is_some());
@@ -150,6 +140,27 @@ impl Run {
             output.end_diff(&findings, digest.as_ref());
         }
         Ok(())
+    }
+
+    /// Gives the snapshot its set, and returns the snapshot for the prune, if there is to be one.
+    async fn join_set(
+        &self,
+        snapshot: &mut Snapshot,
+        found: Found,
+        faults: &InputFaults,
+    ) -> Result<Option<DeleteSnapshot>, Problem> {
+        let (Self { cluster, selection, writing, .. }, Found { set, parent, members }) = (self, found);
+        let input = Record::of(&set, &snapshot.ids(selection), writing);
+        let mut joining = Joining { set, parent, input };
+        let prunable = match (members, writing.prune) {
+            (Some(members), Some(consent)) if !faults.has_errors() => {
+                Some(set::for_prune(cluster, snapshot, &joining, members?, selection, consent).await?)
+            }
+            _ => None,
+        };
+        joining.input.is_pruning = prunable.as_ref().is_some_and(|one| !one.members.leaving.is_empty());
+        snapshot.joining = Some(Rc::new(joining));
+        Ok(prunable)
     }
 
     fn check(&self, snapshot: &Snapshot, faults: InputFaults) -> Review {

@@ -65,8 +65,7 @@ impl<'a> Observer<'a> {
         for entry in leading.iter_mut().filter(|entry| entry.is_implied && matches!(entry.live, Live::Failed(_))) {
             entry.live = self.probe_namespace(entry).await;
         }
-        let exists = |live: &Live| matches!(live, Live::Settled(_) | Live::Present(_)) && !live.is_terminating();
-        leading.retain(|entry| !(entry.is_implied && exists(&entry.live)));
+        leading.retain(|entry| !(entry.is_implied && entry.live.exists() && !entry.live.is_terminating()));
         let is_reapply = leading.iter().all(|entry| matches!(entry.live, Live::Settled(_)));
         for entry in leading {
             snapshot.push(entry);
