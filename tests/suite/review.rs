@@ -132,7 +132,7 @@ fn the_prediction_agrees_with_the_servers_dry_run() {
     }
     println!("{alike} alike, {} not:\n{}", unlike.len(), unlike.concat());
     // The others are where the server fills in a default.
-    assert!(alike > 100 && unlike.len() * 5 < alike);
+    assert!(alike > 100 && unlike.len() * 10 < alike);
 }
 
 #[test]
