@@ -1,5 +1,7 @@
 //! A live object as a manifest that brings it back.
 
+use std::collections::BTreeSet;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
@@ -11,7 +13,8 @@ use crate::fields::{export, last_applied, ownership};
 use crate::json::Json;
 use crate::kinds;
 use crate::manifest::print;
-use crate::problem::Sample;
+use crate::observed::cascade::Surroundings;
+use crate::problem::{Problem, Sample, Severity};
 use crate::resource::{Resource, Target};
 
 /// Ends a refusal that offers a consent flag.
@@ -129,12 +132,24 @@ pub fn views<'a>(live: &Value, crd: &'a Definition) -> Views<'a> {
     views
 }
 
+/// A warning, if some kinds could not be searched for what the garbage collector will take.
+pub fn unseen_dependents(surroundings: &Surroundings) -> Option<Problem> {
+    let mut obstacles = Vec::from_iter(surroundings.kinds.iter().flat_map(|kinds| &kinds.undiscovered));
+    let mut kinds = BTreeSet::new();
+    for ((resource, _), listing) in &surroundings.listings {
+        if let Some(obstacle) = listing.objects.obstacle() {
+            obstacles.push(obstacle);
+            kinds.insert(resource);
+        }
+    }
+    let cause = format!("these cannot be listed: {}\n{}", Sample::from_iter(kinds), obstacles.first()?.why());
+    let title = "the backup may lack dependents of the deleted objects, which the garbage collector takes too";
+    Some(Problem::new(Severity::Warning, title).cause(cause))
+}
+
 /// Whether a controller makes it anew, and a restored one would only be in the way.
 pub fn is_derived(resource: &Resource, object: &Value) -> bool {
     let is_controlled = object["metadata"]["ownerReferences"].list().iter().any(|owner| owner["controller"] == true);
-    let name = resource.name();
-    is_controlled
-        && ["pods", "replicasets.apps", "controllerrevisions.apps", "jobs.batch", "endpointslices.discovery.k8s.io"]
-            .contains(&&*name)
-        || name == "configmaps" && object["metadata"]["name"] == "kube-root-ca.crt"
+    is_controlled && resource.is_made_by_controllers()
+        || resource.is("", "ConfigMap") && object["metadata"]["name"] == "kube-root-ca.crt"
 }

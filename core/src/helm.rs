@@ -2,8 +2,8 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use crate::check::stored::Obstacle;
 use crate::manifest::Object;
+use crate::observed::Obstacle;
 use crate::options::{Selection, Writing};
 use crate::problem::{Problem, Severity, Subject, counted};
 
@@ -181,7 +181,7 @@ pub fn idle_hook(object: &Object) -> Option<Problem> {
     (events.peek().is_some() && events.all(|event| IDLE_HOOKS.contains(&event.as_str()))).then(|| {
         object
             .warning("is skipped, as a Helm hook that no install or upgrade runs")
-            .hint("give helm template --no-hooks; to apply it anyway, remove its helm.sh/hook annotation")
+            .hint("to apply it anyway, remove its helm.sh/hook annotation")
     })
 }
 

@@ -3,14 +3,15 @@
 //! A run goes one way: [`bundle`], [`resolve`], [`snapshot`], [`plan`], [`check`], [`schedule`].
 
 pub mod access;
+pub mod annotations;
 pub mod api_error;
 pub mod applyset;
 pub mod backup;
 pub mod bundle;
-pub mod cascade;
 pub mod cel;
 pub mod check;
 pub mod crd;
+pub mod deletion;
 pub mod fields;
 pub mod health;
 pub mod helm;
@@ -19,6 +20,7 @@ pub mod json;
 pub mod kinds;
 pub mod least;
 pub mod manifest;
+pub mod observed;
 pub mod options;
 pub mod order;
 pub mod pacing;
@@ -26,6 +28,7 @@ pub mod plan;
 pub mod preflight;
 pub mod preview;
 pub mod problem;
+pub mod prune;
 pub mod recreate;
 pub mod resolve;
 pub mod resource;

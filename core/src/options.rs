@@ -47,6 +47,8 @@ pub struct Writing {
     pub set_id: Option<String>,
     /// With what it may take along.
     pub prune: Option<Consent>,
+    /// How many members the prune may take, in place of the default limit.
+    pub max_prune: Option<u32>,
     /// Tools and field managers.
     pub take_over: Vec<String>,
     pub helm_release: Option<String>,

@@ -2,15 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::annotations::{self, DEPENDS_ON, SYNC_WAVE};
 use crate::kinds::Stage;
 use crate::manifest::{Identity, ObjectKey};
 use crate::options::Selection;
 use crate::problem::{Problem, Severity};
 use crate::resource::Target;
 use crate::snapshot::{Entry, Snapshot};
-
-const WAVE: &str = "argocd.argoproj.io/sync-wave";
-const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 
 #[derive(Default)]
 pub struct Order {
@@ -30,10 +28,10 @@ impl Order {
             let mut fault =
                 |cause: String, hint| problems.push(object.cannot(Severity::BadInput, "order").cause(cause).hint(hint));
             // Objects of any wave may need these.
-            if let Some(wave) = object.annotation(WAVE).filter(|_| entry.stage > Stage::Crd) {
+            if let Some(wave) = object.annotation(SYNC_WAVE).filter(|_| entry.stage > Stage::Crd) {
                 match wave.trim().parse() {
                     Ok(wave) => drop(order.waves.insert(key.clone(), wave)),
-                    Err(_) => fault(format!("{WAVE} is \"{wave}\""), "give a whole number"),
+                    Err(_) => fault(format!("{SYNC_WAVE} is \"{wave}\""), "give a whole number"),
                 }
             }
             for text in object
@@ -43,7 +41,7 @@ impl Order {
                 .map(str::trim)
                 .filter(|text| !text.is_empty())
             {
-                let Some(id) = reference(text) else {
+                let Some(id) = annotations::dependency(text) else {
                     fault(
                         format!("{DEPENDS_ON} has \"{text}\""),
                         "write GROUP/namespaces/NAMESPACE/KIND/NAME, or GROUP/KIND/NAME",
@@ -95,17 +93,4 @@ pub fn unfound(dependency: &Identity, dependent: &Entry) -> Problem {
         .cannot(Severity::BadInput, "order")
         .cause(cause)
         .hint(format!("add it to the input, or correct {DEPENDS_ON}"))
-}
-
-fn reference(text: &str) -> Option<Identity> {
-    let (group, namespace, kind, name) = match Vec::from_iter(text.split('/'))[..] {
-        [group, "namespaces", namespace, kind, name] if !namespace.is_empty() => {
-            (group, Some(namespace.into()), kind, name)
-        }
-        [group, kind, name] => (group, None, kind, name),
-        _ => return None,
-    };
-    let api_version = format!("{group}/v1").trim_start_matches('/').into();
-    Some(Identity { api_version, kind: kind.into(), namespace, name: name.into() })
-        .filter(|id| id.is_addressable() && !kind.is_empty())
 }

@@ -54,6 +54,16 @@ impl Problem {
         Self { cause: self.cause, hint: self.hint, ..subject.cannot(self.severity, verb) }
     }
 
+    /// For a problem that [`Self::stopping`] will give a title: keeps the present one as the first line of the cause,
+    /// unless it is about `subject` anyway.
+    pub fn as_cause_for(self, subject: &Subject) -> Self {
+        if self.about.as_ref().is_some_and(|about| about.id == subject.id) {
+            return self;
+        }
+        let cause = format!("{}\n{}", self.title, self.cause.as_deref().unwrap_or_default());
+        self.cause(cause)
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity != Severity::Warning
     }
@@ -153,4 +163,10 @@ impl Display for Sample {
 /// "1 object", "2 objects".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// The text as one word of a POSIX shell, for a command in a hint.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
+    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -6,7 +6,6 @@ use crate::fields::export;
 use crate::json::Json;
 use crate::manifest::{Identity, Object};
 use crate::problem::{Problem, Severity};
-use crate::resource::{Resource, Target};
 use crate::{crd, kinds};
 
 /// A new one of these would not have what the old one holds.
@@ -22,29 +21,26 @@ pub fn leaves_dependents(id: &Identity) -> bool {
     id.is("apps", "StatefulSet")
 }
 
-/// The claims that could go with an object.
-pub fn claims_near(target: &Target) -> Target {
-    Target { namespace: target.namespace.clone(), ..Resource::claims().all() }
-}
-
 /// What is wrong with the kinds that the flag names.
 pub fn faults(given: &[String], objects: &[Object]) -> Vec<Problem> {
     let mut problems = Vec::new();
     for given in given.iter().filter(|given| !given.trim().is_empty()) {
-        let id = |(group, kind): &(&str, &str)| {
-            let api_version = format!("{group}/v1").trim_start_matches('/').into();
-            Identity { api_version, kind: (*kind).into(), namespace: None, name: String::new() }
-        };
+        let id = |(group, kind): &(&str, &str)| Identity::of_kind(group, kind);
         if let Some(holder) = HOLDERS.iter().map(id).find(|holder| kinds::is_named(given, holder)) {
             let problem = Problem::new(Severity::BadInput, format!("--recreate cannot take {given}"));
             let cause = format!("deleting a {} loses what it holds", holder.kind);
             problems.push(problem.cause(cause).hint("undo the change, or create the new object under another name"));
-        } else if !objects.iter().any(|object| kinds::is_named(given, &object.id)) {
+        } else if !objects.iter().any(|object| kinds::is_named(given, &object.id) || defines_plural(object, given)) {
             let warning = Problem::new(Severity::Warning, format!("--recreate {given} matches no object in the input"));
             problems.push(warning.hint("spell it as the manifests spell their kind"));
         }
     }
     problems
+}
+
+/// The host knows only plurals, so one that does not follow from its kind is given to the flag beside that kind.
+fn defines_plural(crd: &Object, given: &str) -> bool {
+    crd.defines.as_ref().is_some_and(|crd| given == crd.plural || given == crd.name)
 }
 
 /// The body of a dry run that creates the new object while `live` is still there, and holds its addresses.

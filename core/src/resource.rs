@@ -40,6 +40,22 @@ impl Resource {
         Self::new(["", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"], true, true)
     }
 
+    pub fn volumes() -> Rc<Self> {
+        Self::new(["", "v1", "PersistentVolume", "persistentvolumes"], false, true)
+    }
+
+    pub fn stateful_sets() -> Rc<Self> {
+        Self::new(["apps", "v1", "StatefulSet", "statefulsets"], true, true)
+    }
+
+    pub fn secrets() -> Rc<Self> {
+        Self::new(["", "v1", "Secret", "secrets"], true, false)
+    }
+
+    pub fn config_maps() -> Rc<Self> {
+        Self::new(["", "v1", "ConfigMap", "configmaps"], true, false)
+    }
+
     pub fn pods() -> Rc<Self> {
         Self::new(["", "v1", "Pod", "pods"], true, true)
     }
@@ -67,6 +83,25 @@ impl Resource {
     pub fn guessed(id: &Identity, namespaced: bool) -> Rc<Self> {
         let api = ApiResource::from_gvk(&GroupVersionKind::gvk(id.group(), id.version(), &id.kind));
         Rc::new(Self { api, namespaced, has_status: false })
+    }
+
+    /// Whether it is this kind, at whichever version.
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.api.group == group && self.api.kind == kind
+    }
+
+    /// Whether Kubernetes' own controllers make objects of this kind from a template, and make them again at need.
+    pub fn is_made_by_controllers(&self) -> bool {
+        ["pods", "replicasets.apps", "controllerrevisions.apps", "jobs.batch", "endpointslices.discovery.k8s.io"]
+            .contains(&self.name().as_str())
+    }
+
+    /// Whether objects of this kind are only what Kubernetes and controllers leave behind.
+    pub fn is_leftover(&self) -> bool {
+        matches!(
+            (self.api.group.as_str(), self.api.kind.as_str()),
+            ("" | "events.k8s.io", "Event") | ("", "Endpoints") | ("coordination.k8s.io", "Lease")
+        )
     }
 
     pub fn is_crds(&self) -> bool {

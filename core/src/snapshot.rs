@@ -11,13 +11,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::api_error::ApiError;
-use crate::applyset::members::Sorted;
 use crate::applyset::{ApplySet, Joining, Record};
-use crate::cascade::{Cascade, LiveObject};
-use crate::check::stored::{Evidence, Obstacle};
+use crate::check::stored::Evidence;
 use crate::check::upgrade::Upgrade;
 use crate::crd::readiness::{self, Readiness};
 use crate::crd::{Definition, Revision};
+use crate::deletion::Judged;
 use crate::fields::content;
 use crate::fields::settled::{Storage, is_settled};
 use crate::fields::update::{self, Update};
@@ -25,6 +24,7 @@ use crate::helm::{Departed, Release};
 use crate::json::Json;
 use crate::kinds::{self, Stage};
 use crate::manifest::{Identity, Object, ObjectKey};
+use crate::observed::{LiveObject, Obstacle};
 use crate::options::{Selection, Strategy, Writing};
 use crate::order::Order;
 use crate::preflight::Trial;
@@ -46,8 +46,8 @@ pub struct Snapshot {
     pub trials: HashMap<ObjectKey, Trial>,
     /// The live objects that are deleted, if the server refuses their change as immutable.
     pub replaced: HashMap<ObjectKey, Rc<LiveObject>>,
-    /// What the garbage collector would take with them.
-    pub cascade: Rc<Cascade>,
+    /// What the garbage collector would take with them, and the verdict on that.
+    pub deletes: Rc<Judged>,
     /// For the first plan of a run with `--applyset`.
     pub joining: Option<Rc<Joining>>,
     /// For `policy --prune`: the collections in which members may be.
@@ -116,13 +116,14 @@ impl Snapshot {
 /// For a delete.
 #[derive(Default)]
 pub struct DeleteSnapshot {
-    /// The input's objects, each with its live one.
+    /// The input's objects, each with its live one. With `--applyset`, only those that are absent or unread.
     pub entries: Vec<(Entry, Result<Option<LiveObject>, Problem>)>,
     pub skipped: Vec<Object>,
     pub unserved: Vec<Unserved>,
-    pub cascade: Rc<Cascade>,
-    /// With `--applyset`.
-    pub members: Sorted,
+    /// What is to be deleted, and the verdict on that.
+    pub deletes: Rc<Judged>,
+    /// The members that are marked to stay, and leave the set.
+    pub released: Vec<LiveObject>,
     pub set_end: Option<SetEnd>,
 }
 
@@ -218,6 +219,11 @@ impl Entry {
             is_implied: false,
             reviewed: OnceCell::new(),
         }
+    }
+
+    /// The live object, if the snapshot has it.
+    pub fn live_object(&self) -> Option<LiveObject> {
+        Some(LiveObject::new(&self.target.resource, self.live.metadata()?))
     }
 
     /// The entries that must exist before it can.

@@ -4,7 +4,10 @@ use std::task::{Context, Poll, Waker};
 
 use serde_json::{Value, json};
 
+use crate::access::{Access, Policy};
 use crate::manifest::{self, Object};
+use crate::problem::{Problem, Severity};
+use crate::resource::Target;
 
 /// One random generator for each seed below `count`. A failing test's output shows the last seed.
 pub fn seeds(count: u64) -> impl Iterator<Item = fastrand::Rng> {
@@ -38,4 +41,22 @@ pub fn objects(text: &str) -> Vec<Object> {
     let mut objects = Vec::new();
     assert_eq!(at_once(manifest::read("test.yaml", text.as_bytes(), async |object, _| objects.push(object))), []);
     objects
+}
+
+/// Denies all that concerns one resource.
+pub struct Deny(pub &'static str);
+
+impl Policy for Deny {
+    fn permits(&self, access: &Access) -> bool {
+        self.demand(access).is_ok()
+    }
+
+    fn demand(&self, access: &Access) -> Result<(), Problem> {
+        self.forbids_deleting(&access.target).map_or(Ok(()), Err)
+    }
+
+    fn forbids_deleting(&self, target: &Target) -> Option<Problem> {
+        (target.resource.api.plural == self.0)
+            .then(|| Problem::new(Severity::Refusal, "denied").cause("a rule forbids it"))
+    }
 }

@@ -1,21 +1,24 @@
 //! `--backup`: hands the host the state of all that a write could harm, a page at a time.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+use std::time::Instant;
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::backup::{self, Saved, Views};
-use applycrd_core::cascade::{Cascade, LiveObject};
 use applycrd_core::crd::{Definition, readiness};
+use applycrd_core::deletion::Judged;
 use applycrd_core::json::Json;
-use applycrd_core::problem::{Problem, Sample, Severity};
+use applycrd_core::observed::LiveObject;
+use applycrd_core::observed::cascade::{Cascade, Surroundings};
+use applycrd_core::problem::{Problem, Severity};
 use applycrd_core::resource::{Resource, Target};
 use serde_json::Value;
 
 pub use crate::boundary::host::Occasion;
 use crate::boundary::{self, host};
 use crate::cluster::{Cluster, Form};
-use crate::observe::cascade;
+use crate::observe::{cascade, kinds};
 use crate::report;
 
 pub fn open() -> Result<(), Problem> {
@@ -107,12 +110,12 @@ pub async fn save_with_contents(cluster: &Cluster, target: &Target) -> Result<()
     if target.resource.is_crds() {
         save_instances(cluster, &live, Occasion::Removal).await?;
     } else if target.id().is_namespace() {
-        let (resources, unknown) = cascade::stored_resources(cluster, std::time::Instant::now()).await;
-        if let Some((_, why)) = unknown.unlisted.first() {
-            return Err(unsaved("its contents", why));
+        let kinds = kinds::stored(cluster, Instant::now()).await;
+        if let Some(obstacle) = kinds.undiscovered.first() {
+            return Err(unsaved("its contents", obstacle.why()));
         }
-        let lists =
-            resources.iter().filter(|resource| resource.namespaced).map(|resource| resource.all_in(target.name()));
+        let namespaced = kinds.resources.iter().filter(|resource| resource.namespaced);
+        let lists = namespaced.map(|resource| resource.all_in(target.name()));
         let saves = lists.map(async |all| save_listed(cluster, &all, Occasion::Removal, |_| true).await);
         cluster.all(saves).await.into_iter().collect::<Result<(), _>>()?;
     }
@@ -120,43 +123,28 @@ pub async fn save_with_contents(cluster: &Cluster, target: &Target) -> Result<()
 }
 
 /// Before the first delete: the instances of the CRDs that go, and all that the garbage collector will take.
-pub async fn save_dependents(cluster: &Cluster, deletes: &Cascade) -> Result<(), Problem> {
-    let scopes: BTreeSet<_> = deletes.deleted.iter().map(|live| live.target.namespace.clone()).collect();
-    let (resources, mut owned) = cascade::stored_resources(cluster, cluster.started).await;
-    let mut lists = Vec::new();
-    for resource in &resources {
-        // A cluster-scoped object may own any other.
-        match scopes.contains(&None) {
-            true => lists.push(resource.all()),
-            false => {
-                lists.extend(scopes.iter().flatten().filter(|_| resource.namespaced).map(|name| resource.all_in(name)))
-            }
+pub async fn save_dependents(cluster: &Cluster, planned: &Judged) -> Result<(), Problem> {
+    let mut cascade = Cascade { surroundings: Surroundings::default(), ..planned.cascade.clone() };
+    cascade::observe(cluster, &mut cascade, Instant::now()).await?;
+    let now = Judged::new(cascade, planned.consent, cluster);
+    report::problems(backup::unseen_dependents(&now.cascade.surroundings));
+
+    let crds = now.not_kept().map(|candidate| &candidate.live).filter(|live| live.is_crd());
+    let containers = now.verdict.dependents.iter().filter(|live| live.is_container());
+    let (mut taken, mut saved_whole) = (HashMap::<_, HashSet<&str>>::new(), HashSet::new());
+    // A CRD's instances are deleted one by one, and would get a file each. A Namespace may go by no delete of ours.
+    for container in crds.chain(containers) {
+        save_with_contents(cluster, &container.target).await?;
+        saved_whole.insert(&container.uid);
+        saved_whole.extend(now.cascade.surroundings.seen_in(container).map(|live| &live.uid));
+    }
+    for LiveObject { target, uid, .. } in &now.verdict.dependents {
+        if !saved_whole.contains(uid) {
+            taken.entry(target.collection()).or_default().insert(uid);
         }
-    }
-    let brief = cluster.briefly();
-    for listing in cluster.all(lists.into_iter().map(|all| cascade::owned(&brief, all))).await {
-        owned.extend(listing);
-    }
-    if let Some((_, why)) = owned.unlisted.first() {
-        let kinds: Sample = owned.unlisted.iter().flat_map(|(all, _)| all).map(|all| all.resource.name()).collect();
-        let title = "the backup may lack dependents of the deleted objects, which the garbage collector takes too";
-        report::problem(
-            Problem::new(Severity::Warning, title).cause(format!("these cannot be listed: {kinds}\n{why}")),
-        );
-    }
-    let going = deletes.going(&HashSet::new(), &owned.objects);
-    let mut taken = HashMap::<_, HashSet<&str>>::new();
-    for LiveObject { target, uid, .. } in owned.objects.iter().filter(|live| going.collected_with(live).is_some()) {
-        taken.entry(target.collection()).or_default().insert(uid);
     }
     for (all, uids) in taken {
         save_listed(cluster, &all, Occasion::Removal, |object| uids.contains(object["metadata"]["uid"].text())).await?;
-    }
-    // A CRD's instances are deleted one by one, and would get a file each. A Namespace may go by no delete of ours.
-    for container in
-        deletes.containers(&going).into_iter().filter(|one| one.target.resource.is_crds() || one.has_owners())
-    {
-        save_with_contents(cluster, &container.target).await?;
     }
     Ok(())
 }

@@ -92,6 +92,7 @@ impl From<job::Writing> for Writing {
             wait: writing.wait,
             set_id: None,
             prune: writing.prune.map(Into::into),
+            max_prune: writing.max_prune,
             take_over: writing.take_over,
             helm_release: writing.helm_release,
             read_only: writing.read_only,

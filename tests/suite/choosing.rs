@@ -44,8 +44,8 @@ fn a_delete_keeps_kinds_that_are_spelt_as_for_kubectl() {
     let b = Bench::new();
     let bundle = b.small_bundle();
     b.apply(&bundle, "").ok();
-    b.without_writes(|| b.apply(&bundle, "delete --skip-kind crds,widgets,cm,Secert"))
+    b.without_writes(|| b.apply(&bundle, "delete --skip-kind crds,widgets,cm,Secret"))
         .reports("skipped skipped skipped")
-        .says(&["--skip-kind Secert matches no object"])
+        .says(&["--skip-kind Secret matches no object"])
         .omits(&["--skip-kind cm"]);
 }

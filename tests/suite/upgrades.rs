@@ -201,10 +201,7 @@ fn a_crd_that_is_refused_blocks_the_workloads_and_one_that_is_only_slow_does_not
     ));
     let invalid = [b.crd_of(&[version("v1", &[("size", NUMBER), ("x", "{type: nonsense}")])]), next[1].clone()];
     for flags in ["--dry-run=server", ""] {
-        limited
-            .apply(&next, flags)
-            .exits(1)
-            .says(&["1 created, 1 blocked, 1 failed", "--skip-kind CustomResourceDefinition"]);
+        limited.apply(&next, flags).exits(1).says(&["1 created, 1 blocked, 1 failed"]).omits(&["--skip-kind"]);
         b.apply(&invalid, flags).exits(1).says(&["1 blocked, 1 failed"]);
     }
     assert!(b.get(&next[1]).to_string().contains("\"old\""));

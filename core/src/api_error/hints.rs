@@ -22,18 +22,31 @@ impl ApiError {
             self.message = content::redact(self.message, &object.value());
         }
         let hint = match self.reason {
-            Reason::Immutable if writing.may_recreate(id) => "it changed after it was checked: run the command again".into(),
-            Reason::Immutable if recreate::is_possible(id) => {
-                format!("undo that change, or add --recreate {} to delete the object and create it anew; --backup DIR keeps a copy", id.kind)
+            Reason::Immutable if writing.may_recreate(id) => {
+                "it changed after it was checked: run the command again".into()
             }
-            Reason::FieldsOwned(ref owners) if owners.iter().any(|owner| owner == crate::helm::MANAGER) => format!(
-                "Helm manages it. To upgrade the CRDs before Helm does the rest, add --helm-release NAME; to leave Helm, \
-                add --take-over helm. --force-conflicts{} takes these fields too, but may fail Helm's next upgrade",
-                if id.is_crd() { "=crds" } else { "" }
-            ),
-            // A CRD cannot do without its versions, which are what managers dispute.
+            Reason::Immutable if recreate::is_possible(id) => {
+                format!(
+                    "undo that change, or add --recreate {} to delete the object and create it anew; --backup DIR keeps a copy",
+                    id.kind
+                )
+            }
+            Reason::FieldsOwned(ref owners) if owners.iter().any(|owner| owner == crate::helm::MANAGER) => {
+                // That flag does not go with a set.
+                let beside_helm = match writing.set_id {
+                    Some(_) => "",
+                    None => "To upgrade the CRDs before Helm does the rest, add --helm-release NAME. ",
+                };
+                format!(
+                    "Helm manages it. {beside_helm}To leave Helm, add --take-over helm. --force-conflicts{} takes these \
+                    fields too, but may fail Helm's next upgrade",
+                    if id.is_crd() { "=crds" } else { "" }
+                )
+            }
+            // A CRD cannot do without its versions, which are what managers dispute. Skipping the kind would leave the
+            // other CRDs at their old release, and taking this one out of the input could prune it.
             Reason::FieldsOwned(_) if id.is_crd() => {
-                "to take these fields, add --force-conflicts=crds; to leave the CRDs to their manager, add --skip-kind CustomResourceDefinition".into()
+                "to take these fields, add --force-conflicts=crds; or have their manager upgrade this CRD first".into()
             }
             Reason::Malformed(Some(wanted)) => {
                 let paths = Sample::from_iter(culprit::find(&object.value(), wanted));
@@ -101,7 +114,7 @@ impl ApiError {
                 "its managedFields name a version that is gone: run kubectl applycrd migrate on its CRD"
             }
             Reason::Rejected if says("typed live object") || says("manager for existing fields") => {
-                "the stored object does not fit its CRD's schema: correct it with kubectl edit, or use --strategy replace"
+                "the stored object does not fit its CRD's schema: correct it with kubectl edit"
             }
             Reason::Rejected if says("too large") || says("larger than max") => "make the object smaller, or split it",
             Reason::Malformed(_) | Reason::Invalid | Reason::Rejected => {

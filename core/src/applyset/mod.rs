@@ -1,17 +1,19 @@
 //! Sets of applied objects, by Kubernetes' ApplySet specification: a label on each member, and a record on a parent.
 
+pub mod joining;
+mod label;
 pub mod members;
 mod record;
 
 use base64::Engine;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use sha2::{Digest, Sha256};
 
+pub use self::label::{drop_label, keep_label, label_managers};
 pub use self::record::{Parent, Record, keep_listed};
 use crate::access::Access;
 use crate::manifest::{Identity, Object};
 use crate::options::{Selection, Strategy};
-use crate::problem::{Problem, Severity, Subject};
+use crate::problem::{Problem, Subject, shell_word};
 use crate::resource::{Resource, Target};
 
 pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
@@ -86,10 +88,14 @@ impl Joining {
     }
 }
 
-/// Why an object may not join the set with this id, if it may not.
-pub fn theft(id: &str, live: &ObjectMeta) -> Option<Problem> {
-    let other = live.labels.as_ref()?.get(PART_OF).filter(|other| *other != id)?;
-    let refusal =
-        Problem::new(Severity::Refusal, "it is another set's").cause(format!("it is a member of another set, {other}"));
-    Some(refusal.hint(format!("to move it here, take it out of that set's input, and remove its label {PART_OF}")))
+/// The end of a hint: the command that takes an object out of its set, and leaves it in the cluster.
+pub fn how_to_leave(member: &Target) -> String {
+    let namespace = member.namespace.as_ref().map(|name| format!(" -n {}", shell_word(name))).unwrap_or_default();
+    let object = format!("{}/{}", member.resource.name(), member.name());
+    format!("run: kubectl label{namespace} {} {PART_OF}-", shell_word(&object))
+}
+
+/// For a hint: the flag that takes over this manager.
+pub fn take_over_flag(manager: &str) -> String {
+    format!("--take-over {}", shell_word(manager))
 }

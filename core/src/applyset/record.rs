@@ -1,19 +1,23 @@
 //! What a set's parent says. This is a stored format.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::{ApplySet, PARENT_ID, digest};
-use crate::cascade::LiveObject;
+use super::{ApplySet, PARENT_ID, digest, take_over_flag};
 use crate::json::Json;
 use crate::manifest::Identity;
+use crate::observed::LiveObject;
 use crate::options::Writing;
 use crate::problem::{Problem, Severity};
+use crate::resource::{Resource, Target};
 
 const TOOLING: &str = "applyset.kubernetes.io/tooling";
 const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
+/// What kubectl 1.27 and 1.28 wrote in place of the kinds. Like later ones, we read it only where those are missing.
+const RESOURCES: &str = "applyset.kubernetes.io/contains-group-resources";
 const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
 const MANAGERS: &str = "kubectl-applycrd/field-managers";
 const RELEASE: &str = "kubectl-applycrd/release";
@@ -51,6 +55,14 @@ impl Record {
     pub fn add(&mut self, id: &Identity) {
         self.kinds.insert(id.group_kind());
         self.namespaces.extend(id.namespace.clone());
+    }
+
+    /// The collections of a resource in which members may be.
+    pub fn collections(&self, resource: &Rc<Resource>) -> Vec<Target> {
+        if !resource.namespaced {
+            return vec![resource.all()];
+        }
+        self.namespaces.iter().map(|namespace| resource.all_in(namespace)).collect()
     }
 
     /// Both records' lists, under this one's release.
@@ -118,6 +130,8 @@ pub struct Parent {
     pub live: LiveObject,
     pub resource_version: String,
     pub record: Record,
+    /// From an old kubectl: each as `plural.group`. Only discovery can tell their kinds, which the record then gains.
+    pub resources: BTreeSet<String>,
     tool: String,
     has_id: bool,
 }
@@ -133,7 +147,9 @@ impl Parent {
             _ => serde_json::from_str(text(MANAGERS)).unwrap_or([tool.clone()].into()),
         };
         let namespaces = &names(text(NAMESPACES)) | &[set.namespace().to_owned()].into();
+        let has_kinds = metadata.annotations.as_ref().is_some_and(|all| all.contains_key(KINDS));
         Self {
+            resources: if has_kinds { BTreeSet::new() } else { names(text(RESOURCES)) },
             record: Record {
                 kinds: names(text(KINDS)),
                 namespaces,
@@ -164,7 +180,7 @@ impl Parent {
                 refusal.cause("it exists, and is not the parent of this set").hint("give --applyset another name"),
             );
         }
-        let hint = format!("if {tool} is to manage the set no longer, apply with --take-over {tool}");
+        let hint = format!("if {tool} is to manage the set no longer, apply with {}", take_over_flag(tool));
         (tool != TOOL && !take_over.contains(tool))
             .then(|| refusal.cause(format!("the set belongs to {tool}")).hint(hint))
     }

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use crate::kinds;
+use crate::manifest::Identity;
 use crate::manifest::selector::Selector;
-use crate::manifest::{Identity, Object};
 use crate::options::Selection;
 use crate::problem::{Problem, Severity};
 
@@ -26,14 +26,5 @@ impl<'a> Choice<'a> {
         (id.is_crd() || !self.selection.only_crds)
             && !self.selection.skip_kinds.iter().any(|given| kinds::is_named(given, id))
             && self.selector.matches(labels)
-    }
-
-    /// A warning for each `--skip-kind` that left nothing out, since it may be misspelt.
-    pub fn unmatched(&self, skipped: &[Object]) -> impl Iterator<Item = Problem> {
-        let given = self.selection.skip_kinds.iter().filter(|given| !given.trim().is_empty());
-        given.filter(|given| !skipped.iter().any(|object| kinds::is_named(given, &object.id))).map(|given| {
-            Problem::new(Severity::Warning, format!("--skip-kind {given} matches no object in the input"))
-                .hint("spell it as the manifests spell their kind")
-        })
     }
 }

@@ -2,8 +2,10 @@
 
 mod choose;
 pub mod named;
+mod skip_kinds;
 
 pub use self::choose::Choice;
+pub use self::skip_kinds::{KindNames, SkipKinds};
 use crate::manifest::{self, Object};
 use crate::options::Selection;
 use crate::problem::{Problem, Severity};
@@ -22,6 +24,10 @@ pub struct Bundle {
     pub skipped: Vec<Object>,
     /// False if the input has a fault. The other checks still run, so that all faults are reported together.
     pub is_sound: bool,
+    /// The sources that hold no object.
+    pub empty_sources: Vec<String>,
+    /// What `--skip-kind` was found to name.
+    pub skip_kinds: SkipKinds,
 }
 
 impl Bundle {
@@ -38,6 +44,7 @@ impl Bundle {
         let (mut bundle, mut problems) = (Self { is_sound: true, ..Self::default() }, Vec::new());
         for Source { name, content } in sources {
             bundle.is_sound &= content.is_some();
+            let count = bundle.objects.len() + bundle.skipped.len();
             let sort = async |object: Object, labels| {
                 if choice.takes(&object.id, &labels) {
                     notice(&object).await;
@@ -47,15 +54,24 @@ impl Bundle {
                 }
             };
             problems.extend(manifest::read(&name, &content.unwrap_or_default(), sort).await);
+            if bundle.objects.len() + bundle.skipped.len() == count {
+                bundle.empty_sources.push(name);
+            }
         }
+        bundle.skip_kinds = SkipKinds::new(selection, &bundle.skipped);
+        let crds = bundle.objects.iter().chain(&bundle.skipped).filter_map(|object| object.defines.as_deref());
+        bundle.learn_kinds(&Vec::from_iter(crds.map(KindNames::of_crd)));
         if bundle.is_sound && problems.is_empty() {
             problems.extend(bundle.emptiness(selection));
         }
         bundle.is_sound &= problems.is_empty();
-        if bundle.is_sound {
-            problems.extend(choice.unmatched(&bundle.skipped));
-        }
         (bundle, problems)
+    }
+
+    /// Leaves out the objects of those of these kinds that `--skip-kind` calls by another name than their own.
+    pub fn learn_kinds(&mut self, known: &[KindNames]) {
+        self.skip_kinds.learn(known);
+        self.skipped.extend(self.objects.extract_if(.., |object| self.skip_kinds.covers(&object.id)));
     }
 
     /// Takes out the CRDs that no URL can be made from. Only a command that talks of resources needs this.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{InputFaults, Review, recreate, restore};
+use super::{InputFaults, Review, restore, stateful_set};
 use crate::access::Policy;
 use crate::applyset::{self, Joining};
 use crate::helm::{self, Departed};
+use crate::options::Writing;
 use crate::plan::Plan;
 use crate::problem::{Problem, Severity, counted};
 use crate::snapshot::Snapshot;
@@ -53,9 +54,31 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
             };
             problems.push(problem.hint(hint));
         }
-        let theft =
-            entry.live.metadata().filter(|_| entry.joins_set()).and_then(|live| applyset::theft(&set.id, &live));
-        problems.extend(theft.map(|theft| theft.stopping("apply", &entry.object.subject())));
+        if let Some(live) = entry.live.metadata()
+            && let Some(objection) = applyset::joining::objection(entry, &live, &plan.writing)
+        {
+            problems.push(objection.stopping("apply", &entry.object.subject()));
+        }
+    }
+    problems
+}
+
+/// Without `--applyset`, a recreated object gets the set's label from our manager, which makes it a member again only
+/// if that manager wrote the old one's.
+fn memberships_lost(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for entry in &snapshot.entries {
+        let is_replaced = snapshot.replaced.contains_key(&entry.object.id.key());
+        if !is_replaced || writing.set_id.is_some() || entry.object.is_copy() {
+            continue;
+        }
+        let live = entry.live.metadata().unwrap_or_default();
+        let managers = applyset::label_managers(&live);
+        if !managers.is_empty() && !managers.contains(&writing.field_manager.as_str()) {
+            let cause = format!("it has a set's label from {}, and the new object would leave that set", managers[0]);
+            let hint = "add that set's --applyset, without --prune";
+            problems.push(entry.object.cannot(Severity::Refusal, "recreate").cause(cause).hint(hint));
+        }
     }
     problems
 }
@@ -90,7 +113,8 @@ fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     let upgrades = snapshot.entries.iter().filter_map(|entry| Some((entry.upgrade.as_ref()?, entry.object.subject())));
     upgrades
         .flat_map(|(upgrade, crd)| upgrade.problems(&crd, &plan.writing))
-        .chain(recreate::findings(snapshot))
+        .chain(stateful_set::findings(snapshot, &plan.writing))
+        .chain(memberships_lost(snapshot, &plan.writing))
         .chain(restore::findings(snapshot, &plan.writing))
         .collect()
 }

@@ -5,8 +5,8 @@ pub mod crds;
 pub mod delete;
 pub mod lint;
 pub mod prune;
-mod recreate;
 mod restore;
+pub mod stateful_set;
 pub mod stored;
 #[cfg(test)]
 mod tests;
@@ -50,8 +50,13 @@ impl InputFaults {
 }
 
 impl Review {
-    /// Adds policy's objections to the plan's requests. Any error stops the plan.
-    fn of(plan: Plan, input: InputFaults, policy: &impl Policy, findings: Vec<Problem>) -> Self {
+    /// Adds policy's objections to the plan's requests, and the verdict on its deletes. Any error stops the plan.
+    fn of(plan: Plan, input: InputFaults, policy: &impl Policy, mut findings: Vec<Problem>) -> Self {
+        findings.extend(plan.deletes.verdict.problems.iter().cloned());
+        Self::by(plan, input, policy, findings)
+    }
+
+    fn by(plan: Plan, input: InputFaults, policy: &impl Policy, findings: Vec<Problem>) -> Self {
         let mut problems = input.problems;
         for item in &plan.items {
             let denial = item.accesses.iter().find_map(|access| policy.demand(access).err());
@@ -76,8 +81,9 @@ impl Review {
     /// For a plan that only shows: its refusals are told, and stop nothing.
     fn despite_refusals(plan: Plan, input: InputFaults, policy: &impl Policy, findings: Vec<Problem>) -> Self {
         assert!(plan.only_previews(), "a refused plan must not be written");
-        let (refusals, others) = findings.into_iter().partition(|problem| problem.severity == Severity::Refusal);
-        Self::of(plan, input, policy, others).with(refusals)
+        let findings = findings.into_iter().chain(plan.deletes.verdict.problems.iter().cloned());
+        let (refusals, others) = findings.partition(|problem| problem.severity == Severity::Refusal);
+        Self::by(plan, input, policy, others).with(refusals)
     }
 
     /// Adds problems that do not change whether the plan may run.

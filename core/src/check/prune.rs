@@ -1,75 +1,69 @@
-//! What stops a prune: all that stops a delete, and any loss of storage or of a Namespace's contents.
+//! What stops a prune, beside the verdict that its plan carries: signs that the input is short by accident.
 
-use super::{InputFaults, Review, delete};
+use super::{InputFaults, Review};
 use crate::access::Policy;
-use crate::applyset::members::Sorted;
-use crate::backup;
-use crate::cascade::{Cascade, LiveObject};
+use crate::observed::cascade::Candidate;
 use crate::plan::Plan;
-use crate::problem::{Problem, Sample, Severity, Subject, counted};
+use crate::problem::{Problem, Sample, Severity, counted};
 
-pub fn prune(plan: Plan, members: &Sorted, policy: &impl Policy) -> Review {
-    let findings = findings(&plan, members, policy);
+/// A prune may take this many members however small the set is, and half of a larger one.
+const ALWAYS_ALLOWED: usize = 10;
+
+/// What tells whether the input is the whole release.
+#[derive(Debug, Clone, Default)]
+pub struct Completeness {
+    /// How many members the set has before the run.
+    pub members: usize,
+    /// From `--max-prune`.
+    pub max_prune: Option<u32>,
+    /// The sources that hold no object.
+    pub empty_sources: Vec<String>,
+    /// A path in one of the input's folders that may hold a manifest, and was not read.
+    pub passed_over: Option<String>,
+}
+
+/// For an apply or its dry run.
+pub fn prune(plan: Plan, input: &Completeness, policy: &impl Policy) -> Review {
+    let findings = findings(&plan, input);
     Review::of(plan, InputFaults::default(), policy, findings)
 }
 
-pub fn diff(plan: Plan, members: &Sorted, policy: &impl Policy) -> Review {
-    let findings = findings(&plan, members, policy);
+/// For `diff`, which shows a prune that would be refused.
+pub fn diff(plan: Plan, input: &Completeness, policy: &impl Policy) -> Review {
+    let findings = findings(&plan, input);
     Review::despite_refusals(plan, InputFaults::default(), policy, findings)
 }
 
-fn subject(live: &LiveObject) -> Subject {
-    Subject { id: live.target.id(), place: None }
-}
-
-pub fn still_needed(members: &Sorted) -> Vec<Problem> {
-    let warning = |live| subject(live).warning("is kept, since objects that remain need it");
-    members.needed.iter().map(warning).collect()
-}
-
-fn findings(plan: &Plan, members: &Sorted, policy: &impl Policy) -> Vec<Problem> {
-    let (cascade, going) = (&plan.cascade, plan.cascade.outcome());
-    let mut findings = [still_needed(members), delete::findings(plan, policy)].concat();
-    let refusal = |live: &LiveObject, cause: String| {
-        let hint =
-            "keep it in the input, annotate it with helm.sh/resource-policy=keep, or consent with --delete-contents";
-        subject(live).cannot(Severity::Refusal, "prune").cause(cause).hint(hint).and_hint(backup::HINT_FOR_STORAGE)
+fn findings(plan: &Plan, input: &Completeness) -> Vec<Problem> {
+    let name =
+        |Candidate { subject, .. }: &Candidate| format!("{}/{}", subject.id.kind.to_lowercase(), subject.id.name);
+    let pruned: Sample = plan.deletes.not_kept().map(name).collect();
+    if pruned.count == 0 {
+        return Vec::new();
+    }
+    let stake = format!("{} would be pruned: {pruned}", counted(pruned.count, "member"));
+    let short = |cause: String| {
+        Problem::new(Severity::BadInput, "cannot prune by an input that seems incomplete")
+            .cause(format!("{cause}\n{stake}"))
     };
-    if cascade.consent.delete_contents {
-        findings.extend(consented(cascade));
-        return findings;
+    let mut problems = Vec::new();
+    if let Some(path) = &input.passed_over {
+        let hint = "add -R to read subfolders, and give a link to a folder with its own -f\n\
+            if that is no part of the release, name only the files that are, as in -f 'FOLDER/*.yaml'";
+        problems.push(short(format!("{path} was not read")).hint(hint));
     }
-    for live in cascade.storage(&going) {
-        findings.push(match going.collected_with(live) {
-            None => refusal(live, "the data in it would be lost".into()),
-            Some(root) => refusal(live, format!("it would go with its owner, {} \"{}\"", root.kind, root.name))
-                .hint("remove its ownerReferences, or consent with --delete-contents")
-                .and_hint(backup::HINT_FOR_STORAGE),
-        });
+    if !input.empty_sources.is_empty() {
+        let cause = format!("there is no object in {}", Sample::from_iter(&input.empty_sources));
+        problems.push(short(cause).hint("check what should have filled it; if it is meant to be empty, remove it"));
     }
-    let claims =
-        || cascade.owned_containers.objects.iter().filter(|live| live.target.namespace.is_some() && !going.has(live));
-    for (live, why) in claims().zip(cascade.unread_owners(claims())) {
-        findings.extend(why.map(|why| {
-            refusal(live, format!("it may go with an owner: {why}"))
-                .hint("allow this user and policy to get that owner, or consent with --delete-contents")
-                .and_hint(backup::HINT_FOR_STORAGE)
-        }));
+    let limit = match input.max_prune {
+        Some(given) => given as usize,
+        None => ALWAYS_ALLOWED.max(input.members / 2),
+    };
+    if pruned.count > limit {
+        let title = format!("cannot prune more than {limit} of the set's {} members", input.members);
+        let hint = format!("check that the input is the whole release; if it is, give --max-prune {}", pruned.count);
+        problems.push(Problem::new(Severity::Refusal, title).cause(stake).hint(hint));
     }
-    for live in members.leaving.iter().filter(|live| live.target.id().is_namespace() && !live.is_terminating()) {
-        findings.extend(cascade.objection(live, &going).map(|cause| refusal(live, cause)));
-    }
-    findings
-}
-
-/// What `--delete-contents` takes that has no line of its own.
-fn consented(cascade: &Cascade) -> Option<Problem> {
-    let label = |live: &LiveObject| format!("{} {}", live.target.resource.api.kind, live.target.id().short());
-    let taken: Sample = cascade.taken_along().into_iter().map(label).collect();
-    let namespaces = cascade.deleted.iter().filter(|live| live.target.id().is_namespace());
-    let unlisted = namespaces.filter_map(|live| Some(cascade.contents_of(live).unlisted.first()?.1.clone())).next();
-    let seen = (taken.count > 0).then(|| format!("{}: {taken}", counted(taken.count, "object")));
-    let causes = Vec::from_iter(seen.into_iter().chain(unlisted.map(|why| format!("what cannot be listed: {why}"))));
-    let title = "the prune takes more than its members, as --delete-contents permits";
-    (!causes.is_empty()).then(|| Problem::new(Severity::Warning, title).cause(causes.join("\n")))
+    problems
 }

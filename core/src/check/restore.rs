@@ -13,7 +13,8 @@ pub fn findings(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
     let copies = Vec::from_iter(snapshot.entries.iter().map(|entry| &**entry).filter(|entry| entry.object.is_copy()));
     let Some(first) = copies.first() else { return Vec::new() };
     let refusal = |flag: &str, why: &str| {
-        let hint = format!("restore it without {flag}; to make a copy part of a release, remove its line `{MARK}…`");
+        let hint =
+            format!("restore it without {flag}; a copy that joins a release's files must lose its line `{MARK}…`");
         first.object.cannot(Severity::BadInput, "restore").cause(format!("it is from a backup, and {why}")).hint(hint)
     };
     let mut problems = unbound_claims(&copies);

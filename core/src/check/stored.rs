@@ -6,58 +6,17 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Finding, Verdict};
-use crate::api_error::{ApiError, Reason};
 use crate::backup;
 use crate::crd::changes::{self, Change, Effect};
 use crate::crd::loss::{self, Risk};
 use crate::crd::validate::Validator;
 use crate::crd::{Definition, pruning, schema_of};
 use crate::manifest::Identity;
+use crate::observed::Obstacle;
 use crate::problem::{Problem, Sample, Severity, Subject, counted};
 
 /// More fields than this are not worth a message each.
 const MAX_FIELDS: usize = 50;
-
-/// Why objects could not be looked at.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Obstacle {
-    /// RBAC or policy hides them.
-    NotAllowed(String),
-    NotServed(String),
-    Failed(String),
-}
-
-impl From<ApiError> for Obstacle {
-    fn from(error: ApiError) -> Self {
-        match error.reason {
-            Reason::Forbidden | Reason::NotSent => Self::NotAllowed(error.message),
-            Reason::KindNotServed => Self::NotServed(error.message),
-            _ => Self::Failed(error.message),
-        }
-    }
-}
-
-impl From<Problem> for Obstacle {
-    fn from(problem: Problem) -> Self {
-        let why = problem.cause.unwrap_or(problem.title);
-        if problem.severity == Severity::Refusal { Self::NotAllowed(why) } else { Self::Failed(why) }
-    }
-}
-
-impl Obstacle {
-    pub fn why(&self) -> &str {
-        let (Self::NotAllowed(why) | Self::NotServed(why) | Self::Failed(why)) = self;
-        why
-    }
-
-    pub(crate) fn remedy(&self, right: &str) -> String {
-        match self {
-            Self::NotAllowed(_) => format!("allow this user and policy to {right} in all namespaces"),
-            Self::NotServed(_) => "see that a version is served, so that the objects can be checked".into(),
-            Self::Failed(_) => "mend that and run the command again".into(),
-        }
-    }
-}
 
 /// What the stored objects showed.
 #[derive(Debug, Clone, Default)]

@@ -3,36 +3,15 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::stored::{Evidence, Obstacle};
+use super::stored::Evidence;
 use super::upgrade::{Upgrade, migration_looks};
 use super::*;
-use crate::access::Access;
-use crate::cascade::{Cascade, Listing, LiveObject};
 use crate::crd::bridge::Converter;
-use crate::options::Writing;
-use crate::plan::tests::{BUNDLE, CRD, delete_snapshot, dropping_a_version, entries, live, snapshot};
-use crate::plan::{self, Operation};
-use crate::problem::Subject;
-use crate::resource::Target;
-use crate::testing::{seeded, spec_schema, yaml};
-
-/// Denies all that concerns one resource.
-struct Deny(&'static str);
-
-impl Policy for Deny {
-    fn permits(&self, access: &Access) -> bool {
-        self.demand(access).is_ok()
-    }
-
-    fn demand(&self, access: &Access) -> Result<(), Problem> {
-        self.forbids_deleting(&access.target).map_or(Ok(()), Err)
-    }
-
-    fn forbids_deleting(&self, target: &Target) -> Option<Problem> {
-        (target.resource.api.plural == self.0)
-            .then(|| Problem::new(Severity::Refusal, "denied").cause("a rule forbids it"))
-    }
-}
+use crate::observed::Obstacle;
+use crate::options::{Strategy, Writing};
+use crate::plan;
+use crate::plan::tests::{BUNDLE, CRD, delete_snapshot, dropping_a_version, snapshot};
+use crate::testing::{Deny, objects, seeded, spec_schema, yaml};
 
 const ALLOW: Deny = Deny("");
 
@@ -162,72 +141,66 @@ fn a_migration_from_a_version_that_cannot_be_seen_is_unknown_only_if_it_could_lo
     assert!(matches!(judge(("v1", &["a", "b"]), "{b: x}"), Verdict::Unsafe(_)));
 }
 
-/// An object in the bundle's namespace, perhaps owned by the operator.
-fn other(api_version: &str, kind: &str, is_owned: bool) -> LiveObject {
-    let document = format!("{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: theirs, namespace: ns}}}}");
-    let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "operator", "uid": "operator"});
-    live(&entries(&[CRD, &document])[1].target, json!({"ownerReferences": Vec::from_iter(is_owned.then_some(owner))}))
-}
-
-fn holding(cascade: &mut Cascade, container: &str, object: LiveObject) {
-    cascade.contents.insert(container.into(), Listing { objects: vec![object], unlisted: Vec::new() });
-}
-
-fn review_delete(policy: &Deny, edit: impl FnOnce(&mut Cascade)) -> Review {
-    delete::delete(plan::delete::delete(&delete_snapshot(&BUNDLE, edit)), InputFaults::default(), policy)
-}
-
 #[test]
-fn a_crd_goes_only_with_instances_that_are_owned_or_consented_to() {
-    insta::assert_snapshot!(show(&review_delete(&ALLOW, |cascade| holding(cascade, "ws.a.b", other("a.b/v1", "W", false)))), @r#"
-    may run: false
-    Refusal test.yaml:3: cannot delete CustomResourceDefinition "ws.a.b"
-      that would delete 1 instance that this run was not asked to delete: ns/theirs
-      add --delete-instances to delete them too, or keep the CRDs with --skip-kind CustomResourceDefinition
-    --backup DIR keeps a copy of what would be lost
-    "#);
-    assert!(review_delete(&ALLOW, |cascade| drop(cascade.contents.remove("ws.a.b"))).checked.is_none());
-    for (is_owned, consent) in [(true, false), (false, true)] {
-        let plan = review_delete(&ALLOW, |cascade| {
-            cascade.consent.delete_instances = consent;
-            holding(cascade, "ws.a.b", other("a.b/v1", "W", is_owned));
-        });
-        let deletes_it =
-            |node: &plan::Node| matches!(&node.operation, Operation::Delete(live, _) if live.uid == "theirs");
-        assert!(plan.checked.unwrap().nodes.iter().any(deletes_it));
+fn a_prune_is_limited_to_ten_members_or_half_of_the_set() {
+    for (pruned, members, max_prune, may_run) in [
+        (10, 10, None, true),
+        (11, 21, None, false),
+        (11, 22, None, true),
+        (29, 30, Some(29), true),
+        (29, 30, Some(28), false),
+        (1, 30, Some(0), false),
+    ] {
+        let maps =
+            (0..pruned).map(|number| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c{number}}}}}"));
+        let maps = Vec::from_iter(maps);
+        let plan = plan::delete::delete(&delete_snapshot(&Vec::from_iter(maps.iter().map(String::as_str))));
+        let input = prune::Completeness { members, max_prune, ..Default::default() };
+        assert_eq!(
+            prune::prune(plan, &input, &ALLOW).checked.is_some(),
+            may_run,
+            "{pruned} of {members}, {max_prune:?}"
+        );
     }
 }
 
 #[test]
-fn a_namespace_stays_for_what_is_foreign_and_consent_does_not_outrank_policy() {
-    let stays = |edit: &dyn Fn(&mut Cascade)| {
-        let cascade = delete_snapshot(&BUNDLE, edit).cascade;
-        !cascade.outcome().has(&cascade.deleted[0])
-    };
-    assert!(stays(&|cascade| holding(cascade, "ns", other("v1", "Secret", false))));
-    assert!(stays(&|cascade| drop(cascade.contents.insert("ns".into(), Listing::unknown("forbidden")))));
-    assert!(stays(&|cascade| cascade.unread.push(other("v1", "Secret", false).target.id())));
-    assert!(!stays(&|cascade| holding(cascade, "ns", other("v1", "Secret", true))));
-
-    let review = review_delete(&Deny("secrets"), |cascade| {
-        cascade.consent.delete_contents = true;
-        holding(cascade, "ns", other("v1", "Secret", false));
-    });
-    insta::assert_snapshot!(show(&review), @r#"
-    may run: false
-    Refusal test.yaml:1: cannot delete Namespace "ns"
-      a rule forbids it
-    "#);
+fn a_short_input_stops_only_a_prune_that_would_take_something() {
+    let passed_over = prune::Completeness { passed_over: Some("sub/a.yaml".into()), ..Default::default() };
+    let empty = prune::Completeness { empty_sources: vec!["b.yaml".into()], ..Default::default() };
+    for input in [passed_over, empty] {
+        let review = |documents| prune::prune(plan::delete::delete(&delete_snapshot(documents)), &input, &ALLOW);
+        assert!(review(&[]).checked.is_some());
+        assert!(show(&review(&BUNDLE[2..3])).starts_with("may run: false\nBadInput"));
+    }
 }
 
 #[test]
-fn an_owner_does_not_take_what_is_skipped() {
-    let skipped = other("v1", "PersistentVolumeClaim", true);
-    let subject = Subject { id: skipped.target.id(), place: None };
-    insta::assert_snapshot!(show(&review_delete(&ALLOW, |cascade| cascade.skipped.push((subject, skipped)))), @r#"
-    may run: false
-    Refusal -: cannot delete Deployment "operator", which owns PersistentVolumeClaim "theirs" in namespace "ns"
-      it is left out, but the garbage collector would delete it
-      remove its ownerReferences, or keep its owner with --skip-kind Deployment; or do not leave it out
-    "#);
+fn a_stateful_set_is_scaled_down_with_its_claims_only_by_a_number_that_is_written_out() {
+    let stateful_set = |policy: &str, fields: &str| {
+        let claims =
+            format!("persistentVolumeClaimRetentionPolicy: {{whenScaled: {policy}}}, volumeClaimTemplates: [{{}}]");
+        format!("{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: db}}, spec: {{{claims}, {fields}}}}}")
+    };
+    for (policy, before, after, owners, strategy, is_refused) in [
+        ("Delete", "replicas: 3", "", "ours", Strategy::ServerSide, true),
+        ("Delete", "replicas: 3", "replicas: null", "ours", Strategy::ServerSide, true),
+        ("Delete", "replicas: 3", "replicas: 1", "ours", Strategy::ServerSide, false),
+        ("Delete", "replicas: 3", "", "ours autoscaler", Strategy::ServerSide, false),
+        ("Delete", "replicas: 3", "", "autoscaler", Strategy::Replace, true),
+        ("Delete", "replicas: 3", "", "ours", Strategy::Merge, false),
+        ("Delete", "replicas: 3", "replicas: null", "ours", Strategy::Merge, true),
+        ("Delete", "replicas: 1", "", "ours", Strategy::ServerSide, false),
+        ("Retain", "replicas: 3", "", "ours", Strategy::ServerSide, false),
+        ("Delete", "replicas: 3, ordinals: {start: 5}", "replicas: 3", "ours", Strategy::ServerSide, true),
+    ] {
+        let mut live = yaml(&stateful_set(policy, before));
+        let fields = json!({"f:spec": {"f:replicas": {}, "f:ordinals": {"f:start": {}}}});
+        let entry =
+            |manager| json!({"manager": manager, "operation": "Apply", "apiVersion": "apps/v1", "fieldsV1": fields});
+        live["metadata"]["managedFields"] = owners.split(' ').map(entry).collect();
+        let writing = Writing { strategy, field_manager: "ours".into(), ..Writing::default() };
+        let objection = stateful_set::objection_to_update(&objects(&stateful_set(policy, after))[0], &live, &writing);
+        assert_eq!(objection.is_some(), is_refused, "{policy}: {before} to {after}, {owners}, {strategy:?}");
+    }
 }

@@ -156,7 +156,7 @@ impl Upgrade {
         let mut problems = Vec::new();
         let refusal = || crd.cannot(Severity::Refusal, "upgrade");
         if self.is_rescoped() {
-            let hint = "the server cannot do that in place: export the objects, delete the CRD, apply it anew and create them again";
+            let hint = "the server cannot do that in place: save the objects with kubectl get -A -o yaml, remove the CRD with kubectl applycrd delete --backup DIR, apply it anew and create them again";
             problems.push(refusal().cause("its scope changes between Namespaced and Cluster").hint(hint));
         }
         let dropped = before.dropped_by(after);

@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::Finding;
-use super::stored::{Evidence, Obstacle};
+use super::stored::Evidence;
 use crate::crd::loss::{self, Risk};
 use crate::crd::schema_of;
+use crate::observed::Obstacle;
 use crate::problem::Sample;
 
 /// Objects at an old version, beside what a dry run of their rewrite gives back. Only that can judge a webhook.

@@ -34,6 +34,8 @@ pub struct Definition {
     pub group: String,
     pub kind: String,
     pub plural: String,
+    /// Its singular and its short names, by which users may also call it.
+    pub aliases: Vec<String>,
     pub namespaced: bool,
     pub versions: Vec<Version>,
     pub converts_by_webhook: bool,
@@ -61,11 +63,13 @@ impl Definition {
             storage: version["storage"] == true,
             has_status: [version, spec].iter().any(|holder| holder["subresources"]["status"].is_object()),
         };
+        let aliases = spec["names"]["shortNames"].list().iter().chain([&spec["names"]["singular"]]);
         Self {
             name: crd["metadata"]["name"].text().into(),
             group: spec["group"].text().into(),
             kind: spec["names"]["kind"].text().into(),
             plural: spec["names"]["plural"].text().into(),
+            aliases: aliases.filter_map(|name| name.as_str().map(Into::into)).collect(),
             namespaced: spec["scope"] != "Cluster",
             versions: versions.iter().map(version).collect(),
             converts_by_webhook: spec["conversion"]["strategy"] == "Webhook",

@@ -49,12 +49,11 @@ impl Update {
         // Kubernetes itself keeps them up, as after a restore from a backup.
         managers.retain(|name| !matches!(*name, "kube-controller-manager" | "kube-apiserver"));
         let cause = format!("{} also owns {fields}", Sample::from_iter(&managers));
-        let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
-        let flag = format!("--take-over {}", managers.first().copied().filter(is_plain).unwrap_or("NAME"));
+        let flag = applyset::take_over_flag(managers.first()?);
         let hint = format!(
             "remove them with the tool that owns them; or, if it is retired, add {flag} to own all that it owns"
         );
-        (!managers.is_empty()).then(|| object.warning("keeps fields that left its manifest").cause(cause).hint(hint))
+        Some(object.warning("keeps fields that left its manifest").cause(cause).hint(hint))
     }
 }
 
@@ -66,6 +65,8 @@ pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
     if writing.restores {
         applyset::keep_listed(&mut body, live);
         keep_live_uids(&mut body, live);
+    } else if writing.set_id.is_none() {
+        applyset::keep_label(&mut body, live, &writing.field_manager, ownership.as_mut());
     }
     let id = Identity::of(&body);
     if id.is_crd() {

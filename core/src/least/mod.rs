@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::access::{self, Access, Verb};
 use crate::health::Watched;
 use crate::plan::Plan;
-use crate::recreate;
-use crate::resource::Resource;
+use crate::resource::{Resource, Target};
 use crate::snapshot::Snapshot;
+use crate::{deletion, recreate};
 
 const FIELDS: [&str; 5] = ["verbs", "apiGroups", "resources", "namespaces", "resourceNames"];
 
@@ -38,13 +38,10 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
         if plan.writing.may_recreate(&entry.object.id) {
             accesses.push(Access::delete(target));
             if !recreate::leaves_dependents(&entry.object.id) {
-                accesses.push(Access::list(&recreate::claims_near(target)));
+                accesses.extend(looks_before_deleting(target));
             }
             if entry.object.id.is("", "Service") && !recreate::addresses(&entry.object.value()).is_empty() {
                 accesses.push(Access::list(&target.resource.all()));
-            }
-            if target.namespace.is_none() {
-                accesses.extend([Resource::crds("v1"), Resource::namespaces()].map(|one| Access::list(&one.all())));
             }
         }
         if plan.writing.wait {
@@ -62,18 +59,24 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
         groups.push(vec![Access::list(&Resource::crds("v1").all())]);
     }
     for all in &snapshot.prunable {
-        let mut accesses = vec![
-            Access::list(all),
-            Access::rewrite(all),
-            Access::delete(all),
-            Access::list(&recreate::claims_near(all)),
-        ];
-        if all.namespace.is_none() {
-            accesses.extend([Resource::crds("v1"), Resource::namespaces()].map(|one| Access::list(&one.all())));
-        }
+        let mut accesses = vec![Access::list(all), Access::rewrite(all), Access::delete(all)];
+        accesses.extend(looks_before_deleting(all));
         groups.push(accesses);
     }
     groups
+}
+
+/// The reads without which the judge refuses to delete `target`, or warns. It also looks into other kinds where it may.
+fn looks_before_deleting(target: &Target) -> Vec<Access> {
+    let mut accesses = Vec::new();
+    for collection in deletion::must_be_listed(target) {
+        accesses.push(Access::list(&collection));
+        // For its retention policy.
+        if collection.resource.is("apps", "StatefulSet") {
+            accesses.push(Access::get(&collection));
+        }
+    }
+    accesses
 }
 
 /// Until a kind is served, its plural and its scope are unknown.

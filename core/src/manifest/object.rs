@@ -59,6 +59,18 @@ impl Identity {
         }
     }
 
+    /// Stands for any object of a kind. Its version is a guess.
+    pub fn of_kind(group: &str, kind: &str) -> Self {
+        let api_version = if group.is_empty() { "v1".into() } else { format!("{group}/v1") };
+        Self { api_version, kind: kind.into(), namespace: None, name: "any".into() }
+    }
+
+    /// The same for a kind that is written as `Deployment.apps`.
+    pub fn of_group_kind(group_kind: &str) -> Self {
+        let (kind, group) = group_kind.split_once('.').unwrap_or((group_kind, ""));
+        Self::of_kind(group, kind)
+    }
+
     pub fn key(&self) -> ObjectKey {
         ObjectKey::new(self.group(), &self.kind, self.namespace.as_deref(), &self.name)
     }

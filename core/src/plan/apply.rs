@@ -107,7 +107,7 @@ impl<'a> Planner<'a> {
     fn new(snapshot: &'a Snapshot, writing: &Writing) -> Self {
         let mut plan = Plan {
             writing: writing.clone(),
-            cascade: snapshot.cascade.clone(),
+            deletes: snapshot.deletes.clone(),
             ..Plan::new("apply", &snapshot.skipped)
         };
         let mut waves = BTreeMap::new();

@@ -1,96 +1,129 @@
-//! The plan of a delete: custom resources first, while their controller runs.
+//! The plan of a delete or a prune.
 
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::{Action, Edge, Need, Operation, Plan, references};
+use super::delete_order::{self, Placed, Position, Turn};
+use super::{Action, Edge, Need, NodeId, Operation, Plan, references};
 use crate::access::Access;
-use crate::cascade::LiveObject;
+use crate::annotations::Relations;
 use crate::kinds::Stage;
-use crate::manifest::{Identity, Object};
+use crate::manifest::Object;
+use crate::observed::LiveObject;
+use crate::observed::cascade::Origin;
 use crate::problem::{Problem, Subject};
 use crate::resolve::Unserved;
 use crate::snapshot::{DeleteSnapshot, Entry, SetEnd};
 
-fn rank(id: &Identity) -> Option<usize> {
-    use Stage::{Admission, Binding, Crd, Custom, Foundation, Namespace, Workload};
-    [Custom, Admission, Workload, Binding, Foundation, Crd, Namespace].iter().position(|stage| *stage == Stage::of(id))
-}
-
-struct Deletion {
+/// What the plan does about one object.
+struct Step {
     subject: Subject,
+    relations: Relations,
     accesses: Vec<Access>,
     operation: Operation,
-    source: Source,
+    turn: Turn,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Source {
-    Input,
-    /// These go after the input's own, so that no owner is left to make them again.
-    OtherInstance,
-    /// The Namespace that holds the set's parent, and so its record of all the others.
-    Home,
-    /// Nothing can be done about it, so nothing waits for it.
-    Unserved,
-}
+impl Step {
+    /// One that sends no delete.
+    fn without_delete(subject: Subject, accesses: Vec<Access>, operation: Operation) -> Self {
+        Self { subject, relations: Relations::default(), accesses, operation, turn: Turn::First }
+    }
 
-impl Deletion {
-    fn wave(&self) -> (Option<usize>, Source) {
-        (rank(&self.subject.id), self.source)
+    fn deleting(subject: Subject, live: &LiveObject, operation: Operation) -> Self {
+        let accesses = vec![Access::delete(&live.target)];
+        Self { subject, relations: live.relations.clone(), accesses, operation, turn: Turn::First }
     }
 }
 
+/// The barriers that an object may wait for. Each stands for objects at earlier positions.
+#[derive(Clone, Copy)]
+struct Earlier {
+    all: NodeId,
+    custom_resources: NodeId,
+    waves: NodeId,
+}
+
+/// The plan for a snapshot, with the verdict that the snapshot holds.
 pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
-    let cascade = &snapshot.cascade;
-    let instances = cascade.other_instances(&cascade.outcome());
-    // A skipped instance that goes with its CRD has one line, which says so.
-    let uids: HashSet<_> = instances.iter().map(|instance| &instance.uid).collect();
-    let taken = cascade.skipped.iter().filter(|(_, live)| uids.contains(&live.uid));
-    let taken: HashSet<_> = taken.map(|(subject, _)| (&subject.id.name, subject.place.as_ref())).collect();
-    let mut skipped = snapshot.skipped.clone();
-    skipped.retain(|object| !taken.contains(&(&object.id.name, Some(&object.place))));
-
-    let verb = if matches!(snapshot.set_end, Some(SetEnd::Narrow(_))) { "prune" } else { "delete" };
-    let mut plan = Plan { cascade: cascade.clone(), ..Plan::new(verb, &skipped) };
+    let cascade = &snapshot.deletes.cascade;
+    let mut plan = Plan { deletes: snapshot.deletes.clone(), ..Plan::new(cascade.purpose.verb(), &skipped(snapshot)) };
     plan.own_webhooks = snapshot.entries.iter().flat_map(|(entry, _)| references::webhooks(&entry.object)).collect();
-    let mut deletions = deletions(snapshot, instances);
-    deletions.sort_by_key(Deletion::wave);
 
-    // Barriers: all custom resources, the waves before this one, and those with it.
-    let (customs, mut current) = (plan.barrier(&[]), plan.barrier(&[]));
-    let (mut earlier, mut wave) = (current, None);
-    for deletion in deletions {
-        if wave.replace(deletion.wave()) != Some(deletion.wave()) {
-            (earlier, current) = (current, plan.barrier(&[current]));
+    let steps = steps(snapshot);
+    let objects = Vec::from_iter(steps.iter().map(|step| (&step.subject.id, &step.relations, step.turn)));
+    let placed = delete_order::place(&objects, cascade);
+    let mut lasts = vec![0; steps.len()];
+    let mut steps = Vec::from_iter(steps.into_iter().zip(placed).enumerate());
+    steps.sort_by_key(|(_, (_, placed))| placed.position);
+
+    // These two stand for the objects so far, those at the current position included.
+    let (mut all, mut custom_resources) = (plan.barrier(&[]), plan.barrier(&[]));
+    let mut earlier = Earlier { all, custom_resources, waves: all };
+    let mut current: Option<Position> = None;
+    for (index, (step, Placed { position, dependents })) in steps {
+        if current != Some(position) {
+            let is_new_wave = !position.is_container && current.is_some_and(|current| current.wave != position.wave);
+            earlier = Earlier { all, custom_resources, waves: if is_new_wave { all } else { earlier.waves } };
+            (all, custom_resources) = (plan.barrier(&[all]), plan.barrier(&[custom_resources]));
+            current = Some(position);
         }
-        let Deletion { subject, accesses, operation, source } = deletion;
-        let (stage, is_api_service) = (Stage::of(&subject.id), subject.id.is_api_service());
-        let live = operation.deleted().cloned();
-        let first = plan.begin(subject, accesses, operation);
-        plan.latest().need = Need::Gone;
-        if let Some(live) = live {
-            plan.then(Operation::AwaitGone(live));
-            // What a CRD or a Namespace may take with it depends on which of the other deletes succeeded.
-            let is_container = matches!(stage, Stage::Crd | Stage::Namespace);
-            let edge = if is_container { Edge::After } else { Edge::Prefers };
-            plan.wait(first, if source == Source::Home { Edge::Requires } else { edge }, earlier);
-            match stage {
-                Stage::Custom => {}
-                Stage::Admission if !is_api_service => plan.wait(first, Edge::Guards, customs),
-                _ => plan.wait(first, Edge::Requires, customs),
-            }
-        }
-        let last = plan.latest().last;
-        plan.join(current, last);
-        if stage == Stage::Custom && source != Source::Unserved {
-            plan.join(customs, last);
+        let is_waited_for = Stage::of(&step.subject.id) == Stage::Custom && step.turn != Turn::Unserved;
+        let dependents = Vec::from_iter(dependents.into_iter().map(|dependent| lasts[dependent]));
+        lasts[index] = plan.add_step(step, earlier, &dependents);
+        plan.join(all, lasts[index]);
+        if is_waited_for {
+            plan.join(custom_resources, lasts[index]);
         }
     }
     if let Some(end) = &snapshot.set_end {
-        plan.end_set(end, current);
+        plan.end_set(end, all);
     }
     plan
+}
+
+impl Plan {
+    /// Adds the step's item, and returns the node that ends it. `dependents` end the objects that depend on it.
+    fn add_step(&mut self, step: Step, earlier: Earlier, dependents: &[NodeId]) -> NodeId {
+        let Step { subject, accesses, operation, turn, .. } = step;
+        let (stage, is_api_service) = (Stage::of(&subject.id), subject.id.is_api_service());
+        let live = operation.deleted().cloned();
+        let first = self.begin(subject, accesses, operation);
+        self.latest().need = Need::Gone;
+        let Some(live) = live else { return first };
+
+        let after_others = match stage {
+            _ if turn == Turn::Home => Edge::Requires,
+            // What a CRD or a Namespace may take with it depends on which of the other deletes succeeded.
+            Stage::Crd | Stage::Namespace => Edge::After,
+            _ => Edge::Prefers,
+        };
+        self.wait(first, after_others, earlier.all);
+        // A webhook that is down may be what holds up the deletes before it.
+        let once_gone = if stage == Stage::Admission && !is_api_service { Edge::Guards } else { Edge::Requires };
+        self.wait(first, once_gone, earlier.waves);
+        if stage != Stage::Custom {
+            self.wait(first, once_gone, earlier.custom_resources);
+        }
+        for &dependent in dependents {
+            self.wait(first, once_gone, dependent);
+        }
+        self.then(Operation::AwaitGone(live))
+    }
+}
+
+/// The objects that a flag leaves out, less the instances that go with their CRD: those have a line that says so.
+fn skipped(snapshot: &DeleteSnapshot) -> Vec<Object> {
+    let deletes = &snapshot.deletes;
+    let instances = HashSet::<_>::from_iter(deletes.verdict.other_instances.iter().map(|instance| &instance.uid));
+    let mut taken = HashSet::new();
+    for remaining in &deletes.cascade.remaining {
+        if remaining.live.as_ref().is_some_and(|live| instances.contains(&live.uid)) {
+            taken.insert((&remaining.subject.id.name, remaining.subject.place.as_ref()));
+        }
+    }
+    let is_left_out = |object: &&Object| !taken.contains(&(&object.id.name, Some(&object.place)));
+    snapshot.skipped.iter().filter(is_left_out).cloned().collect()
 }
 
 /// For `diff`, which sends no delete.
@@ -124,7 +157,7 @@ pub fn unobserved(entries: &[Entry], unserved: &[Unserved], skipped: &[Object]) 
     let mut plan = Plan::new("delete", skipped);
     let served = entries.iter().map(|entry| (&entry.object, Some(&entry.target)));
     let mut objects: Vec<_> = served.chain(unserved.iter().map(|one| (&one.object, None))).collect();
-    objects.sort_by_key(|(object, _)| rank(&object.id));
+    objects.sort_by_key(|(object, _)| delete_order::stage_rank(&object.id));
     for (object, target) in objects {
         let operation = Operation::Report(Action::Deleted, target.map(|_| object.json().clone()));
         plan.begin(object.subject(), Vec::from_iter(target.map(Access::delete)), operation);
@@ -132,55 +165,59 @@ pub fn unobserved(entries: &[Entry], unserved: &[Unserved], skipped: &[Object]) 
     plan
 }
 
-fn deletions(snapshot: &DeleteSnapshot, instances: Vec<LiveObject>) -> Vec<Deletion> {
-    let mut deletions = Vec::new();
+fn steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
+    let (cascade, verdict) = (&snapshot.deletes.cascade, &snapshot.deletes.verdict);
+    let kept = |subject| Step::without_delete(subject, Vec::new(), Operation::Report(Action::Skipped, None));
+    let mut steps = Vec::new();
     for (entry, live) in &snapshot.entries {
-        let operation = match live.clone() {
-            Ok(Some(live)) => Operation::Delete(Rc::new(live), Some(entry.object.json().clone())),
-            Ok(None) => Operation::Report(Action::Absent, None),
-            Err(problem) => Operation::Fail(Box::new(problem)),
-        };
         let (subject, accesses) = (entry.object.subject(), vec![Access::delete(&entry.target)]);
-        deletions.push(Deletion { subject, accesses, operation, source: Source::Input });
+        steps.push(match live {
+            Ok(Some(live)) if verdict.stays(live) => kept(subject),
+            Ok(Some(live)) => {
+                let operation = Operation::Delete(Rc::new(live.clone()), Some(entry.object.json().clone()));
+                let mut step = Step::deleting(subject, live, operation);
+                let written = Relations::of(&entry.object.id, |key| entry.object.annotation(key));
+                step.relations.wave = written.wave.or(step.relations.wave);
+                step.relations.depends_on.extend(written.depends_on);
+                step
+            }
+            Ok(None) => Step::without_delete(subject, accesses, Operation::Report(Action::Absent, None)),
+            Err(problem) => Step::without_delete(subject, accesses, Operation::Fail(Box::new(problem.clone()))),
+        });
     }
-    let unlisted = |live: &LiveObject, accesses, operation| Deletion {
-        subject: Subject { id: live.target.id(), place: None },
-        accesses,
-        operation,
-        source: Source::Input,
-    };
-    for live in &snapshot.members.leaving {
-        let operation = match &snapshot.set_end {
-            Some(SetEnd::Narrow(rest)) => Operation::Prune(Rc::new(live.clone()), rest.clone()),
-            _ => Operation::Delete(Rc::new(live.clone()), None),
-        };
-        deletions.push(unlisted(live, vec![Access::delete(&live.target)], operation));
+    let mut kept_members = Vec::new();
+    for member in cascade.candidates.iter().filter(|candidate| candidate.origin == Origin::Member) {
+        let (subject, live) = (member.subject.clone(), Rc::new(member.live.clone()));
+        match &snapshot.set_end {
+            _ if verdict.stays(&live) => kept_members.push(kept(subject)),
+            Some(SetEnd::Narrow(rest)) => {
+                steps.push(Step::deleting(subject, &member.live, Operation::Prune(live, rest.clone())));
+            }
+            _ => steps.push(Step::deleting(subject, &member.live, Operation::Delete(live, None))),
+        }
     }
-    for (live, mark) in &snapshot.members.marked {
-        deletions.push(unlisted(
-            live,
-            vec![Access::rewrite(&live.target)],
-            Operation::Release(Rc::new(live.clone()), mark.clone()),
-        ));
+    for live in &snapshot.released {
+        let operation = Operation::Release(Rc::new(live.clone()));
+        steps.push(Step::without_delete(live.subject(), vec![Access::rewrite(&live.target)], operation));
     }
-    for live in &snapshot.members.needed {
-        deletions.push(unlisted(live, Vec::new(), Operation::Report(Action::Skipped, None)));
-    }
+    steps.extend(kept_members);
     if let Some(SetEnd::Delete(parent)) = &snapshot.set_end {
-        let is_home = |id: &Identity| id.is_namespace() && parent.target.namespace.as_ref() == Some(&id.name);
-        deletions.iter_mut().filter(|one| is_home(&one.subject.id)).for_each(|home| home.source = Source::Home);
+        for step in &mut steps {
+            if step.subject.id.is_namespace() && parent.target.namespace.as_ref() == Some(&step.subject.id.name) {
+                step.turn = Turn::Home;
+            }
+        }
     }
-    for live in instances {
-        let (subject, accesses) = (Subject { id: live.target.id(), place: None }, vec![Access::delete(&live.target)]);
-        let operation = Operation::Delete(Rc::new(live), None);
-        deletions.push(Deletion { subject, accesses, operation, source: Source::OtherInstance });
+    for live in &verdict.other_instances {
+        let step = Step::deleting(live.subject(), live, Operation::Delete(Rc::new(live.clone()), None));
+        steps.push(Step { turn: Turn::OtherInstance, ..step });
     }
     for unserved in &snapshot.unserved {
         let hint = "its APIService goes with the rest, and the object may remain behind it: apply both again, and delete once the API answers";
         let fail = |problem: Box<Problem>| Operation::Fail(Box::new(problem.hint(hint)));
         let operation = unserved.failure().map_or(Operation::Report(Action::Absent, None), fail);
-        let subject = unserved.object.subject();
-        deletions.push(Deletion { subject, accesses: Vec::new(), operation, source: Source::Unserved });
+        let step = Step::without_delete(unserved.object.subject(), Vec::new(), operation);
+        steps.push(Step { turn: Turn::Unserved, ..step });
     }
-    deletions
+    steps
 }

@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod crds;
 pub mod delete;
+mod delete_order;
 mod graph;
 pub mod ready;
 pub(crate) mod references;
@@ -18,11 +19,12 @@ use bytes::Bytes;
 use crate::access::{Access, Verb};
 use crate::applyset::{ApplySet, Joining, Record};
 use crate::bundle::named::NamedCrd;
-use crate::cascade::{Cascade, LiveObject};
 use crate::crd::Revision;
 use crate::crd::bridge::{Converter, Phase};
+use crate::deletion::Judged;
 use crate::health::Watched;
 use crate::manifest::Object;
+use crate::observed::LiveObject;
 use crate::options::Writing;
 use crate::problem::{Problem, Severity, Subject};
 use crate::resource::Target;
@@ -37,8 +39,8 @@ pub struct Plan {
     /// Of those that are ready, the earlier starts first.
     pub nodes: Vec<Node>,
     pub writing: Writing,
-    /// What the deletes are judged by.
-    pub cascade: Rc<Cascade>,
+    /// What it deletes, and the verdict on that.
+    pub deletes: Rc<Judged>,
     /// The names of the input's admission webhooks. If one is down, the rest of the plan may be what mends it.
     pub own_webhooks: HashSet<String>,
 }
@@ -64,7 +66,7 @@ pub struct Item {
 #[derive(Clone, Copy, PartialEq)]
 enum Need {
     Exists,
-    /// Leaving it out would replace the webhook that its stored objects depend on, so that is no way forward.
+    /// Its stored objects depend on the webhook that the others would replace.
     Migrated,
     Gone,
 }
@@ -138,8 +140,8 @@ pub enum Operation {
     /// Deletes a member, if it still is one and the set is still this release's.
     Prune(Rc<LiveObject>, Rc<(ApplySet, Record)>),
     PreviewPrune(Rc<LiveObject>),
-    /// Takes the set's label off an object that this mark keeps.
-    Release(Rc<LiveObject>, String),
+    /// Takes the set's label off an object that is marked to stay.
+    Release(Rc<LiveObject>),
     NarrowSet(Rc<(ApplySet, Record)>),
     /// Deletes the parent, unless a member was spared.
     DeleteSet(Rc<LiveObject>),
@@ -273,9 +275,9 @@ impl Plan {
             _ if matches!(failed.operation, Operation::AwaitReady(_)) => problem
                 .cause(format!("it comes after {id}, which is not ready"))
                 .hint("mend that first, and run the command again"),
-            Need::Exists => problem
-                .cause(format!("it needs {id}, which failed"))
-                .hint(format!("mend that first. To go on without it, add --skip-kind {}", id.kind)),
+            Need::Exists => {
+                problem.cause(format!("it needs {id}, which failed")).hint("mend that first, and run the command again")
+            }
             Need::Migrated => problem
                 .cause(format!("the migration of {id} failed, and needs the webhook that runs now"))
                 .hint("mend that first, and run the command again"),

@@ -3,16 +3,17 @@
 use std::rc::Rc;
 
 use proptest::prelude::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::*;
 use crate::check::upgrade::Upgrade;
-use crate::options::Selection;
+use crate::observed::cascade::{Candidate, Cascade, Origin, Purpose};
+use crate::options::{Consent, Selection};
 use crate::resolve::mapping::Mapping;
-use crate::resolve::{Purpose, resolve};
+use crate::resolve::{self, resolve};
 use crate::schedule::{Scheduler, Stall};
 use crate::snapshot::{DeleteSnapshot, Live, Snapshot};
-use crate::testing::{objects, seeded};
+use crate::testing::{Deny, objects, seeded};
 
 pub const CRD: &str = "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: ws.a.b},
     spec: {group: a.b, names: {kind: W, plural: ws}, versions: [{name: v1, served: true, storage: true}]}}";
@@ -36,7 +37,7 @@ pub fn entries(documents: &[&str]) -> Vec<Entry> {
     let objects = objects(&documents.join("\n---\n"));
     let mut mapping = Mapping::of_bundle(&objects);
     mapping.guess(&objects);
-    let resolved = resolve(objects, &mapping, &Selection::default(), Purpose::Apply { wait_for_kinds: false });
+    let resolved = resolve(objects, &mapping, &Selection::default(), resolve::Purpose::Apply { wait_for_kinds: false });
     assert_eq!(resolved.problems, []);
     resolved.entries
 }
@@ -58,23 +59,22 @@ pub fn dropping_a_version(entry: &mut Entry, converter: Converter) {
     }
 }
 
-/// The UID is the name.
-pub fn live(target: &Target, mut metadata: Value) -> LiveObject {
-    json_patch::merge(&mut metadata, &json!({"name": target.name, "namespace": target.namespace, "uid": target.name}));
-    LiveObject::new(&target.resource, serde_json::from_value(metadata).unwrap())
-}
-
-/// Everything exists, and each CRD and Namespace holds nothing else unless `edit` says so.
-pub fn delete_snapshot(documents: &[&str], edit: impl FnOnce(&mut Cascade)) -> DeleteSnapshot {
-    let (mut snapshot, mut cascade) = (DeleteSnapshot::default(), Cascade::default());
+/// Everything exists as its manifest has it, with its name as its UID, and the flags consent to all.
+pub fn delete_snapshot(documents: &[&str]) -> DeleteSnapshot {
+    let (mut snapshot, mut cascade) = (DeleteSnapshot::default(), Cascade::new(Purpose::Delete));
     for entry in entries(documents) {
-        let live = live(&entry.target, json!({}));
-        cascade.contents.insert(live.uid.clone(), Default::default());
-        cascade.deleted.push(live.clone());
+        let mut metadata = entry.object.value()["metadata"].take();
+        metadata["uid"] = metadata["name"].clone();
+        let live = LiveObject::new(&entry.target.resource, serde_json::from_value(metadata).unwrap());
+        cascade.candidates.push(Candidate {
+            live: live.clone(),
+            subject: entry.object.subject(),
+            origin: Origin::Input,
+        });
         snapshot.entries.push((entry, Ok(Some(live))));
     }
-    edit(&mut cascade);
-    DeleteSnapshot { cascade: Rc::new(cascade), ..snapshot }
+    let consent = Consent { delete_instances: true, delete_contents: true };
+    DeleteSnapshot { deletes: Rc::new(Judged::new(cascade, consent, &Deny(""))), ..snapshot }
 }
 
 #[derive(Clone, Copy)]
@@ -191,7 +191,6 @@ fn a_migration_by_the_live_webhook_comes_first_and_keeps_it_on_failure() {
     let plan = apply_plan(|entry| dropping_a_version(entry, Converter::LiveWebhook));
     let trace = trace(&plan, ("ws.a.b", "RewriteStored"), Fault::Fails);
     assert!(trace.contains("RewriteStored ws.a.b\nblocked: service, operator, w, hook\nApply map"), "{trace}");
-    assert!(!plan.blocked(6, plan.items[1].last).hint.unwrap().contains("--skip-kind"));
 }
 
 #[test]
@@ -228,7 +227,7 @@ fn a_preview_blocks_what_the_apply_would() {
 
 #[test]
 fn in_a_delete_a_custom_resource_keeps_its_controller() {
-    let plan = delete::delete(&delete_snapshot(&BUNDLE, |_| {}));
+    let plan = delete::delete(&delete_snapshot(&BUNDLE));
     let (delete, everything) = (("w", "Delete"), "hook, operator, binding, map, service, role, ws.a.b, ns");
     assert_eq!(meanwhile(trace(&plan, delete, RETRIED)), "Delete w\n");
     assert_eq!(
@@ -241,6 +240,52 @@ fn in_a_delete_a_custom_resource_keeps_its_controller() {
     assert!(during.contains("Delete role") && !during.contains("ws.a.b") && !during.contains("Delete ns"), "{during}");
 }
 
+fn delete_order(objects: &[(&str, &str, &str)], fault: ((&str, &str), Fault)) -> String {
+    let document = |(kind, name, annotation): &(&str, &str, &str)| {
+        let api_version = match *kind {
+            "W" => "a.b/v1",
+            "Deployment" => "apps/v1",
+            _ => "v1",
+        };
+        let annotations = match annotation.parse::<i64>() {
+            Ok(wave) => format!("{{argocd.argoproj.io/sync-wave: '{wave}'}}"),
+            Err(_) => format!("{{config.kubernetes.io/depends-on: '{annotation}'}}"),
+        };
+        format!(
+            "{{apiVersion: {api_version}, kind: {kind}, metadata: {{name: {name}, namespace: ns, annotations: {annotations}}}}}"
+        )
+    };
+    let documents = Vec::from_iter(objects.iter().map(document));
+    let documents = Vec::from_iter(documents.iter().map(String::as_str).chain([CRD]));
+    let trace = trace(&delete::delete(&delete_snapshot(&documents)), fault.0, fault.1);
+    Vec::from_iter(trace.lines().filter(|line| !line.starts_with("AwaitGone"))).join("; ").replace("Delete ", "")
+}
+
+#[test]
+fn deletes_go_by_waves_and_dependencies_in_reverse() {
+    let no_fault = (NO_NODE, Fault::None);
+    let waves =
+        [("Secret", "early", "-1"), ("W", "login", "0"), ("Deployment", "operator", ""), ("Secret", "late", "1")];
+    assert_eq!(delete_order(&waves, no_fault), "late; login; operator; early; ws.a.b");
+    assert_eq!(
+        delete_order(&waves, (("late", "AwaitGone"), Fault::Fails)),
+        "late; blocked: login, operator, early, ws.a.b"
+    );
+
+    // Only the dependent moves: the operator still outlasts its custom resources.
+    let needs = [
+        ("Deployment", "app", "a.b/namespaces/ns/W/db"),
+        ("Deployment", "operator", "/namespaces/ns/Secret/key"),
+        ("W", "db", ""),
+        ("Secret", "key", ""),
+    ];
+    assert_eq!(delete_order(&needs, no_fault), "app; db; operator; key; ws.a.b");
+    assert!(delete_order(&needs, (("operator", "Delete"), Fault::Fails)).contains("operator; blocked: key"));
+
+    let cycle = [("Secret", "a", "/namespaces/ns/Secret/b"), ("Secret", "b", "/namespaces/ns/Secret/a")];
+    assert_eq!(delete_order(&cycle, no_fault), "a, b; ws.a.b");
+}
+
 #[test]
 fn edges_grow_with_the_objects() {
     let many = |kind: &'static str| {
@@ -249,7 +294,7 @@ fn edges_grow_with_the_objects() {
     let documents: Vec<_> = ["ConfigMap", "Secret", "Pod"].into_iter().flat_map(many).collect();
     let documents: Vec<_> = documents.iter().map(String::as_str).collect();
     let apply = apply::apply(&snapshot(&documents, |_| {}), &Writing::default());
-    for plan in [apply, delete::delete(&delete_snapshot(&documents, |_| {}))] {
-        assert!(plan.nodes.iter().map(|node| node.needs.len()).sum::<usize>() < 6 * documents.len());
+    for plan in [apply, delete::delete(&delete_snapshot(&documents))] {
+        assert!(plan.nodes.iter().map(|node| node.needs.len()).sum::<usize>() < 7 * documents.len());
     }
 }

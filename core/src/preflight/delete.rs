@@ -4,18 +4,17 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::access::Access;
 use crate::api_error::{ApiError, Reason};
-use crate::cascade::LiveObject;
 use crate::kinds::Stage;
+use crate::observed::LiveObject;
 use crate::plan::{Operation, Plan};
 use crate::problem::{Problem, Subject};
 use crate::rights::{self, Right};
 
 /// The deletes that the plan expects to send: not those of the Namespaces that must stay.
 pub fn expected(plan: &Plan) -> Vec<(&Subject, &LiveObject)> {
-    let going = plan.cascade.outcome();
     let deletes =
         plan.nodes.iter().filter_map(|node| Some((&plan.items[node.item?].subject, &**node.operation.deleted()?)));
-    deletes.filter(|(subject, live)| !subject.id.is_namespace() || going.has(live)).collect()
+    deletes.filter(|(subject, live)| !subject.id.is_namespace() || plan.deletes.verdict.goes(live)).collect()
 }
 
 /// The rights for those deletes, and for the reads around them.

@@ -13,7 +13,7 @@ use crate::crd::convert;
 use crate::kinds;
 use crate::manifest::Object;
 use crate::options::Selection;
-use crate::problem::{Problem, Severity};
+use crate::problem::{Problem, Severity, shell_word};
 use crate::resource::Resource;
 use crate::snapshot::Entry;
 
@@ -52,6 +52,7 @@ pub enum Purpose {
 
 pub fn resolve(objects: Vec<Object>, mapping: &Mapping, selection: &Selection, purpose: Purpose) -> Resolved {
     let (mut resolved, mut vacated) = (Resolved::default(), BTreeSet::new());
+    let (mut misplaced, mut relies_on_flag) = (Vec::new(), false);
     for mut object in objects {
         let (found, served) = (mapping.find(&object.id), mapping.served_anywhere(&object.id));
         let resource = match purpose {
@@ -77,13 +78,17 @@ pub fn resolve(objects: Vec<Object>, mapping: &Mapping, selection: &Selection, p
             convert_crd(&mut object, &resource);
         }
         let before = object.id.namespace.clone().filter(|_| resource.namespaced);
-        match namespaces::assign(&mut object, resource.namespaced, selection) {
-            Ok(()) => {
-                vacated.extend(before.filter(|before| Some(before) != object.id.namespace.as_ref()));
-                resolved.entries.push(Entry::new(object, &resource));
-            }
-            Err(problem) => resolved.problems.push(problem),
+        if resource.namespaced && namespaces::contradicts_flag(&object.id, selection) {
+            misplaced.push(object);
+            continue;
         }
+        relies_on_flag |= resource.namespaced && before.is_none();
+        namespaces::assign(&mut object, resource.namespaced, selection);
+        vacated.extend(before.filter(|before| Some(before) != object.id.namespace.as_ref()));
+        resolved.entries.push(Entry::new(object, &resource));
+    }
+    for object in &misplaced {
+        resolved.problems.push(namespaces::contradiction(object, selection, purpose, relies_on_flag));
     }
     resolved.keep_last_definitions();
     resolved.entries.sort_by_key(|entry| entry.stage);
@@ -128,15 +133,17 @@ fn convert_crd(object: &mut Object, crds: &Rc<Resource>) -> Problem {
 
 fn unknown_kind(mapping: &Mapping, object: &Object) -> Problem {
     let (id, kind) = (&object.id, &object.id.kind);
+    // With its group, so that a kind of the same name in another one is not left out too.
+    let skip = format!("--skip-kind {}", shell_word(&id.group_kind()));
     let hint = if let Some((crd, place)) = mapping.bundled_crd(id) {
         let served = crd.served().collect::<Vec<_>>().join(", ");
         format!("the CRD at {place} serves only [{served}]; set apiVersion to match")
     } else if let Some(other) = mapping.served_anywhere(id) {
         let api_version = &other.api.api_version;
-        format!("the server has {kind} in {api_version}; update the manifest, or leave it out with --skip-kind {kind}")
+        format!("the server has {kind} in {api_version}; update the manifest, or leave it out with {skip}")
     } else {
         let later = "if a controller registers it later, add --wait-for-kinds";
-        format!("check the spelling, add its CRD, or leave it out with --skip-kind {kind}; {later}")
+        format!("check the spelling, add its CRD, or leave it out with {skip}; {later}")
     };
     let cause = format!("neither the cluster nor the input defines {kind} in {}", id.api_version);
     object.cannot(Severity::BadInput, "apply").cause(cause).hint(hint)

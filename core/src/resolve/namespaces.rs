@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
+use super::Purpose;
 use crate::applyset::ApplySet;
 use crate::json::Json;
 use crate::kinds::Stage;
@@ -23,24 +24,35 @@ pub fn chosen<'a>(id: &'a Identity, selection: &'a Selection) -> Option<&'a Stri
         .next()
 }
 
-pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) -> Result<(), Problem> {
-    let own = object.id.namespace.as_ref();
-    if let (true, Some(own), Some(flag), None) = (namespaced, own, &selection.namespace, &selection.override_namespace)
-        && own != flag
-    {
-        let cause = format!("the object names the namespace \"{own}\", and -n says \"{flag}\"");
-        // Without -n, it would be another set.
-        let mut hint = match &selection.applyset {
-            Some(set) if set.namespace.is_none() => format!("replace -n with --applyset-namespace {flag}"),
-            _ => "drop -n".into(),
-        };
-        if !object.is_copy() {
-            hint += &format!(
-                ", so that objects with no namespace go to your context's; or move every object with --override-namespace {flag}"
-            );
-        }
-        return Err(object.cannot(Severity::BadInput, "place").cause(cause).hint(hint));
+/// Whether the object names another namespace than `-n` does.
+pub fn contradicts_flag(id: &Identity, selection: &Selection) -> bool {
+    let differs = id.namespace.is_some() && selection.namespace.is_some() && id.namespace != selection.namespace;
+    differs && selection.override_namespace.is_none()
+}
+
+/// The error for such an object. `relies_on_flag` says whether other objects get their namespace from `-n`: without
+/// the flag those would be made anew in the context's namespace and pruned in their own, or deleted in the wrong one.
+pub fn contradiction(object: &Object, selection: &Selection, purpose: Purpose, relies_on_flag: bool) -> Problem {
+    let own = object.id.namespace.as_deref().unwrap_or_default();
+    let flag = selection.namespace.as_deref().unwrap_or_default();
+    // Without -n, it would be another set.
+    let names_set = selection.applyset.as_ref().is_some_and(|set| set.namespace.is_none());
+    let mut hint = match (relies_on_flag, names_set) {
+        (false, false) => "drop -n".into(),
+        (false, true) => format!("replace -n with --applyset-namespace {flag}"),
+        (true, _) => format!("first write namespace: {flag} into each manifest that names none, and run this again"),
+    };
+    // Under a set, moving the objects would prune the originals. In a delete it would name other objects.
+    if selection.applyset.is_none() && purpose != Purpose::Delete && !object.is_copy() {
+        hint += &format!("; or put every object there with --override-namespace {flag}");
     }
+    let cause = format!("the object names the namespace \"{own}\", and -n says \"{flag}\"");
+    object.cannot(Severity::BadInput, "place").cause(cause).hint(hint)
+}
+
+/// Writes the object's namespace into it, or removes it if its kind is not namespaced.
+pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) {
+    let own = object.id.namespace.as_ref();
     let wanted = chosen(&object.id, selection).filter(|_| namespaced).cloned();
     if wanted.as_ref() != own {
         object.edit(|value| match wanted {
@@ -48,7 +60,6 @@ pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) -> R
             None => drop(value.unset(PATH)),
         });
     }
-    Ok(())
 }
 
 /// Where the object would be, if its kind is namespaced.

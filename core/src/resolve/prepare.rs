@@ -21,7 +21,7 @@ pub fn prepare(Entry { object, stage, .. }: &mut Entry, writing: &Writing) -> Re
     let limit = last_applied::MAX_ANNOTATION_BYTES;
     if writing.save_config && object.edit(last_applied::record) > limit {
         let cause = format!("with --save-config its annotations would pass the server's limit of {limit} bytes");
-        let hint = "drop --save-config: server-side apply needs no annotation. To keep it for the rest, apply this kind apart, with --skip-kind";
+        let hint = "drop --save-config: server-side apply needs no annotation";
         return Err(object.cannot(Severity::BadInput, "apply").cause(cause).hint(hint));
     }
     Ok(())

@@ -20,7 +20,7 @@ fn hash(value: &Value) -> Hash {
 }
 
 /// The live values that one object's write was seen to replace.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Reviewed {
     replaced: HashSet<Hash>,
 }
@@ -89,6 +89,7 @@ impl Digest {
             writing.allow_unsafe,
             writing.set_id,
             writing.prune.map(|consent| [consent.delete_instances, consent.delete_contents]),
+            writing.max_prune,
             names(&writing.recreate),
             names(&writing.take_over),
         ]);

@@ -2,7 +2,7 @@
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::check::stored::Obstacle;
+use applycrd_core::observed::Obstacle;
 use applycrd_core::resource::Target;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::core::params::ListParams;

@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use applycrd_core::applyset::{ApplySet, Joining, Record};
-use applycrd_core::bundle::Bundle;
+use applycrd_core::bundle::{Bundle, SkipKinds};
+use applycrd_core::check::prune::Completeness;
 use applycrd_core::check::{self, InputFaults, Review};
 use applycrd_core::helm::Release;
 use applycrd_core::options::{Selection, Writing};
@@ -15,6 +16,7 @@ use futures::FutureExt;
 use futures::future::{AbortHandle, OptionFuture, join};
 
 use super::{Ending, carry_out, load_for_writing, load_health_rules};
+use crate::boundary::host;
 use crate::boundary::job::{self, ApplyJob, DiffJob, DryRun};
 use crate::cluster::Cluster;
 use crate::execute::output::{Output, Shown};
@@ -45,6 +47,12 @@ struct Run {
     shown: Shown,
 }
 
+/// What a prune must know of the input, beside its objects.
+struct InputNotes {
+    skip_kinds: SkipKinds,
+    empty_sources: Vec<String>,
+}
+
 impl Run {
     fn new(cluster: Cluster, selection: job::Selection, writing: job::Writing, output: &Output) -> Self {
         let selection = selection.into();
@@ -59,8 +67,11 @@ impl Run {
         let needs_digest = shown.is_diff() || writing.expect_plan.is_some();
         let reader = Reader::new(writing, *shown == Shown::Objects || needs_digest);
         let first_look = early::beside(cluster, async |early| {
-            let mut bundle = load_for_writing(selection, writing, async |object| early.notice(object).await).await;
+            let mut bundle =
+                load_for_writing(cluster, selection, writing, async |object| early.notice(object).await).await;
             let rules = load_health_rules(&mut bundle);
+            let notes =
+                InputNotes { skip_kinds: bundle.skip_kinds.clone(), empty_sources: bundle.empty_sources.clone() };
             let observer = Observer::new(cluster, &bundle, selection, reader);
             let set = ApplySet::of(selection).filter(|_| !cluster.is_offline);
             let (listing, registration) = AbortHandle::new_pair();
@@ -72,9 +83,9 @@ impl Run {
                 }
             });
             let (found, seen) = join(found, seen).await;
-            seen.map(|seen| (seen, found, observer, rules))
+            seen.map(|seen| (seen, found, observer, rules, notes))
         });
-        let ((mut snapshot, faults), found, mut observer, rules) = first_look.await?;
+        let ((mut snapshot, faults), found, mut observer, rules, notes) = first_look.await?;
         let found = found.transpose()?;
         // A faulty input says nothing about what has left it.
         if let Some(release) = Release::of(selection, writing).filter(|_| !cluster.is_offline && !faults.has_errors()) {
@@ -82,7 +93,7 @@ impl Run {
             snapshot.release = Some((release, departed));
         }
         let prunable = match found {
-            Some(found) => self.join_set(&mut snapshot, found, &faults).await?,
+            Some(found) => self.join_set(&mut snapshot, found, notes, &faults).await?,
             None => None,
         };
         let mut prune =
@@ -92,7 +103,7 @@ impl Run {
         let mut review = self.review(&mut snapshot, faults).await?.beside(findings, is_prune_sound);
         let mut digest = None;
         if needs_digest && review.checked.is_some() {
-            let deletes = prunable.as_ref().map(plan::delete::delete);
+            let deletes = prunable.as_ref().map(|(prunable, _)| plan::delete::delete(prunable));
             match (digest::take(cluster, &snapshot, deletes.as_ref(), selection, writing).await, &writing.expect_plan) {
                 (Ok(actual), Some(expected)) if actual != *expected => review = review.and(vec![mismatch(&actual)]),
                 (Ok(actual), _) => digest = Some(actual),
@@ -127,7 +138,7 @@ impl Run {
             }
             let objects = snapshot.unserved.into_iter().map(|unserved| unserved.object).collect();
             let faults;
-            let rest = Bundle { objects, skipped: Vec::new(), is_sound: true };
+            let rest = Bundle { objects, is_sound: true, ..Bundle::default() };
             (snapshot, faults) = early::beside(cluster, async |early| observer.snapshot(rest, early).await).await?;
             review = self.review(&mut snapshot, faults).await?;
         }
@@ -147,18 +158,22 @@ impl Run {
         &self,
         snapshot: &mut Snapshot,
         found: Found,
+        notes: InputNotes,
         faults: &InputFaults,
-    ) -> Result<Option<DeleteSnapshot>, Problem> {
+    ) -> Result<Option<(DeleteSnapshot, Completeness)>, Problem> {
         let (Self { cluster, selection, writing, .. }, Found { set, parent, members }) = (self, found);
         let input = Record::of(&set, &snapshot.ids(selection), writing);
         let mut joining = Joining { set, parent, input };
-        let prunable = match (members, writing.prune) {
-            (Some(members), Some(consent)) if !faults.has_errors() => {
-                Some(set::for_prune(cluster, snapshot, &joining, members?, selection, consent).await?)
-            }
-            _ => None,
-        };
-        joining.input.is_pruning = prunable.as_ref().is_some_and(|one| !one.members.leaving.is_empty());
+        let mut prunable = None;
+        if let (Some(members), Some(consent), false) = (members, writing.prune, faults.has_errors()) {
+            notes.skip_kinds.check_known(&joining.superset().kinds)?;
+            let selection = notes.skip_kinds.spelt_out(selection);
+            let (prune, members) = set::for_prune(cluster, snapshot, &joining, members?, &selection, consent).await?;
+            joining.input.is_pruning = prune.deletes.not_kept().next().is_some();
+            let passed_over = if joining.input.is_pruning { host::passed_over() } else { None };
+            let (max_prune, empty_sources) = (writing.max_prune, notes.empty_sources);
+            prunable = Some((prune, Completeness { members, max_prune, empty_sources, passed_over }));
+        }
         snapshot.joining = Some(Rc::new(joining));
         Ok(prunable)
     }
@@ -190,13 +205,13 @@ impl Run {
         Ok(review.and(findings))
     }
 
-    async fn review_prune(&self, prunable: &DeleteSnapshot) -> Result<Review, Problem> {
+    async fn review_prune(&self, (prunable, input): &(DeleteSnapshot, Completeness)) -> Result<Review, Problem> {
         let Self { cluster, writing, .. } = self;
         let review = match self.shown {
-            Shown::Differences(_) => check::prune::diff(plan::delete::preview(prunable), &prunable.members, cluster),
-            _ => check::prune::prune(plan::delete::delete(prunable), &prunable.members, cluster),
+            Shown::Differences(_) => check::prune::diff(plan::delete::preview(prunable), input, cluster),
+            _ => check::prune::prune(plan::delete::delete(prunable), input, cluster),
         };
-        let is_due = writing.preflight && !prunable.members.leaving.is_empty();
+        let is_due = writing.preflight && prunable.deletes.not_kept().next().is_some();
         let Some(plan) = review.checked.as_ref().filter(|_| is_due) else { return Ok(review) };
         let findings = preflight::delete(cluster, plan).await?;
         Ok(review.and(findings))

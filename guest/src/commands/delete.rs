@@ -6,7 +6,7 @@ use applycrd_core::plan;
 use applycrd_core::problem::Problem;
 use applycrd_core::resolve::{self, Purpose, Resolved};
 
-use super::{carry_out, load_addressable};
+use super::{KindLookup, carry_out, load_addressable};
 use crate::boundary::job::DeleteJob;
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
@@ -17,18 +17,16 @@ use crate::observe::preflight;
 pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
     let (cluster, mut output) = (&Cluster::new(job.pace, job.dry_run), Output::new(job.output));
     let selection = &job.selection.into();
-    let bundle = load_addressable(job.has_input, selection).await;
+    let bundle = load_addressable(job.has_input, selection, KindLookup::Everywhere(cluster)).await;
     let mapping = Discovery::new(cluster, &bundle.objects, Purpose::Delete).mapping(&bundle.objects).await?;
     let Resolved { entries, unserved, problems } =
         resolve::resolve(bundle.objects, &mapping, selection, Purpose::Delete);
-    let mut faults = InputFaults { reported: !bundle.is_sound, problems };
+    let faults = InputFaults { reported: !bundle.is_sound, problems };
     let plan = if cluster.is_offline || faults.has_errors() {
         plan::delete::unobserved(&entries, &unserved, &bundle.skipped)
     } else {
-        let input = Input { entries, skipped: bundle.skipped, unserved, selection };
-        let snapshot = delete::snapshot(cluster, input, job.consent.into()).await?;
-        faults.problems.extend(check::prune::still_needed(&snapshot.members));
-        plan::delete::delete(&snapshot)
+        let input = Input { entries, skipped: bundle.skipped, unserved, selection, skip_kinds: &bundle.skip_kinds };
+        plan::delete::delete(&delete::snapshot(cluster, input, job.consent.into()).await?)
     };
     let mut review = check::delete::delete(plan, faults, cluster);
     if let Some(plan) = review.checked.as_ref().filter(|_| job.preflight) {

@@ -9,8 +9,10 @@ mod inspect;
 mod policy;
 mod status;
 
-use applycrd_core::applyset::ApplySet;
-use applycrd_core::bundle::{Bundle, Source};
+use std::collections::BTreeSet;
+
+use applycrd_core::applyset::{self, ApplySet};
+use applycrd_core::bundle::{Bundle, KindNames, SkipKinds, Source};
 use applycrd_core::check::Review;
 use applycrd_core::health::Rules;
 use applycrd_core::helm::{self, Release};
@@ -23,6 +25,7 @@ use crate::boundary::host::{self, Input};
 use crate::boundary::job::Job;
 use crate::cluster::{Cluster, transport};
 use crate::execute::output::Output;
+use crate::observe::kinds;
 use crate::{backup, execute, report};
 
 pub fn run(job: Job) {
@@ -49,30 +52,79 @@ fn sources(input: Input) -> impl Iterator<Item = Source> {
     std::iter::from_fn(move || host::next_source(input)).map(|host::Source { name, content }| Source { name, content })
 }
 
+/// Where a value of `--skip-kind` is looked up, if the input does not tell what it names.
+#[derive(Clone, Copy)]
+enum KindLookup<'a> {
+    Nowhere,
+    /// In the server's discovery of the input's API groups, for the short names of their kinds.
+    InputGroups(&'a Cluster),
+    /// In all of the server's discovery. A run that deletes must know that the value names a kind.
+    Everywhere(&'a Cluster),
+}
+
+impl KindLookup<'_> {
+    async fn names(self, bundle: &Bundle) -> Vec<KindNames> {
+        match self {
+            Self::InputGroups(cluster) if !cluster.is_offline => {
+                let versions = BTreeSet::from_iter(bundle.objects.iter().map(|object| object.id.api_version.clone()));
+                kinds::names(cluster, &Vec::from_iter(versions)).await
+            }
+            Self::Everywhere(cluster) if !cluster.is_offline => {
+                kinds::names(cluster, &cluster.all_versions(cluster.started).await.unwrap_or_default()).await
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    async fn complete(self, bundle: &mut Bundle) {
+        if bundle.is_sound && bundle.skip_kinds.has_unknown() {
+            let names = self.names(bundle).await;
+            bundle.learn_kinds(&names);
+        }
+    }
+}
+
 /// Reports the input's faults at once, since the cluster may be slow to answer.
-async fn load_noticing(input: Input, selection: &Selection, notice: impl AsyncFn(&Object)) -> Bundle {
-    let (bundle, problems) = Bundle::load(sources(input), selection, notice).await;
+async fn load_noticing(
+    input: Input,
+    selection: &Selection,
+    lookup: KindLookup<'_>,
+    notice: impl AsyncFn(&Object),
+) -> Bundle {
+    let (mut bundle, problems) = Bundle::load(sources(input), selection, notice).await;
     report::problems(problems);
+    lookup.complete(&mut bundle).await;
+    if bundle.is_sound {
+        report::problems(bundle.skip_kinds.unmatched(&bundle.skipped));
+    }
     bundle
 }
 
 async fn load(input: Input, selection: &Selection) -> Bundle {
-    load_noticing(input, selection, async |_| {}).await
+    load_noticing(input, selection, KindLookup::Nowhere, async |_| {}).await
 }
 
 /// For a command that will need a URL for each object. Some can do with a set alone.
-async fn load_addressable(has_input: bool, selection: &Selection) -> Bundle {
-    let mut bundle = if has_input {
-        load(Input::Manifests, selection).await
-    } else {
-        Bundle { is_sound: true, ..Bundle::default() }
-    };
+async fn load_addressable(has_input: bool, selection: &Selection, lookup: KindLookup<'_>) -> Bundle {
+    if !has_input {
+        let mut bundle = Bundle { is_sound: true, skip_kinds: SkipKinds::new(selection, &[]), ..Bundle::default() };
+        lookup.complete(&mut bundle).await;
+        return bundle;
+    }
+    let mut bundle = load_noticing(Input::Manifests, selection, lookup, async |_| {}).await;
     report::problems(bundle.drop_unaddressable());
     bundle
 }
 
-async fn load_for_writing(selection: &Selection, writing: &Writing, notice: impl AsyncFn(&Object)) -> Bundle {
-    let mut bundle = load_noticing(Input::Manifests, selection, notice).await;
+async fn load_for_writing(
+    cluster: &Cluster,
+    selection: &Selection,
+    writing: &Writing,
+    notice: impl AsyncFn(&Object),
+) -> Bundle {
+    let lookup =
+        if writing.prune.is_some() { KindLookup::Everywhere(cluster) } else { KindLookup::InputGroups(cluster) };
+    let mut bundle = load_noticing(Input::Manifests, selection, lookup, notice).await;
     report::problems(bundle.drop_unaddressable());
     report::problems(bundle.skip(helm::idle_hook));
     if let Some(release) = Release::of(selection, writing) {
@@ -80,8 +132,12 @@ async fn load_for_writing(selection: &Selection, writing: &Writing, notice: impl
         let all = bundle.objects.iter_mut().chain(&mut bundle.skipped);
         all.filter(|object| object.id.is_crd()).for_each(|crd| release.mark(crd));
     }
-    if let Some(set) = ApplySet::of(selection) {
-        bundle.objects.iter_mut().filter(|object| !object.is_copy()).for_each(|object| set.label(object));
+    let set = ApplySet::of(selection);
+    for object in bundle.objects.iter_mut().filter(|object| !object.is_copy()) {
+        match &set {
+            Some(set) => set.label(object),
+            None => applyset::drop_label(object),
+        }
     }
     let problems = recreate::faults(&writing.recreate, &bundle.objects);
     bundle.is_sound &= !problems.iter().any(Problem::is_error);

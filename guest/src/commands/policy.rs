@@ -21,7 +21,7 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
     let (cluster, selection, writing) =
         (Cluster::new(job.pace, DryRun::Off), job.selection.into(), Writing::from(job.writing));
     let (bundle, purpose) = (
-        load_for_writing(&selection, &writing, async |_| {}).await,
+        load_for_writing(&cluster, &selection, &writing, async |_| {}).await,
         Purpose::Apply { wait_for_kinds: writing.wait_for_kinds },
     );
     let mapping = Discovery::new(&cluster, &bundle.objects, purpose).mapping(&bundle.objects).await?;
@@ -53,8 +53,7 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
                 for resource in
                     snapshot.entries.iter().filter(|entry| entry.crd.is_some()).map(|entry| &entry.target.resource)
                 {
-                    let all = |name: &String| if resource.namespaced { resource.all_in(name) } else { resource.all() };
-                    snapshot.prunable.extend(record.namespaces.iter().map(all));
+                    snapshot.prunable.extend(record.collections(resource));
                 }
             }
             snapshot.joining = Some(joining.into());

@@ -13,7 +13,7 @@ use applycrd_core::resolve::{self, Purpose, Resolved};
 use applycrd_core::snapshot::Snapshot;
 use applycrd_core::{helm, plan};
 
-use super::{carry_out, load_addressable, load_health_rules};
+use super::{KindLookup, carry_out, load_addressable, load_health_rules};
 use crate::boundary::job::{DryRun, StatusJob};
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
@@ -23,8 +23,13 @@ use crate::observe::set;
 use crate::report;
 
 pub async fn status(job: StatusJob) -> Result<(), Problem> {
-    let (cluster, selection) = (&Cluster::new(job.pace, DryRun::Off), job.selection.into());
-    let mut bundle = load_addressable(job.has_input, &selection).await;
+    let (cluster, selection) = (&Cluster::new(job.pace, DryRun::Off), Selection::from(job.selection));
+    let lookup = match ApplySet::of(&selection) {
+        _ if job.local => KindLookup::Nowhere,
+        Some(_) => KindLookup::Everywhere(cluster),
+        None => KindLookup::InputGroups(cluster),
+    };
+    let mut bundle = load_addressable(job.has_input, &selection, lookup).await;
     if !job.local {
         report::problems(bundle.skip(helm::idle_hook));
     }
@@ -41,7 +46,10 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
         let mut all = Vec::from_iter(snapshot.entries.iter().map(|entry| Watched::of(entry)));
         let given: HashSet<_> = all.iter().map(|watched| watched.subject.id.key()).collect();
         all.extend(
-            members(cluster, &selection).await?.into_iter().filter(|member| !given.contains(&member.subject.id.key())),
+            members(cluster, &bundle.skip_kinds.spelt_out(&selection))
+                .await?
+                .into_iter()
+                .filter(|member| !given.contains(&member.subject.id.key())),
         );
         if all.is_empty() && snapshot.unserved.is_empty() {
             return Err(
@@ -64,7 +72,7 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
 pub async fn wait(job: StatusJob) -> Result<(), Problem> {
     let (cluster, selection, mut output) =
         (&Cluster::new(job.pace, DryRun::Off), job.selection.into(), Output::new(job.output));
-    let mut bundle = load_addressable(true, &selection).await;
+    let mut bundle = load_addressable(true, &selection, KindLookup::InputGroups(cluster)).await;
     report::problems(bundle.skip(helm::idle_hook));
     let rules = load_health_rules(&mut bundle);
     let mut discovery = Discovery::new(cluster, &bundle.objects, Purpose::Delete);

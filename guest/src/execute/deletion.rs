@@ -2,130 +2,126 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::time::Instant;
 
 use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::cascade::{Cascade, LiveObject};
-use applycrd_core::check::delete::{crd_in_use, namespace_kept};
+use applycrd_core::applyset::{ApplySet, Record};
+use applycrd_core::deletion::{Fate, Judged};
 use applycrd_core::manifest::Identity;
-use applycrd_core::plan::{Action, Operation, Plan};
+use applycrd_core::observed::LiveObject;
+use applycrd_core::observed::cascade::Purpose;
+use applycrd_core::plan::{Action, Plan};
 use applycrd_core::problem::{Problem, Subject};
+use applycrd_core::recreate;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+use super::second_look::SecondLook;
+use super::set;
+use crate::backup;
 use crate::cluster::time::Poll;
 use crate::cluster::{self, Cluster, Dependents, Form, Head};
 use crate::report::{self, Waiting};
-use crate::{backup, observe};
 
 /// What the deletes of one run share.
 pub struct Deletion<'a> {
-    cascade: &'a Cascade,
+    planned: &'a Judged,
     own_webhooks: &'a HashSet<String>,
-    /// The UID of the set's parent, if that is to go too.
-    set_parent: Option<&'a String>,
-    /// The UIDs of what was to be deleted, and is not known to be going.
-    spared: RefCell<HashSet<String>>,
+    second_look: SecondLook<'a>,
     /// Before the first delete, what goes along with the others is saved.
     dependents_saved: tokio::sync::OnceCell<Result<(), Problem>>,
     /// The UIDs of what the server is still deleting.
     lingering: RefCell<HashSet<String>>,
     /// While the first ones linger, asking about thousands more would only load the server.
     watchers: Semaphore,
-    /// When the first Namespace got its last look. All of them share discovery from then on.
-    last_looks_began: std::cell::OnceCell<Instant>,
 }
 
 impl<'a> Deletion<'a> {
-    pub fn new(Plan { cascade, own_webhooks, nodes, .. }: &'a Plan, concurrency: usize) -> Self {
-        let (spared, dependents_saved, lingering, last_looks_began) = Default::default();
-        let set_parent = nodes
-            .iter()
-            .find_map(|node| if let Operation::DeleteSet(parent) = &node.operation { Some(&parent.uid) } else { None });
+    pub fn new(plan: &'a Plan, concurrency: usize) -> Self {
         Self {
-            set_parent,
-            cascade,
-            own_webhooks,
-            spared,
-            dependents_saved,
-            lingering,
+            planned: &plan.deletes,
+            own_webhooks: &plan.own_webhooks,
+            second_look: SecondLook::new(&plan.deletes),
+            dependents_saved: Default::default(),
+            lingering: Default::default(),
             watchers: Semaphore::new(concurrency),
-            last_looks_began,
         }
     }
 
-    pub async fn delete(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<Action, Problem> {
-        let result = match self.last_look(cluster, subject, object).await {
-            Ok(true) => self.send(cluster, subject, object, Dependents::Go).await,
-            Ok(false) => Ok(Action::Skipped),
+    /// The one way to delete, for every command. `pruned_from` is the set, in a prune.
+    pub async fn delete(
+        &self,
+        cluster: &Cluster,
+        subject: &Subject,
+        object: &LiveObject,
+        pruned_from: Option<&(ApplySet, Record)>,
+    ) -> Result<Action, Problem> {
+        if self.planned.cascade.purpose == Purpose::Recreate && recreate::leaves_dependents(&subject.id) {
+            self.save(cluster, object).await?;
+            return self.send(cluster, subject, object, Dependents::Stay).await;
+        }
+        let mut fate = self.fate_now(cluster, subject, object, pruned_from).await;
+        // A backup can take long, so the object is judged again after it.
+        if cluster.backs_up() && fate == Ok(Fate::Goes) {
+            fate = match self.save(cluster, object).await {
+                Ok(()) => self.fate_now(cluster, subject, object, pruned_from).await,
+                Err(problem) => Err(problem),
+            };
+        }
+        let result = match fate {
+            Ok(Fate::Goes) => self.send(cluster, subject, object, Dependents::Go).await,
+            Ok(Fate::Stays(warning) | Fate::StaysUnlessEmptied(warning)) => {
+                report::problem(warning);
+                Ok(Action::Skipped)
+            }
+            Ok(Fate::Refused(refusal)) => Err(refusal.as_cause_for(subject)),
             Err(problem) => Err(problem),
         };
-        if !matches!(result, Ok(Action::Deleted | Action::Absent)) {
-            self.spare(object);
-        }
+        self.second_look.ended(object, matches!(result, Ok(Action::Deleted | Action::Absent)));
         result
     }
 
-    pub fn spare(&self, object: &LiveObject) {
-        self.spared.borrow_mut().insert(object.uid.clone());
+    /// The members of the set that were to be deleted, and stay.
+    pub fn spared_members(&self) -> Vec<Identity> {
+        self.second_look.spared_members()
     }
 
-    /// What was to be deleted, and stays.
-    pub fn spared(&self) -> Vec<Identity> {
-        self.cascade
-            .deleted
-            .iter()
-            .filter(|live| self.spared.borrow().contains(&live.uid))
-            .map(|live| live.target.id())
-            .collect()
-    }
-
-    /// Whether a CRD or a Namespace may still go, since the waits before it may have been long.
-    async fn last_look(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<bool, Problem> {
-        let (cascade, target) = (self.cascade, &object.target);
-        let holds_record = |live: &&LiveObject| {
-            Some(&live.uid) == self.set_parent && live.target.namespace.as_deref() == Some(target.name())
-        };
-        if subject.id.is_namespace()
-            && !self.spared.borrow().is_empty()
-            && cascade.deleted.iter().any(|live| holds_record(&live))
+    /// Reads the object and its surroundings once more, since the waits before its turn may have been long.
+    async fn fate_now(
+        &self,
+        cluster: &Cluster,
+        subject: &Subject,
+        object: &LiveObject,
+        pruned_from: Option<&(ApplySet, Record)>,
+    ) -> Result<Fate, Problem> {
+        let head: Option<Head> = cluster.find(&object.target, Form::Metadata).await?;
+        let metadata = head.map(|head| head.metadata).filter(|live| is_same(live, object));
+        if let Some(set) = pruned_from
+            && !set::is_still_member(cluster, set, object, metadata.as_ref()).await?
         {
-            report::problem(subject.warning("is kept, since it holds the record of the members that stay"));
-            return Ok(false);
+            return Ok(Fate::Stays(subject.warning("left the set during the run, and is kept")));
         }
-        if subject.id.is_crd() && !cascade.consent.delete_instances && !cluster.dry_run {
-            let instances = observe::cascade::contents(cluster, target, cluster.started).await;
-            if !instances.is_empty() {
-                let going = cascade.going(&self.spared.borrow(), &instances.objects);
-                return cascade.crd_objection(&instances, &going).map_or(Ok(true), |cause| Err(crd_in_use(cause)));
-            }
-        } else if subject.id.is_namespace() && !cascade.consent.delete_contents && !object.is_terminating() {
-            let since = *self.last_looks_began.get_or_init(Instant::now);
-            let contents = observe::cascade::contents(cluster, target, since).await;
-            let going = cascade.going(&self.spared.borrow(), &contents.objects);
-            if let Some(cause) = cascade.namespace_objection(target.name(), &contents, &going) {
-                report::problem(namespace_kept(subject, cause));
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        // The delete names the UID, so it can do nothing to an object that is gone or replaced.
+        let Some(metadata) = metadata else { return Ok(Fate::Goes) };
+        self.second_look.fate(cluster, LiveObject::new(&object.target.resource, metadata)).await
     }
 
-    pub async fn send(
+    async fn save(&self, cluster: &Cluster, object: &LiveObject) -> Result<(), Problem> {
+        if !cluster.backs_up() {
+            return Ok(());
+        }
+        let save_dependents = || Box::pin(backup::save_dependents(cluster, self.planned));
+        self.dependents_saved.get_or_init(save_dependents).await.clone()?;
+        Box::pin(backup::save_with_contents(cluster, &object.target)).await
+    }
+
+    async fn send(
         &self,
         cluster: &Cluster,
         subject: &Subject,
         object: &LiveObject,
         dependents: Dependents,
     ) -> Result<Action, Problem> {
-        if cluster.backs_up() {
-            self.dependents_saved
-                .get_or_init(|| Box::pin(backup::save_dependents(cluster, self.cascade)))
-                .await
-                .clone()?;
-            Box::pin(backup::save_with_contents(cluster, &object.target)).await?;
-        }
         let patient = if cluster.dry_run && !self.own_webhooks.is_empty() { &cluster.briefly() } else { cluster };
         let exchange = patient.delete(&object.target, &object.uid, dependents).await;
         let is_gone = match exchange.result {

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use applycrd_core::applyset::{ApplySet, Record};
-use applycrd_core::cascade::LiveObject;
+use applycrd_core::applyset::{ApplySet, PART_OF, Record};
 use applycrd_core::crd::Revision;
 use applycrd_core::health::Rules;
 use applycrd_core::kinds::Stage;
+use applycrd_core::observed::LiveObject;
 use applycrd_core::plan::{Action, Migration, NodeId, Operation, Plan};
 use applycrd_core::problem::{Problem, Subject};
 use applycrd_core::snapshot::{Entry, Live};
@@ -101,7 +101,7 @@ impl<'a> Effects<'a> {
                     Box::pin(recreation::vacate(cluster, &self.plan.writing, &self.deletion, entry, old)).await?;
                 Ok(Effect { action: is_going.then_some(Action::Deleted), ..Effect::default() })
             }
-            Operation::ApplyAnew(entry) => Box::pin(self.apply(cluster, entry, &Live::Unread)).await,
+            Operation::ApplyAnew(entry) => Box::pin(self.apply_anew(cluster, entry)).await,
             Operation::HandBack(entry) => {
                 Box::pin(restore::hand_back(cluster, &self.plan.writing, entry)).await.map(nothing)
             }
@@ -133,7 +133,7 @@ impl<'a> Effects<'a> {
                 Box::pin(self.migration(cluster, subject, migration).1.repair_ownership()).await.map(nothing)
             }
             Operation::Delete(live, manifest) => {
-                let action = Box::pin(self.deletion.delete(cluster, subject, live)).await?;
+                let action = Box::pin(self.deletion.delete(cluster, subject, live, None)).await?;
                 Ok(Effect::of(action, manifest.clone().filter(|_| action == Action::Deleted)))
             }
             Operation::OpenSet(joining) => Box::pin(set::open(cluster, joining, &self.plan.writing.take_over))
@@ -143,19 +143,21 @@ impl<'a> Effects<'a> {
             Operation::ConfirmMembers { seen, may_be_pruning } => {
                 Box::pin(set::confirm_members(cluster, seen, *may_be_pruning)).await.map(nothing)
             }
-            Operation::NarrowSet(rest) => Box::pin(set::narrow(cluster, rest, &self.deletion.spared()))
+            Operation::NarrowSet(rest) => Box::pin(set::narrow(cluster, rest, &self.deletion.spared_members()))
                 .await
                 .map(|()| Effect::of(Action::Unchanged, None)),
             Operation::Prune(live, rest) => Box::pin(self.prune(cluster, rest, subject, live)).await,
             Operation::PreviewPrune(live) => Box::pin(self.previewer.show_pruned(cluster, live)).await,
-            Operation::Release(live, mark) => {
-                Box::pin(set::let_go(cluster, subject, live, mark)).await.map(|()| Effect::of(Action::Skipped, None))
+            Operation::Release(live) => {
+                Box::pin(set::let_go(cluster, subject, live)).await.map(|()| Effect::of(Action::Skipped, None))
             }
-            Operation::DeleteSet(_) if !self.deletion.spared().is_empty() => Ok(Effect::of(Action::Skipped, None)),
+            Operation::DeleteSet(_) if !self.deletion.spared_members().is_empty() => {
+                Ok(Effect::of(Action::Skipped, None))
+            }
             // It may have gone with its Namespace.
-            Operation::DeleteSet(parent) => Box::pin(self.deletion.delete(cluster, subject, parent))
+            Operation::DeleteSet(parent) => Box::pin(self.deletion.delete(cluster, subject, parent, None))
                 .await
-                .map(|_| Effect::of(Action::Deleted, None)),
+                .map(|action| Effect::of(if action == Action::Absent { Action::Deleted } else { action }, None)),
             Operation::AwaitGone(live) => Box::pin(self.deletion.until_gone(cluster, subject, live)).await.map(nothing),
         }
     }
@@ -179,6 +181,19 @@ impl<'a> Effects<'a> {
         Ok(written.map_err(|unwritten| unwritten.explain(&entry.object, &self.plan.writing))?.into())
     }
 
+    /// The second half of `--recreate`. An object that was in a set stays in it, also without `--applyset`.
+    async fn apply_anew(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
+        let mut object = entry.object.clone();
+        if let (Some(set), None, false) =
+            (entry.live_object().and_then(|old| old.set), &self.plan.writing.set_id, object.is_copy())
+        {
+            object.mark("labels", &[(PART_OF, &set)]);
+        }
+        let (crd, reviewed) = (entry.crd.clone(), entry.reviewed.clone());
+        let anew = Entry { crd, reviewed, ..Entry::new(object, &entry.target.resource) };
+        self.apply(cluster, &anew, &Live::Unread).await
+    }
+
     async fn prune(
         &self,
         cluster: &Cluster,
@@ -186,12 +201,7 @@ impl<'a> Effects<'a> {
         subject: &Subject,
         live: &LiveObject,
     ) -> Result<Effect, Problem> {
-        let is_leaving = set::is_still_leaving(cluster, rest, subject, live).await;
-        if is_leaving != Ok(true) {
-            self.deletion.spare(live);
-            return is_leaving.map(|_| Effect::of(Action::Skipped, None));
-        }
-        let action = self.deletion.delete(cluster, subject, live).await?;
+        let action = self.deletion.delete(cluster, subject, live, Some(rest)).await?;
         Ok(Effect::of(if action == Action::Deleted { Action::Pruned } else { action }, None))
     }
 

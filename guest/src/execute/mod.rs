@@ -11,6 +11,7 @@ pub mod preview;
 mod ready;
 mod recreation;
 mod restore;
+mod second_look;
 mod set;
 
 use std::future::poll_fn;

@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 
-use applycrd_core::cascade::LiveObject;
 use applycrd_core::fields::content;
 use applycrd_core::fields::predict::predict;
 use applycrd_core::manifest::{Identity, Object};
+use applycrd_core::observed::LiveObject;
 use applycrd_core::options::Writing;
 use applycrd_core::plan::{Action, Operation, Plan};
 use applycrd_core::preview::{self, Bundled, Judge, Preview, Unjudged};

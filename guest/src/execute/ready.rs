@@ -103,7 +103,10 @@ async fn watch(
         let why = match state {
             None => "it does not exist".to_owned(),
             Some((Readiness::Stuck(why), ..)) if is_final => {
-                return Err(Problem::failure(why, "change its names, or remove the CRD that already has them"));
+                return Err(Problem::failure(
+                    why,
+                    "change its names; deleting the CRD that already has them would delete its objects too",
+                ));
             }
             Some((Readiness::BadCertificate(why), ..)) if is_final && written_by == WrittenBy::ThisRun => {
                 return Err(Problem::failure(

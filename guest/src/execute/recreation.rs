@@ -1,6 +1,7 @@
 //! The first half of `--recreate`: deletes the old object, after asking the server once more.
 
-use applycrd_core::cascade::LiveObject;
+use applycrd_core::check::stateful_set;
+use applycrd_core::observed::LiveObject;
 use applycrd_core::options::Writing;
 use applycrd_core::plan::Action;
 use applycrd_core::preflight::Trial;
@@ -41,5 +42,8 @@ pub async fn vacate(
         deletion.expect_to_go(old);
         return Ok(true);
     }
-    Ok(deletion.send(cluster, &entry.object.subject(), old, anew::dependents(entry)).await? == Action::Deleted)
+    if let Some(objection) = stateful_set::objection_to_recreation(&entry.object, &cluster::parse(&json)?) {
+        return Err(objection);
+    }
+    Ok(deletion.delete(cluster, &entry.object.subject(), old, None).await? == Action::Deleted)
 }

@@ -5,16 +5,17 @@ use std::time::Duration;
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::applyset::members::Member;
 use applycrd_core::applyset::{ApplySet, Joining, PART_OF, Parent, Record};
-use applycrd_core::cascade::LiveObject;
 use applycrd_core::manifest::Identity;
+use applycrd_core::observed::LiveObject;
 use applycrd_core::options::Validation;
 use applycrd_core::problem::{Problem, Subject};
 use applycrd_core::resource::Target;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
 use crate::backup::{self, Occasion};
 use crate::cluster::time::{Poll, sleep};
-use crate::cluster::{Cluster, Form, Head, Write, WriteOptions};
+use crate::cluster::{Cluster, Form, Write, WriteOptions};
 use crate::observe::set::{parent, vanished};
 use crate::report;
 use crate::write::MUST_BE_ABSENT;
@@ -106,31 +107,23 @@ pub async fn narrow(cluster: &Cluster, (set, rest): &(ApplySet, Record), spared:
     if cluster.dry_run { Ok(()) } else { update(cluster, set, parent(cluster, set).await?, next).await }
 }
 
-/// Whether it may still be pruned, since the apply and its waits may have been long.
-pub async fn is_still_leaving(
+/// Whether an object that was just read may still be pruned, since the apply and its waits may have been long.
+pub async fn is_still_member(
     cluster: &Cluster,
     (set, rest): &(ApplySet, Record),
-    subject: &Subject,
     live: &LiveObject,
+    metadata: Option<&ObjectMeta>,
 ) -> Result<bool, Problem> {
     if cluster.dry_run {
         return Ok(true);
     }
-    let head: Option<Head> = cluster.find(&live.target, Form::Metadata).await?;
     if release(parent(cluster, set).await?.as_ref()) != Some(&rest.release) {
         return Err(set.superseded());
     }
-    let Some(Head { metadata }) = head.filter(|head| head.metadata.uid.as_ref() == Some(&live.uid)) else {
-        return Ok(true);
-    };
-    let is_leaving = Member::of(set, rest, &live.target.resource, metadata).is_some_and(|member| member.mark.is_none());
-    if !is_leaving {
-        report::problem(subject.warning("was marked to stay, or left the set, during the run; it is kept"));
-    }
-    Ok(is_leaving)
+    Ok(metadata.is_none_or(|metadata| Member::of(set, rest, &live.target.resource, metadata.clone()).is_some()))
 }
 
-pub async fn let_go(cluster: &Cluster, subject: &Subject, live: &LiveObject, mark: &str) -> Result<(), Problem> {
+pub async fn let_go(cluster: &Cluster, subject: &Subject, live: &LiveObject) -> Result<(), Problem> {
     if cluster.backs_up() {
         backup::save_one(cluster, &live.target, Occasion::Change).await?;
     }
@@ -139,6 +132,8 @@ pub async fn let_go(cluster: &Cluster, subject: &Subject, live: &LiveObject, mar
         Ok(_) | Err(ApiError { reason: Reason::NotFound, .. }) => {}
         Err(error) => return Err(error.into()),
     }
-    report::note(format!("{} stays, and leaves the set: it has {mark}", subject.id));
+    if let Some(mark) = live.mark {
+        report::note(format!("{} stays, and leaves the set: it has {mark}", subject.id));
+    }
     Ok(())
 }

@@ -7,7 +7,7 @@ use applycrd_core::api_error::Reason;
 use applycrd_core::applyset::ApplySet;
 use applycrd_core::bundle::Bundle;
 use applycrd_core::check::upgrade::Upgrade;
-use applycrd_core::check::{InputFaults, lint};
+use applycrd_core::check::{InputFaults, lint, stateful_set};
 use applycrd_core::crd::{pruning, readiness};
 use applycrd_core::kinds::Stage;
 use applycrd_core::options::{Selection, Strategy, Writing};
@@ -155,8 +155,9 @@ impl<'a> Observer<'a> {
     /// Whether a check needs it before the first write.
     fn must_be_read(&self, entry: &Entry) -> bool {
         let writing = self.reader.writing;
-        trials::covers(self.cluster, writing, entry)
-            || !self.cluster.is_offline && (writing.set_id.is_some() || self.reader.keeps_objects)
+        let is_checked =
+            writing.set_id.is_some() || self.reader.keeps_objects || stateful_set::needs_live(&entry.object);
+        trials::covers(self.cluster, writing, entry) || !self.cluster.is_offline && is_checked
     }
 
     /// On a re-apply, reading is most of the work and need not keep any order. Otherwise an object is read in its turn,

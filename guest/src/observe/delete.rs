@@ -5,12 +5,14 @@ use std::rc::Rc;
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::applyset::ApplySet;
-use applycrd_core::applyset::members::{self, Remaining, Sorted};
-use applycrd_core::bundle::Choice;
-use applycrd_core::cascade::{Cascade, LiveObject};
+use applycrd_core::applyset::members::PruneCandidates;
+use applycrd_core::bundle::{Choice, SkipKinds};
+use applycrd_core::deletion::Judged;
 use applycrd_core::manifest::Object;
+use applycrd_core::observed::LiveObject;
+use applycrd_core::observed::cascade::{Candidate, Cascade, Origin, Purpose, Remaining};
 use applycrd_core::options::{Consent, Selection};
-use applycrd_core::problem::{Problem, Subject};
+use applycrd_core::problem::Problem;
 use applycrd_core::resolve::namespaces::placed;
 use applycrd_core::resolve::{Unserved, mapping};
 use applycrd_core::resource::Target;
@@ -25,77 +27,89 @@ pub struct Input<'a> {
     pub skipped: Vec<Object>,
     pub unserved: Vec<Unserved>,
     pub selection: &'a Selection,
+    pub skip_kinds: &'a SkipKinds,
 }
 
 pub async fn snapshot(cluster: &Cluster, input: Input<'_>, consent: Consent) -> Result<DeleteSnapshot, Problem> {
-    let Input { entries, skipped, unserved, selection } = input;
+    let Input { entries, skipped, unserved, selection, skip_kinds } = input;
     let reads = entries.into_iter().map(async |entry| {
         let live = find(cluster, &entry.target).await;
         (entry, live)
     });
-    let mut entries = cluster.all(reads).await;
-    let (mut members, mut set_end) = (Sorted::default(), None);
-    if let Some(set) = ApplySet::of(selection) {
-        let end;
-        (members, end) = of_set(cluster, set, &mut entries, &skipped, selection).await?;
-        set_end = Some(end);
-    }
-    let mut cascade = Cascade { consent, ..Cascade::default() };
+    let entries = cluster.all(reads).await;
+    let mut cascade =
+        Cascade { override_namespace: selection.override_namespace.clone(), ..Cascade::new(Purpose::Delete) };
     for (entry, live) in &entries {
         match live {
-            Ok(Some(live)) => cascade.deleted.push(live.clone()),
+            Ok(Some(live)) => {
+                let (live, subject) = (live.clone(), entry.object.subject());
+                cascade.candidates.push(Candidate { live, subject, origin: Origin::Input });
+            }
             Ok(None) => cascade.absent.push(entry.object.id.clone()),
             Err(_) => cascade.unread.push(entry.object.id.clone()),
         }
     }
-    cascade.deleted.extend(members.leaving.iter().cloned());
-    if let Some(SetEnd::Delete(parent)) = &set_end {
-        cascade.deleted.push(parent.clone());
-    }
-    let kept = members.staying.iter().chain(&members.needed).chain(members.marked.iter().map(|(live, _)| live));
-    cascade.skipped.extend(kept.map(|live| (Subject { id: live.target.id(), place: None }, live.clone())));
     let unreachable = unserved.iter().filter(|one| one.outage.is_some());
     cascade.unread.extend(unreachable.map(|one| placed(&one.object.id, selection)));
-    read_skipped(cluster, &skipped, selection, &mut cascade).await;
-    cascade::complete(cluster, &mut cascade, &kinds::crd_api(cluster, "v1").await?).await;
-    members.keep_holders(&mut cascade);
-    Ok(DeleteSnapshot { entries, skipped, unserved, cascade: Rc::new(cascade), members, set_end })
+    read_remaining(cluster, &skipped, selection, &mut cascade).await;
+
+    let mut snapshot = DeleteSnapshot { entries, skipped, unserved, ..DeleteSnapshot::default() };
+    match ApplySet::of(selection) {
+        Some(set) => use_members(cluster, set, &mut snapshot, &mut cascade, selection, skip_kinds).await?,
+        None => skip_kinds.check_known([])?,
+    }
+    cascade::observe(cluster, &mut cascade, cluster.started).await?;
+    Ok(DeleteSnapshot { deletes: Rc::new(Judged::new(cascade, consent, cluster)), ..snapshot })
 }
 
-/// The set's members take the place of the input's objects, which must be among them.
-async fn of_set(
+/// Makes the set's members the candidates, in place of the input's objects, which must be among them.
+async fn use_members(
     cluster: &Cluster,
     set: ApplySet,
-    entries: &mut Vec<(Entry, Result<Option<LiveObject>, Problem>)>,
-    skipped: &[Object],
+    snapshot: &mut DeleteSnapshot,
+    cascade: &mut Cascade,
     selection: &Selection,
-) -> Result<(Sorted, SetEnd), Problem> {
+    skip_kinds: &SkipKinds,
+) -> Result<(), Problem> {
     let parent = set::parent(cluster, &set).await?;
-    parent.as_ref().and_then(|parent| parent.objection(&set, &[])).map_or(Ok(()), Err)?;
-    let all =
-        set::members(cluster, &set, &parent.as_ref().map(|parent| parent.record.clone()).unwrap_or_default()).await?;
-    let uids: HashSet<_> = all.iter().map(|member| member.live.uid.clone()).collect();
-    for (entry, live) in entries.extract_if(.., |(_, live)| matches!(live, Ok(Some(_)))) {
-        if live.is_ok_and(|live| live.is_some_and(|live| !uids.contains(&live.uid))) {
-            report::problem(
-                entry
-                    .object
-                    .warning("is not a member of the set, and is left alone")
-                    .hint("to delete it, drop --applyset"),
-            );
+    if let Some(objection) = parent.as_ref().and_then(|parent| parent.objection(&set, &[])) {
+        return Err(objection);
+    }
+    let record = parent.as_ref().map(|parent| parent.record.clone()).unwrap_or_default();
+    skip_kinds.check_known(&record.kinds)?;
+    let members = set::members(cluster, &set, &record).await?;
+
+    snapshot.entries.retain(|(_, live)| !matches!(live, Ok(Some(_))));
+    let uids = HashSet::<_>::from_iter(members.iter().map(|member| &member.live.uid));
+    let mut named = HashMap::new();
+    for Candidate { live, subject, .. } in std::mem::take(&mut cascade.candidates) {
+        if uids.contains(&live.uid) {
+            named.insert(live.uid, subject);
+        } else {
+            let hint = "to delete it, give delete a file that holds nothing else, and no --applyset";
+            report::problem(subject.warning("is not a member of the set, and is left alone").hint(hint));
+            cascade.remaining.push(Remaining { subject, ..Remaining::of_live(live) });
         }
     }
-    let mut remaining = Remaining::default();
-    skipped.iter().for_each(|object| remaining.add(&placed(&object.id, selection), None));
-    let mut members = members::sort(all, remaining, Some(&Choice::new(selection)?));
-    let Some(parent) = parent else { return Ok((members, SetEnd::Absent(set))) };
-    if members.staying.is_empty() {
-        return Ok((members, SetEnd::Delete(parent.live)));
+    let selection = skip_kinds.spelt_out(selection);
+    let members = PruneCandidates::of(members, &mut cascade.remaining, Some(&Choice::new(&selection)?));
+    for live in members.leaving {
+        let subject = named.remove(&live.uid).unwrap_or_else(|| live.subject());
+        cascade.candidates.push(Candidate { live, subject, origin: Origin::Member });
     }
-    members.needed.extend(
-        members.leaving.extract_if(.., |live| live.target.id().is_namespace() && live.target.name() == set.namespace()),
-    );
-    Ok((members, SetEnd::Keep(set)))
+    snapshot.released = members.marked;
+    snapshot.set_end = Some(match parent {
+        None => SetEnd::Absent(set),
+        Some(parent) if members.staying.is_empty() => {
+            cascade.candidates.push(Candidate::unnamed(parent.live.clone(), Origin::Parent));
+            SetEnd::Delete(parent.live)
+        }
+        Some(parent) => {
+            cascade.remaining.push(Remaining::of_live(parent.live));
+            SetEnd::Keep(set)
+        }
+    });
+    Ok(())
 }
 
 async fn find(cluster: &Cluster, target: &Target) -> Result<Option<LiveObject>, Problem> {
@@ -106,28 +120,35 @@ async fn find(cluster: &Cluster, target: &Target) -> Result<Option<LiveObject>, 
     Ok(head.map(|head| LiveObject::new(&target.resource, head.metadata)))
 }
 
-/// One that cannot be read counts as there. One of a kind that the server lacks cannot exist.
-pub async fn read_skipped(cluster: &Cluster, skipped: &[Object], selection: &Selection, cascade: &mut Cascade) {
+/// Adds the objects to those that must outlast the deletes, unless they do not exist. One that cannot be read may.
+pub async fn read_remaining(cluster: &Cluster, objects: &[Object], selection: &Selection, cascade: &mut Cascade) {
     let (brief, mut resources) = (cluster.briefly(), HashMap::new());
-    for id in mapping::kinds_of(skipped) {
+    for id in mapping::kinds_of(objects) {
         resources.insert((&id.api_version, &id.kind), kinds::served_anywhere(&brief, id).await);
     }
-    let reads = skipped.iter().map(async |object| {
+    let reads = objects.iter().map(async |object| {
         let mut id = placed(&object.id, selection);
-        let live = match &resources[&(&object.id.api_version, &object.id.kind)] {
-            Ok(Some(resource)) => {
-                id.namespace = id.namespace.filter(|_| resource.namespaced);
-                find(cluster, &resource.object(&id)).await.ok()
-            }
-            Ok(None) => Some(None),
-            Err(_) => None,
+        let resource = match &resources[&(&object.id.api_version, &object.id.kind)] {
+            Ok(Some(resource)) => resource,
+            Ok(None) => return None,
+            Err(_) => return Some(Remaining::of_manifest(object, id, None)),
         };
-        (Subject { id, ..object.subject() }, live)
-    });
-    for (subject, live) in cluster.all(reads).await {
-        match live {
-            Some(live) => cascade.skipped.extend(live.map(|live| (subject, live))),
-            None => cascade.unread.push(subject.id),
+        if !resource.namespaced {
+            id.namespace = None;
         }
+        let answer = find(cluster, &resource.object(&id)).await;
+        let mut remaining = Remaining::of_manifest(object, id, Some(resource.clone()));
+        if let Ok(live) = answer {
+            let live = live?;
+            remaining.relations.depends_on.extend(live.relations.depends_on.clone());
+            remaining.live = Some(live);
+        }
+        Some(remaining)
+    });
+    for remaining in cluster.all(reads).await.into_iter().flatten() {
+        if remaining.live.is_none() {
+            cascade.unread.push(remaining.subject.id.clone());
+        }
+        cascade.remaining.push(remaining);
     }
 }

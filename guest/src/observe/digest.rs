@@ -49,11 +49,11 @@ pub async fn take(
     for node in prune.iter().flat_map(|plan| &plan.nodes) {
         match &node.operation {
             Operation::Prune(live, _) | Operation::Delete(live, _) => digest.add_leaving(&live.target.id(), "deleted"),
-            Operation::Release(live, _) => digest.add_leaving(&live.target.id(), "released"),
+            Operation::Release(live) => digest.add_leaving(&live.target.id(), "released"),
             _ => {}
         }
     }
-    for live in prune.iter().flat_map(|plan| plan.cascade.taken_along()) {
+    for live in prune.iter().flat_map(|plan| &plan.deletes.verdict.consented) {
         digest.add_leaving(&live.target.id(), "deleted");
     }
     Ok(digest.finish(&host::cluster_hash(), writing))

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use applycrd_core::access::{Access, Policy};
-use applycrd_core::check::stored::Obstacle;
 use applycrd_core::helm::{self, Departed, Fate, Release};
+use applycrd_core::observed::Obstacle;
 use applycrd_core::problem::Subject;
 use applycrd_core::resource::Target;
 use applycrd_core::snapshot::Snapshot;

@@ -1,13 +1,16 @@
 //! Asks the server where it keeps the input's kinds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::Instant;
 
 use applycrd_core::api_error::ApiError;
+use applycrd_core::bundle::KindNames;
 use applycrd_core::crd::{self, convert};
 use applycrd_core::kinds;
 use applycrd_core::manifest::{Identity, Object};
+use applycrd_core::observed::Obstacle;
+use applycrd_core::observed::cascade::StoredKinds;
 use applycrd_core::problem::{Problem, Severity};
 use applycrd_core::resolve::mapping::{self, Mapping};
 use applycrd_core::resolve::{Purpose, Unserved};
@@ -138,9 +141,7 @@ async fn served_at(
 
 /// For `Deployment.apps`.
 pub async fn by_group_kind(cluster: &Cluster, group_kind: &str) -> Result<Option<Rc<Resource>>, ApiError> {
-    let (kind, group) = group_kind.split_once('.').unwrap_or((group_kind, ""));
-    let api_version = format!("{group}/v1").trim_start_matches('/').to_owned();
-    let id = Identity { api_version, kind: kind.into(), namespace: None, name: "any".into() };
+    let id = Identity::of_group_kind(group_kind);
     if id.is_addressable() { served_anywhere(cluster, &id).await } else { Ok(None) }
 }
 
@@ -157,4 +158,59 @@ pub async fn served_anywhere(cluster: &Cluster, id: &Identity) -> Result<Option<
         }
     }
     Ok(None)
+}
+
+/// For `deployments.apps`: its kind as `Deployment.apps`, if the server has it.
+pub async fn group_kind_of(cluster: &Cluster, resource: &str) -> Result<Option<String>, ApiError> {
+    let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
+    if !Identity::of_kind(group, "any").is_addressable() {
+        return Ok(None);
+    }
+    for api_version in cluster.versions(group, cluster.started).await? {
+        if let Some(entry) =
+            cluster.resources(&api_version, cluster.started).await?.iter().find(|one| one.name == plural)
+        {
+            return Ok(Some(Identity::of_kind(group, &entry.kind).group_kind()));
+        }
+    }
+    Ok(None)
+}
+
+/// The names of the kinds in these group-versions. One that does not answer adds none.
+pub async fn names(cluster: &Cluster, api_versions: &[String]) -> Vec<KindNames> {
+    let (brief, mut names) = (cluster.briefly(), Vec::new());
+    let answers = cluster.all(api_versions.iter().map(|version| brief.resources(version, cluster.started))).await;
+    for (api_version, answer) in api_versions.iter().zip(answers) {
+        let group = api_version.split_once('/').map_or("", |(group, _)| group);
+        for entry in answer.unwrap_or_default().into_iter().filter(|entry| !entry.name.contains('/')) {
+            let aliases = entry.short_names.into_iter().flatten().chain([entry.name, entry.singular_name]).collect();
+            names.push(KindNames { id: Identity::of_kind(group, &entry.kind), aliases });
+        }
+    }
+    names
+}
+
+/// Each kind that holds more than leftovers, at one version. Discovery is no older than `since`.
+pub async fn stored(cluster: &Cluster, since: Instant) -> StoredKinds {
+    let mut kinds = StoredKinds { resources: Vec::new(), undiscovered: Vec::new() };
+    let api_versions = cluster.all_versions(since).await.unwrap_or_else(|error| {
+        kinds.undiscovered.push(error.into());
+        Vec::new()
+    });
+    let (brief, mut seen) = (cluster.briefly(), HashSet::new());
+    let answers = cluster.all(api_versions.iter().map(|api_version| brief.resources(api_version, since))).await;
+    for (api_version, answer) in api_versions.iter().zip(answers) {
+        let listed = answer.unwrap_or_else(|error| {
+            kinds.undiscovered.push(Obstacle::Failed(format!("{api_version} does not answer: {error}")));
+            Vec::new()
+        });
+        for entry in listed.iter().filter(|entry| !entry.name.contains('/')) {
+            let resource = Resource::discovered(api_version, entry, &listed);
+            let is_stored = entry.verbs.iter().any(|verb| verb == "delete");
+            if is_stored && !resource.is_leftover() && seen.insert(resource.name()) {
+                kinds.resources.push(resource);
+            }
+        }
+    }
+    kinds
 }

@@ -5,77 +5,106 @@ use std::rc::Rc;
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::applyset::members::{self, Member, Remaining};
+use applycrd_core::applyset::members::Member;
 use applycrd_core::applyset::{ApplySet, Joining, PART_OF, Parent, Record};
-use applycrd_core::bundle::Choice;
-use applycrd_core::cascade::Cascade;
 use applycrd_core::crd::Definition;
+use applycrd_core::deletion::Judged;
 use applycrd_core::options::{Consent, Selection, Writing};
-use applycrd_core::problem::{Problem, Sample, Severity, Subject};
-use applycrd_core::resolve::namespaces;
+use applycrd_core::problem::{Problem, Sample, Severity};
+use applycrd_core::prune;
 use applycrd_core::resource::{Resource, Target};
 use applycrd_core::snapshot::{DeleteSnapshot, SetEnd, Snapshot};
 use bytes::Bytes;
 use futures::TryFutureExt;
 use futures::future::{AbortRegistration, Abortable};
 
-use super::{cascade, kinds, trials};
+use super::{cascade, kinds};
 use crate::cluster::{self, Cluster, Form, Head};
 use crate::report;
 
 pub async fn parent(cluster: &Cluster, set: &ApplySet) -> Result<Option<Parent>, Problem> {
     let read = async {
         cluster.demand(&Access::get(&set.parent))?;
-        Ok(cluster.find::<Head>(&set.parent, Form::Metadata).await?.map(|head| Parent::of(set, head.metadata)))
+        let Some(Head { metadata }) = cluster.find(&set.parent, Form::Metadata).await? else { return Ok(None) };
+        let mut parent = Parent::of(set, metadata);
+        for resource in &parent.resources {
+            parent.record.kinds.extend(kinds::group_kind_of(cluster, resource).await?);
+        }
+        Ok(Some(parent))
     };
     read.await.map_err(|problem: Problem| problem.stopping("read the set on", &set.subject()))
 }
 
-/// Each collection in which the record allows for members. A kind that the server no longer has has none.
-pub async fn collections(cluster: &Cluster, record: &Record) -> Result<Vec<Target>, Problem> {
-    let mut collections = Vec::new();
-    for resource in cluster.all(record.kinds.iter().map(|kind| kinds::by_group_kind(cluster, kind))).await {
-        match resource.map_err(|error| unlisted(error.into()))? {
-            Some(resource) if resource.namespaced => {
-                collections.extend(record.namespaces.iter().map(|name| resource.all_in(name)))
-            }
-            resource => collections.extend(resource.map(|resource| resource.all())),
-        }
+/// The resources of the kinds that the record lists. A kind that the server no longer has has none.
+async fn resources(cluster: &Cluster, record: &Record) -> Result<Vec<Rc<Resource>>, Problem> {
+    let mut resources = Vec::new();
+    for answer in cluster.all(record.kinds.iter().map(|kind| kinds::by_group_kind(cluster, kind))).await {
+        resources.extend(answer.map_err(|error| unlisted(error.into()))?);
     }
-    Ok(collections)
+    Ok(resources)
+}
+
+/// Each collection in which the record allows for members.
+pub async fn collections(cluster: &Cluster, record: &Record) -> Result<Vec<Target>, Problem> {
+    Ok(resources(cluster, record).await?.iter().flat_map(|resource| record.collections(resource)).collect())
 }
 
 fn unlisted(problem: Problem) -> Problem {
     Problem { title: "cannot list the members of the set".into(), ..problem }
 }
 
+/// Takes one labelled list for each kind, or where that is not allowed one for each of its namespaces.
 pub async fn members(cluster: &Cluster, set: &ApplySet, record: &Record) -> Result<Vec<Member>, Problem> {
-    let list = async |all: Target| {
-        cluster.demand(&Access::list(&all))?;
-        let (mut members, mut strangers) = (Vec::new(), Sample::default());
-        let visit = |Head { metadata }| {
-            let name = metadata.name.clone().unwrap_or_default();
-            match Member::of(set, record, &all.resource, metadata) {
-                Some(member) => members.push(member),
-                None => strangers.add(name),
-            }
-        };
-        match cluster.pages(&all, Form::Metadata).with_labels(&format!("{PART_OF}={}", set.id)).visit_all(visit).await {
-            Err(error) if error.reason == Reason::KindNotServed && cluster.has_dropped(&all.resource).await => {}
-            result => result?,
+    let resources = resources(cluster, record).await?;
+    let everywhere = resources.iter().map(async |resource| {
+        if record.collections(resource).len() < 2 || !cluster.permits(&Access::list(&resource.all())) {
+            return None;
         }
-        // Another tool's record does not say which managers it used.
-        if strangers.count > 0 && record.release.is_empty() {
-            let warning = Problem::new(
-                Severity::Warning,
-                format!("these {} have the set's label from another manager: {strangers}", all.resource.name()),
-            );
-            report::problem(warning.hint("if they are members, give that manager's name to --take-over too"));
+        match members_in(cluster, set, record, &resource.all()).await {
+            Err(error) if error.reason == Reason::Forbidden => None,
+            result => Some(result),
         }
-        Ok(members)
+    });
+    let (mut members, mut collections) = (Vec::new(), Vec::new());
+    for (resource, answer) in resources.iter().zip(cluster.all(everywhere).await) {
+        match answer {
+            Some(result) => members.extend(result.map_err(|error| unlisted(error.into()))?),
+            None => collections.extend(record.collections(resource)),
+        }
+    }
+    for collection in &collections {
+        cluster.demand(&Access::list(collection)).map_err(unlisted)?;
+    }
+    for result in cluster.all(collections.iter().map(|collection| members_in(cluster, set, record, collection))).await {
+        members.extend(result.map_err(|error| unlisted(error.into()))?);
+    }
+    Ok(members)
+}
+
+async fn members_in(cluster: &Cluster, set: &ApplySet, record: &Record, all: &Target) -> Result<Vec<Member>, ApiError> {
+    let (mut members, mut strangers) = (Vec::new(), Sample::default());
+    let visit = |Head { metadata }| {
+        // Which objects are members must not depend on whether all namespaces may be listed.
+        if metadata.namespace.as_ref().is_some_and(|namespace| !record.namespaces.contains(namespace)) {
+            return;
+        }
+        let name = metadata.name.clone().unwrap_or_default();
+        match Member::of(set, record, &all.resource, metadata) {
+            Some(member) => members.push(member),
+            None => strangers.add(name),
+        }
     };
-    let lists = cluster.all(collections(cluster, record).await?.into_iter().map(list)).await;
-    Ok(lists.into_iter().collect::<Result<Vec<_>, _>>().map_err(unlisted)?.concat())
+    match cluster.pages(all, Form::Metadata).with_labels(&format!("{PART_OF}={}", set.id)).visit_all(visit).await {
+        Err(error) if error.reason == Reason::KindNotServed && cluster.has_dropped(&all.resource).await => {}
+        result => result?,
+    }
+    // Another tool's record does not say which managers it used.
+    if strangers.count > 0 && record.release.is_empty() {
+        let title = format!("these {} have the set's label from another manager: {strangers}", all.resource.name());
+        let hint = "if they are members, which a prune may delete, give that manager's name to --take-over too";
+        report::problem(Problem::new(Severity::Warning, title).hint(hint));
+    }
+    Ok(members)
 }
 
 /// Those of the objects that are gone or going.
@@ -165,62 +194,34 @@ pub async fn for_apply(
     Ok(Found { set, parent, members })
 }
 
+/// The snapshot of the prune that follows the apply of `snapshot`, and how many members the set has.
 pub async fn for_prune(
     cluster: &Cluster,
     snapshot: &Snapshot,
     joining: &Joining,
-    all: Vec<Member>,
+    members: Vec<Member>,
     selection: &Selection,
     consent: Consent,
-) -> Result<DeleteSnapshot, Problem> {
-    let Joining { set, parent, input } = joining;
-    let (mut remaining, joiners) =
-        (Remaining::default(), Vec::from_iter(snapshot.entries.iter().filter_map(|entry| trials::live_object(entry))));
-    remaining.add(&set.parent.id(), Some(&set.parent.resource));
-    remaining.uids.extend(joiners.iter().map(|live| live.uid.clone()));
-    for entry in &snapshot.entries {
-        remaining.add(&entry.object.id, Some(&entry.target.resource));
-    }
-    for object in snapshot.skipped.iter().chain(snapshot.unserved.iter().map(|one| &one.object)) {
-        remaining.add(&namespaces::placed(&object.id, selection), None);
-    }
-    let choice = Some(Choice::new(selection)?).filter(|_| snapshot.entries.iter().any(|entry| !entry.is_implied));
-    let mut members = members::sort(all, remaining, choice.as_ref());
+) -> Result<(DeleteSnapshot, usize), Problem> {
+    let (mut cascade, members) = prune::cascade(snapshot, joining, members, selection)?;
+    cascade::observe(cluster, &mut cascade, cluster.started).await?;
+    let mut deletes = Judged::new(cascade, consent, cluster);
 
-    let mut cascade = Cascade { consent, deleted: members.leaving.clone(), ..Cascade::default() };
-    if !cascade.deleted.is_empty() {
-        let kept = members.staying.iter().chain(&members.needed).chain(members.marked.iter().map(|(live, _)| live));
-        let mut seen = HashSet::new();
-        let kept = kept.chain(&joiners).filter(|live| seen.insert(&live.uid));
-        cascade.skipped = kept.map(|live| (Subject { id: live.target.id(), place: None }, live.clone())).collect();
-        cascade::find_claims(cluster, &mut cascade).await;
-        cascade::complete(cluster, &mut cascade, &kinds::crd_api(cluster, "v1").await?).await;
-        members.keep_holders(&mut cascade);
-    }
-    let mut rest = Record { managers: joining.superset().managers, ..input.clone() };
-    members.staying.iter().chain(&members.needed).for_each(|live| rest.add(&live.target.id()));
-    for record in parent.iter().map(|parent| &parent.record) {
+    let mut rest = prune::narrowed_record(joining, &members);
+    if let Some(Parent { record, .. }) = &joining.parent {
         for kind in hidden_kinds(cluster, record).await {
-            report::problem(Problem::new(
-                Severity::Warning,
-                format!("no {kind} can be pruned while its CRD serves no version"),
-            ));
+            let title = format!("no {kind} can be pruned while its CRD serves no version");
+            report::problem(Problem::new(Severity::Warning, title));
             rest.namespaces.extend(record.namespaces.clone());
             rest.kinds.insert(kind);
         }
     }
-    // By the time of the prune, the apply may have retired the version that they were listed at.
-    for live in
-        members.leaving.iter_mut().chain(members.marked.iter_mut().map(|(live, _)| live)).filter(|_| !cluster.dry_run)
-    {
-        let crd = snapshot.crd(&live.target.resource).and_then(|entry| entry.object.defines.as_deref());
-        if let Some((crd, version)) = crd
-            .and_then(|crd| Some((crd, crd.readable()?)))
-            .filter(|(crd, _)| !crd.serves(&live.target.resource.api.version))
-        {
-            live.target.resource = Resource::defined_by(crd, version);
+    let (count, mut released) = (members.count(), members.marked);
+    if !cluster.dry_run {
+        for member in deletes.cascade.candidates.iter_mut().map(|candidate| &mut candidate.live).chain(&mut released) {
+            prune::follow_upgrade(member, snapshot);
         }
     }
-    let set_end = Some(SetEnd::Narrow(Rc::new((set.clone(), rest))));
-    Ok(DeleteSnapshot { cascade: Rc::new(cascade), members, set_end, ..DeleteSnapshot::default() })
+    let set_end = Some(SetEnd::Narrow(Rc::new((joining.set.clone(), rest))));
+    Ok((DeleteSnapshot { deletes: Rc::new(deletes), released, set_end, ..DeleteSnapshot::default() }, count))
 }

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::Reason;
-use applycrd_core::check::stored::{Comparison, Evidence, Obstacle};
+use applycrd_core::check::stored::{Comparison, Evidence};
 use applycrd_core::check::upgrade::Looks;
 use applycrd_core::check::webhook::{OneWay, RoundTrip};
 use applycrd_core::crd::Definition;
 use applycrd_core::manifest::Identity;
+use applycrd_core::observed::Obstacle;
 use applycrd_core::resource::{Resource, Target};
 use futures::StreamExt;
 use serde_json::{Value, json};

@@ -3,8 +3,10 @@
 use std::rc::Rc;
 
 use applycrd_core::access::{Access, Policy};
-use applycrd_core::cascade::{Cascade, LiveObject};
-use applycrd_core::options::{Selection, Writing};
+use applycrd_core::deletion::Judged;
+use applycrd_core::observed::LiveObject;
+use applycrd_core::observed::cascade::{Candidate, Cascade, Origin, Purpose};
+use applycrd_core::options::{Consent, Selection, Writing};
 use applycrd_core::plan::Action;
 use applycrd_core::preflight::{self, Pending, Trial};
 use applycrd_core::preview::{Bundled, Judge};
@@ -13,7 +15,7 @@ use applycrd_core::recreate;
 use applycrd_core::snapshot::{Entry, Live, Snapshot};
 use serde_json::Value;
 
-use super::{cascade, delete, kinds};
+use super::{cascade, delete};
 use crate::cluster::Cluster;
 use crate::write::dry_run::DryRunner;
 use crate::write::{Unwritten, anew};
@@ -23,7 +25,7 @@ pub fn covers(cluster: &Cluster, writing: &Writing, entry: &Entry) -> bool {
     !cluster.is_offline && !writing.read_only && (writing.preflight || writing.may_recreate(&entry.object.id))
 }
 
-/// Fills in the snapshot's `trials`, `replaced` and `cascade`.
+/// Fills in the snapshot's `trials`, `replaced` and `deletes`.
 pub async fn run(
     cluster: &Cluster,
     snapshot: &mut Snapshot,
@@ -59,13 +61,11 @@ pub async fn run(
     };
     let replaced = snapshot.entries.iter().filter(may_be_replaced);
     snapshot.replaced =
-        replaced.filter_map(|entry| Some((entry.object.id.key(), Rc::new(live_object(entry)?)))).collect();
-    snapshot.cascade = Rc::new(what_goes(cluster, snapshot, selection).await?);
+        replaced.filter_map(|entry| Some((entry.object.id.key(), Rc::new(entry.live_object()?)))).collect();
+    // The flags of consent are the prune's. Nothing that holds data may go with a recreated object.
+    let cascade = recreation_cascade(cluster, snapshot, selection).await?;
+    snapshot.deletes = Rc::new(Judged::new(cascade, Consent::default(), cluster));
     Ok(())
-}
-
-pub fn live_object(entry: &Entry) -> Option<LiveObject> {
-    Some(LiveObject::new(&entry.target.resource, entry.live.metadata()?))
 }
 
 struct Trier<'a> {
@@ -93,7 +93,7 @@ impl Trier<'_> {
             Err(unwritten) => unwritten,
         };
         let may_replace = unwritten.is_immutable() && writing.may_recreate(&entry.object.id);
-        match (unwritten, &entry.live, live_object(entry).filter(|_| may_replace)) {
+        match (unwritten, &entry.live, entry.live_object().filter(|_| may_replace)) {
             (_, Live::Present(json), Some(old)) => match self.try_replacing(entry, json, &old).await {
                 Ok(()) => Trial::Replaces,
                 Err(Unwritten::Rejected(error)) => Trial::Irreplaceable(error),
@@ -112,29 +112,30 @@ impl Trier<'_> {
             anew::try_create(cluster, self.writing, entry, json).await?;
         }
         // The check of the plan reports policy's objection.
-        if !old.is_terminating() && cluster.permits(&Access::delete(&entry.target)) {
+        if !old.is_terminating && cluster.permits(&Access::delete(&entry.target)) {
             anew::try_delete(cluster, entry, old).await?;
         }
         Ok(())
     }
 }
 
-/// What the garbage collector could take with the replaced objects: the input's others, claims, CRDs and Namespaces.
-async fn what_goes(cluster: &Cluster, snapshot: &Snapshot, selection: &Selection) -> Result<Cascade, Problem> {
-    let (mut cascade, mut others) = (Cascade::default(), snapshot.skipped.clone());
+/// What the garbage collector would take with the replaced objects.
+async fn recreation_cascade(cluster: &Cluster, snapshot: &Snapshot, selection: &Selection) -> Result<Cascade, Problem> {
+    let (mut cascade, mut others) = (Cascade::new(Purpose::Recreate), snapshot.skipped.clone());
     for entry in &snapshot.entries {
         match snapshot.replaced.get(&entry.object.id.key()) {
             Some(_) if recreate::leaves_dependents(&entry.object.id) => {}
-            Some(old) => cascade.deleted.push(LiveObject::clone(old)),
+            Some(old) => {
+                let (live, subject) = (LiveObject::clone(old), entry.object.subject());
+                cascade.candidates.push(Candidate { live, subject, origin: Origin::Input });
+            }
             None if matches!(entry.live, Live::Absent) => {}
             None => others.push(entry.object.clone()),
         }
     }
-    if cascade.deleted.is_empty() {
-        return Ok(cascade);
+    if !cascade.candidates.is_empty() {
+        delete::read_remaining(cluster, &others, selection, &mut cascade).await;
+        cascade::observe(cluster, &mut cascade, cluster.started).await?;
     }
-    delete::read_skipped(cluster, &others, selection, &mut cascade).await;
-    cascade::find_claims(cluster, &mut cascade).await;
-    cascade::find_dependents(cluster, &mut cascade, &kinds::crd_api(cluster, "v1").await?).await;
     Ok(cascade)
 }

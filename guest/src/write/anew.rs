@@ -2,8 +2,8 @@
 
 use applycrd_core::access::{Access, Policy};
 use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::cascade::LiveObject;
 use applycrd_core::manifest::Identity;
+use applycrd_core::observed::LiveObject;
 use applycrd_core::options::Writing;
 use applycrd_core::recreate;
 use applycrd_core::snapshot::Entry;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::applyset;
+use applycrd_core::check::stateful_set;
 use applycrd_core::fields::update::{self, Update};
 use applycrd_core::fields::{content, export, simulate, undeclared};
 use applycrd_core::manifest::Object;
@@ -143,7 +144,12 @@ impl<'a> Writer<'a> {
             };
             if let Some(json) = &current {
                 let metadata = cluster::parse::<Head>(json)?.metadata;
-                self.writing.set_id.as_ref().and_then(|id| applyset::theft(id, &metadata)).map_or(Ok(()), Err)?;
+                if let Some(objection) = applyset::joining::objection(self.entry, &metadata, &self.writing) {
+                    return Err(objection.into());
+                }
+                if let Some(objection) = self.scale_down(json)? {
+                    return Err(objection.into());
+                }
                 if let Some(reviewed) =
                     self.entry.reviewed.get().filter(|_| !self.cluster.dry_run && self.before.is_none())
                 {
@@ -188,6 +194,15 @@ impl<'a> Writer<'a> {
                 return Err(error.into());
             }
         }
+    }
+
+    /// The check of the plan has judged the object that the snapshot saw. This judges any other.
+    fn scale_down(&self, json: &Bytes) -> Result<Option<Problem>, ApiError> {
+        let was_checked = matches!(&self.entry.live, Live::Present(seen) if seen == json);
+        if was_checked || !stateful_set::needs_live(&self.object) {
+            return Ok(None);
+        }
+        Ok(stateful_set::objection_to_update(&self.object, &cluster::parse(json)?, &self.writing))
     }
 
     async fn send(&self, how: Write, body: Bytes, answer: Form) -> Exchange {
@@ -238,13 +253,15 @@ impl<'a> Writer<'a> {
         let is_export = (was_seen_absent || !is_apply)
             && ["\"uid\":", "\"resourceVersion\":"].iter().any(|field| self.object.mentions(field))
             && export::has_precondition(&self.object.value());
+        // Someone else's object, made since the read, must not join the set unjudged.
+        let must_not_adopt = self.writing.set_id.is_some() && !self.cluster.dry_run;
         let mut new = self.object.clone();
         if is_export {
             new.edit(export::detach);
         }
         let exchange = if !is_apply {
             self.send(Write::Create, new.json().clone(), self.answer).await
-        } else if is_export || self.is_conditional() {
+        } else if is_export || self.is_conditional() || must_not_adopt {
             self.send(self.apply(), new.json_expecting(MUST_BE_ABSENT), self.answer).await
         } else {
             self.send(self.apply(), new.json().clone(), self.answer).await
@@ -314,6 +331,9 @@ impl<'a> Writer<'a> {
     }
 
     async fn write_unseen(mut self) -> Result<Written, Unwritten> {
+        if let Some(objection) = stateful_set::objection_to_unseen_update(&self.object, &self.writing) {
+            return Err(objection.into());
+        }
         match self.create(false).await {
             Err(error) if error.reason == Reason::Conflict && self.writing.strategy == Strategy::Create => {
                 Ok(Written { action: Action::Unchanged, object: None })

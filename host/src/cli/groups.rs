@@ -43,7 +43,7 @@ pub struct Choice {
     /// Only objects whose labels match, in kubectl's syntax
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
-    /// Leave out these kinds; comma-separated or repeated, in any letter case, singular or plural
+    /// Leave out these kinds; comma-separated or repeated, in any letter case, singular, plural or short
     #[arg(long, value_name = "KIND[.GROUP]", value_delimiter = ',')]
     pub skip_kind: Vec<String>,
     /// Leave out everything but CRDs
@@ -85,7 +85,10 @@ pub struct Writing {
     /// Delete the members of --applyset that the input no longer holds
     #[arg(long, switch = ())]
     pub prune: bool,
-    /// Make ours what this tool owns: the fields of its manager, and its set; repeatable
+    /// Let --prune delete up to this many members [default: 10, or half of the set if that is more]
+    #[arg(long, value_name = "N", help_heading = "Consent")]
+    pub max_prune: Option<u32>,
+    /// Make ours what this tool owns: the fields of its manager, its objects and its set; repeatable
     #[arg(long, value_name = "NAME", value_parser = values::manager)]
     pub take_over: Vec<String>,
     /// Create the namespaces that objects need and the input lacks
@@ -110,7 +113,7 @@ pub struct Consent {
     /// Delete a CRD even if it has other instances, and those too
     #[arg(long, switch = ())]
     pub delete_instances: bool,
-    /// Delete a namespace even if it holds other objects; with --prune, also claims and volumes
+    /// Delete a namespace even if it holds other objects, and claims and volumes that the input does not name
     #[arg(long, switch = ())]
     pub delete_contents: bool,
 }

@@ -166,6 +166,7 @@ fn writing(flags: WriteFlags) -> Writing {
         read_only: false,
         expect_plan: None,
         prune: flags.prune.then_some(consent(flags.consent)),
+        max_prune: flags.max_prune,
         // A CRD step without the flag left its fields with this manager.
         take_over: flags.take_over.into_iter().chain(flags.helm_release.iter().map(|_| "kubectl".into())).collect(),
         helm_release: flags.helm_release,
@@ -220,6 +221,9 @@ impl Invocation {
         }
         if !write.prune && (write.consent.delete_instances || write.consent.delete_contents) {
             return Err("here --delete-instances and --delete-contents need --prune");
+        }
+        if !write.prune && write.max_prune.is_some() {
+            return Err("--max-prune needs --prune");
         }
         let mut selection = in_set(self.selection(bundle), set);
         selection.only_crds |= write.helm_release.is_some();

@@ -1,6 +1,6 @@
 //! What a command may do with no policy file. Files only narrow it, and it grows only with the flag that needs more.
 
-use super::Denial;
+use super::{Denial, spelling};
 use crate::boundary::{Access, ApplyJob, DiffJob, DryRun, Job, SetName, Strategy, Verb};
 
 #[derive(Default)]
@@ -9,8 +9,8 @@ pub(super) struct Grant {
     pub dry_run_only: bool,
     pub crd_status: bool,
     pub access_reviews: bool,
-    /// To delete objects, but none of the kinds that hold data.
-    pub recreation: bool,
+    /// To delete objects of these kinds, as `--recreate` spells them, unless they hold data.
+    pub recreate: Vec<String>,
     /// To get Namespaces.
     pub namespaces: bool,
     /// To get the parent of this set.
@@ -31,13 +31,13 @@ impl Grant {
                 let verbs = [
                     (Get, true),
                     (Create, true),
-                    (List, strategy != Strategy::Create || writing.wait || prunes),
+                    (List, strategy != Strategy::Create || writing.wait || prunes || !writing.recreate.is_empty()),
                     (Update, strategy == Strategy::Replace),
                     (Patch, patches || strategy == Strategy::Replace && writing.migrate),
                     (Delete, prunes),
                 ];
                 let verbs = verbs.into_iter().filter_map(|(verb, is_needed)| is_needed.then_some(verb)).collect();
-                Self { verbs, crd_status: writing.migrate, recreation: !writing.recreate.is_empty(), ..none }
+                Self { verbs, crd_status: writing.migrate, recreate: writing.recreate.clone(), ..none }
             }
             // An object that is marked to stay loses the set's label.
             Job::Delete(job) if job.selection.applyset.is_some() => {
@@ -68,7 +68,9 @@ impl Grant {
         match (access.subresource.as_deref(), verb) {
             (Some(part), _) => is_crd && part == "status" && self.crd_status && self.verbs.contains(&verb),
             (None, Verb::Create) if access.is_review() => self.access_reviews,
-            (None, Verb::Delete) if self.recreation && !holds_data => true,
+            (None, Verb::Delete) if !holds_data && self.recreate.iter().any(|kind| spelling::names(kind, resource)) => {
+                true
+            }
             (None, Verb::Get) if self.namespaces && resource == ("", "namespaces") => true,
             (None, Verb::Get) if self.parent.as_ref().is_some_and(is_parent) => true,
             (None, _) => self.verbs.contains(&verb),
@@ -83,10 +85,12 @@ impl Grant {
         } else {
             return Ok(());
         };
-        Err(Denial {
-            cause: format!("{who} may not {}", access.describe(&[verb])),
-            hint: "no policy file can allow that".into(),
-        })
+        let mut hint = String::from("no policy file can allow that");
+        if verb == Verb::Delete && !self.recreate.is_empty() && access.group.contains('.') {
+            let resource = format!("{}.{}", access.resource, access.group);
+            hint += &format!("; if --recreate names that kind, add its plural too: --recreate {resource}");
+        }
+        Err(Denial { cause: format!("{who} may not {}", access.describe(&[verb])), hint })
     }
 }
 

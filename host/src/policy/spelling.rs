@@ -1,4 +1,4 @@
-//! Finds the parts of a rule that can match no request. In `deny`, such a rule would silently allow.
+//! How users spell resources. A part of a rule that is misspelt matches no request, and in `deny` would silently allow.
 
 use super::patterns::Patterns;
 use super::rule::Rule;
@@ -36,7 +36,20 @@ const BUILT_IN: [(&str, &str); 18] = [
 const SHORT_NAMES: &str = "cm=configmaps crd=customresourcedefinitions crds=customresourcedefinitions cj=cronjobs \
     deploy=deployments ds=daemonsets hpa=horizontalpodautoscalers ing=ingresses netpol=networkpolicies ns=namespaces \
     pdb=poddisruptionbudgets po=pods pv=persistentvolumes pvs=persistentvolumes pvc=persistentvolumeclaims \
-    pvcs=persistentvolumeclaims rs=replicasets sa=serviceaccounts sts=statefulsets svc=services";
+    pvcs=persistentvolumeclaims rs=replicasets sa=serviceaccounts sts=statefulsets svc=services ep=endpoints \
+    limits=limitranges pc=priorityclasses psp=podsecuritypolicies quota=resourcequotas rc=replicationcontrollers \
+    sc=storageclasses";
+
+/// Whether a kind, as a flag spells it, is the resource with this group and plural.
+pub fn names(kind: &str, (group, plural): (&str, &str)) -> bool {
+    let kind = kind.trim().to_lowercase();
+    let (name, named_group) = kind.split_once('.').unwrap_or((&kind, group));
+    let is_its_plural = matches!(plural.strip_prefix(name), Some("" | "s" | "es"))
+        || name.strip_suffix('y').is_some_and(|stem| plural.strip_suffix("ies") == Some(stem));
+    let is_its_short_name = SHORT_NAMES.split(' ').any(|pair| pair.split_once('=') == Some((name, plural)))
+        && homes(plural).any(|(home, _)| home == group);
+    named_group == group && (is_its_plural || is_its_short_name)
+}
 
 /// Each built-in group that has this resource, and whether it is cluster-scoped there.
 fn homes(resource: &str) -> impl Iterator<Item = (&'static str, bool)> {

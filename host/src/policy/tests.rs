@@ -139,3 +139,22 @@ fn limits_can_only_be_lowered() {
         Limits { memory: 512 << 20, response_size: 1000, time: Duration::from_secs(600), ..Limits::default() };
     assert_eq!(file.limits.narrow(Limits::default()), expected);
 }
+
+#[test]
+fn recreate_grants_the_delete_of_the_named_kinds_only() {
+    for (kind, request, allowed) in [
+        ("Job", "delete batch jobs a j", true),
+        ("job", "delete batch cronjobs a j", false),
+        ("job", "delete - secrets a s", false),
+        ("job.batch", "delete other.io jobs a j", false),
+        (" deploy", "delete apps deployments a d", true),
+        ("svc", "delete serving.knative.dev services a s", false),
+        ("NetworkPolicy", "delete networking.k8s.io networkpolicies a n", true),
+        ("storageclass", "delete storage.k8s.io storageclasses - s", true),
+        ("indices.example.com", "delete example.com indices a i", true),
+        ("pvc", "delete - persistentvolumeclaims a c", false),
+    ] {
+        let grant = Grant { recreate: vec![kind.into()], ..Grant::default() };
+        assert_eq!(grant.check(&access(request), Verb::Delete).is_ok(), allowed, "{kind} {request}");
+    }
+}

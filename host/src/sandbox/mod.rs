@@ -132,6 +132,10 @@ impl boundary::Host for State {
         Ok(queue.next(&self.hooks.0.report))
     }
 
+    fn passed_over(&mut self) -> wasmtime::Result<Option<String>> {
+        Ok(self.input.manifests.passed_over().map(|path| path.display().to_string()))
+    }
+
     fn cluster_hash(&mut self) -> wasmtime::Result<String> {
         Ok(hex::encode(Sha256::digest(self.hooks.0.server())))
     }

@@ -1,5 +1,6 @@
 //! Files, folders, standard input, URLs and kustomize, as named bytes. Nothing here looks into them.
 
+mod folders;
 mod remote;
 
 use std::collections::VecDeque;
@@ -7,9 +8,10 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use sha2::{Digest, Sha256};
 
+use self::folders::Folders;
 use crate::advice::advised;
 use crate::boundary::{Problem, Severity, Source};
 use crate::cli::flags::Sources;
@@ -41,6 +43,7 @@ pub struct Queue {
     /// Every URL that was asked for, redirects included.
     urls: Vec<String>,
     kustomized: bool,
+    folders: Folders,
 }
 
 impl Sources {
@@ -74,7 +77,7 @@ pub async fn gather(sources: &Sources, gate: &Gate, timeout: Duration) -> Queue 
             let (name, content) = remote::download(&name, gate, timeout, &mut input.urls).await;
             input.origins.push_back((name, Origin::Fetched(content)));
         } else {
-            match files(&path, sources.recursive) {
+            match input.folders.files(&path, sources.recursive) {
                 Ok(files) => {
                     input.origins.extend(files.into_iter().map(|file| (file.display().to_string(), Origin::File(file))))
                 }
@@ -97,33 +100,10 @@ fn unreadable(name: &str, error: &anyhow::Error) -> Problem {
 }
 
 fn too_large() -> anyhow::Error {
-    advised(format!("the input passes the size limit of {} MiB", MAX_INPUT_BYTES >> 20), "apply it in parts")
-}
-
-/// A file, the manifests in a folder, or as in kubectl whatever a pattern matches.
-fn files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
-    let pattern = path.to_str().filter(|_| !path.exists()).and_then(|pattern| glob::glob(pattern).ok());
-    let roots = pattern.map_or(vec![path.to_owned()], |matches| matches.flatten().collect());
-    ensure!(!roots.is_empty(), advised("there is no such file or folder", "check the path"));
-    let mut files = Vec::new();
-    for root in roots {
-        if !root.is_dir() {
-            files.push(root);
-            continue;
-        }
-        for entry in walkdir::WalkDir::new(root).max_depth(if recursive { usize::MAX } else { 1 }).sort_by_file_name() {
-            let file = entry.map_err(|error| advised(error, "check its permissions"))?.into_path();
-            let is_manifest = file
-                .extension()
-                .is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known));
-            files.extend((is_manifest && !file.is_dir()).then_some(file));
-        }
-    }
-    ensure!(
-        !files.is_empty(),
-        advised("it holds no .yaml, .yml or .json file", "check the path, or add -R to read the folders inside it")
-    );
-    Ok(files)
+    advised(
+        format!("the input passes the size limit of {} MiB", MAX_INPUT_BYTES >> 20),
+        "apply it in parts, without --prune",
+    )
 }
 
 impl Queue {
@@ -157,6 +137,11 @@ impl Queue {
             digest.update(bytes);
         }
         Some(Source { content: content.map_err(|problem| report.problem(&problem)).ok(), name })
+    }
+
+    /// A path in one of the input's folders that may hold a manifest, and is not part of the input.
+    pub fn passed_over(&self) -> Option<PathBuf> {
+        self.folders.passed_over()
     }
 
     pub fn keep_digest(&mut self) {

@@ -151,6 +151,14 @@ impl Bench {
         self.command("kubectl", args).output().unwrap().into()
     }
 
+    /// Runs the kubectl command that a message of the run suggests.
+    #[track_caller]
+    pub fn follow_kubectl_hint(&self, done: &Done) {
+        let command =
+            done.err.lines().find_map(|line| line.split_once("run: kubectl ")).expect("a hint with a command");
+        self.kubectl(command.1).ok();
+    }
+
     /// A shell script in a mount namespace of its own, where it may put files under /etc and /run. `$0` is the plugin.
     #[cfg(target_os = "linux")]
     pub fn in_private_mounts(&self, script: &str) -> Done {

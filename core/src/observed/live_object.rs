@@ -1,0 +1,110 @@
+//! A live object, as much of it as a delete needs.
+
+use std::rc::Rc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+
+use crate::annotations::{KeepMark, Relations};
+use crate::applyset::PART_OF;
+use crate::kinds;
+use crate::problem::Subject;
+use crate::resource::{Resource, Target};
+
+/// The parts of an object's metadata that say what goes with it, and whether it may go.
+#[derive(Debug, Clone, PartialEq)]
+pub struct LiveObject {
+    /// Where it is.
+    pub target: Target,
+    /// Its `metadata.uid`.
+    pub uid: String,
+    /// Its `ownerReferences`.
+    pub owners: Vec<OwnerReference>,
+    /// What its annotations say about other objects.
+    pub relations: Relations,
+    /// The annotation or label that marks it to stay.
+    pub mark: Option<KeepMark>,
+    /// The id of the set whose label it has.
+    pub set: Option<String>,
+    /// Whether it is being deleted already.
+    pub is_terminating: bool,
+    /// Whether it is being deleted in the way that leaves its dependents.
+    pub is_orphaning: bool,
+}
+
+impl LiveObject {
+    /// Takes what it needs from the metadata of an object of this resource.
+    pub fn new(resource: &Rc<Resource>, metadata: ObjectMeta) -> Self {
+        let target = Target { namespace: metadata.namespace.clone(), name: metadata.name.clone(), ..resource.all() };
+        let is_terminating = metadata.deletion_timestamp.is_some();
+        Self {
+            relations: Relations::of(&target.id(), |key| metadata.annotations.as_ref()?.get(key).cloned()),
+            mark: KeepMark::of(&metadata),
+            set: metadata.labels.and_then(|mut labels| labels.remove(PART_OF)),
+            uid: metadata.uid.unwrap_or_default(),
+            owners: metadata.owner_references.unwrap_or_default(),
+            is_orphaning: is_terminating && metadata.finalizers.into_iter().flatten().any(|name| name == "orphan"),
+            is_terminating,
+            target,
+        }
+    }
+
+    /// Names it in a message.
+    pub fn subject(&self) -> Subject {
+        Subject { id: self.target.id(), place: None }
+    }
+
+    /// The owner that manages it.
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.owners.iter().find(|owner| owner.controller == Some(true))
+    }
+
+    /// Whether it is a CustomResourceDefinition.
+    pub fn is_crd(&self) -> bool {
+        self.target.resource.is_crds()
+    }
+
+    /// Whether it is a Namespace.
+    pub fn is_namespace(&self) -> bool {
+        self.target.resource.is("", "Namespace")
+    }
+
+    /// Whether it is a CRD or a Namespace, whose delete takes all that it holds.
+    pub fn is_container(&self) -> bool {
+        self.is_crd() || self.is_namespace()
+    }
+
+    /// Whether its kind is not one of Kubernetes' own.
+    pub fn is_custom_resource(&self) -> bool {
+        !kinds::is_built_in(&self.target.resource.api.group)
+    }
+
+    /// Whether it is a StatefulSet.
+    pub fn is_stateful_set(&self) -> bool {
+        self.target.resource.is("apps", "StatefulSet")
+    }
+
+    /// Whether it is a PersistentVolumeClaim.
+    pub fn is_claim(&self) -> bool {
+        self.target.resource.is("", "PersistentVolumeClaim")
+    }
+
+    /// Whether it is a claim or a volume. A claim that only pods own is their scratch space, and does not count.
+    pub fn is_storage(&self) -> bool {
+        let is_scratch = !self.owners.is_empty() && self.owners.iter().all(|owner| owner.kind == "Pod");
+        (self.is_claim() || self.target.resource.is("", "PersistentVolume")) && !is_scratch
+    }
+
+    /// The mark that protects it from the delete of another object. Kubernetes copies annotations and labels from a
+    /// Deployment to its ReplicaSets, and from a template to its pods; such a copy protects nothing.
+    pub fn own_mark(&self) -> Option<KeepMark> {
+        if self.controller().is_some() && self.target.resource.is_made_by_controllers() { None } else { self.mark }
+    }
+
+    /// Whether Kubernetes puts it in every namespace.
+    pub fn is_namespace_default(&self) -> bool {
+        let (resource, name) = (&self.target.resource, self.target.name());
+        resource.is("", "ServiceAccount") && name == "default"
+            || resource.is("", "ConfigMap") && name == "kube-root-ca.crt"
+            || self.relations.service_account.as_deref() == Some("default")
+    }
+}

@@ -1,0 +1,116 @@
+//! The order of deletes: sync waves and `depends-on` in reverse, and within a wave custom resources first.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use crate::annotations::Relations;
+use crate::kinds::Stage;
+use crate::manifest::Identity;
+use crate::observed::cascade::Cascade;
+
+/// Custom resources go while their controller runs.
+const STAGES: [Stage; 7] =
+    [Stage::Custom, Stage::Admission, Stage::Workload, Stage::Binding, Stage::Foundation, Stage::Crd, Stage::Namespace];
+
+/// Where an object comes among those of its stage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Turn {
+    /// The input's objects and a set's members.
+    First,
+    /// Other instances of a CRD go after the input's own, so that no owner is left to make them again.
+    OtherInstance,
+    /// The Namespace that holds the set's parent, and so its record of all the others.
+    Home,
+    /// Nothing can be done about an object whose kind is not served, so nothing waits for it.
+    Unserved,
+}
+
+/// Objects are deleted by rising position, and those at one position together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// CRDs and Namespaces go last, since objects of any wave may need them.
+    pub is_container: bool,
+    pub wave: Reverse<i64>,
+    stage: usize,
+    turn: Turn,
+    /// How many steps of `depends-on` have moved it ahead of the objects that are at home here.
+    ahead: Reverse<usize>,
+}
+
+/// The place of an object's stage, from 0.
+pub fn stage_rank(id: &Identity) -> usize {
+    STAGES.iter().position(|stage| *stage == Stage::of(id)).expect("every stage is listed")
+}
+
+/// One object's place in the order.
+pub struct Placed {
+    pub position: Position,
+    /// The indexes of the objects that depend on it, and must be gone before it.
+    pub dependents: Vec<usize>,
+}
+
+/// Places each of the objects.
+pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Vec<Placed> {
+    let mut positions = by_wave_and_stage(objects);
+    let indexes: HashMap<_, _> = objects.iter().enumerate().map(|(index, (id, ..))| (id.key(), index)).collect();
+    let (mut dependents, mut unplaced_needs) = (vec![Vec::new(); objects.len()], vec![0; objects.len()]);
+    for (index, (id, relations, _)) in objects.iter().enumerate() {
+        // A token Secret and its account are ordered by their stages.
+        let relations = Relations { service_account: None, ..Relations::clone(relations) };
+        for needed in cascade.needed_by(id, &relations).iter().filter_map(|key| indexes.get(key)) {
+            dependents[*needed].push(index);
+            unplaced_needs[index] += 1;
+        }
+    }
+
+    // An object moves only as far ahead as it must, so that a controller outlasts the custom resources that it can.
+    let mut queue = Vec::from_iter((0..objects.len()).filter(|index| unplaced_needs[*index] == 0));
+    while let Some(needed) = queue.pop() {
+        let just_before = Position { ahead: Reverse(positions[needed].ahead.0 + 1), ..positions[needed] };
+        for &dependent in &dependents[needed] {
+            if !positions[dependent].is_container {
+                positions[dependent] = positions[dependent].min(just_before);
+            }
+            unplaced_needs[dependent] -= 1;
+            if unplaced_needs[dependent] == 0 {
+                queue.push(dependent);
+            }
+        }
+    }
+
+    let mut placed = Vec::new();
+    for (mut dependents, &position) in dependents.into_iter().zip(&positions) {
+        // The objects of a cycle keep the order of their stages.
+        dependents.retain(|dependent| positions[*dependent] < position);
+        placed.push(Placed { position, dependents });
+    }
+    placed
+}
+
+fn by_wave_and_stage(objects: &[(&Identity, &Relations, Turn)]) -> Vec<Position> {
+    let is_container = |id: &Identity| id.is_crd() || id.is_namespace();
+    let (mut waves, mut custom_waves) = (Vec::new(), Vec::new());
+    for (id, relations, turn) in objects {
+        if *turn == Turn::First && !is_container(id) {
+            waves.push(relations.wave.unwrap_or(0));
+            if Stage::of(id) == Stage::Custom {
+                custom_waves.push(relations.wave.unwrap_or(0));
+            }
+        }
+    }
+    let (highest, lowest) = (waves.iter().max().copied(), waves.iter().min().copied());
+    let after_own_instances = custom_waves.into_iter().min().or(highest);
+
+    let mut positions = Vec::new();
+    for &(id, relations, turn) in objects {
+        let wave = match turn {
+            _ if is_container(id) => None,
+            Turn::First | Turn::Home => relations.wave,
+            Turn::OtherInstance => after_own_instances,
+            Turn::Unserved => lowest,
+        };
+        let (wave, stage) = (Reverse(wave.unwrap_or(0)), stage_rank(id));
+        positions.push(Position { is_container: is_container(id), wave, stage, turn, ahead: Reverse(0) });
+    }
+    positions
+}

@@ -1,0 +1,70 @@
+//! Finds the manifests in folders, and what a run passes over in them.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use walkdir::WalkDir;
+
+use crate::advice::advised;
+
+/// The folders that the input names, and all the files that it has.
+#[derive(Default)]
+pub struct Folders {
+    roots: Vec<PathBuf>,
+    files: Vec<PathBuf>,
+}
+
+fn is_manifest(path: &Path) -> bool {
+    let is_known = |extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known);
+    path.extension().is_some_and(is_known) && !path.is_dir()
+}
+
+impl Folders {
+    /// A file, the manifests in a folder, or as in kubectl whatever a pattern matches. As in kubectl, a link to a
+    /// folder inside a folder is not followed.
+    pub fn files(&mut self, path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
+        let matches = match path.to_str().map(glob::glob) {
+            Some(Ok(matches)) if !path.exists() => matches.flatten().collect(),
+            _ => vec![path.to_owned()],
+        };
+        ensure!(!matches.is_empty(), advised("there is no such file or folder", "check the path"));
+        let mut files = Vec::new();
+        for root in matches {
+            if !root.is_dir() {
+                files.push(root);
+                continue;
+            }
+            for entry in WalkDir::new(&root).max_depth(if recursive { usize::MAX } else { 1 }).sort_by_file_name() {
+                let file = entry.map_err(|error| advised(error, "check its permissions"))?.into_path();
+                if is_manifest(&file) {
+                    files.push(file);
+                }
+            }
+            self.roots.push(root);
+        }
+        let hint = "check the path, or add -R to read the folders inside it";
+        ensure!(!files.is_empty(), advised("it holds no .yaml, .yml or .json file", hint));
+        self.files.extend_from_slice(&files);
+        Ok(files)
+    }
+
+    /// The first manifest below the folders that is not among the files, under any name. A folder that cannot be
+    /// read, and a link that leads nowhere, may hide one.
+    pub fn passed_over(&self) -> Option<PathBuf> {
+        let read = HashSet::<_>::from_iter(self.files.iter().filter_map(|file| file.canonicalize().ok()));
+        for entry in self.roots.iter().flat_map(|root| WalkDir::new(root).follow_links(true).sort_by_file_name()) {
+            match entry {
+                Ok(entry) => {
+                    let path = entry.into_path();
+                    if is_manifest(&path) && !path.canonicalize().is_ok_and(|real| read.contains(&real)) {
+                        return Some(path);
+                    }
+                }
+                Err(error) if error.loop_ancestor().is_some() => {}
+                Err(error) => return Some(error.path().map(Path::to_owned).unwrap_or_default()),
+            }
+        }
+        None
+    }
+}
