@@ -1,7 +1,5 @@
 //! Bytes to objects, each knowing its file and line, read as kubectl reads them.
 
-mod block;
-mod block_scalars;
 mod json_stream;
 mod libyaml;
 mod lookalike;

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::libyaml::{Event, Parser};
 use super::scalar::{self, Scalar};
-use super::{Document, Fault, Lines, MAX_ALIAS_BYTES, MAX_NESTING, MAX_OBJECT_BYTES, block, lookalike};
+use super::{Document, Fault, Lines, MAX_ALIAS_BYTES, MAX_NESTING, MAX_OBJECT_BYTES, lookalike};
 
 /// Cuts at `---` lines before parsing, as kubectl does, so one broken document does not hide the faults of the next.
 pub fn documents(text: &str, first_line: usize) -> impl Iterator<Item = Document> {
@@ -27,11 +27,11 @@ pub fn documents(text: &str, first_line: usize) -> impl Iterator<Item = Document
         }
         // kubectl ends every line, which shows in a block scalar at the very end of a file.
         let ended = if chunk.ends_with('\n') { Cow::from(chunk) } else { Cow::from(format!("{chunk}\n")) };
-        (!chunk.is_empty()).then(|| block::document(&ended, number).map_or_else(|| by_libyaml(&ended, number), Ok))
+        (!chunk.is_empty()).then(|| document(&ended, number))
     })
 }
 
-pub(super) fn by_libyaml(chunk: &str, first_line: usize) -> Document {
+fn document(chunk: &str, first_line: usize) -> Document {
     let document = parse(chunk, first_line, false).or_else(|fault| match mask_colons(chunk, &fault) {
         Some(masked) => parse(&masked, first_line, true),
         None => Err(fault),
@@ -67,7 +67,7 @@ fn parse(chunk: &str, first_line: usize, masked: bool) -> Document {
 }
 
 /// What a node is to the stream. Objects and list items have their lines recorded.
-pub(super) enum Role<'a> {
+enum Role<'a> {
     Object(&'a mut Lines),
     Items(&'a mut Vec<Lines>),
     Field,
