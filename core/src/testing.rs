@@ -4,10 +4,11 @@ use std::task::{Context, Poll, Waker};
 
 use serde_json::{Value, json};
 
-use crate::access::{Access, Policy};
-use crate::manifest::{self, Object};
-use crate::problem::{Problem, Severity};
-use crate::resource::Target;
+use crate::input::manifest;
+use crate::input::manifest::Object;
+use crate::model::access::{Access, Policy};
+use crate::model::problem::{Problem, Severity};
+use crate::model::resource::Target;
 
 /// One random generator for each seed below `count`. A failing test's output shows the last seed.
 pub fn seeds(count: u64) -> impl Iterator<Item = fastrand::Rng> {
@@ -39,7 +40,11 @@ pub fn at_once<T>(future: impl Future<Output = T>) -> T {
 
 pub fn objects(text: &str) -> Vec<Object> {
     let mut objects = Vec::new();
-    assert_eq!(at_once(manifest::read("test.yaml", text.as_bytes(), async |object, _| objects.push(object))), []);
+    assert_eq!(
+        at_once(manifest::read("test.yaml", &manifest::Text::decode(text.as_bytes()), async |object, _| objects
+            .push(object))),
+        []
+    );
     objects
 }
 

@@ -4,22 +4,23 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::Instant;
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::backup::{self, Saved, Views};
 use applycrd_core::crd::{Definition, readiness};
-use applycrd_core::deletion::Judged;
-use applycrd_core::json::Json;
+use applycrd_core::guards::deletion::Judged;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::json::Json;
+use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::model::resource::{Resource, Target};
 use applycrd_core::observed::LiveObject;
 use applycrd_core::observed::cascade::{Cascade, Surroundings};
-use applycrd_core::problem::{Problem, Severity};
-use applycrd_core::resource::{Resource, Target};
+use applycrd_core::render::backup;
+use applycrd_core::render::backup::{Saved, Views};
 use serde_json::Value;
 
+use crate::boundary::host;
 pub use crate::boundary::host::Occasion;
-use crate::boundary::{self, host};
 use crate::cluster::{Cluster, Form};
 use crate::observe::{cascade, kinds};
-use crate::report;
+use crate::{boundary, report};
 
 pub fn open() -> Result<(), Problem> {
     host::open_backup().map_or(Ok(()), |problem| Err(problem.into()))
@@ -73,7 +74,7 @@ pub async fn save_instances(cluster: &Cluster, live_crd: &Value, occasion: Occas
         return Ok(());
     }
     let Views { versions, hidden } = backup::views(live_crd, &crd);
-    let views = Vec::from_iter(versions.iter().map(|version| Resource::defined_by(&crd, version).all()));
+    let views = Vec::from_iter(versions.iter().map(|version| crd.resource(version).all()));
     if let Some(why) = hidden {
         let (mut is_empty, all) = (true, views.first().ok_or_else(|| unsaved(&crd.name, "it serves no version"))?);
         cluster

@@ -2,11 +2,11 @@
 
 #![allow(unsafe_code, reason = "generated bindings")]
 
-use applycrd_core::access::{Access, Verb};
 use applycrd_core::health::State;
-use applycrd_core::options::{Consent, Force, Selection, SetName, Strategy, Validation, Writing};
-use applycrd_core::plan::Action;
-use applycrd_core::problem::{Problem, Severity};
+use applycrd_core::model::access::{Access, Verb};
+use applycrd_core::model::action::Action;
+use applycrd_core::model::options::{Consent, Force, Selection, SetName, Strategy, Validation, Writing};
+use applycrd_core::model::problem::{Problem, Severity};
 
 wit_bindgen::generate!({ world: "plugin", additional_derives: [Clone, PartialEq] });
 

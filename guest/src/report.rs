@@ -1,8 +1,8 @@
 //! Sends events to the host.
 
 use applycrd_core::health::Health;
-use applycrd_core::manifest::Identity;
-use applycrd_core::problem::{Problem, Repetition};
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::problem::{Problem, Repetition};
 
 use crate::boundary::events::{Event, Repeatable, Status};
 use crate::boundary::host::emit;

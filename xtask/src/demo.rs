@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use applycrd_tests::programs::{self, CURRENT};
-use applycrd_tests::{ControlPlane, Options, kubelet};
+use applycrd_tests::programs::CURRENT;
+use applycrd_tests::{ControlPlane, Options, kubelet, programs};
 
 use crate::{build_plugin, on_cluster, setup};
 

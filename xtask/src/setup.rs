@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use anyhow::Result;
-use applycrd_tests::programs::{self, CURRENT, ENVTEST, HELMS, LEGACY};
+use applycrd_tests::programs;
+use applycrd_tests::programs::{CURRENT, ENVTEST, HELMS, LEGACY};
 
 use crate::{envtest, run, wasi_target};
 

@@ -1,7 +1,8 @@
 //! `cargo xtask test`.
 
 use anyhow::Result;
-use applycrd_tests::programs::{self, CURRENT, HELMS, LEGACY};
+use applycrd_tests::programs;
+use applycrd_tests::programs::{CURRENT, HELMS, LEGACY};
 
 use crate::{cargo, output, setup};
 

@@ -1,10 +1,10 @@
 //! Walks the tree of an expression. Each kind of node has its own method, which keeps the recursive frames small.
 
-use super::functions::{self, lists};
-use super::operators::{self, lookup};
+use super::functions::lists;
+use super::operators::lookup;
 use super::syntax::{Element, Kind, Literal, Loop, LoopKind, Node};
 use super::value::{Text, Value};
-use super::{Budget, Outcome, Unevaluable};
+use super::{Budget, Outcome, Unevaluable, functions, operators};
 
 const TYPES: [&str; 10] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
 

@@ -1,9 +1,8 @@
 //! Builds the tree of an expression by recursive descent, without backtracking.
 
-use super::functions;
-use super::lexer::{self, BAD_NUMBER, Token};
+use super::lexer::{BAD_NUMBER, Token};
 use super::syntax::{Element, Kind, Literal, MAX_DEPTH, Node, TOO_DEEP};
-use super::{Outcome, Unevaluable};
+use super::{Outcome, Unevaluable, functions, lexer};
 
 const MALFORMED: Unevaluable = Unevaluable::Syntax("its syntax is wrong or not supported");
 

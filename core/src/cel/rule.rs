@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 
 use super::value::Value;
 use super::{Budget, Expression, Outcome, Unevaluable, cut};
-use crate::json::{Json, join};
+use crate::model::json::{Json, join};
 
 /// The API server's limit for one evaluation, in its own similar unit.
 pub const STEPS_PER_EVALUATION: u64 = 1_000_000;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::rule::{Rule, STEPS_PER_EVALUATION, Subject};
 use super::shape::{Shape, element_schema};
 use super::{Budget, Outcome, Unevaluable, cut};
-use crate::json::{Json, join};
+use crate::model::json::{Json, join};
 
 /// A fraction of a second, and room for the other rules after a few have run out.
 const STEPS_PER_OBJECT: u64 = 5 * STEPS_PER_EVALUATION;

@@ -9,7 +9,7 @@ use super::functions::time;
 use super::lexer::{take, take_char};
 use super::value::{List, Map, Text, Value};
 use super::{Budget, Outcome, Unevaluable};
-use crate::json::Json;
+use crate::model::json::Json;
 
 /// A field with one of these names is written `__name__`. Newer servers also accept most of them as they are.
 const RESERVED_WORDS: [&str; 21] = [

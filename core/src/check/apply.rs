@@ -2,14 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::{InputFaults, Review, restore, stateful_set};
-use crate::access::Policy;
-use crate::applyset::{self, Joining};
-use crate::helm::{self, Departed};
-use crate::options::Writing;
+use serde_json::Value;
+
+use super::{InputFaults, Review, restore};
+use crate::fields::membership::label_managers;
+use crate::guards::{joining, stateful_set};
+use crate::model::access::Policy;
+use crate::model::options::Writing;
+use crate::model::problem::{Problem, Severity, counted};
+use crate::observed::departed_crds;
+use crate::observed::departed_crds::Departed;
+use crate::observed::set_record::Joining;
 use crate::plan::Plan;
-use crate::problem::{Problem, Severity, counted};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Live, Snapshot};
 
 pub fn apply(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl Policy) -> Review {
     let findings = [
@@ -55,7 +60,8 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
             problems.push(problem.hint(hint));
         }
         if let Some(live) = entry.live.metadata()
-            && let Some(objection) = applyset::joining::objection(entry, &live, &plan.writing)
+            && let Some(objection) =
+                joining::objection(&entry.object, &entry.target, &live, &entry.writing(&plan.writing))
         {
             problems.push(objection.stopping("apply", &entry.object.subject()));
         }
@@ -73,7 +79,7 @@ fn memberships_lost(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
             continue;
         }
         let live = entry.live.metadata().unwrap_or_default();
-        let managers = applyset::label_managers(&live);
+        let managers = label_managers(&live);
         if !managers.is_empty() && !managers.contains(&writing.field_manager.as_str()) {
             let cause = format!("it has a set's label from {}, and the new object would leave that set", managers[0]);
             let hint = "add that set's --applyset, without --prune";
@@ -89,7 +95,7 @@ fn release_faults(snapshot: &Snapshot) -> Vec<Problem> {
         snapshot.entries.iter().filter_map(|entry| release.theft(&entry.object.subject(), &entry.live.metadata()?));
     match departed {
         Ok(departed) => thefts.chain(departed.iter().map(Departed::problem)).collect(),
-        Err(obstacle) => thefts.chain([helm::unlisted(release, obstacle)]).collect(),
+        Err(obstacle) => thefts.chain([departed_crds::unlisted(release, obstacle)]).collect(),
     }
 }
 
@@ -113,7 +119,7 @@ fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     let upgrades = snapshot.entries.iter().filter_map(|entry| Some((entry.upgrade.as_ref()?, entry.object.subject())));
     upgrades
         .flat_map(|(upgrade, crd)| upgrade.problems(&crd, &plan.writing))
-        .chain(stateful_set::findings(snapshot, &plan.writing))
+        .chain(scale_downs(snapshot, &plan.writing))
         .chain(memberships_lost(snapshot, &plan.writing))
         .chain(restore::findings(snapshot, &plan.writing))
         .collect()
@@ -134,4 +140,24 @@ fn missing_namespaces(snapshot: &Snapshot) -> Vec<Problem> {
         first.cannot(Severity::BadInput, "apply").cause(cause).hint(hint)
     });
     problems.collect()
+}
+
+/// The StatefulSets that would be scaled down by accident.
+fn scale_downs(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for entry in snapshot.entries.iter().filter(|entry| stateful_set::needs_live(&entry.object)) {
+        let (manifest, Live::Present(json)) = (&entry.object, &entry.live) else { continue };
+        let live: Value = serde_json::from_slice(json).unwrap_or_default();
+        if snapshot.replaced.contains_key(&manifest.id.key()) {
+            problems.extend(
+                stateful_set::objection_to_recreation(manifest, &live)
+                    .map(|one| one.stopping("recreate", &manifest.subject())),
+            );
+            problems.extend(stateful_set::unadopted_pods(manifest, &live));
+        } else {
+            let objection = stateful_set::objection_to_update(manifest, &live, &entry.writing(writing));
+            problems.extend(objection.map(|objection| objection.stopping("apply", &manifest.subject())));
+        }
+    }
+    problems
 }

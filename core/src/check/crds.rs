@@ -1,7 +1,7 @@
 //! What stops `wait` and `migrate`.
 
 use super::{InputFaults, Review};
-use crate::access::Policy;
+use crate::model::access::Policy;
 use crate::plan::Plan;
 use crate::plan::crds::Observed;
 

@@ -1,7 +1,7 @@
 //! What stops a delete, beside the verdict that its plan carries.
 
 use super::{InputFaults, Review};
-use crate::access::Policy;
+use crate::model::access::Policy;
 use crate::plan::Plan;
 
 /// Adds policy's objections to the requests.

@@ -1,10 +1,10 @@
 //! What only an offline run must find by itself, since a server would tell.
 
-use crate::crd::lint;
-use crate::kinds;
-use crate::manifest::Object;
-use crate::options::Validation;
-use crate::problem::{Problem, Severity};
+use crate::crd::schema::lint;
+use crate::input::manifest::Object;
+use crate::model::kinds;
+use crate::model::options::Validation;
+use crate::model::problem::{Problem, Severity};
 
 pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
     let id = &object.id;

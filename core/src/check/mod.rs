@@ -3,19 +3,18 @@
 pub mod apply;
 pub mod crds;
 pub mod delete;
+pub mod dry_run;
 pub mod lint;
+pub mod preflight;
 pub mod prune;
 mod restore;
-pub mod stateful_set;
-pub mod stored;
+pub mod rights;
 #[cfg(test)]
 mod tests;
-pub mod upgrade;
-pub mod webhook;
 
-use crate::access::Policy;
+use crate::model::access::Policy;
+use crate::model::problem::{Problem, Severity};
 use crate::plan::Plan;
-use crate::problem::{Problem, Severity};
 
 /// A plan that nothing stands against.
 pub struct Checked(Plan);
@@ -91,29 +90,5 @@ impl Review {
         self.problems.extend(problems);
         self.problems.sort_by_key(|problem| problem.severity == Severity::Refusal);
         self
-    }
-}
-
-/// What a guard says about stored data. Unknown refuses, as unsafe does.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Verdict {
-    Safe,
-    Unsafe(Vec<Finding>),
-    Unknown(Vec<Finding>),
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Finding {
-    pub cause: String,
-    /// A way forward that loses nothing.
-    pub remedy: String,
-}
-
-impl Verdict {
-    pub fn findings(self) -> Vec<Finding> {
-        match self {
-            Self::Safe => Vec::new(),
-            Self::Unsafe(findings) | Self::Unknown(findings) => findings,
-        }
     }
 }

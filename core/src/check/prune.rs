@@ -1,10 +1,10 @@
 //! What stops a prune, beside the verdict that its plan carries: signs that the input is short by accident.
 
 use super::{InputFaults, Review};
-use crate::access::Policy;
+use crate::model::access::Policy;
+use crate::model::problem::{Problem, Sample, Severity, counted};
 use crate::observed::cascade::Candidate;
 use crate::plan::Plan;
-use crate::problem::{Problem, Sample, Severity, counted};
 
 /// A prune may take this many members however small the set is, and half of a larger one.
 const ALWAYS_ALLOWED: usize = 10;

@@ -2,19 +2,20 @@
 
 use std::collections::HashSet;
 
-use crate::applyset::{PARENT_ID, PART_OF};
-use crate::backup::MARK;
-use crate::json::Json;
-use crate::options::{Strategy, Writing};
-use crate::problem::{Problem, Severity};
+use crate::input::bundle::BACKUP_MARK;
+use crate::model::annotations::{PARENT_ID, PART_OF};
+use crate::model::json::Json;
+use crate::model::options::{Strategy, Writing};
+use crate::model::problem::{Problem, Severity};
 use crate::snapshot::{Entry, Snapshot};
 
 pub fn findings(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
     let copies = Vec::from_iter(snapshot.entries.iter().map(|entry| &**entry).filter(|entry| entry.object.is_copy()));
     let Some(first) = copies.first() else { return Vec::new() };
     let refusal = |flag: &str, why: &str| {
-        let hint =
-            format!("restore it without {flag}; a copy that joins a release's files must lose its line `{MARK}…`");
+        let hint = format!(
+            "restore it without {flag}; a copy that joins a release's files must lose its line `{BACKUP_MARK}…`"
+        );
         first.object.cannot(Severity::BadInput, "restore").cause(format!("it is from a backup, and {why}")).hint(hint)
     };
     let mut problems = unbound_claims(&copies);

@@ -3,12 +3,14 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::stored::Evidence;
-use super::upgrade::{Upgrade, migration_looks};
 use super::*;
-use crate::crd::bridge::Converter;
+use crate::crd::upgrade::bridge::Converter;
+use crate::guards::upgrade::stored::Evidence;
+use crate::guards::upgrade::verdict::Verdict;
+use crate::guards::upgrade::{Upgrade, migration_looks};
+use crate::guards::{stateful_set, upgrade};
+use crate::model::options::{Strategy, Writing};
 use crate::observed::Obstacle;
-use crate::options::{Strategy, Writing};
 use crate::plan;
 use crate::plan::tests::{BUNDLE, CRD, delete_snapshot, dropping_a_version, snapshot};
 use crate::testing::{Deny, objects, seeded, spec_schema, yaml};

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{GROUP, schema, structural};
-use crate::json::Json;
-use crate::manifest::Identity;
+use super::{schema, structural};
+use crate::model::identity::Identity;
+use crate::model::json::Json;
+use crate::model::kinds::CRD_GROUP;
 
 /// What v1beta1 may state once for all versions: its name there, and its name in a version.
 const SHARED: [(&str, &str); 3] = [
@@ -56,7 +57,7 @@ pub fn reshape_to_v1(crd: &mut Value) {
         return;
     }
     crd.set(&["spec", "preserveUnknownFields"], keeps_unknown_fields(crd).into());
-    crd.set(&["apiVersion"], format!("{GROUP}/v1").into());
+    crd.set(&["apiVersion"], format!("{CRD_GROUP}/v1").into());
     if crd["spec"]["scope"].text().is_empty() {
         crd.set(&["spec", "scope"], "Namespaced".into());
     }
@@ -104,7 +105,7 @@ fn to_v1(crd: &mut Value) -> Vec<String> {
 
 fn to_v1beta1(crd: &mut Value) -> Vec<String> {
     crd.set(&["spec", "preserveUnknownFields"], keeps_unknown_fields(crd).into());
-    crd.set(&["apiVersion"], format!("{GROUP}/v1beta1").into());
+    crd.set(&["apiVersion"], format!("{CRD_GROUP}/v1beta1").into());
     if let Some(first) = versions(crd).first().map(|version| version["name"].clone()) {
         crd.set(&["spec", "version"], first);
     }

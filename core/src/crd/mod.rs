@@ -1,31 +1,19 @@
 //! What a CRD defines, whether it is ready, its two APIs, its schemas, and what an upgrade does to them.
 
-pub mod bridge;
-pub mod changes;
-pub mod compat;
-mod constraints;
 pub mod convert;
-pub mod formats;
-mod keywords;
-pub mod lint;
-pub mod loss;
-pub mod pruning;
 pub mod readiness;
 pub mod schema;
 mod structural;
-pub mod validate;
+pub mod upgrade;
 
 use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use crate::json::Json;
-use crate::problem::Problem;
-use crate::resource::Resource;
-
-pub const GROUP: &str = "apiextensions.k8s.io";
-pub const KIND: &str = "CustomResourceDefinition";
-pub const PLURAL: &str = "customresourcedefinitions";
+use self::schema::formats;
+use crate::model::json::Json;
+use crate::model::problem::Problem;
+use crate::model::resource::Resource;
 
 /// A CRD of either API, without its schemas.
 #[derive(Debug, Clone, PartialEq)]
@@ -98,10 +86,16 @@ impl Definition {
         Some(self.storage()).filter(|storage| self.serves(storage)).or_else(|| self.served().next())
     }
 
+    /// Its objects, at this version.
+    pub fn resource(&self, version: &str) -> Rc<Resource> {
+        let has_status = self.version(version).is_some_and(|version| version.has_status);
+        Resource::new([&self.group, version, &self.kind, &self.plural], self.namespaced, has_status)
+    }
+
     /// Where its objects are read and rewritten.
     pub fn instances(&self) -> Result<Rc<Resource>, Problem> {
         let unreachable = || Problem::failure("it serves no version", "serve one, so that its objects can be reached");
-        Ok(Resource::defined_by(self, self.readable().ok_or_else(unreachable)?))
+        Ok(self.resource(self.readable().ok_or_else(unreachable)?))
     }
 
     /// The versions that `managedFields` may name after a migration. Under a webhook the versions have different

@@ -5,7 +5,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::Definition;
-use crate::json::Json;
+use crate::model::json::Json;
 
 #[derive(Debug, PartialEq)]
 pub enum Readiness {

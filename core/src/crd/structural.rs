@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::schema::{EMBEDDED, INT_OR_STRING, PRESERVE, children_mut};
-use crate::json::{Json, join};
+use crate::model::json::{Json, join};
 
 const JUNCTORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
 /// Keywords that only describe, and so can leave a junctor at no cost.

@@ -3,9 +3,9 @@
 use base64::Engine;
 use serde_json::{Value, json};
 
+use super::field_set;
 use super::ownership::Ownership;
-use super::set;
-use crate::json::Json;
+use crate::model::json::Json;
 
 /// Where one `caBundle` may be.
 struct Slot {
@@ -66,11 +66,12 @@ pub fn keep_live(manifest: &mut Value, live: &Value, ownership: Option<&Ownershi
 impl Slot {
     fn is_in(&self, fields: &Value) -> bool {
         let holder = match &self.webhook {
-            Some(name) => {
-                set::field(&set::field(fields, "webhooks")[format!("k:{}", json!({"name": name}))], "clientConfig")
-            }
-            None => self.holder.split('/').skip(1).fold(fields, set::field),
+            Some(name) => field_set::field(
+                &field_set::field(fields, "webhooks")[format!("k:{}", json!({"name": name}))],
+                "clientConfig",
+            ),
+            None => self.holder.split('/').skip(1).fold(fields, field_set::field),
         };
-        set::field(holder, "caBundle").is_object()
+        field_set::field(holder, "caBundle").is_object()
     }
 }

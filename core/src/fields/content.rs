@@ -7,10 +7,11 @@ use serde_json::Value;
 use similar::{Algorithm, TextDiff};
 
 use super::last_applied;
-use crate::json::Json;
-use crate::manifest::{Identity, Object, print};
-use crate::options::Writing;
-use crate::resource::Resource;
+use crate::input::manifest::{Object, print};
+use crate::model::identity::Identity;
+use crate::model::json::Json;
+use crate::model::options::Writing;
+use crate::model::resource::Resource;
 
 const BOOKKEEPING: [&str; 6] =
     ["managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "selfLink"];

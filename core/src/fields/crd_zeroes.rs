@@ -2,8 +2,9 @@
 
 use serde_json::Value;
 
-use crate::crd::schema::{self, EMBEDDED, INT_OR_STRING};
-use crate::json::Json;
+use crate::crd::schema;
+use crate::crd::schema::{EMBEDDED, INT_OR_STRING};
+use crate::model::json::Json;
 
 /// Outside `spec.versions`: the paths of the zeroes in this manifest that the live CRD rightly lacks.
 pub fn unstored(body: &Value, live: &Value) -> Vec<&'static [&'static str]> {

@@ -3,13 +3,8 @@
 use base64::Engine;
 use serde_json::Value;
 
-use crate::json::{Json, join};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Wanted {
-    Quantity,
-    Base64,
-}
+use crate::model::api_error::Wanted;
+use crate::model::json::{Json, join};
 
 /// The paths of the fields that should hold such a value and do not.
 pub fn find(object: &Value, wanted: Wanted) -> Vec<String> {

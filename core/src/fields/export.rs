@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::json::Json;
-use crate::manifest::Identity;
+use crate::model::identity::Identity;
+use crate::model::json::Json;
 
 /// Whether the manifest insists on one incarnation or version of the object.
 pub fn has_precondition(manifest: &Value) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::Json;
+use crate::model::json::Json;
 
 pub const PATH: &[&str] = &["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"];
 /// What the server allows for all of an object's annotations.

@@ -5,8 +5,8 @@
 use serde_json::{Value, json};
 
 use super::ownership::Ownership;
-use crate::json::Json;
-use crate::manifest::Identity;
+use crate::model::identity::Identity;
+use crate::model::json::Json;
 
 /// Where each workload kind has its pods' spec.
 const POD_SPECS: [&[&str]; 3] =

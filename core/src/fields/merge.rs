@@ -4,8 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::set::{self, Keying};
-use crate::json::{Json, same};
+use super::field_set;
+use super::field_set::Keying;
+use crate::model::json::{Json, same};
 
 /// What we and the others own at one place.
 #[derive(Clone, Copy)]
@@ -18,7 +19,7 @@ impl<'a> Owned<'a> {
 
     /// Whether it is owned as one whole, if at all.
     pub fn is_whole(self) -> bool {
-        (self.0.is_object() || self.1.is_object()) && set::is_leaf(self.0) && set::is_leaf(self.1)
+        (self.0.is_object() || self.1.is_object()) && field_set::is_leaf(self.0) && field_set::is_leaf(self.1)
     }
 
     pub fn keying(self) -> Option<Keying> {
@@ -27,9 +28,9 @@ impl<'a> Owned<'a> {
 
     /// The key of each owned item, by its identity.
     pub fn items(self) -> HashMap<Value, &'a String> {
-        set::children(self.0)
-            .chain(set::children(self.1))
-            .filter_map(|(key, _)| Some((set::identity(key)?, key)))
+        field_set::children(self.0)
+            .chain(field_set::children(self.1))
+            .filter_map(|(key, _)| Some((field_set::identity(key)?, key)))
             .collect()
     }
 }
@@ -46,7 +47,7 @@ impl Merge {
         match (live, written, owned.keying()) {
             // An empty map claims only itself.
             (Value::Object(_), Value::Object(fields), _)
-                if !owned.is_whole() || fields.is_empty() && !set::is_atomic_map(self.keys.last()) =>
+                if !owned.is_whole() || fields.is_empty() && !field_set::is_atomic_map(self.keys.last()) =>
             {
                 let mut merged = live.clone();
                 for (name, field) in fields {
@@ -77,7 +78,7 @@ impl Merge {
 
     /// The written items keep their order, and each of the others stays before the shared item that it was before.
     fn items(&mut self, live: &[Value], written: &[Value], keying: &Keying, owned: Owned) -> Value {
-        let identify = |item: &Value| keying.identify(item, set::key_default);
+        let identify = |item: &Value| keying.identify(item, field_set::key_default);
         let (keys, places) = (owned.items(), HashMap::<_, _>::from_iter(live.iter().map(identify).zip(0..)));
         let shared: HashSet<usize> = written.iter().filter_map(|item| places.get(&identify(item)).copied()).collect();
         let (mut merged, mut passed) = (Vec::new(), 0);

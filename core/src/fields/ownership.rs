@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::{last_applied, set};
-use crate::json::Json;
-use crate::problem::Sample;
+use super::{field_set, last_applied};
+use crate::model::json::Json;
+use crate::model::problem::Sample;
 
 pub const CLIENT_SIDE_MANAGER: &str = "kubectl-client-side-apply";
 
@@ -37,7 +37,7 @@ impl Ownership {
         let (mut ownership, mut versions) = (Self::default(), Vec::new());
         for entry in live["metadata"]["managedFields"].list() {
             let (name, fields) = (entry["manager"].text(), &entry["fieldsV1"]);
-            let client_side = name == CLIENT_SIDE_MANAGER || set::descend(fields, last_applied::PATH).is_object();
+            let client_side = name == CLIENT_SIDE_MANAGER || field_set::descend(fields, last_applied::PATH).is_object();
             match (entry["operation"].text(), entry["subresource"].text()) {
                 ("Apply", "") if name == manager => ownership.api_version = entry["apiVersion"].text().into(),
                 (operation, "")
@@ -49,27 +49,27 @@ impl Ownership {
                     ownership.changed = true;
                 }
                 _ => {
-                    set::union(&mut ownership.theirs, fields);
+                    field_set::union(&mut ownership.theirs, fields);
                     ownership.others.push(entry.clone());
                     continue;
                 }
             }
-            set::union(&mut ownership.ours, fields);
+            field_set::union(&mut ownership.ours, fields);
             versions.push((entry["operation"] != "Apply", entry["apiVersion"].text()));
         }
         // The server can translate them as it prunes, so they must keep their label.
         let recorded = versions.into_iter().min_by_key(|(is_update, _)| *is_update).map(|(_, version)| version);
-        let is_foreign = |version: &&str| live["apiVersion"] != *version && !set::fits(&ownership.ours, live);
+        let is_foreign = |version: &&str| live["apiVersion"] != *version && !field_set::fits(&ownership.ours, live);
         ownership.foreign_version = recorded.filter(is_foreign).map(Into::into);
         ownership
     }
 
     pub fn is_ours(&self, path: &[&str]) -> bool {
-        set::descend(&self.ours, path).is_object()
+        field_set::descend(&self.ours, path).is_object()
     }
 
     pub fn is_theirs(&self, path: &[&str]) -> bool {
-        set::descend(&self.theirs, path).is_object()
+        field_set::descend(&self.theirs, path).is_object()
     }
 
     /// Takes everything under a field from the other managers, so that an apply without it removes it.
@@ -82,7 +82,7 @@ impl Ownership {
         }
         let mut addition = Value::Null;
         addition.set(&keys, taken);
-        set::union(&mut self.ours, &addition);
+        field_set::union(&mut self.ours, &addition);
         self.changed = true;
     }
 
@@ -98,7 +98,7 @@ impl Ownership {
     /// For a prediction. Client-side apply also owns the defaults that it got, which the server would give again.
     pub fn leave_client_side_defaults(&mut self, live: &Value) {
         fn keep_written(owned: &mut Value, written: &Value) {
-            let parts = set::Parts::of(written, owned);
+            let parts = field_set::Parts::of(written, owned);
             owned.as_object_mut().into_iter().for_each(|fields| {
                 fields
                     .retain(|key, own| key == "." || parts.get(key).inspect(|part| keep_written(own, part)).is_some());
@@ -123,7 +123,7 @@ impl Ownership {
             let mut fields = Value::Null;
             fields.set(&keys, owned);
             self.changed = true;
-            set::union(&mut self.theirs, &fields);
+            field_set::union(&mut self.theirs, &fields);
             self.others.push(json!({
                 "manager": keeper, "operation": "Update", "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": fields,
             }));
@@ -135,7 +135,7 @@ impl Ownership {
         let mut dropped = Vec::new();
         find_dropped(&self.ours, &self.theirs, Some(body), &mut Vec::new(), &mut dropped);
         // A Secret's key is written in one place and stored in another.
-        for (key, _) in set::children(set::field(&self.ours, "stringData")) {
+        for (key, _) in field_set::children(field_set::field(&self.ours, "stringData")) {
             let is_written = ["data", "stringData"]
                 .iter()
                 .any(|field| key.strip_prefix("f:").is_some_and(|name| body[field].get(name).is_some()));
@@ -145,14 +145,14 @@ impl Ownership {
         }
         let owns_any = |entry: &&Value| dropped.iter().any(|keys| entry["fieldsV1"].at(keys).is_object());
         let managers = self.others.iter().filter(owns_any).map(|entry| entry["manager"].text()).collect();
-        (dropped.iter().map(|keys| set::spell(keys)).collect(), managers)
+        (dropped.iter().map(|keys| field_set::spell(keys)).collect(), managers)
     }
 
     /// Each other manager of the field that these keys lead to, with that field's path.
     pub fn owners(&self, keys: &[String]) -> Vec<(&str, String)> {
         let keys = Vec::from_iter(keys.iter().map(String::as_str));
         let owners = self.others.iter().filter(|entry| entry["fieldsV1"].at(&keys).is_object());
-        owners.map(|entry| (entry["manager"].text(), set::spell(&keys))).collect()
+        owners.map(|entry| (entry["manager"].text(), field_set::spell(&keys))).collect()
     }
 
     /// Whether the live object's `managedFields` say something else.
@@ -176,12 +176,12 @@ fn find_dropped<'a>(
     keys: &mut Vec<&'a str>,
     dropped: &mut Vec<Vec<&'a str>>,
 ) {
-    let parts = set::Parts::of(written.unwrap_or(&Value::Null), ours);
-    for (key, own) in set::children(ours).filter(|(key, _)| theirs[key].is_object() && *key != "f:status") {
+    let parts = field_set::Parts::of(written.unwrap_or(&Value::Null), ours);
+    for (key, own) in field_set::children(ours).filter(|(key, _)| theirs[key].is_object() && *key != "f:status") {
         let written = parts.get(key);
         keys.push(key);
         // Owning other parts of one map is not owning the same field.
-        let is_shared = set::is_leaf(own) && set::is_leaf(&theirs[key]) || key.starts_with("k:");
+        let is_shared = field_set::is_leaf(own) && field_set::is_leaf(&theirs[key]) || key.starts_with("k:");
         if written.is_none() && is_shared {
             dropped.push(keys.clone());
         } else {
@@ -225,7 +225,7 @@ fn merged(entries: impl Iterator<Item = Value>) -> Vec<Value> {
                 && (entry["operation"] == "Apply" || other["apiVersion"] == entry["apiVersion"])
         };
         match merged.iter_mut().find(is_twin) {
-            Some(twin) => set::union(&mut twin["fieldsV1"], &entry["fieldsV1"]),
+            Some(twin) => field_set::union(&mut twin["fieldsV1"], &entry["fieldsV1"]),
             None => merged.push(entry),
         }
     }

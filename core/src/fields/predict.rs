@@ -7,16 +7,16 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::merge::Owned;
-use super::update::{self, Update};
-use super::{content, crd_zeroes, set, simulate};
-use crate::api_error::{ApiError, Reason};
+use super::update::Update;
+use super::{content, crd_zeroes, field_set, simulate, update};
 use crate::cel::same_quantity;
-use crate::crd::pruning;
-use crate::json::{Json, same};
-use crate::kinds;
-use crate::options::{Strategy, Writing};
-use crate::review::paths;
-use crate::snapshot::Entry;
+use crate::crd::schema::pruning;
+use crate::input::manifest::Object;
+use crate::model::api_error::{ApiError, Reason};
+use crate::model::json::{Json, same};
+use crate::model::options::{Strategy, Writing};
+use crate::model::resource::Resource;
+use crate::model::{kinds, paths};
 
 /// The defaults that the server puts inside built-in values that are owned as a whole, as JSON.
 const DEFAULTS: [(&str, &str); 17] = [
@@ -49,9 +49,15 @@ pub struct Prediction {
 }
 
 /// `live` is null for a new object. `schema` is that of a custom resource, if it is known.
-pub fn predict(entry: &Entry, live: &Value, schema: Option<&Value>, writing: &Writing) -> Prediction {
-    let (id, writing, mut body) = (&entry.object.id, &entry.writing(writing), entry.object.value());
-    if entry.target.resource.has_status {
+pub fn predict(
+    manifest: &Object,
+    resource: &Resource,
+    live: &Value,
+    schema: Option<&Value>,
+    writing: &Writing,
+) -> Prediction {
+    let (id, mut body) = (&manifest.id, manifest.value());
+    if resource.has_status {
         body.unset(&["status"]);
     }
     if writing.strategy != Strategy::Merge {
@@ -130,7 +136,7 @@ impl Respelling {
                 respell_whole(written, live, names);
             }
         } else if let (Value::Array(items), Some(keying)) = (&mut *written, owned.keying()) {
-            let identify = |item: &Value| keying.identify(item, set::key_default);
+            let identify = |item: &Value| keying.identify(item, field_set::key_default);
             let (keys, twins) =
                 (owned.items(), HashMap::<_, _>::from_iter(live.list().iter().map(|item| (identify(item), item))));
             for item in items {

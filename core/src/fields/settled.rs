@@ -8,12 +8,13 @@ use std::collections::HashMap;
 use base64::Engine;
 use serde_json::Value;
 
+use super::field_set::Keying;
 use super::ownership::Ownership;
-use super::set::{self, Keying};
-use super::{crd_zeroes, export, last_applied};
-use crate::crd::{pruning, schema};
-use crate::json::{Json, same};
-use crate::manifest::Identity;
+use super::{crd_zeroes, export, field_set, last_applied};
+use crate::crd::schema;
+use crate::crd::schema::pruning;
+use crate::model::identity::Identity;
+use crate::model::json::{Json, same};
 
 /// How the server stores a kind.
 #[derive(Clone, Copy)]
@@ -42,7 +43,7 @@ pub fn is_settled(mut body: Value, live: &Value, ownership: &Ownership, has_stat
     if matches!(storage, Storage::Custom(schema) if splits_atom(&ownership.theirs, schema)) {
         return false;
     }
-    let (mut ours, theirs) = (ownership.ours.clone(), set::field(&ownership.theirs, "stringData"));
+    let (mut ours, theirs) = (ownership.ours.clone(), field_set::field(&ownership.theirs, "stringData"));
     if theirs.is_object() && body.get("stringData").is_some() {
         return false;
     }
@@ -66,7 +67,7 @@ pub fn is_settled(mut body: Value, live: &Value, ownership: &Ownership, has_stat
 fn splits_atom(fields: &Value, schema: &Value) -> bool {
     let is_atomic =
         schema["x-kubernetes-map-type"] == "atomic" || schema["type"] == "array" && Keying::declared(schema).is_none();
-    set::children(fields).any(|(key, child)| {
+    field_set::children(fields).any(|(key, child)| {
         let below = key.strip_prefix("f:").map_or(schema.get("items"), |name| schema::field(schema, name));
         is_atomic || below.is_some_and(|below| splits_atom(child, below))
     })
@@ -78,9 +79,9 @@ fn take_string_data(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
         (body.unset(&["stringData"]).unwrap_or_default(), ours.unset(&["f:stringData"]).unwrap_or_default());
     let stored = |key: &str, text: &str| live["data"][key] == base64::prelude::BASE64_STANDARD.encode(text);
     (written.is_object() && !written.is_hollow() || written.is_null() && owned.is_null())
-        && set::children(&owned).count() == written.entries().count()
+        && field_set::children(&owned).count() == written.entries().count()
         && written.entries().all(|(key, value)| {
-            set::field(&owned, key).is_object() && value.as_str().is_some_and(|text| stored(key, text))
+            field_set::field(&owned, key).is_object() && value.as_str().is_some_and(|text| stored(key, text))
         })
 }
 
@@ -89,7 +90,7 @@ fn take_zeroes(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
     crd_zeroes::unstored(body, live).into_iter().all(|path| {
         let keys: Vec<_> = path.iter().map(|name| format!("f:{name}")).collect();
         body.unset(path);
-        ours.unset(&Vec::from_iter(keys.iter().map(String::as_str))).is_some_and(|owned| set::is_leaf(&owned))
+        ours.unset(&Vec::from_iter(keys.iter().map(String::as_str))).is_some_and(|owned| field_set::is_leaf(&owned))
     })
 }
 
@@ -118,7 +119,7 @@ struct Node<'a> {
 impl Node<'_> {
     fn holds(self) -> bool {
         match (self.written, self.storage) {
-            _ if set::is_leaf(self.ours) => self.leaf_holds(),
+            _ if field_set::is_leaf(self.ours) => self.leaf_holds(),
             (Value::Object(_), Storage::Custom(_)) if self.is_atomic() => false,
             (Value::Object(_), _) => self.fields_hold(),
             (Value::Array(items), _) => self.items_hold(items),
@@ -147,7 +148,7 @@ impl Node<'_> {
     fn leaf_holds(self) -> bool {
         if self.written.as_object().is_some_and(|fields| fields.is_empty()) && !self.is_atomic() {
             // It owns the map itself, and leaves what others own in it.
-            return self.live.is_object() && (self.live.is_hollow() || !set::is_leaf(self.theirs));
+            return self.live.is_object() && (self.live.is_hollow() || !field_set::is_leaf(self.theirs));
         }
         let has_value = same(self.written, self.live)
             || matches!(self.storage, Storage::Custom(schema) if {
@@ -155,12 +156,12 @@ impl Node<'_> {
                 pruning::apply_defaults(schema, &mut defaulted);
                 same(&defaulted, self.live)
             });
-        has_value && self.is_atomic() && set::is_leaf(self.theirs)
+        has_value && self.is_atomic() && field_set::is_leaf(self.theirs)
     }
 
     fn fields_hold(self) -> bool {
         let still_written = |key: &str| key.strip_prefix("f:").is_some_and(|name| self.written.get(name).is_some());
-        set::children(self.ours).all(|(key, _)| still_written(key))
+        field_set::children(self.ours).all(|(key, _)| still_written(key))
             && self.written.entries().all(|(key, written)| self.field_holds(key, written))
     }
 
@@ -172,7 +173,7 @@ impl Node<'_> {
             }
             _ => Storage::BuiltIn,
         };
-        let (ours, theirs) = (set::field(self.ours, key), set::field(self.theirs, key));
+        let (ours, theirs) = (field_set::field(self.ours, key), field_set::field(self.theirs, key));
         let child = Node { key, written, live: &self.live[key], ours, theirs, storage };
         if is_metadata {
             child.fields_hold()
@@ -190,12 +191,12 @@ impl Node<'_> {
         };
         let default = |field: &str| match storage {
             Storage::Custom(schema) => schema["properties"][field]["default"].clone(),
-            Storage::BuiltIn => set::key_default(field),
+            Storage::BuiltIn => field_set::key_default(field),
         };
         let live = self.live.list();
         let positions: HashMap<_, _> = live.iter().map(|item| keying.identify(item, default)).zip(0..).collect();
         let owned: HashMap<_, _> =
-            set::children(self.ours).filter_map(|(key, _)| Some((set::identity(key)?, key))).collect();
+            field_set::children(self.ours).filter_map(|(key, _)| Some((field_set::identity(key)?, key))).collect();
         let mut next = 0;
         let item_holds = |written: &Value| {
             let identity = keying.identify(written, default);

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value};
 
-use super::content;
+use super::field_set::Keying;
 use super::merge::{Merge, Owned};
 use super::ownership::Ownership;
-use super::set::{self, Keying};
 use super::update::Update;
-use crate::json::Json;
-use crate::manifest::Identity;
-use crate::options::Strategy;
+use super::{content, field_set};
+use crate::model::identity::Identity;
+use crate::model::json::Json;
+use crate::model::options::Strategy;
 
 /// The object after the write, before defaults.
 pub fn result(strategy: Strategy, update: &Update, live: &Value) -> Value {
@@ -39,7 +39,7 @@ pub fn drop_abandoned(object: &mut Value, manifest: &Value, ownership: &Ownershi
             let (ours, theirs) = (&ours[key], &theirs[key]);
             match written {
                 _ if ours.is_null() => {}
-                Some(written) if set::is_leaf(ours) && !written.is_hollow() && set::is_leaf(theirs) => {
+                Some(written) if field_set::is_leaf(ours) && !written.is_hollow() && field_set::is_leaf(theirs) => {
                     *child = written.clone()
                 }
                 // The defaults inside it go too.
@@ -51,7 +51,7 @@ pub fn drop_abandoned(object: &mut Value, manifest: &Value, ownership: &Ownershi
         match (value, Keying::of(ours)) {
             (Value::Object(map), _) => map.retain(|key, child| visit(child, written.get(key), &format!("f:{key}"))),
             (Value::Array(items), Some(keying)) => {
-                let identify = |item: &Value| keying.identify(item, set::key_default);
+                let identify = |item: &Value| keying.identify(item, field_set::key_default);
                 let twins: HashMap<_, _> = written.list().iter().rev().map(|item| (identify(item), item)).collect();
                 let keys = Owned(ours, &Value::Null).items();
                 items.retain_mut(|item| {

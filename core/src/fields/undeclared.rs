@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-pub const COMPLAINT: &str = ": field not declared in schema";
+use crate::model::api_error::UNDECLARED_FIELD;
 
 /// Removes the fields that the server's message names, and returns their paths.
 pub fn remove_named(body: &mut Value, message: &str) -> Vec<String> {
@@ -10,7 +10,7 @@ pub fn remove_named(body: &mut Value, message: &str) -> Vec<String> {
         match value {
             Value::Object(map) => map.retain(|key, child| {
                 let path = format!("{path}.{key}");
-                let named = message.contains(&format!(" {path}{COMPLAINT}"));
+                let named = message.contains(&format!(" {path}{UNDECLARED_FIELD}"));
                 if named {
                     removed.push(path[1..].into())
                 } else {

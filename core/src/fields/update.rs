@@ -3,14 +3,15 @@
 use serde_json::Value;
 
 use super::ownership::Ownership;
-use super::{ca_bundle, leftovers};
-use crate::applyset;
+use super::{ca_bundle, leftovers, membership};
 use crate::crd::convert;
-use crate::helm;
-use crate::json::Json;
-use crate::manifest::{Identity, Object};
-use crate::options::{Strategy, Writing};
-use crate::problem::{Problem, Sample};
+use crate::input::applyset;
+use crate::input::manifest::Object;
+use crate::model::annotations::HELM_RESOURCE_POLICY;
+use crate::model::identity::Identity;
+use crate::model::json::Json;
+use crate::model::options::{Strategy, Writing};
+use crate::model::problem::{Problem, Sample};
 
 const CONVERSION: &[&str] = &["spec", "conversion", "strategy"];
 const WEBHOOK_FIELDS: [&str; 3] = ["webhook", "webhookClientConfig", "conversionReviewVersions"];
@@ -63,10 +64,10 @@ pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
         (strategy == Strategy::ServerSide).then(|| Ownership::taking(live, &writing.field_manager, &writing.take_over));
     ca_bundle::keep_live(&mut body, live, ownership.as_ref());
     if writing.restores {
-        applyset::keep_listed(&mut body, live);
+        membership::keep_listed(&mut body, live);
         keep_live_uids(&mut body, live);
     } else if writing.set_id.is_none() {
-        applyset::keep_label(&mut body, live, &writing.field_manager, ownership.as_mut());
+        membership::keep_label(&mut body, live, &writing.field_manager, ownership.as_mut());
     }
     let id = Identity::of(&body);
     if id.is_crd() {
@@ -80,7 +81,7 @@ pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
     }
     if let Some(ownership) = &mut ownership {
         // The mark may be all that stands between the CRD's objects and the upgrade that follows.
-        let mark = ["metadata", "annotations", helm::POLICY];
+        let mark = ["metadata", "annotations", HELM_RESOURCE_POLICY];
         if writing.helm_release.is_some() && body.at(&mark).is_null() {
             ownership.spare(&mark, live, "applycrd-keep");
         }

@@ -3,9 +3,10 @@
 use serde_json::Value;
 
 use super::{Health, describe};
-use crate::crd::readiness::{self, Readiness};
-use crate::json::Json;
-use crate::manifest::Identity;
+use crate::crd::readiness;
+use crate::crd::readiness::Readiness;
+use crate::model::identity::Identity;
+use crate::model::json::Json;
 
 fn rule(id: &Identity) -> Option<fn(&Value) -> Health> {
     Some(match (id.group(), id.kind.as_str()) {

@@ -7,9 +7,9 @@ use kube_core::{Selector, SelectorExt};
 use serde_json::Value;
 
 use super::{Health, has_status};
-use crate::json::Json;
-use crate::manifest::Identity;
-use crate::resource::{Resource, Target};
+use crate::model::identity::Identity;
+use crate::model::json::Json;
+use crate::model::resource::{Resource, Target};
 
 /// The pods and the events that may explain this object.
 pub fn sources(id: &Identity) -> [Option<Target>; 2] {

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::words::{self, Tone, tone};
-use super::{Health, describe, is_behind, truth};
-use crate::json::Json;
+use super::words::{Tone, tone};
+use super::{Health, describe, is_behind, truth, words};
+use crate::model::json::Json;
 
 /// These count even beside a true `Ready`.
 const VITAL: &str = "Ready Available Healthy Synced Reconciled Programmed Accepted ResolvedRefs Succeeded";

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::general::{DEPTH, FLAGS, READY_COUNTS};
 use super::words;
 use crate::crd::{Definition, schema, schema_of};
-use crate::json::Json;
+use crate::model::json::Json;
 
 #[derive(Debug, Default)]
 pub struct Declared {

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::words::{self, Tone, tone};
-use super::{Declared, Health, State, conditions};
-use crate::json::Json;
+use super::words::{Tone, tone};
+use super::{Declared, Health, State, conditions, words};
+use crate::model::json::Json;
 
 pub(super) const FLAGS: [&str; 5] = ["applied", "ready", "healthy", "readyToUse", "available"];
 pub(super) const READY_COUNTS: [&str; 7] = [

@@ -15,14 +15,14 @@ use serde_json::Value;
 pub use self::built_in::{has_status, waits_for_consumer};
 pub use self::declared::Declared;
 pub use self::rules::Rules;
-use crate::access::Access;
 use crate::crd::readiness;
-use crate::json::Json;
-use crate::kinds;
-use crate::manifest::{Identity, Object};
-use crate::problem::Subject;
-use crate::resource::Target;
-use crate::snapshot::Entry;
+use crate::input::manifest::Object;
+use crate::model::access::Access;
+use crate::model::identity::Identity;
+use crate::model::json::Json;
+use crate::model::kinds;
+use crate::model::problem::Subject;
+use crate::model::resource::Target;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum State {
@@ -89,15 +89,6 @@ pub struct Watched {
 }
 
 impl Watched {
-    pub fn of(entry: &Entry) -> Self {
-        Self {
-            subject: entry.object.subject(),
-            crd: entry.crd.as_ref().map(|crd| crd.object.clone()),
-            expires: entry.object.id.is("batch", "Job") && entry.object.mentions("\"ttlSecondsAfterFinished\":"),
-            ..Self::unlisted(&entry.target)
-        }
-    }
-
     /// One that no manifest holds.
     pub fn unlisted(target: &Target) -> Self {
         let subject = Subject { id: target.id(), place: None };
@@ -112,10 +103,10 @@ impl Watched {
             accesses.push(Access::list(&target.collection()));
         }
         if !kinds::is_built_in(id.group()) && self.crd.is_none() {
-            accesses.push(Access::get(&crate::resource::Resource::crds("v1").named(&target.resource.name())));
+            accesses.push(Access::get(&crate::model::resource::Resource::crds("v1").named(&target.resource.name())));
         }
         if id.is("", "PersistentVolumeClaim") {
-            accesses.push(Access::get(&crate::resource::Resource::storage_classes().all()));
+            accesses.push(Access::get(&crate::model::resource::Resource::storage_classes().all()));
         }
         accesses.extend(causes::sources(id).iter().flatten().map(Access::list));
         accesses

@@ -6,9 +6,10 @@ use serde_json::Value;
 
 use super::Health;
 use crate::cel::{Expression, Unevaluable};
-use crate::json::Json;
-use crate::manifest::{self, Identity};
-use crate::problem::{Problem, Severity};
+use crate::input::manifest;
+use crate::model::identity::Identity;
+use crate::model::json::Json;
+use crate::model::problem::{Problem, Severity};
 
 /// In the order in which they are tried.
 const EXPRESSIONS: [&str; 3] = ["inProgress", "failed", "current"];

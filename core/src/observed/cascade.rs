@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use super::{LiveObject, Observed, Obstacle};
-use crate::annotations::Relations;
-use crate::manifest::{Identity, Object, ObjectKey};
-use crate::problem::Subject;
-use crate::resource::{Resource, Target};
+use crate::input::manifest::Object;
+use crate::model::annotations::Relations;
+use crate::model::identity::{Identity, ObjectKey};
+use crate::model::problem::Subject;
+use crate::model::resource::{Resource, Target};
 
 /// The command that deletes.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -4,11 +4,10 @@ use std::rc::Rc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
-use crate::annotations::{KeepMark, Relations};
-use crate::applyset::PART_OF;
-use crate::kinds;
-use crate::problem::Subject;
-use crate::resource::{Resource, Target};
+use crate::model::annotations::{KeepMark, PART_OF, Relations};
+use crate::model::kinds;
+use crate::model::problem::Subject;
+use crate::model::resource::{Resource, Target};
 
 /// The parts of an object's metadata that say what goes with it, and whether it may go.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,12 +1,15 @@
 //! What was read from the cluster, and what could not be read.
 
 pub mod cascade;
+pub mod departed_crds;
 mod live_object;
+pub mod members;
 pub mod retention;
+pub mod set_record;
 
 pub use self::live_object::LiveObject;
-use crate::api_error::{ApiError, Reason};
-use crate::problem::{Problem, Severity};
+use crate::model::api_error::{ApiError, Reason};
+use crate::model::problem::{Problem, Severity};
 
 /// The result of a read. It has no default, since "there is none" and "nobody looked" must not be confused.
 #[derive(Debug, Clone, PartialEq)]

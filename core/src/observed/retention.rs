@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::Json;
+use crate::model::json::Json;
 
 /// The names of the claim templates whose claims the StatefulSet's controller deletes on this occasion, which is
 /// `whenDeleted` or `whenScaled`.

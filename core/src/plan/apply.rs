@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::{Action, Body, Edge, Migration, Need, NodeId, Operation, Plan, references};
-use crate::access::{Access, Verb};
-use crate::check::upgrade::Upgrade;
-use crate::crd::bridge::{Converter, Phase};
-use crate::kinds::Stage;
-use crate::manifest::ObjectKey;
-use crate::options::{Strategy, Writing};
-use crate::preflight::Trial;
-use crate::problem::Problem;
-use crate::resolve::Unserved;
+use super::{Body, Edge, Migration, Need, NodeId, Operation, Plan, references};
+use crate::crd::upgrade::bridge::{Converter, Phase};
+use crate::guards::upgrade::Upgrade;
+use crate::input::resolve::Unserved;
+use crate::model::access::{Access, Verb};
+use crate::model::action::Action;
+use crate::model::identity::ObjectKey;
+use crate::model::kinds::Stage;
+use crate::model::options::{Strategy, Writing};
+use crate::model::problem::Problem;
+use crate::snapshot::trial::Trial;
 use crate::snapshot::{Entry, Live, Snapshot};
 
 /// Objects of kinds that are not served yet are left for a second plan.

@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use super::{Action, Edge, Migration, Operation, Plan};
-use crate::access::Access;
-use crate::bundle::named::NamedCrd;
-use crate::crd::bridge::Converter;
-use crate::options::Writing;
-use crate::problem::Problem;
+use super::{Edge, Migration, Operation, Plan};
+use crate::crd::upgrade::bridge::Converter;
+use crate::input::bundle::named::NamedCrd;
+use crate::model::access::Access;
+use crate::model::action::Action;
+use crate::model::options::Writing;
+use crate::model::problem::Problem;
 use crate::snapshot::LiveCrd;
 
 /// A CRD, and the live one or why it cannot be migrated.

@@ -3,16 +3,17 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::delete_order::{self, Placed, Position, Turn};
-use super::{Action, Edge, Need, NodeId, Operation, Plan, references};
-use crate::access::Access;
-use crate::annotations::Relations;
-use crate::kinds::Stage;
-use crate::manifest::Object;
+use super::delete_order::{Placed, Position, Turn};
+use super::{Edge, Need, NodeId, Operation, Plan, delete_order, references};
+use crate::input::manifest::Object;
+use crate::input::resolve::Unserved;
+use crate::model::access::Access;
+use crate::model::action::Action;
+use crate::model::annotations::Relations;
+use crate::model::kinds::Stage;
+use crate::model::problem::{Problem, Subject};
 use crate::observed::LiveObject;
 use crate::observed::cascade::Origin;
-use crate::problem::{Problem, Subject};
-use crate::resolve::Unserved;
 use crate::snapshot::{DeleteSnapshot, Entry, SetEnd};
 
 /// What the plan does about one object.

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use crate::annotations::Relations;
-use crate::kinds::Stage;
-use crate::manifest::Identity;
+use crate::model::annotations::Relations;
+use crate::model::identity::Identity;
+use crate::model::kinds::Stage;
 use crate::observed::cascade::Cascade;
 
 /// Custom resources go while their controller runs.

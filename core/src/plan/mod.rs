@@ -4,9 +4,13 @@ pub mod apply;
 pub mod crds;
 pub mod delete;
 mod delete_order;
+pub mod digest;
 mod graph;
+pub mod pacing;
 pub mod ready;
+pub mod recreate;
 pub(crate) mod references;
+pub mod schedule;
 mod set;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -16,18 +20,20 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use crate::access::{Access, Verb};
-use crate::applyset::{ApplySet, Joining, Record};
-use crate::bundle::named::NamedCrd;
 use crate::crd::Revision;
-use crate::crd::bridge::{Converter, Phase};
-use crate::deletion::Judged;
+use crate::crd::upgrade::bridge::{Converter, Phase};
+use crate::guards::deletion::Judged;
 use crate::health::Watched;
-use crate::manifest::Object;
+use crate::input::applyset::ApplySet;
+use crate::input::bundle::named::NamedCrd;
+use crate::input::manifest::Object;
+use crate::model::access::{Access, Verb};
+use crate::model::action::Action;
+use crate::model::options::Writing;
+use crate::model::problem::{Problem, Severity, Subject};
+use crate::model::resource::Target;
 use crate::observed::LiveObject;
-use crate::options::Writing;
-use crate::problem::{Problem, Severity, Subject};
-use crate::resource::Target;
+use crate::observed::set_record::{Joining, Record};
 use crate::snapshot::Entry;
 
 #[derive(Default)]
@@ -177,35 +183,6 @@ pub struct Migration {
     pub judged: Option<Revision>,
     /// Whether clients could still store at an old version after the checks.
     pub follows_bridge: bool,
-}
-
-/// The word that ends an object's line of output.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Action {
-    Created,
-    Configured,
-    Recreated,
-    Unchanged,
-    Deleted,
-    Pruned,
-    Absent,
-    Skipped,
-    Established,
-    Ready,
-    Migrated,
-    Blocked,
-    Failed,
-}
-
-impl Action {
-    /// The word for an object after one more of its operations. The first that changed something gives it.
-    pub fn then(self, later: Self) -> Self {
-        match self {
-            Self::Unchanged => later,
-            Self::Deleted => Self::Recreated,
-            _ => self,
-        }
-    }
 }
 
 impl Plan {

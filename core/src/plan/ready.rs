@@ -3,19 +3,20 @@
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
-use super::{Action, Edge, ItemId, Node, NodeId, Operation, Plan};
-use crate::access::Access;
+use super::{Edge, ItemId, Node, NodeId, Operation, Plan};
 use crate::health::Watched;
-use crate::kinds::Stage;
-use crate::manifest::ObjectKey;
-use crate::problem::Problem;
+use crate::model::access::Access;
+use crate::model::action::Action;
+use crate::model::identity::ObjectKey;
+use crate::model::kinds::Stage;
+use crate::model::problem::Problem;
 use crate::snapshot::Snapshot;
 
 pub fn wait(snapshot: &Snapshot) -> Plan {
     let mut plan = Plan::new("wait for", &snapshot.skipped);
     let all = plan.barrier(&[]);
     for entry in &snapshot.entries {
-        let watched = Rc::new(Watched::of(entry));
+        let watched = Rc::new(entry.watched());
         let first = plan.begin(
             watched.subject.clone(),
             vec![Access::get(&watched.target)],
@@ -50,7 +51,7 @@ impl Plan {
         let (mut waits, mut waves) = (HashMap::<ObjectKey, _>::new(), BTreeMap::<_, Vec<_>>::new());
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
             let item = self.nodes[first].item.expect("an entry is an item");
-            let watched = Watched { is_known_to_exist: !entry.live.is_terminating(), ..Watched::of(entry) };
+            let watched = Watched { is_known_to_exist: !entry.live.is_terminating(), ..entry.watched() };
             let wait = self.add_wait(item, Rc::new(watched), self.items[item].last);
             waits.insert(entry.object.id.key(), wait);
             if entry.stage > Stage::Crd {

@@ -1,8 +1,9 @@
 //! What the server itself looks up when it takes an object.
 
-use crate::json::Json;
-use crate::kinds::RBAC;
-use crate::manifest::{Object, ObjectKey};
+use crate::input::manifest::Object;
+use crate::model::identity::ObjectKey;
+use crate::model::json::Json;
+use crate::model::kinds::RBAC;
 
 /// The objects without which this one is refused, or deleted again.
 pub fn of(object: &Object) -> Vec<ObjectKey> {

@@ -2,11 +2,12 @@
 
 use std::rc::Rc;
 
-use super::{Action, Edge, NodeId, Operation, Plan};
-use crate::access::{Access, Verb};
-use crate::applyset::{ApplySet, Joining};
-use crate::health::Watched;
-use crate::problem::Subject;
+use super::{Edge, NodeId, Operation, Plan};
+use crate::input::applyset::ApplySet;
+use crate::model::access::{Access, Verb};
+use crate::model::action::Action;
+use crate::model::problem::Subject;
+use crate::observed::set_record::Joining;
 use crate::snapshot::{Entry, SetEnd, Snapshot};
 
 impl Plan {
@@ -38,7 +39,7 @@ impl Plan {
         if let Some(parent) = joining.parent.as_ref().filter(|parent| parent.record.release != joining.input.release) {
             let should_stay = |entry: &&Rc<Entry>| {
                 let exists = entry.live.exists() && !entry.live.is_terminating();
-                exists && !entry.is_implied && !Watched::of(entry).expires
+                exists && !entry.is_implied && !entry.watched().expires
             };
             let seen = snapshot.entries.iter().filter(should_stay).map(|entry| entry.target.clone()).collect();
             self.then(Operation::ConfirmMembers { seen, may_be_pruning: parent.record.is_pruning });

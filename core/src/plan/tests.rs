@@ -5,13 +5,14 @@ use std::rc::Rc;
 use proptest::prelude::*;
 use serde_json::json;
 
+use super::schedule::{Scheduler, Stall};
 use super::*;
-use crate::check::upgrade::Upgrade;
+use crate::guards::upgrade::Upgrade;
+use crate::input::resolve;
+use crate::input::resolve::mapping::Mapping;
+use crate::input::resolve::resolve;
+use crate::model::options::{Consent, Selection};
 use crate::observed::cascade::{Candidate, Cascade, Origin, Purpose};
-use crate::options::{Consent, Selection};
-use crate::resolve::mapping::Mapping;
-use crate::resolve::{self, resolve};
-use crate::schedule::{Scheduler, Stall};
 use crate::snapshot::{DeleteSnapshot, Live, Snapshot};
 use crate::testing::{Deny, objects, seeded};
 
@@ -39,7 +40,7 @@ pub fn entries(documents: &[&str]) -> Vec<Entry> {
     mapping.guess(&objects);
     let resolved = resolve(objects, &mapping, &Selection::default(), resolve::Purpose::Apply { wait_for_kinds: false });
     assert_eq!(resolved.problems, []);
-    resolved.entries
+    Entry::all(resolved.objects)
 }
 
 /// `edit` says what the cluster holds for each entry.

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::crd::{Definition, readiness};
-use applycrd_core::problem::Problem;
-use applycrd_core::resource::{Resource, group_path, version_path};
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::model::resource::{Resource, group_path, version_path};
 use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResource};
 use serde::Deserialize;

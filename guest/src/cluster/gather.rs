@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::api_error::ApiError;
-use applycrd_core::resource::Target;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::api_error::ApiError;
+use applycrd_core::model::resource::Target;
 use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::IgnoredAny;

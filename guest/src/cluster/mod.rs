@@ -13,10 +13,10 @@ mod writes;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::pacing::Scope;
-use applycrd_core::resource::Target;
-pub use applycrd_core::snapshot::Head;
+use applycrd_core::model::api_error::{ApiError, Reason};
+pub use applycrd_core::model::metadata::Head;
+use applycrd_core::model::resource::Target;
+use applycrd_core::plan::pacing::Scope;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
 use http::{HeaderValue, header};

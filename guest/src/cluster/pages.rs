@@ -1,9 +1,9 @@
 //! Lists a resource a page at a time, so that memory does not grow with the number of objects.
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::api_error::{ApiError, Reason};
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::resource::Target;
 use applycrd_core::observed::Obstacle;
-use applycrd_core::resource::Target;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::core::params::ListParams;
 use serde::Deserialize;

@@ -1,15 +1,16 @@
 //! Asks what the host's policy and the server's authorizer would say, so that a run can stop before its first write.
 
-use applycrd_core::access::{Access, Policy, Verb};
-use applycrd_core::api_error::ApiError;
-use applycrd_core::problem::Problem;
-use applycrd_core::resource::Target;
-use applycrd_core::rights::Right;
+use applycrd_core::check::rights::Right;
+use applycrd_core::model::access::{Access, Policy, Verb};
+use applycrd_core::model::api_error::ApiError;
+use applycrd_core::model::problem::Problem;
+use applycrd_core::model::resource::Target;
 use kube::core::params::PostParams;
 use serde_json::Value;
 
 use super::{Call, Cluster, JSON, parse};
-use crate::boundary::{self, host};
+use crate::boundary;
+use crate::boundary::host;
 
 impl Cluster {
     /// None if it is denied, or else what the authorizer says about why not.

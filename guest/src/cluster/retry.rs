@@ -5,15 +5,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::pacing::{Admission, Outages};
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::plan::pacing::{Admission, Outages};
 use http::{Method, header};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::throttle::{Place, Throttle};
 use super::time::{jittered, sleep};
 use super::{Call, Cluster, Exchange, Reply, transport};
-use crate::report::{self, Waiting};
+use crate::report;
+use crate::report::Waiting;
 
 const FIRST_DELAY: Duration = Duration::from_millis(40);
 const LONGEST_DELAY: Duration = Duration::from_secs(2);

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
-use applycrd_core::pacing::Window;
+use applycrd_core::plan::pacing::Window;
 use tokio::sync::Semaphore;
 
 pub struct Throttle {

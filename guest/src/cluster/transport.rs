@@ -2,11 +2,10 @@
 
 use std::pin::pin;
 
+use applycrd_core::model::api_error::{ApiError, Reason};
 use http_body_util::Full;
 use kube::client::Body;
 use wstd::http::ErrorCode;
-
-use applycrd_core::api_error::{ApiError, Reason};
 
 /// The guest does not know where the cluster is. The gate takes this name to mean it, and refuses any other.
 pub fn address(path: &http::Uri) -> Result<http::Uri, ApiError> {

@@ -1,8 +1,8 @@
 //! The requests that change an object.
 
-use applycrd_core::api_error::ApiError;
-use applycrd_core::options::Validation;
-use applycrd_core::resource::Target;
+use applycrd_core::model::api_error::ApiError;
+use applycrd_core::model::options::Validation;
+use applycrd_core::model::resource::Target;
 use bytes::Bytes;
 use kube::core::params::{DeleteParams, Patch, PatchParams, PostParams, Preconditions, ValidationDirective};
 use serde_json::Value;

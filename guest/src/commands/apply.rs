@@ -2,22 +2,23 @@
 
 use std::rc::Rc;
 
-use applycrd_core::applyset::{ApplySet, Joining, Record};
-use applycrd_core::bundle::{Bundle, SkipKinds};
 use applycrd_core::check::prune::Completeness;
-use applycrd_core::check::{self, InputFaults, Review};
-use applycrd_core::helm::Release;
-use applycrd_core::options::{Selection, Writing};
-use applycrd_core::plan;
-use applycrd_core::problem::{Problem, Severity};
-use applycrd_core::review::digest::mismatch;
+use applycrd_core::check::{InputFaults, Review};
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::input::bundle::{Bundle, SkipKinds};
+use applycrd_core::input::helm::Release;
+use applycrd_core::model::options::{Selection, Writing};
+use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::observed::set_record::{Joining, Record};
+use applycrd_core::plan::digest::mismatch;
 use applycrd_core::snapshot::{DeleteSnapshot, Snapshot};
+use applycrd_core::{check, plan};
 use futures::FutureExt;
 use futures::future::{AbortHandle, OptionFuture, join};
 
 use super::{Ending, carry_out, load_for_writing, load_health_rules};
-use crate::boundary::host;
-use crate::boundary::job::{self, ApplyJob, DiffJob, DryRun};
+use crate::boundary::job::{ApplyJob, DiffJob, DryRun};
+use crate::boundary::{host, job};
 use crate::cluster::Cluster;
 use crate::execute::output::{Output, Shown};
 use crate::execute::preview;

@@ -1,10 +1,9 @@
 //! `check`: compares the CRDs of two releases, offline.
 
-use applycrd_core::crd::compat::{self, Finding, Level};
-use applycrd_core::options::Selection;
-use applycrd_core::problem::{Problem, Severity};
-use applycrd_core::review::one_line;
-use serde_json::json;
+use applycrd_core::crd::upgrade::compatibility::Level;
+use applycrd_core::model::options::Selection;
+use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::render::check;
 
 use super::load;
 use crate::boundary::host::Input;
@@ -21,18 +20,12 @@ pub async fn check(job: CheckJob) -> Result<(), Problem> {
         return Err(Problem::new(Severity::BadInput, "--old has no CRDs")
             .hint("give the files that define them, and -R for a folder's folders"));
     }
-    let findings = compat::of_releases(&old.objects, &new.objects);
+    let findings = check::findings(&old.objects, &new.objects);
     if job.is_json {
-        let entry = |one: &Finding| json!({"crd": one.crd, "version": one.version, "path": one.path, "message": one.message, "severity": one.level.word()});
-        report::document(format!("{:#}\n", json!({"findings": Vec::from_iter(findings.iter().map(entry))})));
+        report::document(check::as_json(&findings));
     } else {
-        for Finding { level, crd, version, path, message } in
-            findings.iter().filter(|finding| finding.level != Level::Info)
-        {
-            let place =
-                Vec::from_iter([crd, version, path].into_iter().map(String::as_str).filter(|part| !part.is_empty()))
-                    .join(" ");
-            report::document(one_line(&format!("{}: {place}: {message}", level.word())) + "\n");
+        for line in check::as_lines(&findings) {
+            report::document(line);
         }
     }
     let [breaking, warnings, harmless] = [Level::Breaking, Level::Warning, Level::Info]

@@ -1,7 +1,7 @@
 //! `convert`: rewrites the CRDs of the input for the other API, offline.
 
 use applycrd_core::crd::convert;
-use applycrd_core::manifest::print;
+use applycrd_core::input::manifest::print;
 
 use super::load;
 use crate::boundary::host::Input;

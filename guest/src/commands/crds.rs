@@ -1,11 +1,11 @@
 //! `wait` and `migrate`, which work on CRDs alone.
 
-use applycrd_core::bundle::Choice;
-use applycrd_core::bundle::named::{self, NamedCrd};
 use applycrd_core::health::Rules;
-use applycrd_core::inspect::Outline;
-use applycrd_core::options::Selection;
-use applycrd_core::problem::{Problem, Subject};
+use applycrd_core::input::bundle::named::NamedCrd;
+use applycrd_core::input::bundle::{Choice, named};
+use applycrd_core::model::options::Selection;
+use applycrd_core::model::problem::{Problem, Subject};
+use applycrd_core::render::inspect::Outline;
 use applycrd_core::{check, plan};
 use serde_json::json;
 

@@ -1,26 +1,29 @@
 //! `delete`: the input's objects, and nothing that the input does not account for.
 
-use applycrd_core::check::{self, InputFaults};
+use applycrd_core::check::InputFaults;
 use applycrd_core::health::Rules;
-use applycrd_core::plan;
-use applycrd_core::problem::Problem;
-use applycrd_core::resolve::{self, Purpose, Resolved};
+use applycrd_core::input::resolve;
+use applycrd_core::input::resolve::{Purpose, Resolved};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::snapshot::Entry;
+use applycrd_core::{check, plan};
 
 use super::{KindLookup, carry_out, load_addressable};
 use crate::boundary::job::DeleteJob;
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
-use crate::observe::delete::{self, Input};
+use crate::observe::delete::Input;
 use crate::observe::kinds::Discovery;
-use crate::observe::preflight;
+use crate::observe::{delete, preflight};
 
 pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
     let (cluster, mut output) = (&Cluster::new(job.pace, job.dry_run), Output::new(job.output));
     let selection = &job.selection.into();
     let bundle = load_addressable(job.has_input, selection, KindLookup::Everywhere(cluster)).await;
     let mapping = Discovery::new(cluster, &bundle.objects, Purpose::Delete).mapping(&bundle.objects).await?;
-    let Resolved { entries, unserved, problems } =
+    let Resolved { objects, unserved, problems } =
         resolve::resolve(bundle.objects, &mapping, selection, Purpose::Delete);
+    let entries = Entry::all(objects);
     let faults = InputFaults { reported: !bundle.is_sound, problems };
     let plan = if cluster.is_offline || faults.has_errors() {
         plan::delete::unobserved(&entries, &unserved, &bundle.skipped)

@@ -1,8 +1,9 @@
 //! `inspect`: the cluster's CRDs, and what each needs.
 
-use applycrd_core::bundle::named::{self, NamedCrd};
-use applycrd_core::inspect::{Outline, Row, print};
-use applycrd_core::problem::{Problem, Subject};
+use applycrd_core::input::bundle::named;
+use applycrd_core::input::bundle::named::NamedCrd;
+use applycrd_core::model::problem::{Problem, Subject};
+use applycrd_core::render::inspect::{Outline, Row, print};
 
 use crate::boundary::job::{DryRun, InspectJob};
 use crate::cluster::Cluster;

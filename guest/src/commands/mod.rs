@@ -11,17 +11,19 @@ mod status;
 
 use std::collections::BTreeSet;
 
-use applycrd_core::applyset::{self, ApplySet};
-use applycrd_core::bundle::{Bundle, KindNames, SkipKinds, Source};
 use applycrd_core::check::Review;
 use applycrd_core::health::Rules;
-use applycrd_core::helm::{self, Release};
-use applycrd_core::manifest::Object;
-use applycrd_core::options::{Selection, Writing};
-use applycrd_core::problem::Problem;
-use applycrd_core::recreate;
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::input::bundle::{Bundle, KindNames, SkipKinds, Source};
+use applycrd_core::input::helm::Release;
+use applycrd_core::input::manifest::Object;
+use applycrd_core::input::{applyset, helm};
+use applycrd_core::model::options::{Selection, Writing};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::plan::recreate;
 
-use crate::boundary::host::{self, Input};
+use crate::boundary::host;
+use crate::boundary::host::Input;
 use crate::boundary::job::Job;
 use crate::cluster::{Cluster, transport};
 use crate::execute::output::Output;

@@ -1,14 +1,17 @@
 //! `policy`: the least policy, or the least roles, under which an apply of the input succeeds, now and on later runs.
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::applyset::{ApplySet, Joining, Record};
 use applycrd_core::check::InputFaults;
-use applycrd_core::kinds::Stage;
-use applycrd_core::options::Writing;
-use applycrd_core::problem::Problem;
-use applycrd_core::resolve::{self, Purpose, Resolved, namespaces};
-use applycrd_core::snapshot::Snapshot;
-use applycrd_core::{least, plan};
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::input::resolve;
+use applycrd_core::input::resolve::{Purpose, Resolved};
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::kinds::Stage;
+use applycrd_core::model::options::Writing;
+use applycrd_core::model::problem::Problem;
+use applycrd_core::observed::set_record::{Joining, Record};
+use applycrd_core::plan;
+use applycrd_core::render::policy;
+use applycrd_core::snapshot::{Entry, Snapshot, implied_namespaces};
 
 use super::load_for_writing;
 use crate::boundary::job::{DryRun, PolicyJob};
@@ -25,12 +28,13 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
         Purpose::Apply { wait_for_kinds: writing.wait_for_kinds },
     );
     let mapping = Discovery::new(&cluster, &bundle.objects, purpose).mapping(&bundle.objects).await?;
-    let Resolved { mut entries, unserved, problems } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
+    let Resolved { objects, unserved, problems } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
+    let mut entries = Entry::all(objects);
     let mut faults = InputFaults { reported: !bundle.is_sound, problems };
     if !faults.has_errors() {
         let set = ApplySet::of(&selection);
         if writing.create_namespace {
-            namespaces::imply(&mut entries, &bundle.skipped, set.as_ref());
+            implied_namespaces::imply(&mut entries, &bundle.skipped, set.as_ref());
         }
         // A Role needs its Namespace first.
         for entry in entries.iter_mut().filter(|entry| job.rbac.is_some() && entry.stage == Stage::Namespace) {
@@ -60,8 +64,8 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
         }
         let plan = plan::apply::apply(&snapshot, &writing);
         report::document(match &job.rbac {
-            Some(user) => least::roles::for_apply(&plan, &snapshot, user),
-            None => least::policy::for_apply(&plan, &snapshot),
+            Some(user) => policy::roles::for_apply(&plan, &snapshot, user),
+            None => policy::policy_file::for_apply(&plan, &snapshot),
         });
     }
     report::problems(faults.problems);

@@ -2,16 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::applyset::ApplySet;
-use applycrd_core::bundle::{Bundle, Choice};
-use applycrd_core::check::{self, InputFaults};
-use applycrd_core::health::{self, Declared, Health, Rules, Watched};
-use applycrd_core::options::Selection;
-use applycrd_core::problem::{Problem, Severity};
-use applycrd_core::resolve::{self, Purpose, Resolved};
-use applycrd_core::snapshot::Snapshot;
-use applycrd_core::{helm, plan};
+use applycrd_core::check::InputFaults;
+use applycrd_core::health::{Declared, Health, Rules, Watched};
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::input::bundle::{Bundle, Choice};
+use applycrd_core::input::resolve::{Purpose, Resolved};
+use applycrd_core::input::{helm, resolve};
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::options::Selection;
+use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::snapshot::{Entry, Snapshot};
+use applycrd_core::{check, health, plan};
 
 use super::{KindLookup, carry_out, load_addressable, load_health_rules};
 use crate::boundary::job::{DryRun, StatusJob};
@@ -43,7 +44,7 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
     let is_sound = !faults.has_errors();
     report::problems(faults.problems);
     if is_sound {
-        let mut all = Vec::from_iter(snapshot.entries.iter().map(|entry| Watched::of(entry)));
+        let mut all = Vec::from_iter(snapshot.entries.iter().map(|entry| entry.watched()));
         let given: HashSet<_> = all.iter().map(|watched| watched.subject.id.key()).collect();
         all.extend(
             members(cluster, &bundle.skip_kinds.spelt_out(&selection))
@@ -96,9 +97,9 @@ async fn locate(
     selection: &Selection,
 ) -> Result<(Snapshot, InputFaults), Problem> {
     let mapping = discovery.mapping(&bundle.objects).await?;
-    let Resolved { entries, unserved, problems } =
+    let Resolved { objects, unserved, problems } =
         resolve::resolve(bundle.objects.clone(), &mapping, selection, Purpose::Delete);
-    let mut snapshot = Snapshot::unread(entries, unserved);
+    let mut snapshot = Snapshot::unread(Entry::all(objects), unserved);
     snapshot.skipped = bundle.skipped.clone();
     Ok((snapshot, InputFaults { reported: !bundle.is_sound, problems }))
 }

@@ -3,25 +3,29 @@
 use std::cell::{Cell, RefCell};
 use std::time::{Duration, Instant};
 
-use applycrd_core::check::upgrade::{self, Upgrade};
-use applycrd_core::crd::bridge::{self, Converter};
+use applycrd_core::crd::upgrade::bridge;
+use applycrd_core::crd::upgrade::bridge::Converter;
 use applycrd_core::crd::{Definition, Revision};
-use applycrd_core::manifest::Object;
-use applycrd_core::options::{Strategy, Writing};
-use applycrd_core::plan::{Action, Body};
-use applycrd_core::problem::Problem;
+use applycrd_core::guards::upgrade;
+use applycrd_core::guards::upgrade::Upgrade;
+use applycrd_core::input::manifest::Object;
+use applycrd_core::model::action::Action;
+use applycrd_core::model::options::{Strategy, Writing};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::plan::Body;
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 use serde_json::Value;
 
 use super::migration::Migrator;
 use super::pacing::Pacing;
-use super::ready::{self, SchemaChanges, WrittenBy};
-use crate::backup::{self, Occasion};
-use crate::cluster::{self, Cluster, Form};
+use super::ready;
+use super::ready::{SchemaChanges, WrittenBy};
+use crate::backup::Occasion;
+use crate::cluster::{Cluster, Form};
 use crate::observe::stored;
-use crate::report;
 use crate::write::{Writer, Written};
+use crate::{backup, cluster, report};
 
 /// How long another API server behind the same address may keep a CRD's last schema.
 const SCHEMA_LAG: Duration = Duration::from_secs(2);

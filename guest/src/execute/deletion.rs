@@ -3,25 +3,26 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::applyset::{ApplySet, Record};
-use applycrd_core::deletion::{Fate, Judged};
-use applycrd_core::manifest::Identity;
+use applycrd_core::guards::deletion::{Fate, Judged};
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::model::action::Action;
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::problem::{Problem, Subject};
 use applycrd_core::observed::LiveObject;
 use applycrd_core::observed::cascade::Purpose;
-use applycrd_core::plan::{Action, Plan};
-use applycrd_core::problem::{Problem, Subject};
-use applycrd_core::recreate;
+use applycrd_core::observed::set_record::Record;
+use applycrd_core::plan::{Plan, recreate};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use super::second_look::SecondLook;
 use super::set;
-use crate::backup;
 use crate::cluster::time::Poll;
-use crate::cluster::{self, Cluster, Dependents, Form, Head};
-use crate::report::{self, Waiting};
+use crate::cluster::{Cluster, Dependents, Form, Head};
+use crate::report::Waiting;
+use crate::{backup, cluster, report};
 
 /// What the deletes of one run share.
 pub struct Deletion<'a> {

@@ -5,14 +5,15 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use applycrd_core::health::{Health, Rules, Watched};
-use applycrd_core::kinds::is_built_in;
-use applycrd_core::manifest::Identity;
-use applycrd_core::problem::{Problem, Severity};
-use applycrd_core::resource::Target;
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::kinds::is_built_in;
+use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::model::resource::Target;
 
 use crate::cluster::Cluster;
 use crate::observe::health::{Look, Watcher};
-use crate::report::{self, Waiting};
+use crate::report;
+use crate::report::Waiting;
 
 /// A second look so soon after the first is left out.
 const FRESH: Duration = Duration::from_secs(1);

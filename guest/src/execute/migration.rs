@@ -3,24 +3,25 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::check::stored::Evidence;
-use applycrd_core::check::upgrade;
 use applycrd_core::crd::{Definition, Revision};
 use applycrd_core::fields::ownership;
-use applycrd_core::manifest::Identity;
+use applycrd_core::guards::upgrade;
+use applycrd_core::guards::upgrade::stored::Evidence;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::problem::{Problem, Subject, counted};
+use applycrd_core::model::resource::{Resource, Target};
 use applycrd_core::plan::Migration;
-use applycrd_core::problem::{Problem, Subject, counted};
-use applycrd_core::resource::{Resource, Target};
 use futures::StreamExt;
 use serde_json::{Value, json};
 
-use crate::backup::{self, Occasion};
+use crate::backup::Occasion;
 use crate::cluster::time::Poll;
-use crate::cluster::{self, Cluster, Form};
+use crate::cluster::{Cluster, Form};
 use crate::observe::stored;
-use crate::report::{self, Waiting};
+use crate::report::Waiting;
+use crate::{backup, cluster, report};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 const MAX_FAILURES_LISTED: usize = 100;

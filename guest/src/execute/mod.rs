@@ -20,9 +20,9 @@ use std::time::{Duration, Instant};
 
 use applycrd_core::check::Checked;
 use applycrd_core::health::Rules;
+use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::NodeId;
-use applycrd_core::problem::Problem;
-use applycrd_core::schedule::{Scheduler, Stall};
+use applycrd_core::plan::schedule::{Scheduler, Stall};
 use futures::channel::mpsc;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};

@@ -2,19 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use applycrd_core::json::Json;
-use applycrd_core::manifest::{Identity, print};
-use applycrd_core::plan::{Action, ItemId, NodeId, Operation, Plan};
-use applycrd_core::problem::Problem;
-use applycrd_core::review;
-use applycrd_core::schedule::Blocked;
+use applycrd_core::input::manifest::print;
+use applycrd_core::model::action::Action;
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::json::Json;
+use applycrd_core::model::problem::Problem;
+use applycrd_core::plan::schedule::Blocked;
+use applycrd_core::plan::{ItemId, NodeId, Operation, Plan};
+use applycrd_core::render::diff;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::effects::Effect;
 use crate::boundary::events::{Event, Outcome};
 use crate::boundary::host::emit;
-use crate::boundary::job::{self, DiffForm};
+use crate::boundary::job;
+use crate::boundary::job::DiffForm;
 use crate::report;
 
 /// What is wanted of each object, beside its outcome.
@@ -92,7 +95,7 @@ impl Output {
 
     /// Ends a diff: with what the checks found, in the forms that hold that, and with the digest.
     pub fn end_diff(&self, findings: &[Problem], digest: Option<&String>) {
-        let (lines, findings): (String, Vec<_>) = findings.iter().chain(&self.failures).map(review::finding).unzip();
+        let (lines, findings): (String, Vec<_>) = findings.iter().chain(&self.failures).map(diff::finding).unzip();
         if self.shown == Shown::Differences(DiffForm::Json) {
             let (objects, digest, findings) = (self.differences.join(",\n"), json!(digest), json!(findings));
             report::document(format!(

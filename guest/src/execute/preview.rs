@@ -2,15 +2,19 @@
 
 use std::cell::RefCell;
 
+use applycrd_core::check::dry_run;
+use applycrd_core::check::dry_run::{Bundled, Preview, Unjudged};
 use applycrd_core::fields::content;
-use applycrd_core::fields::predict::predict;
-use applycrd_core::manifest::{Identity, Object};
+use applycrd_core::input::manifest::Object;
+use applycrd_core::model::action::Action;
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::options::Writing;
+use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::LiveObject;
-use applycrd_core::options::Writing;
-use applycrd_core::plan::{Action, Operation, Plan};
-use applycrd_core::preview::{self, Bundled, Judge, Preview, Unjudged};
-use applycrd_core::problem::Problem;
-use applycrd_core::review::Difference;
+use applycrd_core::plan::{Operation, Plan};
+use applycrd_core::render::diff;
+use applycrd_core::render::diff::Difference;
+use applycrd_core::snapshot::trial::Judge;
 use applycrd_core::snapshot::{Entry, Snapshot};
 use serde_json::Value;
 
@@ -21,14 +25,14 @@ use crate::cluster::{Cluster, Form};
 use crate::observe::schemas::Schemas;
 use crate::report;
 use crate::write::Unwritten;
-use crate::write::dry_run::{self, DryRunner};
+use crate::write::dry_run::{DryRunner, read};
 
 /// For an offline run that its checks have stopped: a linter reports every fault in one run.
 pub async fn lint(cluster: &Cluster, snapshot: &Snapshot, writing: &Writing) {
     let schemas = Schemas::default();
     for entry in &snapshot.entries {
         if let Some(validator) = schemas.validator(cluster, entry).await {
-            report::problems(preview::admit(
+            report::problems(dry_run::admit(
                 entry,
                 &validator,
                 &Value::Null,
@@ -76,9 +80,9 @@ impl<'a> Previewer<'a> {
 
     /// The server gives no object for a name that is taken, so this shows the manifest's changes to the old one.
     pub async fn show_anew(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
-        let (writing, (_, before)) = (self.writing, dry_run::read(cluster, entry).await?);
+        let (writing, (_, before)) = (self.writing, read(cluster, entry).await?);
         let judge = if self.runner.has_new_schema(entry) { Judge::Schema } else { Judge::Server };
-        let preview = Preview { after: predict(entry, &before, None, writing).after, before, judge };
+        let preview = Preview { after: entry.predict(&before, None, writing).after, before, judge };
         Ok(self.effect(&entry.object, Action::Recreated, preview, |object| entry.content(object, writing)))
     }
 
@@ -112,10 +116,10 @@ impl<'a> Previewer<'a> {
             }
             (_, Action::Recreated) => Some(format!(
                 "# {id}: recreated, without what others added to it\n{}",
-                preview::difference(id, before, after).unwrap_or_default()
+                diff::unified(id, before, after).unwrap_or_default()
             )),
-            (_, Action::Pruned) => preview::difference(id, before, after).map(|diff| format!("# {id}: pruned\n{diff}")),
-            _ => preview::difference(id, before, after),
+            (_, Action::Pruned) => diff::unified(id, before, after).map(|diff| format!("# {id}: pruned\n{diff}")),
+            _ => diff::unified(id, before, after),
         };
         Effect { difference, ..Effect::of(action, None) }
     }

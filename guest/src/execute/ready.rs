@@ -5,19 +5,20 @@
 
 use std::time::{Duration, Instant};
 
+use applycrd_core::crd::readiness::Readiness;
+use applycrd_core::crd::upgrade::changes;
+use applycrd_core::crd::upgrade::changes::Change;
+use applycrd_core::crd::{Definition, readiness, schema_of};
+use applycrd_core::model::api_error::ApiError;
+use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::model::resource::Target;
 use serde_json::Value;
-
-use applycrd_core::api_error::ApiError;
-use applycrd_core::crd::changes::{self, Change};
-use applycrd_core::crd::readiness::{self, Readiness};
-use applycrd_core::crd::{Definition, schema_of};
-use applycrd_core::problem::{Problem, Severity};
-use applycrd_core::resource::Target;
 
 use super::pacing::Pacing;
 use crate::cluster::time::{Poll, sleep};
 use crate::cluster::{Cluster, Form};
-use crate::report::{self, Waiting};
+use crate::report;
+use crate::report::Waiting;
 
 /// How long all CRDs may go without one becoming ready before those at the front make room for the others.
 const LONG_STALL: Duration = Duration::from_secs(5);

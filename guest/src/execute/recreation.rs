@@ -1,16 +1,17 @@
 //! The first half of `--recreate`: deletes the old object, after asking the server once more.
 
-use applycrd_core::check::stateful_set;
+use applycrd_core::check::dry_run::Bundled;
+use applycrd_core::guards::stateful_set;
+use applycrd_core::model::action::Action;
+use applycrd_core::model::options::Writing;
+use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::LiveObject;
-use applycrd_core::options::Writing;
-use applycrd_core::plan::Action;
-use applycrd_core::preflight::Trial;
-use applycrd_core::preview::Bundled;
-use applycrd_core::problem::Problem;
+use applycrd_core::snapshot::trial::Trial;
 use applycrd_core::snapshot::{Entry, Live};
 
 use super::deletion::Deletion;
-use crate::cluster::{self, Cluster, Form, Head};
+use crate::cluster;
+use crate::cluster::{Cluster, Form, Head};
 use crate::write::anew;
 use crate::write::dry_run::DryRunner;
 

@@ -1,15 +1,16 @@
 //! Ends the restore of one object. If its writer kept all its fields, the next apply would remove what others had added.
 
-use applycrd_core::api_error::{ApiError, Reason};
 use applycrd_core::fields::{last_applied, ownership};
-use applycrd_core::json::Json;
-use applycrd_core::options::Writing;
-use applycrd_core::problem::Problem;
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::json::Json;
+use applycrd_core::model::options::Writing;
+use applycrd_core::model::problem::Problem;
 use applycrd_core::snapshot::Entry;
 use serde_json::{Value, json};
 
+use crate::cluster;
 use crate::cluster::time::Poll;
-use crate::cluster::{self, Cluster, Form, Write, WriteOptions};
+use crate::cluster::{Cluster, Form, Write, WriteOptions};
 
 pub async fn hand_back(cluster: &Cluster, writing: &Writing, entry: &Entry) -> Result<(), Problem> {
     let hint = "the object is written, but not who owned its fields: restore it again before the next apply";

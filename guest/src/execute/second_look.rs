@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use applycrd_core::deletion::{self, Fate, Judged, Progress};
-use applycrd_core::manifest::Identity;
+use applycrd_core::guards::deletion;
+use applycrd_core::guards::deletion::{Fate, Judged, Progress};
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::LiveObject;
-use applycrd_core::problem::Problem;
 use tokio::sync::Mutex;
 
 use crate::cluster::Cluster;

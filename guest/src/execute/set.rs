@@ -2,23 +2,25 @@
 
 use std::time::Duration;
 
-use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::applyset::members::Member;
-use applycrd_core::applyset::{ApplySet, Joining, PART_OF, Parent, Record};
-use applycrd_core::manifest::Identity;
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::model::annotations::PART_OF;
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::options::Validation;
+use applycrd_core::model::problem::{Problem, Subject};
+use applycrd_core::model::resource::Target;
 use applycrd_core::observed::LiveObject;
-use applycrd_core::options::Validation;
-use applycrd_core::problem::{Problem, Subject};
-use applycrd_core::resource::Target;
+use applycrd_core::observed::members::Member;
+use applycrd_core::observed::set_record::{Joining, Parent, Record};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
-use crate::backup::{self, Occasion};
+use crate::backup::Occasion;
 use crate::cluster::time::{Poll, sleep};
 use crate::cluster::{Cluster, Form, Write, WriteOptions};
 use crate::observe::set::{parent, vanished};
-use crate::report;
 use crate::write::MUST_BE_ABSENT;
+use crate::{backup, report};
 
 /// How long the deletes that another run has already sent are given to take effect.
 const DELETES_LAND: Duration = Duration::from_secs(2);

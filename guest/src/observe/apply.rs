@@ -2,19 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::api_error::Reason;
-use applycrd_core::applyset::ApplySet;
-use applycrd_core::bundle::Bundle;
-use applycrd_core::check::upgrade::Upgrade;
-use applycrd_core::check::{InputFaults, lint, stateful_set};
-use applycrd_core::crd::{pruning, readiness};
-use applycrd_core::kinds::Stage;
-use applycrd_core::options::{Selection, Strategy, Writing};
-use applycrd_core::problem::Problem;
-use applycrd_core::resolve::{self, Purpose, Resolved, namespaces, prepare};
-use applycrd_core::resource::Resource;
-use applycrd_core::snapshot::{Entry, Live, Snapshot};
+use applycrd_core::check::{InputFaults, lint};
+use applycrd_core::crd::readiness;
+use applycrd_core::crd::schema::pruning;
+use applycrd_core::guards::stateful_set;
+use applycrd_core::guards::upgrade::Upgrade;
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::input::bundle::Bundle;
+use applycrd_core::input::resolve;
+use applycrd_core::input::resolve::{Purpose, Resolved};
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::api_error::Reason;
+use applycrd_core::model::kinds::Stage;
+use applycrd_core::model::options::{Selection, Strategy, Writing};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::model::resource::Resource;
+use applycrd_core::snapshot::{Entry, Live, Snapshot, implied_namespaces, prepare};
 use futures::StreamExt;
 use futures::future::join;
 
@@ -22,7 +25,8 @@ use super::early::EarlyReads;
 use super::kinds::Discovery;
 use super::live::Reader;
 use super::{order, trials, upgrade};
-use crate::cluster::{self, Cluster, Form, Write, WriteOptions};
+use crate::cluster;
+use crate::cluster::{Cluster, Form, Write, WriteOptions};
 
 /// One at a time would be slow, and all at once would hold a page of objects for every CRD.
 const UPGRADES_AT_ONCE: usize = 4;
@@ -44,16 +48,17 @@ impl<'a> Observer<'a> {
         let (cluster, writing) = (self.cluster, self.reader.writing);
         early.notice_namespaces(&bundle.objects, self.selection);
         let mapping = self.discovery.mapping(&bundle.objects).await;
-        let Resolved { entries: mut leading, unserved, mut problems } =
+        let Resolved { objects, unserved, mut problems } =
             resolve::resolve(bundle.objects, &mapping?, self.selection, purpose(writing));
+        let mut leading = Entry::all(objects);
         if cluster.is_offline {
             problems.extend(leading.iter().filter_map(|entry| lint::object(&entry.object, writing.validation)));
         }
         let set = ApplySet::of(self.selection);
         if writing.create_namespace && !cluster.is_offline {
-            namespaces::imply(&mut leading, &bundle.skipped, set.as_ref());
+            implied_namespaces::imply(&mut leading, &bundle.skipped, set.as_ref());
         }
-        let foreign = namespaces::foreign(&leading, set.as_ref()).into_keys().map(str::to_owned).collect();
+        let foreign = implied_namespaces::foreign(&leading, set.as_ref()).into_keys().map(str::to_owned).collect();
         let mut others = leading.split_off(leading.partition_point(|entry| entry.stage <= Stage::Crd));
         let mut snapshot = Snapshot::new(bundle.skipped, unserved);
 

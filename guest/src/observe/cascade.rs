@@ -2,14 +2,15 @@
 
 use std::time::Instant;
 
-use applycrd_core::access::{Access, Policy};
 use applycrd_core::crd::{Definition, readiness};
-use applycrd_core::deletion::{self, Read};
-use applycrd_core::manifest::Identity;
+use applycrd_core::guards::deletion;
+use applycrd_core::guards::deletion::Read;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::problem::Problem;
+use applycrd_core::model::resource::{Resource, Target};
 use applycrd_core::observed::cascade::{Cascade, Listing, StoredKinds};
 use applycrd_core::observed::{LiveObject, Observed, Obstacle, retention};
-use applycrd_core::problem::Problem;
-use applycrd_core::resource::{Resource, Target};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -169,7 +170,7 @@ async fn instances(cluster: &Cluster, crd: &Target) -> Option<Listing> {
         return Some(Listing::of_unknown_kinds(Obstacle::NotServed("it serves no version".into())));
     };
     // Unlike in `list`, a 404 proves nothing here: the CRD exists, and its objects may.
-    let (all, mut objects) = (Resource::defined_by(&definition, version).all(), Vec::new());
+    let (all, mut objects) = (definition.resource(version).all(), Vec::new());
     let scan = cluster
         .scan(&all, Form::Metadata, |head: Head| objects.push(LiveObject::new(&all.resource, head.metadata)))
         .await;

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::health::causes::{self, Pods, Warnings};
-use applycrd_core::health::{Health, Watched};
-use applycrd_core::resource::Target;
+use applycrd_core::health::causes::{Pods, Warnings};
+use applycrd_core::health::{Health, Watched, causes};
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::resource::Target;
 use serde_json::Value;
 use tokio::sync::Mutex;
 

@@ -6,11 +6,12 @@ use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::inspect::{self, Census, Outline};
-use applycrd_core::problem::{Problem, Sample, Severity};
-use applycrd_core::resource::{Resource, Target};
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::problem::{Problem, Sample, Severity};
+use applycrd_core::model::resource::{Resource, Target};
+use applycrd_core::render::inspect;
+use applycrd_core::render::inspect::{Census, Outline};
 use futures::future::{Either, select};
 use tokio::sync::Mutex;
 
@@ -61,7 +62,7 @@ impl<'a> Taker<'a> {
             return Err(Problem::failure("policy does not let them be listed", "allow that"));
         }
         let others = crd.served().filter(|version| crd.converts_by_webhook && *version != first.api.version);
-        for resource in [first.clone()].into_iter().chain(others.map(|version| Resource::defined_by(&crd, version))) {
+        for resource in [first.clone()].into_iter().chain(others.map(|version| crd.resource(version))) {
             let (all, is_first) = (resource.all(), resource == first);
             let converts = crd.converts_by_webhook && crd.stored_versions != [resource.api.version.as_str()];
             // Any one object shows whether another version works. With no other version, each one may be the odd one.

@@ -3,19 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::applyset::ApplySet;
-use applycrd_core::applyset::members::PruneCandidates;
-use applycrd_core::bundle::{Choice, SkipKinds};
-use applycrd_core::deletion::Judged;
-use applycrd_core::manifest::Object;
+use applycrd_core::guards::deletion::Judged;
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::input::bundle::{Choice, SkipKinds};
+use applycrd_core::input::manifest::Object;
+use applycrd_core::input::resolve::namespaces::placed;
+use applycrd_core::input::resolve::{Unserved, mapping};
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::options::{Consent, Selection};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::model::resource::Target;
 use applycrd_core::observed::LiveObject;
 use applycrd_core::observed::cascade::{Candidate, Cascade, Origin, Purpose, Remaining};
-use applycrd_core::options::{Consent, Selection};
-use applycrd_core::problem::Problem;
-use applycrd_core::resolve::namespaces::placed;
-use applycrd_core::resolve::{Unserved, mapping};
-use applycrd_core::resource::Target;
+use applycrd_core::observed::members::PruneCandidates;
 use applycrd_core::snapshot::{DeleteSnapshot, Entry, SetEnd};
 
 use super::{cascade, kinds, set};

@@ -1,10 +1,10 @@
 //! Takes the digest of a plan.
 
-use applycrd_core::options::{Selection, Writing};
+use applycrd_core::input::resolve::namespaces;
+use applycrd_core::model::options::{Selection, Writing};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::plan::digest::Digest;
 use applycrd_core::plan::{Operation, Plan};
-use applycrd_core::problem::Problem;
-use applycrd_core::resolve::namespaces;
-use applycrd_core::review::digest::Digest;
 use applycrd_core::snapshot::{Live, Snapshot};
 use futures::StreamExt;
 

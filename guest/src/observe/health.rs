@@ -5,19 +5,22 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::api_error::ApiError;
-use applycrd_core::health::{self, Declared, Health, Rules, State, Watched};
-use applycrd_core::kinds::is_built_in;
-use applycrd_core::resource::{Resource, Target};
+use applycrd_core::health;
+use applycrd_core::health::{Declared, Health, Rules, State, Watched};
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::api_error::ApiError;
+use applycrd_core::model::kinds::is_built_in;
+use applycrd_core::model::resource::{Resource, Target};
 use bytes::Bytes;
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::causes::{self, Causes};
+use super::causes;
+use super::causes::Causes;
 use super::kinds::crd_api;
+use crate::cluster;
 use crate::cluster::time::sleep;
-use crate::cluster::{self, Cluster, Form};
+use crate::cluster::{Cluster, Form};
 
 type LazyDeclared = OnceCell<Option<Declared>>;
 
@@ -163,7 +166,7 @@ fn pause(waited: Duration) -> Duration {
 
 async fn declared(cluster: &Cluster, watched: &Watched) -> Option<Declared> {
     let resource = Some(&watched.target.resource).filter(|resource| !is_built_in(&resource.api.group))?;
-    let has_version = |crd: &&applycrd_core::manifest::Object| {
+    let has_version = |crd: &&applycrd_core::input::manifest::Object| {
         crd.defines.as_ref().is_some_and(|crd| crd.serves(&resource.api.version))
     };
     let live = async {

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::helm::{self, Departed, Fate, Release};
+use applycrd_core::input::helm;
+use applycrd_core::input::helm::Release;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::problem::Subject;
+use applycrd_core::model::resource::Target;
 use applycrd_core::observed::Obstacle;
-use applycrd_core::problem::Subject;
-use applycrd_core::resource::Target;
+use applycrd_core::observed::departed_crds::{Departed, Fate};
 use applycrd_core::snapshot::Snapshot;
 
 use super::{census, kinds};

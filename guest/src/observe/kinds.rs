@@ -4,17 +4,18 @@ use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 use std::time::Instant;
 
-use applycrd_core::api_error::ApiError;
-use applycrd_core::bundle::KindNames;
-use applycrd_core::crd::{self, convert};
-use applycrd_core::kinds;
-use applycrd_core::manifest::{Identity, Object};
+use applycrd_core::crd::convert;
+use applycrd_core::input::bundle::KindNames;
+use applycrd_core::input::manifest::Object;
+use applycrd_core::input::resolve::mapping::Mapping;
+use applycrd_core::input::resolve::{Purpose, Unserved, mapping};
+use applycrd_core::model::api_error::ApiError;
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::kinds;
+use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::model::resource::Resource;
 use applycrd_core::observed::Obstacle;
 use applycrd_core::observed::cascade::StoredKinds;
-use applycrd_core::problem::{Problem, Severity};
-use applycrd_core::resolve::mapping::{self, Mapping};
-use applycrd_core::resolve::{Purpose, Unserved};
-use applycrd_core::resource::Resource;
 
 use crate::cluster::Cluster;
 use crate::cluster::time::Poll;
@@ -114,12 +115,12 @@ impl<'a> Discovery<'a> {
 /// The CRD API that the server has: `preferred` if it can.
 pub async fn crd_api(cluster: &Cluster, preferred: &str) -> Result<Rc<Resource>, Problem> {
     for version in [preferred, "v1", "v1beta1"] {
-        let listed = cluster.resources(&format!("{}/{version}", crd::GROUP), cluster.started).await;
-        if listed.map_err(undiscovered)?.iter().any(|resource| resource.name == crd::PLURAL) {
+        let listed = cluster.resources(&format!("{}/{version}", kinds::CRD_GROUP), cluster.started).await;
+        if listed.map_err(undiscovered)?.iter().any(|resource| resource.name == kinds::CRD_PLURAL) {
             return Ok(Resource::crds(version));
         }
     }
-    let cause = format!("it serves neither {0}/v1 nor {0}/v1beta1", crd::GROUP);
+    let cause = format!("it serves neither {0}/v1 nor {0}/v1beta1", kinds::CRD_GROUP);
     Err(Problem::new(Severity::Failure, "the cluster cannot take CRDs")
         .cause(cause)
         .hint("check --context and the server's address"))

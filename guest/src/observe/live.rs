@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use applycrd_core::api_error::ApiError;
-use applycrd_core::options::{Strategy, Writing};
+use applycrd_core::model::api_error::ApiError;
+use applycrd_core::model::options::{Strategy, Writing};
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 use futures::future::join;

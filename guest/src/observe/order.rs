@@ -1,12 +1,12 @@
 //! Finds the dependencies that the input leaves to the cluster.
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::manifest::Identity;
-use applycrd_core::options::Selection;
-use applycrd_core::order::{self, Order};
-use applycrd_core::problem::Problem;
-use applycrd_core::resource::Target;
-use applycrd_core::snapshot::Snapshot;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::options::Selection;
+use applycrd_core::model::problem::Problem;
+use applycrd_core::model::resource::Target;
+use applycrd_core::snapshot::order::Order;
+use applycrd_core::snapshot::{Snapshot, order};
 
 use super::kinds;
 use crate::cluster::{Cluster, Form};

@@ -1,10 +1,10 @@
 //! `--preflight`: what the server says against a plan that the checks have passed.
 
-use applycrd_core::access::{Access, Policy};
+use applycrd_core::check::preflight;
+use applycrd_core::check::rights::needed;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::Plan;
-use applycrd_core::preflight;
-use applycrd_core::problem::Problem;
-use applycrd_core::rights::needed;
 use applycrd_core::snapshot::Snapshot;
 
 use super::rights;

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::problem::Problem;
-use applycrd_core::rights::Right;
+use applycrd_core::check::rights::Right;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::problem::Problem;
 
 use crate::cluster::Cluster;
 

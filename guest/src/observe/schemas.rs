@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use applycrd_core::access::{Access, Policy};
+use applycrd_core::crd::schema::validate::Validator;
 use applycrd_core::crd::schema_of;
-use applycrd_core::crd::validate::Validator;
-use applycrd_core::json::Json;
-use applycrd_core::kinds;
-use applycrd_core::resource::Resource;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::json::Json;
+use applycrd_core::model::kinds;
+use applycrd_core::model::resource::Resource;
 use applycrd_core::snapshot::Entry;
 use serde_json::Value;
 use tokio::sync::OnceCell;

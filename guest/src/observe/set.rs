@@ -3,24 +3,25 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::applyset::members::Member;
-use applycrd_core::applyset::{ApplySet, Joining, PART_OF, Parent, Record};
 use applycrd_core::crd::Definition;
-use applycrd_core::deletion::Judged;
-use applycrd_core::options::{Consent, Selection, Writing};
-use applycrd_core::problem::{Problem, Sample, Severity};
-use applycrd_core::prune;
-use applycrd_core::resource::{Resource, Target};
-use applycrd_core::snapshot::{DeleteSnapshot, SetEnd, Snapshot};
+use applycrd_core::guards::deletion::Judged;
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::annotations::PART_OF;
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::options::{Consent, Selection, Writing};
+use applycrd_core::model::problem::{Problem, Sample, Severity};
+use applycrd_core::model::resource::{Resource, Target};
+use applycrd_core::observed::members::Member;
+use applycrd_core::observed::set_record::{Joining, Parent, Record};
+use applycrd_core::snapshot::{DeleteSnapshot, SetEnd, Snapshot, prune};
 use bytes::Bytes;
 use futures::TryFutureExt;
 use futures::future::{AbortRegistration, Abortable};
 
 use super::{cascade, kinds};
-use crate::cluster::{self, Cluster, Form, Head};
-use crate::report;
+use crate::cluster::{Cluster, Form, Head};
+use crate::{cluster, report};
 
 pub async fn parent(cluster: &Cluster, set: &ApplySet) -> Result<Option<Parent>, Problem> {
     let read = async {

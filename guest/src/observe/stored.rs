@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::api_error::Reason;
-use applycrd_core::check::stored::{Comparison, Evidence};
-use applycrd_core::check::upgrade::Looks;
-use applycrd_core::check::webhook::{OneWay, RoundTrip};
 use applycrd_core::crd::Definition;
-use applycrd_core::manifest::Identity;
+use applycrd_core::guards::upgrade::Looks;
+use applycrd_core::guards::upgrade::stored::{Comparison, Evidence};
+use applycrd_core::guards::upgrade::webhook::{OneWay, RoundTrip};
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::api_error::Reason;
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::resource::Target;
 use applycrd_core::observed::Obstacle;
-use applycrd_core::resource::{Resource, Target};
 use futures::StreamExt;
 use serde_json::{Value, json};
 
+use crate::cluster;
 use crate::cluster::time::Poll;
-use crate::cluster::{self, Cluster, Form};
+use crate::cluster::{Cluster, Form};
 
 /// Takes the looks at the objects of the live `crd`, with one list for each version.
 pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence {
@@ -26,7 +27,7 @@ pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence
     let mut evidence = Evidence::untried(looks.untried);
     for (version, mut comparisons) in by_version {
         let listed = match version {
-            Some(version) => compare(cluster, &Resource::defined_by(crd, &version).all(), &mut comparisons).await,
+            Some(version) => compare(cluster, &crd.resource(&version).all(), &mut comparisons).await,
             None => Err(Obstacle::NotServed("it serves no version".into())),
         };
         for comparison in comparisons {
@@ -46,7 +47,7 @@ pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence
 }
 
 async fn read_converted(cluster: &Cluster, crd: &Definition, one_way: &mut OneWay) -> Result<(), Obstacle> {
-    let [from, to] = [&one_way.from, &one_way.to].map(|version| Resource::defined_by(crd, version));
+    let [from, to] = [&one_way.from, &one_way.to].map(|version| crd.resource(version));
     if !cluster.permits(&Access::list(&from.all())) {
         return Err(Obstacle::NotAllowed("policy does not allow the list".into()));
     }
@@ -87,7 +88,7 @@ async fn compare(cluster: &Cluster, all: &Target, comparisons: &mut [Comparison]
 }
 
 async fn try_rewrites(cluster: &Cluster, crd: &Definition, round_trip: &mut RoundTrip) -> Result<(), Obstacle> {
-    let resource = Resource::defined_by(crd, &round_trip.version);
+    let resource = crd.resource(&round_trip.version);
     let all = resource.all();
     cluster.demand(&Access::list(&all))?;
     // Until then, a dry run would convert nothing.

@@ -2,16 +2,18 @@
 
 use std::rc::Rc;
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::deletion::Judged;
+use applycrd_core::check::dry_run::Bundled;
+use applycrd_core::check::preflight;
+use applycrd_core::check::preflight::Pending;
+use applycrd_core::guards::deletion::Judged;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::action::Action;
+use applycrd_core::model::options::{Consent, Selection, Writing};
+use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::LiveObject;
 use applycrd_core::observed::cascade::{Candidate, Cascade, Origin, Purpose};
-use applycrd_core::options::{Consent, Selection, Writing};
-use applycrd_core::plan::Action;
-use applycrd_core::preflight::{self, Pending, Trial};
-use applycrd_core::preview::{Bundled, Judge};
-use applycrd_core::problem::Problem;
-use applycrd_core::recreate;
+use applycrd_core::plan::recreate;
+use applycrd_core::snapshot::trial::{Judge, Trial};
 use applycrd_core::snapshot::{Entry, Live, Snapshot};
 use serde_json::Value;
 

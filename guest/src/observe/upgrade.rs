@@ -1,14 +1,15 @@
 //! Gathers what the checks of an upgrade or a migration need to know about one CRD.
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::check::upgrade::{self, Upgrade};
-use applycrd_core::crd::bridge::Converter;
+use applycrd_core::crd::upgrade::bridge::Converter;
 use applycrd_core::crd::{Definition, Revision, readiness};
 use applycrd_core::fields::ownership;
-use applycrd_core::manifest::Identity;
-use applycrd_core::options::Writing;
-use applycrd_core::problem::{Problem, Sample, Severity};
-use applycrd_core::resource::{Resource, Target};
+use applycrd_core::guards::upgrade;
+use applycrd_core::guards::upgrade::Upgrade;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::options::Writing;
+use applycrd_core::model::problem::{Problem, Sample, Severity};
+use applycrd_core::model::resource::Target;
 use applycrd_core::snapshot::LiveCrd;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -72,7 +73,7 @@ pub async fn migration(cluster: &Cluster, crd: &Target) -> Result<LiveCrd, Probl
 /// The objects of `live` whose `managedFields` name a version that `new` lacks. Failing to look loses no data.
 async fn stale_ownership(cluster: &Cluster, live: &Definition, new: &Definition) -> Sample {
     let mut stale = Sample::default();
-    let all = live.readable().map(|version| Resource::defined_by(live, version).all());
+    let all = live.readable().map(|version| live.resource(version).all());
     if let Some(all) = all.filter(|all| cluster.permits(&Access::list(all))) {
         let visit = |object: Value| {
             if ownership::relabel(&object, |version| new.version(version).is_none(), "").is_some() {
@@ -89,7 +90,7 @@ async fn webhook_answers(cluster: &Cluster, live: &Definition, storage: &str) ->
     let is_involved =
         |version: &&str| *version == storage || live.stored_versions.iter().any(|stored| stored == version);
     for version in live.served().filter(is_involved) {
-        let all = Resource::defined_by(live, version).all();
+        let all = live.resource(version).all();
         let may_list = cluster.permits(&Access::list(&all));
         if !may_list || cluster.briefly().pages(&all, Form::Metadata).next(|_: IgnoredAny| {}).await.is_err() {
             return false;

@@ -1,15 +1,16 @@
 //! Finds out, without changing anything, whether an object could be deleted and created again.
 
-use applycrd_core::access::{Access, Policy};
-use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::manifest::Identity;
+use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::identity::Identity;
+use applycrd_core::model::options::Writing;
 use applycrd_core::observed::LiveObject;
-use applycrd_core::options::Writing;
-use applycrd_core::recreate;
+use applycrd_core::plan::recreate;
 use applycrd_core::snapshot::Entry;
 use serde_json::Value;
 
-use crate::cluster::{self, Cluster, Dependents, Form, Write, WriteOptions};
+use crate::cluster;
+use crate::cluster::{Cluster, Dependents, Form, Write, WriteOptions};
 
 pub fn dependents(entry: &Entry) -> Dependents {
     if recreate::leaves_dependents(&entry.object.id) { Dependents::Stay } else { Dependents::Go }

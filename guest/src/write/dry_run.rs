@@ -3,22 +3,24 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::fields::predict::{Prediction, predict};
-use applycrd_core::fields::update::{self, Update};
-use applycrd_core::fields::{content, simulate};
-use applycrd_core::json::Json;
-use applycrd_core::kinds::Stage;
-use applycrd_core::options::{Strategy, Writing};
-use applycrd_core::plan::Action;
-use applycrd_core::preview::{self, Bundled, Judge, Preview};
-use applycrd_core::problem::Problem;
-use applycrd_core::resource::Resource;
+use applycrd_core::check::dry_run;
+use applycrd_core::check::dry_run::{Bundled, Preview};
+use applycrd_core::fields::predict::Prediction;
+use applycrd_core::fields::update::Update;
+use applycrd_core::fields::{content, simulate, update};
+use applycrd_core::model::action::Action;
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::json::Json;
+use applycrd_core::model::kinds::Stage;
+use applycrd_core::model::options::{Strategy, Writing};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::snapshot::trial::Judge;
 use applycrd_core::snapshot::{Entry, Live};
 use serde_json::{Value, json};
 
 use super::{Unwritten, Writer, Written};
-use crate::cluster::{self, Cluster, Form, Write, WriteOptions};
+use crate::cluster;
+use crate::cluster::{Cluster, Form, Write, WriteOptions};
 use crate::observe::schemas::Schemas;
 
 pub struct DryRunner<'a> {
@@ -100,7 +102,7 @@ impl<'a> DryRunner<'a> {
             return Err(error.into());
         }
         let schema = if before.is_null() { None } else { self.schemas.schema(cluster, entry).await };
-        let Prediction { after, conflict } = predict(entry, &before, schema.as_deref(), self.writing);
+        let Prediction { after, conflict } = entry.predict(&before, schema.as_deref(), self.writing);
         conflict.map_or(Ok(Preview { before, after, judge: Judge::Nobody }), |conflict| Err(conflict.into()))
     }
 
@@ -109,7 +111,7 @@ impl<'a> DryRunner<'a> {
         let Some(crd) = &entry.crd else { return false };
         let mut known = self.current_versions.borrow_mut();
         let current = known.entry(crd.object.id.name.clone());
-        let current = current.or_insert_with(|| preview::current_versions(crd, self.writing.strategy));
+        let current = current.or_insert_with(|| dry_run::current_versions(crd, self.writing.strategy));
         !current.contains(&entry.target.resource.api.version)
     }
 
@@ -126,7 +128,7 @@ impl<'a> DryRunner<'a> {
             }
             return Ok(Preview { before, after, judge: Judge::Nobody });
         };
-        let mut problems = preview::admit(entry, &validator, &before, &mut after, self.writing.validation);
+        let mut problems = dry_run::admit(entry, &validator, &before, &mut after, self.writing.validation);
         let error = problems.pop_if(|last| last.is_error());
         problems.into_iter().for_each(self.warn);
         if let Some(error) = error {
@@ -150,7 +152,7 @@ pub async fn read(cluster: &Cluster, entry: &Entry) -> Result<(Live, Value), Api
     if let (Live::Absent, Some(upgrade)) = (&live, entry.crd.as_ref().and_then(|crd| crd.upgrade.as_ref())) {
         let crd = &upgrade.before;
         if let Some(version) = crd.readable().filter(|_| !crd.serves(&entry.target.resource.api.version)) {
-            let target = Resource::defined_by(crd, version).object(&entry.object.id);
+            let target = crd.resource(version).object(&entry.object.id);
             before = cluster.get(&target, Form::Whole).await?.unwrap_or_default();
         }
     }

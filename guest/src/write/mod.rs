@@ -6,24 +6,24 @@ pub mod dry_run;
 use std::borrow::Cow;
 use std::time::{Duration, Instant};
 
-use applycrd_core::api_error::{ApiError, Reason};
-use applycrd_core::applyset;
-use applycrd_core::check::stateful_set;
-use applycrd_core::fields::update::{self, Update};
-use applycrd_core::fields::{content, export, simulate, undeclared};
-use applycrd_core::manifest::Object;
-use applycrd_core::options::{Strategy, Validation, Writing};
-use applycrd_core::plan::Action;
-use applycrd_core::problem::Problem;
-use applycrd_core::resource::Target;
+use applycrd_core::fields::update::Update;
+use applycrd_core::fields::{content, export, rejection, simulate, undeclared, update};
+use applycrd_core::guards::{joining, stateful_set};
+use applycrd_core::input::manifest::Object;
+use applycrd_core::model::action::Action;
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::options::{Strategy, Validation, Writing};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::model::resource::Target;
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use crate::backup::{self, Occasion};
+use crate::backup::Occasion;
 use crate::cluster::time::{Poll, sleep};
-use crate::cluster::{self, Cluster, Exchange, Form, Head, Write, WriteOptions};
-use crate::report::{self, Waiting};
+use crate::cluster::{Cluster, Exchange, Form, Head, Write, WriteOptions};
+use crate::report::Waiting;
+use crate::{backup, cluster, report};
 
 /// No object has this `resourceVersion`, and a create ignores it. So an apply that names it can only create.
 pub const MUST_BE_ABSENT: &str = "1";
@@ -44,7 +44,7 @@ impl Unwritten {
     pub fn explain(self, object: &Object, writing: &Writing) -> Problem {
         match self {
             Self::Stopped(problem) => problem,
-            Self::Rejected(error) => error.explain(object, writing),
+            Self::Rejected(error) => rejection::explain(error, object, writing),
         }
     }
 
@@ -144,7 +144,7 @@ impl<'a> Writer<'a> {
             };
             if let Some(json) = &current {
                 let metadata = cluster::parse::<Head>(json)?.metadata;
-                if let Some(objection) = applyset::joining::objection(self.entry, &metadata, &self.writing) {
+                if let Some(objection) = joining::objection(&self.entry.object, self.target, &metadata, &self.writing) {
                     return Err(objection.into());
                 }
                 if let Some(objection) = self.scale_down(json)? {

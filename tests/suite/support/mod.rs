@@ -13,8 +13,8 @@ use std::process::{Child, Command};
 pub use std::slice::from_ref;
 use std::time::Duration;
 
-pub use applycrd_tests::web::{self, Request, Response};
-pub use applycrd_tests::{Options, programs};
+pub use applycrd_tests::web::{Request, Response};
+pub use applycrd_tests::{Options, programs, web};
 pub use bench::Bench;
 pub use done::Done;
 pub use manifests::{NUMBER, TEXT, annotated, named, version, with, yaml};

@@ -1,6 +1,7 @@
 //! Bundles for the benchmark, written a document at a time so that this process stays small.
 
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 

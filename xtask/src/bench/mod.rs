@@ -12,8 +12,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::Result;
-use applycrd_tests::programs::{self, CURRENT};
-use applycrd_tests::{ControlPlane, Options};
+use applycrd_tests::programs::CURRENT;
+use applycrd_tests::{ControlPlane, Options, programs};
 
 use self::cost::{Cost, compare};
 use crate::{build_plugin, on_cluster, output, setup};

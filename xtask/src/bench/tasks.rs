@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::thread::sleep;
 
 use anyhow::Result;
-use applycrd_tests::programs::{self, HELMS};
-use applycrd_tests::{ControlPlane, Options, kubelet};
+use applycrd_tests::programs::HELMS;
+use applycrd_tests::{ControlPlane, Options, kubelet, programs};
 
 use super::{Bench, Cost, SETTLE, bundles, compare};
 use crate::on_cluster;

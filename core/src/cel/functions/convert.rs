@@ -2,7 +2,8 @@
 
 use super::Answer;
 use crate::cel::operators::OVERFLOW;
-use crate::cel::value::Value::{self, Bool, Bytes, Double, Int, Uint};
+use crate::cel::value::Value;
+use crate::cel::value::Value::{Bool, Bytes, Double, Int, Uint};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
 const MALFORMED: Unevaluable = Unevaluable::Failed("a value cannot be converted");

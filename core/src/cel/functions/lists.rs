@@ -6,8 +6,8 @@ use std::mem::discriminant;
 use super::Answer;
 use crate::cel::compare::{Set, equal, order, scalar_order};
 use crate::cel::operators::arithmetic;
-use crate::cel::value::Value::{self, Bool, Int};
-use crate::cel::value::{List, TOO_DEEP};
+use crate::cel::value::Value::{Bool, Int};
+use crate::cel::value::{List, TOO_DEEP, Value};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
 /// Each level is one more pass over the items. Real rules flatten one or two.

@@ -1,7 +1,8 @@
 //! The named formats that describe Kubernetes names, such as `format.dns1123Label()`.
 
 use super::Answer;
-use crate::cel::value::Value::{self, Format, String as Str};
+use crate::cel::value::Value;
+use crate::cel::value::Value::{Format, String as Str};
 use crate::cel::{Budget, Unevaluable};
 
 const MAX_LABEL_BYTES: usize = 63;

@@ -3,7 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use super::Answer;
-use crate::cel::value::Value::{self, Bool, Int, Ip, String as Str};
+use crate::cel::value::Value;
+use crate::cel::value::Value::{Bool, Int, Ip, String as Str};
 use crate::cel::{Budget, Unevaluable};
 
 const MALFORMED: Unevaluable = Unevaluable::Failed("an IP address or a CIDR is malformed");

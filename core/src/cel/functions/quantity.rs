@@ -5,7 +5,8 @@ use std::rc::Rc;
 use super::{Answer, comparison};
 use crate::cel::lexer::{take, take_while};
 use crate::cel::operators::OVERFLOW;
-use crate::cel::value::Value::{self, Bool, Int, String as Str};
+use crate::cel::value::Value;
+use crate::cel::value::Value::{Bool, Int, String as Str};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
 const NANOS_PER_UNIT: i128 = 1_000_000_000;

@@ -3,8 +3,9 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use regex_automata::nfa::thompson;
+use regex_automata::nfa::thompson::WhichCaptures;
 use regex_automata::nfa::thompson::pikevm::{Cache, PikeVM};
-use regex_automata::nfa::thompson::{self, WhichCaptures};
 use regex_automata::util::syntax;
 use regex_automata::{Input, Span};
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Repetition};
@@ -12,7 +13,8 @@ use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Re
 use super::Answer;
 use super::strings::limit;
 use crate::cel::lexer::{take, take_char, take_while};
-use crate::cel::value::Value::{self, Bool, Int, String as Str};
+use crate::cel::value::Value;
+use crate::cel::value::Value::{Bool, Int, String as Str};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
 /// The longest real patterns, for IPv6 addresses, have about a thousand.

@@ -2,8 +2,8 @@
 
 use super::{Answer, convert};
 use crate::cel::lexer::{take, take_char, take_while};
-use crate::cel::value::List;
-use crate::cel::value::Value::{self, Bool, Int, String as Str};
+use crate::cel::value::Value::{Bool, Int, String as Str};
+use crate::cel::value::{List, Value};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
 const OUT_OF_RANGE: Unevaluable = Unevaluable::Failed("a position is outside its string");

@@ -4,7 +4,8 @@ use chrono::{DateTime, Datelike, FixedOffset, TimeDelta, Timelike};
 
 use super::Answer;
 use crate::cel::lexer::{take, take_while};
-use crate::cel::value::Value::{self, Duration, Int, String as Str, Timestamp};
+use crate::cel::value::Value;
+use crate::cel::value::Value::{Duration, Int, String as Str, Timestamp};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
 const MILLISECOND: i64 = 1_000_000;

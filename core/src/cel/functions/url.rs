@@ -4,7 +4,8 @@ use std::rc::Rc;
 
 use super::Answer;
 use crate::cel::lexer::{take, take_while};
-use crate::cel::value::Value::{self, Bool, String as Str};
+use crate::cel::value::Value;
+use crate::cel::value::Value::{Bool, String as Str};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
 const UNSUPPORTED: Unevaluable = Unevaluable::Failed("a URL is malformed or unusual");

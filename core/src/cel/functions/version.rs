@@ -6,7 +6,8 @@ use semver::Version;
 
 use super::{Answer, comparison};
 use crate::cel::operators::OVERFLOW;
-use crate::cel::value::Value::{self, Bool, Int, Semver, String as Str};
+use crate::cel::value::Value;
+use crate::cel::value::Value::{Bool, Int, Semver, String as Str};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
 /// Comparing two versions is a single step, so they must be short.

@@ -1,0 +1,82 @@
+//! The keywords and types of a structural schema.
+
+pub(super) mod constraints;
+pub mod formats;
+pub mod lint;
+pub mod pruning;
+pub mod validate;
+
+use serde_json::Value;
+
+use crate::model::json::Json;
+
+pub const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
+pub const EMBEDDED: &str = "x-kubernetes-embedded-resource";
+pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
+pub const LIST_TYPE: &str = "x-kubernetes-list-type";
+pub const LIST_KEYS: &str = "x-kubernetes-list-map-keys";
+pub const RULES: &str = "x-kubernetes-validations";
+
+/// The schema of a field, if one is declared.
+pub fn field<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
+    schema["properties"].get(key).or(Some(&schema["additionalProperties"]).filter(|extra| extra.is_object()))
+}
+
+/// "a string", "an array" and so on.
+pub fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::String(_) => "a string",
+        Value::Array(_) => "an array",
+        Value::Object(_) => "an object",
+    }
+}
+
+pub fn declared_type(schema: &Value) -> &str {
+    if schema[INT_OR_STRING] == true { "int-or-string" } else { schema["type"].as_str().unwrap_or("any") }
+}
+
+pub fn fits_type(schema: &Value, value: &Value) -> bool {
+    match declared_type(schema) {
+        _ if value.is_null() && schema["nullable"] == true => true,
+        "object" => value.is_object(),
+        "array" => value.is_array(),
+        "string" => value.is_string(),
+        "boolean" => value.is_boolean(),
+        "number" => value.is_number(),
+        "integer" => value.is_i64(),
+        "int-or-string" => value.is_i64() || value.is_string(),
+        _ => true,
+    }
+}
+
+/// The schemas of a node's fields and items.
+pub fn children_mut(schema: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let nodes = schema.as_object_mut().into_iter().flatten();
+    nodes.flat_map(|(keyword, child)| match (keyword.as_str(), child) {
+        ("properties", Value::Object(fields)) => fields.values_mut().collect(),
+        ("items" | "additionalProperties", child @ Value::Object(_)) => vec![child],
+        _ => Vec::new(),
+    })
+}
+
+/// Makes a schema keep unknown fields at every level, as `spec.preserveUnknownFields` does for a whole CRD.
+pub fn open(schema: &mut Value) {
+    fn walk(node: &mut Value) {
+        let holds_fields = matches!(declared_type(node), "object" | "any");
+        if holds_fields && !node["additionalProperties"].is_object() {
+            // A boolean there would prune inside each value.
+            node.unset(&["additionalProperties"]);
+            node.set(&[PRESERVE], true.into());
+        }
+        children_mut(node).for_each(walk);
+    }
+    // The server allows no extension on the root's metadata.
+    let metadata = schema.unset(&["properties", "metadata"]);
+    walk(schema);
+    if let Some(metadata) = metadata {
+        schema.set(&["properties", "metadata"], metadata);
+    }
+}

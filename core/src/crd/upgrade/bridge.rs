@@ -1,0 +1,83 @@
+//! The CRDs that stand between two releases while stored objects are migrated.
+
+use serde_json::Value;
+
+use crate::crd::{Definition, convert, schema};
+use crate::model::json::Json;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Phase {
+    /// Storage stays where it is and the new storage version prunes nothing, which shows what a webhook converts to.
+    Inspect,
+    /// Storage moves to the new version.
+    Migrate,
+}
+
+/// What converts the stored objects while they are rewritten.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Converter {
+    /// The server only relabels them.
+    None,
+    /// The webhook that runs now, so the workloads must not change until the end.
+    LiveWebhook,
+    /// The new release's webhook, so the workloads come first.
+    NewWebhook,
+}
+
+impl Converter {
+    /// A release that drops a version often drops its conversion too, so the live webhook is the first choice.
+    /// If that is down, the new release may be what mends it.
+    pub fn choose(live: &Definition, new: &Definition, live_webhook_answers: bool) -> Self {
+        if Self::live_webhook_knows(live, new) && (live_webhook_answers || !new.converts_by_webhook) {
+            Self::LiveWebhook
+        } else if new.converts_by_webhook {
+            Self::NewWebhook
+        } else {
+            Self::None
+        }
+    }
+
+    pub fn live_webhook_knows(live: &Definition, new: &Definition) -> bool {
+        live.converts_by_webhook && live.version(new.storage()).is_some()
+    }
+}
+
+/// The new CRD plus the live versions that it drops, in the new CRD's API.
+pub fn bridge(live: &Value, new: &Value, phase: Phase, converter: Converter) -> Value {
+    let (before, after) = (Definition::of(live), Definition::of(new));
+    let (mut live, mut bridge) = (live.clone(), new.clone());
+    convert::reshape_to_v1(&mut bridge);
+    convert::reshape_to_v1(&mut live);
+    let mut versions = bridge["spec"]["versions"].list().to_vec();
+    if convert::keeps_unknown_fields(&live) && !convert::keeps_unknown_fields(&bridge) {
+        // The old versions must go on keeping what they kept.
+        convert::to("v1beta1", &mut live);
+        convert::to("v1", &mut live);
+    }
+    versions.extend(
+        live["spec"]["versions"].list().iter().filter(|old| after.version(old["name"].text()).is_none()).cloned(),
+    );
+    let storage = if phase == Phase::Inspect { before.storage() } else { after.storage() };
+    for version in &mut versions {
+        let name = version["name"].text().to_owned();
+        version.set(&["storage"], (name == storage).into());
+        // What a webhook loses shows only at the version that it converts from.
+        if name == after.storage() || converter != Converter::None && before.stored_versions.contains(&name) {
+            version.set(&["served"], true.into());
+        }
+        if name == after.storage()
+            && name != storage
+            && let Some(root) = version.pointer_mut("/schema/openAPIV3Schema")
+        {
+            schema::open(root);
+        }
+    }
+    bridge.set(&["spec", "versions"], versions.into());
+    if converter == Converter::LiveWebhook && before.converts_by_webhook {
+        bridge.set(&["spec", "conversion"], live["spec"]["conversion"].clone());
+    }
+    if convert::is_v1beta1(new) {
+        convert::to("v1beta1", &mut bridge);
+    }
+    bridge
+}

@@ -1,0 +1,7 @@
+//! What a new CRD changes, loses or breaks, and the CRDs that bridge two releases.
+
+pub mod bridge;
+pub mod changes;
+pub mod compatibility;
+pub mod keywords;
+pub mod loss;

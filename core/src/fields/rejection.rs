@@ -1,0 +1,54 @@
+//! Explains why the server rejected a write.
+
+use super::{content, culprit};
+use crate::input::manifest::Object;
+use crate::model::api_error::{ApiError, Reason, Wanted};
+use crate::model::options::Writing;
+use crate::model::problem::{Problem, Sample};
+use crate::model::{annotations, kinds};
+
+/// The problem for a write of `object` that the server rejected. Knowing the object may allow a better hint.
+pub fn explain(mut error: ApiError, object: &Object, writing: &Writing) -> Problem {
+    let id = &object.id;
+    if id.is("", "Secret") {
+        error.message = content::redact(error.message, &object.value());
+    }
+    let hint = match error.reason {
+        Reason::Immutable if writing.may_recreate(id) => {
+            "it changed after it was checked: run the command again".into()
+        }
+        Reason::Immutable if kinds::can_be_recreated(id) => {
+            format!(
+                "undo that change, or add --recreate {} to delete the object and create it anew; --backup DIR keeps a copy",
+                id.kind
+            )
+        }
+        Reason::FieldsOwned(ref owners) if owners.iter().any(|owner| owner == annotations::HELM_MANAGER) => {
+            // That flag does not go with a set.
+            let beside_helm = match writing.set_id {
+                Some(_) => "",
+                None => "To upgrade the CRDs before Helm does the rest, add --helm-release NAME. ",
+            };
+            format!(
+                "Helm manages it. {beside_helm}To leave Helm, add --take-over helm. --force-conflicts{} takes these \
+                    fields too, but may fail Helm's next upgrade",
+                if id.is_crd() { "=crds" } else { "" }
+            )
+        }
+        // A CRD cannot do without its versions, which are what managers dispute. Skipping the kind would leave the
+        // other CRDs at their old release, and taking this one out of the input could prune it.
+        Reason::FieldsOwned(_) if id.is_crd() => {
+            "to take these fields, add --force-conflicts=crds; or have their manager upgrade this CRD first".into()
+        }
+        Reason::Malformed(Some(wanted)) => {
+            let paths = Sample::from_iter(culprit::find(&object.value(), wanted));
+            let what = if paths.count == 0 { "the value".into() } else { paths.to_string() };
+            match wanted {
+                Wanted::Quantity => format!("write {what} as a quantity, such as 500m, 1G or 512Mi"),
+                Wanted::Base64 => format!("encode {what} in base64"),
+            }
+        }
+        _ => error.hint().into(),
+    };
+    Problem::from(error).hint(hint)
+}

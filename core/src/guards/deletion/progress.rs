@@ -1,0 +1,119 @@
+//! Follows a run's deletes, and makes the cascade for the look that comes just before each of them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use super::{Judged, is_always_listed};
+use crate::model::identity::Identity;
+use crate::observed::LiveObject;
+use crate::observed::cascade::{Candidate, Cascade, Origin, Remaining, Surroundings};
+
+/// With more deletes than this to come, a look for each few would take time that grows with the square of their number.
+const BULK: usize = 200;
+/// In bulk, a look serves for this many times as long as it took. Looking then takes a fifth of the run at most.
+const BULK_REUSE: u32 = 4;
+/// The kinds that hold no data are listed again after this long, or after ten times as long as that took.
+const ALL_KINDS_REUSE: Duration = Duration::from_secs(5);
+
+/// Whether a look may take over the lists of the kinds that hold no data, which are many, from an earlier one. That
+/// ended `age` ago, and `took` so long.
+pub fn may_reuse_lists(age: Duration, took: Duration) -> bool {
+    age <= ALL_KINDS_REUSE.max(took * 10)
+}
+
+/// Which of a plan's candidates are deleted, spared, or still to come.
+pub struct Progress<'a> {
+    planned: &'a Judged,
+    /// By UID.
+    pending: BTreeMap<String, Candidate>,
+    /// The UIDs of the CRDs and Namespaces whose turn has come.
+    due_containers: HashSet<String>,
+    deleted: Vec<LiveObject>,
+    spared: Vec<Candidate>,
+}
+
+impl<'a> Progress<'a> {
+    /// Before the first delete.
+    pub fn new(planned: &'a Judged) -> Self {
+        let Judged { cascade, verdict, .. } = planned;
+        let instances = verdict.other_instances.iter().map(|live| Candidate::unnamed(live.clone(), Origin::Instance));
+        let all = cascade.candidates.iter().cloned().chain(instances);
+        let (spared, pending): (Vec<_>, Vec<_>) = all.partition(|candidate| verdict.stays(&candidate.live));
+        Self {
+            planned,
+            pending: pending.into_iter().map(|candidate| (candidate.live.uid.clone(), candidate)).collect(),
+            due_containers: HashSet::new(),
+            deleted: Vec::new(),
+            spared,
+        }
+    }
+
+    /// Notes that the turn of an object has come, and that it was just read as `live`. Returns whether no earlier look
+    /// can stand for it, since it has changed or since it is a container, which is looked into only in its turn.
+    pub fn begin(&mut self, live: LiveObject) -> bool {
+        let is_container = live.is_container();
+        if is_container {
+            self.due_containers.insert(live.uid.clone());
+            // Containers go last. Whatever else is still pending by then was blocked by a failure.
+            let is_blocked = |_: &String, one: &mut Candidate| !one.live.is_container() && one.origin != Origin::Parent;
+            self.spared.extend(self.pending.extract_if(.., is_blocked).map(|(_, candidate)| candidate));
+        }
+        let Some(candidate) = self.pending.get_mut(&live.uid) else { return true };
+        let has_changed = candidate.live != live;
+        candidate.live = live;
+        has_changed || is_container
+    }
+
+    /// Notes that the object is deleted, or was found to be gone.
+    pub fn deleted(&mut self, object: &LiveObject) {
+        self.deleted.extend(self.pending.remove(&object.uid).map(|candidate| candidate.live));
+    }
+
+    /// Notes that the object stays after all.
+    pub fn spare(&mut self, object: &LiveObject) {
+        self.spared.extend(self.pending.remove(&object.uid));
+    }
+
+    /// The members of the set that were to be deleted, and stay.
+    pub fn spared_members(&self) -> Vec<Identity> {
+        let members = self.spared.iter().filter(|candidate| candidate.origin == Origin::Member);
+        members.map(|candidate| candidate.live.target.id()).collect()
+    }
+
+    /// Whether a look that ended `age` ago and `took` so long may serve a delete whose turn came after it began.
+    pub fn may_reuse_look(&self, age: Duration, took: Duration) -> bool {
+        self.pending.len() > BULK && age < took * BULK_REUSE
+    }
+
+    /// The cascade for the next look, with nothing read yet but the lists that it takes over from `earlier`.
+    pub fn cascade(&self, earlier: Option<&Surroundings>) -> Cascade {
+        let planned = &self.planned.cascade;
+        let mut cascade = Cascade {
+            remaining: planned.remaining.clone(),
+            absent: planned.absent.clone(),
+            unread: planned.unread.clone(),
+            is_second_look: true,
+            deleted: self.deleted.clone(),
+            override_namespace: planned.override_namespace.clone(),
+            ..Cascade::new(planned.purpose)
+        };
+        cascade.remaining.extend(self.spared.iter().map(|candidate| Remaining::of_live(candidate.live.clone())));
+        let keeps_parent = !self.spared_members().is_empty();
+        for candidate in self.pending.values() {
+            let live = &candidate.live;
+            if candidate.origin == Origin::Parent && keeps_parent {
+                cascade.remaining.push(Remaining::of_live(live.clone()));
+            } else if !live.is_container() || self.due_containers.contains(&live.uid) {
+                cascade.candidates.push(candidate.clone());
+            } else if self.planned.verdict.goes(live) {
+                cascade.later.push(live.clone());
+            }
+        }
+        if let Some(earlier) = earlier {
+            cascade.surroundings.kinds = earlier.kinds.clone();
+            cascade.surroundings.listings = earlier.listings.clone();
+            cascade.surroundings.listings.retain(|(resource, _), _| !is_always_listed(resource));
+        }
+        cascade
+    }
+}

@@ -1,0 +1,220 @@
+//! Which deletes stop the run, because of something that could not be seen.
+//!
+//! Operators make their custom resources own claims, Secrets and much else. Kubernetes' own controllers do that for a
+//! StatefulSet's claims only. So a list that fails stops the delete of those two, and other kinds go on with a warning.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::rc::Rc;
+
+use super::{Outcome, Verdict};
+use crate::model::kinds;
+use crate::model::problem::{Problem, Sample, Severity};
+use crate::model::resource::{Resource, Target};
+use crate::observed::cascade::{Candidate, Purpose};
+use crate::observed::{LiveObject, Observed, Obstacle};
+
+/// The collections without which the delete of `object`, or of any object of a collection, cannot be judged in full.
+/// They are those that hold data, and the StatefulSets that hold claims.
+pub fn must_be_listed(object: &Target) -> Vec<Target> {
+    let mut namespaced = vec![Resource::claims(), Resource::stateful_sets()];
+    if !kinds::is_built_in(&object.resource.api.group) {
+        namespaced.extend([Resource::secrets(), Resource::config_maps()]);
+    }
+    let near = |resource: &Rc<Resource>| Target { namespace: object.namespace.clone(), ..resource.all() };
+    let mut collections = Vec::from_iter(namespaced.iter().map(near));
+    // Only a cluster-scoped object can own another.
+    if object.namespace.is_none() {
+        collections.extend([Resource::volumes(), Resource::crds("v1"), Resource::namespaces()].map(|one| one.all()));
+    }
+    collections
+}
+
+/// Refuses the candidates that may take along data which is hidden from this user or this policy.
+pub fn blind_spots(outcome: &Outcome, verdict: &mut Verdict) {
+    let (mut exposed, mut others) = (Gaps::default(), Gaps::default());
+    for candidate in outcome.going.candidates() {
+        let taken = outcome.graph.taken_by(&candidate.live, &outcome.going);
+        for object in taken.into_iter().chain([&candidate.live]) {
+            if object.is_custom_resource() {
+                exposed.add(outcome, candidate, must_be_listed(&object.target));
+            } else if may_delete_claims(outcome, object) {
+                let claims = Target { namespace: object.target.namespace.clone(), ..Resource::claims().all() };
+                exposed.add(outcome, candidate, vec![claims]);
+            }
+        }
+        others.add(outcome, candidate, must_be_listed(&candidate.live.target));
+    }
+    if !exposed.collections.is_empty() {
+        let refusal = exposed.problem(outcome, Severity::Refusal);
+        verdict.refuse(exposed.candidates.iter().map(|candidate| &candidate.live), refusal);
+    } else if !others.collections.is_empty() {
+        verdict.problems.push(others.problem(outcome, Severity::Warning));
+    }
+    unread_owners(outcome, verdict);
+    unread_remaining(outcome, verdict);
+}
+
+fn may_delete_claims(outcome: &Outcome, object: &LiveObject) -> bool {
+    match outcome.graph.cascade.surroundings.deleted_templates.get(&object.uid) {
+        Some(Observed::Seen(templates)) => !templates.is_empty(),
+        Some(Observed::Unknown(_)) | None => object.is_stateful_set(),
+    }
+}
+
+/// The collections that could not be listed, and the candidates that may have dependents in them.
+#[derive(Default)]
+struct Gaps<'a> {
+    /// By the right that is missing, such as `secrets in namespace "shop"`.
+    collections: BTreeMap<String, Obstacle>,
+    candidates: Vec<&'a Candidate>,
+}
+
+impl<'a> Gaps<'a> {
+    fn add(&mut self, outcome: &Outcome, candidate: &'a Candidate, collections: Vec<Target>) {
+        for collection in collections {
+            let is_consented = match collection.resource.is_crds() {
+                true => outcome.consent.delete_instances,
+                false => outcome.consent.delete_contents,
+            };
+            let Some(obstacle) = outcome.graph.cascade.surroundings.obstacle_to(&collection) else { continue };
+            if is_consented {
+                continue;
+            }
+            let scope = match &collection.namespace {
+                Some(namespace) => format!(" in namespace \"{namespace}\""),
+                None if collection.resource.namespaced => " in all namespaces".into(),
+                None => String::new(),
+            };
+            self.collections.insert(format!("{}{scope}", collection.resource.name()), obstacle);
+            if self.candidates.last().is_none_or(|last| last.live.uid != candidate.live.uid) {
+                self.candidates.push(candidate);
+            }
+        }
+    }
+
+    fn problem(&self, outcome: &Outcome, severity: Severity) -> Problem {
+        /// Enough to name every right that one object needs.
+        const SHOWN: usize = 8;
+        let purpose = outcome.graph.cascade.purpose;
+        let names: Sample = self.candidates.iter().map(|candidate| &candidate.subject.id).collect();
+        let mut lines = Vec::new();
+        for (collection, obstacle) in self.collections.iter().take(SHOWN) {
+            lines.push(format!("cannot list {collection}: {}", obstacle.why()));
+        }
+        if self.collections.len() > SHOWN {
+            lines.push(format!("and {} more", self.collections.len() - SHOWN));
+        }
+        if severity == Severity::Warning {
+            let title = format!("data that is owned by {names} would go too, and was not checked");
+            return Problem::new(severity, title).cause(lines.join("\n"));
+        }
+        let mut hint = String::from("allow this user and policy to list those");
+        if purpose != Purpose::Recreate {
+            hint += ", or consent to the loss of whatever is owned there with --delete-contents";
+            if self.collections.contains_key(&Resource::crds("v1").name()) {
+                hint += " --delete-instances";
+            }
+        }
+        let title = format!("cannot {} {names}: data may go too", purpose.verb());
+        Problem::new(severity, title).cause(lines.join("\n")).hint(hint)
+    }
+}
+
+/// Whether an object's loss would be refused, so that its owners must be known.
+pub fn is_guarded(outcome: &Outcome, object: &LiveObject) -> bool {
+    let is_precious = object.is_storage() || object.is_container() || object.own_mark().is_some();
+    !object.owners.is_empty() && !object.is_terminating && (is_precious || outcome.graph.as_remaining(object).is_some())
+}
+
+/// An owner that cannot be read may itself be owned by a candidate.
+fn unread_owners(outcome: &Outcome, verdict: &mut Verdict) {
+    let Outcome { graph, going, consent } = outcome;
+    let (purpose, near) = (graph.cascade.purpose, Nearby::new(outcome));
+    for (object, cause) in below_unread_owners(outcome) {
+        if going.has(&object.uid) || !is_guarded(outcome, object) {
+            continue;
+        }
+        let mut hint = String::from("allow this user and policy to get that owner");
+        let mut suspects = near.possible_owners_of(object);
+        let remaining = graph.as_remaining(object);
+        if remaining.is_none() && object.own_mark().is_none() {
+            let (is_consented, flag) = match object.is_crd() {
+                true => (consent.delete_instances, "--delete-instances"),
+                false => (consent.delete_contents, "--delete-contents"),
+            };
+            if is_consented {
+                continue;
+            }
+            if purpose != Purpose::Recreate {
+                hint += &format!(", or consent with {flag}");
+            }
+        }
+        // Clusters have many of these, with owners that most users cannot read.
+        if remaining.is_none() && !object.is_storage() && purpose != Purpose::Recreate {
+            suspects.retain(|suspect| suspect.is_custom_resource());
+        }
+        if !suspects.is_empty() {
+            let subject = remaining.map_or(object.subject(), |remaining| remaining.subject.clone());
+            let refusal = subject.says(Severity::Refusal, "may go with an owner that this run deletes");
+            verdict.refuse(suspects, refusal.cause(cause).hint(hint));
+        }
+    }
+}
+
+/// Each object that has an unread owner, at any remove, and why that could not be read.
+fn below_unread_owners<'a>(outcome: &Outcome<'a>) -> Vec<(&'a LiveObject, &'a str)> {
+    let graph = outcome.graph;
+    let mut queue = Vec::new();
+    for (uid, owner) in &graph.cascade.surroundings.owners {
+        if let (Some(obstacle), None) = (owner.obstacle(), graph.object(uid)) {
+            queue.push((uid.as_str(), obstacle.why()));
+        }
+    }
+    let (mut below, mut seen) = (Vec::new(), HashSet::new());
+    while let Some((uid, why)) = queue.pop() {
+        for &dependent in graph.dependents_of(uid) {
+            if seen.insert(&dependent.uid) {
+                below.push((dependent, why));
+                queue.push((&dependent.uid, why));
+            }
+        }
+    }
+    below
+}
+
+/// An object that must stay and that cannot be read may be owned by a custom resource that goes.
+fn unread_remaining(outcome: &Outcome, verdict: &mut Verdict) {
+    let cascade = outcome.graph.cascade;
+    let remaining = HashSet::<_>::from_iter(cascade.remaining.iter().map(|remaining| remaining.subject.id.key()));
+    let unread: Sample = cascade.unread.iter().filter(|id| remaining.contains(&id.key())).collect();
+    let mut suspects = Vec::from_iter(outcome.going.candidates().map(|candidate| &candidate.live));
+    suspects.retain(|live| live.is_custom_resource());
+    if unread.count > 0 && !suspects.is_empty() {
+        let names: Sample = suspects.iter().map(|live| live.target.id()).collect();
+        let title = format!("cannot {} {names}: objects that must stay may go too", cascade.purpose.verb());
+        let refusal = Problem::new(Severity::Refusal, title).cause(format!("these cannot be read: {unread}"));
+        verdict.refuse(suspects, refusal.hint("allow this user and policy to get them"));
+    }
+}
+
+/// The candidates that go, by their namespace.
+struct Nearby<'a>(HashMap<Option<&'a str>, Vec<&'a LiveObject>>);
+
+impl<'a> Nearby<'a> {
+    fn new(outcome: &Outcome<'a>) -> Self {
+        let mut by_namespace = HashMap::<_, Vec<_>>::new();
+        for Candidate { live, .. } in outcome.going.candidates() {
+            by_namespace.entry(live.target.namespace.as_deref()).or_default().push(live);
+        }
+        Self(by_namespace)
+    }
+
+    /// An owner is in its dependent's namespace, or in none.
+    fn possible_owners_of(&self, object: &LiveObject) -> Vec<&'a LiveObject> {
+        let mut owners = self.0.get(&None).cloned().unwrap_or_default();
+        if let Some(namespace) = &object.target.namespace {
+            owners.extend(self.0.get(&Some(namespace.as_str())).into_iter().flatten());
+        }
+        owners
+    }
+}

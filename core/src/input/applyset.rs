@@ -1,0 +1,97 @@
+//! Sets of applied objects, by Kubernetes' ApplySet specification: a label on each member, and a record on a parent.
+
+use std::collections::BTreeSet;
+
+use base64::Engine;
+use sha2::{Digest, Sha256};
+
+use super::manifest::Object;
+use crate::model::access::Access;
+use crate::model::annotations::PART_OF;
+use crate::model::identity::Identity;
+use crate::model::json::Json;
+use crate::model::options::{Selection, Strategy};
+use crate::model::problem::{Problem, Subject, shell_word};
+use crate::model::resource::{Resource, Target};
+
+#[derive(Debug, Clone)]
+pub struct ApplySet {
+    pub parent: Target,
+    pub id: String,
+}
+
+/// A hash in the form that the specification uses for ids.
+pub(crate) fn digest(text: &str) -> String {
+    base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(text))
+}
+
+impl ApplySet {
+    pub fn of(selection: &Selection) -> Option<Self> {
+        let name = selection.applyset.as_ref()?;
+        let namespaces = [&name.namespace, &selection.namespace, &selection.context_namespace];
+        let namespace = namespaces.into_iter().flatten().next().map_or("default", String::as_str);
+        let kind = if name.is_config_map { "ConfigMap" } else { "Secret" };
+        let id = Identity {
+            api_version: "v1".into(),
+            kind: kind.into(),
+            namespace: Some(namespace.into()),
+            name: name.name.clone(),
+        };
+        let hash = digest(&format!("{}.{namespace}.{kind}.", id.name));
+        Some(Self { parent: Resource::guessed(&id, true).object(&id), id: format!("applyset-{hash}-v1") })
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.parent.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject { id: self.parent.id(), place: None }
+    }
+
+    pub fn access(&self) -> Access {
+        Access::write(&self.parent, Strategy::ServerSide)
+    }
+
+    pub fn label(&self, object: &mut Object) {
+        object.mark("labels", &[(PART_OF, &self.id)]);
+    }
+
+    pub fn superseded(&self) -> Problem {
+        Problem::failure(
+            format!("another run, with other objects, has changed the set {} meanwhile", self.parent.name()),
+            "run the release that should stand once more",
+        )
+    }
+}
+
+/// The end of a hint: the command that takes an object out of its set, and leaves it in the cluster.
+pub fn how_to_leave(member: &Target) -> String {
+    let namespace = member.namespace.as_ref().map(|name| format!(" -n {}", shell_word(name))).unwrap_or_default();
+    let object = format!("{}/{}", member.resource.name(), member.name());
+    format!("run: kubectl label{namespace} {} {PART_OF}-", shell_word(&object))
+}
+
+/// For a hint: the flag that takes over this manager.
+pub fn take_over_flag(manager: &str) -> String {
+    format!("--take-over {}", shell_word(manager))
+}
+
+/// Takes the label out of a manifest, such as one that was exported from a cluster.
+pub fn drop_label(object: &mut Object) {
+    if object.mentions(PART_OF) {
+        object.edit(|value| value.unset(&["metadata", "labels", PART_OF]));
+    }
+}
+
+/// The parent's annotation that lists the kinds of its members.
+pub(crate) const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
+/// The one that lists their namespaces, but for its own.
+pub(crate) const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
+/// The one that lists, as JSON, the field managers whose label makes a member.
+pub(crate) const MANAGERS: &str = "kubectl-applycrd/field-managers";
+
+/// Reads one of the specification's lists.
+pub(crate) fn names(text: &str) -> BTreeSet<String> {
+    text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+}

@@ -1,0 +1,101 @@
+//! The annotations and labels by which sets and other tools claim objects, order them, or protect them from a delete.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use super::identity::Identity;
+
+/// The label by which an object is a member of a set. Its value is the set's id.
+pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
+/// The label by which an object is the parent of a set.
+pub const PARENT_ID: &str = "applyset.kubernetes.io/id";
+/// Helm's field manager.
+pub const HELM_MANAGER: &str = "helm";
+/// With the value `keep`, Helm leaves an object in the cluster.
+pub const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+/// Argo CD's annotation for the order of objects: a whole number.
+pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
+/// kpt's annotation for the objects that one needs: a list of references.
+pub const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
+/// On a token Secret, the name of its ServiceAccount.
+const SERVICE_ACCOUNT: &str = "kubernetes.io/service-account.name";
+
+/// How Helm, Flux, Argo CD, kpt and kapp are told to leave an object in the cluster.
+const KEEP_MARKS: [(&str, &str); 11] = [
+    (HELM_RESOURCE_POLICY, "keep"),
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
+    ("kustomize.toolkit.fluxcd.io/ssa", "Ignore"),
+    ("argocd.argoproj.io/sync-options", "Prune=false"),
+    ("argocd.argoproj.io/sync-options", "Prune=confirm"),
+    ("argocd.argoproj.io/sync-options", "Delete=false"),
+    ("argocd.argoproj.io/sync-options", "Delete=confirm"),
+    ("cli-utils.sigs.k8s.io/on-remove", "keep"),
+    ("client.lifecycle.config.k8s.io/deletion", "detach"),
+    ("kapp.k14s.io/delete-strategy", "orphan"),
+];
+
+/// An annotation or a label that marks an object to stay.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct KeepMark {
+    key: &'static str,
+    value: &'static str,
+}
+
+impl KeepMark {
+    /// The first mark that the object has.
+    pub fn of(metadata: &ObjectMeta) -> Option<Self> {
+        for (key, value) in KEEP_MARKS {
+            for map in [&metadata.annotations, &metadata.labels].into_iter().flatten() {
+                let mut words = map.get(key).map_or("", String::as_str).split(',');
+                if words.any(|word| word.trim().eq_ignore_ascii_case(value)) {
+                    return Some(Self { key, value });
+                }
+            }
+        }
+        None
+    }
+}
+
+impl fmt::Display for KeepMark {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.key, self.value)
+    }
+}
+
+/// What an object's annotations say about other objects. A value that cannot be parsed says nothing here.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Relations {
+    /// Its sync wave.
+    pub wave: Option<i64>,
+    /// The objects that it names in `depends-on`. Their versions are not known.
+    pub depends_on: Vec<Identity>,
+    /// For a token Secret, its ServiceAccount. A controller deletes the token with the account.
+    pub service_account: Option<String>,
+}
+
+impl Relations {
+    /// `annotation` looks up one of the annotations of the object `id`.
+    pub fn of(id: &Identity, annotation: impl Fn(&str) -> Option<String>) -> Self {
+        let depends_on = annotation(DEPENDS_ON).unwrap_or_default();
+        Self {
+            wave: annotation(SYNC_WAVE).and_then(|wave| wave.trim().parse().ok()),
+            depends_on: depends_on.split(',').filter_map(|text| dependency(text.trim())).collect(),
+            service_account: if id.is("", "Secret") { annotation(SERVICE_ACCOUNT) } else { None },
+        }
+    }
+}
+
+/// Parses one reference of `depends-on`.
+pub fn dependency(text: &str) -> Option<Identity> {
+    let (group, namespace, kind, name) = match Vec::from_iter(text.split('/'))[..] {
+        [group, "namespaces", namespace, kind, name] if !namespace.is_empty() => {
+            (group, Some(namespace.into()), kind, name)
+        }
+        [group, kind, name] => (group, None, kind, name),
+        _ => return None,
+    };
+    let id = Identity { namespace, name: name.into(), ..Identity::of_kind(group, kind) };
+    if id.is_addressable() && !kind.is_empty() { Some(id) } else { None }
+}

@@ -1,0 +1,96 @@
+//! Which labelled objects are members of a set, and which of those the input no longer holds.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::LiveObject;
+use super::cascade::Remaining;
+use super::set_record::Record;
+use crate::fields::membership::label_managers;
+use crate::input::applyset::ApplySet;
+use crate::input::bundle::Choice;
+use crate::model::annotations::PART_OF;
+use crate::model::resource::Resource;
+
+/// A live member of a set.
+#[derive(Debug, Clone)]
+pub struct Member {
+    /// The object.
+    pub live: LiveObject,
+    labels: Value,
+}
+
+impl Member {
+    /// None unless one of the record's managers wrote the set's label on it.
+    pub fn of(set: &ApplySet, record: &Record, resource: &Rc<Resource>, metadata: ObjectMeta) -> Option<Self> {
+        let labels = json!(metadata.labels);
+        let is_ours = label_managers(&metadata).iter().any(|manager| record.managers.contains(*manager));
+        if labels[PART_OF] != set.id || !is_ours {
+            return None;
+        }
+        Some(Self { labels, live: LiveObject::new(resource, metadata) })
+    }
+
+    /// Whether `-l`, `--skip-kind` and `--only-crds` leave it in.
+    pub fn is_in_view(&self, choice: &Choice) -> bool {
+        choice.takes(&self.live.target.id(), &self.labels)
+    }
+}
+
+/// A set's members, by what a prune or a delete means to do with them.
+#[derive(Debug, Default)]
+pub struct PruneCandidates {
+    /// To be deleted, if the judge agrees.
+    pub leaving: Vec<LiveObject>,
+    /// Marked to stay. These leave the set, and not the cluster.
+    pub marked: Vec<LiveObject>,
+    /// In the input, or out of view.
+    pub staying: Vec<LiveObject>,
+}
+
+impl PruneCandidates {
+    /// `remaining` holds the input's objects, and gains the members that stay in the cluster. With no `choice`, nothing
+    /// is in view.
+    pub fn of(members: Vec<Member>, remaining: &mut Vec<Remaining>, choice: Option<&Choice>) -> Self {
+        let mut positions = HashMap::new();
+        for (position, one) in remaining.iter().enumerate() {
+            positions.extend(one.keys().into_iter().map(|key| (key, position)));
+        }
+        let (mut candidates, mut others) = (Self::default(), Vec::new());
+        for member in members {
+            let position = positions.get(&member.live.target.id().key());
+            if position.is_none() && choice.is_some_and(|choice| member.is_in_view(choice)) {
+                others.push(member.live);
+                continue;
+            }
+            match position.map(|position| &mut remaining[*position]) {
+                // It is about to be written, so it needs what its manifest says.
+                Some(written) if written.resource.is_some() => written.live = Some(member.live.clone()),
+                _ => remaining.push(Remaining::of_live(member.live.clone())),
+            }
+            candidates.staying.push(member.live);
+        }
+        // One object may be served under two groups.
+        let mut uids = HashSet::<_>::from_iter(remaining.iter().flat_map(|one| &one.live).map(|live| live.uid.clone()));
+        for live in others {
+            if !uids.insert(live.uid.clone()) {
+                continue;
+            }
+            if live.mark.is_some() {
+                remaining.push(Remaining::of_live(live.clone()));
+                candidates.marked.push(live);
+            } else {
+                candidates.leaving.push(live);
+            }
+        }
+        candidates
+    }
+
+    /// How many members the set has.
+    pub fn count(&self) -> usize {
+        self.leaving.len() + self.marked.len() + self.staying.len()
+    }
+}

@@ -1,0 +1,177 @@
+//! What a set's parent says. This is a stored format.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::LiveObject;
+use crate::input::applyset::{ApplySet, KINDS, MANAGERS, NAMESPACES, digest, names, take_over_flag};
+use crate::model::annotations::PARENT_ID;
+use crate::model::identity::Identity;
+use crate::model::options::Writing;
+use crate::model::problem::{Problem, Severity};
+use crate::model::resource::{Resource, Target};
+
+const TOOLING: &str = "applyset.kubernetes.io/tooling";
+/// What kubectl 1.27 and 1.28 wrote in place of the kinds. Like later ones, we read it only where those are missing.
+const RESOURCES: &str = "applyset.kubernetes.io/contains-group-resources";
+const RELEASE: &str = "kubectl-applycrd/release";
+const PRUNING: &str = "kubectl-applycrd/pruning";
+const TOOL: &str = "kubectl-applycrd";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Record {
+    /// Each as `Kind.group`.
+    pub kinds: BTreeSet<String>,
+    /// With the parent's own.
+    pub namespaces: BTreeSet<String>,
+    /// A label that another manager wrote makes no member.
+    pub managers: BTreeSet<String>,
+    /// A hash of the names in the last run's input. By it a run sees that another has overtaken it.
+    pub release: String,
+    /// A prune is due or under way, or was cut short.
+    pub is_pruning: bool,
+}
+
+impl Record {
+    pub fn of(set: &ApplySet, ids: &[Identity], writing: &Writing) -> Self {
+        let names = BTreeSet::from_iter(ids.iter().map(|id| format!("{} {}\n", id.group_kind(), id.short())));
+        let release = digest(&String::from_iter(names));
+        let mut record = Self {
+            namespaces: [set.namespace().into()].into(),
+            managers: writing.take_over.iter().chain([&writing.field_manager]).cloned().collect(),
+            release,
+            ..Self::default()
+        };
+        ids.iter().for_each(|id| record.add(id));
+        record
+    }
+
+    pub fn add(&mut self, id: &Identity) {
+        self.kinds.insert(id.group_kind());
+        self.namespaces.extend(id.namespace.clone());
+    }
+
+    /// The collections of a resource in which members may be.
+    pub fn collections(&self, resource: &Rc<Resource>) -> Vec<Target> {
+        if !resource.namespaced {
+            return vec![resource.all()];
+        }
+        self.namespaces.iter().map(|namespace| resource.all_in(namespace)).collect()
+    }
+
+    /// Both records' lists, under this one's release.
+    pub fn with(&self, other: &Self) -> Self {
+        let (kinds, namespaces, managers) =
+            (&self.kinds | &other.kinds, &self.namespaces | &other.namespaces, &self.managers | &other.managers);
+        Self {
+            kinds,
+            namespaces,
+            managers,
+            release: self.release.clone(),
+            is_pruning: self.is_pruning || other.is_pruning,
+        }
+    }
+
+    pub fn manifest(&self, set: &ApplySet, resource_version: &str) -> Value {
+        let others = self.namespaces.iter().map(String::as_str).filter(|name| *name != set.namespace());
+        let mut annotations = json!({
+            TOOLING: format!("{TOOL}/v{}", env!("CARGO_PKG_VERSION")),
+            KINDS: Vec::from_iter(self.kinds.iter().map(String::as_str)).join(","),
+            NAMESPACES: Vec::from_iter(others).join(","),
+            MANAGERS: json!(self.managers).to_string(),
+            RELEASE: self.release,
+        });
+        if self.is_pruning {
+            annotations[PRUNING] = "true".into();
+        }
+        let metadata = json!({
+            "name": set.parent.name(), "namespace": set.namespace(), "resourceVersion": resource_version,
+            "labels": {PARENT_ID: set.id}, "annotations": annotations,
+        });
+        json!({"apiVersion": "v1", "kind": set.parent.resource.api.kind, "metadata": metadata})
+    }
+}
+
+/// The live object of a set's name.
+#[derive(Debug, Clone)]
+pub struct Parent {
+    pub live: LiveObject,
+    pub resource_version: String,
+    pub record: Record,
+    /// From an old kubectl: each as `plural.group`. Only discovery can tell their kinds, which the record then gains.
+    pub resources: BTreeSet<String>,
+    tool: String,
+    has_id: bool,
+}
+
+impl Parent {
+    pub fn of(set: &ApplySet, metadata: ObjectMeta) -> Self {
+        let text = |key: &str| metadata.annotations.as_ref().and_then(|all| all.get(key)).map_or("", String::as_str);
+        let tool = text(TOOLING).rsplit_once('/').map_or(text(TOOLING), |(tool, _)| tool).to_owned();
+        let managers = match tool.as_str() {
+            "kubectl" | TOOL if text(MANAGERS).is_empty() => {
+                ["kubectl".into(), "kubectl-client-side-apply".into()].into()
+            }
+            _ => serde_json::from_str(text(MANAGERS)).unwrap_or([tool.clone()].into()),
+        };
+        let namespaces = &names(text(NAMESPACES)) | &[set.namespace().to_owned()].into();
+        let has_kinds = metadata.annotations.as_ref().is_some_and(|all| all.contains_key(KINDS));
+        Self {
+            resources: if has_kinds { BTreeSet::new() } else { names(text(RESOURCES)) },
+            record: Record {
+                kinds: names(text(KINDS)),
+                namespaces,
+                managers,
+                release: text(RELEASE).into(),
+                is_pruning: text(PRUNING) == "true",
+            },
+            has_id: metadata.labels.as_ref().and_then(|labels| labels.get(PARENT_ID)) == Some(&set.id),
+            resource_version: metadata.resource_version.clone().unwrap_or_default(),
+            live: LiveObject::new(&set.parent.resource, metadata),
+            tool,
+        }
+    }
+
+    pub fn holds(&self, record: &Record) -> bool {
+        self.tool == TOOL && self.record == *record
+    }
+
+    pub fn is_a_parent(&self) -> bool {
+        self.has_id && !self.tool.is_empty()
+    }
+
+    /// Why it may not be used, if it may not.
+    pub fn objection(&self, set: &ApplySet, take_over: &[String]) -> Option<Problem> {
+        let (refusal, tool) = (set.subject().cannot(Severity::Refusal, "keep a set on"), &self.tool);
+        if !self.is_a_parent() {
+            return Some(
+                refusal.cause("it exists, and is not the parent of this set").hint("give --applyset another name"),
+            );
+        }
+        let hint = format!("if {tool} is to manage the set no longer, apply with {}", take_over_flag(tool));
+        (tool != TOOL && !take_over.contains(tool))
+            .then(|| refusal.cause(format!("the set belongs to {tool}")).hint(hint))
+    }
+}
+
+/// A set as a run found it, beside what the input adds.
+#[derive(Debug)]
+pub struct Joining {
+    pub set: ApplySet,
+    pub parent: Option<Parent>,
+    pub input: Record,
+}
+
+impl Joining {
+    /// What the parent must list before the first write.
+    pub fn superset(&self) -> Record {
+        self.parent.as_ref().map_or(self.input.clone(), |parent| self.input.with(&parent.record))
+    }
+
+    pub fn changes_parent(&self) -> bool {
+        !self.parent.as_ref().is_some_and(|parent| parent.holds(&self.superset()))
+    }
+}

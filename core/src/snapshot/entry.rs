@@ -1,0 +1,184 @@
+//! One object of the input, beside what the cluster holds for it.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+
+use crate::crd::readiness;
+use crate::crd::readiness::Readiness;
+use crate::fields::predict::{Prediction, predict};
+use crate::fields::settled::{Storage, is_settled};
+use crate::fields::update::Update;
+use crate::fields::{content, update};
+use crate::guards::upgrade::Upgrade;
+use crate::health::Watched;
+use crate::input::manifest::Object;
+use crate::input::resolve::Located;
+use crate::model::api_error::ApiError;
+use crate::model::json::Json;
+use crate::model::kinds;
+use crate::model::kinds::Stage;
+use crate::model::metadata::Head;
+use crate::model::options::{Strategy, Writing};
+use crate::model::resource::{Resource, Target};
+use crate::observed::LiveObject;
+
+/// One object of the input, beside what the cluster holds for it.
+#[derive(Debug)]
+pub struct Entry {
+    pub object: Object,
+    pub target: Target,
+    pub stage: Stage,
+    pub live: Live,
+    /// For a CRD that exists.
+    pub upgrade: Option<Box<Upgrade>>,
+    /// Its Namespace, if the input has that.
+    pub namespace: Option<Rc<Entry>>,
+    /// Its CRD, if the input has that.
+    pub crd: Option<Rc<Entry>>,
+    /// No manifest holds it: a flag asks for it.
+    pub is_implied: bool,
+    /// With `--expect-plan`.
+    pub reviewed: OnceCell<Reviewed>,
+}
+
+/// What is known of one live object.
+#[derive(Debug, Clone, Default)]
+pub enum Live {
+    #[default]
+    Unread,
+    Absent,
+    /// A write would change nothing. The object is kept only if it will be printed.
+    Settled(Option<Bytes>),
+    Present(Bytes),
+    Failed(ApiError),
+}
+
+impl From<Result<Option<Bytes>, ApiError>> for Live {
+    fn from(answer: Result<Option<Bytes>, ApiError>) -> Self {
+        answer.map_or_else(Self::Failed, |json| json.map_or(Self::Absent, Self::Present))
+    }
+}
+
+impl Live {
+    /// False also where that is not known.
+    pub fn exists(&self) -> bool {
+        matches!(self, Self::Present(_) | Self::Settled(_))
+    }
+
+    pub fn metadata(&self) -> Option<ObjectMeta> {
+        let Self::Present(json) = self else { return None };
+        serde_json::from_slice::<Head>(json).ok().map(|head| head.metadata)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata().is_some_and(|metadata| metadata.deletion_timestamp.is_some())
+    }
+}
+
+impl Entry {
+    /// One for each resolved object, with nothing read yet.
+    pub fn all(objects: Vec<Located>) -> Vec<Self> {
+        objects.into_iter().map(|Located { object, resource }| Self::new(object, &resource)).collect()
+    }
+
+    pub fn new(object: Object, resource: &Rc<Resource>) -> Self {
+        let (target, stage) = (resource.object(&object.id), Stage::of(&object.id));
+        Self {
+            object,
+            target,
+            stage,
+            live: Live::Unread,
+            upgrade: None,
+            namespace: None,
+            crd: None,
+            is_implied: false,
+            reviewed: OnceCell::new(),
+        }
+    }
+
+    /// What a write would make of `live`, which is null for a new object. `schema` is that of a custom resource.
+    pub fn predict(&self, live: &Value, schema: Option<&Value>, writing: &Writing) -> Prediction {
+        predict(&self.object, &self.target.resource, live, schema, &self.writing(writing))
+    }
+
+    /// For asking about its health.
+    pub fn watched(&self) -> Watched {
+        Watched {
+            subject: self.object.subject(),
+            crd: self.crd.as_ref().map(|crd| crd.object.clone()),
+            expires: self.object.id.is("batch", "Job") && self.object.mentions("\"ttlSecondsAfterFinished\":"),
+            ..Watched::unlisted(&self.target)
+        }
+    }
+
+    /// The live object, if the snapshot has it.
+    pub fn live_object(&self) -> Option<LiveObject> {
+        Some(LiveObject::new(&self.target.resource, self.live.metadata()?))
+    }
+
+    /// The entries that must exist before it can.
+    pub fn needs(&self) -> impl Iterator<Item = &Rc<Entry>> {
+        self.namespace.iter().chain(&self.crd)
+    }
+
+    /// Whether `--applyset` makes it a member. A copy from a backup is one only if it was.
+    pub fn joins_set(&self) -> bool {
+        !self.is_implied && !self.object.is_copy()
+    }
+
+    /// How it is written. An implied object is only ever created.
+    pub fn writing<'a>(&self, writing: &'a Writing) -> Cow<'a, Writing> {
+        if self.joins_set() {
+            return Cow::Borrowed(writing);
+        }
+        let strategy = if self.is_implied { Strategy::Create } else { writing.strategy };
+        Cow::Owned(Writing { strategy, set_id: None, restores: self.object.is_copy(), ..writing.clone() })
+    }
+
+    /// What counts of a live object in telling whether a write changed it.
+    pub fn content(&self, live: Value, writing: &Writing) -> Value {
+        content::content(live, &self.object, &self.target.resource, writing)
+    }
+
+    /// Whether writing it would change nothing in `live`. `schema` is that of a custom resource, if it is known.
+    pub fn is_no_op(&self, live: &[u8], schema: Option<&Value>, writing: &Writing) -> bool {
+        // An interrupted restore may have left its ownership to be handed back.
+        if self.object.is_copy() {
+            return false;
+        }
+        let Ok(live) = serde_json::from_slice(live) else { return false };
+        let (id, has_status) = (&self.object.id, self.target.resource.has_status);
+        if readiness::is_terminating(&live) || id.is_crd() && readiness::readiness(&live) != Readiness::Established {
+            return false;
+        }
+        let Update { mut body, ownership } = update::prepare(self.object.value(), &live, writing);
+        let storage = if kinds::is_built_in(id.group()) { Some(Storage::BuiltIn) } else { schema.map(Storage::Custom) };
+        match (writing.strategy, ownership) {
+            (_, Some(ownership)) => {
+                storage.is_some_and(|storage| is_settled(body, &live, &ownership, has_status, storage))
+            }
+            (Strategy::Merge, _) => {
+                if has_status {
+                    body.unset(&["status"]);
+                }
+                let mut merged = live.clone();
+                json_patch::merge(&mut merged, &body);
+                merged == live
+            }
+            // A CRD that `create` leaves alone may serve other versions than the manifest's.
+            (strategy, _) => strategy == Strategy::Create && !id.is_crd(),
+        }
+    }
+}
+
+/// Hashes of the live values that one object's write was seen to replace.
+#[derive(Debug, Clone, Default)]
+pub struct Reviewed {
+    pub(crate) replaced: HashSet<[u8; 32]>,
+}

@@ -1,0 +1,142 @@
+//! What was read from the cluster before a plan is made.
+
+mod entry;
+pub mod implied_namespaces;
+pub mod order;
+pub mod prepare;
+pub mod prune;
+pub mod trial;
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+pub use self::entry::{Entry, Live, Reviewed};
+use self::order::Order;
+use self::trial::Trial;
+use crate::crd::{Definition, Revision};
+use crate::guards::deletion::Judged;
+use crate::guards::upgrade::stored::Evidence;
+use crate::input::applyset::ApplySet;
+use crate::input::helm::Release;
+use crate::input::manifest::Object;
+use crate::input::resolve::{Unserved, namespaces};
+use crate::model::identity::{Identity, ObjectKey};
+use crate::model::kinds::Stage;
+use crate::model::options::Selection;
+use crate::model::problem::Problem;
+use crate::model::resource::{Resource, Target};
+use crate::observed::departed_crds::Departed;
+use crate::observed::set_record::{Joining, Record};
+use crate::observed::{LiveObject, Obstacle};
+
+/// For an apply or its preview.
+#[derive(Default)]
+pub struct Snapshot {
+    /// In the order of an apply.
+    pub entries: Vec<Rc<Entry>>,
+    pub skipped: Vec<Object>,
+    pub unserved: Vec<Unserved>,
+    /// Those that objects name, and that neither the input nor the cluster has.
+    pub missing_namespaces: BTreeSet<String>,
+    /// What the server said to a dry run of each write, if it was asked.
+    pub trials: HashMap<ObjectKey, Trial>,
+    /// The live objects that are deleted, if the server refuses their change as immutable.
+    pub replaced: HashMap<ObjectKey, Rc<LiveObject>>,
+    /// What the garbage collector would take with them, and the verdict on that.
+    pub deletes: Rc<Judged>,
+    /// For the first plan of a run with `--applyset`.
+    pub joining: Option<Rc<Joining>>,
+    /// For `policy --prune`: the collections in which members may be.
+    pub prunable: Vec<Target>,
+    /// With `--helm-release`: the CRDs that it owns and the input lacks.
+    pub release: Option<(Release, Result<Vec<Departed>, Obstacle>)>,
+    /// Empty without `--wait`.
+    pub order: Order,
+    /// The input's Namespaces, by name.
+    namespaces: HashMap<String, Rc<Entry>>,
+    /// The input's CRDs, by the name of the resource that they define.
+    crds: HashMap<String, Rc<Entry>>,
+}
+
+impl Snapshot {
+    pub fn new(skipped: Vec<Object>, unserved: Vec<Unserved>) -> Self {
+        Self { skipped, unserved, ..Self::default() }
+    }
+
+    /// Of a cluster of which only the kinds are known.
+    pub fn unread(entries: Vec<Entry>, unserved: Vec<Unserved>) -> Self {
+        let mut snapshot = Self::new(Vec::new(), unserved);
+        for mut entry in entries {
+            snapshot.link(&mut entry);
+            snapshot.push(entry);
+        }
+        snapshot
+    }
+
+    /// The names of all that the input applies, now or once its kind is served.
+    pub fn ids(&self, selection: &Selection) -> Vec<Identity> {
+        let later = self.unserved.iter().map(|one| namespaces::placed(&one.object.id, selection));
+        self.entries
+            .iter()
+            .filter(|entry| !entry.is_implied)
+            .map(|entry| entry.object.id.clone())
+            .chain(later)
+            .collect()
+    }
+
+    pub fn namespace(&self, name: &str) -> Option<&Rc<Entry>> {
+        self.namespaces.get(name)
+    }
+
+    pub fn crd(&self, resource: &Resource) -> Option<&Rc<Entry>> {
+        self.crds.get(&resource.name())
+    }
+
+    /// Points the entry at its Namespace and its CRD, which must have been pushed.
+    pub fn link(&self, entry: &mut Entry) {
+        entry.namespace = entry.target.namespace.as_ref().and_then(|name| self.namespaces.get(name)).cloned();
+        entry.crd = self.crds.get(&entry.target.resource.name()).cloned();
+    }
+
+    pub fn push(&mut self, entry: Entry) {
+        let entry = Rc::new(entry);
+        if entry.stage == Stage::Namespace {
+            self.namespaces.insert(entry.object.id.name.clone(), entry.clone());
+        } else if let Some(crd) = &entry.object.defines {
+            self.crds.insert(format!("{}.{}", crd.plural, crd.group), entry.clone());
+        }
+        self.entries.push(entry);
+    }
+}
+
+/// For a delete.
+#[derive(Default)]
+pub struct DeleteSnapshot {
+    /// The input's objects, each with its live one. With `--applyset`, only those that are absent or unread.
+    pub entries: Vec<(Entry, Result<Option<LiveObject>, Problem>)>,
+    pub skipped: Vec<Object>,
+    pub unserved: Vec<Unserved>,
+    /// What is to be deleted, and the verdict on that.
+    pub deletes: Rc<Judged>,
+    /// The members that are marked to stay, and leave the set.
+    pub released: Vec<LiveObject>,
+    pub set_end: Option<SetEnd>,
+}
+
+/// What becomes of a set's parent once its members are deleted.
+pub enum SetEnd {
+    /// It comes to list only this.
+    Narrow(Rc<(ApplySet, Record)>),
+    Delete(LiveObject),
+    /// Some members stay.
+    Keep(ApplySet),
+    Absent(ApplySet),
+}
+
+/// A live CRD, for `migrate`.
+pub struct LiveCrd {
+    pub definition: Definition,
+    pub revision: Revision,
+    /// What its objects showed, or policy's objection to rewriting them.
+    pub evidence: Result<Evidence, Problem>,
+}

@@ -1,0 +1,28 @@
+//! The edits that a manifest gets whatever the cluster holds.
+
+use super::Entry;
+use crate::fields::{ca_bundle, last_applied, update};
+use crate::model::kinds::{RBAC, Stage};
+use crate::model::options::{Strategy, Writing};
+use crate::model::problem::{Problem, Severity};
+
+/// Whether it has nulls to drop by its schema. In a merge patch a null is an instruction to remove the field.
+pub fn has_nulls(entry: &Entry, writing: &Writing) -> bool {
+    entry.stage == Stage::Custom && writing.strategy != Strategy::Merge && entry.object.mentions(":null")
+}
+
+pub fn prepare(Entry { object, stage, .. }: &mut Entry, writing: &Writing) -> Result<(), Problem> {
+    if matches!(stage, Stage::Crd | Stage::Admission) && object.mentions("\"caBundle\":") {
+        object.edit(ca_bundle::drop_placeholders);
+    }
+    if object.id.is(RBAC, "ClusterRole") && object.mentions("\"aggregationRule\":") {
+        object.edit(update::drop_placeholder_rules);
+    }
+    let limit = last_applied::MAX_ANNOTATION_BYTES;
+    if writing.save_config && object.edit(last_applied::record) > limit {
+        let cause = format!("with --save-config its annotations would pass the server's limit of {limit} bytes");
+        let hint = "drop --save-config: server-side apply needs no annotation";
+        return Err(object.cannot(Severity::BadInput, "apply").cause(cause).hint(hint));
+    }
+    Ok(())
+}
