@@ -100,7 +100,10 @@ fn the_generated_policy_and_roles_let_a_custom_resource_be_pruned() {
     b.given(&[b.owned_by(&owner, annotated(b.object("v1", "Secret", "key", "{}"), KEEP.0, KEEP.1))]);
     b.in_set(&release, &flags).reports("configured skipped");
     b.remove(&b.object("v1", "Secret", "key", "{}"));
-    b.in_set(&release, &flags).reports("unchanged pruned").omits(&["warning"]);
+    b.in_set(&release, &flags)
+        .reports("unchanged pruned")
+        .says(&["the search for dependents left out"])
+        .omits(&["warning"]);
 }
 
 #[test]
@@ -238,4 +241,27 @@ fn marking_a_crd_in_use_as_the_hint_says_lets_the_release_through() {
     b.kubectl(&format!("annotate crd {} helm.sh/resource-policy=keep", b.widgets)).ok();
     b.in_set(&release, "--prune").reports("configured skipped");
     assert!(b.has(&b.widget("precious", "{}")));
+}
+
+#[test]
+fn an_object_that_is_being_deleted_without_its_dependents_gets_no_second_delete() {
+    let b = Bench::new();
+    let owner = b.deployment("i");
+    b.given(from_ref(&owner));
+    b.given(&[b.owned_by(&owner, b.claim("ledger"))]);
+    b.kubectl(&format!("delete deployment d -n {} --cascade=orphan --wait=false", b.ns)).ok();
+    b.without_writes(|| b.apply(from_ref(&owner), "delete --timeout 1s")).exits(1).says(&["still terminating"]);
+    assert_eq!(b.get(&owner)["metadata"]["finalizers"], json!(["orphan"]));
+}
+
+#[test]
+fn a_member_that_leaves_its_set_during_the_run_stays() {
+    for command in [Command::DeleteSet, Command::Prune] {
+        let (b, owner) = scene(Bench::new());
+        let leaving = owner.clone();
+        let raced =
+            b.before_first(is_real_write_of_first, move |b| b.patch(&leaving, yaml("metadata: {labels: null}")));
+        run(&raced, command, "").ok().says(&["left the set during the run"]);
+        assert!(b.is_alive(&owner));
+    }
 }

@@ -19,6 +19,10 @@ fn someone_elses_object_joins_only_if_it_is_marked_or_taken_over() {
         .exits(3)
         .says(&["--take-over helm", "resource-policy: keep"]);
 
+    // A replace would remove the mark that only the live object has.
+    b.given_by("helm", &[annotated(map("live-mark", "{}"), "helm.sh/resource-policy", "keep")]);
+    b.without_writes(|| b.in_set(&[map("live-mark", "{}")], "--strategy replace")).exits(3);
+
     let marked = annotated(map("shared", "{ours: b}"), "helm.sh/resource-policy", "keep");
     b.in_set(&[b.namespace(&b.ns), marked.clone()], "").ok();
     b.in_set(&[map("taken", "{ours: b}")], "--take-over helm --prune").ok().omits(&["pruned"]);
@@ -33,6 +37,14 @@ fn what_kubectl_applied_joins_freely() {
     b.kubectl(&format!("apply -f {}", b.file(&maps[..1]))).ok();
     b.kubectl(&format!("apply --server-side -f {}", b.file(&maps[1..]))).ok();
     b.in_set(&maps, "--field-manager ci").reports("configured configured");
+}
+
+#[test]
+fn argo_cds_client_side_apply_is_not_kubectls() {
+    let b = Bench::new();
+    let map = [b.config_map("c", "{a: b}")];
+    b.kubectl(&format!("apply --field-manager argocd-controller -f {}", b.file(&map))).ok();
+    b.without_writes(|| b.in_set(&map, "")).exits(3).says(&["--take-over argocd-controller"]);
 }
 
 #[test]

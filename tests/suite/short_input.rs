@@ -20,7 +20,9 @@ fn a_subfolder_that_was_not_read_stops_a_prune() {
         }
     });
     b.run(&format!("{prune} -f bundle -f bundle/db")).reports("unchanged unchanged");
-    b.run(&format!("{prune} -f bundle/*.json")).reports("unchanged pruned");
+    std::fs::rename(b.path("bundle/db"), b.path("db")).unwrap();
+    b.run(&format!("{prune} -f bundle")).reports("unchanged pruned");
+    std::fs::rename(b.path("db"), b.path("bundle/db")).unwrap();
     // With nothing left to prune, nothing is at stake.
     b.run(&format!("{prune} -f bundle")).reports("unchanged");
 }

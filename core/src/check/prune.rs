@@ -6,7 +6,7 @@ use crate::model::problem::{Problem, Sample, Severity, counted};
 use crate::observed::cascade::Candidate;
 use crate::plan::Plan;
 
-/// A prune may take this many members however small the set is, and half of a larger one.
+/// A prune may take this many members, or half of the set if that is more.
 const ALWAYS_ALLOWED: usize = 10;
 
 /// What tells whether the input is the whole release.
@@ -49,7 +49,7 @@ fn findings(plan: &Plan, input: &Completeness) -> Vec<Problem> {
     let mut problems = Vec::new();
     if let Some(path) = &input.passed_over {
         let hint = "add -R to read subfolders, and give a link to a folder with its own -f\n\
-            if that is no part of the release, name only the files that are, as in -f 'FOLDER/*.yaml'";
+            if that is no part of the release, move it out of the folder";
         problems.push(short(format!("{path} was not read")).hint(hint));
     }
     if !input.empty_sources.is_empty() {

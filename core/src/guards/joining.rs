@@ -41,7 +41,8 @@ fn owned_by_others(manifest: &Object, live: &ObjectMeta, writing: &Writing) -> O
     let managers = foreign_managers(live, writing);
     let first = managers.first()?;
     let written = serde_json::from_slice::<Head>(manifest.json()).map(|head| head.metadata).unwrap_or_default();
-    if manifest.id.is_namespace() || KeepMark::of(live).or(KeepMark::of(&written)).is_some() {
+    let keeps_live_mark = KeepMark::of(live).is_some() && writing.strategy != Strategy::Replace;
+    if manifest.id.is_namespace() || keeps_live_mark || KeepMark::of(&written).is_some() {
         return None;
     }
     let owners = Sample::from_iter(&managers);
@@ -68,7 +69,8 @@ fn foreign_managers<'a>(live: &'a ObjectMeta, writing: &Writing) -> BTreeSet<&'a
         if entry.subresource.as_ref().is_some_and(|name| !name.is_empty()) {
             continue;
         }
-        if is_ours || is_client_side {
+        // Argo CD keeps the same annotation as kubectl.
+        if is_ours || is_client_side && !manager.starts_with("argocd") {
             return BTreeSet::new();
         }
         managers.insert(manager);

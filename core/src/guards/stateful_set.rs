@@ -35,11 +35,11 @@ pub fn objection_to_unseen_update(manifest: &Object, writing: &Writing) -> Optio
         return None;
     }
     let value = manifest.value();
-    if !value.at(REPLICAS).is_null() || retention::deleted_templates(&value, "whenScaled").is_empty() {
+    let keeps_claims = value["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Retain";
+    if !value.at(REPLICAS).is_null() || keeps_claims || value["spec"]["volumeClaimTemplates"].is_hollow() {
         return None;
     }
-    let cause =
-        "it has whenScaled: Delete and no spec.replicas, and the live one cannot be read: claims may be deleted";
+    let cause = "it has no spec.replicas, and the live one cannot be read: a scale-down may delete claims";
     Some(refusal(cause).hint("allow this user to get it, or set spec.replicas in the manifest"))
 }
 

@@ -54,12 +54,20 @@ pub struct Candidate {
     pub subject: Subject,
     /// Why it is a candidate.
     pub origin: Origin,
+    /// The set whose label it had when the run was planned.
+    pub planned_set: Option<String>,
 }
 
 impl Candidate {
+    /// `subject` has the place of the manifest that names it, if any does.
+    pub fn new(live: LiveObject, subject: Subject, origin: Origin) -> Self {
+        Self { planned_set: live.set.clone(), live, subject, origin }
+    }
+
     /// One that no manifest names.
     pub fn unnamed(live: LiveObject, origin: Origin) -> Self {
-        Self { subject: live.subject(), live, origin }
+        let subject = live.subject();
+        Self::new(live, subject, origin)
     }
 }
 

@@ -87,16 +87,44 @@ impl LiveObject {
         self.target.resource.is("", "PersistentVolumeClaim")
     }
 
-    /// Whether it is a claim or a volume. A claim that only pods own is their scratch space, and does not count.
+    /// Whether it is a claim or a volume. That of a pod's ephemeral volume, which has the pod's name, does not count.
     pub fn is_storage(&self) -> bool {
-        let is_scratch = !self.owners.is_empty() && self.owners.iter().all(|owner| owner.kind == "Pod");
+        let is_its_pod =
+            |owner: &OwnerReference| owner.kind == "Pod" && self.target.name().starts_with(&format!("{}-", owner.name));
+        let is_scratch = !self.owners.is_empty() && self.owners.iter().all(is_its_pod);
         (self.is_claim() || self.target.resource.is("", "PersistentVolume")) && !is_scratch
     }
 
-    /// The mark that protects it from the delete of another object. Kubernetes copies annotations and labels from a
-    /// Deployment to its ReplicaSets, and from a template to its pods; such a copy protects nothing.
+    /// Whether a controller has made it from a template. Kubernetes copies annotations and labels from a Deployment to
+    /// its ReplicaSets, and from a template to its pods; such a copy says nothing of its own.
+    fn is_templated(&self) -> bool {
+        const CONTROLLERS: [&str; 8] = [
+            "CronJob",
+            "DaemonSet",
+            "Deployment",
+            "Job",
+            "ReplicaSet",
+            "ReplicationController",
+            "Service",
+            "StatefulSet",
+        ];
+        self.controller().is_some_and(|owner| CONTROLLERS.contains(&owner.kind.as_str()))
+            && self.target.resource.is_made_by_controllers()
+    }
+
+    /// The mark that protects it from the delete of another object.
     pub fn own_mark(&self) -> Option<KeepMark> {
-        if self.controller().is_some() && self.target.resource.is_made_by_controllers() { None } else { self.mark }
+        if self.is_templated() { None } else { self.mark }
+    }
+
+    /// Whether someone has said that it needs other objects. Old releases of Kubernetes, and OpenShift, make Secrets
+    /// for every ServiceAccount; those do not count.
+    pub fn has_own_needs(&self) -> bool {
+        let Some(account) = &self.relations.service_account else {
+            return !self.relations.depends_on.is_empty() && !self.is_templated();
+        };
+        let generated = self.target.name().strip_prefix(account.as_str()).and_then(|rest| rest.rsplit_once('-'));
+        !matches!(generated, Some(("-token" | "-dockercfg", suffix)) if suffix.len() == 5)
     }
 
     /// Whether Kubernetes puts it in every namespace.

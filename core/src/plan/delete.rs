@@ -94,7 +94,7 @@ impl Plan {
         let Some(live) = live else { return first };
 
         let after_others = match stage {
-            _ if turn == Turn::Home => Edge::Requires,
+            _ if turn == Turn::ParentNamespace => Edge::Requires,
             // What a CRD or a Namespace may take with it depends on which of the other deletes succeeded.
             Stage::Crd | Stage::Namespace => Edge::After,
             _ => Edge::Prefers,
@@ -172,18 +172,22 @@ fn steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
     let mut steps = Vec::new();
     for (entry, live) in &snapshot.entries {
         let (subject, accesses) = (entry.object.subject(), vec![Access::delete(&entry.target)]);
+        let written = Relations::of(&entry.object.id, |key| entry.object.annotation(key));
         steps.push(match live {
             Ok(Some(live)) if verdict.stays(live) => kept(subject),
             Ok(Some(live)) => {
                 let operation = Operation::Delete(Rc::new(live.clone()), Some(entry.object.json().clone()));
                 let mut step = Step::deleting(subject, live, operation);
-                let written = Relations::of(&entry.object.id, |key| entry.object.annotation(key));
                 step.relations.wave = written.wave.or(step.relations.wave);
                 step.relations.depends_on.extend(written.depends_on);
                 step
             }
             Ok(None) => Step::without_delete(subject, accesses, Operation::Report(Action::Absent, None)),
-            Err(problem) => Step::without_delete(subject, accesses, Operation::Fail(Box::new(problem.clone()))),
+            // It may be there, so it holds back what it needs.
+            Err(problem) => {
+                let operation = Operation::Fail(Box::new(problem.clone()));
+                Step { relations: written, ..Step::without_delete(subject, accesses, operation) }
+            }
         });
     }
     let mut kept_members = Vec::new();
@@ -205,7 +209,7 @@ fn steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
     if let Some(SetEnd::Delete(parent)) = &snapshot.set_end {
         for step in &mut steps {
             if step.subject.id.is_namespace() && parent.target.namespace.as_ref() == Some(&step.subject.id.name) {
-                step.turn = Turn::Home;
+                step.turn = Turn::ParentNamespace;
             }
         }
     }

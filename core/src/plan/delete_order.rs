@@ -19,8 +19,10 @@ pub enum Turn {
     First,
     /// Other instances of a CRD go after the input's own, so that no owner is left to make them again.
     OtherInstance,
+    /// A custom resource that a workload depends on goes after the others, which may need that workload.
+    Needed,
     /// The Namespace that holds the set's parent, and so its record of all the others.
-    Home,
+    ParentNamespace,
     /// Nothing can be done about an object whose kind is not served, so nothing waits for it.
     Unserved,
 }
@@ -33,7 +35,7 @@ pub struct Position {
     pub wave: Reverse<i64>,
     stage: usize,
     turn: Turn,
-    /// How many steps of `depends-on` have moved it ahead of the objects that are at home here.
+    /// How many steps of `depends-on` have moved it ahead of the objects whose own wave and stage this is.
     ahead: Reverse<usize>,
 }
 
@@ -53,17 +55,28 @@ pub struct Placed {
 pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Vec<Placed> {
     let mut positions = by_wave_and_stage(objects);
     let indexes: HashMap<_, _> = objects.iter().enumerate().map(|(index, (id, ..))| (id.key(), index)).collect();
-    let (mut dependents, mut unplaced_needs) = (vec![Vec::new(); objects.len()], vec![0; objects.len()]);
+    let (mut dependents, mut needs) = (vec![Vec::new(); objects.len()], vec![Vec::new(); objects.len()]);
     for (index, (id, relations, _)) in objects.iter().enumerate() {
         // A token Secret and its account are ordered by their stages.
         let relations = Relations { service_account: None, ..Relations::clone(relations) };
-        for needed in cascade.needed_by(id, &relations).iter().filter_map(|key| indexes.get(key)) {
-            dependents[*needed].push(index);
-            unplaced_needs[index] += 1;
+        for &needed in cascade.needed_by(id, &relations).iter().filter_map(|key| indexes.get(key)) {
+            dependents[needed].push(index);
+            needs[index].push(needed);
+        }
+    }
+    let is_custom = |index: usize| Stage::of(objects[index].0) == Stage::Custom;
+    let mut queue = Vec::from_iter((0..objects.len()).filter(|index| !is_custom(*index)));
+    while let Some(dependent) = queue.pop() {
+        for &needed in &needs[dependent] {
+            if is_custom(needed) && positions[needed].turn == Turn::First {
+                positions[needed].turn = Turn::Needed;
+                queue.push(needed);
+            }
         }
     }
 
-    // An object moves only as far ahead as it must, so that a controller outlasts the custom resources that it can.
+    // A dependent moves ahead of what it needs, and no further.
+    let mut unplaced_needs = Vec::from_iter(needs.iter().map(Vec::len));
     let mut queue = Vec::from_iter((0..objects.len()).filter(|index| unplaced_needs[*index] == 0));
     while let Some(needed) = queue.pop() {
         let just_before = Position { ahead: Reverse(positions[needed].ahead.0 + 1), ..positions[needed] };
@@ -89,24 +102,24 @@ pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Ve
 
 fn by_wave_and_stage(objects: &[(&Identity, &Relations, Turn)]) -> Vec<Position> {
     let is_container = |id: &Identity| id.is_crd() || id.is_namespace();
-    let (mut waves, mut custom_waves) = (Vec::new(), Vec::new());
+    let (mut waves, mut lowest_of_kind) = (Vec::new(), HashMap::new());
     for (id, relations, turn) in objects {
         if *turn == Turn::First && !is_container(id) {
-            waves.push(relations.wave.unwrap_or(0));
-            if Stage::of(id) == Stage::Custom {
-                custom_waves.push(relations.wave.unwrap_or(0));
-            }
+            let wave = relations.wave.unwrap_or(0);
+            waves.push(wave);
+            let lowest = lowest_of_kind.entry(id.group_kind()).or_insert(wave);
+            *lowest = wave.min(*lowest);
         }
     }
     let (highest, lowest) = (waves.iter().max().copied(), waves.iter().min().copied());
-    let after_own_instances = custom_waves.into_iter().min().or(highest);
 
     let mut positions = Vec::new();
     for &(id, relations, turn) in objects {
         let wave = match turn {
             _ if is_container(id) => None,
-            Turn::First | Turn::Home => relations.wave,
-            Turn::OtherInstance => after_own_instances,
+            Turn::First | Turn::Needed | Turn::ParentNamespace => relations.wave,
+            // With the input's own of their kind, or else before any wave can take their controller.
+            Turn::OtherInstance => lowest_of_kind.get(&id.group_kind()).copied().or(highest),
             Turn::Unserved => lowest,
         };
         let (wave, stage) = (Reverse(wave.unwrap_or(0)), stage_rank(id));

@@ -67,11 +67,7 @@ pub fn delete_snapshot(documents: &[&str]) -> DeleteSnapshot {
         let mut metadata = entry.object.value()["metadata"].take();
         metadata["uid"] = metadata["name"].clone();
         let live = LiveObject::new(&entry.target.resource, serde_json::from_value(metadata).unwrap());
-        cascade.candidates.push(Candidate {
-            live: live.clone(),
-            subject: entry.object.subject(),
-            origin: Origin::Input,
-        });
+        cascade.candidates.push(Candidate::new(live.clone(), entry.object.subject(), Origin::Input));
         snapshot.entries.push((entry, Ok(Some(live))));
     }
     let consent = Consent { delete_instances: true, delete_contents: true };
@@ -278,9 +274,10 @@ fn deletes_go_by_waves_and_dependencies_in_reverse() {
         ("Deployment", "app", "a.b/namespaces/ns/W/db"),
         ("Deployment", "operator", "/namespaces/ns/Secret/key"),
         ("W", "db", ""),
+        ("W", "other", ""),
         ("Secret", "key", ""),
     ];
-    assert_eq!(delete_order(&needs, no_fault), "app; db; operator; key; ws.a.b");
+    assert_eq!(delete_order(&needs, no_fault), "other; app; db; operator; key; ws.a.b");
     assert!(delete_order(&needs, (("operator", "Delete"), Fault::Fails)).contains("operator; blocked: key"));
 
     let cycle = [("Secret", "a", "/namespaces/ns/Secret/b"), ("Secret", "b", "/namespaces/ns/Secret/a")];

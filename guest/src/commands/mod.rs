@@ -174,6 +174,9 @@ async fn carry_out(
     output: &mut Output,
 ) -> Ending {
     report::problems(problems);
+    if let Some(note) = checked.as_ref().and_then(|plan| plan.deletes.verdict.note.clone()) {
+        report::note(note);
+    }
     match checked {
         None => Ending::Stopped,
         Some(_) if cluster.backs_up() && backup::open().map_err(report::problem).is_err() => Ending::Stopped,

@@ -61,23 +61,7 @@ impl<'a> Deletion<'a> {
             self.save(cluster, object).await?;
             return self.send(cluster, subject, object, Dependents::Stay).await;
         }
-        let mut fate = self.fate_now(cluster, subject, object, pruned_from).await;
-        // A backup can take long, so the object is judged again after it.
-        if cluster.backs_up() && fate == Ok(Fate::Goes) {
-            fate = match self.save(cluster, object).await {
-                Ok(()) => self.fate_now(cluster, subject, object, pruned_from).await,
-                Err(problem) => Err(problem),
-            };
-        }
-        let result = match fate {
-            Ok(Fate::Goes) => self.send(cluster, subject, object, Dependents::Go).await,
-            Ok(Fate::Stays(warning) | Fate::StaysUnlessEmptied(warning)) => {
-                report::problem(warning);
-                Ok(Action::Skipped)
-            }
-            Ok(Fate::Refused(refusal)) => Err(refusal.as_cause_for(subject)),
-            Err(problem) => Err(problem),
-        };
+        let result = self.delete_if_judged_safe(cluster, subject, object, pruned_from).await;
         self.second_look.ended(object, matches!(result, Ok(Action::Deleted | Action::Absent)));
         result
     }
@@ -87,24 +71,38 @@ impl<'a> Deletion<'a> {
         self.second_look.spared_members()
     }
 
-    /// Reads the object and its surroundings once more, since the waits before its turn may have been long.
-    async fn fate_now(
+    async fn delete_if_judged_safe(
         &self,
         cluster: &Cluster,
         subject: &Subject,
         object: &LiveObject,
         pruned_from: Option<&(ApplySet, Record)>,
-    ) -> Result<Fate, Problem> {
-        let head: Option<Head> = cluster.find(&object.target, Form::Metadata).await?;
-        let metadata = head.map(|head| head.metadata).filter(|live| is_same(live, object));
-        if let Some(set) = pruned_from
-            && !set::is_still_member(cluster, set, object, metadata.as_ref()).await?
-        {
-            return Ok(Fate::Stays(subject.warning("left the set during the run, and is kept")));
+    ) -> Result<Action, Problem> {
+        let mut judged = self.second_look.fate(cluster, object).await?;
+        // A backup can take long, so the object is judged again after it.
+        if cluster.backs_up() && matches!(judged, Some((Fate::Goes, _))) {
+            self.save(cluster, object).await?;
+            judged = self.second_look.fate(cluster, object).await?;
         }
-        // The delete names the UID, so it can do nothing to an object that is gone or replaced.
-        let Some(metadata) = metadata else { return Ok(Fate::Goes) };
-        self.second_look.fate(cluster, LiveObject::new(&object.target.resource, metadata)).await
+        if let Some(set) = pruned_from {
+            set::check_not_superseded(cluster, set).await?;
+        }
+        match judged {
+            Some((Fate::Stays(warning) | Fate::StaysUnlessEmptied(warning), _)) => {
+                report::problem(warning);
+                Ok(Action::Skipped)
+            }
+            Some((Fate::Refused(refusal), _)) => Err(refusal.as_cause_for(subject)),
+            // A second delete would replace the way in which the first treats the dependents.
+            Some((Fate::Goes, live)) if live.is_terminating => {
+                if !cluster.dry_run {
+                    self.expect_to_go(object);
+                }
+                Ok(Action::Deleted)
+            }
+            // The delete names the UID, so it can do nothing to an object that is gone or replaced.
+            Some((Fate::Goes, _)) | None => self.send(cluster, subject, object, Dependents::Go).await,
+        }
     }
 
     async fn save(&self, cluster: &Cluster, object: &LiveObject) -> Result<(), Problem> {

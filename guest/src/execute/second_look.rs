@@ -1,17 +1,19 @@
 //! Runs the observer and the judge again just before each delete. Deletes whose turn comes together share one look.
 
 use std::cell::RefCell;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use applycrd_core::guards::deletion;
-use applycrd_core::guards::deletion::{Fate, Judged, Progress};
+use applycrd_core::guards::deletion::{Age, Fate, Judged, Progress, Reuse};
 use applycrd_core::model::identity::Identity;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::LiveObject;
 use tokio::sync::Mutex;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Form, Head};
 use crate::observe::cascade;
+
+/// An object that changes after each of so many looks will not stop by itself.
+const MOST_LOOKS: usize = 5;
 
 pub struct SecondLook<'a> {
     planned: &'a Judged,
@@ -22,7 +24,9 @@ pub struct SecondLook<'a> {
 
 struct Look {
     judged: Judged,
-    time: Span,
+    began: Instant,
+    /// Of the last look that listed the kinds that hold data.
+    data_kinds: Span,
     /// Of the last look that listed every kind.
     all_kinds: Span,
 }
@@ -30,13 +34,12 @@ struct Look {
 #[derive(Clone, Copy)]
 struct Span {
     began: Instant,
-    took: Duration,
+    ended: Instant,
 }
 
 impl Span {
-    /// The time since it ended.
-    fn age(self) -> Duration {
-        self.began.elapsed().saturating_sub(self.took)
+    fn age(self) -> Age {
+        Age { since: self.ended.elapsed(), took: self.ended - self.began }
     }
 }
 
@@ -45,29 +48,52 @@ impl<'a> SecondLook<'a> {
         Self { planned, progress: RefCell::new(Progress::new(planned)), latest: Mutex::new(None) }
     }
 
-    /// What the judge says now about an object that was just read as `live`.
-    pub async fn fate(&self, cluster: &Cluster, live: LiveObject) -> Result<Fate, Problem> {
-        let needs_own_look = self.progress.borrow_mut().begin(live.clone());
-        let turn_came = Instant::now();
-        let mut latest = self.latest.lock().await;
-        if let Some(Look { judged, time, .. }) = latest.as_ref() {
-            let may_reuse = !needs_own_look && self.progress.borrow().may_reuse_look(time.age(), time.took);
-            if time.began >= turn_came || may_reuse {
-                return Ok(judged.verdict.fate(&live));
+    /// What the judge says now about an object, and that object as it is after the look. None if it is gone or replaced.
+    pub async fn fate(&self, cluster: &Cluster, object: &LiveObject) -> Result<Option<(Fate, LiveObject)>, Problem> {
+        self.progress.borrow_mut().start_turn(object);
+        let mut needs_own_look = object.is_container();
+        for _ in 0..MOST_LOOKS {
+            let fate = self.judge(cluster, object, needs_own_look).await?;
+            let head: Option<Head> = cluster.find(&object.target, Form::Metadata).await?;
+            let live = head.map(|head| LiveObject::new(&object.target.resource, head.metadata));
+            let Some(live) = live.filter(|live| live.uid == object.uid) else { return Ok(None) };
+            let has_changed = self.progress.borrow_mut().update(live.clone());
+            if !has_changed {
+                return Ok(Some((fate, live)));
             }
+            needs_own_look = true;
         }
-        let look = self.look(cluster, latest.as_ref()).await?;
-        Ok(latest.insert(look).judged.verdict.fate(&live))
+        Err(Problem::failure("its metadata keeps changing", "stop whatever changes it, and run the command again"))
     }
 
-    async fn look(&self, cluster: &Cluster, earlier: Option<&Look>) -> Result<Look, Problem> {
+    /// By a look that begins now or later, or in bulk by a recent one.
+    async fn judge(&self, cluster: &Cluster, object: &LiveObject, needs_own_look: bool) -> Result<Fate, Problem> {
+        let asked = Instant::now();
+        let mut latest = self.latest.lock().await;
+        let mut reuse = Reuse::Nothing;
+        if let Some(look) = latest.as_ref() {
+            reuse = self.progress.borrow().reuse(look.data_kinds.age(), look.all_kinds.age());
+            if look.began >= asked || reuse == Reuse::AllLists && !needs_own_look {
+                return Ok(look.judged.verdict.fate(object));
+            }
+        }
+        let look = self.look(cluster, latest.as_ref(), reuse).await?;
+        Ok(latest.insert(look).judged.verdict.fate(object))
+    }
+
+    async fn look(&self, cluster: &Cluster, earlier: Option<&Look>, reuse: Reuse) -> Result<Look, Problem> {
         let began = Instant::now();
-        let reused = earlier.filter(|look| deletion::may_reuse_lists(look.all_kinds.age(), look.all_kinds.took));
-        let mut cascade = self.progress.borrow().cascade(reused.map(|look| &look.judged.cascade.surroundings));
+        let surroundings = &earlier.map_or(self.planned, |look| &look.judged).cascade.surroundings;
+        let mut cascade = self.progress.borrow().cascade(surroundings, reuse);
         cascade::observe(cluster, &mut cascade, began).await?;
         let judged = Judged::new(cascade, self.planned.consent, cluster);
-        let time = Span { began, took: began.elapsed() };
-        Ok(Look { judged, time, all_kinds: reused.map_or(time, |look| look.all_kinds) })
+        let now = Span { began, ended: Instant::now() };
+        let (data_kinds, all_kinds) = match (earlier, reuse) {
+            (Some(earlier), Reuse::AllLists) => (earlier.data_kinds, earlier.all_kinds),
+            (Some(earlier), Reuse::OtherKinds) => (now, earlier.all_kinds),
+            _ => (now, now),
+        };
+        Ok(Look { judged, began, data_kinds, all_kinds })
     }
 
     /// Notes how the delete of an object ended.

@@ -10,9 +10,7 @@ use applycrd_core::model::options::Validation;
 use applycrd_core::model::problem::{Problem, Subject};
 use applycrd_core::model::resource::Target;
 use applycrd_core::observed::LiveObject;
-use applycrd_core::observed::members::Member;
 use applycrd_core::observed::set_record::{Joining, Parent, Record};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
 use crate::backup::Occasion;
@@ -109,20 +107,12 @@ pub async fn narrow(cluster: &Cluster, (set, rest): &(ApplySet, Record), spared:
     if cluster.dry_run { Ok(()) } else { update(cluster, set, parent(cluster, set).await?, next).await }
 }
 
-/// Whether an object that was just read may still be pruned, since the apply and its waits may have been long.
-pub async fn is_still_member(
-    cluster: &Cluster,
-    (set, rest): &(ApplySet, Record),
-    live: &LiveObject,
-    metadata: Option<&ObjectMeta>,
-) -> Result<bool, Problem> {
-    if cluster.dry_run {
-        return Ok(true);
-    }
-    if release(parent(cluster, set).await?.as_ref()) != Some(&rest.release) {
+/// Fails if another release has taken the set, since the apply and its waits may have been long.
+pub async fn check_not_superseded(cluster: &Cluster, (set, rest): &(ApplySet, Record)) -> Result<(), Problem> {
+    if !cluster.dry_run && release(parent(cluster, set).await?.as_ref()) != Some(&rest.release) {
         return Err(set.superseded());
     }
-    Ok(metadata.is_none_or(|metadata| Member::of(set, rest, &live.target.resource, metadata.clone()).is_some()))
+    Ok(())
 }
 
 pub async fn let_go(cluster: &Cluster, subject: &Subject, live: &LiveObject) -> Result<(), Problem> {

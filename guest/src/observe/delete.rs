@@ -43,7 +43,7 @@ pub async fn snapshot(cluster: &Cluster, input: Input<'_>, consent: Consent) -> 
         match live {
             Ok(Some(live)) => {
                 let (live, subject) = (live.clone(), entry.object.subject());
-                cascade.candidates.push(Candidate { live, subject, origin: Origin::Input });
+                cascade.candidates.push(Candidate::new(live, subject, Origin::Input));
             }
             Ok(None) => cascade.absent.push(entry.object.id.clone()),
             Err(_) => cascade.unread.push(entry.object.id.clone()),
@@ -86,7 +86,10 @@ async fn use_members(
         if uids.contains(&live.uid) {
             named.insert(live.uid, subject);
         } else {
-            let hint = "to delete it, give delete a file that holds nothing else, and no --applyset";
+            let hint = match live.set {
+                Some(_) => "it has the label of a set, and goes with that set's prune or delete",
+                None => "to delete it, give delete a file that holds nothing else, and no --applyset",
+            };
             report::problem(subject.warning("is not a member of the set, and is left alone").hint(hint));
             cascade.remaining.push(Remaining { subject, ..Remaining::of_live(live) });
         }
@@ -95,7 +98,7 @@ async fn use_members(
     let members = PruneCandidates::of(members, &mut cascade.remaining, Some(&Choice::new(&selection)?));
     for live in members.leaving {
         let subject = named.remove(&live.uid).unwrap_or_else(|| live.subject());
-        cascade.candidates.push(Candidate { live, subject, origin: Origin::Member });
+        cascade.candidates.push(Candidate::new(live, subject, Origin::Member));
     }
     snapshot.released = members.marked;
     snapshot.set_end = Some(match parent {

@@ -129,7 +129,7 @@ async fn recreation_cascade(cluster: &Cluster, snapshot: &Snapshot, selection: &
             Some(_) if recreate::leaves_dependents(&entry.object.id) => {}
             Some(old) => {
                 let (live, subject) = (LiveObject::clone(old), entry.object.subject());
-                cascade.candidates.push(Candidate { live, subject, origin: Origin::Input });
+                cascade.candidates.push(Candidate::new(live, subject, Origin::Input));
             }
             None if matches!(entry.live, Live::Absent) => {}
             None => others.push(entry.object.clone()),

@@ -15,9 +15,8 @@ pub struct Folders {
     files: Vec<PathBuf>,
 }
 
-fn is_manifest(path: &Path) -> bool {
-    let is_known = |extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known);
-    path.extension().is_some_and(is_known) && !path.is_dir()
+fn has_known_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known))
 }
 
 impl Folders {
@@ -37,7 +36,7 @@ impl Folders {
             }
             for entry in WalkDir::new(&root).max_depth(if recursive { usize::MAX } else { 1 }).sort_by_file_name() {
                 let file = entry.map_err(|error| advised(error, "check its permissions"))?.into_path();
-                if is_manifest(&file) {
+                if has_known_extension(&file) && !file.is_dir() {
                     files.push(file);
                 }
             }
@@ -57,7 +56,9 @@ impl Folders {
             match entry {
                 Ok(entry) => {
                     let path = entry.into_path();
-                    if is_manifest(&path) && !path.canonicalize().is_ok_and(|real| read.contains(&real)) {
+                    let seems_manifest =
+                        !path.is_dir() && has_known_extension(Path::new(&path.as_os_str().to_ascii_lowercase()));
+                    if seems_manifest && !path.canonicalize().is_ok_and(|real| read.contains(&real)) {
                         return Some(path);
                     }
                 }

@@ -2,34 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use super::Outcome;
+use super::Scene;
 use crate::model::problem::{Sample, counted};
 use crate::observed::LiveObject;
 
 /// What the container was seen to hold, and that would stay if the container did.
-pub fn bystanders<'a>(outcome: &Outcome<'a>, container: &LiveObject) -> Vec<&'a LiveObject> {
-    let contents = outcome.graph.cascade.surroundings.seen_in(container);
-    contents.filter(|object| !outcome.going.has(&object.uid) && !object.is_namespace_default()).collect()
+pub fn bystanders<'a>(scene: &Scene<'a>, container: &LiveObject) -> Vec<&'a LiveObject> {
+    let contents = scene.graph.cascade.surroundings.seen_in(container);
+    contents.filter(|object| !scene.going.has(&object.uid) && !object.is_namespace_default()).collect()
 }
 
 /// Why the container may not be deleted, unless a flag consents.
-pub fn objection(outcome: &Outcome, container: &LiveObject) -> Option<String> {
-    if container.is_crd() && !outcome.consent.delete_instances {
-        crd_objection(outcome, container)
-    } else if container.is_namespace() && !outcome.consent.delete_contents {
-        namespace_objection(outcome, container)
+pub fn objection(scene: &Scene, container: &LiveObject) -> Option<String> {
+    if container.is_crd() && !scene.consent.delete_instances {
+        crd_objection(scene, container)
+    } else if container.is_namespace() && !scene.consent.delete_contents {
+        namespace_objection(scene, container)
     } else {
         None
     }
 }
 
-fn crd_objection(outcome: &Outcome, crd: &LiveObject) -> Option<String> {
-    for listing in outcome.graph.cascade.surroundings.contents_of(crd) {
+fn crd_objection(scene: &Scene, crd: &LiveObject) -> Option<String> {
+    for listing in scene.graph.cascade.surroundings.contents_of(crd) {
         if let Some(obstacle) = listing.objects.obstacle() {
             return Some(format!("that would delete all its instances, and they cannot be listed: {}", obstacle.why()));
         }
     }
-    let others: Sample = bystanders(outcome, crd).iter().map(|instance| instance.target.id().short()).collect();
+    let others: Sample = bystanders(scene, crd).iter().map(|instance| instance.target.id().short()).collect();
     if others.count == 0 {
         return None;
     }
@@ -39,12 +39,12 @@ fn crd_objection(outcome: &Outcome, crd: &LiveObject) -> Option<String> {
     ))
 }
 
-fn namespace_objection(outcome: &Outcome, namespace: &LiveObject) -> Option<String> {
-    let cascade = outcome.graph.cascade;
-    let mut staying = Vec::from_iter(bystanders(outcome, namespace).iter().map(|object| object.target.id()));
+fn namespace_objection(scene: &Scene, namespace: &LiveObject) -> Option<String> {
+    let cascade = scene.graph.cascade;
+    let mut staying = Vec::from_iter(bystanders(scene, namespace).iter().map(|object| object.target.id()));
     // These count even if they are of a kind that is otherwise passed over, such as a Lease.
     for live in cascade.remaining.iter().filter_map(|remaining| remaining.live.as_ref()) {
-        if !outcome.going.has(&live.uid) {
+        if !scene.going.has(&live.uid) {
             staying.push(live.target.id());
         }
     }

@@ -18,11 +18,13 @@ pub struct Graph<'a> {
     dependents: HashMap<&'a str, Vec<&'a LiveObject>>,
     /// By UID, what goes with an object whatever its `ownerReferences` say: an account's token Secrets, a StatefulSet's
     /// claims under `whenDeleted: Delete`, and with consent a CRD's instances.
-    bound: HashMap<&'a str, Vec<&'a LiveObject>>,
+    taken_by_controller: HashMap<&'a str, Vec<&'a LiveObject>>,
     /// The UIDs of what the run deletes, or has deleted, by requests of its own.
-    asked_for: HashSet<&'a str>,
+    deleted_directly: HashSet<&'a str>,
     absent: HashSet<ObjectKey>,
     remaining: HashMap<ObjectKey, &'a Remaining>,
+    /// By the key of what they need: the objects that the run neither applies nor deletes.
+    outsiders: HashMap<ObjectKey, Vec<&'a LiveObject>>,
 }
 
 /// What will be gone after the run.
@@ -34,7 +36,7 @@ pub struct Going<'a> {
 }
 
 impl<'a> Going<'a> {
-    /// The candidates that are not kept, and whose delete would be news.
+    /// The candidates that are not kept, and not terminating already.
     pub fn candidates(&self) -> impl Iterator<Item = &'a Candidate> {
         self.candidates.iter().copied().filter(|candidate| !candidate.live.is_terminating)
     }
@@ -48,21 +50,22 @@ impl<'a> Graph<'a> {
     pub fn new(cascade: &'a Cascade, consent: Consent) -> Self {
         let surroundings = &cascade.surroundings;
         let candidates = cascade.candidates.iter().map(|candidate| &candidate.live);
-        let asked_for: Vec<_> = candidates.chain(&cascade.deleted).chain(&cascade.later).collect();
+        let deleted_directly: Vec<_> = candidates.chain(&cascade.deleted).chain(&cascade.later).collect();
         let remaining = cascade.remaining.iter().filter_map(|remaining| remaining.live.as_ref());
         let owners = surroundings.owners.values().filter_map(|owner| owner.seen()?.as_ref());
         let listed = surroundings.listings.values().chain(surroundings.contents.values().flatten());
         // From the oldest read to the newest, since the last copy wins.
-        let all = remaining.chain(asked_for.iter().copied()).chain(owners).chain(listed.flat_map(Listing::seen));
+        let all = remaining.chain(deleted_directly.iter().copied()).chain(owners).chain(listed.flat_map(Listing::seen));
 
         let mut graph = Self {
             cascade,
             objects: all.map(|object| (object.uid.as_str(), object)).collect(),
             dependents: HashMap::new(),
-            bound: HashMap::new(),
-            asked_for: asked_for.iter().map(|object| object.uid.as_str()).collect(),
+            taken_by_controller: HashMap::new(),
+            deleted_directly: deleted_directly.iter().map(|object| object.uid.as_str()).collect(),
             absent: cascade.absent.iter().map(Identity::key).collect(),
             remaining: HashMap::new(),
+            outsiders: HashMap::new(),
         };
         for remaining in &cascade.remaining {
             for key in remaining.keys() {
@@ -73,13 +76,18 @@ impl<'a> Graph<'a> {
             for owner in &object.owners {
                 graph.dependents.entry(&owner.uid).or_default().push(object);
             }
+            if object.has_own_needs() && !graph.is_deleted_directly(object) && graph.as_remaining(object).is_none() {
+                for key in cascade.needed_by(&object.target.id(), &object.relations) {
+                    graph.outsiders.entry(key).or_default().push(object);
+                }
+            }
         }
-        graph.bind(consent);
+        graph.link_by_controllers(consent);
         graph
     }
 
-    /// Fills in `bound`.
-    fn bind(&mut self, consent: Consent) {
+    /// Fills in `taken_by_controller`.
+    fn link_by_controllers(&mut self, consent: Consent) {
         let surroundings = &self.cascade.surroundings;
         let mut by_name = HashMap::new();
         for &object in self.objects.values() {
@@ -93,10 +101,10 @@ impl<'a> Graph<'a> {
             if let Some(name) = &object.relations.service_account
                 && let Some(account) = by_name.get(&("ServiceAccount", namespace, name.as_str()))
             {
-                self.bound.entry(&account.uid).or_default().push(object);
+                self.taken_by_controller.entry(&account.uid).or_default().push(object);
             }
             if object.is_crd() && consent.delete_instances {
-                self.bound.entry(&object.uid).or_default().extend(surroundings.seen_in(object));
+                self.taken_by_controller.entry(&object.uid).or_default().extend(surroundings.seen_in(object));
             }
             if !object.is_claim() {
                 continue;
@@ -108,7 +116,7 @@ impl<'a> Graph<'a> {
                     Some(Observed::Unknown(_)) | None => true,
                 };
                 if is_deleted {
-                    self.bound.entry(&stateful_set.uid).or_default().push(object);
+                    self.taken_by_controller.entry(&stateful_set.uid).or_default().push(object);
                 }
             }
         }
@@ -130,8 +138,8 @@ impl<'a> Graph<'a> {
     }
 
     /// Whether the run deletes it by a request of its own.
-    pub fn is_asked_for(&self, object: &LiveObject) -> bool {
-        self.asked_for.contains(object.uid.as_str())
+    pub fn is_deleted_directly(&self, object: &LiveObject) -> bool {
+        self.deleted_directly.contains(object.uid.as_str())
     }
 
     /// What the run knows of the object, if it is one that must outlast the deletes.
@@ -139,8 +147,18 @@ impl<'a> Graph<'a> {
         self.remaining.get(&object.target.id().key()).copied()
     }
 
+    /// An object that needs this one, and that is neither the run's nor collected with one of the run's.
+    pub fn outsider_that_needs(&self, object: &LiveObject, going: &Going) -> Option<&'a LiveObject> {
+        let stays = |outsider: &&LiveObject| match outsider.relations.service_account {
+            // A token goes with its account, which is the very question.
+            Some(_) => !outsider.is_terminating && !going.collected.contains(outsider.uid.as_str()),
+            None => !going.has(&outsider.uid),
+        };
+        self.outsiders.get(&object.target.id().key())?.iter().copied().find(stays)
+    }
+
     /// Whether the owner is an object of the input that was gone before the run.
-    fn is_absent(&self, dependent: &LiveObject, owner: &OwnerReference) -> bool {
+    fn was_owner_gone_before(&self, dependent: &LiveObject, owner: &OwnerReference) -> bool {
         if self.absent.is_empty() || self.object(&owner.uid).is_some() {
             return false;
         }
@@ -150,9 +168,9 @@ impl<'a> Graph<'a> {
     }
 
     /// Whether the owner is known not to exist.
-    pub fn is_missing(&self, dependent: &LiveObject, owner: &OwnerReference) -> bool {
+    pub fn is_owner_gone(&self, dependent: &LiveObject, owner: &OwnerReference) -> bool {
         let was_not_found = self.cascade.surroundings.owners.get(&owner.uid) == Some(&Observed::Seen(None));
-        was_not_found && self.object(&owner.uid).is_none() || self.is_absent(dependent, owner)
+        was_not_found && self.object(&owner.uid).is_none() || self.was_owner_gone_before(dependent, owner)
     }
 
     /// Whether it is a token Secret whose account was gone before the run.
@@ -171,8 +189,9 @@ impl<'a> Graph<'a> {
 
         let mut owners_left = HashMap::new();
         for object in self.objects() {
-            let left = object.owners.iter().filter(|owner| !self.is_missing(object, owner)).count();
-            let awaits_collection = left == 0 && object.owners.iter().any(|owner| self.is_absent(object, owner));
+            let left = object.owners.iter().filter(|owner| !self.is_owner_gone(object, owner)).count();
+            let awaits_collection =
+                left == 0 && object.owners.iter().any(|owner| self.was_owner_gone_before(object, owner));
             if object.is_terminating || awaits_collection || self.has_absent_account(object) {
                 queue.push(object);
             }
@@ -182,7 +201,7 @@ impl<'a> Graph<'a> {
             if !going.uids.insert(&object.uid) || object.is_orphaning {
                 continue;
             }
-            queue.extend(self.bound.get(object.uid.as_str()).into_iter().flatten());
+            queue.extend(self.taken_by_controller.get(object.uid.as_str()).into_iter().flatten());
             for &dependent in self.dependents_of(&object.uid) {
                 let left = owners_left.entry(&dependent.uid).or_default();
                 *left -= 1;
@@ -201,7 +220,7 @@ impl<'a> Graph<'a> {
         while let Some(object) = queue.pop() {
             let dependents = self.dependents_of(&object.uid).iter();
             let collected = dependents.filter(|dependent| going.collected.contains(dependent.uid.as_str()));
-            for &next in collected.chain(self.bound.get(object.uid.as_str()).into_iter().flatten()) {
+            for &next in collected.chain(self.taken_by_controller.get(object.uid.as_str()).into_iter().flatten()) {
                 if !next.is_terminating && seen.insert(&next.uid) {
                     taken.push(next);
                     queue.push(next);

@@ -18,7 +18,7 @@ mod unknown;
 use std::collections::{HashMap, HashSet};
 
 use self::graph::{Going, Graph};
-pub use self::progress::{Progress, may_reuse_lists};
+pub use self::progress::{Age, Progress, Reuse};
 pub use self::reads::{Read, always_listed, is_always_listed, next_read};
 pub use self::unknown::must_be_listed;
 use crate::model::access::Policy;
@@ -46,8 +46,10 @@ pub enum Fate {
 pub struct Verdict {
     /// By the UID of each candidate.
     fates: HashMap<String, Fate>,
-    /// Every refusal and warning, but for those of [`Fate::StaysUnlessEmptied`].
+    /// Every refusal and warning, but those of [`Fate::StaysUnlessEmptied`] only beside a refusal.
     pub problems: Vec<Problem>,
+    /// A line on what could not be seen, where that stops nothing.
+    pub note: Option<String>,
     /// The instances of the CRDs that go, beside the candidates. They are deleted while their controller still runs.
     pub other_instances: Vec<LiveObject>,
     /// What the garbage collector or a controller takes along.
@@ -118,14 +120,14 @@ impl Default for Judged {
     }
 }
 
-/// What the rules work from, once it is settled which candidates stay.
-struct Outcome<'a> {
+/// What each rule works from: the objects, which of them would go, and the flags.
+struct Scene<'a> {
     graph: &'a Graph<'a>,
     going: Going<'a>,
     consent: Consent,
 }
 
-impl<'a> Outcome<'a> {
+impl<'a> Scene<'a> {
     /// The marked objects that would go with `root`: among those that it takes, and inside any container among them.
     fn marked_among(&self, root: &'a LiveObject, taken: &[&'a LiveObject]) -> Vec<(&'a LiveObject, KeepMark)> {
         let mut objects = taken.to_vec();
@@ -136,7 +138,7 @@ impl<'a> Outcome<'a> {
         for object in objects {
             if let Some(mark) = object.own_mark()
                 && !object.is_terminating
-                && !self.graph.is_asked_for(object)
+                && !self.graph.is_deleted_directly(object)
                 && seen.insert(&object.uid)
             {
                 marked.push((object, mark));
@@ -149,7 +151,7 @@ impl<'a> Outcome<'a> {
 /// Says which candidates go, which stay, and which stop the run.
 pub fn judge_deletion(cascade: &Cascade, consent: Consent, policy: &impl Policy) -> Verdict {
     let graph = Graph::new(cascade, consent);
-    let (mut kept, outcome) = keep::settle(&graph, consent);
+    let (mut kept, scene) = keep::settle(&graph, consent);
     let mut verdict = Verdict::default();
     for candidate in &cascade.candidates {
         let fate = kept.remove(candidate.live.uid.as_str()).unwrap_or(Fate::Goes);
@@ -158,20 +160,28 @@ pub fn judge_deletion(cascade: &Cascade, consent: Consent, policy: &impl Policy)
         }
         verdict.fates.insert(candidate.live.uid.clone(), fate);
     }
-    refuse::losses(&outcome, policy, &mut verdict);
-    unknown::blind_spots(&outcome, &mut verdict);
-    list_what_goes_along(&outcome, &mut verdict);
+    refuse::losses(&scene, policy, &mut verdict);
+    unknown::blind_spots(&scene, policy, &mut verdict);
+    list_what_goes_along(&scene, &mut verdict);
+    // A refusal may offer --delete-contents, which would take these Namespaces too.
+    if verdict.problems.iter().any(Problem::is_error) {
+        for candidate in &cascade.candidates {
+            if let Fate::StaysUnlessEmptied(warning) = verdict.fate(&candidate.live) {
+                verdict.problems.push(warning);
+            }
+        }
+    }
     verdict
 }
 
-fn list_what_goes_along(outcome: &Outcome, verdict: &mut Verdict) {
-    let Outcome { graph, going, consent } = outcome;
+fn list_what_goes_along(scene: &Scene, verdict: &mut Verdict) {
+    let Scene { graph, going, consent } = scene;
     let surroundings = &graph.cascade.surroundings;
     let (mut seen, mut containers) = (HashSet::new(), Vec::new());
     for candidate in going.candidates() {
         containers.push(&candidate.live);
         for dependent in graph.taken_by(&candidate.live, going) {
-            if !graph.is_asked_for(dependent) && seen.insert(&dependent.uid) {
+            if !graph.is_deleted_directly(dependent) && seen.insert(&dependent.uid) {
                 verdict.dependents.push(dependent.clone());
                 containers.push(dependent);
             }
@@ -180,8 +190,8 @@ fn list_what_goes_along(outcome: &Outcome, verdict: &mut Verdict) {
     containers.retain(|object| object.is_container());
 
     for crd in containers.iter().filter(|object| object.is_crd()) {
-        if containers::objection(outcome, crd).is_none() {
-            let others = surroundings.seen_in(crd).filter(|instance| !graph.is_asked_for(instance));
+        if containers::objection(scene, crd).is_none() {
+            let others = surroundings.seen_in(crd).filter(|instance| !graph.is_deleted_directly(instance));
             verdict.other_instances.extend(others.cloned());
         }
     }
@@ -190,7 +200,7 @@ fn list_what_goes_along(outcome: &Outcome, verdict: &mut Verdict) {
     }
     let mut unlisted = None;
     for namespace in containers.iter().filter(|object| object.is_namespace()) {
-        for object in containers::bystanders(outcome, namespace) {
+        for object in containers::bystanders(scene, namespace) {
             if object.owners.is_empty() || object.is_storage() {
                 verdict.consented.push(object.clone());
             }
@@ -209,8 +219,11 @@ fn list_what_goes_along(outcome: &Outcome, verdict: &mut Verdict) {
     if let Some(obstacle) = unlisted {
         causes.push(format!("what cannot be listed: {}", obstacle.why()));
     }
-    if graph.cascade.purpose == Purpose::Prune && !causes.is_empty() {
-        let title = "the prune takes more than its members, as --delete-contents permits";
+    if !causes.is_empty() {
+        let title = match graph.cascade.purpose {
+            Purpose::Prune => "the prune takes more than its members, as --delete-contents permits",
+            Purpose::Delete | Purpose::Recreate => "the delete takes more than it names, as --delete-contents permits",
+        };
         verdict.problems.push(Problem::new(Severity::Warning, title).cause(causes.join("\n")));
     }
 }

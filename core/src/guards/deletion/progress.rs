@@ -10,15 +10,29 @@ use crate::observed::cascade::{Candidate, Cascade, Origin, Remaining, Surroundin
 
 /// With more deletes than this to come, a look for each few would take time that grows with the square of their number.
 const BULK: usize = 200;
-/// In bulk, a look serves for this many times as long as it took. Looking then takes a fifth of the run at most.
+/// In bulk, lists are reused for this many times as long as they took. Looking then takes a fifth of the run at most.
 const BULK_REUSE: u32 = 4;
 /// The kinds that hold no data are listed again after this long, or after ten times as long as that took.
 const ALL_KINDS_REUSE: Duration = Duration::from_secs(5);
 
-/// Whether a look may take over the lists of the kinds that hold no data, which are many, from an earlier one. That
-/// ended `age` ago, and `took` so long.
-pub fn may_reuse_lists(age: Duration, took: Duration) -> bool {
-    age <= ALL_KINDS_REUSE.max(took * 10)
+/// When some lists were taken.
+#[derive(Debug, Clone, Copy)]
+pub struct Age {
+    /// The time since they ended.
+    pub since: Duration,
+    /// How long they took.
+    pub took: Duration,
+}
+
+/// Which lists a look takes over from the one before it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Reuse {
+    /// It lists every kind.
+    Nothing,
+    /// Those of the kinds that hold no data, which are many.
+    OtherKinds,
+    /// All, but for the contents of CRDs and Namespaces.
+    AllLists,
 }
 
 /// Which of a plan's candidates are deleted, spared, or still to come.
@@ -48,20 +62,22 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// Notes that the turn of an object has come, and that it was just read as `live`. Returns whether no earlier look
-    /// can stand for it, since it has changed or since it is a container, which is looked into only in its turn.
-    pub fn begin(&mut self, live: LiveObject) -> bool {
-        let is_container = live.is_container();
-        if is_container {
-            self.due_containers.insert(live.uid.clone());
+    /// Notes that the turn of an object has come. A CRD or a Namespace is looked into only from then on.
+    pub fn start_turn(&mut self, object: &LiveObject) {
+        if object.is_container() {
+            self.due_containers.insert(object.uid.clone());
             // Containers go last. Whatever else is still pending by then was blocked by a failure.
             let is_blocked = |_: &String, one: &mut Candidate| !one.live.is_container() && one.origin != Origin::Parent;
             self.spared.extend(self.pending.extract_if(.., is_blocked).map(|(_, candidate)| candidate));
         }
-        let Some(candidate) = self.pending.get_mut(&live.uid) else { return true };
+    }
+
+    /// Takes in a new read of a candidate. Returns whether that differs from what the looks so far have judged.
+    pub fn update(&mut self, live: LiveObject) -> bool {
+        let Some(candidate) = self.pending.get_mut(&live.uid) else { return false };
         let has_changed = candidate.live != live;
         candidate.live = live;
-        has_changed || is_container
+        has_changed
     }
 
     /// Notes that the object is deleted, or was found to be gone.
@@ -74,19 +90,25 @@ impl<'a> Progress<'a> {
         self.spared.extend(self.pending.remove(&object.uid));
     }
 
-    /// The members of the set that were to be deleted, and stay.
+    /// The members of the set that the judge has kept, or whose delete has failed.
     pub fn spared_members(&self) -> Vec<Identity> {
         let members = self.spared.iter().filter(|candidate| candidate.origin == Origin::Member);
         members.map(|candidate| candidate.live.target.id()).collect()
     }
 
-    /// Whether a look that ended `age` ago and `took` so long may serve a delete whose turn came after it began.
-    pub fn may_reuse_look(&self, age: Duration, took: Duration) -> bool {
-        self.pending.len() > BULK && age < took * BULK_REUSE
+    /// What the next look may take over, given the ages of the last lists of the kinds that hold data and of all kinds.
+    pub fn reuse(&self, data_kinds: Age, all_kinds: Age) -> Reuse {
+        if self.pending.len() > BULK && data_kinds.since < data_kinds.took * BULK_REUSE {
+            Reuse::AllLists
+        } else if all_kinds.since <= ALL_KINDS_REUSE.max(all_kinds.took * 10) {
+            Reuse::OtherKinds
+        } else {
+            Reuse::Nothing
+        }
     }
 
     /// The cascade for the next look, with nothing read yet but the lists that it takes over from `earlier`.
-    pub fn cascade(&self, earlier: Option<&Surroundings>) -> Cascade {
+    pub fn cascade(&self, earlier: &Surroundings, reuse: Reuse) -> Cascade {
         let planned = &self.planned.cascade;
         let mut cascade = Cascade {
             remaining: planned.remaining.clone(),
@@ -109,9 +131,11 @@ impl<'a> Progress<'a> {
                 cascade.later.push(live.clone());
             }
         }
-        if let Some(earlier) = earlier {
+        if reuse != Reuse::Nothing {
             cascade.surroundings.kinds = earlier.kinds.clone();
             cascade.surroundings.listings = earlier.listings.clone();
+        }
+        if reuse == Reuse::OtherKinds {
             cascade.surroundings.listings.retain(|(resource, _), _| !is_always_listed(resource));
         }
         cascade

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 
 use super::graph::Graph;
-use super::{Outcome, keep, unknown};
+use super::{Scene, keep, unknown};
 use crate::model::options::Consent;
 use crate::model::resource::{Resource, Target};
 use crate::observed::cascade::{Cascade, Origin, StoredKinds};
@@ -50,13 +50,13 @@ pub fn next_read(cascade: &Cascade) -> Option<Read> {
     // What is read must do for any flags.
     let consent = Consent { delete_instances: true, delete_contents: true };
     let graph = Graph::new(cascade, consent);
-    let outcome = keep::settle_before_listing(&graph, consent);
+    let scene = keep::settle_before_listing(&graph, consent);
     let surroundings = &cascade.surroundings;
 
     let mut may_go = Vec::new();
-    for candidate in outcome.going.candidates() {
+    for candidate in scene.going.candidates() {
         may_go.push(&candidate.live);
-        may_go.extend(graph.taken_by(&candidate.live, &outcome.going));
+        may_go.extend(graph.taken_by(&candidate.live, &scene.going));
     }
     let mut seen = HashSet::new();
     may_go.retain(|object| seen.insert(&object.uid));
@@ -68,7 +68,7 @@ pub fn next_read(cascade: &Cascade) -> Option<Read> {
             return Some(Read::Listings(collections));
         }
     }
-    let owners = unknown_owners(&outcome, !may_go.is_empty());
+    let owners = unknown_owners(&scene, !may_go.is_empty());
     if !owners.is_empty() {
         return Some(Read::Owners(owners));
     }
@@ -129,15 +129,15 @@ fn unlisted(cascade: &Cascade, kinds: &StoredKinds, may_go: &[&LiveObject]) -> V
 
 /// Walks up the `ownerReferences` to the owners that no list has shown, since the garbage collector will walk down
 /// them. It starts from the members that have a controller and, if anything may go, from each guarded object.
-fn unknown_owners(outcome: &Outcome, may_any_go: bool) -> Vec<(OwnerReference, Option<String>)> {
-    let (graph, mut queue) = (outcome.graph, Vec::new());
+fn unknown_owners(scene: &Scene, may_any_go: bool) -> Vec<(OwnerReference, Option<String>)> {
+    let (graph, mut queue) = (scene.graph, Vec::new());
     for candidate in &graph.cascade.candidates {
         if candidate.origin == Origin::Member && candidate.live.controller().is_some() {
             queue.push(&candidate.live);
         }
     }
     if may_any_go {
-        queue.extend(graph.objects().filter(|object| unknown::is_guarded(outcome, object)));
+        queue.extend(graph.objects().filter(|object| unknown::is_guarded(scene, object)));
     }
     let (mut unknown, mut seen) = (Vec::new(), HashSet::new());
     while let Some(dependent) = queue.pop() {

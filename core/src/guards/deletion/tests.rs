@@ -172,8 +172,9 @@ impl World {
     /// The fate of one candidate of a plan in the look just before its delete.
     fn second_look(&self, progress: &mut Progress, name: &str, consent: Consent) -> &'static str {
         let object = live(self.named(name).unwrap());
-        progress.begin(object.clone());
-        word(&self.judge(progress.cascade(None), consent).verdict.fate(&object))
+        progress.start_turn(&object);
+        progress.update(object.clone());
+        word(&self.judge(progress.cascade(&Default::default(), Reuse::Nothing), consent).verdict.fate(&object))
     }
 }
 
@@ -468,4 +469,88 @@ fn the_hint_of_a_prune_never_skips_a_kind() {
     to keep the CustomResourceDefinition, annotate it in the cluster with helm.sh/resource-policy=keep; or add --delete-instances to delete its instances too
     --backup DIR keeps a copy of what would be lost
     "#);
+}
+
+#[test]
+fn a_member_stays_for_an_outsider_that_needs_it() {
+    let token = "metadata: {annotations: {kubernetes.io/service-account.name: account}}";
+    let depends = "metadata: {annotations: {config.kubernetes.io/depends-on: /namespaces/ns/ServiceAccount/account}}";
+    let account = plain("ServiceAccount", "account");
+    for (outsider, expected) in [
+        (object("Deployment", "let-go-earlier", depends), "stays"),
+        (owned_by(&account, object("Deployment", "collected", depends)), "goes"),
+        (object("Secret", "for-ci", token), "stays"),
+        (object("Secret", "account-token-x7k2p", token), "goes"),
+    ] {
+        let world = World::of(&[account.clone(), outsider]);
+        assert_eq!(world.fates(Purpose::Prune, &["account"], NO_CONSENT), expected, "{}", world.objects[1]);
+        assert_eq!(world.fates(Purpose::Delete, &["account"], NO_CONSENT), "goes");
+    }
+}
+
+#[test]
+fn what_changes_its_set_during_the_run_stays() {
+    let in_set = |set: &str| format!("metadata: {{labels: {{applyset.kubernetes.io/part-of: {set}}}}}");
+    for (purpose, kind, before, after) in [
+        (Purpose::Prune, "Secret", in_set("ours"), "{}".into()),
+        (Purpose::Prune, "Secret", in_set("ours"), in_set("theirs")),
+        (Purpose::Delete, kinds::CRD_KIND, "{}".into(), in_set("theirs")),
+    ] {
+        let world = World::of(&[object(kind, "widgets.a.b", &before)]);
+        let planned = world.judge(world.cascade(purpose, &["widgets.a.b"]), NO_CONSENT);
+        let later = World::of(&[object(kind, "widgets.a.b", &after)]);
+        assert_eq!(later.second_look(&mut Progress::new(&planned), "widgets.a.b", NO_CONSENT), "stays");
+    }
+}
+
+#[test]
+fn no_flag_lets_a_prune_take_the_container_of_what_it_applies() {
+    let owner = plain("Database", "owner");
+    for container in [plain("Namespace", "ns"), plain(kinds::CRD_KIND, "widgets.a.b")] {
+        let world = World::of(&[owned_by(&owner, container), owner.clone()]);
+        let mut cascade = world.cascade(Purpose::Prune, &["owner"]);
+        cascade.remaining.push(Remaining { live: None, ..Remaining::of_live(live(&plain("Widget", "new"))) });
+        assert_eq!(words(&world.judge(cascade, FULL_CONSENT)), "refused");
+    }
+}
+
+#[test]
+fn an_operators_claim_that_cannot_be_traced_stops_only_a_custom_resource() {
+    let claim = owned_by(&plain("Database", "unread"), plain("PersistentVolumeClaim", "theirs"));
+    let world = World::of(&[claim, plain("ConfigMap", "map"), plain("Widget", "w")]).hiding(&["databases"]);
+    assert_eq!(world.fates(Purpose::Prune, &["map", "w"], NO_CONSENT), "goes refused");
+}
+
+#[test]
+fn a_refusal_that_offers_delete_contents_names_the_namespace_that_it_would_empty() {
+    let owner = plain("Widget", "w");
+    let claim = owned_by(&owner, plain("PersistentVolumeClaim", "c"));
+    let world = World::of(&[plain("Namespace", "ns"), owner, claim, plain("Secret", "theirs")]);
+    let problems = world.judge(world.cascade(Purpose::Delete, &["w", "ns"]), NO_CONSENT).verdict.problems;
+    assert!(problems.iter().any(|problem| problem.cause.as_ref().unwrap().contains("secret/theirs")));
+}
+
+#[test]
+fn a_set_is_not_the_inputs_own_because_the_rest_of_the_input_is_gone() {
+    let in_set = "metadata: {labels: {applyset.kubernetes.io/part-of: other}}";
+    let world = World::of(&[object(kinds::CRD_KIND, "widgets.a.b", in_set), object("Secret", "shared", in_set)]);
+    let mut cascade = world.cascade(Purpose::Delete, &["widgets.a.b", "shared"]);
+    cascade.absent.push(Identity::of(&plain("Secret", "ours")));
+    assert_eq!(words(&world.judge(cascade, NO_CONSENT)), "stays goes");
+}
+
+#[test]
+fn only_an_ephemeral_claim_goes_with_its_pod() {
+    let pod = plain("Pod", "p");
+    for (claim, expected) in [("p-scratch", "goes"), ("ledger", "refused")] {
+        let world = World::of(&[owned_by(&pod, plain("PersistentVolumeClaim", claim)), pod.clone()]);
+        assert_eq!(world.fates(Purpose::Prune, &["p"], NO_CONSENT), expected);
+    }
+}
+
+#[test]
+fn a_rule_that_also_hides_a_stateful_sets_claims_still_protects_them() {
+    let world = World::of(&[database("Delete")]).hiding(&["persistentvolumeclaims"]);
+    let cascade = world.judge(world.cascade(Purpose::Delete, &["my-db"]), FULL_CONSENT).cascade;
+    assert_eq!(words(&Judged::new(cascade, FULL_CONSENT, &Deny("persistentvolumeclaims"))), "refused");
 }

@@ -3,12 +3,13 @@
 //! Operators make their custom resources own claims, Secrets and much else. Kubernetes' own controllers do that for a
 //! StatefulSet's claims only. So a list that fails stops the delete of those two, and other kinds go on with a warning.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
-use super::{Outcome, Verdict};
+use super::{Scene, Verdict};
+use crate::model::access::Policy;
 use crate::model::kinds;
-use crate::model::problem::{Problem, Sample, Severity};
+use crate::model::problem::{Problem, Sample, Severity, counted};
 use crate::model::resource::{Resource, Target};
 use crate::observed::cascade::{Candidate, Purpose};
 use crate::observed::{LiveObject, Observed, Obstacle};
@@ -30,32 +31,56 @@ pub fn must_be_listed(object: &Target) -> Vec<Target> {
 }
 
 /// Refuses the candidates that may take along data which is hidden from this user or this policy.
-pub fn blind_spots(outcome: &Outcome, verdict: &mut Verdict) {
-    let (mut exposed, mut others) = (Gaps::default(), Gaps::default());
-    for candidate in outcome.going.candidates() {
-        let taken = outcome.graph.taken_by(&candidate.live, &outcome.going);
+pub fn blind_spots(scene: &Scene, policy: &impl Policy, verdict: &mut Verdict) {
+    let (mut refused, mut warned) = (Gaps::default(), Gaps::default());
+    for candidate in scene.going.candidates() {
+        let taken = scene.graph.taken_by(&candidate.live, &scene.going);
         for object in taken.into_iter().chain([&candidate.live]) {
             if object.is_custom_resource() {
-                exposed.add(outcome, candidate, must_be_listed(&object.target));
-            } else if may_delete_claims(outcome, object) {
+                refused.add(scene, candidate, must_be_listed(&object.target));
+            } else if may_delete_claims(scene, object) {
                 let claims = Target { namespace: object.target.namespace.clone(), ..Resource::claims().all() };
-                exposed.add(outcome, candidate, vec![claims]);
+                // Its claims are known to go, so a rule that protects them needs no list of them.
+                if scene.graph.cascade.surroundings.obstacle_to(&claims).is_some()
+                    && let Some(denial) = policy.forbids_deleting(&claims)
+                {
+                    let verb = scene.graph.cascade.purpose.verb();
+                    verdict.refuse([&candidate.live], denial.stopping(verb, &candidate.subject));
+                }
+                refused.add(scene, candidate, vec![claims]);
             }
         }
-        others.add(outcome, candidate, must_be_listed(&candidate.live.target));
+        warned.add(scene, candidate, must_be_listed(&candidate.live.target));
     }
-    if !exposed.collections.is_empty() {
-        let refusal = exposed.problem(outcome, Severity::Refusal);
-        verdict.refuse(exposed.candidates.iter().map(|candidate| &candidate.live), refusal);
-    } else if !others.collections.is_empty() {
-        verdict.problems.push(others.problem(outcome, Severity::Warning));
+    if !refused.collections.is_empty() {
+        let refusal = refused.problem(scene, Severity::Refusal);
+        verdict.refuse(refused.candidates.iter().map(|candidate| &candidate.live), refusal);
+    } else if !warned.collections.is_empty() {
+        verdict.problems.push(warned.problem(scene, Severity::Warning));
     }
-    unread_owners(outcome, verdict);
-    unread_remaining(outcome, verdict);
+    unread_owners(scene, verdict);
+    unread_remaining(scene, verdict);
+    verdict.note = unlisted_kinds(scene);
 }
 
-fn may_delete_claims(outcome: &Outcome, object: &LiveObject) -> bool {
-    match outcome.graph.cascade.surroundings.deleted_templates.get(&object.uid) {
+/// Says in how many kinds nobody could look for marked objects, or for those that policy protects.
+fn unlisted_kinds(scene: &Scene) -> Option<String> {
+    let surroundings = &scene.graph.cascade.surroundings;
+    let mut kinds = BTreeSet::new();
+    for listing in surroundings.listings.values() {
+        if let (Some(collection), Some(_)) = (&listing.collection, listing.objects.obstacle()) {
+            kinds.insert(collection.resource.name());
+        }
+    }
+    if kinds.is_empty() || scene.going.candidates().next().is_none() {
+        return None;
+    }
+    let count = counted(kinds.len(), "kind");
+    Some(format!("the search for dependents left out {count}, in some or all namespaces: {}", Sample::from_iter(kinds)))
+}
+
+fn may_delete_claims(scene: &Scene, object: &LiveObject) -> bool {
+    match scene.graph.cascade.surroundings.deleted_templates.get(&object.uid) {
         Some(Observed::Seen(templates)) => !templates.is_empty(),
         Some(Observed::Unknown(_)) | None => object.is_stateful_set(),
     }
@@ -70,13 +95,13 @@ struct Gaps<'a> {
 }
 
 impl<'a> Gaps<'a> {
-    fn add(&mut self, outcome: &Outcome, candidate: &'a Candidate, collections: Vec<Target>) {
+    fn add(&mut self, scene: &Scene, candidate: &'a Candidate, collections: Vec<Target>) {
         for collection in collections {
             let is_consented = match collection.resource.is_crds() {
-                true => outcome.consent.delete_instances,
-                false => outcome.consent.delete_contents,
+                true => scene.consent.delete_instances,
+                false => scene.consent.delete_contents,
             };
-            let Some(obstacle) = outcome.graph.cascade.surroundings.obstacle_to(&collection) else { continue };
+            let Some(obstacle) = scene.graph.cascade.surroundings.obstacle_to(&collection) else { continue };
             if is_consented {
                 continue;
             }
@@ -92,10 +117,10 @@ impl<'a> Gaps<'a> {
         }
     }
 
-    fn problem(&self, outcome: &Outcome, severity: Severity) -> Problem {
+    fn problem(&self, scene: &Scene, severity: Severity) -> Problem {
         /// Enough to name every right that one object needs.
         const SHOWN: usize = 8;
-        let purpose = outcome.graph.cascade.purpose;
+        let purpose = scene.graph.cascade.purpose;
         let names: Sample = self.candidates.iter().map(|candidate| &candidate.subject.id).collect();
         let mut lines = Vec::new();
         for (collection, obstacle) in self.collections.iter().take(SHOWN) {
@@ -121,17 +146,17 @@ impl<'a> Gaps<'a> {
 }
 
 /// Whether an object's loss would be refused, so that its owners must be known.
-pub fn is_guarded(outcome: &Outcome, object: &LiveObject) -> bool {
+pub fn is_guarded(scene: &Scene, object: &LiveObject) -> bool {
     let is_precious = object.is_storage() || object.is_container() || object.own_mark().is_some();
-    !object.owners.is_empty() && !object.is_terminating && (is_precious || outcome.graph.as_remaining(object).is_some())
+    !object.owners.is_empty() && !object.is_terminating && (is_precious || scene.graph.as_remaining(object).is_some())
 }
 
 /// An owner that cannot be read may itself be owned by a candidate.
-fn unread_owners(outcome: &Outcome, verdict: &mut Verdict) {
-    let Outcome { graph, going, consent } = outcome;
-    let (purpose, near) = (graph.cascade.purpose, Nearby::new(outcome));
-    for (object, cause) in below_unread_owners(outcome) {
-        if going.has(&object.uid) || !is_guarded(outcome, object) {
+fn unread_owners(scene: &Scene, verdict: &mut Verdict) {
+    let Scene { graph, going, consent } = scene;
+    let (purpose, near) = (graph.cascade.purpose, Nearby::new(scene));
+    for UnreadOwner { dependent: object, cause, is_custom_resource } in below_unread_owners(scene) {
+        if going.has(&object.uid) || !is_guarded(scene, object) {
             continue;
         }
         let mut hint = String::from("allow this user and policy to get that owner");
@@ -149,45 +174,61 @@ fn unread_owners(outcome: &Outcome, verdict: &mut Verdict) {
                 hint += &format!(", or consent with {flag}");
             }
         }
-        // Clusters have many of these, with owners that most users cannot read.
-        if remaining.is_none() && !object.is_storage() && purpose != Purpose::Recreate {
+        // Many objects have an operator's resource for an owner, which most users cannot read. That a built-in kind owns
+        // such a resource is too rare to refuse it for. A delete and a prune take the same view of all but storage.
+        let is_rare = is_custom_resource || !object.is_storage() && purpose != Purpose::Recreate;
+        if remaining.is_none() && is_rare {
             suspects.retain(|suspect| suspect.is_custom_resource());
         }
         if !suspects.is_empty() {
             let subject = remaining.map_or(object.subject(), |remaining| remaining.subject.clone());
             let refusal = subject.says(Severity::Refusal, "may go with an owner that this run deletes");
+            let deleted: Sample = suspects.iter().map(|suspect| suspect.target.id()).collect();
+            let cause = format!("{cause}\nthat owner may in turn belong to {deleted}");
             verdict.refuse(suspects, refusal.cause(cause).hint(hint));
         }
     }
 }
 
-/// Each object that has an unread owner, at any remove, and why that could not be read.
-fn below_unread_owners<'a>(outcome: &Outcome<'a>) -> Vec<(&'a LiveObject, &'a str)> {
-    let graph = outcome.graph;
-    let mut queue = Vec::new();
-    for (uid, owner) in &graph.cascade.surroundings.owners {
-        if let (Some(obstacle), None) = (owner.obstacle(), graph.object(uid)) {
-            queue.push((uid.as_str(), obstacle.why()));
+/// An owner that could not be read, beside one of its dependents at any remove.
+#[derive(Clone, Copy)]
+struct UnreadOwner<'a> {
+    dependent: &'a LiveObject,
+    cause: &'a str,
+    is_custom_resource: bool,
+}
+
+fn below_unread_owners<'a>(scene: &Scene<'a>) -> Vec<UnreadOwner<'a>> {
+    let (graph, mut queue) = (scene.graph, Vec::new());
+    for dependent in graph.objects() {
+        for owner in dependent.owners.iter().filter(|owner| graph.object(&owner.uid).is_none()) {
+            if let Some(Observed::Unknown(obstacle)) = graph.cascade.surroundings.owners.get(&owner.uid) {
+                let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
+                queue.push(UnreadOwner {
+                    dependent,
+                    cause: obstacle.why(),
+                    is_custom_resource: !kinds::is_built_in(group),
+                });
+            }
         }
     }
     let (mut below, mut seen) = (Vec::new(), HashSet::new());
-    while let Some((uid, why)) = queue.pop() {
-        for &dependent in graph.dependents_of(uid) {
-            if seen.insert(&dependent.uid) {
-                below.push((dependent, why));
-                queue.push((&dependent.uid, why));
-            }
+    while let Some(unread) = queue.pop() {
+        if seen.insert((&unread.dependent.uid, unread.is_custom_resource)) {
+            below.push(unread);
+            let next = graph.dependents_of(&unread.dependent.uid);
+            queue.extend(next.iter().map(|&dependent| UnreadOwner { dependent, ..unread }));
         }
     }
     below
 }
 
 /// An object that must stay and that cannot be read may be owned by a custom resource that goes.
-fn unread_remaining(outcome: &Outcome, verdict: &mut Verdict) {
-    let cascade = outcome.graph.cascade;
+fn unread_remaining(scene: &Scene, verdict: &mut Verdict) {
+    let cascade = scene.graph.cascade;
     let remaining = HashSet::<_>::from_iter(cascade.remaining.iter().map(|remaining| remaining.subject.id.key()));
     let unread: Sample = cascade.unread.iter().filter(|id| remaining.contains(&id.key())).collect();
-    let mut suspects = Vec::from_iter(outcome.going.candidates().map(|candidate| &candidate.live));
+    let mut suspects = Vec::from_iter(scene.going.candidates().map(|candidate| &candidate.live));
     suspects.retain(|live| live.is_custom_resource());
     if unread.count > 0 && !suspects.is_empty() {
         let names: Sample = suspects.iter().map(|live| live.target.id()).collect();
@@ -201,9 +242,9 @@ fn unread_remaining(outcome: &Outcome, verdict: &mut Verdict) {
 struct Nearby<'a>(HashMap<Option<&'a str>, Vec<&'a LiveObject>>);
 
 impl<'a> Nearby<'a> {
-    fn new(outcome: &Outcome<'a>) -> Self {
+    fn new(scene: &Scene<'a>) -> Self {
         let mut by_namespace = HashMap::<_, Vec<_>>::new();
-        for Candidate { live, .. } in outcome.going.candidates() {
+        for Candidate { live, .. } in scene.going.candidates() {
             by_namespace.entry(live.target.namespace.as_deref()).or_default().push(live);
         }
         Self(by_namespace)
