@@ -1,4 +1,4 @@
-//! Keeps the folders of this crate free of cycles.
+//! Keeps the folders of this crate free of cycles, and the guest to one function that writes.
 
 use std::path::Path;
 
@@ -42,4 +42,12 @@ fn every_public_module_is_a_layer() {
     let mut modules = Vec::from_iter(include_str!("lib.rs").lines().filter_map(|line| line.strip_prefix("pub mod ")));
     modules.retain(|module| !LAYERS.contains(&module.trim_end_matches(';')));
     assert_eq!(modules, [""; 0]);
+}
+
+#[test]
+fn the_guest_has_one_way_to_write() {
+    let guest = sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../guest/src"));
+    let senders =
+        Vec::from_iter(guest.iter().filter(|(_, text)| text.contains(".send_checked(")).map(|(path, _)| path));
+    assert!(matches!(senders[..], [only] if only.ends_with("sender.rs")), "{senders:?}");
 }

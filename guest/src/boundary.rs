@@ -5,8 +5,12 @@
 use applycrd_core::health::State;
 use applycrd_core::model::access::{Access, Verb};
 use applycrd_core::model::action::Action;
-use applycrd_core::model::options::{Consent, Force, Selection, SetName, Strategy, Validation, Writing};
+use applycrd_core::model::options::{
+    ApplyOptions, Consent, Force, Mode, PruneOptions, Selection, SetName, Strategy, UpgradeOptions, Validation,
+    WriteOptions,
+};
 use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::plan::request::Occasion;
 
 wit_bindgen::generate!({ world: "plugin", additional_derives: [Clone, PartialEq] });
 
@@ -29,8 +33,10 @@ macro_rules! mirror {
 }
 
 mirror!(job::Strategy => Strategy: ServerSide, Create, Replace, Merge);
+mirror!(job::Mode => Mode: Offline, ReadOnly, ServerDryRun, Live);
 mirror!(job::Force => Force: Nowhere, Crds, Everywhere);
 mirror!(job::Validation => Validation: Strict, Warn, Ignore);
+mirror!(Occasion => host::Occasion: Removal, Change, LikelyNoChange);
 mirror!(Verb => host::Verb: Get, List, Create, Update, Patch, Delete);
 mirror!(Severity => events::Severity: Warning, Failure, Refusal, BadInput);
 mirror!(events::Severity => Severity: Warning, Failure, Refusal, BadInput);
@@ -73,30 +79,59 @@ impl From<job::Consent> for Consent {
     }
 }
 
-impl From<job::Writing> for Writing {
-    fn from(writing: job::Writing) -> Self {
+impl From<job::WriteOptions> for WriteOptions {
+    fn from(options: job::WriteOptions) -> Self {
+        let job::WriteOptions {
+            strategy,
+            field_manager,
+            force,
+            validation,
+            save_config,
+            take_over,
+            recreate,
+            helm_release,
+        } = options;
+        let (strategy, force, validation) = (strategy.into(), force.into(), validation.into());
         Self {
-            strategy: writing.strategy.into(),
-            save_config: writing.save_config,
-            restores: false,
-            field_manager: writing.field_manager,
-            force: writing.force.into(),
-            validation: writing.validation.into(),
-            wait_for_kinds: writing.wait_for_kinds,
-            always_write: writing.always_write,
-            migrate: writing.migrate,
-            allow_unsafe: writing.allow_unsafe,
-            preflight: writing.preflight,
-            recreate: writing.recreate,
-            create_namespace: writing.create_namespace,
-            wait: writing.wait,
+            strategy,
+            field_manager,
+            force,
+            validation,
+            save_config,
+            take_over,
+            recreate,
+            helm_release,
             set_id: None,
-            prune: writing.prune.map(Into::into),
-            max_prune: writing.max_prune,
-            take_over: writing.take_over,
-            helm_release: writing.helm_release,
-            read_only: writing.read_only,
-            expect_plan: writing.expect_plan,
+            restores: false,
+        }
+    }
+}
+
+impl From<job::ApplyOptions> for ApplyOptions {
+    fn from(options: job::ApplyOptions) -> Self {
+        let job::ApplyOptions {
+            writing,
+            upgrade,
+            prune,
+            create_namespace,
+            wait,
+            wait_for_kinds,
+            always_write,
+            preflight,
+            expect_plan,
+        } = options;
+        let upgrade = UpgradeOptions { migrate: upgrade.migrate, allow_unsafe: upgrade.allow_unsafe };
+        let prune = prune.map(|prune| PruneOptions { consent: prune.consent.into(), max_members: prune.max_members });
+        Self {
+            writing: writing.into(),
+            upgrade,
+            prune,
+            create_namespace,
+            wait,
+            wait_for_kinds,
+            always_write,
+            preflight,
+            expect_plan,
         }
     }
 }

@@ -3,7 +3,6 @@
 
 #![cfg(target_arch = "wasm32")]
 
-mod backup;
 mod boundary;
 mod cluster;
 mod commands;

@@ -9,39 +9,47 @@ wasmtime::component::bindgen!({ path: "../guest/wit", world: "plugin", imports: 
 pub use applycrd::plugin::events::{Action, Event, Outcome, Problem, Repeatable, Severity, State, Status};
 pub use applycrd::plugin::host::{Access, Host, Input, Occasion, Saved, Source, Verb};
 pub use applycrd::plugin::job::{
-    ApplyJob, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob, DiffForm, DiffJob, DryRun, Force, InspectJob,
-    MigrateJob, Output, Pace, PolicyJob, Selection, SetName, StatusJob, Strategy, Validation, WaitJob, Writing,
+    ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob, DiffForm, DiffJob, Force, InspectJob,
+    MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions, Selection, SetName, StatusJob, Strategy, UpgradeOptions,
+    Validation, WaitJob, WriteOptions,
 };
 
 use crate::advice::Advised;
 
 /// What the host itself needs to know of any job.
 impl Job {
-    pub fn dry_run(&self) -> DryRun {
+    /// What the job may do to the cluster. Whether a live job writes at all is for its grant to say.
+    pub fn mode(&self) -> Mode {
         match self {
-            Self::Apply(ApplyJob { dry_run, .. })
-            | Self::Delete(DeleteJob { dry_run, .. })
-            | Self::Migrate(MigrateJob { dry_run, .. }) => *dry_run,
-            Self::Diff(_) => DryRun::Server,
-            Self::Wait(_)
-            | Self::WaitReady(_)
-            | Self::Status(_)
-            | Self::Inspect(_)
-            | Self::Convert(_)
-            | Self::Check(_)
-            | Self::Policy(_)
-            | Self::Version => DryRun::Off,
+            Self::Apply(ApplyJob { mode, .. })
+            | Self::Diff(DiffJob { mode, .. })
+            | Self::Delete(DeleteJob { mode, .. })
+            | Self::Migrate(MigrateJob { mode, .. }) => *mode,
+            Self::Status(StatusJob { local: true, .. }) | Self::Check(_) | Self::Convert(_) | Self::Version => {
+                Mode::Offline
+            }
+            Self::Wait(_) | Self::WaitReady(_) | Self::Status(_) | Self::Inspect(_) | Self::Policy(_) => Mode::Live,
         }
     }
 
-    pub fn is_offline(&self) -> bool {
-        matches!(self, Self::Check(_) | Self::Convert(_) | Self::Version | Self::Status(StatusJob { local: true, .. }))
-            || self.dry_run() == DryRun::Client
+    /// Whether it stands in for a run that would write.
+    pub fn is_preview(&self) -> bool {
+        matches!(self, Self::Apply(_) | Self::Diff(_) | Self::Delete(_) | Self::Migrate(_)) && self.mode() != Mode::Live
+    }
+
+    /// Its flags of `apply`, if it takes those, beside its selection.
+    pub fn applying(&self) -> Option<(&ApplyOptions, &Selection)> {
+        match self {
+            Self::Apply(ApplyJob { options, selection, .. })
+            | Self::Diff(DiffJob { options, selection, .. })
+            | Self::Policy(PolicyJob { options, selection, .. }) => Some((options, selection)),
+            _ => None,
+        }
     }
 
     pub fn has_preflight(&self) -> bool {
         match self {
-            Self::Apply(job) => job.writing.preflight,
+            Self::Apply(job) => job.options.preflight,
             Self::Delete(job) => job.preflight,
             _ => false,
         }

@@ -5,6 +5,7 @@ mod backup;
 mod boundary;
 mod cli;
 mod cluster;
+mod invocation;
 mod policy;
 mod report;
 mod sandbox;
@@ -17,9 +18,9 @@ use std::time::Duration;
 pub use sandbox::image::Image;
 
 use crate::backup::Backup;
-use crate::boundary::{DryRun, Job, Problem, Severity};
-use crate::cli::Invocation;
+use crate::boundary::{Job, Mode, Problem, Severity};
 use crate::cluster::Cluster;
+use crate::invocation::Invocation;
 use crate::policy::Policy;
 use crate::report::Report;
 use crate::sandbox::audit::Audit;
@@ -56,8 +57,10 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         policy::file::load(&policy_files).map_err(bad("cannot use the policy"))?
     };
     let mut audit = Audit::open(audit_log.as_deref()).map_err(bad("cannot open the audit log"))?;
-    let cluster = (!job.is_offline()).then(|| Cluster::new(&connection, sources.reads_stdin()));
-    let cluster = cluster.transpose().map_err(bad("cannot use the kubeconfig"))?;
+    let cluster = match job.mode() {
+        Mode::Offline => None,
+        _ => Some(Cluster::new(&connection, sources.reads_stdin()).map_err(bad("cannot use the kubeconfig"))?),
+    };
     audit.actor = cluster.as_ref().map(|cluster| cluster.actor.clone()).unwrap_or_default();
     if let Some(selection) = job.selection_mut() {
         selection.context_namespace = cluster.as_ref().map(|cluster| cluster.namespace.clone());
@@ -68,7 +71,7 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         report.problem(&warning);
     }
     let time_limit = policy.limits.time;
-    let backup = backup.zip(cluster.as_ref()).filter(|_| job.dry_run() == DryRun::Off);
+    let backup = backup.zip(cluster.as_ref()).filter(|_| job.mode() == Mode::Live);
     let backup = backup.map(|(folder, cluster)| Backup::new(folder, cluster.address(), job.describe(), policy.limits));
     let gate = Gate::open(policy, audit, backup, cluster, report.clone(), job.pace(), &connection)?;
     let work = async {

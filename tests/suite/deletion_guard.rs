@@ -265,3 +265,13 @@ fn a_member_that_leaves_its_set_during_the_run_stays() {
         assert!(b.is_alive(&owner));
     }
 }
+
+#[test]
+fn a_mark_that_arrives_with_the_delete_keeps_its_object() {
+    let (b, owner) = scene(Bench::new());
+    let is_its_delete = |request: &Request| request.method == "DELETE" && !request.path.contains("dryRun");
+    let marked = owner.clone();
+    let raced = b.before_first(is_its_delete, move |b| b.patch(&marked, annotated(json!({}), KEEP.0, KEEP.1)));
+    run(&raced, Command::Prune, "").reports("configured skipped");
+    assert!(b.is_alive(&owner));
+}

@@ -29,6 +29,7 @@ mod needs_kubernetes_1_21;
 mod pacing;
 mod pipeline;
 mod policy;
+mod prediction;
 mod preflight;
 mod previews;
 mod prune;

@@ -118,3 +118,21 @@ fn a_user_does_not_delete_the_binding_that_they_need() {
         .exits(3)
         .says(&["comes from it"]);
 }
+
+#[test]
+fn a_hotfix_after_the_review_is_not_recreated_away() {
+    let moments: [fn(&Request) -> bool; 2] = [
+        |request| request.path.contains("selfsubjectaccessreviews"),
+        |request| request.method == "DELETE" && !request.path.contains("dryRun"),
+    ];
+    for moment in moments {
+        let b = Bench::new();
+        b.apply(&[selecting(&b, "old")], "").ok();
+        let hotfixed = b.before_first(moment, |b| b.patch(&b.deployment(""), yaml("spec: {paused: true}")));
+        let new = [selecting(&b, "new")];
+        let plan = hotfixed.apply(&new, "diff -o json --recreate deployment").values().remove(0);
+        let flags = format!("--recreate deployment --expect-plan {}", plan["digest"].as_str().unwrap());
+        hotfixed.apply(&new, &flags).exits(3).says(&["changed after the plan was checked"]);
+        assert_eq!(b.get(&new[0])["spec"]["paused"], true);
+    }
+}

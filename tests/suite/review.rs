@@ -1,12 +1,8 @@
 //! `diff` for reviewers, `--expect-plan`, and `check`.
 
-use std::collections::BTreeSet;
-
-use crate::skipped_writes::{every_other_kind, is_readable, originals};
-use crate::support::mutation::mutate;
 use crate::support::*;
 
-fn plan(b: &Bench, objects: &[Value], flags: &str) -> Value {
+pub fn plan(b: &Bench, objects: &[Value], flags: &str) -> Value {
     b.apply(objects, &format!("diff -o json {flags}")).values().remove(0)
 }
 
@@ -67,72 +63,6 @@ fn a_reader_sees_changes_and_conflicts() {
         .apply(&[b.config_map("c", "{a: x, b: z}")], "diff --read-only")
         .exits(2)
         .says(&["conflict with \"other\": .data.b"]);
-}
-
-/// The values that a change removes and adds. The server stores no zeroes, so they do not count.
-fn leaves(object: &Value) -> BTreeSet<String> {
-    fn walk(path: String, value: &Value, found: &mut BTreeSet<String>) {
-        match value {
-            Value::Object(fields) => fields.iter().for_each(|(key, field)| walk(format!("{path}.{key}"), field, found)),
-            Value::Array(items) => {
-                items.iter().zip(0..).for_each(|(item, at)| walk(format!("{path}[{at}]"), item, found))
-            }
-            _ if value.is_null() || *value == "" || *value == 0 || *value == false => {}
-            _ => drop(found.insert(format!("{path}={value}"))),
-        }
-    }
-    let mut found = BTreeSet::new();
-    for change in object["changes"].as_array().unwrap() {
-        for side in ["from", "to"] {
-            walk(format!("{side} {}", change["path"].as_str().unwrap()), &change[side], &mut found);
-        }
-    }
-    found
-}
-
-#[test]
-fn the_prediction_agrees_with_the_servers_dry_run() {
-    let b = Bench::on(&Bench::start(Options::default()));
-    let (crd, mut rng) = (
-        b.shop().pop().unwrap(),
-        fastrand::Rng::with_seed(std::env::var("SEED").map_or(5, |seed| seed.parse().unwrap())),
-    );
-    let mut objects = [every_other_kind(&b), originals(&b), vec![crd]].concat();
-    // Admission adds a taint to it.
-    objects.retain(|object| object["kind"] != "Node");
-    b.apply(&objects, "").ok();
-    b.apply(&objects, "diff --read-only").ok();
-
-    let (mut alike, mut unlike) = (0, Vec::new());
-    for _ in 0..12 {
-        let mut edits = objects[..objects.len() - 1].to_vec();
-        edits.iter_mut().for_each(|object| mutate(object, &mut rng));
-        edits.retain(|edit| {
-            is_readable(edit) && b.server_side_apply(edit, "fieldManager=kubectl&dryRun=All").status == 200
-        });
-        let [exact, predicted] = ["", "--read-only"].map(|flags| plan(&b, &edits, flags));
-        assert_eq!(exact["digest"], predicted["digest"]);
-        for change in exact["objects"].as_array().unwrap() {
-            let twin = predicted["objects"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .find(|one| ["apiVersion", "kind", "name"].iter().all(|key| one[key] == change[key]));
-            assert!(
-                twin.is_some(),
-                "a change is not predicted: {change}, in {:?}",
-                edits.iter().find(|edit| edit["kind"] == change["kind"])
-            );
-            if leaves(twin.unwrap()) == leaves(change) {
-                alike += 1
-            } else {
-                unlike.push(format!("{}\n{}\n", change["changes"], twin.unwrap()["changes"]))
-            }
-        }
-    }
-    println!("{alike} alike, {} not:\n{}", unlike.len(), unlike.concat());
-    // The others are where the server fills in a default.
-    assert!(alike > 100 && unlike.len() * 10 < alike);
 }
 
 #[test]

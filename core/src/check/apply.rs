@@ -8,7 +8,7 @@ use super::{InputFaults, Review, restore};
 use crate::fields::membership::label_managers;
 use crate::guards::{joining, stateful_set};
 use crate::model::access::Policy;
-use crate::model::options::Writing;
+use crate::model::options::ApplyOptions;
 use crate::model::problem::{Problem, Severity, counted};
 use crate::observed::departed_crds;
 use crate::observed::departed_crds::Departed;
@@ -39,7 +39,7 @@ pub fn diff(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl P
 fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     let Some(Joining { set, parent, .. }) = snapshot.joining.as_deref() else { return Vec::new() };
     let mut problems =
-        Vec::from_iter(parent.as_ref().and_then(|parent| parent.objection(set, &plan.writing.take_over)));
+        Vec::from_iter(parent.as_ref().and_then(|parent| parent.objection(set, &plan.options.writing.take_over)));
     if snapshot.missing_namespaces.contains(set.namespace()) {
         let problem = set
             .subject()
@@ -61,7 +61,7 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
         }
         if let Some(live) = entry.live.metadata()
             && let Some(objection) =
-                joining::objection(&entry.object, &entry.target, &live, &entry.writing(&plan.writing))
+                joining::objection(&entry.object, &entry.target, &live, &entry.writing(&plan.options.writing))
         {
             problems.push(objection.stopping("apply", &entry.object.subject()));
         }
@@ -71,16 +71,16 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
 
 /// Without `--applyset`, a recreated object gets the set's label from our manager, which makes it a member again only
 /// if that manager wrote the old one's.
-fn memberships_lost(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
+fn memberships_lost(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
     let mut problems = Vec::new();
     for entry in &snapshot.entries {
         let is_replaced = snapshot.replaced.contains_key(&entry.object.id.key());
-        if !is_replaced || writing.set_id.is_some() || entry.object.is_copy() {
+        if !is_replaced || options.writing.set_id.is_some() || entry.object.is_copy() {
             continue;
         }
         let live = entry.live.metadata().unwrap_or_default();
         let managers = label_managers(&live);
-        if !managers.is_empty() && !managers.contains(&writing.field_manager.as_str()) {
+        if !managers.is_empty() && !managers.contains(&options.writing.field_manager.as_str()) {
             let cause = format!("it has a set's label from {}, and the new object would leave that set", managers[0]);
             let hint = "add that set's --applyset, without --prune";
             problems.push(entry.object.cannot(Severity::Refusal, "recreate").cause(cause).hint(hint));
@@ -91,17 +91,19 @@ fn memberships_lost(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
 
 fn release_faults(snapshot: &Snapshot) -> Vec<Problem> {
     let Some((release, departed)) = &snapshot.release else { return Vec::new() };
-    let thefts =
-        snapshot.entries.iter().filter_map(|entry| release.theft(&entry.object.subject(), &entry.live.metadata()?));
+    let owned_by_others = snapshot
+        .entries
+        .iter()
+        .filter_map(|entry| release.owned_by_other_release(&entry.object.subject(), &entry.live.metadata()?));
     match departed {
-        Ok(departed) => thefts.chain(departed.iter().map(Departed::problem)).collect(),
-        Err(obstacle) => thefts.chain([departed_crds::unlisted(release, obstacle)]).collect(),
+        Ok(departed) => owned_by_others.chain(departed.iter().map(Departed::problem)).collect(),
+        Err(obstacle) => owned_by_others.chain([departed_crds::unlisted(release, obstacle)]).collect(),
     }
 }
 
 /// A preview keeps no order, so this looks at the plan of the apply.
 fn cycle(plan: &Plan, snapshot: &Snapshot) -> Option<Problem> {
-    let plan = plan.writing.wait.then(|| crate::plan::apply::apply(snapshot, &plan.writing))?;
+    let plan = plan.options.wait.then(|| crate::plan::apply::apply(snapshot, &plan.options))?;
     let ring: Vec<_> = plan.cycle()?.into_iter().map(|item| &plan.items[item].subject).collect();
     let lines = ring
         .iter()
@@ -118,10 +120,10 @@ fn cycle(plan: &Plan, snapshot: &Snapshot) -> Option<Problem> {
 fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     let upgrades = snapshot.entries.iter().filter_map(|entry| Some((entry.upgrade.as_ref()?, entry.object.subject())));
     upgrades
-        .flat_map(|(upgrade, crd)| upgrade.problems(&crd, &plan.writing))
-        .chain(scale_downs(snapshot, &plan.writing))
-        .chain(memberships_lost(snapshot, &plan.writing))
-        .chain(restore::findings(snapshot, &plan.writing))
+        .flat_map(|(upgrade, crd)| upgrade.problems(&crd, plan.options.upgrade))
+        .chain(scale_downs(snapshot, &plan.options))
+        .chain(memberships_lost(snapshot, &plan.options))
+        .chain(restore::findings(snapshot, &plan.options))
         .collect()
 }
 
@@ -143,7 +145,7 @@ fn missing_namespaces(snapshot: &Snapshot) -> Vec<Problem> {
 }
 
 /// The StatefulSets that would be scaled down by accident.
-fn scale_downs(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
+fn scale_downs(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
     let mut problems = Vec::new();
     for entry in snapshot.entries.iter().filter(|entry| stateful_set::needs_live(&entry.object)) {
         let (manifest, Live::Present(json)) = (&entry.object, &entry.live) else { continue };
@@ -155,7 +157,7 @@ fn scale_downs(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
             );
             problems.extend(stateful_set::unadopted_pods(manifest, &live));
         } else {
-            let objection = stateful_set::objection_to_update(manifest, &live, &entry.writing(writing));
+            let objection = stateful_set::objection_to_update(manifest, &live, &entry.writing(&options.writing));
             problems.extend(objection.map(|objection| objection.stopping("apply", &manifest.subject())));
         }
     }

@@ -14,21 +14,21 @@ use crate::model::api_error::{ApiError, Reason};
 use crate::model::identity::ObjectKey;
 use crate::model::json::Json;
 use crate::model::kinds::{RBAC, Stage};
-use crate::model::options::{Strategy, Validation, Writing};
+use crate::model::options::{Strategy, Validation, WriteOptions};
 use crate::model::problem::{Problem, Severity, counted};
 use crate::plan::references;
-use crate::snapshot::trial::Judge;
+use crate::snapshot::trial::Validated;
 use crate::snapshot::{Entry, Live};
 
 pub struct Preview {
     /// Null for a new object.
     pub before: Value,
     pub after: Value,
-    pub judge: Judge,
+    pub validated: Validated,
 }
 
 impl Preview {
-    pub fn action(&self, entry: &Entry, writing: &Writing) -> Action {
+    pub fn action(&self, entry: &Entry, writing: &WriteOptions) -> Action {
         let content = |object: &Value| entry.content(object.clone(), writing);
         match &self.before {
             Value::Null => Action::Created,
@@ -124,18 +124,18 @@ pub fn admit(
 
 /// The objects that the server did not judge.
 #[derive(Default)]
-pub struct Unjudged {
+pub struct Unvalidated {
     by_schema: Vec<String>,
     by_nobody: Vec<String>,
 }
 
-impl Unjudged {
-    pub fn add(&mut self, object: &Object, judge: Judge) {
+impl Unvalidated {
+    pub fn add(&mut self, object: &Object, validated: Validated) {
         let name = format!("{} {}", object.id.kind, object.id.short());
-        match judge {
-            Judge::Server => {}
-            Judge::Schema => self.by_schema.push(name),
-            Judge::Nobody => self.by_nobody.push(name),
+        match validated {
+            Validated::ByServer => {}
+            Validated::BySchema => self.by_schema.push(name),
+            Validated::FormOnly => self.by_nobody.push(name),
         }
     }
 
@@ -151,7 +151,7 @@ impl Unjudged {
             if !names.is_empty() {
                 names.sort();
                 let objects = counted(names.len(), "object");
-                let title = format!("the server cannot judge {objects} before the rest is applied; {how}");
+                let title = format!("the server cannot validated {objects} before the rest is applied; {how}");
                 warnings.push(Problem::new(Severity::Warning, title).cause(names.join("\n")));
             }
         }

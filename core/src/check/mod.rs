@@ -12,9 +12,13 @@ pub mod rights;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
+
 use crate::model::access::Policy;
+use crate::model::identity::ObjectKey;
 use crate::model::problem::{Problem, Severity};
 use crate::plan::Plan;
+use crate::plan::digest::Reviewed;
 
 /// A plan that nothing stands against.
 pub struct Checked(Plan);
@@ -70,6 +74,14 @@ impl Review {
     pub fn and(self, findings: Vec<Problem>) -> Self {
         let checked = self.checked.filter(|_| !findings.iter().any(Problem::is_error));
         Self { checked, ..self }.with(findings)
+    }
+
+    /// Holds each write of the plan to what was reviewed.
+    pub fn expecting(mut self, reviewed: HashMap<ObjectKey, Reviewed>) -> Self {
+        if let Some(Checked(plan)) = &mut self.checked {
+            plan.reviewed = reviewed;
+        }
+        self
     }
 
     /// Adds the problems of a plan that is to follow. If that one may not run, nor may this one.

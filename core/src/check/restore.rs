@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use crate::input::bundle::BACKUP_MARK;
 use crate::model::annotations::{PARENT_ID, PART_OF};
 use crate::model::json::Json;
-use crate::model::options::{Strategy, Writing};
+use crate::model::options::{ApplyOptions, Strategy};
 use crate::model::problem::{Problem, Severity};
 use crate::snapshot::{Entry, Snapshot};
 
-pub fn findings(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
+pub fn findings(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
     let copies = Vec::from_iter(snapshot.entries.iter().map(|entry| &**entry).filter(|entry| entry.object.is_copy()));
     let Some(first) = copies.first() else { return Vec::new() };
     let refusal = |flag: &str, why: &str| {
@@ -19,13 +19,13 @@ pub fn findings(snapshot: &Snapshot, writing: &Writing) -> Vec<Problem> {
         first.object.cannot(Severity::BadInput, "restore").cause(format!("it is from a backup, and {why}")).hint(hint)
     };
     let mut problems = unbound_claims(&copies);
-    if writing.prune.is_some() {
+    if options.prune.is_some() {
         problems.push(refusal("--prune", "a backup holds only what changed"));
     }
-    if writing.strategy != Strategy::ServerSide {
+    if options.writing.strategy != Strategy::ServerSide {
         problems.push(refusal("--strategy", "only a server-side apply can give its fields back to their owners"));
     }
-    if writing.set_id.is_none() {
+    if options.writing.set_id.is_none() {
         problems.extend(unrecorded_member(&copies));
     }
     problems

@@ -1,4 +1,4 @@
-//! A plan's accesses in the terms of RBAC, and the further rights that writing roles and bindings takes.
+//! A plan's accesses in the terms of RBAC, and the further rights that options roles and bindings takes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -108,7 +108,7 @@ pub fn posts(accesses: &[Access], strategy: Strategy) -> bool {
 pub fn needed(plan: &Plan) -> BTreeSet<Right> {
     let mut rights = BTreeSet::new();
     for item in &plan.items {
-        let posts = posts(&item.accesses, plan.writing.strategy);
+        let posts = posts(&item.accesses, plan.options.writing.strategy);
         for access in &item.accesses {
             let is_used = |right: &Right| {
                 access.target.subresource.is_some() || !item.unused.iter().any(|verb| verb.word() == right.verb)

@@ -9,10 +9,11 @@ use crate::guards::upgrade::stored::Evidence;
 use crate::guards::upgrade::verdict::Verdict;
 use crate::guards::upgrade::{Upgrade, migration_looks};
 use crate::guards::{stateful_set, upgrade};
-use crate::model::options::{Strategy, Writing};
+use crate::model::options::{ApplyOptions, Mode, Strategy, UpgradeOptions, WriteOptions};
 use crate::observed::Obstacle;
 use crate::plan;
 use crate::plan::tests::{BUNDLE, CRD, delete_snapshot, dropping_a_version, snapshot};
+use crate::snapshot::Live;
 use crate::testing::{Deny, objects, seeded, spec_schema, yaml};
 
 const ALLOW: Deny = Deny("");
@@ -32,7 +33,7 @@ fn show(review: &Review) -> String {
 fn all_faults_of_an_apply_come_together_with_the_refusals_last() {
     let mut snapshot = snapshot(&BUNDLE, |entry| dropping_a_version(entry, Converter::None));
     snapshot.missing_namespaces.insert("other".into());
-    let plan = plan::apply::apply(&snapshot, &Writing::default());
+    let plan = plan::apply::apply(&snapshot, &ApplyOptions::default());
     insta::assert_snapshot!(show(&apply::apply(plan, &snapshot, InputFaults::default(), &Deny("roles"))), @r#"
     may run: false
     BadInput test.yaml:6: cannot apply ConfigMap "map" in namespace "other"
@@ -57,13 +58,13 @@ proptest! {
         let [bad_input, missing_namespace, denied, drops_version] = faults;
         let mut snapshot = snapshot(&BUNDLE, |entry| if drops_version { dropping_a_version(entry, Converter::None) });
         snapshot.missing_namespaces.extend(missing_namespace.then(|| "other".into()));
-        let (writing, policy) = (Writing { migrate, ..Writing::default() }, if denied { Deny("services") } else { ALLOW });
+        let (options, policy) = (ApplyOptions { upgrade: UpgradeOptions { migrate, allow_unsafe: false }, ..ApplyOptions::default() }, if denied { Deny("services") } else { ALLOW });
         let input = || InputFaults { reported: bad_input, problems: Vec::new() };
         let is_sound = !(bad_input || missing_namespace || denied);
 
-        let apply = apply::apply(plan::apply::apply(&snapshot, &writing), &snapshot, input(), &policy);
+        let apply = apply::apply(plan::apply::apply(&snapshot, &options), &snapshot, input(), &policy);
         prop_assert_eq!(apply.checked.is_some(), is_sound && (migrate || !drops_version));
-        let diff = apply::diff(plan::apply::preview(&snapshot, &writing), &snapshot, input(), &policy);
+        let diff = apply::diff(plan::apply::preview(&snapshot, &options, Mode::ServerDryRun), &snapshot, input(), &policy);
         prop_assert_eq!(diff.checked.is_some(), is_sound);
         prop_assert_eq!(diff.problems, apply.problems);
     }
@@ -201,8 +202,62 @@ fn a_stateful_set_is_scaled_down_with_its_claims_only_by_a_number_that_is_writte
         let entry =
             |manager| json!({"manager": manager, "operation": "Apply", "apiVersion": "apps/v1", "fieldsV1": fields});
         live["metadata"]["managedFields"] = owners.split(' ').map(entry).collect();
-        let writing = Writing { strategy, field_manager: "ours".into(), ..Writing::default() };
+        let writing = WriteOptions { strategy, field_manager: "ours".into(), ..WriteOptions::default() };
         let objection = stateful_set::objection_to_update(&objects(&stateful_set(policy, after))[0], &live, &writing);
         assert_eq!(objection.is_some(), is_refused, "{policy}: {before} to {after}, {owners}, {strategy:?}");
+    }
+}
+
+#[test]
+fn a_restore_takes_no_prune_and_warns_of_what_it_cannot_bring_back() {
+    const MEMBER: &str =
+        "{apiVersion: v1, kind: Secret, metadata: {name: s, labels: {applyset.kubernetes.io/part-of: id}}}";
+    const PARENT: &str = "{apiVersion: v1, kind: Secret, metadata: {name: p, labels: {applyset.kubernetes.io/id: id}}}";
+    const CLAIM: &str = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: c}, spec: {volumeName: v}}";
+    const VOLUME: &str = "{apiVersion: v1, kind: PersistentVolume, metadata: {name: v}}";
+    let plain = ApplyOptions::default;
+    let writing = |writing| ApplyOptions { writing, ..plain() };
+    for (copies, options, expected) in [
+        (&[VOLUME][..], plain(), None),
+        (&[VOLUME], ApplyOptions { prune: Some(Default::default()), ..plain() }, Some("holds only what changed")),
+        (
+            &[VOLUME],
+            writing(WriteOptions { strategy: Strategy::Merge, ..Default::default() }),
+            Some("only a server-side"),
+        ),
+        (&[CLAIM], plain(), Some("only if its volume is free")),
+        (&[CLAIM, VOLUME], plain(), None),
+        (&[MEMBER], plain(), Some("was a member of a set")),
+        (&[MEMBER, PARENT], plain(), None),
+        (&[MEMBER], writing(WriteOptions { set_id: Some("id".into()), ..Default::default() }), None),
+    ] {
+        let snapshot = snapshot(copies, |entry| entry.object.former_owners = Some("{}".into()));
+        let found = format!("{:?}", restore::findings(&snapshot, &options));
+        assert!(found.contains(expected.unwrap_or("[]")), "{copies:?}: {found}");
+    }
+}
+
+#[test]
+fn a_recreation_keeps_the_count_of_pods_and_the_membership_of_a_set() {
+    let manifest =
+        |spec: &str| format!("{{apiVersion: apps/v1, kind: StatefulSet, metadata: {{name: db}}, spec: {spec}}}");
+    for (old, new, label_manager, expected) in [
+        ("{replicas: 3}", "{replicas: 1}", None, None),
+        ("{replicas: 1}", "{}", None, None),
+        ("{replicas: 3}", "{}", None, Some("set spec.replicas: 3")),
+        ("{}", "{selector: {matchLabels: {a: b}}}", None, Some("will not adopt its pods")),
+        ("{}", "{}", Some(""), None),
+        ("{}", "{}", Some("other"), Some("would leave that set")),
+    ] {
+        let mut live = yaml(&manifest(old));
+        let fields = json!({"f:metadata": {"f:labels": {"f:applyset.kubernetes.io/part-of": {}}}});
+        live["metadata"]["managedFields"] =
+            label_manager.iter().map(|name| json!({"manager": name, "fieldsV1": fields})).collect();
+        let mut snapshot = snapshot(&[&manifest(new)], |entry| entry.live = Live::Present(live.to_string().into()));
+        let entry = snapshot.entries[0].clone();
+        snapshot.replaced.insert(entry.object.id.key(), entry.live_object().unwrap().into());
+        let plan = plan::apply::apply(&snapshot, &ApplyOptions::default());
+        let found = format!("{:?}", apply::apply(plan, &snapshot, InputFaults::default(), &ALLOW).problems);
+        assert!(found.contains(expected.unwrap_or("[]")), "{old} to {new}: {found}");
     }
 }

@@ -10,14 +10,14 @@ use super::last_applied;
 use crate::input::manifest::{Object, print};
 use crate::model::identity::Identity;
 use crate::model::json::Json;
-use crate::model::options::Writing;
+use crate::model::options::WriteOptions;
 use crate::model::resource::Resource;
 
 const BOOKKEEPING: [&str; 6] =
     ["managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "selfLink"];
 
 /// The part of `object` that writing `manifest` can change.
-pub fn content(mut object: Value, manifest: &Object, resource: &Resource, writing: &Writing) -> Value {
+pub fn content(mut object: Value, manifest: &Object, resource: &Resource, writing: &WriteOptions) -> Value {
     for field in BOOKKEEPING {
         object.unset(&["metadata", field]);
     }

@@ -208,7 +208,7 @@ pub fn relabel(object: &Value, is_retired: impl Fn(&str) -> bool, current: &str)
 }
 
 /// `managedFields` once `manager` has written a copy from a backup: it owns only what it did then, and so do the others.
-pub fn hand_back(live: &Value, former: &Value, manager: &str) -> Value {
+pub fn restored(live: &Value, former: &Value, manager: &str) -> Value {
     let is_ours = |entry: &&Value| entry["manager"] == manager && entry["subresource"].text().is_empty();
     let others = live["metadata"]["managedFields"].list().iter().filter(|entry| !is_ours(entry));
     let entries = merged(others.chain(former.list()).cloned());

@@ -14,7 +14,7 @@ use crate::crd::schema::pruning;
 use crate::input::manifest::Object;
 use crate::model::api_error::{ApiError, Reason};
 use crate::model::json::{Json, same};
-use crate::model::options::{Strategy, Writing};
+use crate::model::options::{Strategy, WriteOptions};
 use crate::model::resource::Resource;
 use crate::model::{kinds, paths};
 
@@ -54,7 +54,7 @@ pub fn predict(
     resource: &Resource,
     live: &Value,
     schema: Option<&Value>,
-    writing: &Writing,
+    writing: &WriteOptions,
 ) -> Prediction {
     let (id, mut body) = (&manifest.id, manifest.value());
     if resource.has_status {
@@ -226,5 +226,53 @@ fn becomes(written: &Value, live: &Value, [parent, name]: [&str; 2]) -> bool {
                 || same_quantity(&written.as_str().map_or_else(|| written.to_string(), str::to_owned), stored)
         }
         _ => same(written, live),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{objects, yaml};
+
+    #[test]
+    fn a_prediction_merges_as_its_strategy_does_and_names_conflicts() {
+        let owning = |manager: &str, keys: &[&str]| {
+            let fields: Value = keys.iter().map(|key| (format!("f:{key}"), json!({}))).collect();
+            json!({"manager": manager, "operation": "Apply", "apiVersion": "v1", "fieldsV1": {"f:data": fields}})
+        };
+        let map = |data: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {data}}}");
+        let mut live = yaml(&map("{ours: a, shared: b, theirs: c}"));
+        live["metadata"]["managedFields"] =
+            json!([owning("me", &["ours", "shared"]), owning("other", &["shared", "theirs"])]);
+        for (strategy, written, after, conflicts) in [
+            (Strategy::ServerSide, "{ours: z}", "{ours: z, shared: b, theirs: c}", false),
+            (Strategy::ServerSide, "{new: z}", "{new: z, shared: b, theirs: c}", false),
+            (Strategy::ServerSide, "{ours: null}", "{ours: '', shared: b, theirs: c}", false),
+            (Strategy::ServerSide, "{theirs: c}", "{shared: b, theirs: c}", false),
+            (Strategy::ServerSide, "{shared: z}", "{shared: z, theirs: c}", true),
+            (Strategy::Merge, "{ours: null, theirs: z}", "{shared: b, theirs: z}", false),
+            (Strategy::Replace, "{new: z}", "{new: z}", false),
+            (Strategy::Create, "{new: z}", "{ours: a, shared: b, theirs: c}", false),
+        ] {
+            let writing = WriteOptions { strategy, field_manager: "me".into(), ..WriteOptions::default() };
+            let prediction = predict(&objects(&map(written))[0], &Resource::config_maps(), &live, None, &writing);
+            assert_eq!(prediction.after["data"], yaml(after), "{strategy:?} {written}");
+            assert_eq!(prediction.conflict.is_some(), conflicts, "{strategy:?} {written}");
+        }
+    }
+
+    #[test]
+    fn a_value_that_the_server_respells_is_no_change() {
+        let quota = |cpu: &str| {
+            format!("{{apiVersion: v1, kind: ResourceQuota, metadata: {{name: q}}, spec: {{hard: {{cpu: {cpu}}}}}}}")
+        };
+        for (written, after) in [("0.5", "500m"), ("'0.5'", "500m"), ("600m", "600m")] {
+            let manifest = &objects(&quota(written))[0];
+            let resource = Resource::guessed(&manifest.id, true);
+            let prediction = predict(manifest, &resource, &yaml(&quota("500m")), None, &WriteOptions::default());
+            assert_eq!(prediction.after["spec"]["hard"]["cpu"], after, "{written}");
+        }
     }
 }

@@ -3,12 +3,12 @@
 use super::{content, culprit};
 use crate::input::manifest::Object;
 use crate::model::api_error::{ApiError, Reason, Wanted};
-use crate::model::options::Writing;
+use crate::model::options::WriteOptions;
 use crate::model::problem::{Problem, Sample};
 use crate::model::{annotations, kinds};
 
 /// The problem for a write of `object` that the server rejected. Knowing the object may allow a better hint.
-pub fn explain(mut error: ApiError, object: &Object, writing: &Writing) -> Problem {
+pub fn explain(mut error: ApiError, object: &Object, writing: &WriteOptions) -> Problem {
     let id = &object.id;
     if id.is("", "Secret") {
         error.message = content::redact(error.message, &object.value());

@@ -10,7 +10,7 @@ use crate::input::manifest::Object;
 use crate::model::annotations::HELM_RESOURCE_POLICY;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
-use crate::model::options::{Strategy, Writing};
+use crate::model::options::{Strategy, WriteOptions};
 use crate::model::problem::{Problem, Sample};
 
 const CONVERSION: &[&str] = &["spec", "conversion", "strategy"];
@@ -58,7 +58,7 @@ impl Update {
     }
 }
 
-pub fn prepare(mut body: Value, live: &Value, writing: &Writing) -> Update {
+pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update {
     let strategy = writing.strategy;
     let mut ownership =
         (strategy == Strategy::ServerSide).then(|| Ownership::taking(live, &writing.field_manager, &writing.take_over));
@@ -115,7 +115,7 @@ fn keep_live_uids(copy: &mut Value, live: &Value) {
     }
 }
 
-/// A controller fills the rules of an aggregated ClusterRole. Writing the usual `rules: []` would conflict with it,
+/// A controller fills the rules of an aggregated ClusterRole. WriteOptions the usual `rules: []` would conflict with it,
 /// or take away every right that the role grants until it has caught up.
 pub fn drop_placeholder_rules(role: &mut Value) {
     if is_aggregated(role) && role["rules"].is_hollow() {

@@ -11,12 +11,12 @@ use crate::input::manifest::Object;
 use crate::model::annotations::{KeepMark, PART_OF};
 use crate::model::json::Json;
 use crate::model::metadata::Head;
-use crate::model::options::{Strategy, Writing};
+use crate::model::options::{Strategy, WriteOptions};
 use crate::model::problem::{Problem, Sample, Severity};
 use crate::model::resource::Target;
 
 /// Why the manifest may not be written over `live`, as a member of the set that `writing` names.
-pub fn objection(manifest: &Object, target: &Target, live: &ObjectMeta, writing: &Writing) -> Option<Problem> {
+pub fn objection(manifest: &Object, target: &Target, live: &ObjectMeta, writing: &WriteOptions) -> Option<Problem> {
     let set_id = writing.set_id.as_ref()?;
     match live.labels.as_ref().and_then(|labels| labels.get(PART_OF)) {
         Some(label) if label == set_id => None,
@@ -37,7 +37,7 @@ fn owned_by_other_set(target: &Target, other: &str) -> Problem {
 }
 
 /// A Namespace is pruned only when it is empty, and a marked object never, so those join freely.
-fn owned_by_others(manifest: &Object, live: &ObjectMeta, writing: &Writing) -> Option<Problem> {
+fn owned_by_others(manifest: &Object, live: &ObjectMeta, writing: &WriteOptions) -> Option<Problem> {
     let managers = foreign_managers(live, writing);
     let first = managers.first()?;
     let written = serde_json::from_slice::<Head>(manifest.json()).map(|head| head.metadata).unwrap_or_default();
@@ -56,7 +56,7 @@ fn owned_by_others(manifest: &Object, live: &ObjectMeta, writing: &Writing) -> O
 }
 
 /// The managers of the object, or none if any of them is ours. Those of `kubectl apply` count as ours.
-fn foreign_managers<'a>(live: &'a ObjectMeta, writing: &Writing) -> BTreeSet<&'a str> {
+fn foreign_managers<'a>(live: &'a ObjectMeta, writing: &WriteOptions) -> BTreeSet<&'a str> {
     let mut managers = BTreeSet::new();
     for entry in live.managed_fields.iter().flatten() {
         let manager = entry.manager.as_deref().unwrap_or_default();

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::fields::{simulate, update};
 use crate::input::manifest::Object;
 use crate::model::json::Json;
-use crate::model::options::{Strategy, Writing};
+use crate::model::options::{Strategy, WriteOptions};
 use crate::model::problem::{Problem, Severity};
 use crate::observed::retention;
 
@@ -18,7 +18,7 @@ pub fn needs_live(manifest: &Object) -> bool {
 }
 
 /// Why the manifest may not be written over `live`. A number that the manifest writes out is meant, and passes.
-pub fn objection_to_update(manifest: &Object, live: &Value, writing: &Writing) -> Option<Problem> {
+pub fn objection_to_update(manifest: &Object, live: &Value, writing: &WriteOptions) -> Option<Problem> {
     if !needs_live(manifest) || writing.strategy == Strategy::Create {
         return None;
     }
@@ -30,7 +30,7 @@ pub fn objection_to_update(manifest: &Object, live: &Value, writing: &Writing) -
 }
 
 /// Why the manifest may not be written by a user who cannot read the live object.
-pub fn objection_to_unseen_update(manifest: &Object, writing: &Writing) -> Option<Problem> {
+pub fn objection_to_unseen_update(manifest: &Object, writing: &WriteOptions) -> Option<Problem> {
     if !needs_live(manifest) || writing.strategy == Strategy::Create {
         return None;
     }

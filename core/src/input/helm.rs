@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::manifest::Object;
 use crate::model::annotations::HELM_RESOURCE_POLICY;
-use crate::model::options::{Selection, Writing};
+use crate::model::options::{Selection, WriteOptions};
 use crate::model::problem::{Problem, Severity, Subject};
 
 pub const SELECTOR: &str = "app.kubernetes.io/managed-by=Helm";
@@ -34,7 +34,7 @@ pub(crate) fn annotation<'a>(live: &'a ObjectMeta, key: &str) -> Option<&'a Stri
 }
 
 impl Release {
-    pub fn of(selection: &Selection, writing: &Writing) -> Option<Self> {
+    pub fn of(selection: &Selection, writing: &WriteOptions) -> Option<Self> {
         let namespace = selection.namespace.as_ref().or(selection.context_namespace.as_ref());
         Some(Self { name: writing.helm_release.clone()?, namespace: namespace.map_or("default".into(), Clone::clone) })
     }
@@ -54,7 +54,7 @@ impl Release {
     }
 
     /// Why this release may not have the CRD, if it may not.
-    pub fn theft(&self, crd: &Subject, live: &ObjectMeta) -> Option<Problem> {
+    pub fn owned_by_other_release(&self, crd: &Subject, live: &ObjectMeta) -> Option<Problem> {
         let other = Self::owning(live).filter(|other| other != self)?;
         let Self { name, namespace } = self;
         let hint = format!(

@@ -25,41 +25,103 @@ pub struct SetName {
     pub namespace: Option<String>,
 }
 
-/// How an apply writes, and what it may do to stored objects.
+/// What a run may do to the cluster.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// `--dry-run=client`: nothing can be sent at all.
+    Offline,
+    /// `diff --read-only`: only reads are sent, and each write is predicted.
+    ReadOnly,
+    /// `--dry-run=server` and `diff`: each write is sent as a dry run.
+    ServerDryRun,
+    /// Writes take effect.
+    Live,
+}
+
+impl Mode {
+    /// Whether writes take effect.
+    pub fn is_live(self) -> bool {
+        self == Self::Live
+    }
+
+    /// Whether there is no cluster to ask.
+    pub fn is_offline(self) -> bool {
+        self == Self::Offline
+    }
+
+    /// Whether the server can be asked what it would make of a write.
+    pub fn allows_dry_runs(self) -> bool {
+        matches!(self, Self::ServerDryRun | Self::Live)
+    }
+}
+
+/// The flags of `apply`, which `diff` and `policy` share.
 #[derive(Debug, Clone, Default)]
-pub struct Writing {
-    pub strategy: Strategy,
-    pub save_config: bool,
-    pub field_manager: String,
-    pub force: Force,
-    pub validation: Validation,
-    pub wait_for_kinds: bool,
-    pub always_write: bool,
-    pub migrate: bool,
-    pub allow_unsafe: bool,
-    pub preflight: bool,
-    /// Kinds, as the user spelt them.
-    pub recreate: Vec<String>,
+pub struct ApplyOptions {
+    /// How each object is written.
+    pub writing: WriteOptions,
+    /// What the upgrade of a CRD may do to stored objects.
+    pub upgrade: UpgradeOptions,
+    /// None without `--prune`.
+    pub prune: Option<PruneOptions>,
+    /// `--create-namespace`.
     pub create_namespace: bool,
-    /// Until each object is ready, and in the order that its annotations ask for.
+    /// `--wait`: until each object is ready, and in the order that its annotations ask for.
     pub wait: bool,
-    /// The id of the set that the objects join.
-    pub set_id: Option<String>,
-    /// With what it may take along.
-    pub prune: Option<Consent>,
-    /// How many members the prune may take, in place of the default limit.
-    pub max_prune: Option<u32>,
-    /// Tools and field managers.
-    pub take_over: Vec<String>,
-    pub helm_release: Option<String>,
-    /// A preview sends no dry run.
-    pub read_only: bool,
+    /// `--wait-for-kinds`.
+    pub wait_for_kinds: bool,
+    /// `--always-write`.
+    pub always_write: bool,
+    /// `--preflight`, or a flag that implies it.
+    pub preflight: bool,
+    /// The digest that `--expect-plan` gives.
     pub expect_plan: Option<String>,
-    /// No flag: the object at hand is a copy from a backup.
+}
+
+/// What the upgrade of a CRD may do to stored objects.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct UpgradeOptions {
+    /// `--migrate`.
+    pub migrate: bool,
+    /// `--allow-unsafe`.
+    pub allow_unsafe: bool,
+}
+
+/// What a prune may take.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct PruneOptions {
+    /// Beside the members.
+    pub consent: Consent,
+    /// `--max-prune`: how many members, in place of the default limit.
+    pub max_members: Option<u32>,
+}
+
+/// How one object is written.
+#[derive(Debug, Clone, Default)]
+pub struct WriteOptions {
+    /// `--strategy`.
+    pub strategy: Strategy,
+    /// `--field-manager`.
+    pub field_manager: String,
+    /// `--force-conflicts`.
+    pub force: Force,
+    /// `--validate`.
+    pub validation: Validation,
+    /// `--save-config`.
+    pub save_config: bool,
+    /// `--take-over`: tools and field managers.
+    pub take_over: Vec<String>,
+    /// `--recreate`: kinds, as the user spelt them.
+    pub recreate: Vec<String>,
+    /// `--helm-release`.
+    pub helm_release: Option<String>,
+    /// The id of the set that the object joins.
+    pub set_id: Option<String>,
+    /// No flag: the object is a copy from a backup.
     pub restores: bool,
 }
 
-impl Writing {
+impl WriteOptions {
     pub fn forces(&self, id: &Identity) -> bool {
         self.force == Force::Everywhere || self.force == Force::Crds && id.is_crd()
     }

@@ -10,7 +10,7 @@ use super::LiveObject;
 use crate::input::applyset::{ApplySet, KINDS, MANAGERS, NAMESPACES, digest, names, take_over_flag};
 use crate::model::annotations::PARENT_ID;
 use crate::model::identity::Identity;
-use crate::model::options::Writing;
+use crate::model::options::WriteOptions;
 use crate::model::problem::{Problem, Severity};
 use crate::model::resource::{Resource, Target};
 
@@ -36,7 +36,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn of(set: &ApplySet, ids: &[Identity], writing: &Writing) -> Self {
+    pub fn of(set: &ApplySet, ids: &[Identity], writing: &WriteOptions) -> Self {
         let names = BTreeSet::from_iter(ids.iter().map(|id| format!("{} {}\n", id.group_kind(), id.short())));
         let release = digest(&String::from_iter(names));
         let mut record = Self {
@@ -60,6 +60,11 @@ impl Record {
             return vec![resource.all()];
         }
         self.namespaces.iter().map(|namespace| resource.all_in(namespace)).collect()
+    }
+
+    /// Whether the parent was last written by a run with the same objects.
+    pub fn is_release_of(&self, parent: Option<&Parent>) -> bool {
+        release(parent) == Some(&self.release)
     }
 
     /// Both records' lists, under this one's release.
@@ -173,5 +178,85 @@ impl Joining {
 
     pub fn changes_parent(&self) -> bool {
         !self.parent.as_ref().is_some_and(|parent| parent.holds(&self.superset()))
+    }
+
+    /// The record to write before the first object, over the `current` parent.
+    pub fn opened(&self, current: Option<&Parent>, take_over: &[String]) -> Result<Record, Problem> {
+        if let Some(objection) = current.and_then(|parent| parent.objection(&self.set, take_over)) {
+            return Err(objection);
+        }
+        // The members were listed under the release that was seen.
+        if release(current) != release(self.parent.as_ref()) && !self.input.is_release_of(current) {
+            return Err(self.set.superseded());
+        }
+        Ok(current.map_or(self.input.clone(), |parent| self.input.with(&parent.record)))
+    }
+
+    /// The record to write after the last object. Another run may have narrowed the `current` one to its own kinds.
+    pub fn confirmed(&self, current: Option<&Parent>) -> Result<Record, Problem> {
+        if let Some(objection) = current.and_then(|parent| parent.objection(&self.set, &[])) {
+            return Err(objection);
+        }
+        Ok(current.map_or(self.input.clone(), |parent| parent.record.with(&self.input)))
+    }
+}
+
+fn release(parent: Option<&Parent>) -> Option<&String> {
+    parent.map(|parent| &parent.record.release)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::options::{Selection, SetName};
+
+    fn set() -> ApplySet {
+        let applyset = Some(SetName { is_config_map: false, name: "app".into(), namespace: Some("home".into()) });
+        ApplySet::of(&Selection { applyset, ..Selection::default() }).unwrap()
+    }
+
+    /// Of one object of each kind, in the namespace `other`.
+    fn record(kinds: &[&str]) -> Record {
+        let id = |kind: &&str| Identity { namespace: Some("other".into()), ..Identity::of_group_kind(kind) };
+        let writing = WriteOptions { field_manager: "ci".into(), ..WriteOptions::default() };
+        Record::of(&set(), &Vec::from_iter(kinds.iter().map(id)), &writing)
+    }
+
+    /// The parent that holds the record, after a merge patch of its annotations.
+    fn parent(record: &Record, annotations: Value) -> Parent {
+        let mut metadata = record.manifest(&set(), "7")["metadata"].take();
+        json_patch::merge(&mut metadata["annotations"], &annotations);
+        Parent::of(&set(), serde_json::from_value(metadata).unwrap())
+    }
+
+    #[test]
+    fn a_record_reads_back_as_it_was_written() {
+        for is_pruning in [false, true] {
+            let record = Record { is_pruning, ..record(&["Deployment.apps", "Secret"]) };
+            assert!(parent(&record, json!({})).holds(&record));
+        }
+    }
+
+    #[test]
+    fn kubectls_parent_is_read_and_needs_taking_over() {
+        let kubectls = json!({TOOLING: "kubectl/v1.27", MANAGERS: null, KINDS: null, RESOURCES: "secrets, jobs.batch"});
+        let parent = parent(&record(&[]), kubectls);
+        assert_eq!(Vec::from_iter(&parent.resources), ["jobs.batch", "secrets"]);
+        assert_eq!(Vec::from_iter(&parent.record.managers), ["kubectl", "kubectl-client-side-apply"]);
+        assert!(parent.objection(&set(), &[]).is_some() && parent.objection(&set(), &["kubectl".into()]).is_none());
+    }
+
+    #[test]
+    fn a_run_only_widens_the_record_and_yields_to_one_that_overtook_it() {
+        let [seen, ours, theirs] = [["Secret"], ["Service"], ["Pod"]].map(|kinds| parent(&record(&kinds), json!({})));
+        let joining = Joining { set: set(), parent: Some(seen.clone()), input: ours.record.clone() };
+        let kinds = |record: Record| Vec::from_iter(record.kinds).join(" ");
+        assert_eq!(joining.opened(Some(&seen), &[]).map(kinds), Ok("Secret Service".into()));
+        assert_eq!(joining.opened(Some(&ours), &[]).map(kinds), Ok("Service".into()));
+        assert_eq!(joining.opened(Some(&theirs), &[]), Err(set().superseded()));
+
+        let confirmed = joining.confirmed(Some(&theirs)).unwrap();
+        assert!(confirmed.is_release_of(Some(&theirs)));
+        assert_eq!(kinds(confirmed), "Pod Service");
     }
 }

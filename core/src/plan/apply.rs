@@ -11,14 +11,14 @@ use crate::model::access::{Access, Verb};
 use crate::model::action::Action;
 use crate::model::identity::ObjectKey;
 use crate::model::kinds::Stage;
-use crate::model::options::{Strategy, Writing};
+use crate::model::options::{ApplyOptions, Mode, Strategy};
 use crate::model::problem::Problem;
 use crate::snapshot::trial::Trial;
 use crate::snapshot::{Entry, Live, Snapshot};
 
 /// Objects of kinds that are not served yet are left for a second plan.
-pub fn apply(snapshot: &Snapshot, writing: &Writing) -> Plan {
-    let mut planner = Planner::new(snapshot, writing);
+pub fn apply(snapshot: &Snapshot, options: &ApplyOptions) -> Plan {
+    let mut planner = Planner::new(snapshot, options, Mode::Live);
     let mut firsts = Vec::new();
     for entry in &snapshot.entries {
         firsts.push(planner.plan.nodes.len());
@@ -28,7 +28,7 @@ pub fn apply(snapshot: &Snapshot, writing: &Writing) -> Plan {
             planner.add_object(entry);
         }
     }
-    if writing.wait {
+    if options.wait {
         planner.plan.add_waits(snapshot, &firsts);
     }
     if let Some(joining) = &snapshot.joining {
@@ -38,17 +38,17 @@ pub fn apply(snapshot: &Snapshot, writing: &Writing) -> Plan {
 }
 
 /// A dry run keeps nothing, so no order matters. Only failures pass on as they would in the apply.
-pub fn preview(snapshot: &Snapshot, writing: &Writing) -> Plan {
-    let mut planner = Planner::new(snapshot, writing);
+pub fn preview(snapshot: &Snapshot, options: &ApplyOptions, mode: Mode) -> Plan {
+    let mut planner = Planner::new(snapshot, options, mode);
     for entry in &snapshot.entries {
         let node = match snapshot.trials.get(&entry.object.id.key()) {
             Some(Trial::Replaces) => {
-                let node = planner.begin(entry, Operation::PreviewAnew(entry.clone()));
+                let node = planner.begin(entry, Operation::PreviewRecreate(entry.clone()));
                 planner.allow_recreation(entry);
                 node
             }
             Some(Trial::Irreplaceable(error)) => {
-                planner.begin(entry, Operation::Fail(Box::new(Trial::irreplaceable(error, entry, writing))))
+                planner.begin(entry, Operation::Fail(Box::new(Trial::irreplaceable(error, entry, &options.writing))))
             }
             _ => planner.begin(entry, Operation::Preview(entry.clone())),
         };
@@ -66,8 +66,8 @@ pub fn preview(snapshot: &Snapshot, writing: &Writing) -> Plan {
 }
 
 /// For the objects whose kinds were waited for in vain, or that are blocked by a failure among the others.
-pub fn give_up(unserved: &[Unserved], writing: &Writing, is_blocked: bool) -> Plan {
-    let mut plan = Plan { writing: writing.clone(), ..Plan::new("apply", &[]) };
+pub fn give_up(unserved: &[Unserved], options: &ApplyOptions, is_blocked: bool) -> Plan {
+    let mut plan = Plan { options: options.clone(), ..Plan::new("apply", &[]) };
     for unserved in unserved {
         let id = &unserved.object.id;
         let never_came = Problem::failure(
@@ -94,6 +94,7 @@ struct Stages {
 
 struct Planner<'a> {
     snapshot: &'a Snapshot,
+    mode: Mode,
     plan: Plan,
     /// Each object, and the node that ends it.
     lasts: HashMap<ObjectKey, (&'a Entry, NodeId)>,
@@ -105,9 +106,9 @@ struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    fn new(snapshot: &'a Snapshot, writing: &Writing) -> Self {
+    fn new(snapshot: &'a Snapshot, options: &ApplyOptions, mode: Mode) -> Self {
         let mut plan = Plan {
-            writing: writing.clone(),
+            options: options.clone(),
             deletes: snapshot.deletes.clone(),
             ..Plan::new("apply", &snapshot.skipped)
         };
@@ -121,7 +122,7 @@ impl<'a> Planner<'a> {
             });
         }
         let (crds_written, live_migrations) = (plan.barrier(&[]), plan.barrier(&[]));
-        Self { snapshot, plan, lasts: HashMap::new(), waves, crds_written, live_migrations }
+        Self { snapshot, mode, plan, lasts: HashMap::new(), waves, crds_written, live_migrations }
     }
 
     fn stages(&self, entry: &Entry) -> Stages {
@@ -136,8 +137,8 @@ impl<'a> Planner<'a> {
 
     /// Adds the entry's item, with what must succeed before it.
     fn begin(&mut self, entry: &Entry, operation: Operation) -> NodeId {
-        let strategy = entry.writing(&self.plan.writing).strategy;
-        let access = if self.plan.writing.read_only {
+        let strategy = entry.writing(&self.plan.options.writing).strategy;
+        let access = if self.mode == Mode::ReadOnly {
             Access::get(&entry.target)
         } else {
             Access::write(&entry.target, strategy)
@@ -165,9 +166,9 @@ impl<'a> Planner<'a> {
         item.unused = &[];
     }
 
-    fn hand_back(&mut self, entry: &Rc<Entry>) {
+    fn restore_managed_fields(&mut self, entry: &Rc<Entry>) {
         if entry.object.is_copy() {
-            self.plan.then(Operation::HandBack(entry.clone()));
+            self.plan.then(Operation::RestoreManagedFields(entry.clone()));
         }
     }
 
@@ -175,7 +176,7 @@ impl<'a> Planner<'a> {
         let (id, stage, stages) = (&entry.object.id, entry.stage, self.stages(entry));
         let (replaced, order) = (self.snapshot.replaced.get(&id.key()), &self.snapshot.order);
         let operation = match (&entry.live, replaced) {
-            (_, Some(live)) => Operation::Vacate(entry.clone(), live.clone()),
+            (_, Some(live)) => Operation::DeleteForRecreate(entry.clone(), live.clone()),
             (Live::Settled(json), _) => Operation::Report(Action::Unchanged, json.clone()),
             _ => Operation::Apply(entry.clone()),
         };
@@ -184,9 +185,9 @@ impl<'a> Planner<'a> {
         if let Some(live) = replaced {
             self.allow_recreation(entry);
             self.plan.then(Operation::AwaitGone(live.clone()));
-            self.plan.then(Operation::ApplyAnew(entry.clone()));
+            self.plan.then(Operation::Recreate(entry.clone()));
         }
-        self.hand_back(entry);
+        self.restore_managed_fields(entry);
         let last = self.plan.latest().last;
         self.lasts.insert(id.key(), (entry, last));
         self.plan.own_webhooks.extend(references::webhooks(&entry.object));
@@ -248,7 +249,7 @@ impl<'a> Planner<'a> {
         if let Some(upgrade) = upgrade {
             self.add_migration(entry, upgrade);
         }
-        self.hand_back(entry);
+        self.restore_managed_fields(entry);
         let last = self.plan.latest().last;
         self.lasts.insert(entry.object.id.key(), (entry, last));
         self.join(self.stages(entry).everything, entry, last);
@@ -274,11 +275,11 @@ impl<'a> Planner<'a> {
             self.plan.then(Operation::TrimStoredVersions(migration.clone()));
             self.install(entry, Body::Manifest);
             // Without the flag, the check refuses this plan and names it.
-            if self.plan.writing.migrate {
+            if self.plan.options.upgrade.migrate {
                 self.plan.latest().accesses.push(Access::trim_stored_versions(&entry.target));
             }
         }
-        if upgrade.needs_repair(&self.plan.writing) {
+        if upgrade.needs_repair(self.plan.options.upgrade) {
             self.plan.then(Operation::RepairOwnership(migration));
         }
     }

@@ -7,7 +7,6 @@ use crate::crd::upgrade::bridge::Converter;
 use crate::input::bundle::named::NamedCrd;
 use crate::model::access::Access;
 use crate::model::action::Action;
-use crate::model::options::Writing;
 use crate::model::problem::Problem;
 use crate::snapshot::LiveCrd;
 
@@ -26,7 +25,8 @@ pub fn wait(crds: &[NamedCrd]) -> Plan {
 
 /// One CRD after another, since each holds a page of objects in memory.
 pub fn migrate(crds: &[Observed], allow_unsafe: bool) -> Plan {
-    let mut plan = Plan { writing: Writing { allow_unsafe, ..Writing::default() }, ..Plan::new("migrate", &[]) };
+    let mut plan = Plan::new("migrate", &[]);
+    plan.options.upgrade.allow_unsafe = allow_unsafe;
     let mut previous = None;
     for (NamedCrd { subject, target, .. }, live) in crds {
         let live = match live {

@@ -202,7 +202,7 @@ fn steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
         }
     }
     for live in &snapshot.released {
-        let operation = Operation::Release(Rc::new(live.clone()));
+        let operation = Operation::LeaveSet(Rc::new(live.clone()));
         steps.push(Step::without_delete(live.subject(), vec![Access::rewrite(&live.target)], operation));
     }
     steps.extend(kept_members);

@@ -1,18 +1,21 @@
 //! Names a plan. It is always taken from the local prediction, so that it needs no more than reads.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
 
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
+use super::{Operation, Plan};
+use crate::fields::content;
 use crate::input::manifest::Object;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
-use crate::model::options::Writing;
+use crate::model::options::{ApplyOptions, Consent, PruneOptions, UpgradeOptions, WriteOptions};
 use crate::model::paths;
 use crate::model::paths::Change;
 use crate::model::problem::{Problem, Severity};
-use crate::snapshot::{Entry, Reviewed};
+use crate::snapshot::{Entry, Live};
 
 type Hash = [u8; 32];
 
@@ -20,20 +23,57 @@ fn hash(value: &Value) -> Hash {
     Sha256::digest(value.to_string()).into()
 }
 
+/// What the write of one object was seen to destroy when the digest was taken.
+#[derive(Debug)]
+pub struct Reviewed {
+    entry: Rc<Entry>,
+    /// Each live value that an update replaces, with its path.
+    replaced: HashSet<Hash>,
+    /// All of the live object, which is what `--recreate` destroys.
+    content: Hash,
+}
+
 impl Reviewed {
-    /// Why the write may not go over `live`, which is newer than the check.
-    pub fn objection(&self, entry: &Entry, live: &Value, writing: &Writing) -> Option<Problem> {
-        let changes = changes(entry, live, None, writing);
-        let unseen = changes.iter().find(|change| {
+    /// None where the run's own writes of a CRD change what the server shows of the object, or of that CRD.
+    pub fn of(entry: &Rc<Entry>, live: &Value, writing: &WriteOptions) -> Option<Self> {
+        let has_changing_crd = entry.crd.as_ref().is_some_and(|crd| !matches!(crd.live, Live::Settled(_)));
+        if has_changing_crd || entry.upgrade.as_ref().is_some_and(|upgrade| upgrade.migration.is_some()) {
+            return None;
+        }
+        let replaced = replaced_values(entry, live, None, writing).iter().map(hash).collect();
+        Some(Self { entry: entry.clone(), replaced, content: hash(&content::without_bookkeeping(live.clone())) })
+    }
+
+    /// Why an update may not go over `live`, which is newer than the check.
+    pub fn objection_to_update(&self, live: &Value, writing: &WriteOptions) -> Option<Problem> {
+        let is_unseen = |change: &Change| {
             !change.from.is_null() && !self.replaced.contains(&hash(&json!([change.path, change.from])))
-        })?;
-        let refusal = Problem::new(Severity::Refusal, "the plan has changed")
-            .cause(format!("{} changed after the plan was checked", unseen.path));
-        Some(refusal.hint("review the change again with kubectl applycrd diff"))
+        };
+        let unseen = changes(&self.entry, live, None, writing).into_iter().find(is_unseen)?;
+        Some(changed_since_review(&unseen.path))
+    }
+
+    /// Why `live` may not be deleted, to be created again.
+    pub fn objection_to_delete(&self, live: &Value) -> Option<Problem> {
+        if hash(&content::without_bookkeeping(live.clone())) == self.content {
+            return None;
+        }
+        Some(changed_since_review("the object, which is to be recreated,"))
     }
 }
 
-fn changes(entry: &Entry, live: &Value, schema: Option<&Value>, writing: &Writing) -> Vec<Change> {
+fn changed_since_review(what: &str) -> Problem {
+    Problem::new(Severity::Refusal, "the plan has changed")
+        .cause(format!("{what} changed after the plan was checked"))
+        .hint("review the change again with kubectl applycrd diff")
+}
+
+/// Each as its path and the live value.
+fn replaced_values(entry: &Entry, live: &Value, schema: Option<&Value>, writing: &WriteOptions) -> Vec<Value> {
+    changes(entry, live, schema, writing).into_iter().map(|change| json!([change.path, change.from])).collect()
+}
+
+fn changes(entry: &Entry, live: &Value, schema: Option<&Value>, writing: &WriteOptions) -> Vec<Change> {
     let after = entry.predict(live, schema, writing).after;
     paths::between(&entry.content(live.clone(), writing), &entry.content(after, writing))
 }
@@ -44,23 +84,17 @@ pub struct Digest(BTreeSet<Hash>);
 
 impl Digest {
     /// `schema` is from the input's own CRD, since the cluster's may be hidden from one of the two users.
-    pub fn add(&mut self, entry: &Entry, live: &Value, schema: Option<&Value>, writing: &Writing) -> Reviewed {
-        let replaced = |schema| {
-            Vec::from_iter(
-                changes(entry, live, schema, writing).into_iter().map(|change| json!([change.path, change.from])),
-            )
-        };
-        let seen = replaced(schema);
+    pub fn add(&mut self, entry: &Entry, live: &Value, schema: Option<&Value>, options: &ApplyOptions) {
+        let seen = replaced_values(entry, live, schema, &options.writing);
         if !seen.is_empty() {
             self.0.insert(hash(&json!([sent(&entry.object, entry.target.resource.has_status), seen])));
         }
         // What a webhook loses shows only in dry runs, which `--read-only` lacks.
         if let Some(upgrade) =
-            entry.upgrade.as_ref().filter(|one| writing.allow_unsafe && !one.before.converts_by_webhook)
+            entry.upgrade.as_ref().filter(|one| options.upgrade.allow_unsafe && !one.before.converts_by_webhook)
         {
             self.0.extend(upgrade.evidence.losses().map(|loss| hash(&json!(["lost", entry.object.id.name, loss]))));
         }
-        Reviewed { replaced: if schema.is_some() { replaced(None) } else { seen }.iter().map(hash).collect() }
     }
 
     /// For an object whose kind is not served yet.
@@ -68,29 +102,67 @@ impl Digest {
         self.0.insert(hash(&json!([sent(object, false), namespace])));
     }
 
+    /// Adds all that a prune deletes, takes along or takes out of its set.
+    pub fn add_prune(&mut self, prune: &Plan) {
+        for node in &prune.nodes {
+            match &node.operation {
+                Operation::Prune(live, _) | Operation::Delete(live, _) => {
+                    self.add_leaving(&live.target.id(), "deleted")
+                }
+                Operation::LeaveSet(live) => self.add_leaving(&live.target.id(), "released"),
+                _ => {}
+            }
+        }
+        for live in &prune.deletes.verdict.consented {
+            self.add_leaving(&live.target.id(), "deleted");
+        }
+    }
+
     /// `fate` tells a delete from a leaving of the set.
-    pub fn add_leaving(&mut self, id: &Identity, fate: &str) {
+    fn add_leaving(&mut self, id: &Identity, fate: &str) {
         self.0.insert(hash(&json!([fate, id.group_kind(), id.short()])));
     }
 
-    pub fn finish(self, cluster: &str, writing: &Writing) -> String {
-        let names = |given: &[String]| BTreeSet::from_iter(given.iter().map(|name| name.trim().to_lowercase()));
-        let flags = json!([
-            writing.strategy as u8,
-            writing.force as u8,
-            writing.validation as u8,
-            writing.field_manager,
-            writing.migrate,
-            writing.allow_unsafe,
-            writing.set_id,
-            writing.prune.map(|consent| [consent.delete_instances, consent.delete_contents]),
-            writing.max_prune,
-            names(&writing.recreate),
-            names(&writing.take_over),
-        ]);
-        let digest = hash(&json!([cluster, flags, self.0]));
+    pub fn finish(self, cluster: &str, options: &ApplyOptions) -> String {
+        let digest = hash(&json!([cluster, flags(options), self.0]));
         format!("sha256:{}", String::from_iter(digest.map(|byte| format!("{byte:02x}"))))
     }
+}
+
+/// The options that bear on what a run does. Each field is named here, so that a new one must be given its place.
+fn flags(options: &ApplyOptions) -> Value {
+    let ApplyOptions {
+        writing,
+        upgrade: UpgradeOptions { migrate, allow_unsafe },
+        prune,
+        // The Namespaces that it adds are in the digest as objects.
+        create_namespace: _,
+        // These change only how and when a run does its work, and `diff` lacks most of them.
+        wait: _,
+        wait_for_kinds: _,
+        always_write: _,
+        preflight: _,
+        expect_plan: _,
+    } = options;
+    let WriteOptions {
+        strategy,
+        field_manager,
+        force,
+        validation,
+        take_over,
+        recreate,
+        set_id,
+        // These show in the objects as they are sent.
+        save_config: _,
+        helm_release: _,
+        restores: _,
+    } = writing;
+    let prune = prune.map(|PruneOptions { consent: Consent { delete_instances, delete_contents }, max_members }| {
+        json!([delete_instances, delete_contents, max_members])
+    });
+    let names = |given: &[String]| BTreeSet::from_iter(given.iter().map(|name| name.trim().to_lowercase()));
+    let choices = [*strategy as u8, *force as u8, *validation as u8];
+    json!([choices, field_manager, migrate, allow_unsafe, set_id, prune, names(recreate), names(take_over)])
 }
 
 fn sent(object: &Object, has_status: bool) -> Value {
@@ -108,4 +180,72 @@ pub fn mismatch(actual: &str) -> Problem {
     Problem::new(Severity::Refusal, "this is not the expected plan")
         .cause(cause)
         .hint("review it again: kubectl applycrd diff, with the same flags")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::options::Force;
+    use crate::plan::tests::entries;
+    use crate::testing::yaml;
+
+    fn map(name: &str, data: &str) -> String {
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, namespace: ns}}, data: {data}}}")
+    }
+
+    /// Of ConfigMaps, each given by its name, its live data and its manifest's.
+    fn digest(maps: &[(&str, &str, &str)], options: &ApplyOptions) -> String {
+        let mut digest = Digest::default();
+        for (name, live, new) in maps {
+            digest.add(&entries(&[&map(name, new)])[0], &yaml(&map(name, live)), None, options);
+        }
+        digest.finish("cluster", options)
+    }
+
+    #[test]
+    fn a_digest_changes_with_what_is_sent_and_what_is_replaced() {
+        let (a, b, options) = (("a", "{k: old}", "{k: new}"), ("b", "{k: old}", "{k: new}"), ApplyOptions::default());
+        for (maps, is_same) in [
+            (&[b, a][..], true),
+            (&[a, ("b", "{k: old, theirs: x}", "{k: new}")], true),
+            (&[a, b, ("c", "{k: same}", "{k: same}")], true),
+            (&[a], false),
+            (&[a, ("b", "{k: old}", "{k: other}")], false),
+            (&[a, ("b", "{k: hotfix}", "{k: new}")], false),
+        ] {
+            assert_eq!(digest(maps, &options) == digest(&[a, b], &options), is_same, "{maps:?}");
+        }
+    }
+
+    #[test]
+    fn a_digest_changes_with_each_consent_and_not_with_pace() {
+        type Edit = fn(&mut ApplyOptions);
+        let edits: [(Edit, bool); 7] = [
+            (|options| options.wait = true, true),
+            (|options| options.writing.force = Force::Crds, false),
+            (|options| options.writing.recreate.push("job".into()), false),
+            (|options| options.writing.take_over.push("helm".into()), false),
+            (|options| options.upgrade.migrate = true, false),
+            (|options| options.upgrade.allow_unsafe = true, false),
+            (|options| options.prune = Some(PruneOptions::default()), false),
+        ];
+        for (edit, is_same) in edits {
+            let mut options = ApplyOptions::default();
+            edit(&mut options);
+            assert_eq!(digest(&[], &options) == digest(&[], &ApplyOptions::default()), is_same, "{options:?}");
+        }
+    }
+
+    #[test]
+    fn an_update_may_pass_what_it_leaves_alone_and_a_recreation_may_not() {
+        let (entry, writing) = (Rc::new(entries(&[&map("a", "{k: new}")]).remove(0)), WriteOptions::default());
+        let reviewed = Reviewed::of(&entry, &yaml(&map("a", "{k: old}")), &writing).unwrap();
+        for (data, may_update, may_delete) in
+            [("{k: old}", true, true), ("{k: old, theirs: x}", true, false), ("{k: hotfix}", false, false)]
+        {
+            let live = yaml(&map("a", data));
+            assert_eq!(reviewed.objection_to_update(&live, &writing).is_none(), may_update, "{data}");
+            assert_eq!(reviewed.objection_to_delete(&live).is_none(), may_delete, "{data}");
+        }
+    }
 }

@@ -10,16 +10,19 @@ pub mod pacing;
 pub mod ready;
 pub mod recreate;
 pub(crate) mod references;
+pub mod request;
 pub mod schedule;
+pub mod sequence;
 mod set;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use bytes::Bytes;
 
+use self::digest::Reviewed;
 use crate::crd::Revision;
 use crate::crd::upgrade::bridge::{Converter, Phase};
 use crate::guards::deletion::Judged;
@@ -29,7 +32,8 @@ use crate::input::bundle::named::NamedCrd;
 use crate::input::manifest::Object;
 use crate::model::access::{Access, Verb};
 use crate::model::action::Action;
-use crate::model::options::Writing;
+use crate::model::identity::ObjectKey;
+use crate::model::options::ApplyOptions;
 use crate::model::problem::{Problem, Severity, Subject};
 use crate::model::resource::Target;
 use crate::observed::LiveObject;
@@ -44,9 +48,11 @@ pub struct Plan {
     pub items: Vec<Item>,
     /// Of those that are ready, the earlier starts first.
     pub nodes: Vec<Node>,
-    pub writing: Writing,
+    pub options: ApplyOptions,
     /// What it deletes, and the verdict on that.
     pub deletes: Rc<Judged>,
+    /// With `--expect-plan`: what the write of each object was seen to destroy.
+    pub reviewed: HashMap<ObjectKey, Reviewed>,
     /// The names of the input's admission webhooks. If one is down, the rest of the plan may be what mends it.
     pub own_webhooks: HashSet<String>,
 }
@@ -110,14 +116,14 @@ pub enum Operation {
     /// Of an object whose kind is not served yet.
     PreviewUnserved(Box<Object>),
     /// Of an object that would be deleted and created again.
-    PreviewAnew(Rc<Entry>),
+    PreviewRecreate(Rc<Entry>),
     Apply(Rc<Entry>),
     /// Deletes the live object, if the server still refuses its change as immutable and would take the new one.
-    Vacate(Rc<Entry>, Rc<LiveObject>),
+    DeleteForRecreate(Rc<Entry>, Rc<LiveObject>),
     /// An apply that reads first, whatever the snapshot saw.
-    ApplyAnew(Rc<Entry>),
+    Recreate(Rc<Entry>),
     /// Gives the fields of a copy from a backup to those who owned them.
-    HandBack(Rc<Entry>),
+    RestoreManagedFields(Rc<Entry>),
     /// Goes over the revision that was judged, or is judged anew.
     ApplyCrd(Rc<Entry>, Body),
     /// Until the CRD is served as it was last written.
@@ -147,7 +153,7 @@ pub enum Operation {
     Prune(Rc<LiveObject>, Rc<(ApplySet, Record)>),
     PreviewPrune(Rc<LiveObject>),
     /// Takes the set's label off an object that is marked to stay.
-    Release(Rc<LiveObject>),
+    LeaveSet(Rc<LiveObject>),
     NarrowSet(Rc<(ApplySet, Record)>),
     /// Deletes the parent, unless a member was spared.
     DeleteSet(Rc<LiveObject>),
@@ -157,10 +163,19 @@ impl Operation {
     /// Whether it is one of the `--concurrency` that run at once. A wait holds no body in memory, and is not.
     pub fn takes_slot(&self) -> bool {
         use Operation::{
-            Apply, ApplyAnew, ApplyCrd, Delete, HandBack, Preview, PreviewAnew, PreviewPrune, Prune, Release, Vacate,
+            Apply, ApplyCrd, Delete, DeleteForRecreate, LeaveSet, Preview, PreviewPrune, PreviewRecreate, Prune,
+            Recreate, RestoreManagedFields,
         };
-        matches!(self, Preview(_) | PreviewAnew(_) | Apply(_) | ApplyAnew(_) | ApplyCrd(..) | Vacate(..) | Delete(..))
-            || matches!(self, Prune(..) | PreviewPrune(_) | Release(..) | HandBack(_))
+        matches!(
+            self,
+            Preview(_)
+                | PreviewRecreate(_)
+                | Apply(_)
+                | Recreate(_)
+                | ApplyCrd(..)
+                | DeleteForRecreate(..)
+                | Delete(..)
+        ) || matches!(self, Prune(..) | PreviewPrune(_) | LeaveSet(..) | RestoreManagedFields(_))
     }
 }
 
@@ -230,11 +245,11 @@ impl Plan {
     }
 
     pub fn only_previews(&self) -> bool {
-        use Operation::{Barrier, Fail, Preview, PreviewAnew, PreviewPrune, PreviewUnserved, Report};
+        use Operation::{Barrier, Fail, Preview, PreviewPrune, PreviewRecreate, PreviewUnserved, Report};
         let is_harmless = |node: &Node| {
             matches!(
                 node.operation,
-                Barrier | Report(..) | Fail(_) | Preview(_) | PreviewAnew(_) | PreviewPrune(_) | PreviewUnserved(_)
+                Barrier | Report(..) | Fail(_) | Preview(_) | PreviewRecreate(_) | PreviewPrune(_) | PreviewUnserved(_)
             )
         };
         self.nodes.iter().all(is_harmless)

@@ -2,16 +2,30 @@
 
 use serde_json::Value;
 
+use super::request::Dependents;
 use crate::fields::export;
 use crate::input::manifest::Object;
+use crate::model::annotations::PART_OF;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::kinds;
+use crate::model::options::WriteOptions;
 use crate::model::problem::{Problem, Severity};
+use crate::snapshot::Entry;
 
-/// Whether its dependents stay when it goes. A new StatefulSet adopts the old one's pods, and so their claims.
-pub fn leaves_dependents(id: &Identity) -> bool {
-    id.is("apps", "StatefulSet")
+/// What becomes of the old object's dependents. A new StatefulSet adopts the old one's pods, and so their claims.
+pub fn dependents(id: &Identity) -> Dependents {
+    if id.is("apps", "StatefulSet") { Dependents::Orphaned } else { Dependents::Collected }
+}
+
+/// The entry to write once the old object is gone. One that was in a set stays in it, also without `--applyset`.
+pub fn successor(entry: &Entry, writing: &WriteOptions) -> Entry {
+    let mut object = entry.object.clone();
+    let old_set = entry.live_object().and_then(|old| old.set);
+    if let (Some(set), None, false) = (old_set, &writing.set_id, object.is_copy()) {
+        object.mark("labels", &[(PART_OF, &set)]);
+    }
+    Entry { crd: entry.crd.clone(), ..Entry::new(object, &entry.target.resource) }
 }
 
 /// What is wrong with the kinds that the flag names.

@@ -11,7 +11,7 @@ use crate::guards::upgrade::Upgrade;
 use crate::input::resolve;
 use crate::input::resolve::mapping::Mapping;
 use crate::input::resolve::resolve;
-use crate::model::options::{Consent, Selection};
+use crate::model::options::{Consent, Mode, Selection};
 use crate::observed::cascade::{Candidate, Cascade, Origin, Purpose};
 use crate::snapshot::{DeleteSnapshot, Live, Snapshot};
 use crate::testing::{Deny, objects, seeded};
@@ -118,7 +118,7 @@ fn trace(plan: &Plan, (name, operation): (&str, &str), fault: Fault) -> String {
 }
 
 fn apply_plan(edit: impl FnMut(&mut Entry)) -> Plan {
-    apply::apply(&snapshot(&BUNDLE, edit), &Writing::default())
+    apply::apply(&snapshot(&BUNDLE, edit), &ApplyOptions::default())
 }
 
 const NO_NODE: (&str, &str) = ("", "");
@@ -149,7 +149,7 @@ proptest! {
         let rounds = |plan: &Plan| -> Vec<std::collections::BTreeSet<String>> {
             trace(plan, NO_NODE, Fault::None).lines().map(|round| round.split(", ").map(Into::into).collect()).collect()
         };
-        let shuffled = apply::apply(&snapshot(&documents, |_| {}), &Writing::default());
+        let shuffled = apply::apply(&snapshot(&documents, |_| {}), &ApplyOptions::default());
         prop_assert_eq!(rounds(&shuffled), rounds(&apply_plan(|_| {})));
     }
 }
@@ -213,7 +213,7 @@ fn a_migration_by_the_new_webhook_follows_the_workloads() {
 #[test]
 fn a_preview_blocks_what_the_apply_would() {
     let snapshot = snapshot(&BUNDLE, |_| {});
-    let preview = apply::preview(&snapshot, &Writing::default());
+    let preview = apply::preview(&snapshot, &ApplyOptions::default(), Mode::ServerDryRun);
     assert!(preview.only_previews() && !apply_plan(|_| {}).only_previews());
     let blocked = |trace: String| trace.lines().find(|line| line.starts_with("blocked")).unwrap().to_owned();
     for (name, operation) in [("ns", "Apply"), ("ws.a.b", "ApplyCrd"), ("role", "Apply")] {
@@ -291,7 +291,7 @@ fn edges_grow_with_the_objects() {
     };
     let documents: Vec<_> = ["ConfigMap", "Secret", "Pod"].into_iter().flat_map(many).collect();
     let documents: Vec<_> = documents.iter().map(String::as_str).collect();
-    let apply = apply::apply(&snapshot(&documents, |_| {}), &Writing::default());
+    let apply = apply::apply(&snapshot(&documents, |_| {}), &ApplyOptions::default());
     for plan in [apply, delete::delete(&delete_snapshot(&documents))] {
         assert!(plan.nodes.iter().map(|node| node.needs.len()).sum::<usize>() < 7 * documents.len());
     }

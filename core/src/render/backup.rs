@@ -23,6 +23,8 @@ const PASSING_FINALIZERS: [&str; 3] = ["orphan", "foregroundDeletion", "customre
 
 pub struct Saved {
     pub target: Target,
+    /// The CRD that would define it. A write of that changes what the server shows of this object.
+    pub crd: Target,
     pub uid: String,
     /// Equal for the same content, at whichever version.
     pub fingerprint: String,
@@ -41,7 +43,13 @@ impl Saved {
         detach(&mut object, resource);
         let yaml = format!("---\n{BACKUP_MARK}{owners}\n{}", print::yaml(&object));
         object.unset(&["apiVersion"]);
-        Self { target, uid, fingerprint: BASE64_STANDARD.encode(&Sha256::digest(object.to_string())[..15]), yaml }
+        Self {
+            target,
+            crd: Resource::crds("v1").named(&resource.name()),
+            uid,
+            fingerprint: BASE64_STANDARD.encode(&Sha256::digest(object.to_string())[..15]),
+            yaml,
+        }
     }
 }
 

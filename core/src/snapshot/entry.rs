@@ -1,8 +1,6 @@
 //! One object of the input, beside what the cluster holds for it.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
-use std::collections::HashSet;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -24,7 +22,7 @@ use crate::model::json::Json;
 use crate::model::kinds;
 use crate::model::kinds::Stage;
 use crate::model::metadata::Head;
-use crate::model::options::{Strategy, Writing};
+use crate::model::options::{Strategy, WriteOptions};
 use crate::model::resource::{Resource, Target};
 use crate::observed::LiveObject;
 
@@ -43,8 +41,6 @@ pub struct Entry {
     pub crd: Option<Rc<Entry>>,
     /// No manifest holds it: a flag asks for it.
     pub is_implied: bool,
-    /// With `--expect-plan`.
-    pub reviewed: OnceCell<Reviewed>,
 }
 
 /// What is known of one live object.
@@ -89,21 +85,11 @@ impl Entry {
 
     pub fn new(object: Object, resource: &Rc<Resource>) -> Self {
         let (target, stage) = (resource.object(&object.id), Stage::of(&object.id));
-        Self {
-            object,
-            target,
-            stage,
-            live: Live::Unread,
-            upgrade: None,
-            namespace: None,
-            crd: None,
-            is_implied: false,
-            reviewed: OnceCell::new(),
-        }
+        Self { object, target, stage, live: Live::Unread, upgrade: None, namespace: None, crd: None, is_implied: false }
     }
 
     /// What a write would make of `live`, which is null for a new object. `schema` is that of a custom resource.
-    pub fn predict(&self, live: &Value, schema: Option<&Value>, writing: &Writing) -> Prediction {
+    pub fn predict(&self, live: &Value, schema: Option<&Value>, writing: &WriteOptions) -> Prediction {
         predict(&self.object, &self.target.resource, live, schema, &self.writing(writing))
     }
 
@@ -133,21 +119,21 @@ impl Entry {
     }
 
     /// How it is written. An implied object is only ever created.
-    pub fn writing<'a>(&self, writing: &'a Writing) -> Cow<'a, Writing> {
+    pub fn writing<'a>(&self, writing: &'a WriteOptions) -> Cow<'a, WriteOptions> {
         if self.joins_set() {
             return Cow::Borrowed(writing);
         }
         let strategy = if self.is_implied { Strategy::Create } else { writing.strategy };
-        Cow::Owned(Writing { strategy, set_id: None, restores: self.object.is_copy(), ..writing.clone() })
+        Cow::Owned(WriteOptions { strategy, set_id: None, restores: self.object.is_copy(), ..writing.clone() })
     }
 
     /// What counts of a live object in telling whether a write changed it.
-    pub fn content(&self, live: Value, writing: &Writing) -> Value {
+    pub fn content(&self, live: Value, writing: &WriteOptions) -> Value {
         content::content(live, &self.object, &self.target.resource, writing)
     }
 
     /// Whether writing it would change nothing in `live`. `schema` is that of a custom resource, if it is known.
-    pub fn is_no_op(&self, live: &[u8], schema: Option<&Value>, writing: &Writing) -> bool {
+    pub fn is_no_op(&self, live: &[u8], schema: Option<&Value>, writing: &WriteOptions) -> bool {
         // An interrupted restore may have left its ownership to be handed back.
         if self.object.is_copy() {
             return false;
@@ -175,10 +161,4 @@ impl Entry {
             (strategy, _) => strategy == Strategy::Create && !id.is_crd(),
         }
     }
-}
-
-/// Hashes of the live values that one object's write was seen to replace.
-#[derive(Debug, Clone, Default)]
-pub struct Reviewed {
-    pub(crate) replaced: HashSet<[u8; 32]>,
 }

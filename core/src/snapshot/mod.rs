@@ -10,7 +10,7 @@ pub mod trial;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-pub use self::entry::{Entry, Live, Reviewed};
+pub use self::entry::{Entry, Live};
 use self::order::Order;
 use self::trial::Trial;
 use crate::crd::{Definition, Revision};

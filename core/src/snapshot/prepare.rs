@@ -3,15 +3,15 @@
 use super::Entry;
 use crate::fields::{ca_bundle, last_applied, update};
 use crate::model::kinds::{RBAC, Stage};
-use crate::model::options::{Strategy, Writing};
+use crate::model::options::{Strategy, WriteOptions};
 use crate::model::problem::{Problem, Severity};
 
 /// Whether it has nulls to drop by its schema. In a merge patch a null is an instruction to remove the field.
-pub fn has_nulls(entry: &Entry, writing: &Writing) -> bool {
+pub fn has_nulls(entry: &Entry, writing: &WriteOptions) -> bool {
     entry.stage == Stage::Custom && writing.strategy != Strategy::Merge && entry.object.mentions(":null")
 }
 
-pub fn prepare(Entry { object, stage, .. }: &mut Entry, writing: &Writing) -> Result<(), Problem> {
+pub fn prepare(Entry { object, stage, .. }: &mut Entry, writing: &WriteOptions) -> Result<(), Problem> {
     if matches!(stage, Stage::Crd | Stage::Admission) && object.mentions("\"caBundle\":") {
         object.edit(ca_bundle::drop_placeholders);
     }

@@ -1,6 +1,9 @@
 //! `--prune` and `delete --applyset`: from a set's members to the candidates for deletion, and to the set's next record.
 
-use super::Snapshot;
+use std::collections::{HashMap, HashSet};
+
+use super::{DeleteSnapshot, SetEnd, Snapshot};
+use crate::input::applyset::ApplySet;
 use crate::input::bundle::Choice;
 use crate::input::resolve::namespaces::placed;
 use crate::model::options::Selection;
@@ -8,7 +11,7 @@ use crate::model::problem::{Problem, Subject};
 use crate::observed::LiveObject;
 use crate::observed::cascade::{Candidate, Cascade, Origin, Purpose, Remaining};
 use crate::observed::members::{Member, PruneCandidates};
-use crate::observed::set_record::{Joining, Record};
+use crate::observed::set_record::{Joining, Parent, Record};
 
 /// The cascade of the prune that follows the apply of `snapshot`, before anything is read for it.
 pub fn cascade(
@@ -61,4 +64,48 @@ pub fn follow_upgrade(member: &mut LiveObject, snapshot: &Snapshot) {
     {
         member.target.resource = crd.resource(version);
     }
+}
+
+/// For `delete --applyset`: makes the set's members the candidates, in place of the input's objects, which must be
+/// among them. Returns a warning for each that is not. `choice` says which members are in view.
+pub fn take_members(
+    snapshot: &mut DeleteSnapshot,
+    cascade: &mut Cascade,
+    (set, parent): (ApplySet, Option<Parent>),
+    members: Vec<Member>,
+    choice: &Choice,
+) -> Vec<Problem> {
+    snapshot.entries.retain(|(_, live)| !matches!(live, Ok(Some(_))));
+    let uids = HashSet::<_>::from_iter(members.iter().map(|member| &member.live.uid));
+    let (mut named, mut warnings) = (HashMap::new(), Vec::new());
+    for Candidate { live, subject, .. } in std::mem::take(&mut cascade.candidates) {
+        if uids.contains(&live.uid) {
+            named.insert(live.uid, subject);
+        } else {
+            let hint = match live.set {
+                Some(_) => "it has the label of a set, and goes with that set's prune or delete",
+                None => "to delete it, give delete a file that holds nothing else, and no --applyset",
+            };
+            warnings.push(subject.warning("is not a member of the set, and is left alone").hint(hint));
+            cascade.remaining.push(Remaining { subject, ..Remaining::of_live(live) });
+        }
+    }
+    let members = PruneCandidates::of(members, &mut cascade.remaining, Some(choice));
+    for live in members.leaving {
+        let subject = named.remove(&live.uid).unwrap_or_else(|| live.subject());
+        cascade.candidates.push(Candidate::new(live, subject, Origin::Member));
+    }
+    snapshot.released = members.marked;
+    snapshot.set_end = Some(match parent {
+        None => SetEnd::Absent(set),
+        Some(parent) if members.staying.is_empty() => {
+            cascade.candidates.push(Candidate::unnamed(parent.live.clone(), Origin::Parent));
+            SetEnd::Delete(parent.live)
+        }
+        Some(parent) => {
+            cascade.remaining.push(Remaining::of_live(parent.live));
+            SetEnd::Keep(set)
+        }
+    });
+    warnings
 }

@@ -3,24 +3,25 @@
 use super::Entry;
 use crate::fields::rejection;
 use crate::model::api_error::ApiError;
-use crate::model::options::Writing;
+use crate::model::options::WriteOptions;
 use crate::model::problem::Problem;
 
 /// Who has validated an object.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Judge {
-    Server,
+pub enum Validated {
+    /// The server, in a dry run.
+    ByServer,
     /// The guest, by the CRD's schema.
-    Schema,
+    BySchema,
     /// Nobody has checked more than its form.
-    Nobody,
+    FormOnly,
 }
 
 /// How the dry run of one write ended.
 #[derive(Debug, Clone)]
 pub enum Trial {
     Passed {
-        judge: Judge,
+        validated: Validated,
         changes: bool,
     },
     /// The change is refused as immutable, and the object may be deleted and created again.
@@ -39,7 +40,7 @@ impl Trial {
         }
     }
 
-    pub fn irreplaceable(error: &ApiError, entry: &Entry, writing: &Writing) -> Problem {
+    pub fn irreplaceable(error: &ApiError, entry: &Entry, writing: &WriteOptions) -> Problem {
         rejection::explain(error.clone(), &entry.object, writing).and_hint("it needs recreating, and was not deleted")
     }
 }

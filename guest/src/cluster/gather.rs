@@ -52,7 +52,7 @@ impl Cluster {
         loop {
             let mut page = Vec::new();
             match pages.next(|item: Box<RawValue>| page.push(item)).await {
-                Err(error) if error.can_pass() => return Err(error),
+                Err(error) if error.is_transient() => return Err(error),
                 Err(_) => return Ok(false),
                 Ok(_) => {}
             }

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use applycrd_core::model::api_error::{ApiError, Reason};
 pub use applycrd_core::model::metadata::Head;
+use applycrd_core::model::options::Mode;
 use applycrd_core::model::resource::Target;
 use applycrd_core::plan::pacing::Scope;
 use bytes::Bytes;
@@ -23,25 +24,20 @@ use http::{HeaderValue, header};
 use kube::core::params::GetParams;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub use writes::{Dependents, Write, WriteOptions};
 
-use crate::boundary::job::{DryRun, Pace};
+use crate::boundary::job::Pace;
 
 const JSON: &str = "application/json";
 /// How long to retry a read whose failure is itself an answer.
 const BRIEF: Duration = Duration::from_secs(2);
 
-/// A handle to the cluster. Its clones share the connection and all that it has learnt.
+/// A handle to the cluster, which by itself can only read and send dry runs. Its clones share the connection and all that it has learnt.
 #[derive(Clone)]
 pub struct Cluster {
     shared: Rc<Shared>,
     pub timeout: Duration,
     pub concurrency: usize,
-    /// Every write is a dry run.
-    pub dry_run: bool,
-    /// Nothing can be sent at all.
-    pub is_offline: bool,
-    wants_backup: bool,
+    pub mode: Mode,
     pub started: Instant,
     on_retry: Option<Rc<OnRetry>>,
 }
@@ -121,24 +117,17 @@ pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
 }
 
 impl Cluster {
-    pub fn new(pace: Pace, dry_run: DryRun) -> Self {
+    pub fn new(pace: Pace, mode: Mode) -> Self {
         let (timeout, concurrency) = (Duration::from_millis(pace.timeout_ms), pace.concurrency as usize);
         let retries = retry::Retries::new(timeout, concurrency);
         Self {
             shared: Rc::new(Shared { client: transport::client(), retries, documents: Default::default() }),
             timeout,
             concurrency,
-            dry_run: dry_run != DryRun::Off,
-            is_offline: dry_run == DryRun::Client,
-            wants_backup: crate::boundary::host::wants_backup(),
+            mode,
             started: Instant::now(),
             on_retry: None,
         }
-    }
-
-    /// Whether each object must be saved before it is changed or deleted.
-    pub fn backs_up(&self) -> bool {
-        self.wants_backup && !self.dry_run
     }
 
     /// The same cluster, with little patience for a fault.
@@ -155,8 +144,10 @@ impl Cluster {
         Self { on_retry: Some(Rc::new(listener)), ..self.clone() }
     }
 
+    /// The same cluster, for dry runs in the course of a live run. Policy is then asked about those.
     pub fn as_dry_run(&self) -> Self {
-        Self { dry_run: true, ..self.clone() }
+        let mode = if self.mode.is_live() { Mode::ServerDryRun } else { self.mode };
+        Self { mode, ..self.clone() }
     }
 
     /// Runs up to `--concurrency` tasks at once, and yields their results in order.
@@ -177,19 +168,24 @@ impl Cluster {
     }
 
     /// The body, or none if the server shows no such object or kind.
-    pub async fn fetch(&self, target: &Target, form: Form) -> Result<Option<Bytes>, ApiError> {
+    pub async fn get_json_if_served(&self, target: &Target, form: Form) -> Result<Option<Bytes>, ApiError> {
         match self.read(target, form).await {
             Err(error) if matches!(error.reason, Reason::NotFound | Reason::KindNotServed) => Ok(None),
             result => result.map(Some),
         }
     }
 
-    pub async fn get(&self, target: &Target, form: Form) -> Result<Option<Value>, ApiError> {
-        self.fetch(target, form).await?.map(|body| parse(&body)).transpose()
+    /// The same, parsed.
+    pub async fn get_if_served(&self, target: &Target, form: Form) -> Result<Option<Value>, ApiError> {
+        self.get_json_if_served(target, form).await?.map(|body| parse(&body)).transpose()
     }
 
     /// None only on proof that there is no such object: the server says so by name, or no longer has its kind.
-    pub async fn find<T: DeserializeOwned>(&self, target: &Target, form: Form) -> Result<Option<T>, ApiError> {
+    pub async fn get_or_prove_absent<T: DeserializeOwned>(
+        &self,
+        target: &Target,
+        form: Form,
+    ) -> Result<Option<T>, ApiError> {
         match self.read(target, form).await {
             Ok(body) => parse(&body).map(Some),
             Err(error) if error.reason == Reason::NotFound => Ok(None),

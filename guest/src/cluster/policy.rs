@@ -15,7 +15,8 @@ use crate::boundary::host;
 impl Cluster {
     /// None if it is denied, or else what the authorizer says about why not.
     pub async fn authorization(&self, right: &Right) -> Result<Option<String>, ApiError> {
-        let (all, params) = (Access::review().target, PostParams { dry_run: self.dry_run, field_manager: None });
+        let (all, params) =
+            (Access::review().target, PostParams { dry_run: !self.mode.is_live(), field_manager: None });
         let built = all.requests().create(&params, right.review().to_string().into());
         let review: Value = parse(&self.send(Call::new("asking for", &all, JSON, built)).await.result?.body)?;
         Ok((review["status"]["allowed"] == true)
@@ -25,19 +26,19 @@ impl Cluster {
 
 impl Policy for Cluster {
     fn permits(&self, access: &Access) -> bool {
-        host::permits(&boundary::access(access, self.dry_run))
+        host::permits(&boundary::access(access, !self.mode.is_live()))
     }
 
     fn demand(&self, access: &Access) -> Result<(), Problem> {
         // An offline run only says what it would do.
-        if self.is_offline {
+        if self.mode.is_offline() {
             return Ok(());
         }
-        host::demand(&boundary::access(access, self.dry_run)).map_or(Ok(()), |denial| Err(denial.into()))
+        host::demand(&boundary::access(access, !self.mode.is_live())).map_or(Ok(()), |denial| Err(denial.into()))
     }
 
     fn forbids_deleting(&self, target: &Target) -> Option<Problem> {
         let access = Access { verbs: &[Verb::Delete], target: target.clone() };
-        host::forbids(&boundary::access(&access, self.dry_run)).map(Problem::from)
+        host::forbids(&boundary::access(&access, !self.mode.is_live())).map(Problem::from)
     }
 }

@@ -77,7 +77,7 @@ impl Cluster {
                 Err(error) if error.reason == Reason::Unauthorized && !std::mem::replace(&mut renewed, true) => {
                     continue;
                 }
-                Err(error) if error.can_pass() || writes && error.reason == Reason::KindNotServed => error,
+                Err(error) if error.is_transient() || writes && error.reason == Reason::KindNotServed => error,
                 result => {
                     place.taken();
                     outages.borrow_mut().answered(&call.scope, failure.as_ref().map(|last| &last.error.reason), sent);

@@ -1,95 +1,67 @@
-//! The requests that change an object.
+//! Puts a request of `core` on the wire.
 
+use applycrd_core::check::Checked;
 use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::options::Validation;
-use applycrd_core::model::resource::Target;
+use applycrd_core::plan::request::{Dependents, Method, Request};
 use bytes::Bytes;
-use kube::core::params::{DeleteParams, Patch, PatchParams, PostParams, Preconditions, ValidationDirective};
-use serde_json::Value;
+use kube::core::params::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, ValidationDirective};
 
 use super::{Call, Cluster, Exchange, Form};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Write {
-    Apply { force: bool },
-    Create,
-    Replace,
-    Merge,
-}
-
-/// What the garbage collector does with the objects that a deleted one owns.
-#[derive(Clone, Copy)]
-pub enum Dependents {
-    Go,
-    Stay,
-}
-
-#[derive(Clone, Copy)]
-pub struct WriteOptions<'a> {
-    pub manager: &'a str,
-    pub validation: Validation,
-    pub answer: Form,
-}
-
 impl Cluster {
-    pub async fn write(&self, how: Write, target: &Target, body: Bytes, options: WriteOptions<'_>) -> Exchange {
-        let is_apply = matches!(how, Write::Apply { .. });
-        let validation = match options.validation {
-            // An apply refuses unknown fields in any case. Validation only adds a second parse, in search of repeated
-            // keys, which this body cannot have. For a CRD that is a fifth of the server's work on the request.
-            _ if is_apply && target.resource.is_crds() => ValidationDirective::Ignore,
-            Validation::Strict => ValidationDirective::Strict,
-            Validation::Warn => ValidationDirective::Warn,
-            Validation::Ignore => ValidationDirective::Ignore,
-        };
-        let (requests, name) = (target.requests(), target.name());
-        let post = PostParams { dry_run: self.dry_run, field_manager: Some(options.manager.into()) };
-        let force = how == Write::Apply { force: true };
-        let patch = PatchParams { dry_run: self.dry_run, force, ..PatchParams::apply(options.manager) };
-        let patch = patch.validation(validation.clone());
-        // The body is JSON already, so the builders get none.
-        let built = match (how, target.subresource) {
-            (Write::Create, _) => requests.create(&post, Vec::new()).and_then(|built| validated(built, &validation)),
-            (Write::Replace, _) => {
-                requests.replace(name, &post, Vec::new()).and_then(|built| validated(built, &validation))
-            }
-            (Write::Apply { .. }, _) => requests.patch(name, &patch, &Patch::Apply(())),
-            (Write::Merge, None) => requests.patch(name, &patch, &Patch::Merge(())),
-            (Write::Merge, Some(part)) => requests.patch_subresource(part, name, &patch, &Patch::Merge(())),
-        };
-        let body = if is_apply { valid_as_yaml(body) } else { body };
-        let call = Call::new(
-            if self.dry_run { "dry runs of" } else { "writing" },
-            target,
-            options.answer.accept(false),
-            built,
-        );
-        self.send(call.map(|call| Call { request: call.request.map(|_| body), ..call })).await
+    /// Asks the server what it would make of the request. Nothing is stored, whatever the run's mode.
+    pub async fn dry_run(&self, request: &Request) -> Exchange {
+        self.send(call(request, true)).await
     }
 
-    /// A merge patch for a migration. It is not the user's manager, whose next apply would adopt what this one owns.
-    pub async fn store_anew(&self, target: &Target, patch: &Value, answer: Form) -> Result<Bytes, ApiError> {
-        let options = WriteOptions { manager: "applycrd-migrate", validation: Validation::Ignore, answer };
-        Ok(self.write(Write::Merge, target, patch.to_string().into(), options).await.result?.body)
+    /// Sends the request as the run's mode says. The plan is the proof that the checks have passed.
+    pub async fn send_checked(&self, _plan: &Checked, request: &Request) -> Exchange {
+        self.send(call(request, !self.mode.is_live())).await
     }
+}
 
-    /// Deletes the object with this UID, and not a successor of the same name.
-    pub async fn delete(&self, target: &Target, uid: &str, dependents: Dependents) -> Exchange {
-        let preconditions = Preconditions { uid: Some(uid.into()), resource_version: None };
-        let params = match dependents {
-            Dependents::Go => DeleteParams::background(),
-            Dependents::Stay => DeleteParams::orphan(),
-        };
-        let params = DeleteParams { dry_run: self.dry_run, ..params.preconditions(preconditions) };
-        let built = target.requests().delete(target.name(), &params);
-        self.send(Call::new(
-            if self.dry_run { "dry runs of deleting" } else { "deleting" },
-            target,
-            Form::Metadata.accept(false),
-            built,
-        ))
-        .await
-    }
+fn call(request: &Request, dry_run: bool) -> Result<Call<'_>, ApiError> {
+    let Request { target, method, body, manager, .. } = request;
+    let is_apply = matches!(method, Method::Apply { .. });
+    let validation = match request.validation {
+        // An apply refuses unknown fields in any case. Validation only adds a second parse, in search of repeated
+        // keys, which this body cannot have. For a CRD that is a fifth of the server's work on the request.
+        _ if is_apply && target.resource.is_crds() => ValidationDirective::Ignore,
+        Validation::Strict => ValidationDirective::Strict,
+        Validation::Warn => ValidationDirective::Warn,
+        Validation::Ignore => ValidationDirective::Ignore,
+    };
+    let accept = if request.wants_object { Form::Whole } else { Form::Metadata }.accept(false);
+    let (requests, name) = (target.requests(), target.name());
+    let post = PostParams { dry_run, field_manager: Some(manager.clone()) };
+    let force = *method == Method::Apply { force: true };
+    let patch = PatchParams { dry_run, force, ..PatchParams::apply(manager) }.validation(validation.clone());
+    // The body is JSON already, so the builders get none.
+    let built = match (method, target.subresource) {
+        (Method::Create, _) => requests.create(&post, Vec::new()).and_then(|built| validated(built, &validation)),
+        (Method::Replace, _) => {
+            requests.replace(name, &post, Vec::new()).and_then(|built| validated(built, &validation))
+        }
+        (Method::Apply { .. }, _) => requests.patch(name, &patch, &Patch::Apply(())),
+        (Method::MergePatch, None) => requests.patch(name, &patch, &Patch::Merge(())),
+        (Method::MergePatch, Some(part)) => requests.patch_subresource(part, name, &patch, &Patch::Merge(())),
+        (Method::AlreadyDeleted, _) => {
+            return Call::new("reading", target, accept, requests.get(name, &GetParams::default()));
+        }
+        (Method::Delete { uid, resource_version, dependents }, _) => {
+            let params = match dependents {
+                Dependents::Collected => DeleteParams::background(),
+                Dependents::Orphaned => DeleteParams::orphan(),
+            };
+            let preconditions = Preconditions { uid: Some(uid.clone()), resource_version: resource_version.clone() };
+            let built = requests.delete(name, &DeleteParams { dry_run, ..params.preconditions(preconditions) });
+            return Call::new(if dry_run { "dry runs of deleting" } else { "deleting" }, target, accept, built);
+        }
+    };
+    let call = Call::new(if dry_run { "dry runs of" } else { "writing" }, target, accept, built)?;
+    let body = if is_apply { valid_as_yaml(body.clone()) } else { body.clone() };
+    Ok(Call { request: call.request.map(|_| body), ..call })
 }
 
 /// `PostParams` has no field for this.

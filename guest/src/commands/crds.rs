@@ -3,7 +3,7 @@
 use applycrd_core::health::Rules;
 use applycrd_core::input::bundle::named::NamedCrd;
 use applycrd_core::input::bundle::{Choice, named};
-use applycrd_core::model::options::Selection;
+use applycrd_core::model::options::{Mode, Selection};
 use applycrd_core::model::problem::{Problem, Subject};
 use applycrd_core::render::inspect::Outline;
 use applycrd_core::{check, plan};
@@ -11,14 +11,14 @@ use serde_json::json;
 
 use super::{carry_out, load};
 use crate::boundary::host::Input;
-use crate::boundary::job::{DryRun, MigrateJob, WaitJob};
+use crate::boundary::job::{MigrateJob, WaitJob};
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
 use crate::observe::{census, kinds, upgrade};
 use crate::report;
 
 pub async fn wait(job: WaitJob) -> Result<(), Problem> {
-    let (cluster, mut output) = (&Cluster::new(job.pace, DryRun::Off), Output::new(job.output));
+    let (cluster, mut output) = (&Cluster::new(job.pace, Mode::Live), Output::new(job.output));
     let Some(crds) = crds(cluster, &job.crd_names, &job.selection.into()).await? else { return Ok(()) };
     carry_out(
         check::crds::wait(plan::crds::wait(&crds), Default::default(), cluster),
@@ -32,7 +32,7 @@ pub async fn wait(job: WaitJob) -> Result<(), Problem> {
 }
 
 pub async fn migrate(job: MigrateJob) -> Result<(), Problem> {
-    let (cluster, mut output) = (&Cluster::new(job.pace, job.dry_run), Output::new(job.output));
+    let (cluster, mut output) = (&Cluster::new(job.pace, job.mode.into()), Output::new(job.output));
     let selection = &job.selection.into();
     let crds = if job.all {
         Some(outdated(cluster, selection).await?)

@@ -2,17 +2,18 @@
 
 use applycrd_core::input::bundle::named;
 use applycrd_core::input::bundle::named::NamedCrd;
+use applycrd_core::model::options::Mode;
 use applycrd_core::model::problem::{Problem, Subject};
 use applycrd_core::render::inspect::{Outline, Row, print};
 
-use crate::boundary::job::{DryRun, InspectJob};
+use crate::boundary::job::InspectJob;
 use crate::cluster::Cluster;
 use crate::observe::{census, kinds};
 use crate::report;
 
 pub async fn inspect(job: InspectJob) -> Result<(), Problem> {
     let Ok(names) = named::from_arguments(&job.crd_names).map_err(report::problems) else { return Ok(()) };
-    let cluster = &Cluster::new(job.pace, DryRun::Off);
+    let cluster = &Cluster::new(job.pace, Mode::Live);
     let crds = kinds::crd_api(cluster, "v1").await?;
     let outlines = match &named::locate(names, &crds)[..] {
         [] => census::outlines(cluster, &crds).await?,

@@ -18,9 +18,10 @@ use applycrd_core::input::bundle::{Bundle, KindNames, SkipKinds, Source};
 use applycrd_core::input::helm::Release;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::input::{applyset, helm};
-use applycrd_core::model::options::{Selection, Writing};
+use applycrd_core::model::options::{ApplyOptions, Selection};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::recreate;
+use applycrd_core::plan::sequence::Ending;
 
 use crate::boundary::host;
 use crate::boundary::host::Input;
@@ -28,7 +29,7 @@ use crate::boundary::job::Job;
 use crate::cluster::{Cluster, transport};
 use crate::execute::output::Output;
 use crate::observe::kinds;
-use crate::{backup, execute, report};
+use crate::{execute, report};
 
 pub fn run(job: Job) {
     transport::block_on(async {
@@ -67,11 +68,11 @@ enum KindLookup<'a> {
 impl KindLookup<'_> {
     async fn names(self, bundle: &Bundle) -> Vec<KindNames> {
         match self {
-            Self::InputGroups(cluster) if !cluster.is_offline => {
+            Self::InputGroups(cluster) if !cluster.mode.is_offline() => {
                 let versions = BTreeSet::from_iter(bundle.objects.iter().map(|object| object.id.api_version.clone()));
                 kinds::names(cluster, &Vec::from_iter(versions)).await
             }
-            Self::Everywhere(cluster) if !cluster.is_offline => {
+            Self::Everywhere(cluster) if !cluster.mode.is_offline() => {
                 kinds::names(cluster, &cluster.all_versions(cluster.started).await.unwrap_or_default()).await
             }
             _ => Vec::new(),
@@ -121,15 +122,15 @@ async fn load_addressable(has_input: bool, selection: &Selection, lookup: KindLo
 async fn load_for_writing(
     cluster: &Cluster,
     selection: &Selection,
-    writing: &Writing,
+    options: &ApplyOptions,
     notice: impl AsyncFn(&Object),
 ) -> Bundle {
     let lookup =
-        if writing.prune.is_some() { KindLookup::Everywhere(cluster) } else { KindLookup::InputGroups(cluster) };
+        if options.prune.is_some() { KindLookup::Everywhere(cluster) } else { KindLookup::InputGroups(cluster) };
     let mut bundle = load_noticing(Input::Manifests, selection, lookup, notice).await;
     report::problems(bundle.drop_unaddressable());
     report::problems(bundle.skip(helm::idle_hook));
-    if let Some(release) = Release::of(selection, writing) {
+    if let Some(release) = Release::of(selection, &options.writing) {
         report::problems(bundle.skip(helm::hook));
         let all = bundle.objects.iter_mut().chain(&mut bundle.skipped);
         all.filter(|object| object.id.is_crd()).for_each(|crd| release.mark(crd));
@@ -141,7 +142,7 @@ async fn load_for_writing(
             None => applyset::drop_label(object),
         }
     }
-    let problems = recreate::faults(&writing.recreate, &bundle.objects);
+    let problems = recreate::faults(&options.writing.recreate, &bundle.objects);
     bundle.is_sound &= !problems.iter().any(Problem::is_error);
     report::problems(problems);
     bundle
@@ -158,14 +159,6 @@ fn load_health_rules(bundle: &mut Bundle) -> Rules {
     rules
 }
 
-#[derive(PartialEq)]
-enum Ending {
-    /// The checks did not let the plan run.
-    Stopped,
-    Failed,
-    Succeeded,
-}
-
 /// Reports what the checks found, and runs the plan if they let it.
 async fn carry_out(
     Review { problems, checked }: Review,
@@ -174,13 +167,9 @@ async fn carry_out(
     output: &mut Output,
 ) -> Ending {
     report::problems(problems);
-    if let Some(note) = checked.as_ref().and_then(|plan| plan.deletes.verdict.note.clone()) {
-        report::note(note);
+    let Some(plan) = checked else { return Ending::Stopped };
+    if let Some(note) = &plan.deletes.verdict.note {
+        report::note(note.clone());
     }
-    match checked {
-        None => Ending::Stopped,
-        Some(_) if cluster.backs_up() && backup::open().map_err(report::problem).is_err() => Ending::Stopped,
-        Some(plan) if execute::run(&plan, cluster, rules, output).await => Ending::Succeeded,
-        Some(_) => Ending::Failed,
-    }
+    execute::run(&plan, cluster, rules, output).await
 }

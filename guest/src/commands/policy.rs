@@ -6,7 +6,7 @@ use applycrd_core::input::resolve;
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::kinds::Stage;
-use applycrd_core::model::options::Writing;
+use applycrd_core::model::options::{ApplyOptions, Mode};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::set_record::{Joining, Record};
 use applycrd_core::plan;
@@ -14,18 +14,18 @@ use applycrd_core::render::policy;
 use applycrd_core::snapshot::{Entry, Snapshot, implied_namespaces};
 
 use super::load_for_writing;
-use crate::boundary::job::{DryRun, PolicyJob};
+use crate::boundary::job::PolicyJob;
 use crate::cluster::{Cluster, Form};
 use crate::observe::kinds::Discovery;
 use crate::observe::{order, set};
 use crate::report;
 
 pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
-    let (cluster, selection, writing) =
-        (Cluster::new(job.pace, DryRun::Off), job.selection.into(), Writing::from(job.writing));
+    let (cluster, selection, options) =
+        (Cluster::new(job.pace, Mode::Live), job.selection.into(), ApplyOptions::from(job.options));
     let (bundle, purpose) = (
-        load_for_writing(&cluster, &selection, &writing, async |_| {}).await,
-        Purpose::Apply { wait_for_kinds: writing.wait_for_kinds },
+        load_for_writing(&cluster, &selection, &options, async |_| {}).await,
+        Purpose::Apply { wait_for_kinds: options.wait_for_kinds },
     );
     let mapping = Discovery::new(&cluster, &bundle.objects, purpose).mapping(&bundle.objects).await?;
     let Resolved { objects, unserved, problems } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
@@ -33,24 +33,24 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
     let mut faults = InputFaults { reported: !bundle.is_sound, problems };
     if !faults.has_errors() {
         let set = ApplySet::of(&selection);
-        if writing.create_namespace {
+        if options.create_namespace {
             implied_namespaces::imply(&mut entries, &bundle.skipped, set.as_ref());
         }
         // A Role needs its Namespace first.
         for entry in entries.iter_mut().filter(|entry| job.rbac.is_some() && entry.stage == Stage::Namespace) {
             if cluster.permits(&Access::get(&entry.target)) {
-                entry.live = cluster.fetch(&entry.target, Form::Metadata).await.into();
+                entry.live = cluster.get_json_if_served(&entry.target, Form::Metadata).await.into();
             }
         }
         let mut snapshot = Snapshot::unread(entries, unserved);
-        if writing.wait {
+        if options.wait {
             faults.problems.extend(order::read(&cluster, &mut snapshot, &selection, false).await);
         }
         if let Some(set) = set {
-            let input = Record::of(&set, &snapshot.ids(&selection), &writing);
-            let parent = if writing.prune.is_some() { set::parent(&cluster, &set).await? } else { None };
+            let input = Record::of(&set, &snapshot.ids(&selection), &options.writing);
+            let parent = if options.prune.is_some() { set::parent(&cluster, &set).await? } else { None };
             let joining = Joining { set, parent, input };
-            if writing.prune.is_some() {
+            if options.prune.is_some() {
                 let record = joining.superset();
                 snapshot.prunable = set::collections(&cluster, &record).await?;
                 // The server may not have these kinds yet.
@@ -62,7 +62,7 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
             }
             snapshot.joining = Some(joining.into());
         }
-        let plan = plan::apply::apply(&snapshot, &writing);
+        let plan = plan::apply::apply(&snapshot, &options);
         report::document(match &job.rbac {
             Some(user) => policy::roles::for_apply(&plan, &snapshot, user),
             None => policy::policy_file::for_apply(&plan, &snapshot),

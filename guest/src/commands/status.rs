@@ -9,13 +9,13 @@ use applycrd_core::input::bundle::{Bundle, Choice};
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::input::{helm, resolve};
 use applycrd_core::model::access::{Access, Policy};
-use applycrd_core::model::options::Selection;
+use applycrd_core::model::options::{Mode, Selection};
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::snapshot::{Entry, Snapshot};
 use applycrd_core::{check, health, plan};
 
 use super::{KindLookup, carry_out, load_addressable, load_health_rules};
-use crate::boundary::job::{DryRun, StatusJob};
+use crate::boundary::job::StatusJob;
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
 use crate::observe::health::Watcher;
@@ -24,7 +24,7 @@ use crate::observe::set;
 use crate::report;
 
 pub async fn status(job: StatusJob) -> Result<(), Problem> {
-    let (cluster, selection) = (&Cluster::new(job.pace, DryRun::Off), Selection::from(job.selection));
+    let (cluster, selection) = (&Cluster::new(job.pace, Mode::Live), Selection::from(job.selection));
     let lookup = match ApplySet::of(&selection) {
         _ if job.local => KindLookup::Nowhere,
         Some(_) => KindLookup::Everywhere(cluster),
@@ -72,7 +72,7 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
 
 pub async fn wait(job: StatusJob) -> Result<(), Problem> {
     let (cluster, selection, mut output) =
-        (&Cluster::new(job.pace, DryRun::Off), job.selection.into(), Output::new(job.output));
+        (&Cluster::new(job.pace, Mode::Live), job.selection.into(), Output::new(job.output));
     let mut bundle = load_addressable(true, &selection, KindLookup::InputGroups(cluster)).await;
     report::problems(bundle.skip(helm::idle_hook));
     let rules = load_health_rules(&mut bundle);

@@ -1,6 +1,7 @@
 //! The operations on one CRD. Each write goes over a revision that was judged, or is judged anew.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use applycrd_core::crd::upgrade::bridge;
@@ -10,9 +11,11 @@ use applycrd_core::guards::upgrade;
 use applycrd_core::guards::upgrade::Upgrade;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::model::action::Action;
-use applycrd_core::model::options::{Strategy, Writing};
+use applycrd_core::model::options::{ApplyOptions, Strategy};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::Body;
+use applycrd_core::plan::request::Save;
+use applycrd_core::plan::request::apply::may_harm_instances;
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 use serde_json::Value;
@@ -21,18 +24,19 @@ use super::migration::Migrator;
 use super::pacing::Pacing;
 use super::ready;
 use super::ready::{SchemaChanges, WrittenBy};
-use crate::backup::Occasion;
+use super::sender::Sender;
 use crate::cluster::{Cluster, Form};
 use crate::observe::stored;
-use crate::write::{Writer, Written};
-use crate::{backup, cluster, report};
+use crate::write::{Guarded, Writer, Written};
+use crate::{cluster, report};
 
 /// How long another API server behind the same address may keep a CRD's last schema.
 const SCHEMA_LAG: Duration = Duration::from_secs(2);
 
 /// What one CRD's operations hand on to each other.
 pub struct CrdRun<'a> {
-    writing: &'a Writing,
+    sender: &'a Sender<'a>,
+    options: &'a ApplyOptions,
     /// None for a CRD that did not exist.
     judged: RefCell<Option<Revision>>,
     has_written: Cell<bool>,
@@ -54,9 +58,9 @@ fn converter(entry: &Entry) -> Option<Converter> {
 }
 
 impl<'a> CrdRun<'a> {
-    pub fn new(writing: &'a Writing, judged: Option<Revision>) -> Self {
+    pub fn new(sender: &'a Sender<'a>, options: &'a ApplyOptions, judged: Option<Revision>) -> Self {
         let (has_written, last_write, rewritten, schema_settles) = Default::default();
-        Self { writing, judged: judged.into(), has_written, last_write, rewritten, schema_settles }
+        Self { sender, options, judged: judged.into(), has_written, last_write, rewritten, schema_settles }
     }
 
     /// When every server should have the schema that was written, if it changed.
@@ -70,17 +74,16 @@ impl<'a> CrdRun<'a> {
         let was_settled = matches!(live, Live::Settled(_));
         let (mut object, mut changes) = (entry.object.clone(), SchemaChanges::default());
         let guard = async |json: &Bytes| {
-            if self.writing.strategy == Strategy::Create {
-                return Ok(None);
+            if self.options.writing.strategy == Strategy::Create {
+                return Ok(Guarded::default());
             }
-            let (live, mut new): (Value, _) = (cluster::parse(json)?, entry.object.value());
+            let (live, mut new) = (Rc::new(cluster::parse::<Value>(json)?), entry.object.value());
             if *self.judged.borrow() != Some(Revision::of(&live)) {
                 self.judge_again(cluster, entry, body, &live, &new).await?;
             }
-            let may_harm = self.writing.allow_unsafe && live["spec"]["versions"] != new["spec"]["versions"]
-                || body != Body::Manifest;
-            if cluster.backs_up() && is_first && may_harm {
-                backup::save_instances(cluster, &live, Occasion::Change).await?;
+            let mut saves = Vec::new();
+            if is_first && may_harm_instances(&live, &new, body != Body::Manifest, self.options.upgrade.allow_unsafe) {
+                saves.push(Save::Instances(live.clone()));
             }
             if let Body::Bridge(phase) = body {
                 new = bridge::bridge(&live, &new, phase, converter(entry).unwrap_or(Converter::None));
@@ -90,13 +93,13 @@ impl<'a> CrdRun<'a> {
             if changes.is_empty() {
                 changes = SchemaChanges::between(&live, &new);
             }
-            Ok(Some(object.clone()))
+            Ok(Guarded { manifest: Some(object.clone()), saves })
         };
-        let writer = Writer::new(cluster, self.writing, entry, answer);
+        let writer = Writer::new(cluster, self.sender, &self.options.writing, entry, answer);
         let written = writer
             .write_guarded(live, guard)
             .await
-            .map_err(|unwritten| unwritten.explain(&entry.object, self.writing))?;
+            .map_err(|unwritten| unwritten.explain(&entry.object, &self.options.writing))?;
         if let (Some(json), Body::Bridge(_)) = (&written.object, body) {
             self.judged.replace(Some(Revision::of(&cluster::parse(json)?)));
         }
@@ -114,13 +117,13 @@ impl<'a> CrdRun<'a> {
         new: &Value,
     ) -> Result<(), Problem> {
         let mut upgrade = Upgrade::new(live, new);
-        if upgrade.needs_migration(self.writing) {
+        if upgrade.needs_migration(self.options.upgrade) {
             let is_live_webhook = converter(entry) == Some(Converter::LiveWebhook);
             upgrade.migration = Some(Converter::choose(&upgrade.before, &upgrade.after, is_live_webhook));
         }
         upgrade.evidence = stored::look(cluster, &upgrade.before, upgrade.looks(live, new).0).await;
         let changed = "someone else changed the CRD after it was checked";
-        report::all_but_one_error(upgrade.problems(&entry.object.subject(), self.writing))
+        report::all_but_one_error(upgrade.problems(&entry.object.subject(), self.options.upgrade))
             .map_err(|problem| problem.and_hint(changed))?;
         if upgrade.migration.is_some() && (upgrade.migration != converter(entry) || body == Body::Manifest) {
             return Err(Problem::failure(
@@ -143,7 +146,7 @@ impl<'a> CrdRun<'a> {
         if action == Action::Created && object.id.version() == "v1" {
             return ready::until_listed(cluster, pacing, &entry.target, crd).await;
         }
-        let expected = Some(crd).filter(|_| self.writing.strategy != Strategy::Create);
+        let expected = Some(crd).filter(|_| self.options.writing.strategy != Strategy::Create);
         ready::until_ready(cluster, pacing, &entry.target, expected, WrittenBy::ThisRun).await?;
         if action == Action::Configured {
             changes.until_live(cluster, crd).await;
@@ -154,12 +157,16 @@ impl<'a> CrdRun<'a> {
 
     /// With the inspecting bridge in place: refuses if the new schema would prune what the webhook converts to.
     pub async fn check_converted(&self, cluster: &Cluster, entry: &Entry) -> Result<(), Problem> {
-        let live = cluster.get(&entry.target, Form::Whole).await?.unwrap_or_default();
+        let live = cluster.get_if_served(&entry.target, Form::Whole).await?.unwrap_or_default();
         let bridge = Definition::of(&live);
         let evidence = stored::look(cluster, &bridge, upgrade::conversion_looks(&live, &entry.object.value())).await;
         let state = format!("the CRD now has both releases' versions and still stores at {}", bridge.storage());
-        report::all_but_one_error(evidence.problems(&entry.object.subject(), "upgrade", self.writing.allow_unsafe))
-            .map_err(|problem| problem.and_hint(format!("no object was rewritten: {state}")))
+        report::all_but_one_error(evidence.problems(
+            &entry.object.subject(),
+            "upgrade",
+            self.options.upgrade.allow_unsafe,
+        ))
+        .map_err(|problem| problem.and_hint(format!("no object was rewritten: {state}")))
     }
 
     pub async fn rewrite_stored(&self, migrator: &Migrator<'_>) -> Result<(), Problem> {

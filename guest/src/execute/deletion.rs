@@ -3,165 +3,142 @@
 use std::cell::RefCell;
 use std::collections::HashSet;
 
-use applycrd_core::guards::deletion::{Fate, Judged};
+use applycrd_core::guards::deletion::Fate;
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::model::action::Action;
 use applycrd_core::model::api_error::{ApiError, Reason};
 use applycrd_core::model::identity::Identity;
 use applycrd_core::model::problem::{Problem, Subject};
 use applycrd_core::observed::LiveObject;
-use applycrd_core::observed::cascade::Purpose;
 use applycrd_core::observed::set_record::Record;
-use applycrd_core::plan::{Plan, recreate};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use applycrd_core::plan::Plan;
+use applycrd_core::plan::request::{Dependents, Request};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::second_look::SecondLook;
+use super::second_look::{SecondLook, still_there};
+use super::sender::Sender;
 use super::set;
 use crate::cluster::time::Poll;
-use crate::cluster::{Cluster, Dependents, Form, Head};
-use crate::report::Waiting;
-use crate::{backup, cluster, report};
+use crate::cluster::{self, Cluster, Form, Head};
+use crate::report::{self, Waiting};
+use crate::write::Outlet;
+
+/// A delete is conditional on the state that was judged, which a busy controller may leave a few times in a row.
+const MOST_TRIES: usize = 20;
 
 /// What the deletes of one run share.
 pub struct Deletion<'a> {
-    planned: &'a Judged,
+    sender: &'a Sender<'a>,
     own_webhooks: &'a HashSet<String>,
     second_look: SecondLook<'a>,
-    /// Before the first delete, what goes along with the others is saved.
-    dependents_saved: tokio::sync::OnceCell<Result<(), Problem>>,
     /// The UIDs of what the server is still deleting.
     lingering: RefCell<HashSet<String>>,
     /// While the first ones linger, asking about thousands more would only load the server.
     watchers: Semaphore,
 }
 
+/// One delete of a plan.
+pub struct Delete<'a> {
+    pub subject: &'a Subject,
+    pub object: &'a LiveObject,
+    pub dependents: Dependents,
+    /// In a prune, the set and its record under this run's release.
+    pub pruned_from: Option<&'a (ApplySet, Record)>,
+}
+
+impl<'a> Delete<'a> {
+    /// One that takes the object's dependents along, and is no prune.
+    pub fn of(subject: &'a Subject, object: &'a LiveObject) -> Self {
+        Self { subject, object, dependents: Dependents::Collected, pruned_from: None }
+    }
+}
+
 impl<'a> Deletion<'a> {
-    pub fn new(plan: &'a Plan, concurrency: usize) -> Self {
+    pub fn new(plan: &'a Plan, sender: &'a Sender<'a>, concurrency: usize) -> Self {
         Self {
-            planned: &plan.deletes,
+            sender,
             own_webhooks: &plan.own_webhooks,
             second_look: SecondLook::new(&plan.deletes),
-            dependents_saved: Default::default(),
-            lingering: Default::default(),
+            lingering: RefCell::default(),
             watchers: Semaphore::new(concurrency),
         }
     }
 
-    /// The one way to delete, for every command. `pruned_from` is the set, in a prune.
-    pub async fn delete(
-        &self,
-        cluster: &Cluster,
-        subject: &Subject,
-        object: &LiveObject,
-        pruned_from: Option<&(ApplySet, Record)>,
-    ) -> Result<Action, Problem> {
-        if self.planned.cascade.purpose == Purpose::Recreate && recreate::leaves_dependents(&subject.id) {
-            self.save(cluster, object).await?;
-            return self.send(cluster, subject, object, Dependents::Stay).await;
-        }
-        let result = self.delete_if_judged_safe(cluster, subject, object, pruned_from).await;
-        self.second_look.ended(object, matches!(result, Ok(Action::Deleted | Action::Absent)));
+    /// The one way to delete, for every command. The result is `Deleted`, `Absent` or `Skipped`.
+    pub async fn delete(&self, cluster: &Cluster, delete: Delete<'_>) -> Result<Action, Problem> {
+        let result = self.delete_if_judged_safe(cluster, &delete).await;
+        self.second_look.ended(delete.object, matches!(result, Ok(Action::Deleted | Action::Absent)));
         result
     }
 
-    /// The members of the set that were to be deleted, and stay.
+    /// The members of the set that the judge has kept, or whose delete has failed.
     pub fn spared_members(&self) -> Vec<Identity> {
         self.second_look.spared_members()
     }
 
-    async fn delete_if_judged_safe(
-        &self,
-        cluster: &Cluster,
-        subject: &Subject,
-        object: &LiveObject,
-        pruned_from: Option<&(ApplySet, Record)>,
-    ) -> Result<Action, Problem> {
-        let mut judged = self.second_look.fate(cluster, object).await?;
-        // A backup can take long, so the object is judged again after it.
-        if cluster.backs_up() && matches!(judged, Some((Fate::Goes, _))) {
-            self.save(cluster, object).await?;
-            judged = self.second_look.fate(cluster, object).await?;
-        }
-        if let Some(set) = pruned_from {
-            set::check_not_superseded(cluster, set).await?;
-        }
-        match judged {
-            Some((Fate::Stays(warning) | Fate::StaysUnlessEmptied(warning), _)) => {
-                report::problem(warning);
-                Ok(Action::Skipped)
+    async fn delete_if_judged_safe(&self, cluster: &Cluster, delete: &Delete<'_>) -> Result<Action, Problem> {
+        let Delete { subject, object, dependents, pruned_from } = *delete;
+        let (mut may_have_deleted, mut tries) = (false, 0);
+        loop {
+            let judged = match dependents {
+                Dependents::Collected => self.second_look.fate(cluster, object).await?,
+                // Nothing goes with it, so there is nothing to judge.
+                Dependents::Orphaned => still_there(cluster, object).await?.map(|live| (Fate::Goes, live)),
+            };
+            if let Some(set) = pruned_from {
+                set::check_not_superseded(cluster, set).await?;
             }
-            Some((Fate::Refused(refusal), _)) => Err(refusal.as_cause_for(subject)),
-            // A second delete would replace the way in which the first treats the dependents.
-            Some((Fate::Goes, live)) if live.is_terminating => {
-                if !cluster.dry_run {
-                    self.expect_to_go(object);
+            let live = match judged {
+                None if may_have_deleted => return Ok(Action::Deleted),
+                None => return absent(cluster, subject, object).await,
+                Some((Fate::Stays(warning) | Fate::StaysUnlessEmptied(warning), _)) => {
+                    report::problem(warning);
+                    return Ok(Action::Skipped);
                 }
-                Ok(Action::Deleted)
-            }
-            // The delete names the UID, so it can do nothing to an object that is gone or replaced.
-            Some((Fate::Goes, _)) | None => self.send(cluster, subject, object, Dependents::Go).await,
-        }
-    }
-
-    async fn save(&self, cluster: &Cluster, object: &LiveObject) -> Result<(), Problem> {
-        if !cluster.backs_up() {
-            return Ok(());
-        }
-        let save_dependents = || Box::pin(backup::save_dependents(cluster, self.planned));
-        self.dependents_saved.get_or_init(save_dependents).await.clone()?;
-        Box::pin(backup::save_with_contents(cluster, &object.target)).await
-    }
-
-    async fn send(
-        &self,
-        cluster: &Cluster,
-        subject: &Subject,
-        object: &LiveObject,
-        dependents: Dependents,
-    ) -> Result<Action, Problem> {
-        let patient = if cluster.dry_run && !self.own_webhooks.is_empty() { &cluster.briefly() } else { cluster };
-        let exchange = patient.delete(&object.target, &object.uid, dependents).await;
-        let is_gone = match exchange.result {
-            Ok(reply) => {
-                cluster.dry_run || cluster::parse::<Value>(&reply.body).is_ok_and(|answer| answer["kind"] == "Status")
-            }
-            Err(ApiError { reason: Reason::WebhookDown(name), .. })
-                if cluster.dry_run && self.own_webhooks.contains(&name) =>
-            {
-                report::problem(
-                    subject.warning("cannot be judged until the input's own webhook, which is down, is deleted"),
-                );
-                true
-            }
-            // Only a read can tell whether the object is gone, replaced, or already on its way.
-            Err(error) if matches!(error.reason, Reason::NotFound | Reason::KindNotServed | Reason::Conflict) => {
-                match cluster.find::<Head>(&object.target, Form::Metadata).await?.map(|head| head.metadata) {
-                    Some(live) if is_same(&live, object) && live.deletion_timestamp.is_some() => cluster.dry_run,
-                    Some(live) if is_same(&live, object) => return Err(error.into()),
-                    _ if exchange.repeated => true,
-                    Some(_) => {
-                        let warning =
-                            subject.warning("was replaced meanwhile by another of its name, which is left alone");
-                        report::problem(warning.hint("run the command again to delete that one"));
-                        return Ok(Action::Absent);
+                Some((Fate::Refused(refusal), _)) => return Err(refusal.as_cause_for(subject)),
+                Some((Fate::Goes, live)) => live,
+            };
+            let request = Request::delete_as_judged(&object.target, &live, dependents);
+            // A dry run cannot delete the input's own webhook, so it does not wait for that to come back.
+            let may_be_stuck = !cluster.mode.is_live() && !self.own_webhooks.is_empty();
+            let patience = if may_be_stuck { &cluster.briefly() } else { cluster };
+            let exchange = self.sender.send(patience, &request).await?;
+            may_have_deleted |= exchange.repeated;
+            tries += 1;
+            match exchange.result {
+                Ok(reply) => {
+                    let is_gone = cluster::parse::<Value>(&reply.body).is_ok_and(|answer| answer["kind"] == "Status");
+                    if !is_gone {
+                        self.expect_to_go(cluster, object);
                     }
-                    None => return Ok(Action::Absent),
+                    return Ok(Action::Deleted);
                 }
+                Err(ApiError { reason: Reason::WebhookDown(name), .. })
+                    if may_be_stuck && self.own_webhooks.contains(&name) =>
+                {
+                    let what = "cannot be judged until the input's own webhook, which is down, is deleted";
+                    report::problem(subject.warning(what));
+                    return Ok(Action::Deleted);
+                }
+                Err(error) if error.reason == Reason::Conflict && tries < MOST_TRIES => {}
+                // A webhook may deny with a 404, so only a read can tell that the object is gone.
+                Err(error)
+                    if matches!(error.reason, Reason::NotFound | Reason::KindNotServed)
+                        && tries < MOST_TRIES
+                        && still_there(cluster, object).await?.is_none() => {}
+                Err(error) => return Err(error.into()),
             }
-            Err(error) => return Err(error.into()),
-        };
-        if !is_gone {
-            self.expect_to_go(object);
         }
-        Ok(Action::Deleted)
     }
 
-    pub fn expect_to_go(&self, object: &LiveObject) {
-        self.lingering.borrow_mut().insert(object.uid.clone());
+    fn expect_to_go(&self, cluster: &Cluster, object: &LiveObject) {
+        if cluster.mode.is_live() {
+            self.lingering.borrow_mut().insert(object.uid.clone());
+        }
     }
 
+    /// Waits for an object whose delete the server has not finished.
     pub async fn until_gone(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<(), Problem> {
         if !self.lingering.borrow_mut().remove(&object.uid) {
             return Ok(());
@@ -169,9 +146,7 @@ impl<'a> Deletion<'a> {
         let poll = Poll::new(cluster.timeout);
         let _watching = self.watchers.acquire().await;
         let _waiting = Waiting::on(format!("{} to go", subject.id));
-        loop {
-            let head: Option<Head> = cluster.find(&object.target, Form::Metadata).await?;
-            let Some(live) = head.map(|head| head.metadata).filter(|live| is_same(live, object)) else { return Ok(()) };
+        while let Some(live) = still_there(cluster, object).await? {
             if !poll.again().await {
                 let held_by = live.finalizers.map(|names| format!(", held by the finalizers {}", names.join(", ")));
                 return Err(Problem::failure(
@@ -180,9 +155,15 @@ impl<'a> Deletion<'a> {
                 ));
             }
         }
+        Ok(())
     }
 }
 
-fn is_same(live: &ObjectMeta, object: &LiveObject) -> bool {
-    live.uid.as_deref().unwrap_or_default() == object.uid
+/// For an object that is no longer there. Another of its name may be.
+async fn absent(cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<Action, Problem> {
+    if cluster.get_or_prove_absent::<Head>(&object.target, Form::Metadata).await?.is_some() {
+        let warning = subject.warning("was replaced meanwhile by another of its name, which is left alone");
+        report::problem(warning.hint("run the command again to delete that one"));
+    }
+    Ok(Action::Absent)
 }

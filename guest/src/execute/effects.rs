@@ -9,24 +9,25 @@ use applycrd_core::crd::Revision;
 use applycrd_core::health::Rules;
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::model::action::Action;
-use applycrd_core::model::annotations::PART_OF;
 use applycrd_core::model::kinds::Stage;
 use applycrd_core::model::problem::{Problem, Subject};
 use applycrd_core::observed::LiveObject;
 use applycrd_core::observed::set_record::Record;
+use applycrd_core::plan::recreate::successor;
 use applycrd_core::plan::{Migration, NodeId, Operation, Plan};
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 
 use super::crd::CrdRun;
-use super::deletion::Deletion;
+use super::deletion::{Delete, Deletion};
 use super::health::Waits;
 use super::migration::Migrator;
 use super::output::Shown;
 use super::pacing::Pacing;
 use super::preview::Previewer;
 use super::ready::WrittenBy;
-use super::{ready, recreation, restore, set};
+use super::sender::Sender;
+use super::{ready, recreate, restore, set};
 use crate::cluster::{Cluster, Form};
 use crate::observe::live::Reader;
 use crate::write::{Writer, Written};
@@ -56,6 +57,7 @@ impl From<Written> for Effect {
 
 pub struct Effects<'a> {
     plan: &'a Plan,
+    sender: &'a Sender<'a>,
     shown: Shown,
     began: Instant,
     reader: Reader<'a>,
@@ -68,14 +70,15 @@ pub struct Effects<'a> {
 }
 
 impl<'a> Effects<'a> {
-    pub fn new(plan: &'a Plan, cluster: &Cluster, rules: &'a Rules, shown: Shown) -> Self {
+    pub fn new(plan: &'a Plan, sender: &'a Sender<'a>, cluster: &Cluster, rules: &'a Rules, shown: Shown) -> Self {
         Self {
             plan,
+            sender,
             shown,
             began: Instant::now(),
-            reader: Reader::new(&plan.writing, shown == Shown::Objects),
+            reader: Reader::new(&plan.options, shown == Shown::Objects),
             previewer: Previewer::new(plan, shown),
-            deletion: Deletion::new(plan, cluster.concurrency),
+            deletion: Deletion::new(plan, sender, cluster.concurrency),
             pacing: Pacing::default(),
             waits: Waits::new(rules),
             crds: RefCell::default(),
@@ -92,21 +95,27 @@ impl<'a> Effects<'a> {
             Operation::Report(action, object) => Ok(Effect::of(*action, object.clone())),
             Operation::ReportCrd(action, _) if self.shown != Shown::Objects => Ok(Effect::of(*action, None)),
             Operation::ReportCrd(action, crd) => {
-                Ok(Effect::of(*action, Box::pin(cluster.fetch(crd, Form::Whole)).await?))
+                Ok(Effect::of(*action, Box::pin(cluster.get_json_if_served(crd, Form::Whole)).await?))
             }
             Operation::Fail(problem) => Err(*problem.clone()),
             Operation::Preview(entry) => Box::pin(self.previewer.show(cluster, entry)).await,
             Operation::PreviewUnserved(object) => Ok(self.previewer.show_unserved(object)),
-            Operation::PreviewAnew(entry) => Box::pin(self.previewer.show_anew(cluster, entry)).await,
+            Operation::PreviewRecreate(entry) => Box::pin(self.previewer.show_recreated(cluster, entry)).await,
             Operation::Apply(entry) => Box::pin(self.apply(cluster, entry, &entry.live)).await,
-            Operation::Vacate(entry, old) => {
+            Operation::DeleteForRecreate(entry, old) => {
                 let is_going =
-                    Box::pin(recreation::vacate(cluster, &self.plan.writing, &self.deletion, entry, old)).await?;
+                    Box::pin(recreate::delete_old(cluster, &self.plan.options.writing, &self.deletion, entry, old))
+                        .await?;
                 Ok(Effect { action: is_going.then_some(Action::Deleted), ..Effect::default() })
             }
-            Operation::ApplyAnew(entry) => Box::pin(self.apply_anew(cluster, entry)).await,
-            Operation::HandBack(entry) => {
-                Box::pin(restore::hand_back(cluster, &self.plan.writing, entry)).await.map(nothing)
+            Operation::Recreate(entry) => {
+                let new = Box::new(successor(entry, &self.plan.options.writing));
+                Box::pin(self.apply(cluster, &new, &Live::Unread)).await
+            }
+            Operation::RestoreManagedFields(entry) => {
+                Box::pin(restore::managed_fields(cluster, self.sender, &self.plan.options.writing, entry))
+                    .await
+                    .map(nothing)
             }
             Operation::ApplyCrd(entry, body) => {
                 Ok(Box::pin(self.crd_of(entry).write(cluster, entry, *body, self.answer())).await?.into())
@@ -136,29 +145,33 @@ impl<'a> Effects<'a> {
                 Box::pin(self.migration(cluster, subject, migration).1.repair_ownership()).await.map(nothing)
             }
             Operation::Delete(live, manifest) => {
-                let action = Box::pin(self.deletion.delete(cluster, subject, live, None)).await?;
+                let action = Box::pin(self.deletion.delete(cluster, Delete::of(subject, live))).await?;
                 Ok(Effect::of(action, manifest.clone().filter(|_| action == Action::Deleted)))
             }
-            Operation::OpenSet(joining) => Box::pin(set::open(cluster, joining, &self.plan.writing.take_over))
-                .await
-                .map(|()| Effect::of(Action::Unchanged, None)),
-            Operation::ConfirmSet(joining) => Box::pin(set::confirm(cluster, joining)).await.map(nothing),
+            Operation::OpenSet(joining) => {
+                Box::pin(set::open(cluster, self.sender, joining, &self.plan.options.writing.take_over))
+                    .await
+                    .map(|()| Effect::of(Action::Unchanged, None))
+            }
+            Operation::ConfirmSet(joining) => Box::pin(set::confirm(cluster, self.sender, joining)).await.map(nothing),
             Operation::ConfirmMembers { seen, may_be_pruning } => {
                 Box::pin(set::confirm_members(cluster, seen, *may_be_pruning)).await.map(nothing)
             }
-            Operation::NarrowSet(rest) => Box::pin(set::narrow(cluster, rest, &self.deletion.spared_members()))
-                .await
-                .map(|()| Effect::of(Action::Unchanged, None)),
+            Operation::NarrowSet(rest) => {
+                Box::pin(set::narrow(cluster, self.sender, rest, &self.deletion.spared_members()))
+                    .await
+                    .map(|()| Effect::of(Action::Unchanged, None))
+            }
             Operation::Prune(live, rest) => Box::pin(self.prune(cluster, rest, subject, live)).await,
             Operation::PreviewPrune(live) => Box::pin(self.previewer.show_pruned(cluster, live)).await,
-            Operation::Release(live) => {
-                Box::pin(set::let_go(cluster, subject, live)).await.map(|()| Effect::of(Action::Skipped, None))
-            }
+            Operation::LeaveSet(live) => Box::pin(set::leave(cluster, self.sender, subject, live))
+                .await
+                .map(|()| Effect::of(Action::Skipped, None)),
             Operation::DeleteSet(_) if !self.deletion.spared_members().is_empty() => {
                 Ok(Effect::of(Action::Skipped, None))
             }
             // It may have gone with its Namespace.
-            Operation::DeleteSet(parent) => Box::pin(self.deletion.delete(cluster, subject, parent, None))
+            Operation::DeleteSet(parent) => Box::pin(self.deletion.delete(cluster, Delete::of(subject, parent)))
                 .await
                 .map(|action| Effect::of(if action == Action::Absent { Action::Deleted } else { action }, None)),
             Operation::AwaitGone(live) => Box::pin(self.deletion.until_gone(cluster, subject, live)).await.map(nothing),
@@ -178,23 +191,10 @@ impl<'a> Effects<'a> {
             Live::Present(_) if !is_fresh => self.reader.read(cluster, entry).await,
             live => live.clone(),
         };
-        let writer = Writer::new(cluster, &self.plan.writing, entry, self.answer());
+        let writer = Writer::new(cluster, self.sender, &self.plan.options.writing, entry, self.answer());
         let settles = entry.crd.as_ref().and_then(|crd| self.crd_of(crd).schema_settles());
         let written = writer.after_schema_change(settles).write(live).await;
-        Ok(written.map_err(|unwritten| unwritten.explain(&entry.object, &self.plan.writing))?.into())
-    }
-
-    /// The second half of `--recreate`. An object that was in a set stays in it, also without `--applyset`.
-    async fn apply_anew(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
-        let mut object = entry.object.clone();
-        if let (Some(set), None, false) =
-            (entry.live_object().and_then(|old| old.set), &self.plan.writing.set_id, object.is_copy())
-        {
-            object.mark("labels", &[(PART_OF, &set)]);
-        }
-        let (crd, reviewed) = (entry.crd.clone(), entry.reviewed.clone());
-        let anew = Entry { crd, reviewed, ..Entry::new(object, &entry.target.resource) };
-        self.apply(cluster, &anew, &Live::Unread).await
+        Ok(written.map_err(|unwritten| unwritten.explain(&entry.object, &self.plan.options.writing))?.into())
     }
 
     async fn prune(
@@ -204,7 +204,8 @@ impl<'a> Effects<'a> {
         subject: &Subject,
         live: &LiveObject,
     ) -> Result<Effect, Problem> {
-        let action = self.deletion.delete(cluster, subject, live, Some(rest)).await?;
+        let action =
+            self.deletion.delete(cluster, Delete { pruned_from: Some(rest), ..Delete::of(subject, live) }).await?;
         Ok(Effect::of(if action == Action::Deleted { Action::Pruned } else { action }, None))
     }
 
@@ -213,7 +214,7 @@ impl<'a> Effects<'a> {
     }
 
     fn crd(&self, name: &str, judged: Option<&Revision>) -> Rc<CrdRun<'a>> {
-        let new = || Rc::new(CrdRun::new(&self.plan.writing, judged.cloned()));
+        let new = || Rc::new(CrdRun::new(self.sender, &self.plan.options, judged.cloned()));
         self.crds.borrow_mut().entry(name.into()).or_insert_with(new).clone()
     }
 
@@ -222,12 +223,18 @@ impl<'a> Effects<'a> {
     }
 
     fn migration<'m>(
-        &self,
+        &'m self,
         cluster: &'m Cluster,
         subject: &'m Subject,
         migration: &'m Migration,
     ) -> (Rc<CrdRun<'a>>, Migrator<'m>) {
-        let migrator = Migrator { cluster, migration, subject, allow_unsafe: self.plan.writing.allow_unsafe };
+        let migrator = Migrator {
+            cluster,
+            sender: self.sender,
+            migration,
+            subject,
+            allow_unsafe: self.plan.options.upgrade.allow_unsafe,
+        };
         (self.crd(migration.crd.name(), migration.judged.as_ref()), migrator)
     }
 }

@@ -4,24 +4,24 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use applycrd_core::crd::{Definition, Revision};
-use applycrd_core::fields::ownership;
 use applycrd_core::guards::upgrade;
 use applycrd_core::guards::upgrade::stored::Evidence;
 use applycrd_core::model::access::{Access, Policy};
-use applycrd_core::model::api_error::{ApiError, Reason};
-use applycrd_core::model::identity::Identity;
+use applycrd_core::model::api_error::Reason;
 use applycrd_core::model::problem::{Problem, Subject, counted};
-use applycrd_core::model::resource::{Resource, Target};
+use applycrd_core::model::resource::Resource;
 use applycrd_core::plan::Migration;
+use applycrd_core::plan::request::Request;
 use futures::StreamExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::backup::Occasion;
+use super::sender::Sender;
 use crate::cluster::time::Poll;
 use crate::cluster::{Cluster, Form};
 use crate::observe::stored;
 use crate::report::Waiting;
-use crate::{backup, cluster, report};
+use crate::write::{Outlet, Unwritten};
+use crate::{cluster, report};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 const MAX_FAILURES_LISTED: usize = 100;
@@ -30,15 +30,25 @@ const MAX_PASSES: usize = 5;
 
 pub struct Migrator<'a> {
     pub cluster: &'a Cluster,
+    pub sender: &'a Sender<'a>,
     pub migration: &'a Migration,
     pub subject: &'a Subject,
     pub allow_unsafe: bool,
 }
 
+/// Which objects one pass patches.
+#[derive(Clone, Copy)]
+enum Pass<'a> {
+    /// All objects of this live CRD, for as long as it has this revision.
+    Rewrite(&'a Rc<Value>, &'a Revision),
+    /// Those whose `managedFields` name a version that is gone.
+    Repair,
+}
+
 impl Migrator<'_> {
-    async fn read(&self) -> Result<Value, Problem> {
-        let live = self.cluster.get(&self.migration.crd, Form::Whole).await?;
-        live.ok_or_else(|| Problem::failure("it no longer exists", "find out who deleted it"))
+    async fn read(&self) -> Result<Rc<Value>, Problem> {
+        let live = self.cluster.get_if_served(&self.migration.crd, Form::Whole).await?;
+        live.map(Rc::new).ok_or_else(|| Problem::failure("it no longer exists", "find out who deleted it"))
     }
 
     /// Returns the revision of the CRD that held throughout. One other than `judged` is judged first.
@@ -57,24 +67,20 @@ impl Migrator<'_> {
             if !is_judged {
                 self.judge(stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await)?;
             }
-            if self.cluster.backs_up() {
-                backup::save(&self.migration.crd.resource, [live.clone()], Occasion::Change)?;
-                backup::save_instances(self.cluster, &live, Occasion::Change).await?;
-            }
             self.cluster.until_storing(&crd).await?;
             if is_judged && self.migration.follows_bridge && !self.allow_unsafe {
                 self.judge(stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await.only_losses())?;
             }
-            let count = self.rewrite_all(&resource, Some(&revision)).await?;
+            let count = self.patch_all(&resource, Pass::Rewrite(&live, &revision)).await?;
             let after = self.read().await?;
             if revision.has_same_spec(&Revision::of(&after)) {
                 let (objects, preview) =
-                    (counted(count, "object"), if self.cluster.dry_run { " (dry run)" } else { "" });
+                    (counted(count, "object"), if !self.cluster.mode.is_live() { " (dry run)" } else { "" });
                 report::note(format!("{}: {objects} rewritten at {}{preview}", crd.name, crd.storage()));
                 return Ok(revision);
             }
             if let Some(problem) =
-                upgrade::changed_under_migration(&live, &after, count).filter(|_| !self.cluster.dry_run)
+                upgrade::changed_under_migration(&live, &after, count).filter(|_| self.cluster.mode.is_live())
             {
                 return Err(problem);
             }
@@ -106,10 +112,8 @@ impl Migrator<'_> {
                 poll = Poll::new(self.cluster.timeout);
                 continue;
             }
-            let expected = json!({"resourceVersion": live["metadata"]["resourceVersion"]});
-            let patch = json!({"metadata": expected, "status": {"storedVersions": [self.migration.storage]}});
-            match self.cluster.store_anew(&self.migration.crd.status(), &patch, Form::Whole).await {
-                Ok(trimmed) => return Ok(Revision::of(&cluster::parse(&trimmed)?)),
+            match self.sender.send(self.cluster, &self.migration.trim_stored_versions(&live)).await?.result {
+                Ok(trimmed) => return Ok(Revision::of(&cluster::parse(&trimmed.body)?)),
                 Err(error) if error.reason == Reason::Conflict && poll.again().await => {}
                 Err(error) => return Err(error.into()),
             }
@@ -118,44 +122,40 @@ impl Migrator<'_> {
 
     /// Rewrites only the objects whose `managedFields` name a version that is gone.
     pub async fn repair_ownership(&self) -> Result<(), Problem> {
-        let crd = Definition::of(&self.read().await?);
+        let crd = Definition::of(&*self.read().await?);
         let Ok(resource) = crd.instances() else { return Ok(()) };
         if self.cluster.permits(&Access::list(&resource.all()))
-            && let count @ 1.. = self.rewrite_all(&resource, None).await?
+            && let count @ 1.. = self.patch_all(&resource, Pass::Repair).await?
         {
             report::note(format!("{}: managedFields repaired in {}", crd.name, counted(count, "object")));
         }
         Ok(())
     }
 
-    /// Under a revision, every object is rewritten, unless the CRD leaves that revision. Returns how many were.
-    async fn rewrite_all(&self, resource: &Rc<Resource>, under: Option<&Revision>) -> Result<usize, Problem> {
+    /// Returns how many objects were patched.
+    async fn patch_all(&self, resource: &Rc<Resource>, pass: Pass<'_>) -> Result<usize, Problem> {
         let (cluster, all, name) = (self.cluster, resource.all(), self.migration.crd.name());
         let mut pages = cluster.pages(&all, Form::Metadata);
         let (mut done, mut failed, mut failures, mut shown) = (0, 0, Vec::new(), Instant::now());
         loop {
             let _waiting = Waiting::on(format!("the migration of {name} ({done} rewritten)"));
             let mut page = Vec::new();
-            if !pages
-                .next(|object: Value| page.push((Identity::of(&object), self.patch_for(resource, &object))))
-                .await?
-            {
+            if !pages.next(|object: Value| page.extend(self.request(resource, &object, pass))).await? {
                 break;
             }
-            if let Some(revision) = under {
-                let head = cluster.get(&self.migration.crd, Form::Metadata).await?.unwrap_or_default();
+            if let Pass::Rewrite(_, revision) = pass {
+                let head = cluster.get_if_served(&self.migration.crd, Form::Metadata).await?.unwrap_or_default();
                 if !revision.has_same_spec(&Revision::of(&head)) {
                     return Ok(done);
                 }
-            } else {
-                page.retain(|(_, patch)| patch.is_some());
             }
-            let tasks = page.into_iter().map(async |(id, patch)| (self.rewrite(resource.object(&id), patch).await, id));
+            let tasks = page.into_iter().map(async |request| (request.target.id(), self.patch(request, pass).await));
             let mut results = std::pin::pin!(cluster.each(tasks));
-            while let Some((result, id)) = results.next().await {
+            while let Some((id, result)) = results.next().await {
                 match result {
                     Ok(exists) => done += usize::from(exists),
-                    Err(error) => {
+                    Err(Unwritten::Stopped(problem)) => return Err(problem),
+                    Err(Unwritten::Rejected(error)) => {
                         failed += 1;
                         if failed <= MAX_FAILURES_LISTED {
                             failures.push(format!("{}: {error}", id.short()));
@@ -170,30 +170,34 @@ impl Migrator<'_> {
         }
         if failed > 0 {
             let cause = format!("{} could not be rewritten:\n{}", counted(failed, "object"), failures.join("\n"));
-            let state = if under.is_some() { "storedVersions is as it was; " } else { "" };
+            let state = if matches!(pass, Pass::Rewrite(..)) { "storedVersions is as it was; " } else { "" };
             return Err(Problem::failure(cause, format!("{state}mend these and run the command again")));
         }
         Ok(done)
     }
 
-    /// None if the object's `managedFields` may stay as they are.
-    fn patch_for(&self, resource: &Resource, object: &Value) -> Option<Value> {
-        let is_retired = |version: &str| !self.migration.kept_versions.iter().any(|kept| kept == version);
-        let fields = ownership::relabel(object, is_retired, &resource.api.api_version)?;
-        Some(json!({"metadata": {"managedFields": fields, "resourceVersion": object["metadata"]["resourceVersion"]}}))
+    /// None if the pass leaves this object alone.
+    fn request(&self, resource: &Rc<Resource>, object: &Value, pass: Pass<'_>) -> Option<Request> {
+        match pass {
+            Pass::Rewrite(crd, _) => Some(self.migration.rewrite(resource, object, crd)),
+            Pass::Repair => self.migration.repair(resource, object),
+        }
     }
 
-    /// False if the object is gone. An empty patch makes the server store it anew, and cannot undo anyone's change.
-    async fn rewrite(&self, target: Target, mut patch: Option<Value>) -> Result<bool, ApiError> {
-        let poll = Poll::new(self.cluster.timeout);
+    /// Sends the request, and a new one for as long as others are faster. False if the object is gone.
+    async fn patch(&self, mut request: Request, pass: Pass<'_>) -> Result<bool, Unwritten> {
+        let (poll, target) = (Poll::new(self.cluster.timeout), request.target.clone());
         loop {
-            match self.cluster.store_anew(&target, &patch.unwrap_or(json!({})), Form::Metadata).await {
+            match self.sender.send(self.cluster, &request).await?.result {
                 Ok(_) => return Ok(true),
                 Err(error) if matches!(error.reason, Reason::Conflict | Reason::NotFound) && poll.again().await => {}
-                Err(error) => return Err(error),
+                Err(error) => return Err(error.into()),
             }
-            let Some(object) = self.cluster.find(&target, Form::Metadata).await? else { return Ok(false) };
-            patch = self.patch_for(&target.resource, &object);
+            let Some(object) = self.cluster.get_or_prove_absent(&target, Form::Metadata).await? else {
+                return Ok(false);
+            };
+            let Some(next) = self.request(&target.resource, &object, pass) else { return Ok(true) };
+            request = next;
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Runs a checked plan: the scheduler says what may start, and each operation has its effect.
 
+mod backup;
 mod crd;
 mod deletion;
 mod effects;
@@ -9,9 +10,10 @@ pub mod output;
 mod pacing;
 pub mod preview;
 mod ready;
-mod recreation;
+mod recreate;
 mod restore;
 mod second_look;
+mod sender;
 mod set;
 
 use std::future::poll_fn;
@@ -23,14 +25,17 @@ use applycrd_core::health::Rules;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::NodeId;
 use applycrd_core::plan::schedule::{Scheduler, Stall};
+use applycrd_core::plan::sequence::Ending;
 use futures::channel::mpsc;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
 use self::effects::{Effect, Effects};
 use self::output::Output;
+use self::sender::Sender;
 use crate::cluster::Cluster;
 use crate::cluster::time::sleep;
+use crate::report;
 
 enum Event {
     Ended(NodeId, Result<Effect, Problem>),
@@ -39,9 +44,16 @@ enum Event {
     Alarm,
 }
 
-/// Returns whether every operation succeeded.
-pub async fn run(plan: &Checked, cluster: &Cluster, rules: &Rules, output: &mut Output) -> bool {
-    let (effects, mut has_failed) = (Effects::new(plan, cluster, rules, output.shown()), false);
+/// Runs the plan's operations, and reports each object's outcome.
+pub async fn run(plan: &Checked, cluster: &Cluster, rules: &Rules, output: &mut Output) -> Ending {
+    let sender = match Sender::new(plan, cluster) {
+        Ok(sender) => sender,
+        Err(problem) => {
+            report::problem(problem);
+            return Ending::Stopped;
+        }
+    };
+    let (effects, mut has_failed) = (Effects::new(plan, &sender, cluster, rules, output.shown()), false);
     let (mut lines, mut scheduler) = (output.begin(plan), Scheduler::new(&plan.nodes, cluster.concurrency));
     let (retried, mut retries) = mpsc::unbounded();
     let perform = async |node: NodeId| {
@@ -97,5 +109,5 @@ pub async fn run(plan: &Checked, cluster: &Cluster, rules: &Rules, output: &mut 
     drop(running);
     lines.finish();
     effects.finish(cluster);
-    !has_failed
+    if has_failed { Ending::Failed } else { Ending::Succeeded }
 }

@@ -164,7 +164,7 @@ impl Lines<'_> {
             Err(problem) if is_wait && self.has_ended(item) => return report::problem(problem),
             Err(problem) if is_wait => return self.fail(item, Action::Failed, problem),
             Err(mut problem) => {
-                let is_anew = matches!(self.plan.nodes[node].operation, Operation::ApplyAnew(_));
+                let is_anew = matches!(self.plan.nodes[node].operation, Operation::Recreate(_));
                 if is_anew && self.actions.contains_key(&item) {
                     problem = problem.and_hint("the old object is deleted; the next run creates the new one");
                 }

@@ -3,18 +3,18 @@
 use std::cell::RefCell;
 
 use applycrd_core::check::dry_run;
-use applycrd_core::check::dry_run::{Bundled, Preview, Unjudged};
+use applycrd_core::check::dry_run::{Bundled, Preview, Unvalidated};
 use applycrd_core::fields::content;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::model::action::Action;
 use applycrd_core::model::identity::Identity;
-use applycrd_core::model::options::Writing;
+use applycrd_core::model::options::{Mode, WriteOptions};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::LiveObject;
 use applycrd_core::plan::{Operation, Plan};
 use applycrd_core::render::diff;
 use applycrd_core::render::diff::Difference;
-use applycrd_core::snapshot::trial::Judge;
+use applycrd_core::snapshot::trial::Validated;
 use applycrd_core::snapshot::{Entry, Snapshot};
 use serde_json::Value;
 
@@ -22,13 +22,13 @@ use super::effects::Effect;
 use super::output::Shown;
 use crate::boundary::job::DiffForm;
 use crate::cluster::{Cluster, Form};
+use crate::observe::dry_run::{DryRunner, read};
 use crate::observe::schemas::Schemas;
 use crate::report;
 use crate::write::Unwritten;
-use crate::write::dry_run::{DryRunner, read};
 
 /// For an offline run that its checks have stopped: a linter reports every fault in one run.
-pub async fn lint(cluster: &Cluster, snapshot: &Snapshot, writing: &Writing) {
+pub async fn lint(cluster: &Cluster, snapshot: &Snapshot, writing: &WriteOptions) {
     let schemas = Schemas::default();
     for entry in &snapshot.entries {
         if let Some(validator) = schemas.validator(cluster, entry).await {
@@ -44,29 +44,29 @@ pub async fn lint(cluster: &Cluster, snapshot: &Snapshot, writing: &Writing) {
 }
 
 pub(super) struct Previewer<'a> {
-    writing: &'a Writing,
+    writing: &'a WriteOptions,
     shown: Shown,
     runner: DryRunner<'a>,
     /// None until something is previewed.
-    unjudged: RefCell<Option<Unjudged>>,
+    unjudged: RefCell<Option<Unvalidated>>,
 }
 
 impl<'a> Previewer<'a> {
     pub fn new(plan: &'a Plan, shown: Shown) -> Self {
         let entries = plan.nodes.iter().filter_map(|node| match &node.operation {
-            Operation::Preview(entry) | Operation::PreviewAnew(entry) => Some(entry),
+            Operation::Preview(entry) | Operation::PreviewRecreate(entry) => Some(entry),
             _ => None,
         });
-        let runner = DryRunner::new(&plan.writing, Bundled::of(entries), report::problem);
-        Self { writing: &plan.writing, shown, runner, unjudged: RefCell::default() }
+        let runner = DryRunner::new(&plan.options.writing, Bundled::of(entries), report::problem);
+        Self { writing: &plan.options.writing, shown, runner, unjudged: RefCell::default() }
     }
 
     pub async fn show(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
         self.unjudged.borrow_mut().get_or_insert_default();
         let (preview, writing) = (self.runner.run(cluster, entry).await, self.writing);
         let preview = preview.map_err(|unwritten| {
-            let may_only_read =
-                matches!(&unwritten, Unwritten::Rejected(error) if error.is_about_rights()) && !writing.read_only;
+            let may_only_read = matches!(&unwritten, Unwritten::Rejected(error) if error.is_about_rights())
+                && cluster.mode != Mode::ReadOnly;
             let problem = unwritten.explain(&entry.object, writing);
             if may_only_read && self.shown.is_diff() {
                 problem.and_hint("or add --read-only, which needs only get and list")
@@ -79,26 +79,27 @@ impl<'a> Previewer<'a> {
     }
 
     /// The server gives no object for a name that is taken, so this shows the manifest's changes to the old one.
-    pub async fn show_anew(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
+    pub async fn show_recreated(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
         let (writing, (_, before)) = (self.writing, read(cluster, entry).await?);
-        let judge = if self.runner.has_new_schema(entry) { Judge::Schema } else { Judge::Server };
-        let preview = Preview { after: entry.predict(&before, None, writing).after, before, judge };
+        let validated = if self.runner.has_new_schema(entry) { Validated::BySchema } else { Validated::ByServer };
+        let preview = Preview { after: entry.predict(&before, None, writing).after, before, validated };
         Ok(self.effect(&entry.object, Action::Recreated, preview, |object| entry.content(object, writing)))
     }
 
     pub async fn show_pruned(&self, cluster: &Cluster, live: &LiveObject) -> Result<Effect, Problem> {
-        let before = content::without_bookkeeping(cluster.get(&live.target, Form::Whole).await?.unwrap_or_default());
+        let before =
+            content::without_bookkeeping(cluster.get_if_served(&live.target, Form::Whole).await?.unwrap_or_default());
         Ok(self.difference(&live.target.id(), Action::Pruned, before, Value::Null))
     }
 
     pub fn show_unserved(&self, object: &Object) -> Effect {
-        let preview = Preview { before: Value::Null, after: object.value(), judge: Judge::Nobody };
+        let preview = Preview { before: Value::Null, after: object.value(), validated: Validated::FormOnly };
         self.effect(object, Action::Created, preview, |object| object)
     }
 
     fn effect(&self, object: &Object, action: Action, preview: Preview, content: impl Fn(Value) -> Value) -> Effect {
-        let Preview { before, after, judge } = preview;
-        self.unjudged.borrow_mut().get_or_insert_default().add(object, judge);
+        let Preview { before, after, validated } = preview;
+        self.unjudged.borrow_mut().get_or_insert_default().add(object, validated);
         match self.shown {
             Shown::Nothing => Effect::of(action, None),
             Shown::Objects => Effect::of(action, Some(after.to_string().into())),
@@ -126,10 +127,10 @@ impl<'a> Previewer<'a> {
 
     pub fn say_who_judged(self, cluster: &Cluster) {
         match self.unjudged.into_inner() {
-            Some(_) if self.writing.read_only => {
+            Some(_) if cluster.mode == Mode::ReadOnly => {
                 report::note("predicted from reads: defaults, admission and immutable fields are not in it".into());
             }
-            Some(unjudged) if cluster.is_offline => report::note(unjudged.offline_note()),
+            Some(unjudged) if cluster.mode.is_offline() => report::note(unjudged.offline_note()),
             Some(unjudged) => report::problems(unjudged.warnings()),
             None => {}
         }

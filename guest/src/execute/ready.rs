@@ -55,7 +55,7 @@ pub async fn until_listed(
         }
         if stalled > asked_at * 3 && pacing.may_ask_why(stalled) {
             asked_at = stalled;
-            let state = cluster.get(target, Form::Whole).await?.map(|live| readiness::readiness(&live));
+            let state = cluster.get_if_served(target, Form::Whole).await?.map(|live| readiness::readiness(&live));
             if !matches!(state, Some(Readiness::Pending(_) | Readiness::Established)) {
                 break;
             }
@@ -96,7 +96,7 @@ async fn watch(
 ) -> Result<(), Problem> {
     loop {
         let since = Instant::now();
-        let state = cluster.get(target, Form::Whole).await?.map(|crd| {
+        let state = cluster.get_if_served(target, Form::Whole).await?.map(|crd| {
             let warning = readiness::non_structural(&crd);
             (readiness::readiness(&crd), Definition::of(&crd), warning)
         });

@@ -4,9 +4,11 @@ use std::cell::RefCell;
 use std::time::Instant;
 
 use applycrd_core::guards::deletion::{Age, Fate, Judged, Progress, Reuse};
+use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::identity::Identity;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::LiveObject;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tokio::sync::Mutex;
 
 use crate::cluster::{Cluster, Form, Head};
@@ -48,18 +50,17 @@ impl<'a> SecondLook<'a> {
         Self { planned, progress: RefCell::new(Progress::new(planned)), latest: Mutex::new(None) }
     }
 
-    /// What the judge says now about an object, and that object as it is after the look. None if it is gone or replaced.
-    pub async fn fate(&self, cluster: &Cluster, object: &LiveObject) -> Result<Option<(Fate, LiveObject)>, Problem> {
+    /// What the judge says now about an object, and its metadata as it is after the look. None if it is gone or replaced.
+    pub async fn fate(&self, cluster: &Cluster, object: &LiveObject) -> Result<Option<(Fate, ObjectMeta)>, Problem> {
         self.progress.borrow_mut().start_turn(object);
         let mut needs_own_look = object.is_container();
         for _ in 0..MOST_LOOKS {
             let fate = self.judge(cluster, object, needs_own_look).await?;
-            let head: Option<Head> = cluster.find(&object.target, Form::Metadata).await?;
-            let live = head.map(|head| LiveObject::new(&object.target.resource, head.metadata));
-            let Some(live) = live.filter(|live| live.uid == object.uid) else { return Ok(None) };
-            let has_changed = self.progress.borrow_mut().update(live.clone());
+            let Some(metadata) = still_there(cluster, object).await? else { return Ok(None) };
+            let has_changed =
+                self.progress.borrow_mut().update(LiveObject::new(&object.target.resource, metadata.clone()));
             if !has_changed {
-                return Ok(Some((fate, live)));
+                return Ok(Some((fate, metadata)));
             }
             needs_own_look = true;
         }
@@ -106,4 +107,10 @@ impl<'a> SecondLook<'a> {
     pub fn spared_members(&self) -> Vec<Identity> {
         self.progress.borrow().spared_members()
     }
+}
+
+/// The object's metadata now. None if it is gone, or replaced by another of its name.
+pub async fn still_there(cluster: &Cluster, object: &LiveObject) -> Result<Option<ObjectMeta>, ApiError> {
+    let head: Option<Head> = cluster.get_or_prove_absent(&object.target, Form::Metadata).await?;
+    Ok(head.map(|head| head.metadata).filter(|live| live.uid.as_deref().unwrap_or_default() == object.uid))
 }

@@ -14,9 +14,10 @@ use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::api_error::Reason;
 use applycrd_core::model::kinds::Stage;
-use applycrd_core::model::options::{Selection, Strategy, Writing};
+use applycrd_core::model::options::{ApplyOptions, Selection, Strategy};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::model::resource::Resource;
+use applycrd_core::plan::request::{Method, Request};
 use applycrd_core::snapshot::{Entry, Live, Snapshot, implied_namespaces, prepare};
 use futures::StreamExt;
 use futures::future::join;
@@ -26,7 +27,7 @@ use super::kinds::Discovery;
 use super::live::Reader;
 use super::{order, trials, upgrade};
 use crate::cluster;
-use crate::cluster::{Cluster, Form, Write, WriteOptions};
+use crate::cluster::Cluster;
 
 /// One at a time would be slow, and all at once would hold a page of objects for every CRD.
 const UPGRADES_AT_ONCE: usize = 4;
@@ -40,22 +41,22 @@ pub struct Observer<'a> {
 
 impl<'a> Observer<'a> {
     pub fn new(cluster: &'a Cluster, bundle: &Bundle, selection: &'a Selection, reader: Reader<'a>) -> Self {
-        let discovery = Discovery::new(cluster, &bundle.objects, purpose(reader.writing));
+        let discovery = Discovery::new(cluster, &bundle.objects, purpose(reader.options));
         Self { cluster, selection, reader, discovery }
     }
 
     pub async fn snapshot(&self, bundle: Bundle, early: &EarlyReads<'_>) -> Result<(Snapshot, InputFaults), Problem> {
-        let (cluster, writing) = (self.cluster, self.reader.writing);
+        let (cluster, options) = (self.cluster, self.reader.options);
         early.notice_namespaces(&bundle.objects, self.selection);
         let mapping = self.discovery.mapping(&bundle.objects).await;
         let Resolved { objects, unserved, mut problems } =
-            resolve::resolve(bundle.objects, &mapping?, self.selection, purpose(writing));
+            resolve::resolve(bundle.objects, &mapping?, self.selection, purpose(options));
         let mut leading = Entry::all(objects);
-        if cluster.is_offline {
-            problems.extend(leading.iter().filter_map(|entry| lint::object(&entry.object, writing.validation)));
+        if cluster.mode.is_offline() {
+            problems.extend(leading.iter().filter_map(|entry| lint::object(&entry.object, options.writing.validation)));
         }
         let set = ApplySet::of(self.selection);
-        if writing.create_namespace && !cluster.is_offline {
+        if options.create_namespace && !cluster.mode.is_offline() {
             implied_namespaces::imply(&mut leading, &bundle.skipped, set.as_ref());
         }
         let foreign = implied_namespaces::foreign(&leading, set.as_ref()).into_keys().map(str::to_owned).collect();
@@ -63,7 +64,7 @@ impl<'a> Observer<'a> {
         let mut snapshot = Snapshot::new(bundle.skipped, unserved);
 
         for entry in &mut leading {
-            problems.extend(prepare::prepare(entry, writing).err());
+            problems.extend(prepare::prepare(entry, &options.writing).err());
         }
         ((), snapshot.missing_namespaces) =
             join(self.read_leading(&mut leading, early), self.missing_namespaces(foreign, early)).await;
@@ -79,15 +80,15 @@ impl<'a> Observer<'a> {
         for entry in &mut others {
             snapshot.link(entry);
             self.drop_nulls(entry).await;
-            problems.extend(prepare::prepare(entry, writing).err());
+            problems.extend(prepare::prepare(entry, &options.writing).err());
         }
-        let wanted = others.iter_mut().filter(|entry| !cluster.dry_run || self.must_be_read(entry));
+        let wanted = others.iter_mut().filter(|entry| cluster.mode.is_live() || self.must_be_read(entry));
         let wanted = wanted.filter_map(|entry| self.wants_read(entry, is_reapply).then_some(entry));
         self.reader.read_all(&cluster.briefly(), wanted, early).await;
         for entry in others {
             snapshot.push(entry);
         }
-        if writing.wait {
+        if options.wait {
             problems.extend(order::read(cluster, &mut snapshot, self.selection, true).await);
         }
         Ok((snapshot, InputFaults { reported: !bundle.is_sound, problems }))
@@ -111,13 +112,13 @@ impl<'a> Observer<'a> {
     }
 
     async fn upgrade(&self, entry: &Entry) -> Option<Upgrade> {
-        let writing = self.reader.writing;
-        let crd = entry.object.defines.as_ref().filter(|_| writing.strategy != Strategy::Create)?;
+        let options = self.reader.options;
+        let crd = entry.object.defines.as_ref().filter(|_| options.writing.strategy != Strategy::Create)?;
         match &entry.live {
-            Live::Settled(_) if writing.migrate => Some(upgrade::unchanged(self.cluster, crd).await),
+            Live::Settled(_) if options.upgrade.migrate => Some(upgrade::unchanged(self.cluster, crd).await),
             Live::Present(json) => {
                 let live = cluster::parse(json).ok().filter(|live| !readiness::is_terminating(live))?;
-                Some(upgrade::upgrade(self.cluster, writing, &live, &entry.object.value()).await)
+                Some(upgrade::upgrade(self.cluster, options.upgrade, &live, &entry.object.value()).await)
             }
             _ => None,
         }
@@ -125,12 +126,13 @@ impl<'a> Observer<'a> {
 
     /// For `--create-namespace` without the right to read. If it may not be created either, its objects are tried anyway.
     async fn probe_namespace(&self, entry: &Entry) -> Live {
-        let (cluster, Writing { field_manager, validation, .. }) = (self.cluster.as_dry_run(), self.reader.writing);
+        let cluster = self.cluster.as_dry_run();
         if !cluster.permits(&Access::write(&entry.target, Strategy::Create)) {
             return entry.live.clone();
         }
-        let options = WriteOptions { manager: field_manager, validation: *validation, answer: Form::Metadata };
-        match cluster.write(Write::Create, &entry.target, entry.object.json().clone(), options).await.result {
+        let create =
+            Request::new(&entry.target, Method::Create, entry.object.json().clone(), &self.reader.options.writing);
+        match cluster.dry_run(&create).await.result {
             Ok(_) => Live::Absent,
             Err(error) if error.reason == Reason::Conflict || error.is_about_rights() => Live::Settled(None),
             Err(error) => Live::Failed(error),
@@ -149,9 +151,9 @@ impl<'a> Observer<'a> {
     }
 
     async fn drop_nulls(&self, entry: &mut Entry) {
-        if prepare::has_nulls(entry, self.reader.writing) {
+        if prepare::has_nulls(entry, &self.reader.options.writing) {
             let schema = self.reader.schemas.schema(self.cluster, entry).await;
-            if schema.is_some() || !self.cluster.is_offline {
+            if schema.is_some() || !self.cluster.mode.is_offline() {
                 entry.object.edit(|value| pruning::drop_nulls(schema.as_deref(), value));
             }
         }
@@ -159,10 +161,10 @@ impl<'a> Observer<'a> {
 
     /// Whether a check needs it before the first write.
     fn must_be_read(&self, entry: &Entry) -> bool {
-        let writing = self.reader.writing;
+        let options = self.reader.options;
         let is_checked =
-            writing.set_id.is_some() || self.reader.keeps_objects || stateful_set::needs_live(&entry.object);
-        trials::covers(self.cluster, writing, entry) || !self.cluster.is_offline && is_checked
+            options.writing.set_id.is_some() || self.reader.keeps_objects || stateful_set::needs_live(&entry.object);
+        trials::covers(self.cluster, options, entry) || !self.cluster.mode.is_offline() && is_checked
     }
 
     /// On a re-apply, reading is most of the work and need not keep any order. Otherwise an object is read in its turn,
@@ -180,6 +182,6 @@ impl<'a> Observer<'a> {
     }
 }
 
-fn purpose(writing: &Writing) -> Purpose {
-    Purpose::Apply { wait_for_kinds: writing.wait_for_kinds }
+fn purpose(options: &ApplyOptions) -> Purpose {
+    Purpose::Apply { wait_for_kinds: options.wait_for_kinds }
 }

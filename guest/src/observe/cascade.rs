@@ -94,7 +94,7 @@ async fn get_if_permitted<T: DeserializeOwned>(
     if !cluster.permits(&Access::get(target)) {
         return Err(denied_by_policy());
     }
-    Ok(cluster.find(target, form).await?)
+    Ok(cluster.get_or_prove_absent(target, form).await?)
 }
 
 /// `namespace` is that of the dependent.

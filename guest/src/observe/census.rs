@@ -31,7 +31,7 @@ pub async fn outlines(cluster: &Cluster, crds: &Rc<Resource>) -> Result<Vec<Outl
 
 pub async fn outline(cluster: &Cluster, crd: &Target) -> Result<Option<Outline>, Problem> {
     cluster.demand(&Access::get(crd))?;
-    Ok(cluster.find(crd, Form::Whole).await?)
+    Ok(cluster.get_or_prove_absent(crd, Form::Whole).await?)
 }
 
 pub struct Taker<'a> {
@@ -103,7 +103,7 @@ impl<'a> Taker<'a> {
         let wait = Some(if *has_hung { patience / 20 } else { patience });
         // A failed conversion is the answer, so it is not tried again.
         let result = match tally(&self.cluster.once(), all, sought, wait).await {
-            Err(error) if error.can_pass() && error.reason != Reason::ConversionFailed => {
+            Err(error) if error.is_transient() && error.reason != Reason::ConversionFailed => {
                 tally(self.cluster, all, sought, wait).await
             }
             result => result,

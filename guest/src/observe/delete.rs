@@ -1,6 +1,6 @@
 //! The snapshot for a delete.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use applycrd_core::guards::deletion::Judged;
@@ -15,8 +15,7 @@ use applycrd_core::model::problem::Problem;
 use applycrd_core::model::resource::Target;
 use applycrd_core::observed::LiveObject;
 use applycrd_core::observed::cascade::{Candidate, Cascade, Origin, Purpose, Remaining};
-use applycrd_core::observed::members::PruneCandidates;
-use applycrd_core::snapshot::{DeleteSnapshot, Entry, SetEnd};
+use applycrd_core::snapshot::{DeleteSnapshot, Entry, prune};
 
 use super::{cascade, kinds, set};
 use crate::cluster::{Cluster, Form, Head};
@@ -62,7 +61,7 @@ pub async fn snapshot(cluster: &Cluster, input: Input<'_>, consent: Consent) -> 
     Ok(DeleteSnapshot { deletes: Rc::new(Judged::new(cascade, consent, cluster)), ..snapshot })
 }
 
-/// Makes the set's members the candidates, in place of the input's objects, which must be among them.
+/// Reads the set's members, and makes them the candidates.
 async fn use_members(
     cluster: &Cluster,
     set: ApplySet,
@@ -79,39 +78,8 @@ async fn use_members(
     skip_kinds.check_known(&record.kinds)?;
     let members = set::members(cluster, &set, &record).await?;
 
-    snapshot.entries.retain(|(_, live)| !matches!(live, Ok(Some(_))));
-    let uids = HashSet::<_>::from_iter(members.iter().map(|member| &member.live.uid));
-    let mut named = HashMap::new();
-    for Candidate { live, subject, .. } in std::mem::take(&mut cascade.candidates) {
-        if uids.contains(&live.uid) {
-            named.insert(live.uid, subject);
-        } else {
-            let hint = match live.set {
-                Some(_) => "it has the label of a set, and goes with that set's prune or delete",
-                None => "to delete it, give delete a file that holds nothing else, and no --applyset",
-            };
-            report::problem(subject.warning("is not a member of the set, and is left alone").hint(hint));
-            cascade.remaining.push(Remaining { subject, ..Remaining::of_live(live) });
-        }
-    }
     let selection = skip_kinds.spelt_out(selection);
-    let members = PruneCandidates::of(members, &mut cascade.remaining, Some(&Choice::new(&selection)?));
-    for live in members.leaving {
-        let subject = named.remove(&live.uid).unwrap_or_else(|| live.subject());
-        cascade.candidates.push(Candidate::new(live, subject, Origin::Member));
-    }
-    snapshot.released = members.marked;
-    snapshot.set_end = Some(match parent {
-        None => SetEnd::Absent(set),
-        Some(parent) if members.staying.is_empty() => {
-            cascade.candidates.push(Candidate::unnamed(parent.live.clone(), Origin::Parent));
-            SetEnd::Delete(parent.live)
-        }
-        Some(parent) => {
-            cascade.remaining.push(Remaining::of_live(parent.live));
-            SetEnd::Keep(set)
-        }
-    });
+    report::problems(prune::take_members(snapshot, cascade, (set, parent), members, &Choice::new(&selection)?));
     Ok(())
 }
 
@@ -119,7 +87,7 @@ async fn find(cluster: &Cluster, target: &Target) -> Result<Option<LiveObject>, 
     if !cluster.permits(&Access::get(target)) {
         return Err(Problem::failure("policy does not let it be read", "allow that"));
     }
-    let head: Option<Head> = cluster.find(target, Form::Metadata).await?;
+    let head: Option<Head> = cluster.get_or_prove_absent(target, Form::Metadata).await?;
     Ok(head.map(|head| LiveObject::new(&target.resource, head.metadata)))
 }
 

@@ -1,27 +1,30 @@
 //! Takes the digest of a plan.
 
+use std::collections::HashMap;
+
 use applycrd_core::input::resolve::namespaces;
-use applycrd_core::model::options::{Selection, Writing};
+use applycrd_core::model::identity::ObjectKey;
+use applycrd_core::model::options::{ApplyOptions, Selection};
 use applycrd_core::model::problem::Problem;
-use applycrd_core::plan::digest::Digest;
-use applycrd_core::plan::{Operation, Plan};
+use applycrd_core::plan::Plan;
+use applycrd_core::plan::digest::{Digest, Reviewed};
 use applycrd_core::snapshot::{Live, Snapshot};
 use futures::StreamExt;
 
 use super::schemas::Schemas;
 use crate::boundary::host;
 use crate::cluster::Cluster;
-use crate::write::dry_run;
+use crate::observe::dry_run;
 
-/// Leaves in each entry what its write was seen to replace.
+/// The digest, and with `--expect-plan` what the write of each object was seen to destroy.
 pub async fn take(
     cluster: &Cluster,
     snapshot: &Snapshot,
     prune: Option<&Plan>,
     selection: &Selection,
-    writing: &Writing,
-) -> Result<String, Problem> {
-    let (mut digest, schemas) = (Digest::default(), Schemas::default());
+    options: &ApplyOptions,
+) -> Result<(String, HashMap<ObjectKey, Reviewed>), Problem> {
+    let (mut digest, mut reviewed, schemas) = (Digest::default(), HashMap::new(), Schemas::default());
     let mut reads = std::pin::pin!(
         cluster.each(snapshot.entries.iter().map(async |entry| (entry, dry_run::read(cluster, entry).await)))
     );
@@ -33,28 +36,18 @@ pub async fn take(
             Ok((_, live)) => live,
         };
         let schema = if entry.crd.is_some() { schemas.schema(cluster, entry).await } else { None };
-        let reviewed = digest.add(entry, &live, schema.as_deref(), writing);
-        // The run's own writes of a CRD change what the server shows of it, and of its objects.
-        let crds = entry.crd.iter().filter(|crd| !matches!(crd.live, Live::Settled(_)));
-        if writing.expect_plan.is_some()
-            && crds.count() == 0
-            && entry.upgrade.as_ref().is_none_or(|upgrade| upgrade.migration.is_none())
+        digest.add(entry, &live, schema.as_deref(), options);
+        if options.expect_plan.is_some()
+            && let Some(seen) = Reviewed::of(entry, &live, &options.writing)
         {
-            entry.reviewed.get_or_init(|| reviewed);
+            reviewed.insert(entry.object.id.key(), seen);
         }
     }
     for unserved in &snapshot.unserved {
         digest.add_new(&unserved.object, namespaces::chosen(&unserved.object.id, selection));
     }
-    for node in prune.iter().flat_map(|plan| &plan.nodes) {
-        match &node.operation {
-            Operation::Prune(live, _) | Operation::Delete(live, _) => digest.add_leaving(&live.target.id(), "deleted"),
-            Operation::Release(live) => digest.add_leaving(&live.target.id(), "released"),
-            _ => {}
-        }
+    if let Some(prune) = prune {
+        digest.add_prune(prune);
     }
-    for live in prune.iter().flat_map(|plan| &plan.deletes.verdict.consented) {
-        digest.add_leaving(&live.target.id(), "deleted");
-    }
-    Ok(digest.finish(&host::cluster_hash(), writing))
+    Ok((digest.finish(&host::cluster_hash(), options), reviewed))
 }

@@ -55,7 +55,7 @@ pub async fn beside<T>(cluster: &Cluster, work: impl AsyncFnOnce(&EarlyReads) ->
     let (answers, api_versions, bytes_read, bytes_since_pause) = Default::default();
     let early = EarlyReads { cluster, queue, answers, api_versions, bytes_read, bytes_since_pause };
     let reads = queued.for_each_concurrent(cluster.concurrency, async |read| match read {
-        Read::Object(target, answer) => _ = answer.send(once.fetch(&target, Form::Whole).await),
+        Read::Object(target, answer) => _ = answer.send(once.get_json_if_served(&target, Form::Whole).await),
         Read::Discovery(api_version) => _ = once.resources(&api_version, once.started).await,
     });
     match select(pin!(work(&early)), pin!(reads)).await {
@@ -68,14 +68,14 @@ impl EarlyReads<'_> {
     /// For each object as it is parsed.
     pub async fn notice(&self, object: &Object) {
         let (id, cluster, bytes) = (&object.id, self.cluster, object.json().len());
-        if cluster.is_offline {
+        if cluster.mode.is_offline() {
             return;
         }
         if kinds::is_built_in(id.group()) && self.api_versions.borrow_mut().insert(id.api_version.clone()) {
             self.queue.unbounded_send(Read::Discovery(id.api_version.clone())).ok();
         }
         let stage = Stage::of(id);
-        let is_first = stage <= Stage::Crd || stage == Stage::Admission && !cluster.dry_run;
+        let is_first = stage <= Stage::Crd || stage == Stage::Admission && cluster.mode.is_live();
         if is_first && id.version() == "v1" && self.bytes_read.replace(self.bytes_read.get() + bytes) < MOST_BYTES_READ
         {
             self.start(Resource::guessed(id, false).named(&id.name));
@@ -113,8 +113,8 @@ impl EarlyReads<'_> {
     pub async fn fetch(&self, cluster: &Cluster, target: &Target) -> Answer {
         let early = self.answers.borrow_mut().remove(&key(target));
         match futures::future::OptionFuture::from(early).await {
-            Some(Ok(answer)) if !answer.as_ref().is_err_and(ApiError::can_pass) => answer,
-            _ => cluster.fetch(target, Form::Whole).await,
+            Some(Ok(answer)) if !answer.as_ref().is_err_and(ApiError::is_transient) => answer,
+            _ => cluster.get_json_if_served(target, Form::Whole).await,
         }
     }
 }

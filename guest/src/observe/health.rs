@@ -149,7 +149,7 @@ impl<'a> Watcher<'a> {
             Ok(false) => {
                 unlisted_with = unlisted_with.max(names.len());
                 let get = async |name: String| {
-                    (name.clone(), cluster.fetch(&Target { name: Some(name), ..all.clone() }, form).await)
+                    (name.clone(), cluster.get_json_if_served(&Target { name: Some(name), ..all.clone() }, form).await)
                 };
                 cluster.all(names.into_iter().map(get)).await.into_iter().collect()
             }
@@ -171,7 +171,7 @@ async fn declared(cluster: &Cluster, watched: &Watched) -> Option<Declared> {
     };
     let live = async {
         let crd = crd_api(cluster, "v1").await.ok()?.named(&resource.name());
-        if cluster.permits(&Access::get(&crd)) { cluster.get(&crd, Form::Whole).await.ok()? } else { None }
+        if cluster.permits(&Access::get(&crd)) { cluster.get_if_served(&crd, Form::Whole).await.ok()? } else { None }
     };
     let crd = match watched.crd.as_ref().filter(has_version) {
         Some(crd) => Some(crd.value()),
@@ -186,7 +186,7 @@ async fn waits_for_consumer(cluster: &Cluster, watched: &Watched, live: &Value) 
     let may_read = class.id().is_addressable() && cluster.permits(&Access::get(&class));
     may_read
         && cluster
-            .get(&class, Form::Whole)
+            .get_if_served(&class, Form::Whole)
             .await
             .is_ok_and(|class| health::waits_for_consumer(live, &class.unwrap_or_default()))
 }

@@ -37,7 +37,7 @@ impl<'a> Discovery<'a> {
 
     pub async fn mapping(&self, objects: &[Object]) -> Result<Mapping, Problem> {
         let mut mapping = Mapping::of_bundle(objects);
-        if self.cluster.is_offline {
+        if self.cluster.mode.is_offline() {
             mapping.guess(objects);
             return Ok(mapping);
         }
@@ -85,7 +85,7 @@ impl<'a> Discovery<'a> {
     }
 
     fn tolerate(&self, mapping: &mut Mapping, api_version: &str, error: ApiError) -> Result<(), Problem> {
-        if !(self.is_own(api_version) && error.can_pass()) {
+        if !(self.is_own(api_version) && error.is_transient()) {
             return Err(undiscovered(error));
         }
         mapping.learn_outage(api_version, error);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use applycrd_core::model::api_error::ApiError;
-use applycrd_core::model::options::{Strategy, Writing};
+use applycrd_core::model::options::{ApplyOptions, Strategy};
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 use futures::future::join;
@@ -19,19 +19,19 @@ const FEWEST_LISTED: usize = 32;
 const LISTS_AT_ONCE: usize = 8;
 
 pub struct Reader<'a> {
-    pub writing: &'a Writing,
+    pub options: &'a ApplyOptions,
     pub schemas: Schemas,
     /// Whether even an object that needs no write will be printed, or is part of a digest.
     pub keeps_objects: bool,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(writing: &'a Writing, keeps_objects: bool) -> Self {
-        Self { writing, schemas: Schemas::default(), keeps_objects }
+    pub fn new(options: &'a ApplyOptions, keeps_objects: bool) -> Self {
+        Self { options, schemas: Schemas::default(), keeps_objects }
     }
 
     pub async fn read(&self, cluster: &Cluster, entry: &Entry) -> Live {
-        self.assess(cluster, entry, cluster.fetch(&entry.target, Form::Whole).await).await
+        self.assess(cluster, entry, cluster.get_json_if_served(&entry.target, Form::Whole).await).await
     }
 
     /// An object whose read meets a fault that may pass stays unread.
@@ -48,7 +48,7 @@ impl<'a> Reader<'a> {
         let get_each = async |entries: Vec<&mut Entry>| {
             let get = async |entry: &mut Entry| {
                 let answer = early.fetch(cluster, &entry.target).await;
-                if !answer.as_ref().is_err_and(ApiError::can_pass) {
+                if !answer.as_ref().is_err_and(ApiError::is_transient) {
                     entry.live = self.assess(cluster, entry, answer).await;
                 }
             };
@@ -78,14 +78,14 @@ impl<'a> Reader<'a> {
 
     pub async fn assess(&self, cluster: &Cluster, entry: &Entry, answer: Result<Option<Bytes>, ApiError>) -> Live {
         let json = match Live::from(answer) {
-            Live::Present(json) if !self.writing.always_write && !cluster.dry_run => json,
+            Live::Present(json) if !self.options.always_write && cluster.mode.is_live() => json,
             other => return other,
         };
-        let schema = match self.writing.strategy {
+        let schema = match self.options.writing.strategy {
             Strategy::ServerSide => self.schemas.schema(cluster, entry).await,
             _ => None,
         };
-        let no_op = entry.is_no_op(&json, schema.as_deref(), self.writing);
+        let no_op = entry.is_no_op(&json, schema.as_deref(), &self.options.writing);
         if no_op { Live::Settled(self.keeps_objects.then_some(json)) } else { Live::Present(json) }
     }
 }

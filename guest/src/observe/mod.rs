@@ -1,4 +1,4 @@
-//! Reads the cluster into a snapshot, and changes nothing in it.
+//! Reads the cluster into a snapshot, and changes nothing in it: a write needs a `Checked` plan, and none gets here.
 
 pub mod apply;
 pub mod cascade;
@@ -6,6 +6,7 @@ mod causes;
 pub mod census;
 pub mod delete;
 pub mod digest;
+pub mod dry_run;
 pub mod early;
 pub mod health;
 pub mod helm;
@@ -13,6 +14,7 @@ pub mod kinds;
 pub mod live;
 pub mod order;
 pub mod preflight;
+pub mod recreate;
 mod rights;
 pub mod schemas;
 pub mod set;

@@ -5,21 +5,22 @@ use applycrd_core::check::rights::needed;
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::Plan;
+use applycrd_core::plan::request::{Dependents, Request};
 use applycrd_core::snapshot::Snapshot;
 
 use super::rights;
-use crate::cluster::{Cluster, Dependents};
+use crate::cluster::Cluster;
 use crate::report;
 
 /// The snapshot must hold its trials.
 pub async fn apply(cluster: &Cluster, plan: &Plan, snapshot: &Snapshot) -> Result<Vec<Problem>, Problem> {
-    let missing = rights::missing(cluster, needed(plan), preflight::grants(snapshot, &plan.writing)).await?;
-    let (mut problems, note) = preflight::findings(snapshot, &plan.writing, &missing);
-    for (binding, right) in preflight::rights_to_rebind(snapshot, &plan.writing) {
+    let missing = rights::missing(cluster, needed(plan), preflight::grants(snapshot, &plan.options.writing)).await?;
+    let (mut problems, note) = preflight::findings(snapshot, &plan.options.writing, &missing);
+    for (binding, right) in preflight::rights_to_rebind(snapshot, &plan.options.writing) {
         let reason = cluster.authorization(&right).await?.unwrap_or_default();
         problems.extend(preflight::lockout(binding, &reason).filter(|problem| !problems.contains(problem)));
     }
-    if let Some(note) = note.filter(|_| problems.is_empty() && !cluster.dry_run) {
+    if let Some(note) = note.filter(|_| problems.is_empty() && cluster.mode.is_live()) {
         report::note(note);
     }
     Ok(problems)
@@ -34,7 +35,11 @@ pub async fn delete(cluster: &Cluster, plan: &Plan) -> Result<Vec<Problem>, Prob
         dry.demand(&Access::delete(&live.target)).map_err(|denial| denial.stopping("delete", subject))?;
     }
     let tries = expected.into_iter().map(async |(subject, live)| {
-        dry.delete(&live.target, &live.uid, Dependents::Go).await.result.err().map(|error| (subject, error))
+        dry.dry_run(&Request::delete(&live.target, &live.uid, Dependents::Collected))
+            .await
+            .result
+            .err()
+            .map(|error| (subject, error))
     });
     Ok(preflight::delete::findings(plan, cluster.all(tries).await.into_iter().flatten().collect(), &missing))
 }

@@ -45,13 +45,13 @@ impl Schemas {
             }
             let crd = match &entry.crd {
                 Some(crd) => crd.object.value(),
-                None if cluster.is_offline || kinds::is_built_in(&resource.api.group) => return None,
+                None if cluster.mode.is_offline() || kinds::is_built_in(&resource.api.group) => return None,
                 None => {
                     let target = crd_api(cluster, "v1").await.ok()?.named(&resource.name());
                     if !cluster.permits(&Access::get(&target)) {
                         return None;
                     }
-                    cluster.get(&target, Form::Whole).await.ok()??
+                    cluster.get_if_served(&target, Form::Whole).await.ok()??
                 }
             };
             let schema = schema_of(&crd, &resource.api.version);

@@ -9,7 +9,7 @@ use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::annotations::PART_OF;
 use applycrd_core::model::api_error::{ApiError, Reason};
-use applycrd_core::model::options::{Consent, Selection, Writing};
+use applycrd_core::model::options::{ApplyOptions, Consent, Selection};
 use applycrd_core::model::problem::{Problem, Sample, Severity};
 use applycrd_core::model::resource::{Resource, Target};
 use applycrd_core::observed::members::Member;
@@ -26,7 +26,9 @@ use crate::{cluster, report};
 pub async fn parent(cluster: &Cluster, set: &ApplySet) -> Result<Option<Parent>, Problem> {
     let read = async {
         cluster.demand(&Access::get(&set.parent))?;
-        let Some(Head { metadata }) = cluster.find(&set.parent, Form::Metadata).await? else { return Ok(None) };
+        let Some(Head { metadata }) = cluster.get_or_prove_absent(&set.parent, Form::Metadata).await? else {
+            return Ok(None);
+        };
         let mut parent = Parent::of(set, metadata);
         for resource in &parent.resources {
             parent.record.kinds.extend(kinds::group_kind_of(cluster, resource).await?);
@@ -127,7 +129,8 @@ pub async fn vanished(cluster: &Cluster, objects: &[Target]) -> Result<Sample, A
         Vec::from_iter(names.into_iter().map(|name| Target { name: Some(name), ..all.clone() }))
     };
     let doubtful = cluster.all(collections.into_iter().map(list)).await.concat();
-    let reads = doubtful.iter().map(async |target| (target.id(), cluster.find(target, Form::Metadata).await));
+    let reads =
+        doubtful.iter().map(async |target| (target.id(), cluster.get_or_prove_absent(target, Form::Metadata).await));
     let mut gone = BTreeSet::new();
     for (id, head) in cluster.all(reads).await {
         if !head?.is_some_and(|head| stays(&head)) {
@@ -152,7 +155,7 @@ async fn hidden_kinds(cluster: &Cluster, record: &Record) -> Vec<String> {
         }
         for name in names.iter().filter(|name| name.split_once('.').is_some_and(|(_, own)| own == group)) {
             let crd = if cluster.permits(&Access::get(&crds.named(name))) {
-                cluster.get(&crds.named(name), Form::Whole).await.ok()
+                cluster.get_if_served(&crds.named(name), Form::Whole).await.ok()
             } else {
                 None
             };
@@ -177,16 +180,16 @@ pub struct Found {
 pub async fn for_apply(
     cluster: &Cluster,
     set: ApplySet,
-    writing: &Writing,
+    options: &ApplyOptions,
     listing: AbortRegistration,
 ) -> Result<Found, Problem> {
     let parent = parent(cluster, &set).await?;
     let members = match &parent {
-        _ if writing.prune.is_none() => None,
+        _ if options.prune.is_none() => None,
         None => Some(Ok(Vec::new())),
-        Some(parent) if parent.objection(&set, &writing.take_over).is_some() => None,
+        Some(parent) if parent.objection(&set, &options.writing.take_over).is_some() => None,
         Some(Parent { record, .. }) => {
-            let record = record.with(&Record::of(&set, &[], writing));
+            let record = record.with(&Record::of(&set, &[], &options.writing));
             let hint =
                 |problem: Problem| problem.and_hint("if this apply would mend that, run it once without --prune");
             Abortable::new(members(cluster, &set, &record).map_err(hint), listing).await.ok()
@@ -218,7 +221,7 @@ pub async fn for_prune(
         }
     }
     let (count, mut released) = (members.count(), members.marked);
-    if !cluster.dry_run {
+    if cluster.mode.is_live() {
         for member in deletes.cascade.candidates.iter_mut().map(|candidate| &mut candidate.live).chain(&mut released) {
             prune::follow_upgrade(member, snapshot);
         }

@@ -11,8 +11,9 @@ use applycrd_core::model::api_error::Reason;
 use applycrd_core::model::identity::Identity;
 use applycrd_core::model::resource::Target;
 use applycrd_core::observed::Obstacle;
+use applycrd_core::plan::request::migration;
 use futures::StreamExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::cluster;
 use crate::cluster::time::Poll;
@@ -116,13 +117,12 @@ async fn try_rewrite(cluster: &Cluster, target: Target, mut before: Value) -> Re
     }
     let poll = Poll::new(cluster.timeout);
     loop {
-        let unchanged = json!({"metadata": {"resourceVersion": before["metadata"]["resourceVersion"]}});
-        match cluster.store_anew(&target, &unchanged, Form::Whole).await {
-            Ok(after) => return Ok(Some((before, cluster::parse(&after)?))),
+        match cluster.dry_run(&migration::round_trip(&target, &before)).await.result {
+            Ok(after) => return Ok(Some((before, cluster::parse(&after.body)?))),
             Err(error) if matches!(error.reason, Reason::Conflict | Reason::NotFound) && poll.again().await => {}
             Err(error) => return Err(error.into()),
         }
-        let Some(current) = cluster.find(&target, Form::Whole).await? else { return Ok(None) };
+        let Some(current) = cluster.get_or_prove_absent(&target, Form::Whole).await? else { return Ok(None) };
         before = current;
     }
 }

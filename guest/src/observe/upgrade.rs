@@ -7,7 +7,7 @@ use applycrd_core::guards::upgrade;
 use applycrd_core::guards::upgrade::Upgrade;
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::identity::Identity;
-use applycrd_core::model::options::Writing;
+use applycrd_core::model::options::UpgradeOptions;
 use applycrd_core::model::problem::{Problem, Sample, Severity};
 use applycrd_core::model::resource::Target;
 use applycrd_core::snapshot::LiveCrd;
@@ -17,14 +17,14 @@ use serde_json::Value;
 use super::stored;
 use crate::cluster::{Cluster, Form};
 
-pub async fn upgrade(cluster: &Cluster, writing: &Writing, live: &Value, new: &Value) -> Upgrade {
+pub async fn upgrade(cluster: &Cluster, options: UpgradeOptions, live: &Value, new: &Value) -> Upgrade {
     let mut upgrade = Upgrade::new(live, new);
     let Upgrade { before, after, .. } = &upgrade;
-    let may_be_stale = writing.migrate || upgrade.removes_versions();
+    let may_be_stale = options.migrate || upgrade.removes_versions();
     if may_be_stale && readiness::was_established(live) && !upgrade.is_beyond_server() {
         upgrade.stale = stale_ownership(cluster, before, after).await;
     }
-    if upgrade.needs_migration(writing) {
+    if upgrade.needs_migration(options) {
         let Upgrade { before, after, .. } = &upgrade;
         let has_choice = after.converts_by_webhook && Converter::live_webhook_knows(before, after);
         let answers = has_choice && webhook_answers(cluster, before, after.storage()).await;
@@ -32,9 +32,9 @@ pub async fn upgrade(cluster: &Cluster, writing: &Writing, live: &Value, new: &V
     }
     let (required, early) = upgrade.looks(live, new);
     upgrade.evidence = stored::look(cluster, &upgrade.before, required).await;
-    if writing.migrate {
+    if options.migrate {
         upgrade.evidence.merge(stored::look(&cluster.briefly(), &upgrade.before, early).await.only_losses());
-        if !cluster.dry_run && (upgrade.migration.is_some() || upgrade.stale.count > 0) {
+        if cluster.mode.is_live() && (upgrade.migration.is_some() || upgrade.stale.count > 0) {
             upgrade.denial = demand_rewrites(cluster, &upgrade.before).await.err();
         }
     }
@@ -56,7 +56,7 @@ pub async fn migration(cluster: &Cluster, crd: &Target) -> Result<LiveCrd, Probl
     if !cluster.permits(&Access::get(crd)) {
         return Err(Problem::failure("policy does not let it be read", "allow that"));
     }
-    let live = cluster.get(crd, Form::Whole).await?;
+    let live = cluster.get_if_served(crd, Form::Whole).await?;
     let live = live.ok_or_else(|| Problem::failure("it does not exist", "check its name with kubectl get crd"))?;
     if readiness::is_terminating(&live) {
         return Err(Problem::failure("it is terminating", "there will be nothing left to migrate"));

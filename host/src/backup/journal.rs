@@ -34,7 +34,7 @@ struct Known {
 }
 
 /// Where a copy goes.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Shelf {
     /// A restore uses the newest of these.
     Restored,
@@ -60,16 +60,10 @@ impl Journal {
 
     /// None if it need not be saved.
     pub fn shelf(&self, copy: &Saved, occasion: Occasion) -> Option<Shelf> {
-        let known = |key| self.known.get(&key).copied().unwrap_or_default();
-        let (own, object, content) = (known(key(&copy.object)), &copy.object, hash(&[&copy.fingerprint]));
-        // The write of a CRD changes what its objects show.
-        let crd = known(hash(&[
-            "apiextensions.k8s.io",
-            "customresourcedefinitions",
-            "",
-            &format!("{}.{}", object.resource, object.group),
-        ]));
-        let is_written = own.writes > 0 || own.uid != 0 && crd.writes > 0;
+        let known = |object| self.known.get(&key(object)).copied().unwrap_or_default();
+        let (own, content) = (known(&copy.object), hash(&[&copy.fingerprint]));
+        let was_saved = own.uid != 0;
+        let is_written = own.writes > 0 || was_saved && known(&copy.shaped_by).writes > 0;
         match occasion {
             _ if own.contents[0] == content => None,
             Occasion::LikelyNoChange if is_written => None,
@@ -109,5 +103,59 @@ fn note(known: &mut HashMap<Hash, Known>, line: &str) {
         "aside" => known.contents[1] = content,
         "sent" => known.writes += 1,
         _ => known.writes -= 1,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn object(name: &str) -> Access {
+        let (group, resource, name) = (String::new(), "things".into(), Some(name.into()));
+        Access { verbs: Vec::new(), group, resource, subresource: None, namespace: None, name, dry_run: false }
+    }
+
+    fn copy(uid: &str, content: &str) -> Saved {
+        let (uid, fingerprint) = (uid.into(), content.into());
+        Saved { object: object("a"), shaped_by: object("shape"), uid, fingerprint, yaml: String::new() }
+    }
+
+    /// A journal that has seen these events, read anew from its file as a second run would.
+    fn after(events: &[&str]) -> Journal {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let open = || Journal::read(File::options().read(true).append(true).open(&file).unwrap()).unwrap();
+        let mut journal = open();
+        for event in events {
+            match *event {
+                "saved" => journal.saved(&[&copy("1", "first")], Shelf::Restored),
+                "aside" => journal.saved(&[&copy("1", "second")], Shelf::Aside),
+                "sent" => journal.sent(&object("a"), false),
+                "refused" => journal.sent(&object("a"), true),
+                "shaped" => journal.sent(&object("shape"), false),
+                torn => journal.file.write_all(torn.as_bytes()),
+            }
+            .unwrap();
+        }
+        open()
+    }
+
+    #[test]
+    fn a_second_run_keeps_the_copy_from_before_the_first_write() {
+        use Occasion::{Change, LikelyNoChange};
+        for (events, uid, content, occasion, expected) in [
+            (&[][..], "1", "first", Change, Some(Shelf::Restored)),
+            (&["saved"], "1", "first", Change, None),
+            (&["saved"], "1", "second", Change, Some(Shelf::Restored)),
+            (&["saved", "sent"], "1", "second", Change, Some(Shelf::Aside)),
+            (&["saved", "sent"], "1", "second", LikelyNoChange, None),
+            (&["saved", "sent", "aside"], "1", "second", Change, None),
+            (&["saved", "sent", "refused"], "1", "second", Change, Some(Shelf::Restored)),
+            (&["saved", "sent"], "2", "second", Change, Some(Shelf::Restored)),
+            (&["saved", "shaped"], "1", "second", Change, Some(Shelf::Aside)),
+            (&["shaped"], "1", "first", Change, Some(Shelf::Restored)),
+            (&["saved", "sent 12"], "1", "second", Change, Some(Shelf::Restored)),
+        ] {
+            assert_eq!(after(events).shelf(&copy(uid, content), occasion), expected, "{events:?} {uid} {content}");
+        }
     }
 }

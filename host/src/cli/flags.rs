@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueHint};
 
 pub use super::groups::*;
 use super::values::{self, Switch, choice};
-use crate::boundary::{CrdApi, DryRun, Output};
+use crate::boundary::{CrdApi, Mode, Output};
 
 const ABOUT: &str = "Apply a bundle and its CRDs in one command, in the right order, without losing data.
 
@@ -242,8 +242,8 @@ pub struct Migrate {
     pub keep: Keep,
     /// Try each rewrite on the server without storing it
     #[arg(long, value_name = "MODE", default_value = "none", help_heading = "Output")]
-    #[arg(value_parser = choice(&[("none", DryRun::Off), ("server", DryRun::Server)]))]
-    pub dry_run: DryRun,
+    #[arg(value_parser = choice(&[("none", Mode::Live), ("server", Mode::ServerDryRun)]))]
+    pub dry_run: Mode,
 }
 
 #[derive(Args)]

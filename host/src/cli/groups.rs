@@ -7,7 +7,7 @@ use clap::builder::ArgPredicate;
 use clap::{ArgAction, Args, ValueHint};
 
 use super::values::{self, Switch, choice};
-use crate::boundary::{DryRun, Force, Output, SetName, Strategy, Validation};
+use crate::boundary::{Force, Mode, Output, SetName, Strategy, Validation};
 
 #[derive(Args, Default)]
 pub struct Bundle {
@@ -69,7 +69,7 @@ pub struct Writing {
     #[arg(default_value_if("helm_release", ArgPredicate::IsPresent, "helm"))]
     pub field_manager: String,
     /// Write only the CRDs, so that this Helm release, in -n's namespace, can go on managing them
-    #[arg(long, value_name = "NAME", value_parser = values::release, conflicts_with_all = ["applyset", "strategy"])]
+    #[arg(long, value_name = "NAME", value_parser = values::release, conflicts_with = "strategy")]
     pub helm_release: Option<String>,
     /// Take fields from other managers: everywhere, or with =crds only on CRDs
     #[arg(long, value_name = "crds", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -141,7 +141,7 @@ pub struct Outcome {
     /// Write nothing; `client` needs no cluster and no kubeconfig
     #[arg(long, value_name = "MODE", num_args = 0..=1, default_value = "none", default_missing_value = "client")]
     #[arg(value_parser = choice(values::DRY_RUNS), help_heading = "Output")]
-    pub dry_run: DryRun,
+    pub dry_run: Mode,
     #[command(flatten)]
     pub format: Format,
 }

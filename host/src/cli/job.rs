@@ -1,15 +1,14 @@
-//! Turns parsed flags into an [`Invocation`].
+//! Turns parsed flags into an [`Invocation`], which then checks whether they go together.
 
 use std::time::Duration;
 
-use super::Invocation;
-use super::flags::{
-    self, Applying, Bundle, Connection, Format, Named, Online, Security, Sources, Verb, Wait, Writing as WriteFlags,
-};
+use super::flags::{self, Applying, Bundle, Format, Named, Online, Security, Sources, Verb, Wait};
 use crate::boundary::{
-    ApplyJob, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm, DiffJob, DryRun, Force, InspectJob, Job, MigrateJob,
-    Output, Pace, PolicyJob, Selection, SetName, StatusJob, WaitJob, Writing,
+    ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm, DiffJob, Force, InspectJob, Job,
+    MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions, Selection, SetName, StatusJob, UpgradeOptions, WaitJob,
+    WriteOptions,
 };
+use crate::invocation::{Invocation, Misuse};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Pulling images takes longer than any request.
@@ -17,30 +16,33 @@ const UNTIL_READY: Duration = Duration::from_secs(300);
 /// Stands for "no limit". Policy's limit on time comes long before it.
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 
-pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
+/// Fails only for a flag that has no place in the job.
+pub fn invocation(verb: Verb) -> Result<Invocation, Misuse> {
     // It keeps for the host what the guest must not know, as each group of flags is taken.
     let mut host = Invocation::of(Job::Version);
     host.job = match verb {
         Verb::Apply(mut flags) => {
-            let (online, dry_run) = (&mut flags.applying.online, flags.result.dry_run);
-            online.timeout = online.timeout.or(flags.wait.then_some(UNTIL_READY));
+            if flags.wait {
+                flags.applying.online.timeout.get_or_insert(UNTIL_READY);
+            }
             (host.health_rules, host.backup) = (flags.health.health_rules, flags.keep.backup);
-            let (selection, writing, pace) = host.applying(flags.applying)?;
-            let writing = Writing { expect_plan: flags.expect_plan, ..writing };
-            let preflight = flags.preflight || dry_run == DryRun::Off && implies_preflight(&selection, &writing);
-            let writing = Writing { always_write: flags.always_write, preflight, wait: flags.wait, ..writing };
-            Job::Apply(ApplyJob { selection, writing, pace, dry_run, output: output(flags.result.format) })
+            let (selection, mut options, pace) = host.applying(flags.applying)?;
+            let mode = flags.result.dry_run;
+            options.expect_plan = flags.expect_plan;
+            options.always_write = flags.always_write;
+            options.wait = flags.wait;
+            options.preflight = flags.preflight || mode == Mode::Live && implies_preflight(&selection, &options);
+            Job::Apply(ApplyJob { selection, options, pace, mode, output: output(flags.result.format) })
         }
         Verb::Diff(flags) => {
-            let (selection, writing, pace) = host.applying(flags.applying)?;
-            let form = if flags.output.is_some() {
-                DiffForm::Json
-            } else if flags.summary {
-                DiffForm::Summary
-            } else {
-                DiffForm::Unified
+            let (selection, options, pace) = host.applying(flags.applying)?;
+            let form = match flags.output {
+                Some(_) => DiffForm::Json,
+                None if flags.summary => DiffForm::Summary,
+                None => DiffForm::Unified,
             };
-            Job::Diff(DiffJob { form, selection, writing: Writing { read_only: flags.read_only, ..writing }, pace })
+            let mode = if flags.read_only { Mode::ReadOnly } else { Mode::ServerDryRun };
+            Job::Diff(DiffJob { form, mode, selection, options, pace })
         }
         Verb::Check(flags) => {
             host.secure(flags.security);
@@ -50,14 +52,14 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
         }
         Verb::Delete(flags) => {
             host.backup = flags.keep.backup;
-            let (selection, dry_run) = (in_set(host.selection(flags.bundle), flags.set), flags.result.dry_run);
+            let (selection, mode) = (in_set(host.selection(flags.bundle), flags.set), flags.result.dry_run);
             Job::Delete(DeleteJob {
-                preflight: flags.preflight || dry_run == DryRun::Off && selection.applyset.is_some(),
+                preflight: flags.preflight || mode == Mode::Live && selection.applyset.is_some(),
                 selection,
                 has_input: host.has_input(),
                 consent: consent(flags.consent),
                 pace: host.pace(flags.online),
-                dry_run,
+                mode,
                 output: output(flags.result.format),
             })
         }
@@ -69,17 +71,17 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
         }
         Verb::Wait(Wait { for_ready, health, named: Named { names, bundle, format, mut online } }) => {
             host.health_rules = health.health_rules;
-            online.timeout = online.timeout.or(for_ready.then_some(UNTIL_READY));
+            if for_ready {
+                online.timeout.get_or_insert(UNTIL_READY);
+            }
             // As in kubectl, a wait with no time looks once.
             let timeout_ms = online.timeout.unwrap_or(TIMEOUT).min(WEEK).as_millis() as u64;
             let (selection, pace, output) =
                 (host.selection(bundle), Pace { timeout_ms, ..host.pace(online) }, output(format));
-            match for_ready && names.is_empty() {
-                true if matches!(output, Output::Json | Output::Yaml) => {
-                    return Err("--for ready prints lines, -o name or -o events");
-                }
-                true => Job::WaitReady(StatusJob { selection, has_input: true, local: false, pace, output }),
-                false => Job::Wait(WaitJob { crd_names: names, selection, pace, output }),
+            if for_ready && names.is_empty() {
+                Job::WaitReady(StatusJob { selection, has_input: true, local: false, pace, output })
+            } else {
+                Job::Wait(WaitJob { crd_names: names, selection, pace, output })
             }
         }
         Verb::Migrate(flags) => {
@@ -90,7 +92,7 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
                 selection: host.selection(flags.named.bundle),
                 allow_unsafe: flags.allow_unsafe,
                 pace: host.pace(flags.named.online),
-                dry_run: flags.dry_run,
+                mode: flags.dry_run,
                 output: output(flags.named.format),
             })
         }
@@ -105,79 +107,56 @@ pub fn invocation(verb: Verb) -> Result<Invocation, &'static str> {
             Job::Convert(ConvertJob { selection: host.selection(bundle), to: flags.to })
         }
         Verb::Policy(flags) => {
-            let (selection, writing, pace) = host.applying(flags.applying)?;
-            let preflight = flags.preflight || implies_preflight(&selection, &writing);
-            Job::Policy(PolicyJob {
-                selection,
-                writing: Writing { preflight, wait: flags.wait, ..writing },
-                pace,
-                rbac: flags.rbac,
-            })
+            let (selection, mut options, pace) = host.applying(flags.applying)?;
+            options.preflight = flags.preflight || implies_preflight(&selection, &options);
+            options.wait = flags.wait;
+            Job::Policy(PolicyJob { selection, options, pace, rbac: flags.rbac })
         }
-        Verb::Version | Verb::Completion { .. } => return Ok(host),
+        Verb::Version | Verb::Completion { .. } => Job::Version,
     };
-    match &host.job {
-        _ if host.backup.as_ref().is_some_and(|folder| host.sources.would_read(folder)) => {
-            Err("the --backup folder is inside the input, so the next run would apply it; choose another")
-        }
-        Job::Apply(job) if job.writing.expect_plan.is_some() && job.dry_run == DryRun::Client => {
-            Err("--expect-plan needs the cluster")
-        }
-        job if job.has_preflight() && job.is_offline() => {
-            Err("--preflight asks the server; use --dry-run=server with it")
-        }
-        Job::Apply(ApplyJob { writing: Writing { wait: false, .. }, .. }) | Job::Wait(_)
-            if !host.health_rules.is_empty() =>
-        {
-            Err("--health-rules needs --wait, or --for ready")
-        }
-        Job::Delete(DeleteJob { selection, .. }) | Job::Status(StatusJob { selection, .. })
-            if selection.applyset.is_some() =>
-        {
-            if host.job.is_offline() {
-                Err("the members of --applyset are known only to the cluster")
-            } else {
-                Ok(host)
-            }
-        }
-        Job::Inspect(_) | Job::Migrate(MigrateJob { all: true, .. }) => Ok(host),
-        _ if host.has_input() => Ok(host),
-        Job::Wait(WaitJob { crd_names, .. }) | Job::Migrate(MigrateJob { crd_names, .. }) => match crd_names[..] {
-            [] => Err("there is no input; name the CRDs, or give -f or -k"),
-            _ => Ok(host),
-        },
-        _ => Err("there is no input; give -f FILE, -f FOLDER, -f URL, -f - or -k FOLDER"),
-    }
+    Ok(host)
 }
 
-fn writing(flags: WriteFlags) -> Writing {
-    Writing {
+/// Those that `apply`, `diff` and `policy` share.
+fn apply_options(flags: flags::Writing) -> Result<ApplyOptions, Misuse> {
+    if !flags.prune && (flags.consent.delete_instances || flags.consent.delete_contents) {
+        return Err("here --delete-instances and --delete-contents need --prune");
+    }
+    if !flags.prune && flags.max_prune.is_some() {
+        return Err("--max-prune needs --prune");
+    }
+    let mut take_over = flags.take_over;
+    if flags.helm_release.is_some() {
+        // A CRD step without the flag left its fields with this manager.
+        take_over.push("kubectl".into());
+    }
+    let writing = WriteOptions {
         strategy: flags.strategy,
-        save_config: flags.save_config,
         field_manager: flags.field_manager,
         force: flags.force_conflicts.unwrap_or(Force::Nowhere),
         validation: flags.validate,
-        wait_for_kinds: flags.wait_for_kinds,
-        always_write: false,
-        migrate: flags.migrate,
-        allow_unsafe: flags.allow_unsafe,
-        preflight: false,
-        wait: false,
-        read_only: false,
-        expect_plan: None,
-        prune: flags.prune.then_some(consent(flags.consent)),
-        max_prune: flags.max_prune,
-        // A CRD step without the flag left its fields with this manager.
-        take_over: flags.take_over.into_iter().chain(flags.helm_release.iter().map(|_| "kubectl".into())).collect(),
-        helm_release: flags.helm_release,
+        save_config: flags.save_config,
+        take_over,
         // Scripts pass variables that are not set.
         recreate: flags.recreate.into_iter().filter(|kind| !kind.trim().is_empty()).collect(),
+        helm_release: flags.helm_release,
+    };
+    let prune = PruneOptions { consent: consent(flags.consent), max_members: flags.max_prune };
+    Ok(ApplyOptions {
+        writing,
+        upgrade: UpgradeOptions { migrate: flags.migrate, allow_unsafe: flags.allow_unsafe },
+        prune: if flags.prune { Some(prune) } else { None },
         create_namespace: flags.create_namespace,
-    }
+        wait: false,
+        wait_for_kinds: flags.wait_for_kinds,
+        always_write: false,
+        preflight: false,
+        expect_plan: None,
+    })
 }
 
-fn implies_preflight(selection: &Selection, writing: &Writing) -> bool {
-    !writing.recreate.is_empty() || selection.applyset.is_some() || writing.expect_plan.is_some()
+fn implies_preflight(selection: &Selection, options: &ApplyOptions) -> bool {
+    !options.writing.recreate.is_empty() || selection.applyset.is_some() || options.expect_plan.is_some()
 }
 
 fn consent(flags: flags::Consent) -> Consent {
@@ -194,40 +173,11 @@ fn output(flags: Format) -> Output {
 }
 
 impl Invocation {
-    fn of(job: Job) -> Self {
-        let (sources, connection) = (Sources::default(), Connection::default());
-        Self {
-            job,
-            sources,
-            connection,
-            health_rules: Vec::new(),
-            backup: None,
-            old_release: Sources::default(),
-            policy_files: Vec::new(),
-            audit_log: None,
-        }
-    }
-
-    fn has_input(&self) -> bool {
-        !self.sources.filename.is_empty() || self.sources.kustomize.is_some()
-    }
-
-    fn applying(
-        &mut self,
-        Applying { bundle, set, write, online }: Applying,
-    ) -> Result<(Selection, Writing, Pace), &'static str> {
-        if write.prune && set.applyset.is_none() {
-            return Err("--prune needs --applyset NAME, which names the set of objects that it may delete");
-        }
-        if !write.prune && (write.consent.delete_instances || write.consent.delete_contents) {
-            return Err("here --delete-instances and --delete-contents need --prune");
-        }
-        if !write.prune && write.max_prune.is_some() {
-            return Err("--max-prune needs --prune");
-        }
+    fn applying(&mut self, flags: Applying) -> Result<(Selection, ApplyOptions, Pace), Misuse> {
+        let Applying { bundle, set, write, online } = flags;
         let mut selection = in_set(self.selection(bundle), set);
         selection.only_crds |= write.helm_release.is_some();
-        Ok((selection, writing(write), self.pace(online)))
+        Ok((selection, apply_options(write)?, self.pace(online)))
     }
 
     fn selection(&mut self, Bundle { sources, choice, namespace, override_namespace }: Bundle) -> Selection {

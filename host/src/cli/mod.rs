@@ -8,13 +8,13 @@ pub mod values;
 
 use std::ffi::OsString;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
-use self::flags::{Cli, Connection, Sources, Verb};
-use crate::boundary::Job;
+use self::flags::{Cli, Verb};
+use crate::invocation::Invocation;
 
 /// Flags of `kubectl apply`, and of kubectl itself, that have no counterpart here.
 const KUBECTL_ONLY: &str = "all allow-missing-template-keys as-user-extra cache-dir cascade disable-compression force \
@@ -33,18 +33,6 @@ const IN_PLACE: [(&str, &str); 8] = [
     ("kuberc", "set $KUBERC"),
 ];
 
-pub struct Invocation {
-    pub job: Job,
-    pub sources: Sources,
-    /// For `check`.
-    pub old_release: Sources,
-    pub health_rules: Vec<PathBuf>,
-    pub backup: Option<PathBuf>,
-    pub connection: Connection,
-    pub policy_files: Vec<PathBuf>,
-    pub audit_log: Option<PathBuf>,
-}
-
 /// Exits if the arguments are wrong, or if answering them needs no guest.
 pub fn parse() -> Invocation {
     let mut args: Vec<_> = std::env::args_os().collect();
@@ -57,6 +45,7 @@ pub fn parse() -> Invocation {
         Verb::Completion { shell } => print_and_exit(&completion::script(shell)),
         Verb::Policy(policy) if policy.schema => print_and_exit(&crate::policy::file::json_schema()),
         verb => job::invocation(verb)
+            .and_then(|invocation| invocation.check().map(|()| invocation))
             .unwrap_or_else(|message| Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit()),
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction};
 
-use crate::boundary::{DryRun, Force, Output, SetName, Strategy, Validation};
+use crate::boundary::{Force, Mode, Output, SetName, Strategy, Validation};
 
 type Words<T> = &'static [(&'static str, T)];
 
@@ -23,7 +23,7 @@ pub const VALIDATIONS: Words<Validation> = &[
     ("true", Validation::Strict),
     ("false", Validation::Ignore),
 ];
-pub const DRY_RUNS: Words<DryRun> = &[("none", DryRun::Off), ("client", DryRun::Client), ("server", DryRun::Server)];
+pub const DRY_RUNS: Words<Mode> = &[("none", Mode::Live), ("client", Mode::Offline), ("server", Mode::ServerDryRun)];
 pub const OUTPUTS: Words<Output> =
     &[("name", Output::Name), ("json", Output::Json), ("yaml", Output::Yaml), ("events", Output::Events)];
 

@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_yaml::Value;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::Limits;
 use super::rule::Rule;
@@ -129,14 +130,14 @@ pub fn load(flagged: &[PathBuf]) -> Result<Vec<(String, PolicyFile)>> {
 }
 
 pub fn parse(text: &str) -> Result<PolicyFile> {
-    let document: Value = serde_yaml::from_str(text)?;
+    let document: Value = from_yaml(text)?;
     // A later format may have other keys, and its version is the better thing to report.
     match document["version"].as_u64() {
         Some(1) => reject_blanks(&document, "")?,
         Some(other) => bail!("this release reads version 1, not version {other}"),
         None => bail!("it must have `version: 1`"),
     }
-    let file: PolicyFile = serde_yaml::from_str(text)?;
+    let file: PolicyFile = from_yaml(text)?;
     debug_assert_eq!(file.version, 1);
     // In a deny rule, a name that can match nothing would silently allow.
     let lists =
@@ -151,16 +152,21 @@ pub fn parse(text: &str) -> Result<PolicyFile> {
     Ok(file)
 }
 
+/// Reads YAML 1.2, in which only `true` and `false` are booleans. A file that `policy` wrote may be long.
+pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
+    let budget = serde_saphyr::budget! { max_nodes: MAX_BYTES as usize, max_events: 2 * MAX_BYTES as usize, enforce_alias_anchor_ratio: false };
+    let options = serde_saphyr::options! { strict_booleans: true, non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString, with_snippet: false, budget: budget };
+    serde_saphyr::from_str_with_options(text, options)
+}
+
 /// A key with nothing after it could mean "anything" or "nothing".
 fn reject_blanks(value: &Value, path: &str) -> Result<()> {
     match value {
         Value::Null => bail!("{} has no value: write [] for nothing, or leave it out", path.trim_start_matches('.')),
-        Value::Sequence(items) => {
+        Value::Array(items) => {
             items.iter().zip(0..).try_for_each(|(item, at)| reject_blanks(item, &format!("{path}[{at}]")))
         }
-        Value::Mapping(map) => map
-            .iter()
-            .try_for_each(|(key, field)| reject_blanks(field, &format!("{path}.{}", key.as_str().unwrap_or("?")))),
+        Value::Object(map) => map.iter().try_for_each(|(key, field)| reject_blanks(field, &format!("{path}.{key}"))),
         _ => Ok(()),
     }
 }

@@ -1,7 +1,7 @@
 //! What a command may do with no policy file. Files only narrow it, and it grows only with the flag that needs more.
 
 use super::{Denial, spelling};
-use crate::boundary::{Access, ApplyJob, DiffJob, DryRun, Job, SetName, Strategy, Verb};
+use crate::boundary::{Access, ApplyJob, DiffJob, Job, Mode, SetName, Strategy, Verb};
 
 #[derive(Default)]
 pub(super) struct Grant {
@@ -20,24 +20,27 @@ pub(super) struct Grant {
 impl Grant {
     pub fn of(job: &Job) -> Self {
         use Verb::{Create, Delete, Get, List, Patch, Update};
-        let none =
-            Self { dry_run_only: job.dry_run() != DryRun::Off, access_reviews: job.has_preflight(), ..Self::default() };
+        let none = Self { dry_run_only: job.is_preview(), access_reviews: job.has_preflight(), ..Self::default() };
         match job {
-            Job::Diff(job) if job.writing.read_only => Self { verbs: vec![Get, List], ..none },
-            Job::Apply(ApplyJob { writing, selection, .. }) | Job::Diff(DiffJob { writing, selection, .. }) => {
-                let (strategy, prunes) = (writing.strategy, writing.prune.is_some());
-                let patches =
-                    matches!(strategy, Strategy::ServerSide | Strategy::Merge) || selection.applyset.is_some();
-                let verbs = [
-                    (Get, true),
-                    (Create, true),
-                    (List, strategy != Strategy::Create || writing.wait || prunes || !writing.recreate.is_empty()),
-                    (Update, strategy == Strategy::Replace),
-                    (Patch, patches || strategy == Strategy::Replace && writing.migrate),
-                    (Delete, prunes),
-                ];
-                let verbs = verbs.into_iter().filter_map(|(verb, is_needed)| is_needed.then_some(verb)).collect();
-                Self { verbs, crd_status: writing.migrate, recreate: writing.recreate.clone(), ..none }
+            Job::Diff(job) if job.mode == Mode::ReadOnly => Self { verbs: vec![Get, List], ..none },
+            Job::Apply(ApplyJob { options, selection, .. }) | Job::Diff(DiffJob { options, selection, .. }) => {
+                let (strategy, migrates) = (options.writing.strategy, options.upgrade.migrate);
+                let deletes = options.prune.is_some() || !options.writing.recreate.is_empty();
+                let mut verbs = vec![Get, Create];
+                if strategy != Strategy::Create || options.wait || deletes {
+                    verbs.push(List);
+                }
+                if strategy == Strategy::Replace {
+                    verbs.push(Update);
+                }
+                let patches = matches!(strategy, Strategy::ServerSide | Strategy::Merge);
+                if patches || selection.applyset.is_some() || strategy == Strategy::Replace && migrates {
+                    verbs.push(Patch);
+                }
+                if options.prune.is_some() {
+                    verbs.push(Delete);
+                }
+                Self { verbs, crd_status: migrates, recreate: options.writing.recreate.clone(), ..none }
             }
             // An object that is marked to stay loses the set's label.
             Job::Delete(job) if job.selection.applyset.is_some() => {
@@ -49,7 +52,7 @@ impl Grant {
             Job::WaitReady(_) | Job::Status(_) | Job::Inspect(_) => Self { verbs: vec![Get, List], ..none },
             Job::Policy(job) => Self {
                 namespaces: job.rbac.is_some(),
-                parent: job.writing.prune.and(job.selection.applyset.clone()),
+                parent: job.options.prune.and(job.selection.applyset.clone()),
                 ..none
             },
             Job::Check(_) | Job::Convert(_) | Job::Version => none,

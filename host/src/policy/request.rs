@@ -208,9 +208,10 @@ fn delete_options(body: &[u8]) -> Result<(bool, Bytes), Unparsable> {
         All,
     }
     #[derive(Deserialize, Serialize)]
-    #[serde(deny_unknown_fields)]
+    #[serde(deny_unknown_fields, rename_all = "camelCase")]
     struct Preconditions {
         uid: String,
+        resource_version: Option<String>,
     }
     let rebuilt = serde_json::from_slice(body)
         .and_then(|options: Options| Ok((options.dry_run.is_some(), serde_json::to_vec(&options)?.into())));

@@ -152,7 +152,7 @@ mod tests {
     use super::*;
 
     fn faults_of(rule: &str) -> String {
-        faults(&serde_yaml::from_str(rule).unwrap(), true).join("\n")
+        faults(&crate::policy::file::from_yaml(rule).unwrap(), true).join("\n")
     }
 
     #[test]

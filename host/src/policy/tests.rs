@@ -158,3 +158,28 @@ fn recreate_grants_the_delete_of_the_named_kinds_only() {
         assert_eq!(grant.check(&access(request), Verb::Delete).is_ok(), allowed, "{kind} {request}");
     }
 }
+
+#[test]
+fn a_name_is_its_text_whatever_else_yaml_could_make_of_it() {
+    for name in ["123", "0644", "0x1f", "1e3", "1.10", "1_000", "on", "no", "y", "true", ".inf", "2026-01-01", "a:b"] {
+        let policy = policy(&format!("allow: [{{resourceNames: [{name}]}}]"));
+        assert!(policy.check(&access(&format!("get - secrets a {name}"))).is_ok(), "{name}");
+    }
+}
+
+#[test]
+fn a_file_is_read_as_editors_and_people_write_it() {
+    for text in [
+        "---\r\nversion: 1\r\nallow:\r\n- verbs: [get]\r\n...\r\n",
+        "# comment\nversion: 1\nallow:\n- verbs: &reads [get]\n  resources: [pods]\n- verbs: *reads\n",
+        "version: 1\nallow: [\n{verbs: [get]},\n]\n",
+        "version: 1\nallow:\n  - verbs: [\n    get\n  ]\n",
+        "{\n\t\"version\": 1,\n\t\"allow\": [{\"verbs\": [\"get\"]}]\n}",
+    ] {
+        let files = vec![("p".into(), file::parse(text).unwrap())];
+        let grant = Grant { verbs: vec![Verb::Get, Verb::Delete], ..Grant::default() };
+        let policy = Policy::within(grant, "https://a.example".parse().ok(), files);
+        assert!(policy.check(&access("get - secrets a s")).is_ok(), "{text}");
+        assert!(policy.check(&access("delete - secrets a s")).is_err(), "{text}");
+    }
+}

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use self::folding::Folding;
 use self::terminal::Terminal;
-use crate::boundary::{self, Action, DryRun, Event, Job, Outcome, Output, Problem, Repeatable, Severity, Status};
+use crate::boundary::{self, Action, Event, Job, Outcome, Output, Problem, Repeatable, Severity, Status};
 
 pub struct Report(Mutex<State>);
 
@@ -64,7 +64,7 @@ impl Report {
             is_diff: matches!(job, Job::Diff(_)),
             is_status: matches!(job, Job::Status(_)),
             output: job.output(),
-            preview: job.dry_run() != DryRun::Off,
+            preview: job.is_preview(),
             lacks_preflight: matches!(job, Job::Apply(_) | Job::Delete(_)) && !job.has_preflight(),
             terminal: Terminal::default(),
             folding: Folding::default(),

@@ -13,10 +13,10 @@ use crate::fields::rejection;
 use crate::model::access::Access;
 use crate::model::api_error::ApiError;
 use crate::model::kinds::RBAC;
-use crate::model::options::{Strategy, Writing};
+use crate::model::options::{Strategy, WriteOptions};
 use crate::model::problem::{Problem, Severity, counted};
 use crate::plan::references;
-use crate::snapshot::trial::{Judge, Trial};
+use crate::snapshot::trial::{Trial, Validated};
 use crate::snapshot::{Entry, Live, Snapshot};
 
 /// Whether the server can say anything about this write before the run has begun.
@@ -26,8 +26,8 @@ pub fn can_try(entry: &Entry) -> bool {
     !is_waited_out(entry) && !entry.needs().any(|need| is_waited_out(need))
 }
 
-/// For each role and binding that the server could not judge: the right to grant it, and the rights that do as well.
-pub fn grants(snapshot: &Snapshot, writing: &Writing) -> Vec<(Right, BTreeSet<Right>)> {
+/// For each role and binding that the server could not validated: the right to grant it, and the rights that do as well.
+pub fn grants(snapshot: &Snapshot, writing: &WriteOptions) -> Vec<(Right, BTreeSet<Right>)> {
     let entries: HashMap<_, _> = snapshot.entries.iter().map(|entry| (entry.object.id.key(), entry)).collect();
     let mut grants = Vec::new();
     for entry in &snapshot.entries {
@@ -38,7 +38,7 @@ pub fn grants(snapshot: &Snapshot, writing: &Writing) -> Vec<(Right, BTreeSet<Ri
         let is_judged = match trial(entry) {
             None => true,
             // A binding is judged by its role as the cluster has it now.
-            Some(Trial::Passed { judge: Judge::Server, .. } | Trial::Replaces) => {
+            Some(Trial::Passed { validated: Validated::ByServer, .. } | Trial::Replaces) => {
                 right.verb != "bind"
                     || !matches!(role.and_then(|role| trial(role)), Some(Trial::Passed { changes: true, .. }))
             }
@@ -52,7 +52,7 @@ pub fn grants(snapshot: &Snapshot, writing: &Writing) -> Vec<(Right, BTreeSet<Ri
 }
 
 /// For each binding that is recreated, the rights that must outlast the old one.
-pub fn rights_to_rebind<'a>(snapshot: &'a Snapshot, writing: &Writing) -> Vec<(&'a Entry, Right)> {
+pub fn rights_to_rebind<'a>(snapshot: &'a Snapshot, writing: &WriteOptions) -> Vec<(&'a Entry, Right)> {
     let is_due =
         |entry: &&Rc<Entry>| entry.object.id.group() == RBAC && snapshot.replaced.contains_key(&entry.object.id.key());
     let mut rights = Vec::new();
@@ -77,12 +77,16 @@ pub fn lockout(binding: &Entry, reason: &str) -> Option<Problem> {
 }
 
 /// What stands against an apply, and a note on what could not be judged.
-pub fn findings(snapshot: &Snapshot, writing: &Writing, missing: &BTreeSet<Right>) -> (Vec<Problem>, Option<String>) {
+pub fn findings(
+    snapshot: &Snapshot,
+    writing: &WriteOptions,
+    missing: &BTreeSet<Right>,
+) -> (Vec<Problem>, Option<String>) {
     let (pending, mut problems, mut unjudged) = (Pending::of(snapshot), Vec::new(), snapshot.unserved.len());
     for entry in &snapshot.entries {
         let Some(trial) = snapshot.trials.get(&entry.object.id.key()) else { continue };
         let problem = match trial {
-            Trial::Passed { judge: Judge::Server, .. } | Trial::Replaces => continue,
+            Trial::Passed { validated: Validated::ByServer, .. } | Trial::Replaces => continue,
             Trial::Irreplaceable(error) | Trial::Rejected(error) if is_told(error, missing) => continue,
             Trial::Irreplaceable(error) if !pending.may_mend(entry, error) => {
                 Trial::irreplaceable(error, entry, writing)
@@ -100,7 +104,8 @@ pub fn findings(snapshot: &Snapshot, writing: &Writing, missing: &BTreeSet<Right
         problems.push(problem.stopping("apply", &entry.object.subject()));
     }
     problems.extend(rights::lacking(missing));
-    let note = format!("preflight: the server cannot judge {} before the rest is applied", counted(unjudged, "object"));
+    let note =
+        format!("preflight: the server cannot validated {} before the rest is applied", counted(unjudged, "object"));
     (problems, (unjudged > 0).then_some(note))
 }
 

@@ -174,11 +174,14 @@ fn unread_owners(scene: &Scene, verdict: &mut Verdict) {
                 hint += &format!(", or consent with {flag}");
             }
         }
-        // Many objects have an operator's resource for an owner, which most users cannot read. That a built-in kind owns
-        // such a resource is too rare to refuse it for. A delete and a prune take the same view of all but storage.
-        let is_rare = is_custom_resource || !object.is_storage() && purpose != Purpose::Recreate;
-        if remaining.is_none() && is_rare {
-            suspects.retain(|suspect| suspect.is_custom_resource());
+        // A cluster has many such objects, whose owners most users cannot read. A built-in kind is refused for one only
+        // where it may well own that owner: in its own namespace, and if that is no operator's resource.
+        let is_at_stake = object.is_storage() || purpose == Purpose::Recreate;
+        let may_well_own = |suspect: &LiveObject| {
+            is_at_stake && !is_custom_resource && suspect.target.namespace == object.target.namespace
+        };
+        if remaining.is_none() {
+            suspects.retain(|suspect| suspect.is_custom_resource() || may_well_own(suspect));
         }
         if !suspects.is_empty() {
             let subject = remaining.map_or(object.subject(), |remaining| remaining.subject.clone());

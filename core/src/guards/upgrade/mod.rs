@@ -13,7 +13,7 @@ use self::webhook::{OneWay, RoundTrip};
 use crate::crd::upgrade::bridge::Converter;
 use crate::crd::upgrade::loss;
 use crate::crd::{Definition, Revision, readiness, schema_of};
-use crate::model::options::Writing;
+use crate::model::options::UpgradeOptions;
 use crate::model::problem::{Problem, Sample, Severity, Subject, counted};
 
 /// A live CRD beside the manifest that will replace it, and what its objects showed.
@@ -81,14 +81,14 @@ impl Upgrade {
         self.is_rescoped() || !self.before.dropped_by(&self.after).is_empty()
     }
 
-    pub fn needs_migration(&self, writing: &Writing) -> bool {
+    pub fn needs_migration(&self, options: UpgradeOptions) -> bool {
         !self.before.dropped_by(&self.after).is_empty()
-            || writing.migrate && self.stale.count > 0 && self.removes_versions()
+            || options.migrate && self.stale.count > 0 && self.removes_versions()
     }
 
     /// Clients may name a version in `managedFields` until the moment that it is removed.
-    pub fn needs_repair(&self, writing: &Writing) -> bool {
-        writing.migrate && (self.stale.count > 0 || self.removes_versions())
+    pub fn needs_repair(&self, options: UpgradeOptions) -> bool {
+        options.migrate && (self.stale.count > 0 || self.removes_versions())
     }
 
     /// The looks that must succeed, and those that the migration repeats once its webhook is up.
@@ -156,7 +156,7 @@ impl Upgrade {
         }
     }
 
-    pub fn problems(&self, crd: &Subject, writing: &Writing) -> Vec<Problem> {
+    pub fn problems(&self, crd: &Subject, options: UpgradeOptions) -> Vec<Problem> {
         let Self { before, after, stale, .. } = self;
         let mut problems = Vec::new();
         let refusal = || crd.cannot(Severity::Refusal, "upgrade");
@@ -165,7 +165,7 @@ impl Upgrade {
             problems.push(refusal().cause("its scope changes between Namespaced and Cluster").hint(hint));
         }
         let dropped = before.dropped_by(after);
-        if !dropped.is_empty() && !writing.migrate {
+        if !dropped.is_empty() && !options.migrate {
             let cause = format!("it drops {}, at which objects may still be stored", dropped.join(" and "));
             problems.push(
                 refusal()
@@ -179,8 +179,8 @@ impl Upgrade {
             let warning = crd.warning(format!("stops serving {unserved}"));
             problems.push(warning.hint("move its clients and manifests to a served version"));
         }
-        problems.extend(self.evidence.problems(crd, "upgrade", writing.allow_unsafe));
-        if stale.count > 0 && !writing.migrate {
+        problems.extend(self.evidence.problems(crd, "upgrade", options.allow_unsafe));
+        if stale.count > 0 && !options.migrate {
             let cause = format!(
                 "a removed version is named in the managedFields of {}: {stale}",
                 counted(stale.count, "object")

@@ -123,7 +123,7 @@ impl ApiError {
     }
 
     /// Whether the same request may succeed later.
-    pub fn can_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         use Reason::{ConversionFailed, NoAnswer, NotReady, TooManyRequests, Unavailable, WebhookDown};
         matches!(self.reason, NoAnswer | NotReady | TooManyRequests | Unavailable | WebhookDown(_) | ConversionFailed)
     }

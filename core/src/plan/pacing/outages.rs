@@ -145,6 +145,23 @@ mod tests {
     }
 
     #[test]
+    fn a_webhook_that_hangs_costs_one_timeout_however_many_objects_it_guards() {
+        const AT_ONCE: usize = 32;
+        for (objects, hang) in [(100, 1), (400, 2), (100_000, 2), (100_000, 30)] {
+            let (mut outages, at, maps) = (Outages::default(), clock(), scope("maps", "a"));
+            let (mut left, mut sent, mut now) = (objects, 0, 0);
+            // In each round, as many first tries as may go out hang together.
+            while left > 0 && !matches!(outages.admit(&maps, TIMEOUT, at(now)), Admission::GiveUp(_)) {
+                let round = AT_ONCE.min(left);
+                outages.failed(&maps, &down(), at(now), at(now + hang));
+                (left, sent, now) = (left - round, sent + round, now + hang);
+            }
+            assert!(now < TIMEOUT.as_secs() + hang, "{objects} objects took {now} s");
+            assert!(sent <= AT_ONCE * TIMEOUT.as_secs().div_ceil(hang) as usize, "{sent} of {objects} were sent");
+        }
+    }
+
+    #[test]
     fn only_requests_like_those_that_hang_go_untried() {
         let (mut outages, at) = (Outages::default(), clock());
         let gives_up = |outages: &Outages, activity, namespace, now| {

@@ -10,6 +10,7 @@ use crate::health::Watched;
 use crate::model::access;
 use crate::model::access::{Access, Verb};
 use crate::model::resource::{Resource, Target};
+use crate::plan::request::Dependents;
 use crate::plan::{Plan, recreate};
 use crate::snapshot::Snapshot;
 
@@ -32,20 +33,20 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
             let instances = crd.resource(crd.storage()).all();
             // For the upgrade check.
             accesses.push(Access::list(&instances));
-            if plan.writing.migrate {
+            if plan.options.upgrade.migrate {
                 accesses.extend([Access::rewrite(&instances), Access::trim_stored_versions(target)]);
             }
         }
-        if plan.writing.may_recreate(&entry.object.id) {
+        if plan.options.writing.may_recreate(&entry.object.id) {
             accesses.push(Access::delete(target));
-            if !recreate::leaves_dependents(&entry.object.id) {
+            if recreate::dependents(&entry.object.id) == Dependents::Collected {
                 accesses.extend(looks_before_deleting(target));
             }
             if entry.object.id.is("", "Service") && !recreate::addresses(&entry.object.value()).is_empty() {
                 accesses.push(Access::list(&target.resource.all()));
             }
         }
-        if plan.writing.wait {
+        if plan.options.wait {
             accesses.extend(entry.watched().optional_accesses());
         }
         groups.push(accesses);
@@ -56,7 +57,7 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
     if let Some(joining) = &snapshot.joining {
         groups.push(vec![joining.set.access(), Access::get(&Resource::namespaces().named(joining.set.namespace()))]);
     }
-    if plan.writing.helm_release.is_some() {
+    if plan.options.writing.helm_release.is_some() {
         groups.push(vec![Access::list(&Resource::crds("v1").all())]);
     }
     for all in &snapshot.prunable {
@@ -85,7 +86,7 @@ fn unserved_needs(plan: &Plan, snapshot: &Snapshot) -> Vec<Need> {
     let mut needs = Vec::new();
     for id in snapshot.unserved.iter().map(|unserved| &unserved.object.id) {
         let need = |verb: &Verb| [Some(verb.word().into()), Some(id.group().into()), None, None, Some(id.name.clone())];
-        needs.extend(access::write_verbs(plan.writing.strategy).iter().map(need));
+        needs.extend(access::write_verbs(plan.options.writing.strategy).iter().map(need));
     }
     needs
 }

@@ -8,7 +8,7 @@ use crate::snapshot::Snapshot;
 
 pub fn for_apply(plan: &Plan, snapshot: &Snapshot) -> String {
     let mut accesses = super::accesses(plan, snapshot).concat();
-    accesses.extend(plan.writing.preflight.then(Access::review));
+    accesses.extend(plan.options.preflight.then(Access::review));
     policy_file(accesses.iter().flat_map(needs).chain(super::unserved_needs(plan, snapshot)))
 }
 

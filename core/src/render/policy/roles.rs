@@ -18,7 +18,7 @@ const NAMESPACE_NOTE: &str =
 
 /// `snapshot` must have read the Namespaces, and need not have read anything else.
 pub fn for_apply(plan: &Plan, snapshot: &Snapshot, user: &str) -> String {
-    let strategy = plan.writing.strategy;
+    let strategy = plan.options.writing.strategy;
     let mut needs = super::unserved_needs(plan, snapshot);
     for need in needs.iter_mut().filter(|need| strategy != Strategy::ServerSide && need[0].as_deref() == Some("create"))
     {

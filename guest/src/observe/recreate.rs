@@ -3,29 +3,22 @@
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::api_error::{ApiError, Reason};
 use applycrd_core::model::identity::Identity;
-use applycrd_core::model::options::Writing;
+use applycrd_core::model::options::WriteOptions;
 use applycrd_core::observed::LiveObject;
 use applycrd_core::plan::recreate;
+use applycrd_core::plan::request::{Method, Request};
 use applycrd_core::snapshot::Entry;
 use serde_json::Value;
 
-use crate::cluster;
-use crate::cluster::{Cluster, Dependents, Form, Write, WriteOptions};
-
-pub fn dependents(entry: &Entry) -> Dependents {
-    if recreate::leaves_dependents(&entry.object.id) { Dependents::Stay } else { Dependents::Go }
-}
+use crate::cluster::{self, Cluster, Form};
 
 /// The server looks whether the name is taken only after validation and admission have passed the new object.
-pub async fn try_create(cluster: &Cluster, writing: &Writing, entry: &Entry, live: &[u8]) -> Result<(), ApiError> {
+pub async fn try_create(cluster: &Cluster, writing: &WriteOptions, entry: &Entry, live: &[u8]) -> Result<(), ApiError> {
     let new = recreate::beside(entry.object.value(), &cluster::parse(live)?);
     if entry.object.id.is("", "Service") {
         check_free(cluster, entry, &recreate::addresses(&new)).await?;
     }
-    let body = new.to_string().into();
-    let options =
-        WriteOptions { manager: &writing.field_manager, validation: writing.validation, answer: Form::Metadata };
-    match cluster.as_dry_run().write(Write::Create, &entry.target, body, options).await.result {
+    match cluster.dry_run(&Request::new(&entry.target, Method::Create, new.to_string().into(), writing)).await.result {
         Err(error) if error.reason != Reason::Conflict => Err(error),
         _ => Ok(()),
     }
@@ -54,5 +47,6 @@ async fn check_free(cluster: &Cluster, entry: &Entry, wanted: &[Value]) -> Resul
 }
 
 pub async fn try_delete(cluster: &Cluster, entry: &Entry, live: &LiveObject) -> Result<(), ApiError> {
-    cluster.as_dry_run().delete(&live.target, &live.uid, dependents(entry)).await.result.map(drop)
+    let request = Request::delete(&live.target, &live.uid, recreate::dependents(&entry.object.id));
+    cluster.dry_run(&request).await.result.map(drop)
 }

@@ -3,27 +3,27 @@
 use applycrd_core::check::dry_run::Bundled;
 use applycrd_core::guards::stateful_set;
 use applycrd_core::model::action::Action;
-use applycrd_core::model::options::Writing;
+use applycrd_core::model::options::WriteOptions;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::LiveObject;
+use applycrd_core::plan::recreate;
 use applycrd_core::snapshot::trial::Trial;
 use applycrd_core::snapshot::{Entry, Live};
 
-use super::deletion::Deletion;
-use crate::cluster;
+use super::deletion::{Delete, Deletion};
 use crate::cluster::{Cluster, Form, Head};
-use crate::write::anew;
-use crate::write::dry_run::DryRunner;
+use crate::observe::dry_run::DryRunner;
+use crate::{cluster, observe};
 
 /// Whether `old` is going. If not, a plain write will do, or it is another object by now.
-pub async fn vacate(
+pub async fn delete_old(
     cluster: &Cluster,
-    writing: &Writing,
+    writing: &WriteOptions,
     deletion: &Deletion<'_>,
     entry: &Entry,
     old: &LiveObject,
 ) -> Result<bool, Problem> {
-    let Some(json) = cluster.fetch(&entry.target, Form::Whole).await? else { return Ok(false) };
+    let Some(json) = cluster.get_json_if_served(&entry.target, Form::Whole).await? else { return Ok(false) };
     let metadata = cluster::parse::<Head>(&json)?.metadata;
     if metadata.uid.as_ref() != Some(&old.uid) {
         return Ok(false);
@@ -36,15 +36,13 @@ pub async fn vacate(
         Err(unwritten) if unwritten.is_immutable() => {}
         Err(unwritten) => return Err(unwritten.explain(&entry.object, writing)),
     }
-    anew::try_create(cluster, writing, entry, &json)
+    observe::recreate::try_create(cluster, writing, entry, &json)
         .await
         .map_err(|error| Trial::irreplaceable(&error, entry, writing))?;
-    if metadata.deletion_timestamp.is_some() {
-        deletion.expect_to_go(old);
-        return Ok(true);
-    }
     if let Some(objection) = stateful_set::objection_to_recreation(&entry.object, &cluster::parse(&json)?) {
         return Err(objection);
     }
-    Ok(deletion.delete(cluster, &entry.object.subject(), old, None).await? == Action::Deleted)
+    let subject = entry.object.subject();
+    let delete = Delete { dependents: recreate::dependents(&subject.id), ..Delete::of(&subject, old) };
+    Ok(deletion.delete(cluster, delete).await? == Action::Deleted)
 }

@@ -1,4 +1,4 @@
-//! Works out what a write would do: on the server where it can judge, and here where it cannot yet.
+//! Works out what a write would do: on the server where it can validated, and here where it cannot yet.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -12,19 +12,20 @@ use applycrd_core::model::action::Action;
 use applycrd_core::model::api_error::{ApiError, Reason};
 use applycrd_core::model::json::Json;
 use applycrd_core::model::kinds::Stage;
-use applycrd_core::model::options::{Strategy, Writing};
+use applycrd_core::model::options::{Mode, Strategy, WriteOptions};
 use applycrd_core::model::problem::Problem;
-use applycrd_core::snapshot::trial::Judge;
+use applycrd_core::plan::request::{Method, Request};
+use applycrd_core::snapshot::trial::Validated;
 use applycrd_core::snapshot::{Entry, Live};
 use serde_json::{Value, json};
 
-use super::{Unwritten, Writer, Written};
 use crate::cluster;
-use crate::cluster::{Cluster, Form, Write, WriteOptions};
+use crate::cluster::{Cluster, Form};
 use crate::observe::schemas::Schemas;
+use crate::write::{DryRuns, Unwritten, Writer, Written};
 
 pub struct DryRunner<'a> {
-    writing: &'a Writing,
+    writing: &'a WriteOptions,
     bundled: Bundled,
     warn: fn(Problem),
     schemas: Schemas,
@@ -33,18 +34,17 @@ pub struct DryRunner<'a> {
 }
 
 impl<'a> DryRunner<'a> {
-    pub fn new(writing: &'a Writing, bundled: Bundled, warn: fn(Problem)) -> Self {
+    pub fn new(writing: &'a WriteOptions, bundled: Bundled, warn: fn(Problem)) -> Self {
         Self { writing, bundled, warn, schemas: Schemas::default(), current_versions: RefCell::default() }
     }
 
     pub async fn run(&self, cluster: &Cluster, entry: &Entry) -> Result<Preview, Unwritten> {
-        assert!(cluster.dry_run, "a preview must not be written");
         let (writing, object) = (&*entry.writing(self.writing), &entry.object);
-        if writing.read_only {
+        if cluster.mode == Mode::ReadOnly {
             return self.predict(cluster, entry).await;
         }
         let is_new = |need: Option<&Entry>| need.is_some_and(|need| matches!(need.live, Live::Absent));
-        if cluster.is_offline
+        if cluster.mode.is_offline()
             || is_new(entry.crd.as_deref())
             || is_new(entry.namespace.as_deref()) && entry.stage == Stage::Custom
         {
@@ -52,7 +52,7 @@ impl<'a> DryRunner<'a> {
         }
         let (live, before) = read(cluster, entry).await?;
         if writing.strategy == Strategy::Create && !before.is_null() {
-            return Ok(Preview { after: before.clone(), before, judge: Judge::Server });
+            return Ok(Preview { after: before.clone(), before, validated: Validated::ByServer });
         }
         let update = (!before.is_null()).then(|| update::prepare(object.value(), &before, writing));
         let simulated = || {
@@ -74,11 +74,15 @@ impl<'a> DryRunner<'a> {
             Some(update) if update.ownership.as_ref().is_some_and(|ownership| ownership.needs_rewrite()) => {
                 server.with_adoption(update, &before).await.inspect(|_| warn_of_staying()).map_err(Unwritten::from)
             }
-            _ => match Writer::new(cluster, writing, entry, Form::Whole).warning_to(self.warn).write(live).await {
+            _ => match Writer::new(cluster, &DryRuns, writing, entry, Form::Whole)
+                .warning_to(self.warn)
+                .write(live)
+                .await
+            {
                 Ok(Written { action: Action::Configured, object: Some(json) }) if is_unread => {
                     (self.warn)(object.warning("exists, and may not be read, so all of it is shown as changed"));
                     let before = json!({"apiVersion": object.id.api_version, "kind": object.id.kind});
-                    return Ok(Preview { before, after: cluster::parse(&json)?, judge: Judge::Server });
+                    return Ok(Preview { before, after: cluster::parse(&json)?, validated: Validated::ByServer });
                 }
                 Ok(written) => {
                     Ok(written.object.map(|json| cluster::parse(&json)).transpose()?.unwrap_or_else(simulated))
@@ -87,7 +91,7 @@ impl<'a> DryRunner<'a> {
             },
         };
         match result {
-            Ok(after) => Ok(Preview { before, after, judge: Judge::Server }),
+            Ok(after) => Ok(Preview { before, after, validated: Validated::ByServer }),
             // The server has decoded the object by then, so its fields and types are sound.
             Err(Unwritten::Rejected(error)) if self.bundled.is_lacking(entry, &error) => {
                 self.locally(cluster, entry, before.clone(), simulated()).await
@@ -103,7 +107,7 @@ impl<'a> DryRunner<'a> {
         }
         let schema = if before.is_null() { None } else { self.schemas.schema(cluster, entry).await };
         let Prediction { after, conflict } = entry.predict(&before, schema.as_deref(), self.writing);
-        conflict.map_or(Ok(Preview { before, after, judge: Judge::Nobody }), |conflict| Err(conflict.into()))
+        conflict.map_or(Ok(Preview { before, after, validated: Validated::FormOnly }), |conflict| Err(conflict.into()))
     }
 
     /// Whether the input changes the schema that the server would judge the entry by.
@@ -123,10 +127,10 @@ impl<'a> DryRunner<'a> {
         mut after: Value,
     ) -> Result<Preview, Unwritten> {
         let Some(validator) = self.schemas.validator(cluster, entry).await else {
-            if entry.object.id.is("", "Secret") && !cluster.is_offline {
+            if entry.object.id.is("", "Secret") && !cluster.mode.is_offline() {
                 content::encode_string_data(&mut after);
             }
-            return Ok(Preview { before, after, judge: Judge::Nobody });
+            return Ok(Preview { before, after, validated: Validated::FormOnly });
         };
         let mut problems = dry_run::admit(entry, &validator, &before, &mut after, self.writing.validation);
         let error = problems.pop_if(|last| last.is_error());
@@ -134,17 +138,17 @@ impl<'a> DryRunner<'a> {
         if let Some(error) = error {
             return Err(error.into());
         }
-        if cluster.is_offline {
+        if cluster.mode.is_offline() {
             after = entry.object.value();
         }
-        Ok(Preview { before, after, judge: Judge::Schema })
+        Ok(Preview { before, after, validated: Validated::BySchema })
     }
 }
 
 /// The live object, or null. If its version is not served yet, it is read at one that is.
 pub async fn read(cluster: &Cluster, entry: &Entry) -> Result<(Live, Value), ApiError> {
     let live = match &entry.live {
-        Live::Unread => cluster.fetch(&entry.target, Form::Whole).await.into(),
+        Live::Unread => cluster.get_json_if_served(&entry.target, Form::Whole).await.into(),
         live => live.clone(),
     };
     let mut before =
@@ -153,7 +157,7 @@ pub async fn read(cluster: &Cluster, entry: &Entry) -> Result<(Live, Value), Api
         let crd = &upgrade.before;
         if let Some(version) = crd.readable().filter(|_| !crd.serves(&entry.target.resource.api.version)) {
             let target = crd.resource(version).object(&entry.object.id);
-            before = cluster.get(&target, Form::Whole).await?.unwrap_or_default();
+            before = cluster.get_if_served(&target, Form::Whole).await?.unwrap_or_default();
         }
     }
     Ok((live, before))
@@ -163,16 +167,13 @@ pub async fn read(cluster: &Cluster, entry: &Entry) -> Result<(Live, Value), Api
 struct Updates<'a> {
     cluster: &'a Cluster,
     entry: &'a Entry,
-    writing: &'a Writing,
+    writing: &'a WriteOptions,
 }
 
 impl Updates<'_> {
-    async fn send(&self, how: Write, body: &Value) -> Result<Value, ApiError> {
-        let Writing { field_manager, validation, .. } = self.writing;
-        let options = WriteOptions { manager: field_manager, validation: *validation, answer: Form::Whole };
-        cluster::parse(
-            &self.cluster.write(how, &self.entry.target, body.to_string().into(), options).await.result?.body,
-        )
+    async fn send(&self, method: Method, body: &Value) -> Result<Value, ApiError> {
+        let request = Request::new(&self.entry.target, method, body.to_string().into(), self.writing).wanting_object();
+        cluster::parse(&self.cluster.dry_run(&request).await.result?.body)
     }
 
     /// An apply that conflicts only where the real one would, after it has adopted our earlier updates.
@@ -180,9 +181,9 @@ impl Updates<'_> {
         let adopted = update.ownership.iter().flat_map(|ownership| &ownership.adopted);
         let is_ours = |owner: &String| adopted.clone().any(|manager| manager == owner);
         let force = self.writing.forces(&self.entry.object.id);
-        let mut result = match self.send(Write::Apply { force }, &update.body).await {
+        let mut result = match self.send(Method::Apply { force }, &update.body).await {
             Err(ApiError { reason: Reason::FieldsOwned(owners), .. }) if owners.iter().all(is_ours) => {
-                self.send(Write::Apply { force: true }, &update.body).await
+                self.send(Method::Apply { force: true }, &update.body).await
             }
             result => result,
         }?;
@@ -204,7 +205,7 @@ impl Updates<'_> {
         if let Some(metadata) = result["metadata"].as_object_mut() {
             metadata.retain(|_, value| !value.is_null());
         }
-        self.send(Write::Merge, &simulate::merge_patch(live, &result)).await
+        self.send(Method::MergePatch, &simulate::merge_patch(live, &result)).await
     }
 
     /// The server still knows the conflicts and merges lists best, where the old schema lets the object through.

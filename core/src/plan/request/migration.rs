@@ -1,0 +1,51 @@
+//! The requests of a migration.
+
+use std::rc::Rc;
+
+use serde_json::{Value, json};
+
+use super::{Method, Occasion, Request, Save, to_bytes};
+use crate::fields::ownership;
+use crate::model::identity::Identity;
+use crate::model::options::Validation;
+use crate::model::resource::{Resource, Target};
+use crate::plan::Migration;
+
+/// Not the user's manager, whose next apply would adopt what this one owns.
+const MANAGER: &str = "applycrd-migrate";
+
+fn patch(target: &Target, body: &Value) -> Request {
+    Request { validation: Validation::Ignore, ..Request::by(MANAGER, target, Method::MergePatch, to_bytes(body)) }
+}
+
+/// For a dry run that shows what storing `object` anew would make of it.
+pub fn round_trip(target: &Target, object: &Value) -> Request {
+    patch(target, &json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}})).wanting_object()
+}
+
+impl Migration {
+    /// The patch of an object whose `managedFields` name a version that goes. None if they name none.
+    pub fn repair(&self, resource: &Rc<Resource>, object: &Value) -> Option<Request> {
+        let is_retired = |version: &str| !self.kept_versions.iter().any(|kept| kept == version);
+        let fields = ownership::relabel(object, is_retired, &resource.api.api_version)?;
+        let metadata = json!({"managedFields": fields, "resourceVersion": object["metadata"]["resourceVersion"]});
+        Some(patch(&resource.object(&Identity::of(object)), &json!({"metadata": metadata})))
+    }
+
+    /// Stores an object of the live `crd` anew. An empty patch does that, and cannot undo anyone's change.
+    pub fn rewrite(&self, resource: &Rc<Resource>, object: &Value, crd: &Rc<Value>) -> Request {
+        let unchanged = || patch(&resource.object(&Identity::of(object)), &json!({}));
+        Request {
+            saves: vec![Save::CrdAndInstances(crd.clone())],
+            ..self.repair(resource, object).unwrap_or_else(unchanged)
+        }
+    }
+
+    /// Leaves only the storage version in the `status.storedVersions` of the live `crd`.
+    pub fn trim_stored_versions(&self, crd: &Rc<Value>) -> Request {
+        let expected = json!({"resourceVersion": crd["metadata"]["resourceVersion"]});
+        let body = json!({"metadata": expected, "status": {"storedVersions": [self.storage]}});
+        let request = patch(&self.crd.status(), &body).wanting_object();
+        Request { saves: vec![Save::Copy(crd.clone(), Occasion::Change)], ..request }
+    }
+}

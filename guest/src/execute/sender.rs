@@ -1,0 +1,69 @@
+//! The one way in which a write or a delete reaches the cluster.
+
+use applycrd_core::check::Checked;
+use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::plan::request::apply::Safeguards;
+use applycrd_core::plan::request::{Method, Request};
+use applycrd_core::snapshot::Entry;
+
+use super::backup::{Backup, Took};
+use crate::cluster::{self, Cluster, Exchange, Form};
+use crate::write::Outlet;
+
+/// The client that can write. It exists only for a plan that the checks have passed.
+pub struct Sender<'a> {
+    plan: &'a Checked,
+    is_live: bool,
+    /// None without `--backup`, and in a preview.
+    backup: Option<Backup<'a>>,
+}
+
+impl<'a> Sender<'a> {
+    /// Fails if the backup's folder cannot be used.
+    pub fn new(plan: &'a Checked, cluster: &Cluster) -> Result<Self, Problem> {
+        let is_live = cluster.mode.is_live();
+        let backup = if is_live { Backup::open(&plan.deletes)? } else { None };
+        Ok(Self { plan, is_live, backup })
+    }
+
+    /// Why the request would destroy what nobody has reviewed, if it would.
+    async fn unreviewed(&self, cluster: &Cluster, request: &Request) -> Result<Option<Problem>, ApiError> {
+        let Some(reviewed) = self.plan.reviewed.get(&request.target.id().key()) else { return Ok(None) };
+        if let Method::Delete { .. } = request.method {
+            let live = cluster.get_or_prove_absent(&request.target, Form::Whole).await?;
+            return Ok(live.and_then(|live| reviewed.objection_to_delete(&live)));
+        }
+        let Some(live) = &request.overwrites else { return Ok(None) };
+        Ok(reviewed.objection_to_update(&cluster::parse(live)?, &self.plan.options.writing))
+    }
+}
+
+impl Outlet for Sender<'_> {
+    fn safeguards(&self, entry: &Entry) -> Safeguards {
+        Safeguards {
+            is_live: self.is_live,
+            backs_up: self.backup.is_some(),
+            expects_plan: self.plan.options.expect_plan.is_some(),
+            is_reviewed: self.plan.reviewed.contains_key(&entry.object.id.key()),
+        }
+    }
+
+    /// Checks the request against the reviewed plan, saves what it would destroy, and sends it.
+    async fn send(&self, cluster: &Cluster, request: &Request) -> Result<Exchange, Problem> {
+        if self.is_live
+            && let Some(objection) = Box::pin(self.unreviewed(cluster, request)).await?
+        {
+            return Err(objection);
+        }
+        if let Some(backup) = &self.backup
+            && Box::pin(backup.save_for(cluster, request)).await? == Took::Long
+            && let Method::Delete { .. } = request.method
+        {
+            // What the guard saw is old by now. As after any conflict, the caller looks again and sends a new request.
+            let stale = ApiError::new(Reason::Conflict, "the backup took too long for the delete to follow it");
+            return Ok(Exchange { result: Err(stale), repeated: false });
+        }
+        Ok(cluster.send_checked(self.plan, request).await)
+    }
+}

@@ -1,0 +1,123 @@
+//! All that one run is asked to do, and the rules for which of its parts go together.
+//!
+//! Nothing here knows of the command line, so a run can be described in another way and is checked alike.
+
+use std::path::PathBuf;
+
+use crate::boundary::{ApplyOptions, Job, Mode, Output, Selection};
+use crate::cli::flags::{Connection, Sources};
+
+/// The guest's job, and what only the host may know.
+pub struct Invocation {
+    /// What the guest is to do.
+    pub job: Job,
+    /// Where the manifests come from.
+    pub sources: Sources,
+    /// For `check`: where those of the earlier release come from.
+    pub old_release: Sources,
+    /// The files of `--health-rules`.
+    pub health_rules: Vec<PathBuf>,
+    /// The folder of `--backup`.
+    pub backup: Option<PathBuf>,
+    /// How to reach the cluster.
+    pub connection: Connection,
+    /// The files of `--policy`.
+    pub policy_files: Vec<PathBuf>,
+    /// The file of `--audit-log`.
+    pub audit_log: Option<PathBuf>,
+}
+
+/// Says which flags do not go together, or which one is missing.
+pub type Misuse = &'static str;
+
+impl Invocation {
+    /// With no input and no other flag.
+    pub fn of(job: Job) -> Self {
+        Self {
+            job,
+            sources: Sources::default(),
+            old_release: Sources::default(),
+            health_rules: Vec::new(),
+            backup: None,
+            connection: Connection::default(),
+            policy_files: Vec::new(),
+            audit_log: None,
+        }
+    }
+
+    /// Whether it has manifests to read.
+    pub fn has_input(&self) -> bool {
+        !self.sources.filename.is_empty() || self.sources.kustomize.is_some()
+    }
+
+    /// Fails with the first rule that it breaks.
+    pub fn check(&self) -> Result<(), Misuse> {
+        if let Some((options, selection)) = self.job.applying() {
+            check_applying(options, selection)?;
+        }
+        if self.backup.as_ref().is_some_and(|folder| self.sources.would_read(folder)) {
+            return Err("the --backup folder is inside the input, so the next run would apply it; choose another");
+        }
+        if self.job.mode() == Mode::Offline {
+            self.check_offline()?;
+        }
+        self.check_waiting()?;
+        self.check_input()
+    }
+
+    fn check_offline(&self) -> Result<(), Misuse> {
+        match &self.job {
+            Job::Apply(job) if job.options.expect_plan.is_some() => Err("--expect-plan needs the cluster"),
+            job if job.has_preflight() => Err("--preflight asks the server; use --dry-run=server with it"),
+            _ if self.can_do_with_a_set() => Err("the members of --applyset are known only to the cluster"),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_waiting(&self) -> Result<(), Misuse> {
+        let judges_health = match &self.job {
+            Job::WaitReady(job) if matches!(job.output, Output::Json | Output::Yaml) => {
+                return Err("--for ready prints lines, -o name or -o events");
+            }
+            Job::WaitReady(_) | Job::Status(_) => true,
+            Job::Apply(job) => job.options.wait,
+            _ => false,
+        };
+        if !judges_health && !self.health_rules.is_empty() {
+            return Err("--health-rules needs --wait, or --for ready");
+        }
+        Ok(())
+    }
+
+    /// Whether the members of a set stand in for the input.
+    fn can_do_with_a_set(&self) -> bool {
+        match &self.job {
+            Job::Delete(job) => job.selection.applyset.is_some(),
+            Job::Status(job) => job.selection.applyset.is_some(),
+            _ => false,
+        }
+    }
+
+    fn check_input(&self) -> Result<(), Misuse> {
+        if self.has_input() || self.can_do_with_a_set() {
+            return Ok(());
+        }
+        match &self.job {
+            Job::Inspect(_) | Job::Version => Ok(()),
+            Job::Wait(job) if !job.crd_names.is_empty() => Ok(()),
+            Job::Migrate(job) if job.all || !job.crd_names.is_empty() => Ok(()),
+            Job::Wait(_) | Job::Migrate(_) => Err("there is no input; name the CRDs, or give -f or -k"),
+            _ => Err("there is no input; give -f FILE, -f FOLDER, -f URL, -f - or -k FOLDER"),
+        }
+    }
+}
+
+fn check_applying(options: &ApplyOptions, selection: &Selection) -> Result<(), Misuse> {
+    if options.prune.is_some() && selection.applyset.is_none() {
+        return Err("--prune needs --applyset NAME, which names the set of objects that it may delete");
+    }
+    if options.writing.helm_release.is_some() && selection.applyset.is_some() {
+        return Err("--helm-release cannot be used with --applyset, since the objects stay Helm's");
+    }
+    Ok(())
+}
