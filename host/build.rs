@@ -14,12 +14,20 @@ const WASI: &str = "wasm32-wasip2";
 
 fn main() {
     if let Err(error) = run() {
-        format!("{error:#}").lines().for_each(|line| println!("cargo::error={line}"));
+        format!("{error:#}")
+            .lines()
+            .for_each(|line| println!("cargo::error={line}"));
     }
 }
 
 fn run() -> Result<()> {
-    for input in ["../core", "../guest", "../Cargo.toml", "../Cargo.lock", "src/sandbox/engine.rs"] {
+    for input in [
+        "../core",
+        "../guest",
+        "../Cargo.toml",
+        "../Cargo.lock",
+        "src/sandbox/engine.rs",
+    ] {
         println!("cargo::rerun-if-changed={input}");
     }
     ensure_target()?;
@@ -32,10 +40,16 @@ fn run() -> Result<()> {
 }
 
 fn ensure_target() -> Result<()> {
-    let libdir = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", WASI]).output()?;
+    let libdir = Command::new(env::var("RUSTC")?)
+        .args(["--print", "target-libdir", "--target", WASI])
+        .output()?;
     let libdir = PathBuf::from(String::from_utf8(libdir.stdout)?.trim());
     if !libdir.is_dir() {
-        Command::new("rustup").args(["target", "add", WASI]).stdin(Stdio::null()).output().ok();
+        Command::new("rustup")
+            .args(["target", "add", WASI])
+            .stdin(Stdio::null())
+            .output()
+            .ok();
     }
     ensure!(
         libdir.is_dir(),
@@ -51,24 +65,55 @@ fn embed(package: &str) -> Result<()> {
     let wasm = fs::read(build(package, &out)?)?;
     let mut config = engine::config();
     // Naming the target turns off detection of this machine's CPU features.
-    config.target(&env::var("TARGET")?).map_err(|error| anyhow!("{error}"))?;
-    let compiled = wasmtime::Engine::new(&config).and_then(|engine| engine.precompile_component(&wasm));
-    fs::write(out.join(format!("{package}.cwasm")), compiled.map_err(|error| anyhow!("{error:?}"))?)?;
-    Ok(fs::write(out.join(format!("{package}.sha256")), hex::encode(Sha256::digest(&wasm)))?)
+    config
+        .target(&env::var("TARGET")?)
+        .map_err(|error| anyhow!("{error}"))?;
+    let compiled =
+        wasmtime::Engine::new(&config).and_then(|engine| engine.precompile_component(&wasm));
+    fs::write(
+        out.join(format!("{package}.cwasm")),
+        compiled.map_err(|error| anyhow!("{error:?}"))?,
+    )?;
+    Ok(fs::write(
+        out.join(format!("{package}.sha256")),
+        hex::encode(Sha256::digest(&wasm)),
+    )?)
 }
 
 fn build(package: &str, out: &Path) -> Result<PathBuf> {
     // A folder of its own, since the outer cargo holds the lock on its one. OUT_DIR is TARGET/PROFILE/build/ID/out.
-    let target_dir = out.ancestors().nth(4).context("OUT_DIR is not inside a target folder")?.join("guest");
-    let profile = if env::var("PROFILE")? == "release" { "guest" } else { "guest-dev" };
+    let target_dir = out
+        .ancestors()
+        .nth(4)
+        .context("OUT_DIR is not inside a target folder")?
+        .join("guest");
+    let profile = if env::var("PROFILE")? == "release" {
+        "guest"
+    } else {
+        "guest-dev"
+    };
     let mut flags = vec!["--cfg=tokio_unstable".to_owned()];
     // Keeps the builder's home out of panic messages, and so out of the guest's checksum.
     flags.extend(env::var("CARGO_HOME").map(|home| format!("--remap-path-prefix={home}=cargo")));
     let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--locked", "--package", package, "--target", WASI, "--profile", profile, "--target-dir"])
+        .args([
+            "build",
+            "--locked",
+            "--package",
+            package,
+            "--target",
+            WASI,
+            "--profile",
+            profile,
+            "--target-dir",
+        ])
         .arg(&target_dir)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .status()?;
     ensure!(status.success(), "{package} did not build");
-    Ok(target_dir.join(WASI).join(profile).join(package.replace('-', "_")).with_extension("wasm"))
+    Ok(target_dir
+        .join(WASI)
+        .join(profile)
+        .join(package.replace('-', "_"))
+        .with_extension("wasm"))
 }

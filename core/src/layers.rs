@@ -3,8 +3,10 @@
 use std::path::Path;
 
 /// Each folder imports only from those before it.
-const LAYERS: [&str; 12] =
-    ["model", "cel", "crd", "input", "fields", "health", "observed", "guards", "snapshot", "plan", "check", "render"];
+const LAYERS: [&str; 12] = [
+    "model", "cel", "crd", "input", "fields", "health", "observed", "guards", "snapshot", "plan",
+    "check", "render",
+];
 
 /// The source files below a folder, but for those that hold only tests.
 fn sources(folder: &Path) -> Vec<(String, String)> {
@@ -17,7 +19,10 @@ fn sources(folder: &Path) -> Vec<(String, String)> {
         if path.is_dir() {
             files.extend(sources(&path));
         } else {
-            files.push((path.display().to_string(), std::fs::read_to_string(path).unwrap()));
+            files.push((
+                path.display().to_string(),
+                std::fs::read_to_string(path).unwrap(),
+            ));
         }
     }
     files
@@ -31,7 +36,10 @@ fn each_folder_imports_only_from_those_before_it() {
             let code = text.split("\nmod tests {").next().unwrap();
             for rest in code.split("crate::").skip(1) {
                 let used = rest.split(|c: char| !c.is_alphanumeric()).next().unwrap();
-                assert!(LAYERS[..=place].contains(&used), "{path} uses crate::{rest:.40}");
+                assert!(
+                    LAYERS[..=place].contains(&used),
+                    "{path} uses crate::{rest:.40}"
+                );
             }
         }
     }
@@ -39,7 +47,11 @@ fn each_folder_imports_only_from_those_before_it() {
 
 #[test]
 fn every_public_module_is_a_layer() {
-    let mut modules = Vec::from_iter(include_str!("lib.rs").lines().filter_map(|line| line.strip_prefix("pub mod ")));
+    let mut modules = Vec::from_iter(
+        include_str!("lib.rs")
+            .lines()
+            .filter_map(|line| line.strip_prefix("pub mod ")),
+    );
     modules.retain(|module| !LAYERS.contains(&module.trim_end_matches(';')));
     assert_eq!(modules, [""; 0]);
 }
@@ -47,7 +59,14 @@ fn every_public_module_is_a_layer() {
 #[test]
 fn the_guest_has_one_way_to_write() {
     let guest = sources(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../guest/src"));
-    let senders =
-        Vec::from_iter(guest.iter().filter(|(_, text)| text.contains(".send_checked(")).map(|(path, _)| path));
-    assert!(matches!(senders[..], [only] if only.ends_with("sender.rs")), "{senders:?}");
+    let senders = Vec::from_iter(
+        guest
+            .iter()
+            .filter(|(_, text)| text.contains(".send_checked("))
+            .map(|(path, _)| path),
+    );
+    assert!(
+        matches!(senders[..], [only] if only.ends_with("sender.rs")),
+        "{senders:?}"
+    );
 }

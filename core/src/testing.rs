@@ -12,13 +12,20 @@ use crate::model::resource::Target;
 
 /// One random generator for each seed below `count`. A failing test's output shows the last seed.
 pub fn seeds(count: u64) -> impl Iterator<Item = fastrand::Rng> {
-    (0..count).inspect(|seed| println!("seed {seed}")).map(fastrand::Rng::with_seed)
+    (0..count)
+        .inspect(|seed| println!("seed {seed}"))
+        .map(fastrand::Rng::with_seed)
 }
 
 /// The same cases in every run.
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(0);
-    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
 }
 
 pub fn yaml(text: &str) -> Value {
@@ -41,8 +48,11 @@ pub fn at_once<T>(future: impl Future<Output = T>) -> T {
 pub fn objects(text: &str) -> Vec<Object> {
     let mut objects = Vec::new();
     assert_eq!(
-        at_once(manifest::read("test.yaml", &manifest::Text::decode(text.as_bytes()), async |object, _| objects
-            .push(object))),
+        at_once(manifest::read(
+            "test.yaml",
+            &manifest::Text::decode(text.as_bytes()),
+            async |object, _| objects.push(object)
+        )),
         []
     );
     objects

@@ -6,8 +6,8 @@ use applycrd_core::health::State;
 use applycrd_core::model::access::{Access, Verb};
 use applycrd_core::model::action::Action;
 use applycrd_core::model::options::{
-    ApplyOptions, Consent, Force, Mode, PruneOptions, Selection, SetName, Strategy, UpgradeOptions, Validation,
-    WriteOptions,
+    ApplyOptions, Consent, Force, Mode, PruneOptions, Selection, SetName, Strategy, UpgradeOptions,
+    Validation, WriteOptions,
 };
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::plan::request::Occasion;
@@ -45,14 +45,42 @@ mirror!(Action => events::Action:
 mirror!(State => events::State: Ready, Progressing, Failed, Absent);
 
 impl From<Problem> for events::Problem {
-    fn from(Problem { severity, place, title, cause, hint, .. }: Problem) -> Self {
-        Self { severity: severity.into(), place, title, cause, hint }
+    fn from(
+        Problem {
+            severity,
+            place,
+            title,
+            cause,
+            hint,
+            ..
+        }: Problem,
+    ) -> Self {
+        Self {
+            severity: severity.into(),
+            place,
+            title,
+            cause,
+            hint,
+        }
     }
 }
 
 impl From<events::Problem> for Problem {
-    fn from(events::Problem { severity, place, title, cause, hint }: events::Problem) -> Self {
-        Self { place, cause, hint, ..Self::new(severity.into(), title) }
+    fn from(
+        events::Problem {
+            severity,
+            place,
+            title,
+            cause,
+            hint,
+        }: events::Problem,
+    ) -> Self {
+        Self {
+            place,
+            cause,
+            hint,
+            ..Self::new(severity.into(), title)
+        }
     }
 }
 
@@ -67,15 +95,40 @@ impl From<job::Selection> for Selection {
             selector,
             applyset,
         } = selection;
-        let applyset =
-            applyset.map(|job::SetName { is_config_map, name, namespace }| SetName { is_config_map, name, namespace });
-        Self { namespace, context_namespace, override_namespace, skip_kinds, only_crds, selector, applyset }
+        let applyset = applyset.map(
+            |job::SetName {
+                 is_config_map,
+                 name,
+                 namespace,
+             }| SetName {
+                is_config_map,
+                name,
+                namespace,
+            },
+        );
+        Self {
+            namespace,
+            context_namespace,
+            override_namespace,
+            skip_kinds,
+            only_crds,
+            selector,
+            applyset,
+        }
     }
 }
 
 impl From<job::Consent> for Consent {
-    fn from(job::Consent { delete_instances, delete_contents }: job::Consent) -> Self {
-        Self { delete_instances, delete_contents }
+    fn from(
+        job::Consent {
+            delete_instances,
+            delete_contents,
+        }: job::Consent,
+    ) -> Self {
+        Self {
+            delete_instances,
+            delete_contents,
+        }
     }
 }
 
@@ -120,8 +173,14 @@ impl From<job::ApplyOptions> for ApplyOptions {
             preflight,
             expect_plan,
         } = options;
-        let upgrade = UpgradeOptions { migrate: upgrade.migrate, allow_unsafe: upgrade.allow_unsafe };
-        let prune = prune.map(|prune| PruneOptions { consent: prune.consent.into(), max_members: prune.max_members });
+        let upgrade = UpgradeOptions {
+            migrate: upgrade.migrate,
+            allow_unsafe: upgrade.allow_unsafe,
+        };
+        let prune = prune.map(|prune| PruneOptions {
+            consent: prune.consent.into(),
+            max_members: prune.max_members,
+        });
         Self {
             writing: writing.into(),
             upgrade,

@@ -25,7 +25,11 @@ impl Drop for Waiting {
 
 pub fn problem(problem: Problem) {
     emit(&match problem.repetition() {
-        Some(Repetition { key, object }) => Event::Repeatable(Repeatable { problem: problem.into(), key, object }),
+        Some(Repetition { key, object }) => Event::Repeatable(Repeatable {
+            problem: problem.into(),
+            key,
+            object,
+        }),
         None => Event::Problem(problem.into()),
     });
 }
@@ -38,14 +42,33 @@ pub fn problems(problems: impl IntoIterator<Item = Problem>) {
 
 /// Reports the problems, but returns the last error among them for the caller to fail with.
 pub fn all_but_one_error(mut problems: Vec<Problem>) -> Result<(), Problem> {
-    let error = problems.iter().rposition(Problem::is_error).map(|index| problems.remove(index));
+    let error = problems
+        .iter()
+        .rposition(Problem::is_error)
+        .map(|index| problems.remove(index));
     self::problems(problems);
     error.map_or(Ok(()), Err)
 }
 
 pub fn status(id: &Identity, health: &Health, is_news: bool) {
-    let (Identity { api_version, kind, namespace, name }, reason) = (id.clone(), health.reason.replace('\n', "; "));
-    emit(&Event::Status(Status { api_version, kind, namespace, name, state: health.state.into(), reason, is_news }));
+    let (
+        Identity {
+            api_version,
+            kind,
+            namespace,
+            name,
+        },
+        reason,
+    ) = (id.clone(), health.reason.replace('\n', "; "));
+    emit(&Event::Status(Status {
+        api_version,
+        kind,
+        namespace,
+        name,
+        state: health.state.into(),
+        reason,
+        is_news,
+    }));
 }
 
 pub fn note(text: String) {

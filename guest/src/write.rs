@@ -109,7 +109,13 @@ pub struct Writer<'a, O> {
 }
 
 impl<'a, O: Outlet> Writer<'a, O> {
-    pub fn new(cluster: &'a Cluster, outlet: &'a O, writing: &'a WriteOptions, entry: &'a Entry, answer: Form) -> Self {
+    pub fn new(
+        cluster: &'a Cluster,
+        outlet: &'a O,
+        writing: &'a WriteOptions,
+        entry: &'a Entry,
+        answer: Form,
+    ) -> Self {
         Self {
             cluster,
             outlet,
@@ -131,12 +137,16 @@ impl<'a, O: Outlet> Writer<'a, O> {
 
     /// The same writer, which until that time tries again a write that is rejected as invalid.
     pub fn after_schema_change(self, schema_settles: Option<Instant>) -> Self {
-        Self { schema_settles, ..self }
+        Self {
+            schema_settles,
+            ..self
+        }
     }
 
     /// Writes over what is known of the live object, and reads that if need be.
     pub async fn write(self, live: Live) -> Result<Written, Unwritten> {
-        self.write_guarded(live, async |_| Ok(Guarded::default())).await
+        self.write_guarded(live, async |_| Ok(Guarded::default()))
+            .await
     }
 
     /// `guard` sees each live object before a write over it, and may stop the write or change it.
@@ -148,20 +158,33 @@ impl<'a, O: Outlet> Writer<'a, O> {
         let (poll, mut waiting) = (Poll::new(self.cluster.timeout), None);
         loop {
             let attempt = match std::mem::take(&mut live) {
-                Live::Settled(object) => return Ok(Written { action: Action::Unchanged, object }),
-                Live::Failed(error) if error.reason == Reason::Forbidden && self.requests.may_write_unseen() => {
+                Live::Settled(object) => {
+                    return Ok(Written {
+                        action: Action::Unchanged,
+                        object,
+                    });
+                }
+                Live::Failed(error)
+                    if error.reason == Reason::Forbidden && self.requests.may_write_unseen() =>
+                {
                     return self.write_unseen().await;
                 }
                 Live::Failed(error) => return Err(error.into()),
                 Live::Unread => {
-                    live = self.cluster.get_json_if_served(&self.entry.target, Form::Whole).await.into();
+                    live = self
+                        .cluster
+                        .get_json_if_served(&self.entry.target, Form::Whole)
+                        .await
+                        .into();
                     continue;
                 }
                 Live::Absent => self.create(true).await,
                 Live::Present(json) => {
                     if self.must_be_waited_out(&json)? {
                         let id = &self.entry.object.id;
-                        waiting.get_or_insert_with(|| Waiting::on(format!("{id} to finish terminating")));
+                        waiting.get_or_insert_with(|| {
+                            Waiting::on(format!("{id} to finish terminating"))
+                        });
                         if poll.again().await {
                             continue;
                         }
@@ -172,16 +195,22 @@ impl<'a, O: Outlet> Writer<'a, O> {
                     self.update(json, guarded).await
                 }
             };
-            let Err(Unwritten::Rejected(error)) = attempt else { return attempt };
+            let Err(Unwritten::Rejected(error)) = attempt else {
+                return attempt;
+            };
 
             let has_vanished = error.reason == Reason::NotFound && self.before.take().is_some();
             // Reading again cannot help a manifest that insists on one version of the object.
-            let has_lost_race =
-                error.reason == Reason::Conflict && !export::has_precondition(&self.requests.manifest.value());
+            let has_lost_race = error.reason == Reason::Conflict
+                && !export::has_precondition(&self.requests.manifest.value());
             if (has_vanished || has_lost_race) && poll.again().await {
                 continue;
             }
-            if error.is_invalid() && self.schema_settles.is_some_and(|settles| Instant::now() < settles) {
+            if error.is_invalid()
+                && self
+                    .schema_settles
+                    .is_some_and(|settles| Instant::now() < settles)
+            {
                 sleep(SCHEMA_RETRY).await;
             } else if !self.drop_undeclared(&error) {
                 return Err(error.into());
@@ -201,29 +230,52 @@ impl<'a, O: Outlet> Writer<'a, O> {
         if (object.id.is_crd() || object.id.is_namespace()) && self.cluster.mode.is_live() {
             return Ok(true);
         }
-        (self.warn)(object.warning("is terminating").hint("apply it again once it is gone"));
+        (self.warn)(
+            object
+                .warning("is terminating")
+                .hint("apply it again once it is gone"),
+        );
         Ok(false)
     }
 
     async fn create(&mut self, was_seen_absent: bool) -> Result<Written, Unwritten> {
         let wants_object = self.answer == Form::Whole;
-        let request = Request { wants_object, ..self.requests.create(was_seen_absent) };
+        let request = Request {
+            wants_object,
+            ..self.requests.create(was_seen_absent)
+        };
         let exchange = self.outlet.send(self.cluster, &request).await?;
         self.may_have_created |= exchange.repeated;
         let reply = exchange.result?;
-        let action = if reply.created || self.may_have_created { Action::Created } else { Action::Configured };
-        Ok(Written { action, object: if wants_object { Some(reply.body) } else { None } })
+        let action = if reply.created || self.may_have_created {
+            Action::Created
+        } else {
+            Action::Configured
+        };
+        Ok(Written {
+            action,
+            object: if wants_object { Some(reply.body) } else { None },
+        })
     }
 
     async fn update(&mut self, json: Bytes, guarded: Guarded) -> Result<Written, Unwritten> {
         if self.requests.writing.strategy == Strategy::Create {
-            let action = if self.may_have_created { Action::Created } else { Action::Unchanged };
-            return Ok(Written { action, object: Some(json) });
+            let action = if self.may_have_created {
+                Action::Created
+            } else {
+                Action::Unchanged
+            };
+            return Ok(Written {
+                action,
+                object: Some(json),
+            });
         }
         if let Some(manifest) = guarded.manifest {
             self.requests.manifest = manifest;
             for complaint in &self.complaints {
-                self.requests.manifest.edit(|value| undeclared::remove_named(value, complaint));
+                self.requests
+                    .manifest
+                    .edit(|value| undeclared::remove_named(value, complaint));
             }
         }
         let mut update = self.requests.update(&json, &cluster::parse(&json)?);
@@ -237,7 +289,12 @@ impl<'a, O: Outlet> Writer<'a, O> {
 
         let exchange = self.send_update(update).await?;
         // Without a lost answer, whatever changed before our next read was someone else's doing.
-        if exchange.result.as_ref().is_err_and(|error| error.reason == Reason::Conflict) && !exchange.repeated {
+        if exchange
+            .result
+            .as_ref()
+            .is_err_and(|error| error.reason == Reason::Conflict)
+            && !exchange.repeated
+        {
             self.before = None;
         }
         let reply = exchange.result?;
@@ -251,37 +308,62 @@ impl<'a, O: Outlet> Writer<'a, O> {
         } else {
             Action::Configured
         };
-        Ok(Written { action, object: Some(reply.body) })
+        Ok(Written {
+            action,
+            object: Some(reply.body),
+        })
     }
 
     /// The answer to the write, or to the adoption if that fails.
     async fn send_update(&self, update: UpdateRequests) -> Result<Exchange, Unwritten> {
-        let UpdateRequests { adoption, mut write, .. } = update;
+        let UpdateRequests {
+            adoption,
+            mut write,
+            ..
+        } = update;
         if let Some(adoption) = adoption {
             let exchange = self.outlet.send(self.cluster, &adoption).await?;
-            let Ok(adopted) = &exchange.result else { return Ok(exchange) };
+            let Ok(adopted) = &exchange.result else {
+                return Ok(exchange);
+            };
             // The adoption has moved the object on, and is all that has.
             if self.requests.is_conditional() {
-                write.body = self.requests.update(&adopted.body, &cluster::parse(&adopted.body)?).write.body;
+                write.body = self
+                    .requests
+                    .update(&adopted.body, &cluster::parse(&adopted.body)?)
+                    .write
+                    .body;
             }
         }
         Ok(self.outlet.send(self.cluster, &write).await?)
     }
 
     fn content(&self, json: &[u8]) -> Result<serde_json::Value, ApiError> {
-        let ObjectRequests { manifest, writing, .. } = &self.requests;
-        Ok(content::content(cluster::parse(json)?, manifest, &self.entry.target.resource, writing))
+        let ObjectRequests {
+            manifest, writing, ..
+        } = &self.requests;
+        Ok(content::content(
+            cluster::parse(json)?,
+            manifest,
+            &self.entry.target.resource,
+            writing,
+        ))
     }
 
     /// For a user who may write the object and not read it.
     async fn write_unseen(mut self) -> Result<Written, Unwritten> {
-        if let Some(objection) = stateful_set::objection_to_unseen_update(&self.entry.object, &self.requests.writing) {
+        if let Some(objection) =
+            stateful_set::objection_to_unseen_update(&self.entry.object, &self.requests.writing)
+        {
             return Err(objection.into());
         }
         let only_creates = self.requests.writing.strategy == Strategy::Create;
         match self.create(false).await {
             Err(Unwritten::Rejected(error)) if error.reason == Reason::Conflict && only_creates => {
-                Ok(Written { action: Action::Unchanged, object: None })
+                Ok(Written {
+                    action: Action::Unchanged,
+                    object: None,
+                })
             }
             result => result,
         }
@@ -289,14 +371,18 @@ impl<'a, O: Outlet> Writer<'a, O> {
 
     /// Honours `--validate=warn` and `ignore`, which the server does not for an apply. Returns whether a field went.
     fn drop_undeclared(&mut self, error: &ApiError) -> bool {
-        let ObjectRequests { manifest, writing, .. } = &mut self.requests;
+        let ObjectRequests {
+            manifest, writing, ..
+        } = &mut self.requests;
         if writing.validation == Validation::Strict || error.reason != Reason::UndeclaredField {
             return false;
         }
         let dropped = manifest.edit(|value| undeclared::remove_named(value, &error.message));
         if writing.validation == Validation::Warn {
             for path in &dropped {
-                (self.warn)(manifest.warning(format!("has the unknown field {path}, which is left out")));
+                (self.warn)(
+                    manifest.warning(format!("has the unknown field {path}, which is left out")),
+                );
             }
         }
         self.complaints.push(error.message.clone());

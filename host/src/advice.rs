@@ -11,5 +11,9 @@ pub struct Advised {
 }
 
 pub fn advised(cause: impl Display, hint: impl Display) -> anyhow::Error {
-    Advised { cause: cause.to_string(), hint: hint.to_string() }.into()
+    Advised {
+        cause: cause.to_string(),
+        hint: hint.to_string(),
+    }
+    .into()
 }

@@ -6,12 +6,14 @@ use std::fmt::Display;
 
 wasmtime::component::bindgen!({ path: "../guest/wit", world: "plugin", imports: { default: trappable }, additional_derives: [Clone, PartialEq] });
 
-pub use applycrd::plugin::events::{Action, Event, Outcome, Problem, Repeatable, Severity, State, Status};
+pub use applycrd::plugin::events::{
+    Action, Event, Outcome, Problem, Repeatable, Severity, State, Status,
+};
 pub use applycrd::plugin::host::{Access, Host, Input, Occasion, Saved, Source, Verb};
 pub use applycrd::plugin::job::{
-    ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob, DiffForm, DiffJob, Force, InspectJob,
-    MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions, Selection, SetName, StatusJob, Strategy, UpgradeOptions,
-    Validation, WaitJob, WriteOptions,
+    ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob, DiffForm, DiffJob,
+    Force, InspectJob, MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions, Selection, SetName,
+    StatusJob, Strategy, UpgradeOptions, Validation, WaitJob, WriteOptions,
 };
 
 use crate::advice::Advised;
@@ -25,24 +27,38 @@ impl Job {
             | Self::Diff(DiffJob { mode, .. })
             | Self::Delete(DeleteJob { mode, .. })
             | Self::Migrate(MigrateJob { mode, .. }) => *mode,
-            Self::Status(StatusJob { local: true, .. }) | Self::Check(_) | Self::Convert(_) | Self::Version => {
-                Mode::Offline
-            }
-            Self::Wait(_) | Self::WaitReady(_) | Self::Status(_) | Self::Inspect(_) | Self::Policy(_) => Mode::Live,
+            Self::Status(StatusJob { local: true, .. })
+            | Self::Check(_)
+            | Self::Convert(_)
+            | Self::Version => Mode::Offline,
+            Self::Wait(_)
+            | Self::WaitReady(_)
+            | Self::Status(_)
+            | Self::Inspect(_)
+            | Self::Policy(_) => Mode::Live,
         }
     }
 
     /// Whether it stands in for a run that would write.
     pub fn is_preview(&self) -> bool {
-        matches!(self, Self::Apply(_) | Self::Diff(_) | Self::Delete(_) | Self::Migrate(_)) && self.mode() != Mode::Live
+        matches!(
+            self,
+            Self::Apply(_) | Self::Diff(_) | Self::Delete(_) | Self::Migrate(_)
+        ) && self.mode() != Mode::Live
     }
 
     /// Its flags of `apply`, if it takes those, beside its selection.
     pub fn applying(&self) -> Option<(&ApplyOptions, &Selection)> {
         match self {
-            Self::Apply(ApplyJob { options, selection, .. })
-            | Self::Diff(DiffJob { options, selection, .. })
-            | Self::Policy(PolicyJob { options, selection, .. }) => Some((options, selection)),
+            Self::Apply(ApplyJob {
+                options, selection, ..
+            })
+            | Self::Diff(DiffJob {
+                options, selection, ..
+            })
+            | Self::Policy(PolicyJob {
+                options, selection, ..
+            }) => Some((options, selection)),
             _ => None,
         }
     }
@@ -63,9 +79,12 @@ impl Job {
             | Self::WaitReady(StatusJob { output, .. })
             | Self::Status(StatusJob { output, .. })
             | Self::Migrate(MigrateJob { output, .. }) => *output,
-            Self::Diff(_) | Self::Inspect(_) | Self::Check(_) | Self::Convert(_) | Self::Policy(_) | Self::Version => {
-                Output::Lines
-            }
+            Self::Diff(_)
+            | Self::Inspect(_)
+            | Self::Check(_)
+            | Self::Convert(_)
+            | Self::Policy(_)
+            | Self::Version => Output::Lines,
         }
     }
 
@@ -81,7 +100,10 @@ impl Job {
             | Self::Inspect(InspectJob { pace, .. })
             | Self::Policy(PolicyJob { pace, .. }) => *pace,
             // For a download.
-            Self::Check(_) | Self::Convert(_) | Self::Version => Pace { timeout_ms: 60_000, concurrency: 1 },
+            Self::Check(_) | Self::Convert(_) | Self::Version => Pace {
+                timeout_ms: 60_000,
+                concurrency: 1,
+            },
         }
     }
 
@@ -93,9 +115,24 @@ impl Job {
             Self::Migrate(job) => ("migrate", &job.selection, &job.crd_names[..]),
             _ => return serde_json::Value::Null,
         };
-        let Selection { namespace, context_namespace, override_namespace, applyset, .. } = selection;
-        let set = applyset.as_ref().map(|SetName { is_config_map, name, namespace }| (is_config_map, name, namespace));
-        let namespace = override_namespace.as_ref().or(namespace.as_ref()).or(context_namespace.as_ref());
+        let Selection {
+            namespace,
+            context_namespace,
+            override_namespace,
+            applyset,
+            ..
+        } = selection;
+        let set = applyset.as_ref().map(
+            |SetName {
+                 is_config_map,
+                 name,
+                 namespace,
+             }| (is_config_map, name, namespace),
+        );
+        let namespace = override_namespace
+            .as_ref()
+            .or(namespace.as_ref())
+            .or(context_namespace.as_ref());
         serde_json::json!({"verb": verb, "namespace": namespace, "crds": crds, "applyset": set})
     }
 
@@ -117,18 +154,32 @@ impl Job {
 
 impl Problem {
     pub fn new(severity: Severity, title: impl Display) -> Self {
-        Self { severity, place: None, title: title.to_string(), cause: None, hint: None }
+        Self {
+            severity,
+            place: None,
+            title: title.to_string(),
+            cause: None,
+            hint: None,
+        }
     }
 
     pub fn from_error(severity: Severity, title: impl Display, error: &anyhow::Error) -> Self {
-        let hint = error.downcast_ref::<Advised>().map(|advised| advised.hint.clone());
-        Self { cause: Some(format!("{error:#}")), hint, ..Self::new(severity, title) }
+        let hint = error
+            .downcast_ref::<Advised>()
+            .map(|advised| advised.hint.clone());
+        Self {
+            cause: Some(format!("{error:#}")),
+            hint,
+            ..Self::new(severity, title)
+        }
     }
 
     pub fn limit(name: &str, value: impl Display) -> Self {
         Self::new(
             Severity::Refusal,
-            format!("the run passed its limit on {name}, which is {value} (limits.{name} in policy)"),
+            format!(
+                "the run passed its limit on {name}, which is {value} (limits.{name} in policy)"
+            ),
         )
     }
 }

@@ -55,8 +55,14 @@ impl Invocation {
         if let Some((options, selection)) = self.job.applying() {
             check_applying(options, selection)?;
         }
-        if self.backup.as_ref().is_some_and(|folder| self.sources.would_read(folder)) {
-            return Err("the --backup folder is inside the input, so the next run would apply it; choose another");
+        if self
+            .backup
+            .as_ref()
+            .is_some_and(|folder| self.sources.would_read(folder))
+        {
+            return Err(
+                "the --backup folder is inside the input, so the next run would apply it; choose another",
+            );
         }
         if self.job.mode() == Mode::Offline {
             self.check_offline()?;
@@ -67,9 +73,15 @@ impl Invocation {
 
     fn check_offline(&self) -> Result<(), Misuse> {
         match &self.job {
-            Job::Apply(job) if job.options.expect_plan.is_some() => Err("--expect-plan needs the cluster"),
-            job if job.has_preflight() => Err("--preflight asks the server; use --dry-run=server with it"),
-            _ if self.can_do_with_a_set() => Err("the members of --applyset are known only to the cluster"),
+            Job::Apply(job) if job.options.expect_plan.is_some() => {
+                Err("--expect-plan needs the cluster")
+            }
+            job if job.has_preflight() => {
+                Err("--preflight asks the server; use --dry-run=server with it")
+            }
+            _ if self.can_do_with_a_set() => {
+                Err("the members of --applyset are known only to the cluster")
+            }
             _ => Ok(()),
         }
     }
@@ -106,7 +118,9 @@ impl Invocation {
             Job::Inspect(_) | Job::Version => Ok(()),
             Job::Wait(job) if !job.crd_names.is_empty() => Ok(()),
             Job::Migrate(job) if job.all || !job.crd_names.is_empty() => Ok(()),
-            Job::Wait(_) | Job::Migrate(_) => Err("there is no input; name the CRDs, or give -f or -k"),
+            Job::Wait(_) | Job::Migrate(_) => {
+                Err("there is no input; name the CRDs, or give -f or -k")
+            }
             _ => Err("there is no input; give -f FILE, -f FOLDER, -f URL, -f - or -k FOLDER"),
         }
     }
@@ -114,7 +128,9 @@ impl Invocation {
 
 fn check_applying(options: &ApplyOptions, selection: &Selection) -> Result<(), Misuse> {
     if options.prune.is_some() && selection.applyset.is_none() {
-        return Err("--prune needs --applyset NAME, which names the set of objects that it may delete");
+        return Err(
+            "--prune needs --applyset NAME, which names the set of objects that it may delete",
+        );
     }
     if options.writing.helm_release.is_some() && selection.applyset.is_some() {
         return Err("--helm-release cannot be used with --applyset, since the objects stay Helm's");

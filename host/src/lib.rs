@@ -33,7 +33,9 @@ const GRACE: Duration = Duration::from_secs(1);
 pub fn main(guest: Image) -> ! {
     let invocation = cli::parse();
     let report = Arc::new(Report::new(&invocation.job));
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let result = match &runtime {
         Ok(runtime) => runtime.block_on(run(invocation, guest, &report)),
         Err(error) => Err(sandbox::cannot_start(error)),
@@ -48,9 +50,18 @@ pub fn main(guest: Image) -> ! {
 
 /// Returns whether the run was interrupted.
 async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Result<bool, Problem> {
-    let Invocation { mut job, sources, old_release, health_rules, backup, connection, policy_files, audit_log } =
-        invocation;
-    let bad = |title: &'static str| move |error| Problem::from_error(Severity::BadInput, title, &error);
+    let Invocation {
+        mut job,
+        sources,
+        old_release,
+        health_rules,
+        backup,
+        connection,
+        policy_files,
+        audit_log,
+    } = invocation;
+    let bad =
+        |title: &'static str| move |error| Problem::from_error(Severity::BadInput, title, &error);
     let files = if job == Job::Version {
         Vec::new()
     } else {
@@ -59,29 +70,65 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
     let mut audit = Audit::open(audit_log.as_deref()).map_err(bad("cannot open the audit log"))?;
     let cluster = match job.mode() {
         Mode::Offline => None,
-        _ => Some(Cluster::new(&connection, sources.reads_stdin()).map_err(bad("cannot use the kubeconfig"))?),
+        _ => Some(
+            Cluster::new(&connection, sources.reads_stdin())
+                .map_err(bad("cannot use the kubeconfig"))?,
+        ),
     };
-    audit.actor = cluster.as_ref().map(|cluster| cluster.actor.clone()).unwrap_or_default();
+    audit.actor = cluster
+        .as_ref()
+        .map(|cluster| cluster.actor.clone())
+        .unwrap_or_default();
     if let Some(selection) = job.selection_mut() {
         selection.context_namespace = cluster.as_ref().map(|cluster| cluster.namespace.clone());
     }
 
-    let policy = Policy::new(&job, cluster.as_ref().map(|cluster| cluster.server.clone()), files);
+    let policy = Policy::new(
+        &job,
+        cluster.as_ref().map(|cluster| cluster.server.clone()),
+        files,
+    );
     for warning in policy.warnings() {
         report.problem(&warning);
     }
     let time_limit = policy.limits.time;
-    let backup = backup.zip(cluster.as_ref()).filter(|_| job.mode() == Mode::Live);
-    let backup = backup.map(|(folder, cluster)| Backup::new(folder, cluster.address(), job.describe(), policy.limits));
-    let gate = Gate::open(policy, audit, backup, cluster, report.clone(), job.pace(), &connection)?;
+    let backup = backup
+        .zip(cluster.as_ref())
+        .filter(|_| job.mode() == Mode::Live);
+    let backup = backup.map(|(folder, cluster)| {
+        Backup::new(folder, cluster.address(), job.describe(), policy.limits)
+    });
+    let gate = Gate::open(
+        policy,
+        audit,
+        backup,
+        cluster,
+        report.clone(),
+        job.pace(),
+        &connection,
+    )?;
     let work = async {
-        let mut manifests = sources::gather(&sources, &gate, Duration::from_millis(job.pace().timeout_ms)).await;
+        let mut manifests = sources::gather(
+            &sources,
+            &gate,
+            Duration::from_millis(job.pace().timeout_ms),
+        )
+        .await;
         if gate.backup.is_some() {
             manifests.keep_digest();
         }
         let remote = manifests.policy_section();
-        let old_release = sources::gather(&old_release, &gate, Duration::from_millis(job.pace().timeout_ms)).await;
-        let input = Inputs { manifests, old_release, health_rules: Queue::of_files(health_rules) };
+        let old_release = sources::gather(
+            &old_release,
+            &gate,
+            Duration::from_millis(job.pace().timeout_ms),
+        )
+        .await;
+        let input = Inputs {
+            manifests,
+            old_release,
+            health_rules: Queue::of_files(health_rules),
+        };
         sandbox::run(guest, job.clone(), input, gate.clone()).await?;
         match job {
             Job::Version => report.document(&format!("guest sha256: {}\n", guest.sha256)),

@@ -21,7 +21,8 @@ fn is_ignored(signal: libc::c_int) -> bool {
     // SAFETY: zeroes are a valid `sigaction`, and with a null new action the call only fills that in.
     unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
     }
 }
 

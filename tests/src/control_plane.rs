@@ -34,7 +34,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { version: CURRENT, controllers: false, workloads: false, servers: 1, audit: false }
+        Self {
+            version: CURRENT,
+            controllers: false,
+            workloads: false,
+            servers: 1,
+            audit: false,
+        }
     }
 }
 
@@ -58,21 +64,42 @@ impl ControlPlane {
     }
 
     fn try_start(options: Options) -> Result<Self> {
-        let holders =
-            (0..options.servers + 2).map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<Vec<_>, _>>()?;
-        let mut ports =
-            holders.into_iter().map(|holder| Ok(holder.local_addr()?.port())).collect::<Result<Vec<_>>>()?;
-        let [etcd, peer] = [ports.remove(0), ports.remove(0)].map(|port| format!("http://127.0.0.1:{port}"));
-        let (authority, folder) = (Authority::new()?, tempfile::Builder::new().prefix("applycrd-").tempdir()?);
+        let holders = (0..options.servers + 2)
+            .map(|_| TcpListener::bind("127.0.0.1:0"))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut ports = holders
+            .into_iter()
+            .map(|holder| Ok(holder.local_addr()?.port()))
+            .collect::<Result<Vec<_>>>()?;
+        let [etcd, peer] =
+            [ports.remove(0), ports.remove(0)].map(|port| format!("http://127.0.0.1:{port}"));
+        let (authority, folder) = (
+            Authority::new()?,
+            tempfile::Builder::new().prefix("applycrd-").tempdir()?,
+        );
         crate::web::choose_tls_provider();
-        let roots = RootCerts::new_with_certs(&[Certificate::from_pem(authority.identity().certificate.as_bytes())?]);
+        let roots = RootCerts::new_with_certs(&[Certificate::from_pem(
+            authority.identity().certificate.as_bytes(),
+        )?]);
         let agent = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
             .timeout_global(Some(Duration::from_secs(90)));
-        let agent = agent.tls_config(TlsConfig::builder().root_certs(roots).build()).build().new_agent();
+        let agent = agent
+            .tls_config(TlsConfig::builder().root_certs(roots).build())
+            .build()
+            .new_agent();
         let (_janitor, secret) = (Daemon::janitor(folder.path())?, fastrand::u128(..));
-        let plane = Self { daemons: Mutex::default(), ports, etcd, authority, agent, secret, folder, _janitor };
+        let plane = Self {
+            daemons: Mutex::default(),
+            ports,
+            etcd,
+            authority,
+            agent,
+            secret,
+            folder,
+            _janitor,
+        };
         plane.write_files()?;
 
         let (etcd, data) = (&plane.etcd, plane.path("etcd"));
@@ -106,9 +133,16 @@ impl ControlPlane {
     }
 
     fn write_files(&self) -> Result<()> {
-        let (authority, serving) = (self.authority.identity(), self.authority.issue("kube-apiserver")?);
-        let users = (0..USERS)
-            .flat_map(|number| [(format!("admin-{number}"), ",system:masters"), (format!("nobody-{number}"), "")]);
+        let (authority, serving) = (
+            self.authority.identity(),
+            self.authority.issue("kube-apiserver")?,
+        );
+        let users = (0..USERS).flat_map(|number| {
+            [
+                (format!("admin-{number}"), ",system:masters"),
+                (format!("nobody-{number}"), ""),
+            ]
+        });
         let rules = json!([{"level": "None", "users": ["system:apiserver", "admin-0"]}, {"level": "Metadata"}]);
         let files = [
             ("ca.crt", authority.certificate),
@@ -117,12 +151,20 @@ impl ControlPlane {
             ("server.key", serving.key),
             (
                 "tokens.csv",
-                users.map(|(user, group)| format!("{},{user},{user}{group}\n", self.token(&user))).collect(),
+                users
+                    .map(|(user, group)| format!("{},{user},{user}{group}\n", self.token(&user)))
+                    .collect(),
             ),
-            ("audit.json", json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}).to_string()),
+            (
+                "audit.json",
+                json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules})
+                    .to_string(),
+            ),
             ("kubeconfig", self.kubeconfig("admin-0").to_string()),
         ];
-        Ok(files.into_iter().try_for_each(|(name, content)| fs::write(self.path(name), content))?)
+        Ok(files
+            .into_iter()
+            .try_for_each(|(name, content)| fs::write(self.path(name), content))?)
     }
 
     fn launch_server(&self, options: Options, port: u16) -> Result<()> {
@@ -143,32 +185,59 @@ impl ControlPlane {
             ("service-account-signing-key-file", "server.key"),
         ];
         files.extend(
-            [("audit-policy-file", "audit.json"), ("audit-log-path", "audit.log")]
-                .into_iter()
-                .filter(|_| options.audit),
+            [
+                ("audit-policy-file", "audit.json"),
+                ("audit-log-path", "audit.log"),
+            ]
+            .into_iter()
+            .filter(|_| options.audit),
         );
-        let files: Vec<_> = files.into_iter().map(|(flag, name)| (flag, self.path(name))).collect();
+        let files: Vec<_> = files
+            .into_iter()
+            .map(|(flag, name)| (flag, self.path(name)))
+            .collect();
         self.launch(options.version, "kube-apiserver", &flags, &files)
     }
 
-    fn launch(&self, version: &str, program: &str, flags: &str, files: &[(&str, PathBuf)]) -> Result<()> {
-        let files = files.iter().map(|(flag, path)| format!("--{flag}={}", path.display()));
-        let flags: Vec<_> = flags.split_whitespace().map(str::to_owned).chain(files).collect();
+    fn launch(
+        &self,
+        version: &str,
+        program: &str,
+        flags: &str,
+        files: &[(&str, PathBuf)],
+    ) -> Result<()> {
+        let files = files
+            .iter()
+            .map(|(flag, path)| format!("--{flag}={}", path.display()));
+        let flags: Vec<_> = flags
+            .split_whitespace()
+            .map(str::to_owned)
+            .chain(files)
+            .collect();
         let mut daemons = self.daemons.lock().unwrap();
         let log = self.path(&format!("{program}-{}.log", daemons.len()));
-        daemons.push(Daemon::start(&programs::find(version, program)?, &flags, log)?);
+        daemons.push(Daemon::start(
+            &programs::find(version, program)?,
+            &flags,
+            log,
+        )?);
         Ok(())
     }
 
     fn await_ready(&self, port: u16) -> Result<()> {
         let started = Instant::now();
-        let answers =
-            |path| self.call_at(port, "admin-0", "GET", path, &[], &[]).is_ok_and(|response| response.status == 200);
+        let answers = |path| {
+            self.call_at(port, "admin-0", "GET", path, &[], &[])
+                .is_ok_and(|response| response.status == 200)
+        };
         while !(answers("/readyz") && answers("/api/v1/namespaces/default")) {
             let mut daemons = self.daemons.lock().unwrap();
             let ended = daemons.iter_mut().position(Daemon::has_ended);
             if ended.is_some() || started.elapsed() > Duration::from_secs(120) {
-                bail!("the control plane did not start:\n{}", daemons[ended.unwrap_or(daemons.len() - 1)].last_words());
+                bail!(
+                    "the control plane did not start:\n{}",
+                    daemons[ended.unwrap_or(daemons.len() - 1)].last_words()
+                );
             }
             thread::sleep(Duration::from_millis(100));
         }
@@ -214,11 +283,22 @@ impl ControlPlane {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> Result<Response> {
-        let request = ureq::http::Request::builder().method(method).uri(format!("https://127.0.0.1:{port}{path}"));
-        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        let mut response =
-            self.agent.run(request.header("Authorization", format!("Bearer {}", self.token(user))).body(body)?)?;
-        let body = response.body_mut().with_config().limit(u64::MAX).read_to_vec()?;
+        let request = ureq::http::Request::builder()
+            .method(method)
+            .uri(format!("https://127.0.0.1:{port}{path}"));
+        let request = headers.iter().fold(request, |request, (name, value)| {
+            request.header(*name, *value)
+        });
+        let mut response = self.agent.run(
+            request
+                .header("Authorization", format!("Bearer {}", self.token(user)))
+                .body(body)?,
+        )?;
+        let body = response
+            .body_mut()
+            .with_config()
+            .limit(u64::MAX)
+            .read_to_vec()?;
         Ok(Response::new(response.status().as_u16(), body))
     }
 

@@ -26,14 +26,29 @@ fn shell(script: &str) -> Command {
 impl Daemon {
     pub fn start(program: &Path, flags: &[String], log: PathBuf) -> Result<Self> {
         let file = File::create(&log)?;
-        let child = shell(WATCHED).arg(program).args(flags).stdout(file.try_clone()?).stderr(file).spawn();
-        Ok(Self { child: child.with_context(|| program.display().to_string())?, log })
+        let child = shell(WATCHED)
+            .arg(program)
+            .args(flags)
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .spawn();
+        Ok(Self {
+            child: child.with_context(|| program.display().to_string())?,
+            log,
+        })
     }
 
     /// Removes `folder` if this process ends without dropping the result.
     pub fn janitor(folder: &Path) -> Result<Self> {
-        let child = shell(JANITOR).arg(folder).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        Ok(Self { child, log: PathBuf::new() })
+        let child = shell(JANITOR)
+            .arg(folder)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        Ok(Self {
+            child,
+            log: PathBuf::new(),
+        })
     }
 
     pub fn has_ended(&mut self) -> bool {

@@ -14,17 +14,43 @@ use crate::ControlPlane;
 
 /// It runs until the control plane is dropped.
 pub fn start(plane: &Arc<ControlPlane>) -> Result<()> {
-    send(plane, "POST", "/api/v1/nodes", &json!({"metadata": {"name": "stand-in"}}))?;
-    send(plane, "PATCH", "/api/v1/nodes/stand-in", &json!({"spec": {"taints": null}}))?;
+    send(
+        plane,
+        "POST",
+        "/api/v1/nodes",
+        &json!({"metadata": {"name": "stand-in"}}),
+    )?;
+    send(
+        plane,
+        "PATCH",
+        "/api/v1/nodes/stand-in",
+        &json!({"spec": {"taints": null}}),
+    )?;
     let plane = Arc::downgrade(plane);
     std::thread::spawn(move || run(&plane));
     Ok(())
 }
 
 fn send(plane: &ControlPlane, method: &str, path: &str, body: &Value) -> Result<Value> {
-    let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
-    let body = if body.is_null() { String::new() } else { body.to_string() };
-    Ok(plane.call("admin-0", method, path, &[("Content-Type", content_type)], body.as_bytes())?.json())
+    let content_type = if method == "PATCH" {
+        "application/merge-patch+json"
+    } else {
+        "application/json"
+    };
+    let body = if body.is_null() {
+        String::new()
+    } else {
+        body.to_string()
+    };
+    Ok(plane
+        .call(
+            "admin-0",
+            method,
+            path,
+            &[("Content-Type", content_type)],
+            body.as_bytes(),
+        )?
+        .json())
 }
 
 fn run(plane: &Weak<ControlPlane>) {
@@ -32,9 +58,11 @@ fn run(plane: &Weak<ControlPlane>) {
     while let Some(plane) = plane.upgrade() {
         let pods = send(&plane, "GET", "/api/v1/pods", &Value::Null).unwrap_or_default();
         for pod in pods["items"].as_array().into_iter().flatten() {
-            let [uid, namespace, name] =
-                ["uid", "namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap_or_default());
-            let (seen, reported) = known.entry(uid.into()).or_insert((Instant::now(), Value::Null));
+            let [uid, namespace, name] = ["uid", "namespace", "name"]
+                .map(|key| pod["metadata"][key].as_str().unwrap_or_default());
+            let (seen, reported) = known
+                .entry(uid.into())
+                .or_insert((Instant::now(), Value::Null));
             let (path, patch) = (
                 format!("/api/v1/namespaces/{namespace}/pods/{name}/status"),
                 json!({"status": status(pod, seen.elapsed())}),
@@ -49,11 +77,16 @@ fn run(plane: &Weak<ControlPlane>) {
 }
 
 fn status(pod: &Value, age: Duration) -> Value {
-    let (container, since) = (&pod["spec"]["containers"][0], &pod["metadata"]["creationTimestamp"]);
-    let ended =
-        |code: u8, reason: &str| json!({"terminated": {"exitCode": code, "reason": reason, "finishedAt": since}});
+    let (container, since) = (
+        &pod["spec"]["containers"][0],
+        &pod["metadata"]["creationTimestamp"],
+    );
+    let ended = |code: u8, reason: &str| json!({"terminated": {"exitCode": code, "reason": reason, "finishedAt": since}});
     let waiting = |reason: &str| json!({"waiting": {"reason": reason}});
-    let (image, restarts) = (container["image"].as_str().unwrap_or_default(), pod["spec"]["restartPolicy"] == "Always");
+    let (image, restarts) = (
+        container["image"].as_str().unwrap_or_default(),
+        pod["spec"]["restartPolicy"] == "Always",
+    );
     let is_late = image == "never" || image == "slow" && age < Duration::from_secs(2);
     let (phase, is_ready, state) = match image {
         "missing" => ("Pending", false, waiting("ImagePullBackOff")),
@@ -62,8 +95,7 @@ fn status(pod: &Value, age: Duration) -> Value {
         _ if is_late || restarts => ("Running", !is_late, json!({"running": {}})),
         _ => ("Succeeded", false, ended(0, "Completed")),
     };
-    let ready =
-        json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": since});
+    let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": since});
     let report = json!({"name": container["name"], "image": image, "imageID": "", "restartCount": 0, "ready": is_ready, "state": state});
     json!({"phase": phase, "conditions": [ready], "containerStatuses": [report]})
 }

@@ -13,7 +13,9 @@ pub const HELMS: [&str; 2] = ["3.19.0", "4.2.0"];
 pub const ENVTEST: &str = "envtest";
 
 pub fn project() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("this package is inside the project")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .parent()
+        .expect("this package is inside the project")
 }
 
 pub fn target() -> PathBuf {
@@ -26,17 +28,30 @@ pub fn set(name: &str) -> PathBuf {
 }
 
 pub fn assets() -> Option<PathBuf> {
-    env::var_os("KUBEBUILDER_ASSETS").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+    env::var_os("KUBEBUILDER_ASSETS")
+        .filter(|folder| !folder.is_empty())
+        .map(PathBuf::from)
 }
 
 pub fn find(version: &str, program: &str) -> anyhow::Result<PathBuf> {
     let others = (version == CURRENT).then(|| set(ENVTEST).join("controller-tools/envtest"));
-    let folders = assets().filter(|_| version == CURRENT).into_iter().chain([set(version).join("bin")]).chain(others);
-    let found = folders.map(|folder| folder.join(program)).find(|path| path.is_file());
-    found.ok_or_else(|| anyhow::anyhow!("{program} for Kubernetes {version} is missing: run `cargo xtask setup`"))
+    let folders = assets()
+        .filter(|_| version == CURRENT)
+        .into_iter()
+        .chain([set(version).join("bin")])
+        .chain(others);
+    let found = folders
+        .map(|folder| folder.join(program))
+        .find(|path| path.is_file());
+    found.ok_or_else(|| {
+        anyhow::anyhow!("{program} for Kubernetes {version} is missing: run `cargo xtask setup`")
+    })
 }
 
 /// The binary under test: `$APPLYCRD`, or the last debug build.
 pub fn plugin() -> PathBuf {
-    env::var_os("APPLYCRD").map_or_else(|| target().join("debug/kubectl-applycrd"), |path| project().join(path))
+    env::var_os("APPLYCRD").map_or_else(
+        || target().join("debug/kubectl-applycrd"),
+        |path| project().join(path),
+    )
 }

@@ -23,7 +23,10 @@ pub struct Request {
 
 impl Request {
     pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+        self.headers
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value.as_str())
     }
 
     /// A write that is not a dry run.
@@ -37,7 +40,10 @@ impl Request {
     pub fn read(reader: &mut impl BufRead) -> Option<Self> {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
-            reader.read_until(b'\n', &mut head).ok().filter(|count| *count > 0)?;
+            reader
+                .read_until(b'\n', &mut head)
+                .ok()
+                .filter(|count| *count > 0)?;
         }
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut parsed = httparse::Request::new(&mut headers);
@@ -45,10 +51,26 @@ impl Request {
         let headers = parsed
             .headers
             .iter()
-            .map(|header| (header.name.into(), String::from_utf8_lossy(header.value).into()))
+            .map(|header| {
+                (
+                    header.name.into(),
+                    String::from_utf8_lossy(header.value).into(),
+                )
+            })
             .collect();
-        let mut request = Self { method: parsed.method?.into(), path: parsed.path?.into(), headers, body: Vec::new() };
-        request.body = vec![0; request.header("content-length").map_or(Ok(0), str::parse).ok()?];
+        let mut request = Self {
+            method: parsed.method?.into(),
+            path: parsed.path?.into(),
+            headers,
+            body: Vec::new(),
+        };
+        request.body = vec![
+            0;
+            request
+                .header("content-length")
+                .map_or(Ok(0), str::parse)
+                .ok()?
+        ];
         reader.read_exact(&mut request.body).ok().map(|()| request)
     }
 }
@@ -62,14 +84,19 @@ pub struct Response {
 
 impl Response {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: Vec::new(), body: body.into() }
+        Self {
+            status,
+            headers: Vec::new(),
+            body: body.into(),
+        }
     }
 
     /// An error in the API server's form.
     pub fn failure(status: u16, message: &str) -> Self {
         Self::new(
             status,
-            json!({"kind": "Status", "status": "Failure", "code": status, "message": message}).to_string(),
+            json!({"kind": "Status", "status": "Failure", "code": status, "message": message})
+                .to_string(),
         )
     }
 
@@ -95,7 +122,10 @@ fn ring() -> rustls::crypto::CryptoProvider {
 
 /// Serves each connection on a thread of its own until the process ends. Returns the port.
 pub fn listen(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
-    let (listener, serve) = (TcpListener::bind("127.0.0.1:0").expect("loopback has a free port"), Arc::new(serve));
+    let (listener, serve) = (
+        TcpListener::bind("127.0.0.1:0").expect("loopback has a free port"),
+        Arc::new(serve),
+    );
     let port = listener.local_addr().expect("it is bound").port();
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
@@ -109,20 +139,28 @@ pub fn listen(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
 
 /// The handler returns none to hang up. Returns the server's URL.
 pub fn http(handler: impl Fn(&Request) -> Option<Response> + Send + Sync + 'static) -> String {
-    format!("http://127.0.0.1:{}", listen(move |stream| converse(stream, &handler)))
+    format!(
+        "http://127.0.0.1:{}",
+        listen(move |stream| converse(stream, &handler))
+    )
 }
 
 pub fn https(
     identity: &Identity,
     handler: impl Fn(&Request) -> Option<Response> + Send + Sync + 'static,
 ) -> Result<String> {
-    let chain = vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes())?];
+    let chain = vec![CertificateDer::from_pem_slice(
+        identity.certificate.as_bytes(),
+    )?];
     let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
     let builder = rustls::ServerConfig::builder_with_provider(ring().into());
-    let builder = builder.with_safe_default_protocol_versions()?.with_no_client_auth();
+    let builder = builder
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth();
     let config = Arc::new(builder.with_single_cert(chain, key)?);
     let port = listen(move |stream| {
-        let connection = rustls::ServerConnection::new(config.clone()).expect("the configuration is whole");
+        let connection =
+            rustls::ServerConnection::new(config.clone()).expect("the configuration is whole");
         converse(rustls::StreamOwned::new(connection, stream), &handler);
     });
     Ok(format!("https://127.0.0.1:{port}"))
@@ -130,15 +168,22 @@ pub fn https(
 
 fn converse(stream: impl Read + Write, handler: &impl Fn(&Request) -> Option<Response>) {
     let mut reader = BufReader::new(stream);
-    while let Some(Response { status, headers, body }) =
-        Request::read(&mut reader).and_then(|request| handler(&request))
+    while let Some(Response {
+        status,
+        headers,
+        body,
+    }) = Request::read(&mut reader).and_then(|request| handler(&request))
     {
         let head = format!(
             "HTTP/1.1 {status} X\r\nContent-Type: application/json\r\nContent-Length: {}\r\n{}\r\n",
             body.len(),
             headers.concat()
         );
-        if reader.get_mut().write_all(&[head.as_bytes(), &body].concat()).is_err() {
+        if reader
+            .get_mut()
+            .write_all(&[head.as_bytes(), &body].concat())
+            .is_err()
+        {
             return;
         }
     }

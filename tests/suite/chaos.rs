@@ -18,9 +18,15 @@ fn bundle(b: &Bench) -> Vec<Value> {
 fn state(b: &Bench) -> Vec<String> {
     let comparable = |object: &Value| {
         let mut live = b.get(object);
-        let entries = live["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
-        let owned: Vec<_> =
-            entries.iter().filter(|entry| entry["manager"] == "kubectl").map(|entry| &entry["fieldsV1"]).collect();
+        let entries = live["metadata"]["managedFields"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
+        let owned: Vec<_> = entries
+            .iter()
+            .filter(|entry| entry["manager"] == "kubectl")
+            .map(|entry| &entry["fieldsV1"])
+            .collect();
         let bookkeeping = yaml(
             "{status: null, spec: {clusterIP: null, clusterIPs: null}, metadata: {uid: null, resourceVersion: null, creationTimestamp: null, managedFields: null}}",
         );
@@ -39,7 +45,10 @@ fn assert_as_after_one_clean_run(b: &Bench) {
 
 #[test]
 fn one_of_two_servers_is_killed_in_mid_run() {
-    let plane = Bench::start(Options { servers: 2, ..Options::default() });
+    let plane = Bench::start(Options {
+        servers: 2,
+        ..Options::default()
+    });
     let b = Bench::on(&plane);
     let (turn, writes) = (AtomicUsize::new(0), AtomicUsize::new(0));
     // Each request goes to the other server, as behind a balancer that does not notice a death.
@@ -53,7 +62,10 @@ fn one_of_two_servers_is_killed_in_mid_run() {
         let port = b.plane().ports[turn.fetch_add(1, Ordering::SeqCst) % 2];
         b.forward_to(port, request)
     });
-    relay.apply(&bundle(&b), "").reports(&["created"; 88].join(" ")).says(&["retrying"]);
+    relay
+        .apply(&bundle(&b), "")
+        .reports(&["created"; 88].join(" "))
+        .says(&["retrying"]);
     assert_as_after_one_clean_run(&b);
     plane.kill_server(0);
 }
@@ -64,12 +76,20 @@ fn the_plugin_is_killed_at_random_points_and_run_again() {
         let (b, mut rng) = (Bench::new(), fastrand::Rng::with_seed(seed));
         let file = b.file(&bundle(&b));
         for round in 1..=4 {
-            let (count, limit) = (Arc::new(AtomicUsize::new(0)), rng.usize(round * 8..round * 20));
+            let (count, limit) = (
+                Arc::new(AtomicUsize::new(0)),
+                rng.usize(round * 8..round * 20),
+            );
             let seen = count.clone();
             // Past the limit the server still acts, and the plugin never hears of it.
-            let cut =
-                b.through(move |b, request| b.forward(request).filter(|_| seen.fetch_add(1, Ordering::SeqCst) < limit));
-            let mut running = cut.plugin(&format!("--always-write -f {file}")).spawn().unwrap();
+            let cut = b.through(move |b, request| {
+                b.forward(request)
+                    .filter(|_| seen.fetch_add(1, Ordering::SeqCst) < limit)
+            });
+            let mut running = cut
+                .plugin(&format!("--always-write -f {file}"))
+                .spawn()
+                .unwrap();
             eventually(|| count.load(Ordering::SeqCst) > limit);
             running.kill().unwrap();
             assert!(!running.wait().unwrap().success());
@@ -85,7 +105,13 @@ fn four_copies_apply_one_bundle_at_once() {
     let file = b.file(&bundle(&b));
     let copies = [(); 4].map(|()| b.plugin(&format!("-f {file}")).spawn().unwrap());
     for copy in copies {
-        assert_eq!(Done::from(copy.wait_with_output().unwrap()).ok().words().len(), 88);
+        assert_eq!(
+            Done::from(copy.wait_with_output().unwrap())
+                .ok()
+                .words()
+                .len(),
+            88
+        );
     }
     assert_as_after_one_clean_run(&b);
 }

@@ -17,10 +17,20 @@ fn kubeconfigs_merge_and_the_first_value_wins() {
     let users = json!({"current-context": "", "users": whole["users"].take()});
     whole["contexts"][0]["context"]["namespace"] = b.ns.clone().into();
     let loser = json!({"current-context": "other", "users": [{"name": "test", "user": {"token": "wrong"}}]});
-    let list =
-        format!("absent::{}:{}:{}:{}", b.write("empty", ""), b.file(&[users]), b.file(&[whole]), b.file(&[loser]));
+    let list = format!(
+        "absent::{}:{}:{}:{}",
+        b.write("empty", ""),
+        b.file(&[users]),
+        b.file(&[whole]),
+        b.file(&[loser])
+    );
     let map = b.config_map("c", "{}");
-    b.env("KUBECONFIG", list).apply(&[with(map.clone(), json!({"metadata": {"namespace": null}}))], "").ok();
+    b.env("KUBECONFIG", list)
+        .apply(
+            &[with(map.clone(), json!({"metadata": {"namespace": null}}))],
+            "",
+        )
+        .ok();
     assert!(b.has(&map));
 }
 
@@ -28,12 +38,28 @@ fn kubeconfigs_merge_and_the_first_value_wins() {
 fn a_wrong_name_or_file_never_falls_back() {
     let b = Bench::new();
     b.write(".kube/config", b.plane().kubeconfig(&b.user).to_string());
-    for flag in ["--kubeconfig", "--context", "--user", "--cluster", "--certificate-authority"] {
-        connects(&b, &format!("{flag} absent")).exits(2).says(&["absent"]);
+    for flag in [
+        "--kubeconfig",
+        "--context",
+        "--user",
+        "--cluster",
+        "--certificate-authority",
+    ] {
+        connects(&b, &format!("{flag} absent"))
+            .exits(2)
+            .says(&["absent"]);
     }
-    connects(&b.env("KUBECONFIG", "absent"), "").exits(2).says(&["absent"]);
-    let broken = b.write("broken", "users:\n- name: a\n  user: {token: private-value\nkind: [");
-    connects(&b.env("KUBECONFIG", broken), "").exits(2).says(&["broken"]).omits(&["private-value"]);
+    connects(&b.env("KUBECONFIG", "absent"), "")
+        .exits(2)
+        .says(&["absent"]);
+    let broken = b.write(
+        "broken",
+        "users:\n- name: a\n  user: {token: private-value\nkind: [",
+    );
+    connects(&b.env("KUBECONFIG", broken), "")
+        .exits(2)
+        .says(&["broken"])
+        .omits(&["private-value"]);
     assert_eq!(b.requests().len(), 0);
     connects(&b.env("KUBECONFIG", ""), "").ok();
 }
@@ -41,11 +67,27 @@ fn a_wrong_name_or_file_never_falls_back() {
 #[test]
 fn flags_alone_are_enough() {
     let b = Bench::new().env("KUBECONFIG", "");
-    let flags = format!("-s 127.0.0.1:{} --token {}", b.plane().ports[0], b.plane().token(&b.user));
+    let flags = format!(
+        "-s 127.0.0.1:{} --token {}",
+        b.plane().ports[0],
+        b.plane().token(&b.user)
+    );
     connects(&b, "").exits(2).says(&["no cluster is chosen"]);
     connects(&b, &format!("{flags} --insecure-skip-tls-verify")).ok();
-    connects(&b, &format!("{flags} --certificate-authority {}", b.plane().path("ca.crt").display())).ok();
-    assert!(b.requests().iter().all(|request| request["userAgent"].as_str().unwrap().starts_with("kubectl-applycrd/")));
+    connects(
+        &b,
+        &format!(
+            "{flags} --certificate-authority {}",
+            b.plane().path("ca.crt").display()
+        ),
+    )
+    .ok();
+    assert!(b.requests().iter().all(|request| {
+        request["userAgent"]
+            .as_str()
+            .unwrap()
+            .starts_with("kubectl-applycrd/")
+    }));
 }
 
 #[test]
@@ -65,7 +107,9 @@ fn a_pod_uses_its_service_account() {
         b.plane().path("ca.crt").display(),
         b.file(&[with(map.clone(), json!({"metadata": {"namespace": null}}))]),
     );
-    pod.env("KUBECONFIG", "absent").in_private_mounts(&script).exits(2);
+    pod.env("KUBECONFIG", "absent")
+        .in_private_mounts(&script)
+        .exits(2);
     pod.in_private_mounts(&script).reports("created");
     assert!(b.has(&map));
 }
@@ -75,19 +119,33 @@ fn the_servers_certificate_is_checked_as_kubectl_checks_it() {
     let b = Bench::new();
     let trusting = |pem: String| {
         b.kubeconfig(|cluster, _| {
-            *cluster = json!({"server": cluster["server"], "certificate-authority-data": base64(pem)})
+            *cluster =
+                json!({"server": cluster["server"], "certificate-authority-data": base64(pem)})
         })
     };
     let pinned = trusting(std::fs::read_to_string(b.plane().path("server.crt")).unwrap());
     for b in [&b, &pinned] {
         connects(b, "--tls-server-name kubernetes.default").ok();
-        connects(b, "--tls-server-name wrong.invalid").exits(1).says(&["certificate"]);
+        connects(b, "--tls-server-name wrong.invalid")
+            .exits(1)
+            .says(&["certificate"]);
     }
     let other = applycrd_tests::pki::Authority::new().unwrap();
-    connects(&trusting(other.identity().certificate), "").exits(1).says(&["cannot trust"]);
-    connects(&trusting(b.plane().authority.issue("kube-apiserver").unwrap().certificate), "")
+    connects(&trusting(other.identity().certificate), "")
         .exits(1)
         .says(&["cannot trust"]);
+    connects(
+        &trusting(
+            b.plane()
+                .authority
+                .issue("kube-apiserver")
+                .unwrap()
+                .certificate,
+        ),
+        "",
+    )
+    .exits(1)
+    .says(&["cannot trust"]);
 }
 
 #[test]
@@ -119,23 +177,37 @@ fn http_proxies() {
     let (port, seen) = proxy(&b, |mut client| {
         let request = Request::read(&mut BufReader::new(client)).unwrap();
         client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-        format!("{} {}", request.path, request.header("proxy-authorization").unwrap_or_default())
+        format!(
+            "{} {}",
+            request.path,
+            request.header("proxy-authorization").unwrap_or_default()
+        )
     });
     let b = b.env("HTTPS_PROXY", format!("me:p%40ss@127.0.0.1:{port}"));
     connects(&b, "").ok();
     assert_eq!(seen.lock().unwrap().len(), 0, "loopback is never proxied");
     // Only the proxy ever sees this name.
     connects(&b, "--server https://kubernetes.default").ok();
-    connects(&b.kubeconfig(|cluster, _| cluster["proxy-url"] = format!("http://127.0.0.1:{port}").into()), "").ok();
-    let expected =
-        [format!("kubernetes.default:443 Basic {}", base64("me:p@ss")), format!("127.0.0.1:{} ", b.plane().ports[0])];
+    connects(
+        &b.kubeconfig(|cluster, _| {
+            cluster["proxy-url"] = format!("http://127.0.0.1:{port}").into()
+        }),
+        "",
+    )
+    .ok();
+    let expected = [
+        format!("kubernetes.default:443 Basic {}", base64("me:p@ss")),
+        format!("127.0.0.1:{} ", b.plane().ports[0]),
+    ];
     assert_eq!(*seen.lock().unwrap(), expected);
 
     let manifest = b.config_map("c", "{}").to_string();
     let forwarder = web::http(move |request| {
         (request.path == "http://site.invalid/a.yaml").then(|| Response::new(200, &*manifest))
     });
-    b.env("http_proxy", forwarder).run("--dry-run=client -f http://site.invalid/a.yaml").reports("created");
+    b.env("http_proxy", forwarder)
+        .run("--dry-run=client -f http://site.invalid/a.yaml")
+        .reports("created");
 }
 
 #[test]
@@ -143,13 +215,22 @@ fn no_credential_goes_through_a_proxy_in_clear() {
     let (b, seen) = (Bench::new(), Arc::new(Mutex::new(Vec::new())));
     let log = seen.clone();
     let relay = web::http(move |request| {
-        log.lock().unwrap().push(request.header("authorization").map(str::to_owned));
+        log.lock()
+            .unwrap()
+            .push(request.header("authorization").map(str::to_owned));
         Some(Response::failure(401, "Unauthorized"))
     });
     let server = format!("http://localhost:{}", web::listen(drop));
-    connects(&b.kubeconfig(|cluster, _| *cluster = json!({"server": server, "proxy-url": relay})), "").exits(1);
+    connects(
+        &b.kubeconfig(|cluster, _| *cluster = json!({"server": server, "proxy-url": relay})),
+        "",
+    )
+    .exits(1);
     let seen = seen.lock().unwrap();
-    assert!(!seen.is_empty() && seen.iter().all(Option::is_none), "{seen:?}");
+    assert!(
+        !seen.is_empty() && seen.iter().all(Option::is_none),
+        "{seen:?}"
+    );
 }
 
 #[test]
@@ -182,9 +263,12 @@ fn a_server_that_is_down_or_silent_is_named_without_waiting_for_the_timeout() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let hangs_up = format!("127.0.0.1:{}", web::listen(drop));
     for address in [hangs_up, silent.local_addr().unwrap().to_string()] {
-        connects(&b, &format!("--server https://{address} --timeout 1h --request-timeout 1s"))
-            .exits(1)
-            .says(&["cannot reach", &address]);
+        connects(
+            &b,
+            &format!("--server https://{address} --timeout 1h --request-timeout 1s"),
+        )
+        .exits(1)
+        .says(&["cannot reach", &address]);
     }
 }
 
@@ -200,20 +284,33 @@ fn only_the_entries_in_use_must_be_sound() {
     let cluster = json!({"certificate-authority": "", "certificate-authority-data": authority});
     config["clusters"][0] = with(config["clusters"][0].take(), json!({"cluster": cluster}));
     config["extensions"] = yaml("[{name: bare}]");
-    for (list, odd) in [("contexts", "{name: 7, context: {}}"), ("users", "{user: {exec: {interactiveMode: ''}}}")] {
+    for (list, odd) in [
+        ("contexts", "{name: 7, context: {}}"),
+        ("users", "{user: {exec: {interactiveMode: ''}}}"),
+    ] {
         config[list].as_array_mut().unwrap().push(yaml(odd));
     }
     connects(&b.env("KUBECONFIG", b.write("odd", config.to_string())), "").ok();
 
-    let wrong = b.kubeconfig(|_, user| *user = json!({"token": "hunter2", "as-groups": {"hunter2": 1}}));
-    connects(&wrong, "").exits(2).says(&["the user \"test\" has a field of the wrong type"]).omits(&["hunter2"]);
+    let wrong =
+        b.kubeconfig(|_, user| *user = json!({"token": "hunter2", "as-groups": {"hunter2": 1}}));
+    connects(&wrong, "")
+        .exits(2)
+        .says(&["the user \"test\" has a field of the wrong type"])
+        .omits(&["hunter2"]);
 }
 
 #[test]
 fn a_server_may_have_any_certificate_that_kubectl_takes() {
     let b = Bench::on(&Bench::start(Options::default()));
-    let openssl = |args: String| Done::from(b.command("openssl", &args).output().unwrap()).ok().out.clone();
-    let new_key = |curve| format!("req -x509 -days 1 -nodes -newkey ec -pkeyopt ec_paramgen_curve:{curve}");
+    let openssl = |args: String| {
+        Done::from(b.command("openssl", &args).output().unwrap())
+            .ok()
+            .out
+            .clone()
+    };
+    let new_key =
+        |curve| format!("req -x509 -days 1 -nodes -newkey ec -pkeyopt ec_paramgen_curve:{curve}");
     for (authority, hash, curve, is_ca) in [
         ("P-521", 512, "P-521", "FALSE"),
         ("P-521", 256, "P-256", "FALSE"),
@@ -221,9 +318,14 @@ fn a_server_may_have_any_certificate_that_kubectl_takes() {
         ("P-384", 512, "P-256", "FALSE"),
     ] {
         for name in ["ca", "other"] {
-            openssl(format!("{} -subj /CN=ca -keyout {name}.key -out {name}.crt", new_key(authority)));
+            openssl(format!(
+                "{} -subj /CN=ca -keyout {name}.key -out {name}.crt",
+                new_key(authority)
+            ));
         }
-        let extensions = format!("-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:{is_ca}");
+        let extensions = format!(
+            "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:{is_ca}"
+        );
         openssl(format!(
             "{} -subj /CN=s -CA ca.crt -CAkey ca.key -sha{hash} {extensions} -keyout key -out crt",
             new_key(curve)
@@ -232,8 +334,14 @@ fn a_server_may_have_any_certificate_that_kubectl_takes() {
         for part in ["key", "crt"] {
             std::fs::write(b.plane().path(&format!("server.{part}")), b.read(part)).unwrap();
         }
-        eventually(|| b.kubectl("--certificate-authority ca.crt get --raw /version").status == Some(0));
+        eventually(|| {
+            b.kubectl("--certificate-authority ca.crt get --raw /version")
+                .status
+                == Some(0)
+        });
         connects(&b, "--certificate-authority ca.crt").ok();
-        connects(&b, "--certificate-authority other.crt").exits(1).says(&["cannot trust"]);
+        connects(&b, "--certificate-authority other.crt")
+            .exits(1)
+            .says(&["cannot trust"]);
     }
 }

@@ -23,7 +23,10 @@ pub fn beta_crd(b: &Bench) -> Value {
                   list: {type: array}
                   rows: {type: array, items: {type: object, properties: {known: {type: string}}}}
                   labels: {type: object, additionalProperties: {type: object}}";
-    with(b.crd(), json!({"apiVersion": "apiextensions.k8s.io/v1beta1", "spec": yaml(spec)}))
+    with(
+        b.crd(),
+        json!({"apiVersion": "apiextensions.k8s.io/v1beta1", "spec": yaml(spec)}),
+    )
 }
 
 pub const FREE_FORM: &str = "{size: 1, port: 80, either: [x], list: [{a: 1}, 2], rows: [{unknown: 1}], labels: {a: {b: c}}, extra: {free: form}}";
@@ -40,11 +43,15 @@ fn a_v1beta1_crd_is_converted_and_accepts_and_keeps_the_same_data() {
     assert_eq!(b.get(&bundle[1])["spec"], yaml(FREE_FORM));
     let live = &b.get(&b.crd())["spec"]["versions"][0];
     assert_eq!(
-        (&live["additionalPrinterColumns"][0]["jsonPath"], &live["subresources"]),
+        (
+            &live["additionalPrinterColumns"][0]["jsonPath"],
+            &live["subresources"]
+        ),
         (&json!(".spec.size"), &json!({"status": {}}))
     );
     b.apply(&[b.widget("b", "{size: big}")], "").exits(1);
-    b.without_writes(|| b.apply(&bundle, "")).reports("unchanged unchanged");
+    b.without_writes(|| b.apply(&bundle, ""))
+        .reports("unchanged unchanged");
     b.apply(&bundle, "delete").reports("deleted deleted");
 }
 
@@ -55,7 +62,10 @@ fn another_removed_api_names_the_version_that_is_served() {
         b.object("rbac.authorization.k8s.io/v1beta1", "Role", "r", "{}"),
         b.object("extensions/v1beta1", "Deployment", "d", "{}"),
     ];
-    b.apply(&bundle, "").exits(2).says(&["Role in rbac.authorization.k8s.io/v1;", "Deployment in apps/v1;"]);
+    b.apply(&bundle, "").exits(2).says(&[
+        "Role in rbac.authorization.k8s.io/v1;",
+        "Deployment in apps/v1;",
+    ]);
 }
 
 #[test]
@@ -64,8 +74,14 @@ fn convert_works_offline_both_ways_and_passes_the_rest_through() {
     let bundle = b.small_bundle();
     let beta = b.write(
         "beta.yaml",
-        &b.apply(&bundle, "convert --to v1beta1").ok().prints(&["apiextensions.k8s.io/v1beta1", "validation:"]).out,
+        &b.apply(&bundle, "convert --to v1beta1")
+            .ok()
+            .prints(&["apiextensions.k8s.io/v1beta1", "validation:"])
+            .out,
     );
     let back = b.run(&format!("convert --to v1 -f {beta}"));
-    assert_eq!(Vec::from_iter(back.ok().out.split("---\n").map(yaml)), bundle);
+    assert_eq!(
+        Vec::from_iter(back.ok().out.split("---\n").map(yaml)),
+        bundle
+    );
 }

@@ -13,11 +13,24 @@ fn graft(node: &mut Value, rng: &mut Rng) {
         x-kubernetes-preserve-unknown-fields: true|x-kubernetes-preserve-unknown-fields: false|x-kubernetes-embedded-resource: true|\
         x-kubernetes-int-or-string: true|x-kubernetes-validations: [{rule: 'true &&'}]|x-kubernetes-validations: [{rule: 'true'}]|\
         pattern: '(a'|pattern: '(?=a)'|pattern: '[(]'|$ref: x|descripton: d|anyOf: [{type: string}]|anyOf: [{required: [a]}]|items: {type: string}|description: d";
-    let fields = node["properties"].as_object().into_iter().flatten().map(|(key, _)| format!("/properties/{key}"));
+    let fields = node["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, _)| format!("/properties/{key}"));
     let children = Vec::from_iter(fields.chain(node.get("items").map(|_| "/items".into())));
-    match rng.choice(children).filter(|_| rng.u8(..6) > 0).and_then(|pointer| node.pointer_mut(&pointer)) {
+    match rng
+        .choice(children)
+        .filter(|_| rng.u8(..6) > 0)
+        .and_then(|pointer| node.pointer_mut(&pointer))
+    {
         Some(child) => graft(child, rng),
-        None => *node = with(node.take(), yaml(rng.choice(Vec::from_iter(KEYWORDS.split('|'))).unwrap())),
+        None => {
+            *node = with(
+                node.take(),
+                yaml(rng.choice(Vec::from_iter(KEYWORDS.split('|'))).unwrap()),
+            )
+        }
     }
 }
 
@@ -46,9 +59,16 @@ fn compare(b: &Bench, crds: &[Value], count: usize) -> (usize, Vec<String>) {
                 .filter(|one| one["event"] == "error"),
         );
         for (index, mutant) in mutants.iter().enumerate() {
-            let ours = errors.iter().find(|one| one["place"] == format!("{file}:{}", 2 * index + 2));
-            let theirs = b.server_side_apply(mutant, "fieldManager=m&dryRun=All&fieldValidation=Ignore");
-            assert!(ours.is_none() || theirs.status >= 400, "only the plugin rejects: {}", ours.unwrap());
+            let ours = errors
+                .iter()
+                .find(|one| one["place"] == format!("{file}:{}", 2 * index + 2));
+            let theirs =
+                b.server_side_apply(mutant, "fieldManager=m&dryRun=All&fieldValidation=Ignore");
+            assert!(
+                ours.is_none() || theirs.status >= 400,
+                "only the plugin rejects: {}",
+                ours.unwrap()
+            );
             rejected += usize::from(theirs.status >= 400);
             missed.extend(
                 (ours.is_none() && theirs.status >= 400)
@@ -77,7 +97,10 @@ fn on_mutations_of_the_example() {
 fn on_mutations_of_any_bundle() {
     let b = Bench::new();
     let crds = b
-        .run(&format!("--dry-run=client --only-crds -o json -R -f {}", std::env::var("APPLYCRD_BUNDLE").unwrap()))
+        .run(&format!(
+            "--dry-run=client --only-crds -o json -R -f {}",
+            std::env::var("APPLYCRD_BUNDLE").unwrap()
+        ))
         .items();
     let (rejected, missed) = compare(&b, &crds, 400);
     assert!(missed.len() * 5 <= rejected);
@@ -86,8 +109,22 @@ fn on_mutations_of_any_bundle() {
 #[test]
 fn a_near_miss_of_a_built_in_kind_is_pointed_out() {
     let b = Bench::offline();
-    for (api_version, kind) in [("apps/v1", "Deploymnet"), ("v1", "Deployment"), ("apps/v1", "deployment")] {
-        b.apply(&[b.object(api_version, kind, "d", "{}")], "--dry-run=client").ok().says(&["did you mean Deployment"]);
+    for (api_version, kind) in [
+        ("apps/v1", "Deploymnet"),
+        ("v1", "Deployment"),
+        ("apps/v1", "deployment"),
+    ] {
+        b.apply(
+            &[b.object(api_version, kind, "d", "{}")],
+            "--dry-run=client",
+        )
+        .ok()
+        .says(&["did you mean Deployment"]);
     }
-    b.apply(&[b.object("example.org/v1", "Deploymnet", "d", "{}")], "--dry-run=client").ok().omits(&["did you mean"]);
+    b.apply(
+        &[b.object("example.org/v1", "Deploymnet", "d", "{}")],
+        "--dry-run=client",
+    )
+    .ok()
+    .omits(&["did you mean"]);
 }

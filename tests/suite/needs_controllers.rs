@@ -5,7 +5,11 @@ use crate::support::*;
 #[test]
 fn a_bundle_can_be_installed_deleted_and_installed_again() {
     let b = Bench::with_controllers();
-    for (command, word) in [("apply", "created"), ("delete", "deleted"), ("apply", "created")] {
+    for (command, word) in [
+        ("apply", "created"),
+        ("delete", "deleted"),
+        ("apply", "created"),
+    ] {
         b.apply(&b.shop(), command).reports(&[word; 8].join(" "));
     }
 }
@@ -21,7 +25,8 @@ fn a_namespace_with_other_data_is_kept() {
         .says(&["secret/theirs", "--delete-contents"])
         .omits(&["secret/ours,"]);
     assert!(b.has(&theirs));
-    b.apply(&bundle, "delete --delete-contents").reports("absent deleted");
+    b.apply(&bundle, "delete --delete-contents")
+        .reports("absent deleted");
     assert!(!b.has(&bundle[0]));
 }
 
@@ -29,7 +34,8 @@ fn a_namespace_with_other_data_is_kept() {
 fn a_terminating_namespace_is_waited_out() {
     let b = Bench::with_controllers();
     b.remove(&b.namespace(&b.ns));
-    b.apply(&[b.namespace(&b.ns), b.config_map("c", "{}")], "").reports("created created");
+    b.apply(&[b.namespace(&b.ns), b.config_map("c", "{}")], "")
+        .reports("created created");
 }
 
 #[test]
@@ -42,17 +48,34 @@ fn an_aggregated_role_keeps_the_rules_that_its_controller_gave_it() {
             rest,
         )
     };
-    let (labels, rules) = (json!({"part-of": b.ns}), yaml("[{apiGroups: [''], resources: [pods], verbs: [get]}]"));
+    let (labels, rules) = (
+        json!({"part-of": b.ns}),
+        yaml("[{apiGroups: [''], resources: [pods], verbs: [get]}]"),
+    );
     let bundle = [
-        role("whole", json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": labels}]}, "rules": []})),
-        role("part", json!({"metadata": {"labels": labels}, "rules": rules})),
+        role(
+            "whole",
+            json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": labels}]}, "rules": []}),
+        ),
+        role(
+            "part",
+            json!({"metadata": {"labels": labels}, "rules": rules}),
+        ),
     ];
     b.apply(&bundle, "").reports("created created");
     eventually(|| b.get(&bundle[0])["rules"] == rules);
-    b.without_writes(|| b.apply(&bundle, "")).reports("unchanged unchanged");
+    b.without_writes(|| b.apply(&bundle, ""))
+        .reports("unchanged unchanged");
     b.apply(&bundle, "diff").ok();
-    for flags in ["--force-conflicts", "--strategy merge", "--strategy replace"] {
-        let written = b.apply(&bundle, &format!("{flags} --always-write -o json")).ok().items();
+    for flags in [
+        "--force-conflicts",
+        "--strategy merge",
+        "--strategy replace",
+    ] {
+        let written = b
+            .apply(&bundle, &format!("{flags} --always-write -o json"))
+            .ok()
+            .items();
         assert_eq!(written[0]["rules"], rules, "{flags}");
     }
 }
@@ -62,18 +85,25 @@ fn following_the_hint_of_a_refused_delete_loses_nothing() {
     let b = Bench::with_controllers();
     let (bundle, instance) = ([b.namespace(&b.ns), b.crd()], b.widget("precious", "{}"));
     b.given(&[&bundle[..], from_ref(&instance)].concat());
-    b.apply(&bundle, "delete").exits(3).says(&["--skip-kind CustomResourceDefinition"]);
+    b.apply(&bundle, "delete")
+        .exits(3)
+        .says(&["--skip-kind CustomResourceDefinition"]);
     b.apply(&bundle, "delete --skip-kind CustomResourceDefinition")
         .reports("skipped skipped")
         .says(&["widget/precious"]);
     assert!(b.is_alive(&instance) && b.is_alive(&bundle[0]));
-    b.apply(&bundle, "delete --delete-instances").reports("deleted deleted deleted");
+    b.apply(&bundle, "delete --delete-instances")
+        .reports("deleted deleted deleted");
 }
 
 #[test]
 fn a_namespace_goes_with_its_leftovers_and_with_what_the_bundle_owns() {
     let b = Bench::with_controllers();
-    let bundle = [b.namespace(&b.ns), b.deployment("i"), b.object("v1", "ServiceAccount", "ours", "{}")];
+    let bundle = [
+        b.namespace(&b.ns),
+        b.deployment("i"),
+        b.object("v1", "ServiceAccount", "ours", "{}"),
+    ];
     b.given(&bundle);
     let child = b.owned_by(&bundle[1], b.config_map("child", "{}"));
     b.given(from_ref(&child));
@@ -85,6 +115,8 @@ fn a_namespace_goes_with_its_leftovers_and_with_what_the_bundle_owns() {
         b.object("v1", "ServiceAccount", "default", "{}"),
         b.object("coordination.k8s.io/v1", "Lease", "leader", "{}"),
     ]);
-    b.apply(&bundle, "delete --dry-run=server").reports("deleted deleted deleted");
-    b.apply(&bundle, "delete").reports("deleted deleted deleted");
+    b.apply(&bundle, "delete --dry-run=server")
+        .reports("deleted deleted deleted");
+    b.apply(&bundle, "delete")
+        .reports("deleted deleted deleted");
 }

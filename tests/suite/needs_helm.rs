@@ -5,8 +5,12 @@ use crate::support::*;
 
 fn with_each_helm(test: impl Fn(&Bench)) {
     for version in programs::HELMS {
-        let [helm, kubectl] = [programs::find(version, "helm"), programs::find(programs::CURRENT, "kubectl")];
-        let [helm, kubectl] = [helm, kubectl].map(|program| program.unwrap().parent().unwrap().display().to_string());
+        let [helm, kubectl] = [
+            programs::find(version, "helm"),
+            programs::find(programs::CURRENT, "kubectl"),
+        ];
+        let [helm, kubectl] =
+            [helm, kubectl].map(|program| program.unwrap().parent().unwrap().display().to_string());
         println!("Helm {version}");
         test(&Bench::new().env("PATH", format!("{helm}:{kubectl}:/usr/bin:/bin")));
     }
@@ -14,8 +18,14 @@ fn with_each_helm(test: impl Fn(&Bench)) {
 
 /// Writes the chart, with the CRDs in `folder`.
 fn chart(b: &Bench, folder: &str, crds: &[Value]) {
-    b.write("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
-    b.write("chart/templates/c.yaml", b.config_map("c", "{a: x, debug: x}").to_string());
+    b.write(
+        "chart/Chart.yaml",
+        "{apiVersion: v2, name: shop, version: 1.0.0}",
+    );
+    b.write(
+        "chart/templates/c.yaml",
+        b.config_map("c", "{a: x, debug: x}").to_string(),
+    );
     b.write(&format!("chart/{folder}/crds.yaml"), b.read(&b.file(crds)));
 }
 
@@ -28,22 +38,44 @@ fn upgrade(b: &Bench) -> Done {
 }
 
 fn gadgets(b: &Bench) -> Value {
-    with(named(b.crd(), &format!("gadgets.{}", b.group)), yaml("spec: {names: {kind: Gadget, plural: gadgets}}"))
+    with(
+        named(b.crd(), &format!("gadgets.{}", b.group)),
+        yaml("spec: {names: {kind: Gadget, plural: gadgets}}"),
+    )
 }
 
 fn with_field(b: &Bench, name: &str) -> Value {
-    b.crd_of(&[version("v1", &[("size", NUMBER), ("color", TEXT), (name, TEXT)])])
+    b.crd_of(&[version(
+        "v1",
+        &[("size", NUMBER), ("color", TEXT), (name, TEXT)],
+    )])
 }
 
 #[test]
 fn helm_goes_on_after_the_crd_step() {
-    for (folder, start) in [("templates", "step"), ("templates", "old step"), ("crds", "helm"), ("crds", "old step")] {
+    for (folder, start) in [
+        ("templates", "step"),
+        ("templates", "old step"),
+        ("crds", "helm"),
+        ("crds", "old step"),
+    ] {
         with_each_helm(|b| {
             chart(b, folder, &[b.crd()]);
-            if start == "step" { upgrade(b) } else { run(b, "helm install shop ./chart -n shop") }.ok();
+            if start == "step" {
+                upgrade(b)
+            } else {
+                run(b, "helm install shop ./chart -n shop")
+            }
+            .ok();
             if start == "old step" {
-                b.apply(&[with_field(b, "one")], "").exits(1).says(&["--helm-release"]);
-                b.apply(&[with_field(b, "one"), gadgets(b)], "--force-conflicts=crds").ok();
+                b.apply(&[with_field(b, "one")], "")
+                    .exits(1)
+                    .says(&["--helm-release"]);
+                b.apply(
+                    &[with_field(b, "one"), gadgets(b)],
+                    "--force-conflicts=crds",
+                )
+                .ok();
             }
             for field in ["two", "three"] {
                 chart(b, folder, &[with_field(b, field), gadgets(b)]);
@@ -79,8 +111,21 @@ fn a_crd_in_use_that_left_the_chart_is_kept_by_following_the_hint() {
         });
         chart(b, "templates", &[]);
         let refused = upgrade(b);
-        refused.exits(3).says(&["its 1 object", "it has no objects"]);
-        run(b, refused.err.split_once("to keep it, run: ").unwrap().1.lines().next().unwrap()).ok();
+        refused
+            .exits(3)
+            .says(&["its 1 object", "it has no objects"]);
+        run(
+            b,
+            refused
+                .err
+                .split_once("to keep it, run: ")
+                .unwrap()
+                .1
+                .lines()
+                .next()
+                .unwrap(),
+        )
+        .ok();
         upgrade(b).ok().says(&["marked to be kept"]);
         eventually(|| !b.has(&gadgets(b)));
         assert!(b.has(&b.widget("precious", "{}")));
@@ -98,13 +143,23 @@ fn a_crd_that_only_an_install_renders_is_guarded() {
         with_each_helm(|b| {
             chart(b, "templates", &[]);
             let condition = condition.replace("GROUP", &b.group);
-            b.write("chart/templates/crds.yaml", format!("{{{{- if {condition} }}}}\n{:#}\n{{{{- end }}}}", b.crd()));
+            b.write(
+                "chart/templates/crds.yaml",
+                format!("{{{{- if {condition} }}}}\n{:#}\n{{{{- end }}}}", b.crd()),
+            );
             run(b, "helm install shop ./chart -n shop").ok();
             b.given(&[b.widget("precious", "{}")]);
             let script = &recipe("docs/helm.md", "The CRD step before Helm")[0];
-            run(b, &if condition.contains("lookup") { asking(script) } else { script.clone() })
-                .exits(3)
-                .says(&["its 1 object"]);
+            run(
+                b,
+                &if condition.contains("lookup") {
+                    asking(script)
+                } else {
+                    script.clone()
+                },
+            )
+            .exits(3)
+            .says(&["its 1 object"]);
             assert!(b.is_alive(&b.crd()));
         });
     }
@@ -113,11 +168,15 @@ fn a_crd_that_only_an_install_renders_is_guarded() {
 #[test]
 fn a_mark_to_keep_outlives_the_step_whoever_made_it() {
     with_each_helm(|b| {
-        b.apply(&[annotated(b.crd(), "helm.sh/resource-policy", "keep")], "").ok();
+        b.apply(&[annotated(b.crd(), "helm.sh/resource-policy", "keep")], "")
+            .ok();
         chart(b, "templates", &[b.crd()]);
         for _ in 0..2 {
             upgrade(b).ok();
-            assert_eq!(b.get(&b.crd())["metadata"]["annotations"]["helm.sh/resource-policy"], "keep");
+            assert_eq!(
+                b.get(&b.crd())["metadata"]["annotations"]["helm.sh/resource-policy"],
+                "keep"
+            );
         }
     });
 }
@@ -129,7 +188,8 @@ fn after_leaving_helm_a_removal_works_and_the_objects_stay() {
         run(b, "helm install shop ./chart -n shop").ok();
         let smaller = [b.config_map("c", "{a: x}")];
         b.apply(&[b.config_map("c", "{a: x, debug: x}")], "").ok();
-        b.apply(&smaller, "diff").says(&["data.debug", "--take-over helm"]);
+        b.apply(&smaller, "diff")
+            .says(&["data.debug", "--take-over helm"]);
 
         run(b, &recipe("docs/helm.md", "Leaving Helm")[0]).ok();
         b.apply(&smaller, "").reports("configured");
@@ -143,26 +203,46 @@ fn after_leaving_helm_a_removal_works_and_the_objects_stay() {
 fn helms_own_messages_are_passed_over_or_named() {
     with_each_helm(|b| {
         chart(b, "templates", &[]);
-        let lint = |source: &str| run(b, &format!("({source}) 2>&1 | kubectl applycrd --dry-run=client -f -"));
-        let pulled = format!("printf 'Pulled: example.invalid/shop:1\\nDigest: sha256:{}\\n'", "0".repeat(64));
+        let lint = |source: &str| {
+            run(
+                b,
+                &format!("({source}) 2>&1 | kubectl applycrd --dry-run=client -f -"),
+            )
+        };
+        let pulled = format!(
+            "printf 'Pulled: example.invalid/shop:1\\nDigest: sha256:{}\\n'",
+            "0".repeat(64)
+        );
         lint(&format!("{pulled}; helm template shop ./chart; {pulled}")).ok();
         for words in [
             "install shop ./chart --dry-run -n shop",
             "template shop ./chart --output-dir out",
             "template shop ./absent",
         ] {
-            lint(&format!("helm {words}")).exits(2).says(&["a message of Helm's"]);
+            lint(&format!("helm {words}"))
+                .exits(2)
+                .says(&["a message of Helm's"]);
         }
-        lint("helm show chart ./chart").exits(2).says(&["part of a Helm chart"]);
+        lint("helm show chart ./chart")
+            .exits(2)
+            .says(&["part of a Helm chart"]);
     });
 }
 
 #[test]
 fn hooks_that_no_install_runs_are_skipped_and_still_deleted() {
     let b = Bench::new();
-    let hook = |(name, events): (&str, &str)| annotated(b.config_map(name, "{}"), "helm.sh/hook", events);
-    let hooks = [("a", "pre-delete, Test"), ("b", "post-rollback"), ("c", "pre-upgrade,pre-delete")].map(hook);
-    b.apply(&hooks, "").reports("skipped skipped created").says(&["Helm hook"]);
+    let hook =
+        |(name, events): (&str, &str)| annotated(b.config_map(name, "{}"), "helm.sh/hook", events);
+    let hooks = [
+        ("a", "pre-delete, Test"),
+        ("b", "post-rollback"),
+        ("c", "pre-upgrade,pre-delete"),
+    ]
+    .map(hook);
+    b.apply(&hooks, "")
+        .reports("skipped skipped created")
+        .says(&["Helm hook"]);
     b.apply(&hooks, "status").ok();
     b.given(&hooks);
     b.apply(&hooks, "delete").reports("deleted deleted deleted");
@@ -173,11 +253,19 @@ fn a_crd_that_moves_out_of_the_templates_is_guarded() {
     let keep = |crd| annotated(crd, "helm.sh/resource-policy", "keep");
     for is_kept in [false, true] {
         with_each_helm(|b| {
-            chart(b, "templates", &[if is_kept { keep(b.crd()) } else { b.crd() }]);
+            chart(
+                b,
+                "templates",
+                &[if is_kept { keep(b.crd()) } else { b.crd() }],
+            );
             run(b, "helm install shop ./chart -n shop").ok();
             b.given(&[b.widget("precious", "{}")]);
             if !is_kept {
-                chart(b, "templates", &[annotated(b.crd(), "helm.sh/hook", "pre-upgrade")]);
+                chart(
+                    b,
+                    "templates",
+                    &[annotated(b.crd(), "helm.sh/hook", "pre-upgrade")],
+                );
                 upgrade(b).exits(3).says(&["as a hook"]);
             }
             chart(b, "templates", &[]);

@@ -9,7 +9,9 @@ use crate::support::*;
 const DOWN: &str = "Internal error occurred: failed calling webhook \"w\": no endpoints";
 
 fn maps(b: &Bench, count: usize) -> Vec<Value> {
-    (0..count).map(|number| b.config_map(&format!("c{number}"), "{}")).collect()
+    (0..count)
+        .map(|number| b.config_map(&format!("c{number}"), "{}"))
+        .collect()
 }
 
 #[test]
@@ -34,18 +36,27 @@ fn a_webhook_that_stays_down_is_named_once_and_spares_the_others() {
     });
     let bundle = [maps(&b, 100), vec![b.deployment("one")]].concat();
     let done = b.apply(&bundle, "--timeout 2s");
-    done.exits(1).says(&["1 created, 100 failed", "the same for"]);
+    done.exits(1)
+        .says(&["1 created, 100 failed", "the same for"]);
     assert!(done.err.lines().count() < 15, "{}", done.err);
 }
 
 #[test]
 fn one_cause_is_shown_once_and_has_an_event_for_each_object() {
     let b = Bench::new();
-    let reader = b.limited_to(yaml("[{verbs: [get], apiGroups: [''], resources: [configmaps]}]"));
+    let reader = b.limited_to(yaml(
+        "[{verbs: [get], apiGroups: [''], resources: [configmaps]}]",
+    ));
     let done = reader.apply(&maps(&b, 50), "-o events");
-    done.exits(1).says(&["the same for 49 more: configmap/c", "and 44 others"]);
+    done.exits(1)
+        .says(&["the same for 49 more: configmap/c", "and 44 others"]);
     assert_eq!(done.err.matches("is forbidden").count(), 1, "{}", done.err);
-    let count = |event: &str| done.values().iter().filter(|line| line["event"] == event).count();
+    let count = |event: &str| {
+        done.values()
+            .iter()
+            .filter(|line| line["event"] == event)
+            .count()
+    };
     assert_eq!([count("error"), count("result")], [50; 2]);
 
     let policy = b.write("p.yaml", "{version: 1, allow: [{verbs: [get]}]}");
@@ -62,13 +73,20 @@ fn an_endless_410_ends_at_the_timeout() {
         true => Some(Response::new(410, expired.to_string())),
         false => b.forward(request),
     });
-    link.apply(&[b.crd_of(&[version("v1", &[("size", NUMBER)])])], "--timeout 1s").exits(3).says(&["too old"]);
+    link.apply(
+        &[b.crd_of(&[version("v1", &[("size", NUMBER)])])],
+        "--timeout 1s",
+    )
+    .exits(3)
+    .says(&["too old"]);
 }
 
 #[test]
 fn a_wait_goes_on_while_other_crds_become_ready() {
     let b = Bench::new();
-    let kinds = ["Kinda", "Kindb", "Kindc", "Kindd", "Kinde", "Kindf", "Kindg", "Kindh"];
+    let kinds = [
+        "Kinda", "Kindb", "Kindc", "Kindd", "Kinde", "Kindf", "Kindg", "Kindh",
+    ];
     let crds = kinds.map(|kind| {
         let plural = kind.to_lowercase();
         let names = json!({"kind": kind, "plural": plural});
@@ -80,13 +98,16 @@ fn a_wait_goes_on_while_other_crds_become_ready() {
             let mut response = b.forward(request)?;
             if request.path == format!("/apis/{}/v1", b.group) {
                 for kind in kinds.iter().skip(start.elapsed().as_secs() as usize) {
-                    response.body =
-                        String::from_utf8_lossy(&response.body).replace(&kind.to_lowercase(), "hidden").into();
+                    response.body = String::from_utf8_lossy(&response.body)
+                        .replace(&kind.to_lowercase(), "hidden")
+                        .into();
                 }
             }
             Some(response)
         });
-        slow.apply(&crds, &format!("{command} --timeout 5s")).ok().says(&[word]);
+        slow.apply(&crds, &format!("{command} --timeout 5s"))
+            .ok()
+            .says(&[word]);
     }
 }
 
@@ -96,14 +117,40 @@ fn a_terminal_abridges_skipped_lines_and_repeats_a_buried_refusal() {
     let b = Bench::new().env("TERM", "xterm").env("NO_COLOR", "1");
     let on_terminal = |b: &Bench, args: String| {
         let line = format!("stty cols 100; {} {args}", programs::plugin().display());
-        Done::from(b.command("script", "-qe /dev/null -c").arg(line).output().unwrap())
+        Done::from(
+            b.command("script", "-qe /dev/null -c")
+                .arg(line)
+                .output()
+                .unwrap(),
+        )
     };
-    let args = format!("--only-crds -f {}", b.file(&[maps(&b, 40), vec![b.crd()]].concat()));
-    on_terminal(&b, args.clone()).ok().prints(&["c4 skipped", "and 35 more skipped"]).omits(&["c5 skipped"]);
+    let args = format!(
+        "--only-crds -f {}",
+        b.file(&[maps(&b, 40), vec![b.crd()]].concat())
+    );
+    on_terminal(&b, args.clone())
+        .ok()
+        .prints(&["c4 skipped", "and 35 more skipped"])
+        .omits(&["c5 skipped"]);
     b.run(&args).ok().prints(&["c39 skipped"]);
 
     b.given(&[b.widget("a", "{color: red}")]);
     let narrower = b.crd_of(&[version("v1", &[("size", NUMBER)])]);
-    let done = on_terminal(&b, format!("diff -f {}", b.file(&[maps(&b, 10), vec![narrower]].concat())));
-    assert!(done.exits(3).out.rsplit_once("+++").unwrap().1.contains("would lose its value"), "{}", done.out);
+    let done = on_terminal(
+        &b,
+        format!(
+            "diff -f {}",
+            b.file(&[maps(&b, 10), vec![narrower]].concat())
+        ),
+    );
+    assert!(
+        done.exits(3)
+            .out
+            .rsplit_once("+++")
+            .unwrap()
+            .1
+            .contains("would lose its value"),
+        "{}",
+        done.out
+    );
 }

@@ -13,12 +13,15 @@ type Leaves = BTreeMap<String, Value>;
 fn leaves(path: &str, value: &Value) -> Leaves {
     let dot = if path.is_empty() { "" } else { "." };
     match value {
-        Value::Object(fields) => {
-            fields.iter().flat_map(|(key, field)| leaves(&format!("{path}{dot}{key}"), field)).collect()
-        }
-        Value::Array(items) => {
-            items.iter().zip(0..).flat_map(|(item, at)| leaves(&format!("{path}[{at}]"), item)).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .flat_map(|(key, field)| leaves(&format!("{path}{dot}{key}"), field))
+            .collect(),
+        Value::Array(items) => items
+            .iter()
+            .zip(0..)
+            .flat_map(|(item, at)| leaves(&format!("{path}[{at}]"), item))
+            .collect(),
         _ if value.is_null() || *value == "" || *value == 0 || *value == false => Leaves::new(),
         _ => [(path.to_owned(), value.clone())].into(),
     }
@@ -54,7 +57,8 @@ fn is_respelt(written: &Value, stored: &Value) -> bool {
 #[test]
 fn a_prediction_differs_from_the_servers_dry_run_only_by_defaults() {
     let b = Bench::on(&Bench::start(Options::default()));
-    let mut rng = fastrand::Rng::with_seed(std::env::var("SEED").map_or(5, |seed| seed.parse().unwrap()));
+    let mut rng =
+        fastrand::Rng::with_seed(std::env::var("SEED").map_or(5, |seed| seed.parse().unwrap()));
     let mut objects = [every_other_kind(&b), originals(&b)].concat();
     // Admission adds a taint to it.
     objects.retain(|object| object["kind"] != "Node");
@@ -67,7 +71,10 @@ fn a_prediction_differs_from_the_servers_dry_run_only_by_defaults() {
         let mut edits = objects.clone();
         edits.iter_mut().for_each(|object| mutate(object, &mut rng));
         edits.retain(|edit| {
-            is_readable(edit) && b.server_side_apply(edit, "fieldManager=kubectl&dryRun=All").status == 200
+            is_readable(edit)
+                && b.server_side_apply(edit, "fieldManager=kubectl&dryRun=All")
+                    .status
+                    == 200
         });
         let [exact, predicted] = ["", "--read-only"].map(|flags| plan(&b, &edits, flags));
         assert_eq!(exact["digest"], predicted["digest"]);
@@ -75,7 +82,11 @@ fn a_prediction_differs_from_the_servers_dry_run_only_by_defaults() {
         for edit in &edits {
             let (live, written) = (b.get(edit), leaves("", edit));
             let (exact, predicted) = (after(&live, &exact), after(&live, &predicted));
-            for path in exact.keys().chain(predicted.keys()).filter(|path| exact.get(*path) != predicted.get(*path)) {
+            for path in exact
+                .keys()
+                .chain(predicted.keys())
+                .filter(|path| exact.get(*path) != predicted.get(*path))
+            {
                 // A default is a value that the server has, where the manifest has none.
                 let is_servers_own = match (written.get(path), exact.get(path)) {
                     (None, Some(_)) => true,
@@ -92,5 +103,9 @@ fn a_prediction_differs_from_the_servers_dry_run_only_by_defaults() {
             }
         }
     }
-    assert!(changed > 0 && wrong.is_empty(), "of {changed} changes:\n{}", wrong.join("\n"));
+    assert!(
+        changed > 0 && wrong.is_empty(),
+        "of {changed} changes:\n{}",
+        wrong.join("\n")
+    );
 }

@@ -10,7 +10,11 @@ use crate::support::*;
 const CASES: usize = 12;
 
 fn crd_with(b: &Bench, cases: &[Value], marker: &str) -> Value {
-    let mut fields: Value = cases.iter().enumerate().map(|(index, case)| (format!("f{index}"), case.clone())).collect();
+    let mut fields: Value = cases
+        .iter()
+        .enumerate()
+        .map(|(index, case)| (format!("f{index}"), case.clone()))
+        .collect();
     fields["marker"] = json!({"type": "string", "default": marker});
     let mut only = version("v1", &[]);
     only["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"] = fields;
@@ -18,19 +22,25 @@ fn crd_with(b: &Bench, cases: &[Value], marker: &str) -> Value {
 }
 
 fn is_structural(b: &Bench, case: &Value) -> bool {
-    b.server_side_apply(&crd_with(b, from_ref(case), ""), "fieldManager=kubectl&dryRun=All").status < 300
+    b.server_side_apply(
+        &crd_with(b, from_ref(case), ""),
+        "fieldManager=kubectl&dryRun=All",
+    )
+    .status
+        < 300
 }
 
 /// Whether `after` lacks any value of `before`. Only defaults are spelt "default".
 fn lacks(before: &Value, after: Option<&Value>) -> bool {
     match (before, after) {
         _ if before == "default" => false,
-        (Value::Object(fields), Some(after @ Value::Object(_))) => {
-            fields.iter().any(|(key, field)| lacks(field, after.get(key)))
-        }
-        (Value::Array(items), Some(after @ Value::Array(_))) => {
-            items.iter().zip(0..).any(|(item, at)| lacks(item, after.get(at)))
-        }
+        (Value::Object(fields), Some(after @ Value::Object(_))) => fields
+            .iter()
+            .any(|(key, field)| lacks(field, after.get(key))),
+        (Value::Array(items), Some(after @ Value::Array(_))) => items
+            .iter()
+            .zip(0..)
+            .any(|(item, at)| lacks(item, after.get(at))),
         _ => Some(before) != after,
     }
 }
@@ -41,7 +51,13 @@ fn create(b: &Bench, name: &str, spec: &Value, query: &str) -> Response {
     widget["spec"] = spec.clone();
     let path = format!("/apis/{}/v1/namespaces/{}/widgets?{query}", b.group, b.ns);
     b.plane()
-        .call("admin-0", "POST", &path, &[("Content-Type", "application/json")], widget.to_string().as_bytes())
+        .call(
+            "admin-0",
+            "POST",
+            &path,
+            &[("Content-Type", "application/json")],
+            widget.to_string().as_bytes(),
+        )
         .unwrap()
 }
 
@@ -61,8 +77,11 @@ fn round(seed: u64) -> usize {
     b.apply(&[crd_with(&b, &old, "old")], "").ok();
     let names = ["w0", "w1"];
     let stored = names.map(|name| {
-        let spec =
-            old.iter().enumerate().map(|(index, case)| (format!("f{index}"), schemas::value(case, &mut rng))).collect();
+        let spec = old
+            .iter()
+            .enumerate()
+            .map(|(index, case)| (format!("f{index}"), schemas::value(case, &mut rng)))
+            .collect();
         let created = create(&b, name, &spec, "");
         assert_eq!(created.status, 201, "{}", created.json());
         created.json()["spec"].take()
@@ -70,8 +89,12 @@ fn round(seed: u64) -> usize {
 
     let done = b.apply(&[crd_with(&b, &new, "new")], "--allow-unsafe -o events");
     let events = done.ok().values();
-    let causes = events.iter().filter_map(|event| event["cause"].as_str()?.split_once(" would lose its value"));
-    let reported: BTreeSet<_> = causes.map(|(path, _)| path.split(['.', '[']).nth(1).unwrap().to_owned()).collect();
+    let causes = events
+        .iter()
+        .filter_map(|event| event["cause"].as_str()?.split_once(" would lose its value"));
+    let reported: BTreeSet<_> = causes
+        .map(|(path, _)| path.split(['.', '[']).nth(1).unwrap().to_owned())
+        .collect();
     eventually(|| create(&b, "probe", &json!({}), "dryRun=All").json()["spec"]["marker"] == "new");
 
     let mut lossy = 0;
@@ -79,12 +102,20 @@ fn round(seed: u64) -> usize {
         let field = format!("f{index}");
         let is_lost = |(name, spec): (&&str, &Value)| {
             let now = b.get(&b.widget(name, "{}"))["spec"].take();
-            let Some(kept) = now.get(&field).filter(|kept| !lacks(&spec[&field], Some(kept))) else {
+            let Some(kept) = now
+                .get(&field)
+                .filter(|kept| !lacks(&spec[&field], Some(kept)))
+            else {
                 return lacks(&spec[&field], now.get(&field));
             };
             let refusal = create(&b, "probe", &json!({&field: kept}), "dryRun=All").json();
-            let causes = refusal["details"]["causes"].as_array().cloned().unwrap_or_default();
-            let misfits = |cause: &Value| cause["reason"] == "FieldValueTypeInvalid" && is_about_own_value(spec, cause);
+            let causes = refusal["details"]["causes"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default();
+            let misfits = |cause: &Value| {
+                cause["reason"] == "FieldValueTypeInvalid" && is_about_own_value(spec, cause)
+            };
             causes.iter().any(misfits)
         };
         let server_loses = names.iter().zip(&stored).any(is_lost);
@@ -102,15 +133,25 @@ fn round(seed: u64) -> usize {
 
 /// Whether the value that a cause is about is the user's own.
 fn is_about_own_value(spec: &Value, cause: &Value) -> bool {
-    let pointer = cause["field"].as_str().unwrap().trim_start_matches("spec").replace(['.', '['], "/").replace(']', "");
-    spec.pointer(&pointer).is_some_and(|value| value != "default")
+    let pointer = cause["field"]
+        .as_str()
+        .unwrap()
+        .trim_start_matches("spec")
+        .replace(['.', '['], "/")
+        .replace(']', "");
+    spec.pointer(&pointer)
+        .is_some_and(|value| value != "default")
 }
 
 #[test]
 fn no_loss_is_missed_and_no_harmless_change_is_refused() {
-    let number = |name: &str, default| std::env::var(name).map_or(default, |given| given.parse().unwrap());
+    let number =
+        |name: &str, default| std::env::var(name).map_or(default, |given| given.parse().unwrap());
     let (first, rounds) = (number("SEED", 0), number("ROUNDS", 12));
-    let (cases, lossy) = (rounds as usize * CASES, (first..first + rounds).map(round).sum::<usize>());
+    let (cases, lossy) = (
+        rounds as usize * CASES,
+        (first..first + rounds).map(round).sum::<usize>(),
+    );
     println!("{cases} edits, of which {lossy} lose a value");
     assert!(lossy > cases / 5 && lossy < cases * 4 / 5);
 }

@@ -7,29 +7,52 @@ use crate::support::*;
 fn only_an_immutable_change_of_a_named_kind_recreates() {
     let b = Bench::with_controllers();
     b.apply(&[b.job("one"), selecting(&b, "old")], "").ok();
-    b.without_writes(|| b.apply(&[b.job("two"), selecting(&b, "new")], "--recreate job")).exits(1);
+    b.without_writes(|| b.apply(&[b.job("two"), selecting(&b, "new")], "--recreate job"))
+        .exits(1);
 
-    let new = [b.job("two"), with(selecting(&b, "old"), yaml("spec: {replicas: 2}"))];
+    let new = [
+        b.job("two"),
+        with(selecting(&b, "old"), yaml("spec: {replicas: 2}")),
+    ];
     b.without_writes(|| {
-        b.apply(&new, "--recreate jobs,deploy --dry-run=server").reports("recreated configured");
-        b.apply(&new, "diff --recreate job").exits(1).prints(&["recreated", "+      - image: two"]);
+        b.apply(&new, "--recreate jobs,deploy --dry-run=server")
+            .reports("recreated configured");
+        b.apply(&new, "diff --recreate job")
+            .exits(1)
+            .prints(&["recreated", "+      - image: two"]);
     });
-    b.write("p.yaml", &b.apply(&new, "policy --recreate job,deployment").ok().out);
-    b.apply(&new, "--recreate job,deployment --policy p.yaml").reports("recreated configured");
-    b.apply(&new, "--recreate job,deployment").reports("unchanged unchanged");
+    b.write(
+        "p.yaml",
+        &b.apply(&new, "policy --recreate job,deployment").ok().out,
+    );
+    b.apply(&new, "--recreate job,deployment --policy p.yaml")
+        .reports("recreated configured");
+    b.apply(&new, "--recreate job,deployment")
+        .reports("unchanged unchanged");
 }
 
 #[test]
 fn nothing_is_deleted_that_could_not_come_back() {
     let b = Bench::with_controllers();
     b.apply(&[b.job("one")], "").ok();
-    b.write("p.yaml", "{version: 1, allow: [{}], deny: [{verbs: [delete]}]}");
+    b.write(
+        "p.yaml",
+        "{version: 1, allow: [{}], deny: [{verbs: [delete]}]}",
+    );
     b.without_writes(|| {
-        let invalid = with(b.job("two"), yaml("spec: {template: {spec: {restartPolicy: Always}}}"));
-        b.apply(&[invalid], "--recreate job").exits(1).says(&["restartPolicy"]);
-        b.apply(&[b.job("two")], "--recreate job --policy p.yaml").exits(3).says(&["deny[0]"]);
+        let invalid = with(
+            b.job("two"),
+            yaml("spec: {template: {spec: {restartPolicy: Always}}}"),
+        );
+        b.apply(&[invalid], "--recreate job")
+            .exits(1)
+            .says(&["restartPolicy"]);
+        b.apply(&[b.job("two")], "--recreate job --policy p.yaml")
+            .exits(3)
+            .says(&["deny[0]"]);
         for kind in ["pvc", "pv", "namespace", "crd"] {
-            b.apply(&[b.claim("c")], &format!("--recreate {kind}")).exits(2);
+            b.apply(&[b.claim("c")], &format!("--recreate {kind}"))
+                .exits(2);
         }
     });
 }
@@ -42,27 +65,44 @@ fn an_owner_of_data_is_not_recreated() {
     b.given(&[crd.clone(), b.widget("a", "{color: red}")]);
     b.given(&[b.owned_by(&b.widget("a", "{}"), b.claim("data"))]);
     let new = [crd, b.widget("a", "{color: blue}")];
-    b.without_writes(|| b.apply(&new, "--recreate widget")).exits(3).says(&["PersistentVolumeClaim \"data\""]);
+    b.without_writes(|| b.apply(&new, "--recreate widget"))
+        .exits(3)
+        .says(&["PersistentVolumeClaim \"data\""]);
     b.patch(&b.claim("data"), yaml("metadata: {ownerReferences: null}"));
-    b.apply(&new, "--recreate widget").reports("unchanged recreated");
+    b.apply(&new, "--recreate widget")
+        .reports("unchanged recreated");
 }
 
 #[test]
 fn a_stateful_set_keeps_what_it_owns() {
     let b = Bench::with_controllers();
-    let set = |service: &str| with(b.deployment("i"), json!({"kind": "StatefulSet", "spec": {"serviceName": service}}));
+    let set = |service: &str| {
+        with(
+            b.deployment("i"),
+            json!({"kind": "StatefulSet", "spec": {"serviceName": service}}),
+        )
+    };
     b.apply(&[set("old")], "").ok();
     b.given(&[b.owned_by(&set(""), b.claim("data"))]);
-    b.apply(&[set("new")], "--recreate sts").reports("recreated");
-    assert!(b.is_alive(&b.claim("data")) && b.get(&b.claim("data"))["metadata"]["ownerReferences"].is_null());
+    b.apply(&[set("new")], "--recreate sts")
+        .reports("recreated");
+    assert!(
+        b.is_alive(&b.claim("data"))
+            && b.get(&b.claim("data"))["metadata"]["ownerReferences"].is_null()
+    );
 }
 
 #[test]
 fn a_run_that_stops_halfway_can_be_run_again() {
     let b = Bench::with_controllers();
     b.apply(&[b.job("one")], "").ok();
-    b.patch(&b.job(""), yaml("metadata: {finalizers: [example.com/hold]}"));
-    b.apply(&[b.job("two")], "--recreate job --timeout 1s").exits(1).says(&["example.com/hold"]);
+    b.patch(
+        &b.job(""),
+        yaml("metadata: {finalizers: [example.com/hold]}"),
+    );
+    b.apply(&[b.job("two")], "--recreate job --timeout 1s")
+        .exits(1)
+        .says(&["example.com/hold"]);
     let reads = std::sync::atomic::AtomicUsize::new(0);
     let releasing = b.through(move |b, request| {
         let is_read = !request.is_write() && request.path.contains("/jobs/j");
@@ -71,7 +111,9 @@ fn a_run_that_stops_halfway_can_be_run_again() {
         }
         b.forward(request)
     });
-    releasing.apply(&[b.job("two")], "--recreate job").reports("recreated");
+    releasing
+        .apply(&[b.job("two")], "--recreate job")
+        .reports("recreated");
 }
 
 #[test]
@@ -83,25 +125,49 @@ fn an_object_that_was_replaced_after_the_check_is_not_deleted() {
         b.remove(&b.deployment(""));
         b.given(&[selecting(b, "theirs")]);
     });
-    raced.apply(&[selecting(&b, "new")], "--recreate deployment").exits(1).says(&["changed after it was checked"]);
-    assert_eq!(b.get(&b.deployment(""))["spec"]["selector"]["matchLabels"]["a"], "theirs");
+    raced
+        .apply(&[selecting(&b, "new")], "--recreate deployment")
+        .exits(1)
+        .says(&["changed after it was checked"]);
+    assert_eq!(
+        b.get(&b.deployment(""))["spec"]["selector"]["matchLabels"]["a"],
+        "theirs"
+    );
 }
 
 #[test]
 fn what_a_dry_run_cannot_show_is_refused_too() {
     let b = Bench::with_controllers();
-    let set = |service: &str| with(b.deployment("i"), json!({"kind": "StatefulSet", "spec": {"serviceName": service}}));
+    let set = |service: &str| {
+        with(
+            b.deployment("i"),
+            json!({"kind": "StatefulSet", "spec": {"serviceName": service}}),
+        )
+    };
     let service = |name: &str| b.object("v1", "Service", name, "spec: {ports: [{port: 80}]}");
-    b.apply(&[set("old"), service("a"), service("b"), b.job("one")], "").ok();
+    b.apply(&[set("old"), service("a"), service("b"), b.job("one")], "")
+        .ok();
     b.patch(&set(""), yaml("spec: {replicas: 3}"));
     b.given(&[b.owned_by(&b.job(""), b.config_map("between", "{}"))]);
     b.given(&[b.owned_by(&b.config_map("between", "{}"), b.claim("data"))]);
-    b.write("p.yaml", &b.apply(&[b.job("two")], "policy --recreate job").ok().out);
+    b.write(
+        "p.yaml",
+        &b.apply(&[b.job("two")], "policy --recreate job").ok().out,
+    );
     b.without_writes(|| {
-        b.apply(&[set("new")], "--recreate sts").exits(3).says(&["spec.replicas: 3"]);
-        let taken = with(service("a"), json!({"spec": {"clusterIP": b.get(&service("b"))["spec"]["clusterIP"]}}));
-        b.apply(&[taken], "--recreate svc").exits(1).says(&["/b has"]);
-        b.apply(&[b.job("two")], "--recreate job --policy p.yaml").exits(3).says(&["\"data\"", "cannot be read"]);
+        b.apply(&[set("new")], "--recreate sts")
+            .exits(3)
+            .says(&["spec.replicas: 3"]);
+        let taken = with(
+            service("a"),
+            json!({"spec": {"clusterIP": b.get(&service("b"))["spec"]["clusterIP"]}}),
+        );
+        b.apply(&[taken], "--recreate svc")
+            .exits(1)
+            .says(&["/b has"]);
+        b.apply(&[b.job("two")], "--recreate job --policy p.yaml")
+            .exits(3)
+            .says(&["\"data\"", "cannot be read"]);
     });
 }
 
@@ -128,11 +194,22 @@ fn a_hotfix_after_the_review_is_not_recreated_away() {
     for moment in moments {
         let b = Bench::new();
         b.apply(&[selecting(&b, "old")], "").ok();
-        let hotfixed = b.before_first(moment, |b| b.patch(&b.deployment(""), yaml("spec: {paused: true}")));
+        let hotfixed = b.before_first(moment, |b| {
+            b.patch(&b.deployment(""), yaml("spec: {paused: true}"))
+        });
         let new = [selecting(&b, "new")];
-        let plan = hotfixed.apply(&new, "diff -o json --recreate deployment").values().remove(0);
-        let flags = format!("--recreate deployment --expect-plan {}", plan["digest"].as_str().unwrap());
-        hotfixed.apply(&new, &flags).exits(3).says(&["changed after the plan was checked"]);
+        let plan = hotfixed
+            .apply(&new, "diff -o json --recreate deployment")
+            .values()
+            .remove(0);
+        let flags = format!(
+            "--recreate deployment --expect-plan {}",
+            plan["digest"].as_str().unwrap()
+        );
+        hotfixed
+            .apply(&new, &flags)
+            .exits(3)
+            .says(&["changed after the plan was checked"]);
         assert_eq!(b.get(&new[0])["spec"]["paused"], true);
     }
 }

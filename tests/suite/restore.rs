@@ -7,21 +7,43 @@ use crate::support::*;
 fn a_restore_makes_no_member_of_what_was_none() {
     let (b, elsewhere) = (Bench::new(), Bench::new());
     let in_set = |args: &str| b.run(&format!("{args} --applyset app -n {}", b.ns));
-    let (release, mine) = ([b.crd(), b.widget("member", "{color: red}")], b.widget("mine", "{color: red}"));
-    let theirs = with(mine.clone(), json!({"metadata": {"namespace": elsewhere.ns}}));
+    let (release, mine) = (
+        [b.crd(), b.widget("member", "{color: red}")],
+        b.widget("mine", "{color: red}"),
+    );
+    let theirs = with(
+        mine.clone(),
+        json!({"metadata": {"namespace": elsewhere.ns}}),
+    );
     b.in_set(&release, "").ok();
     b.given(&[mine.clone(), theirs.clone()]);
     let narrow = [b.crd_of(&[version("v1", &[("size", NUMBER)])])];
-    b.in_set(&narrow, "--prune --allow-unsafe --backup saved").reports("configured pruned");
+    b.in_set(&narrow, "--prune --allow-unsafe --backup saved")
+        .reports("configured pruned");
     b.without_writes(|| {
-        b.run(&format!("-R -f saved --applyset app --applyset-namespace {} --prune", b.ns))
+        b.run(&format!(
+            "-R -f saved --applyset app --applyset-namespace {} --prune",
+            b.ns
+        ))
+        .exits(2)
+        .says(&["from a backup"]);
+        in_set("-R -f saved")
             .exits(2)
-            .says(&["from a backup"]);
-        in_set("-R -f saved").exits(2).says(&["replace -n with --applyset-namespace"]).omits(&["--override-namespace"]);
+            .says(&["replace -n with --applyset-namespace"])
+            .omits(&["--override-namespace"]);
     });
-    b.run(&format!("-R -f saved --applyset app --applyset-namespace {}", b.ns)).ok();
-    b.in_set(&release[..1], "--prune").reports("unchanged pruned");
-    assert!([mine, theirs].iter().all(|widget| b.get(widget)["spec"]["color"] == "red"));
+    b.run(&format!(
+        "-R -f saved --applyset app --applyset-namespace {}",
+        b.ns
+    ))
+    .ok();
+    b.in_set(&release[..1], "--prune")
+        .reports("unchanged pruned");
+    assert!(
+        [mine, theirs]
+            .iter()
+            .all(|widget| b.get(widget)["spec"]["color"] == "red")
+    );
 }
 
 #[test]
@@ -30,16 +52,31 @@ fn after_a_restore_an_apply_removes_only_what_it_would_have() {
     let map = |data: &str| b.config_map("c", data);
     b.in_set(&[map("{a: x, b: x}"), b.claim("ledger")], "").ok();
     b.patch(&map("{}"), yaml("data: {theirs: x}"));
-    b.in_set(&[with(b.claim("ledger"), yaml("metadata: {labels: {v: two}}"))], "--prune --backup saved").ok();
+    b.in_set(
+        &[with(
+            b.claim("ledger"),
+            yaml("metadata: {labels: {v: two}}"),
+        )],
+        "--prune --backup saved",
+    )
+    .ok();
     for strategy in ["replace", "merge", "create"] {
         b.without_writes(|| b.run(&format!("-R -f saved --strategy {strategy}")))
             .exits(2)
             .says(&["without --strategy"]);
     }
-    b.run(&format!("-R -f saved --applyset app --applyset-namespace {}", b.ns)).ok();
-    b.in_set(&[map("{a: x}"), b.claim("ledger")], "--prune").ok();
+    b.run(&format!(
+        "-R -f saved --applyset app --applyset-namespace {}",
+        b.ns
+    ))
+    .ok();
+    b.in_set(&[map("{a: x}"), b.claim("ledger")], "--prune")
+        .ok();
     assert_eq!(b.get(&map("{}"))["data"], yaml("{a: x, theirs: x}"));
-    assert_eq!(b.get(&b.claim("ledger"))["metadata"]["finalizers"], yaml("[kubernetes.io/pvc-protection]"));
+    assert_eq!(
+        b.get(&b.claim("ledger"))["metadata"]["finalizers"],
+        yaml("[kubernetes.io/pvc-protection]")
+    );
 }
 
 #[test]
@@ -49,15 +86,21 @@ fn a_restore_that_is_cut_short_is_finished_by_the_next() {
     b.apply(&map, "").ok();
     b.patch(&map[0], yaml("data: {theirs: x}"));
     b.apply(&map, "delete --backup saved").ok();
-    let failing = b.through(|b, request| match String::from_utf8_lossy(&request.body).contains("managedFields") {
-        true => Some(Response::failure(400, "no")),
-        false => b.forward(request),
+    let failing = b.through(|b, request| {
+        match String::from_utf8_lossy(&request.body).contains("managedFields") {
+            true => Some(Response::failure(400, "no")),
+            false => b.forward(request),
+        }
     });
-    failing.run("-R -f saved").exits(1).says(&["restore it again"]);
+    failing
+        .run("-R -f saved")
+        .exits(1)
+        .says(&["restore it again"]);
     b.run("-R -f saved").reports("unchanged");
     b.apply(&map, "").reports("unchanged");
     assert_eq!(b.get(&map[0])["data"]["theirs"], "x");
-    b.kubectl("apply --server-side --dry-run=server -f saved").ok();
+    b.kubectl("apply --server-side --dry-run=server -f saved")
+        .ok();
 }
 
 #[test]
@@ -65,12 +108,19 @@ fn client_side_apply_and_live_owners_go_on() {
     let b = Bench::new();
     b.given(&[b.config_map("owner", "{}")]);
     let map = |data: &str| [b.owned_by(&b.config_map("owner", "{}"), b.config_map("c", data))];
-    b.kubectl(&format!("apply -f {}", b.file(&map("{a: x, debug: x}")))).ok();
+    b.kubectl(&format!("apply -f {}", b.file(&map("{a: x, debug: x}"))))
+        .ok();
     b.patch(&map("{}")[0], yaml("data: {theirs: x}"));
-    b.apply(&map("{a: z, debug: x}"), "--backup saved").reports("configured");
+    b.apply(&map("{a: z, debug: x}"), "--backup saved")
+        .reports("configured");
     b.run("-R -f saved").reports("configured");
-    assert_eq!(b.get(&map("{}")[0])["metadata"]["ownerReferences"][0]["name"], "owner");
-    b.kubectl(&format!("apply -f {}", b.file(&map("{a: x}")))).ok().omits(&["missing"]);
+    assert_eq!(
+        b.get(&map("{}")[0])["metadata"]["ownerReferences"][0]["name"],
+        "owner"
+    );
+    b.kubectl(&format!("apply -f {}", b.file(&map("{a: x}"))))
+        .ok()
+        .omits(&["missing"]);
     assert_eq!(b.get(&map("{}")[0])["data"], yaml("{a: x, theirs: x}"));
 }
 
@@ -81,17 +131,29 @@ fn a_restored_set_forgets_no_member() {
     b.in_set(&old, "").ok();
     b.in_set(&old, "delete --backup whole").ok();
     b.in_set(&new, "").ok();
-    b.run(&format!("-R -f whole --applyset app -n {}", b.ns)).exits(2).says(&["drop --applyset"]);
-    b.run("-R -f whole --force-conflicts").ok().omits(&["was a member"]);
-    b.in_set(&old, "--prune --backup part").reports("unchanged pruned");
-    b.run("-R -f part").ok().prints(&["d created"]).says(&["was a member of a set"]);
+    b.run(&format!("-R -f whole --applyset app -n {}", b.ns))
+        .exits(2)
+        .says(&["drop --applyset"]);
+    b.run("-R -f whole --force-conflicts")
+        .ok()
+        .omits(&["was a member"]);
+    b.in_set(&old, "--prune --backup part")
+        .reports("unchanged pruned");
+    b.run("-R -f part")
+        .ok()
+        .prints(&["d created"])
+        .says(&["was a member of a set"]);
 }
 
 #[test]
 fn a_set_goes_back_to_the_tool_that_it_was_taken_from() {
     let b = Bench::new();
     let maps = [b.config_map("a", "{a: x}")];
-    let args = format!("apply --prune --applyset app -n {} -f {}", b.ns, b.file(&maps));
+    let args = format!(
+        "apply --prune --applyset app -n {} -f {}",
+        b.ns,
+        b.file(&maps)
+    );
     let by_kubectl = || b.env("KUBECTL_APPLYSET", "true").kubectl(&args);
     by_kubectl().ok();
     b.in_set(&maps, "--take-over kubectl --backup saved").ok();
@@ -105,24 +167,35 @@ fn a_set_goes_back_to_the_tool_that_it_was_taken_from() {
 fn a_claim_comes_back_ready_to_bind() {
     let b = Bench::new();
     let mark = "pv.kubernetes.io/bind-completed";
-    let claim = [with(annotated(b.claim("ledger"), mark, "yes"), yaml("spec: {volumeName: disk}"))];
+    let claim = [with(
+        annotated(b.claim("ledger"), mark, "yes"),
+        yaml("spec: {volumeName: disk}"),
+    )];
     b.given(&claim);
     // No controller here lets go of a claim.
     b.patch(&claim[0], yaml("metadata: {finalizers: null}"));
     b.apply(&claim, "delete --backup saved").ok();
-    b.run("-R -f saved").reports("created").says(&["binds again only if", "the volume disk"]);
+    b.run("-R -f saved")
+        .reports("created")
+        .says(&["binds again only if", "the volume disk"]);
     assert!(b.get(&claim[0])["metadata"]["annotations"][mark].is_null());
 }
 
 #[test]
 fn a_volume_that_is_in_use_stays_bound() {
     let b = Bench::new();
-    let spec = yaml("spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}");
+    let spec = yaml(
+        "spec: {capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: /data}}",
+    );
     // As in an export, the manifest itself names the claim.
     let claim = json!({"spec": {"claimRef": {"namespace": b.ns, "name": "ledger", "uid": "1234"}}});
     let volume = with(b.global("v1", "PersistentVolume", spec), claim);
     b.apply(from_ref(&volume), "").ok();
-    b.apply(&[annotated(volume.clone(), "release", "two")], "--backup saved").reports("configured");
+    b.apply(
+        &[annotated(volume.clone(), "release", "two")],
+        "--backup saved",
+    )
+    .reports("configured");
     b.run("-R -f saved").reports("configured");
     assert_eq!(b.get(&volume)["spec"]["claimRef"]["uid"], "1234");
 }

@@ -5,7 +5,11 @@ use crate::support::*;
 
 /// Kinds with defaults inside atomic values, keyed lists, sets, zero values and fields that are only written.
 pub fn originals(b: &Bench) -> Vec<Value> {
-    let shop = b.shop().into_iter().take(6).map(|object| with(object, json!({"metadata": {"namespace": b.ns}})));
+    let shop = b
+        .shop()
+        .into_iter()
+        .take(6)
+        .map(|object| with(object, json!({"metadata": {"namespace": b.ns}})));
     let pod = "{hostNetwork: false, automountServiceAccountToken: false, nodeSelector: {a: b}, tolerations: [{key: k, operator: Exists}],
         volumes: [{name: v, emptyDir: {}}], containers: [{name: c, image: i, volumeMounts: [{name: v, mountPath: /v, readOnly: false}], env: [{name: E, value: ''}]}]}";
     let claims = "[{metadata: {name: d}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]";
@@ -18,8 +22,14 @@ pub fn originals(b: &Bench) -> Vec<Value> {
 }
 
 pub fn every_other_kind(b: &Bench) -> Vec<Value> {
-    let request =
-        b.command("openssl", "req -new -newkey ed25519 -nodes -keyout key -subj /CN=c").output().unwrap().stdout;
+    let request = b
+        .command(
+            "openssl",
+            "req -new -newkey ed25519 -nodes -keyout key -subj /CN=c",
+        )
+        .output()
+        .unwrap()
+        .stdout;
     let hook = "{name: a.example.org, sideEffects: None, failurePolicy: Ignore, admissionReviewVersions: [v1], \
         clientConfig: {url: 'https://127.0.0.1:1'}, rules: [$RULE]}";
     let text = include_str!("every_kind.yaml")
@@ -28,17 +38,30 @@ pub fn every_other_kind(b: &Bench) -> Vec<Value> {
         .replace("$RULE", "{operations: [CREATE], apiGroups: [example.org], apiVersions: [v1], resources: [others]}")
         .replace("$REQUEST", &base64(request))
         .replace("$NS", &b.ns);
-    let served = b.kubectl("api-resources --no-headers --verbs=create,patch").ok().out.clone();
+    let served = b
+        .kubectl("api-resources --no-headers --verbs=create,patch")
+        .ok()
+        .out
+        .clone();
     let (listed, own, mut objects) = (yaml(&text), originals(b), Vec::new());
     for line in served.lines() {
-        let [.., api_version, namespaced, kind] = Vec::from_iter(line.split_whitespace())[..] else { panic!("{line}") };
+        let [.., api_version, namespaced, kind] = Vec::from_iter(line.split_whitespace())[..]
+        else {
+            panic!("{line}")
+        };
         let rest = &listed[api_version][kind];
         if rest.is_null() {
-            assert!(kind == "CustomResourceDefinition" || own.iter().any(|one| one["kind"] == kind), "no {kind}");
+            assert!(
+                kind == "CustomResourceDefinition" || own.iter().any(|one| one["kind"] == kind),
+                "no {kind}"
+            );
         } else {
             let metadata = json!({"name": kind.to_lowercase(), "namespace": (namespaced == "true").then_some(&b.ns)});
             objects.push(with(
-                with(json!({"apiVersion": api_version, "kind": kind}), json!({"metadata": metadata})),
+                with(
+                    json!({"apiVersion": api_version, "kind": kind}),
+                    json!({"metadata": metadata}),
+                ),
                 rest.clone(),
             ));
         }
@@ -53,31 +76,68 @@ fn reshaped(b: &Bench, rng: &mut fastrand::Rng) -> Value {
     let item = "{type: object, required: [k], properties: {k: {type: string}, v: {type: string}}}";
     let atomic = "x-kubernetes-map-type: atomic,";
     let fields = [
-        ("items", format!("{{{} type: array, items: {item}}}", any(&["", keyed]))),
-        ("names", format!("{{{} type: array, items: {TEXT}}}", any(&["", "x-kubernetes-list-type: set,"]))),
-        ("map", format!("{{{} type: object, additionalProperties: {TEXT}}}", any(&["", atomic]))),
-        ("raw", format!("{{{} type: object, x-kubernetes-preserve-unknown-fields: true}}", any(&["", atomic]))),
+        (
+            "items",
+            format!("{{{} type: array, items: {item}}}", any(&["", keyed])),
+        ),
+        (
+            "names",
+            format!(
+                "{{{} type: array, items: {TEXT}}}",
+                any(&["", "x-kubernetes-list-type: set,"])
+            ),
+        ),
+        (
+            "map",
+            format!(
+                "{{{} type: object, additionalProperties: {TEXT}}}",
+                any(&["", atomic])
+            ),
+        ),
+        (
+            "raw",
+            format!(
+                "{{{} type: object, x-kubernetes-preserve-unknown-fields: true}}",
+                any(&["", atomic])
+            ),
+        ),
     ];
-    b.crd_of(&[version("v1", &Vec::from_iter(fields.iter().map(|(name, schema)| (*name, &**schema))))])
+    b.crd_of(&[version(
+        "v1",
+        &Vec::from_iter(fields.iter().map(|(name, schema)| (*name, &**schema))),
+    )])
 }
 
 /// Without `resourceVersion` and the times, but with who owns what.
 fn state(live: &Value) -> Value {
-    let entries = live["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let entries = live["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
     // On an object that nobody owns, any apply has the server add this placeholder.
     let owners: Value = entries
         .filter(|entry| entry["manager"] != "before-first-apply")
-        .map(|entry| (format!("{} {}", entry["manager"], entry["operation"]), entry["fieldsV1"].clone()))
+        .map(|entry| {
+            (
+                format!("{} {}", entry["manager"], entry["operation"]),
+                entry["fieldsV1"].clone(),
+            )
+        })
         .collect();
     json!([
-        with(live.clone(), json!({"metadata": {"resourceVersion": null, "managedFields": null, "generation": null}})),
+        with(
+            live.clone(),
+            json!({"metadata": {"resourceVersion": null, "managedFields": null, "generation": null}})
+        ),
         owners
     ])
 }
 
 fn numbered(objects: Vec<Value>, count: usize) -> Vec<Value> {
     let copies = objects.into_iter().cycle().take(count).enumerate();
-    copies.map(|(number, object)| with(object, json!({"metadata": {"name": format!("o{number}")}}))).collect()
+    copies
+        .map(|(number, object)| with(object, json!({"metadata": {"name": format!("o{number}")}})))
+        .collect()
 }
 
 #[test]
@@ -90,9 +150,10 @@ fn no_skipped_apply_of_any_kind_would_have_changed_it() {
 #[test]
 fn no_skipped_apply_under_a_changing_schema_would_have_changed_it() {
     let b = Bench::new();
-    let spec =
-        "{items: [{k: a, v: b}, {k: c}], names: [a, b], map: {a: b, c: d}, raw: {a: {b: 0}, c: [{d: ''}], e: {}}}";
-    send_what_was_skipped(&b, &numbered(vec![b.widget("w", spec)], 20), 15, |rng| reshaped(&b, rng));
+    let spec = "{items: [{k: a, v: b}, {k: c}], names: [a, b], map: {a: b, c: d}, raw: {a: {b: 0}, c: [{d: ''}], e: {}}}";
+    send_what_was_skipped(&b, &numbered(vec![b.widget("w", spec)], 20), 15, |rng| {
+        reshaped(&b, rng)
+    });
 }
 
 fn send_what_was_skipped(
@@ -101,7 +162,8 @@ fn send_what_was_skipped(
     rounds: usize,
     next_crd: impl Fn(&mut fastrand::Rng) -> Value,
 ) {
-    let mut rng = fastrand::Rng::with_seed(std::env::var("SEED").map_or(7, |seed| seed.parse().unwrap()));
+    let mut rng =
+        fastrand::Rng::with_seed(std::env::var("SEED").map_or(7, |seed| seed.parse().unwrap()));
     let mut crd = next_crd(&mut rng);
     b.apply(&[from_ref(&crd), originals].concat(), "").ok();
 
@@ -113,13 +175,24 @@ fn send_what_was_skipped(
             // The server refuses many of these, which is as good as any other history.
             match rng.u8(..8) {
                 0 | 1
-                    if b.server_side_apply(&edited, "fieldManager=kubectl&force=true&dryRun=All").status == 200
+                    if b.server_side_apply(
+                        &edited,
+                        "fieldManager=kubectl&force=true&dryRun=All",
+                    )
+                    .status
+                        == 200
                         && is_readable(&edited) =>
                 {
                     *manifest = edited
                 }
                 2 => *manifest = original.clone(),
-                3 => drop(b.send("PATCH", "application/merge-patch+json", manifest, "?fieldManager=drift", &edited)),
+                3 => drop(b.send(
+                    "PATCH",
+                    "application/merge-patch+json",
+                    manifest,
+                    "?fieldManager=drift",
+                    &edited,
+                )),
                 4 => drop(b.server_side_apply(&edited, "fieldManager=other&force=true")),
                 5 => drop(b.server_side_apply(&edited, "fieldManager=kubectl&force=true")),
                 _ => {}
@@ -129,7 +202,10 @@ fn send_what_was_skipped(
             crd = next_crd(&mut rng);
         }
         let before = b.writes().len();
-        let done = b.apply(&[from_ref(&crd), &manifests].concat(), "--force-conflicts --allow-unsafe --timeout 5s");
+        let done = b.apply(
+            &[from_ref(&crd), &manifests].concat(),
+            "--force-conflicts --allow-unsafe --timeout 5s",
+        );
         assert!(matches!(done.status, Some(0 | 1)), "{}", done.err);
         let writes = b.writes().split_off(before);
         let is_skipped = |manifest: &&Value| {
@@ -139,17 +215,27 @@ fn send_what_was_skipped(
         };
         let unsent: Vec<_> = manifests.iter().filter(is_skipped).cloned().collect();
         let lives: Vec<_> = unsent.iter().map(|manifest| b.get(manifest)).collect();
-        b.apply(&[from_ref(&crd), &unsent].concat(), "--always-write").ok();
+        b.apply(&[from_ref(&crd), &unsent].concat(), "--always-write")
+            .ok();
         for (manifest, live) in unsent.iter().zip(&lives) {
-            assert_eq!(state(&b.get(manifest)), state(live), "\nmanifest: {manifest}");
+            assert_eq!(
+                state(&b.get(manifest)),
+                state(live),
+                "\nmanifest: {manifest}"
+            );
         }
         (skipped, sent) = (skipped + unsent.len(), sent + writes.len());
     }
     println!("{skipped} skipped, {sent} sent");
-    assert!(skipped.min(sent) > rounds * originals.len() / 10, "{skipped} skipped, {sent} sent");
+    assert!(
+        skipped.min(sent) > rounds * originals.len() / 10,
+        "{skipped} skipped, {sent} sent"
+    );
 }
 
 /// The plugin refuses labels and annotations that are not strings.
 pub fn is_readable(object: &Value) -> bool {
-    ["labels", "annotations"].iter().all(|key| object["metadata"][key].is_null() || object["metadata"][key].is_object())
+    ["labels", "annotations"]
+        .iter()
+        .all(|key| object["metadata"][key].is_null() || object["metadata"][key].is_object())
 }

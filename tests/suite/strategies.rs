@@ -15,22 +15,44 @@ fn each_creates_what_is_absent_and_treats_what_exists_in_its_own_way() {
     ] {
         let b = Bench::new();
         b.given_by("other", &[b.config_map("c", "{a: x, b: x}")]);
-        let bundle = [b.crd(), b.config_map("c", "{a: z}"), b.widget("a", "{size: 1}")];
-        b.apply(&bundle, &format!("--strategy {strategy}")).reports(&format!("created {word} created"));
+        let bundle = [
+            b.crd(),
+            b.config_map("c", "{a: z}"),
+            b.widget("a", "{size: 1}"),
+        ];
+        b.apply(&bundle, &format!("--strategy {strategy}"))
+            .reports(&format!("created {word} created"));
         assert_eq!(b.get(&bundle[1])["data"], yaml(data));
-        b.apply(&bundle, &format!("--strategy {strategy}")).reports("unchanged unchanged unchanged");
+        b.apply(&bundle, &format!("--strategy {strategy}"))
+            .reports("unchanged unchanged unchanged");
     }
 }
 
 #[test]
 fn any_strategy_can_follow_any_other() {
     let b = Bench::new();
-    for (first, second) in STRATEGIES.into_iter().flat_map(|first| STRATEGIES.map(|second| (first, second))) {
+    for (first, second) in STRATEGIES
+        .into_iter()
+        .flat_map(|first| STRATEGIES.map(|second| (first, second)))
+    {
         let name = format!("{first}-{second}");
-        b.apply(&[b.config_map(&name, "{a: x, old: x}")], &format!("--strategy {first}")).ok();
-        b.apply(&[b.config_map(&name, "{a: z}")], &format!("--strategy {second}")).ok();
-        b.apply(&[b.config_map(&name, "{a: w}")], "").reports("configured");
-        assert_eq!(b.get(&b.config_map(&name, "{}"))["data"], json!({"a": "w"}), "{name}");
+        b.apply(
+            &[b.config_map(&name, "{a: x, old: x}")],
+            &format!("--strategy {first}"),
+        )
+        .ok();
+        b.apply(
+            &[b.config_map(&name, "{a: z}")],
+            &format!("--strategy {second}"),
+        )
+        .ok();
+        b.apply(&[b.config_map(&name, "{a: w}")], "")
+            .reports("configured");
+        assert_eq!(
+            b.get(&b.config_map(&name, "{}"))["data"],
+            json!({"a": "w"}),
+            "{name}"
+        );
     }
 }
 
@@ -42,7 +64,9 @@ fn what_the_server_and_controllers_added_is_kept() {
             "v1",
             "Service",
             "s",
-            &format!("{{metadata: {{finalizers: [a.b/ours]}}, spec: {{ports: [{{port: {port}}}]}}}}"),
+            &format!(
+                "{{metadata: {{finalizers: [a.b/ours]}}, spec: {{ports: [{{port: {port}}}]}}}}"
+            ),
         )
     };
     let job = b.object(
@@ -58,12 +82,18 @@ fn what_the_server_and_controllers_added_is_kept() {
         "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}",
     );
     b.given(&[service(80), job.clone(), claim.clone()]);
-    b.patch(&service(80), json!({"metadata": {"finalizers": ["a.b/ours", "a.b/theirs"]}}));
+    b.patch(
+        &service(80),
+        json!({"metadata": {"finalizers": ["a.b/ours", "a.b/theirs"]}}),
+    );
     b.patch(&claim, json!({"spec": {"volumeName": "bound"}}));
     let address = b.get(&service(80))["spec"]["clusterIP"].clone();
     for (strategy, port) in [("replace", 81), ("merge", 82)] {
-        b.apply(&[service(port), claim.clone(), job.clone()], &format!("--strategy {strategy}"))
-            .reports("configured unchanged unchanged");
+        b.apply(
+            &[service(port), claim.clone(), job.clone()],
+            &format!("--strategy {strategy}"),
+        )
+        .reports("configured unchanged unchanged");
         let live = b.get(&service(port));
         assert_eq!(
             (&live["spec"]["clusterIP"], &live["metadata"]["finalizers"]),
@@ -74,9 +104,11 @@ fn what_the_server_and_controllers_added_is_kept() {
 
 #[test]
 fn a_lost_race_is_read_again() {
-    for (strategy, exists, word) in
-        [("create", false, "unchanged"), ("merge", false, "configured"), ("replace", true, "configured")]
-    {
+    for (strategy, exists, word) in [
+        ("create", false, "unchanged"),
+        ("merge", false, "configured"),
+        ("replace", true, "configured"),
+    ] {
         let b = Bench::new();
         if exists {
             b.given(&[b.config_map("c", "{a: old}")]);
@@ -88,8 +120,20 @@ fn a_lost_race_is_read_again() {
             }
             b.forward(request)
         });
-        racing.apply(&[b.config_map("c", "{a: ours}")], &format!("--strategy {strategy}")).reports(word);
-        assert_eq!(b.get(&b.config_map("c", "{}"))["data"]["a"], if strategy == "create" { "theirs" } else { "ours" });
+        racing
+            .apply(
+                &[b.config_map("c", "{a: ours}")],
+                &format!("--strategy {strategy}"),
+            )
+            .reports(word);
+        assert_eq!(
+            b.get(&b.config_map("c", "{}"))["data"]["a"],
+            if strategy == "create" {
+                "theirs"
+            } else {
+                "ours"
+            }
+        );
     }
 }
 
@@ -97,14 +141,27 @@ fn a_lost_race_is_read_again() {
 fn save_config_lets_client_side_apply_follow() {
     let b = Bench::new();
     for strategy in STRATEGIES {
-        let (map, flags) = (b.config_map(strategy, "{a: x, b: <y>}"), format!("--strategy {strategy} --save-config"));
+        let (map, flags) = (
+            b.config_map(strategy, "{a: x, b: <y>}"),
+            format!("--strategy {strategy} --save-config"),
+        );
         b.apply(from_ref(&map), &flags).reports("created");
         b.apply(from_ref(&map), &flags).reports("unchanged");
-        assert_eq!(b.kubectl(&format!("apply -f {}", b.file(&[b.config_map(strategy, "{a: x}")]))).ok().err, "");
+        assert_eq!(
+            b.kubectl(&format!(
+                "apply -f {}",
+                b.file(&[b.config_map(strategy, "{a: x}")])
+            ))
+            .ok()
+            .err,
+            ""
+        );
         assert_eq!(b.get(&map)["data"], json!({"a": "x"}));
     }
     let large = b.config_map("large", &format!("{{a: {}}}", "x".repeat(270_000)));
-    b.without_writes(|| b.apply(&[b.crd(), large], "--save-config")).exits(2).says(&["large", "drop --save-config"]);
+    b.without_writes(|| b.apply(&[b.crd(), large], "--save-config"))
+        .exits(2)
+        .says(&["large", "drop --save-config"]);
 }
 
 #[test]
@@ -112,6 +169,10 @@ fn replacing_a_deployment_keeps_its_revision() {
     let b = Bench::new();
     let deployment = b.deployment("i");
     b.given(from_ref(&deployment));
-    b.patch(&deployment, json!({"metadata": {"annotations": {"deployment.kubernetes.io/revision": "3"}}}));
-    b.apply(&[deployment], "--strategy replace").reports("unchanged");
+    b.patch(
+        &deployment,
+        json!({"metadata": {"annotations": {"deployment.kubernetes.io/revision": "3"}}}),
+    );
+    b.apply(&[deployment], "--strategy replace")
+        .reports("unchanged");
 }

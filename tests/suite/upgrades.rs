@@ -10,47 +10,87 @@ fn sized(b: &Bench, size: &str) -> Value {
 fn losing_values_is_refused_with_every_strategy_that_updates() {
     let b = Bench::new();
     // More than a page of objects, with the one that matters last.
-    let mut objects = Vec::from_iter((0..120).map(|number| b.widget(&format!("a{number}"), "{size: 1}")));
+    let mut objects =
+        Vec::from_iter((0..120).map(|number| b.widget(&format!("a{number}"), "{size: 1}")));
     objects.extend([b.crd(), b.widget("painted", "{color: red}")]);
     b.apply(&objects, "").ok();
     let narrower = [b.config_map("c", "{}"), sized(&b, NUMBER)];
-    for flags in ["", "--strategy replace", "--strategy merge", "--dry-run=server"] {
-        b.without_writes(|| b.apply(&narrower, flags)).exits(3).says(&[
-            "spec.color",
-            "1 stored object:",
-            "/painted",
-            "--allow-unsafe",
-        ]);
+    for flags in [
+        "",
+        "--strategy replace",
+        "--strategy merge",
+        "--dry-run=server",
+    ] {
+        b.without_writes(|| b.apply(&narrower, flags))
+            .exits(3)
+            .says(&[
+                "spec.color",
+                "1 stored object:",
+                "/painted",
+                "--allow-unsafe",
+            ]);
     }
     let retyped = b.crd_of(&[version("v1", &[("size", TEXT), ("color", TEXT)])]);
-    b.apply(&[retyped], "").exits(3).says(&["spec.size", "120 stored objects", "and 115 more"]);
-    b.apply(&narrower, "--strategy create").reports("unchanged created");
-    b.apply(&narrower, "--allow-unsafe").reports("configured unchanged").says(&["warning", "spec.color"]);
+    b.apply(&[retyped], "")
+        .exits(3)
+        .says(&["spec.size", "120 stored objects", "and 115 more"]);
+    b.apply(&narrower, "--strategy create")
+        .reports("unchanged created");
+    b.apply(&narrower, "--allow-unsafe")
+        .reports("configured unchanged")
+        .says(&["warning", "spec.color"]);
 }
 
 #[test]
 fn an_unused_field_or_one_that_holds_only_its_default_may_go() {
     let b = Bench::new();
     b.given(&[
-        b.crd_of(&[version("v1", &[("size", NUMBER), ("unused", TEXT), ("mode", "{type: string, default: auto}")])]),
+        b.crd_of(&[version(
+            "v1",
+            &[
+                ("size", NUMBER),
+                ("unused", TEXT),
+                ("mode", "{type: string, default: auto}"),
+            ],
+        )]),
         b.widget("a", "{size: 1}"),
     ]);
-    b.apply(&[sized(&b, NUMBER)], "").reports("configured").omits(&["warning"]);
+    b.apply(&[sized(&b, NUMBER)], "")
+        .reports("configured")
+        .omits(&["warning"]);
 }
 
 #[test]
 fn objects_that_cannot_be_listed_refuse_only_what_could_lose_values() {
     let b = Bench::new();
     b.given(&[b.crd(), b.widget("a", "{}")]);
-    let policy =
-        format!("--policy {}", b.write("p.yaml", "{version: 1, allow: [{apiGroups: [apiextensions.k8s.io]}]}"));
-    b.apply(&[sized(&b, NUMBER)], &policy).exits(3).says(&["spec.color", "cannot be listed", "p.yaml"]);
+    let policy = format!(
+        "--policy {}",
+        b.write(
+            "p.yaml",
+            "{version: 1, allow: [{apiGroups: [apiextensions.k8s.io]}]}"
+        )
+    );
+    b.apply(&[sized(&b, NUMBER)], &policy).exits(3).says(&[
+        "spec.color",
+        "cannot be listed",
+        "p.yaml",
+    ]);
     let limited = b.limited_to(yaml(
         "[{verbs: [get, patch], apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions]}]",
     ));
-    limited.apply(&[sized(&b, NUMBER)], "").exits(3).says(&["forbidden"]);
-    let tighter = b.crd_of(&[version("v1", &[("size", "{type: integer, minimum: 1}"), ("color", TEXT)])]);
-    limited.apply(&[tighter], "").reports("configured").says(&["not checked"]);
+    limited
+        .apply(&[sized(&b, NUMBER)], "")
+        .exits(3)
+        .says(&["forbidden"]);
+    let tighter = b.crd_of(&[version(
+        "v1",
+        &[("size", "{type: integer, minimum: 1}"), ("color", TEXT)],
+    )]);
+    limited
+        .apply(&[tighter], "")
+        .reports("configured")
+        .says(&["not checked"]);
 }
 
 #[test]
@@ -66,12 +106,19 @@ fn the_rest_is_a_warning() {
         "v1",
         &[
             ("size", "{type: integer, maximum: 9}"),
-            ("tags", "{type: array, items: {type: string}, x-kubernetes-list-type: set}"),
+            (
+                "tags",
+                "{type: array, items: {type: string}, x-kubernetes-list-type: set}",
+            ),
         ],
     );
     b.apply(&[b.crd_of(&[tighter])], "")
         .reports("configured")
-        .says(&["/huge", "stops serving v0", "list type or keys of spec.tags"])
+        .says(&[
+            "/huge",
+            "stops serving v0",
+            "list type or keys of spec.tags",
+        ])
         .omits(&["tiny"]);
 }
 
@@ -79,9 +126,14 @@ fn the_rest_is_a_warning() {
 fn a_changed_scope_is_always_refused() {
     let b = Bench::new();
     b.given(&[b.crd()]);
-    b.without_writes(|| b.apply(&[with(b.crd(), json!({"spec": {"scope": "Cluster"}}))], "--allow-unsafe --migrate"))
-        .exits(3)
-        .says(&["scope"]);
+    b.without_writes(|| {
+        b.apply(
+            &[with(b.crd(), json!({"spec": {"scope": "Cluster"}}))],
+            "--allow-unsafe --migrate",
+        )
+    })
+    .exits(3)
+    .says(&["scope"]);
 }
 
 #[test]
@@ -100,40 +152,72 @@ fn a_placeholder_certificate_neither_blocks_nor_replaces_the_injected_one() {
             [
                 with(b.crd(), json!({"spec": {"conversion": conversion}})),
                 with(
-                    head("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", &b.ns),
+                    head(
+                        "admissionregistration.k8s.io/v1",
+                        "MutatingWebhookConfiguration",
+                        &b.ns,
+                    ),
                     json!({"webhooks": [hook]}),
                 ),
                 with(
-                    head("apiregistration.k8s.io/v1", "APIService", &format!("v1.x.{}", b.group)),
+                    head(
+                        "apiregistration.k8s.io/v1",
+                        "APIService",
+                        &format!("v1.x.{}", b.group),
+                    ),
                     json!({"spec": service}),
                 ),
             ]
         };
-        let (flags, injected) =
-            (format!("--strategy {strategy} --force-conflicts"), base64(b.plane().authority.identity().certificate));
-        b.apply(&bundle("Cg=="), &flags).reports("created created created");
-        bundle(&injected).iter().for_each(|object| b.patch(object, object.clone()));
+        let (flags, injected) = (
+            format!("--strategy {strategy} --force-conflicts"),
+            base64(b.plane().authority.identity().certificate),
+        );
+        b.apply(&bundle("Cg=="), &flags)
+            .reports("created created created");
+        bundle(&injected)
+            .iter()
+            .for_each(|object| b.patch(object, object.clone()));
         for placeholder in ["Cg==", "", "${CA_BUNDLE}"] {
             b.apply(&bundle(placeholder), &flags).ok();
-            assert!(bundle("").iter().all(|object| b.get(object).to_string().contains(&injected)), "{strategy}");
+            assert!(
+                bundle("")
+                    .iter()
+                    .all(|object| b.get(object).to_string().contains(&injected)),
+                "{strategy}"
+            );
         }
         b.remove(&bundle("")[2]);
 
         let off = [if strategy == "merge" {
-            with(b.crd(), json!({"spec": {"conversion": {"strategy": "None"}}}))
+            with(
+                b.crd(),
+                json!({"spec": {"conversion": {"strategy": "None"}}}),
+            )
         } else {
             b.crd()
         }];
-        b.apply(&off, &format!("diff {flags}")).exits(1).prints(&["-    strategy: Webhook"]);
+        b.apply(&off, &format!("diff {flags}"))
+            .exits(1)
+            .prints(&["-    strategy: Webhook"]);
         b.apply(&off, &flags).reports("configured");
-        assert_eq!(b.get(&b.crd())["spec"]["conversion"], json!({"strategy": "None"}));
+        assert_eq!(
+            b.get(&b.crd())["spec"]["conversion"],
+            json!({"strategy": "None"})
+        );
     }
 }
 
 #[test]
 fn a_null_is_dropped_unless_the_schema_allows_it() {
     let b = Bench::new();
-    let crd = b.crd_of(&[version("v1", &[("size", NUMBER), ("maybe", "{type: string, nullable: true}")])]);
+    let crd = b.crd_of(&[version(
+        "v1",
+        &[
+            ("size", NUMBER),
+            ("maybe", "{type: string, nullable: true}"),
+        ],
+    )]);
     let widget = |name| {
         with(b.widget(name, "{}"), json!({}))
             .to_string()
@@ -143,18 +227,29 @@ fn a_null_is_dropped_unless_the_schema_allows_it() {
     };
     b.apply(&[crd, widget("bundled")], "").ok();
     b.apply(&[widget("alone")], "").ok();
-    assert_eq!(["bundled", "alone"].map(|name| b.get(&widget(name))["spec"].to_string()), [r#"{"maybe":null}"#; 2]);
+    assert_eq!(
+        ["bundled", "alone"].map(|name| b.get(&widget(name))["spec"].to_string()),
+        [r#"{"maybe":null}"#; 2]
+    );
 }
 
 #[test]
 fn a_terminating_crd_is_reported_or_waited_out() {
     let b = Bench::new();
-    let held = with(b.widget("held", "{}"), json!({"metadata": {"finalizers": ["a.b/c"]}}));
+    let held = with(
+        b.widget("held", "{}"),
+        json!({"metadata": {"finalizers": ["a.b/c"]}}),
+    );
     b.given(&[b.crd(), held.clone()]);
     b.remove(&b.crd());
-    b.apply(&b.small_bundle(), "--timeout 300ms").exits(1).says(&["still terminating", "1 blocked"]);
+    b.apply(&b.small_bundle(), "--timeout 300ms")
+        .exits(1)
+        .says(&["still terminating", "1 blocked"]);
     let before = b.requests().len();
-    let running = b.plugin(&format!("-f {}", b.file(&b.small_bundle()))).spawn().unwrap();
+    let running = b
+        .plugin(&format!("-f {}", b.file(&b.small_bundle())))
+        .spawn()
+        .unwrap();
     eventually(|| b.requests().len() > before + 8);
     b.patch(&held, json!({"metadata": {"finalizers": null}}));
     Done::from(running.wait_with_output().unwrap()).reports("created unchanged created");
@@ -171,24 +266,52 @@ fn a_field_that_any_served_version_would_erase_is_refused() {
         "any write through v2",
         "give v2 the field",
     ]);
-    b.apply(&[b.crd_of(&[with(version("v2", &size_only), json!({"served": false})), version("v1", &both)])], "").ok();
-    b.without_writes(|| b.apply(&narrower, "")).exits(3).says(&["spec.color"]);
-    b.apply(&[b.crd_of(&[version("v2", &both), version("v1", &both)])], "").ok();
-    b.without_writes(|| b.apply(&narrower, "")).exits(3).says(&["spec.color"]);
+    b.apply(
+        &[b.crd_of(&[
+            with(version("v2", &size_only), json!({"served": false})),
+            version("v1", &both),
+        ])],
+        "",
+    )
+    .ok();
+    b.without_writes(|| b.apply(&narrower, ""))
+        .exits(3)
+        .says(&["spec.color"]);
+    b.apply(
+        &[b.crd_of(&[version("v2", &both), version("v1", &both)])],
+        "",
+    )
+    .ok();
+    b.without_writes(|| b.apply(&narrower, ""))
+        .exits(3)
+        .says(&["spec.color"]);
     // What an earlier release already erases is no fault of this one.
     b.apply(&narrower, "--allow-unsafe").ok();
-    b.apply(&[b.crd_of(&[version("v2", &[("size", NUMBER), ("note", TEXT)]), version("v1", &both)])], "").ok();
+    b.apply(
+        &[b.crd_of(&[
+            version("v2", &[("size", NUMBER), ("note", TEXT)]),
+            version("v1", &both),
+        ])],
+        "",
+    )
+    .ok();
 }
 
 #[test]
 fn a_value_that_was_dropped_comes_back_with_its_field_until_the_objects_next_write() {
     let b = Bench::new();
-    let widgets = [b.widget("left", "{color: red}"), b.widget("written", "{color: red}")];
+    let widgets = [
+        b.widget("left", "{color: red}"),
+        b.widget("written", "{color: red}"),
+    ];
     b.given(&[&[b.crd()][..], &widgets].concat());
     b.apply(&[sized(&b, NUMBER)], "--allow-unsafe").ok();
     b.patch(&widgets[1], json!({"metadata": {"labels": {"a": "b"}}}));
     b.apply(&[b.crd()], "").ok();
-    assert_eq!(widgets.map(|widget| b.get(&widget)["spec"].clone()), [json!({"color": "red"}), json!({})]);
+    assert_eq!(
+        widgets.map(|widget| b.get(&widget)["spec"].clone()),
+        [json!({"color": "red"}), json!({})]
+    );
 }
 
 #[test]
@@ -199,34 +322,61 @@ fn a_crd_that_is_refused_blocks_the_workloads_and_one_that_is_only_slow_does_not
     let limited = b.limited_to(yaml(
         "[{verbs: [get, create, patch], apiGroups: [apps, ''], resources: [deployments, configmaps]}]",
     ));
-    let invalid = [b.crd_of(&[version("v1", &[("size", NUMBER), ("x", "{type: nonsense}")])]), next[1].clone()];
+    let invalid = [
+        b.crd_of(&[version(
+            "v1",
+            &[("size", NUMBER), ("x", "{type: nonsense}")],
+        )]),
+        next[1].clone(),
+    ];
     for flags in ["--dry-run=server", ""] {
-        limited.apply(&next, flags).exits(1).says(&["1 created, 1 blocked, 1 failed"]).omits(&["--skip-kind"]);
-        b.apply(&invalid, flags).exits(1).says(&["1 blocked, 1 failed"]);
+        limited
+            .apply(&next, flags)
+            .exits(1)
+            .says(&["1 created, 1 blocked, 1 failed"])
+            .omits(&["--skip-kind"]);
+        b.apply(&invalid, flags)
+            .exits(1)
+            .says(&["1 blocked, 1 failed"]);
     }
     assert!(b.get(&next[1]).to_string().contains("\"old\""));
-    limited.apply(&next, "--skip-kind CustomResourceDefinition").reports("skipped unchanged configured");
+    limited
+        .apply(&next, "--skip-kind CustomResourceDefinition")
+        .reports("skipped unchanged configured");
 
-    let hiding = b.through(|b, request| match request.path.ends_with(&format!("{}/v1", b.group)) {
-        true => Some(Response::new(404, "404 page not found")),
-        false => b.forward(request),
-    });
-    hiding.apply(&[b.crd(), b.deployment("newer")], "--timeout 1s").exits(1).says(&["1 configured, 1 failed"]);
+    let hiding = b.through(
+        |b, request| match request.path.ends_with(&format!("{}/v1", b.group)) {
+            true => Some(Response::new(404, "404 page not found")),
+            false => b.forward(request),
+        },
+    );
+    hiding
+        .apply(&[b.crd(), b.deployment("newer")], "--timeout 1s")
+        .exits(1)
+        .says(&["1 configured, 1 failed"]);
 }
 
 #[test]
 fn no_rule_crashes_or_stalls_a_run() {
     let b = Bench::new();
-    let ruled =
-        |rule: &str| sized(&b, &json!({"type": "integer", "x-kubernetes-validations": [{"rule": rule}]}).to_string());
+    let ruled = |rule: &str| {
+        sized(
+            &b,
+            &json!({"type": "integer", "x-kubernetes-validations": [{"rule": rule}]}).to_string(),
+        )
+    };
     b.given(&[sized(&b, NUMBER), b.widget("a", "{size: 1}")]);
-    for rule in
-        ["duration('1s') == google.protobuf.Duration{seconds: 1}", "timestamp(self).getHours('Europe/Oslo') >= 0"]
-    {
-        b.apply(&[ruled(rule)], "").reports("configured").says(&["spec.size cannot be evaluated"]);
+    for rule in [
+        "duration('1s') == google.protobuf.Duration{seconds: 1}",
+        "timestamp(self).getHours('Europe/Oslo') >= 0",
+    ] {
+        b.apply(&[ruled(rule)], "")
+            .reports("configured")
+            .says(&["spec.size cannot be evaluated"]);
     }
-    let endless =
-        "abcdefghi".chars().fold("true".to_owned(), |rule, name| format!("[0,1,2,3,4,5,6,7,8,9].all({name}, {rule})"));
+    let endless = "abcdefghi".chars().fold("true".to_owned(), |rule, name| {
+        format!("[0,1,2,3,4,5,6,7,8,9].all({name}, {rule})")
+    });
     let deep = format!("{}true{}", "(".repeat(5000), ")".repeat(5000));
     for rule in [
         endless,
@@ -235,8 +385,12 @@ fn no_rule_crashes_or_stalls_a_run() {
         "lists.range(300000000).size() > 0".into(),
         ["self"; 2000].join(" + ") + " > 0",
     ] {
-        let done = b.apply(&[ruled(&rule), b.widget("a", "{size: 1}")], "--dry-run=client");
-        done.reports("created created").says(&["spec.size cannot be evaluated"]);
+        let done = b.apply(
+            &[ruled(&rule), b.widget("a", "{size: 1}")],
+            "--dry-run=client",
+        );
+        done.reports("created created")
+            .says(&["spec.size cannot be evaluated"]);
     }
 }
 
@@ -245,7 +399,10 @@ fn only_the_storage_versions_default_excuses_a_value() {
     let b = Bench::new();
     let [red, blue] = ["red", "blue"].map(|color| format!("{{type: string, default: {color}}}"));
     let stores = version("v1", &[("color", &blue)]);
-    b.given(&[b.crd_of(&[version("v2", &[("color", &red)]), stores.clone()]), b.widget("plain", "{}")]);
+    b.given(&[
+        b.crd_of(&[version("v2", &[("color", &red)]), stores.clone()]),
+        b.widget("plain", "{}"),
+    ]);
     let next = [b.crd_of(&[version("v2", &[]), stores])];
     b.given(&[b.widget("chosen", "{color: red}")]);
     b.apply(&next, "").exits(3).says(&["through v2", "chosen"]);

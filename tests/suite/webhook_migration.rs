@@ -9,12 +9,23 @@ use crate::support::*;
 const RENAMED: &[(&str, &str)] = &[("size", NUMBER), ("colour", TEXT)];
 
 /// A CRD's conversion by `convert(object, is_to_v2)`. The webhook is down while that gives none.
-fn webhook(b: &Bench, convert: impl Fn(&Value, bool) -> Option<Value> + Send + Sync + 'static) -> Value {
+fn webhook(
+    b: &Bench,
+    convert: impl Fn(&Value, bool) -> Option<Value> + Send + Sync + 'static,
+) -> Value {
     let client = b.webhook(move |request| {
         let wanted = &request["desiredAPIVersion"];
-        let relabel =
-            |object| Some(with(convert(object, wanted.as_str()?.ends_with("v2"))?, json!({"apiVersion": wanted})));
-        let objects = request["objects"].as_array()?.iter().map(relabel).collect::<Option<Vec<_>>>()?;
+        let relabel = |object| {
+            Some(with(
+                convert(object, wanted.as_str()?.ends_with("v2"))?,
+                json!({"apiVersion": wanted}),
+            ))
+        };
+        let objects = request["objects"]
+            .as_array()?
+            .iter()
+            .map(relabel)
+            .collect::<Option<Vec<_>>>()?;
         Some(json!({"result": {"status": "Success"}, "convertedObjects": objects}))
     });
     json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"], "clientConfig": client}}}})
@@ -23,26 +34,45 @@ fn webhook(b: &Bench, convert: impl Fn(&Value, bool) -> Option<Value> + Send + S
 /// v1's `color` is v2's `colour`.
 fn renaming_webhook(b: &Bench, is_up: impl Fn() -> bool + Send + Sync + 'static) -> Value {
     webhook(b, move |object, is_to_v2| {
-        let (from, to) = if is_to_v2 { ("color", "colour") } else { ("colour", "color") };
-        is_up().then(|| with(object.clone(), json!({"spec": {from: null, to: object["spec"][from]}})))
+        let (from, to) = if is_to_v2 {
+            ("color", "colour")
+        } else {
+            ("colour", "color")
+        };
+        is_up().then(|| {
+            with(
+                object.clone(),
+                json!({"spec": {from: null, to: object["spec"][from]}}),
+            )
+        })
     })
 }
 
 #[test]
 fn with_a_webhook_the_workloads_come_first_and_pruning_is_judged_after_conversion() {
     let b = with_old_objects(2);
-    let (observer, workload) = (b.clone(), with(b.shop()[1].clone(), json!({"metadata": {"namespace": b.ns}})));
+    let (observer, workload) = (
+        b.clone(),
+        with(
+            b.shop()[1].clone(),
+            json!({"metadata": {"namespace": b.ns}}),
+        ),
+    );
     let deployment = workload.clone();
     let webhook = renaming_webhook(&b, move || observer.has(&deployment));
-    let release = |fields| [with(b.crd_of(&[version("v2", fields)]), webhook.clone()), workload.clone()];
+    let release = |fields| {
+        [
+            with(b.crd_of(&[version("v2", fields)]), webhook.clone()),
+            workload.clone(),
+        ]
+    };
     let before = stored(&b);
-    b.apply(&release(&[("size", NUMBER)]), "--migrate").exits(3).says(&[
-        "spec.colour",
-        "no object was rewritten",
-        "already written",
-    ]);
+    b.apply(&release(&[("size", NUMBER)]), "--migrate")
+        .exits(3)
+        .says(&["spec.colour", "no object was rewritten", "already written"]);
     assert_eq!(stored(&b), before);
-    b.apply(&release(&[("size", NUMBER), ("colour", TEXT)]), "--migrate").reports("configured unchanged");
+    b.apply(&release(&[("size", NUMBER), ("colour", TEXT)]), "--migrate")
+        .reports("configured unchanged");
     assert_migrated(&b, 2, "{size: 7, colour: red}");
     assert!(!b.get(&b.crd()).to_string().contains("preserve-unknown"));
 }
@@ -51,8 +81,16 @@ fn with_a_webhook_the_workloads_come_first_and_pruning_is_judged_after_conversio
 fn a_release_that_drops_its_webhook_migrates_through_the_live_one() {
     let b = with_old_objects(2);
     let renamed = version("v2", &[("size", NUMBER), ("colour", TEXT)]);
-    b.apply(&[with(b.crd_of(&[version("v1", FIELDS), renamed.clone()]), renaming_webhook(&b, || true))], "").ok();
-    b.apply(&[b.crd_of(&[renamed])], "--migrate").reports("configured");
+    b.apply(
+        &[with(
+            b.crd_of(&[version("v1", FIELDS), renamed.clone()]),
+            renaming_webhook(&b, || true),
+        )],
+        "",
+    )
+    .ok();
+    b.apply(&[b.crd_of(&[renamed])], "--migrate")
+        .reports("configured");
     assert_migrated(&b, 2, "{size: 7, colour: red}");
 }
 
@@ -61,20 +99,43 @@ fn migrate_tries_the_webhook_since_schemas_cannot_tell_a_rename_from_a_loss() {
     let b = with_old_objects(2);
     let migrate = format!("migrate {}", b.widgets);
     let unchanged = webhook(&b, |object, _| Some(object.clone()));
-    let forgetful = webhook(&b, |object, _| Some(with(object.clone(), json!({"spec": {"color": null}}))));
+    let forgetful = webhook(&b, |object, _| {
+        Some(with(object.clone(), json!({"spec": {"color": null}})))
+    });
     for (fields, conversion) in [(RENAMED, unchanged), (FIELDS, forgetful)] {
-        b.given(&[with(b.crd_of(&[version("v1", FIELDS), version("v2", fields)]), conversion)]);
-        b.without_writes(|| b.run(&migrate)).exits(3).says(&["spec.color would lose its value in 2 stored objects"]);
-        b.without_writes(|| b.apply(&[b.crd_of(&[version("v2", fields)])], "--migrate")).exits(3).says(&["spec.color"]);
+        b.given(&[with(
+            b.crd_of(&[version("v1", FIELDS), version("v2", fields)]),
+            conversion,
+        )]);
+        b.without_writes(|| b.run(&migrate))
+            .exits(3)
+            .says(&["spec.color would lose its value in 2 stored objects"]);
+        b.without_writes(|| b.apply(&[b.crd_of(&[version("v2", fields)])], "--migrate"))
+            .exits(3)
+            .says(&["spec.color"]);
     }
     let renaming = renaming_webhook(&b, || true);
     let hidden = with(version("v1", FIELDS), json!({"served": false}));
-    b.given(&[with(b.crd_of(&[hidden, version("v2", RENAMED)]), renaming.clone())]);
-    b.without_writes(|| b.run(&migrate)).exits(3).says(&["stored at v1 may lose spec.color"]);
+    b.given(&[with(
+        b.crd_of(&[hidden, version("v2", RENAMED)]),
+        renaming.clone(),
+    )]);
+    b.without_writes(|| b.run(&migrate))
+        .exits(3)
+        .says(&["stored at v1 may lose spec.color"]);
 
-    b.apply(&[with(b.crd_of(&[version("v1", FIELDS), version("v2", RENAMED)]), renaming)], "").ok();
+    b.apply(
+        &[with(
+            b.crd_of(&[version("v1", FIELDS), version("v2", RENAMED)]),
+            renaming,
+        )],
+        "",
+    )
+    .ok();
     let no_dry_runs = b.write("p.yaml", "{version: 1, allow: [{dryRun: false}]}");
-    b.without_writes(|| b.run(&format!("{migrate} --policy {no_dry_runs}"))).exits(3).says(&["cannot be tried"]);
+    b.without_writes(|| b.run(&format!("{migrate} --policy {no_dry_runs}")))
+        .exits(3)
+        .says(&["cannot be tried"]);
     b.run(&migrate).reports("migrated");
     assert_migrated(&b, 2, "{size: 7, colour: red}");
 }
@@ -82,11 +143,20 @@ fn migrate_tries_the_webhook_since_schemas_cannot_tell_a_rename_from_a_loss() {
 #[test]
 fn what_a_new_webhook_forgets_is_found_before_any_rewrite() {
     let b = with_old_objects(1);
-    let forgetful = webhook(&b, |object, _| Some(with(object.clone(), json!({"spec": {"color": null}}))));
-    let (next, before) = ([with(b.crd_of(&[version("v2", FIELDS)]), forgetful)], stored(&b));
-    b.apply(&next, "--migrate").exits(3).says(&["spec.color would lose its value"]);
+    let forgetful = webhook(&b, |object, _| {
+        Some(with(object.clone(), json!({"spec": {"color": null}})))
+    });
+    let (next, before) = (
+        [with(b.crd_of(&[version("v2", FIELDS)]), forgetful)],
+        stored(&b),
+    );
+    b.apply(&next, "--migrate")
+        .exits(3)
+        .says(&["spec.color would lose its value"]);
     assert_eq!(stored(&b), before);
-    b.apply(&next, "--migrate --allow-unsafe").ok().says(&["warning", "spec.color"]);
+    b.apply(&next, "--migrate --allow-unsafe")
+        .ok()
+        .says(&["warning", "spec.color"]);
     assert_migrated(&b, 1, "{size: 7}");
 }
 
@@ -95,24 +165,51 @@ fn the_workload_that_converts_stays_until_the_migration_has_succeeded() {
     for next_release_has_a_webhook in [false, true] {
         let b = with_old_objects(1);
         let (observer, is_refused) = (b.clone(), Arc::new(AtomicBool::new(true)));
-        let runs_old = move || observer.get(&observer.deployment("old")).to_string().contains("\"old\"");
+        let runs_old = move || {
+            observer
+                .get(&observer.deployment("old"))
+                .to_string()
+                .contains("\"old\"")
+        };
         let conversion = renaming_webhook(&b, runs_old.clone());
         b.given(&[b.deployment("old")]);
-        b.apply(&[with(b.crd_of(&[version("v1", FIELDS), version("v2", RENAMED)]), conversion.clone())], "").ok();
+        b.apply(
+            &[with(
+                b.crd_of(&[version("v1", FIELDS), version("v2", RENAMED)]),
+                conversion.clone(),
+            )],
+            "",
+        )
+        .ok();
 
-        let crd =
-            with(b.crd_of(&[version("v2", RENAMED)]), if next_release_has_a_webhook { conversion } else { json!({}) });
-        let (next, refuses) = ([crd, b.deployment("new"), b.config_map("c", "{}")], is_refused.clone());
+        let crd = with(
+            b.crd_of(&[version("v2", RENAMED)]),
+            if next_release_has_a_webhook {
+                conversion
+            } else {
+                json!({})
+            },
+        );
+        let (next, refuses) = (
+            [crd, b.deployment("new"), b.config_map("c", "{}")],
+            is_refused.clone(),
+        );
         let link = b.through(move |b, request| {
-            match request.is_write() && request.path.contains("/w0") && refuses.load(Ordering::SeqCst) {
+            match request.is_write()
+                && request.path.contains("/w0")
+                && refuses.load(Ordering::SeqCst)
+            {
                 true => Some(Response::failure(403, "forbidden")),
                 false => b.forward(request),
             }
         });
-        link.apply(&next, "--migrate").exits(1).says(&["1 created, 1 blocked, 1 failed"]);
+        link.apply(&next, "--migrate")
+            .exits(1)
+            .says(&["1 created, 1 blocked, 1 failed"]);
         assert!(runs_old());
         is_refused.store(false, Ordering::SeqCst);
-        link.apply(&next, "--migrate").reports("configured unchanged configured");
+        link.apply(&next, "--migrate")
+            .reports("configured unchanged configured");
         assert_migrated(&b, 1, "{size: 7, colour: red}");
     }
 }
@@ -125,23 +222,52 @@ fn storage_does_not_move_to_a_version_where_the_live_webhook_leaves_no_trace_of_
     let hidden = with(new.clone(), json!({"served": false}));
     b.given(&[with(b.crd_of(&[hidden, old.clone()]), relabelling.clone())]);
     let served = with(b.crd_of(&[new.clone(), old.clone()]), relabelling.clone());
-    b.apply(&[served], "").ok().says(&["which was not checked", "v2 has no place for spec.color of v1"]);
+    b.apply(&[served], "").ok().says(&[
+        "which was not checked",
+        "v2 has no place for spec.color of v1",
+    ]);
 
-    let moved = |conversion: &Value| [with(b.crd_of(&[old.clone(), new.clone()]), conversion.clone())];
-    b.without_writes(|| b.apply(&moved(&relabelling), "")).exits(3).says(&["spec.color would lose its value in 2"]);
+    let moved = |conversion: &Value| {
+        [with(
+            b.crd_of(&[old.clone(), new.clone()]),
+            conversion.clone(),
+        )]
+    };
+    b.without_writes(|| b.apply(&moved(&relabelling), ""))
+        .exits(3)
+        .says(&["spec.color would lose its value in 2"]);
     let dropped = [with(b.crd_of(from_ref(&new)), relabelling)];
-    b.apply(&dropped, "--migrate --dry-run=server").exits(3).says(&["spec.color"]);
+    b.apply(&dropped, "--migrate --dry-run=server")
+        .exits(3)
+        .says(&["spec.color"]);
 
     let renaming = renaming_webhook(&b, || true);
-    b.apply(&[with(b.crd_of(&[new.clone(), old.clone()]), renaming.clone())], "").ok();
+    b.apply(
+        &[with(
+            b.crd_of(&[new.clone(), old.clone()]),
+            renaming.clone(),
+        )],
+        "",
+    )
+    .ok();
     eventually(|| b.get(&b.widget_at("v2", "w0", "{}"))["spec"]["colour"] == "red");
-    b.apply(&moved(&renaming), "").reports("configured").omits(&["warning"]);
+    b.apply(&moved(&renaming), "")
+        .reports("configured")
+        .omits(&["warning"]);
 }
 
 #[test]
 fn migrate_says_when_it_could_not_try_the_webhook() {
     let b = with_old_objects(1);
-    let versions = [with(version("v1", FIELDS), json!({"served": false})), version("v2", FIELDS)];
-    b.given(&[with(b.crd_of(&versions), webhook(&b, |object, _| Some(object.clone())))]);
-    b.run(&format!("migrate {}", b.widgets)).reports("migrated").says(&["v1 is not served, so its conversion"]);
+    let versions = [
+        with(version("v1", FIELDS), json!({"served": false})),
+        version("v2", FIELDS),
+    ];
+    b.given(&[with(
+        b.crd_of(&versions),
+        webhook(&b, |object, _| Some(object.clone())),
+    )]);
+    b.run(&format!("migrate {}", b.widgets))
+        .reports("migrated")
+        .says(&["v1 is not served, so its conversion"]);
 }

@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha512};
 
 /// Lists each archive with its address and its published sum. `$ENVTEST_INDEX` names a mirror.
-const INDEX: &str = "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";
+const INDEX: &str =
+    "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";
 pub const VERSION: &str = "v1.34.1";
 
 /// This platform in Go's words, which krew uses too.
@@ -26,22 +27,33 @@ pub fn archive_name() -> String {
 
 fn download(url: &str) -> Result<Vec<u8>> {
     eprintln!("downloading {url}");
-    let read =
-        ureq::get(url).call().and_then(|response| response.into_body().with_config().limit(1 << 30).read_to_vec());
-    read.with_context(|| format!("cannot download {url}; install micromamba, or set KUBEBUILDER_ASSETS"))
+    let read = ureq::get(url).call().and_then(|response| {
+        response
+            .into_body()
+            .with_config()
+            .limit(1 << 30)
+            .read_to_vec()
+    });
+    read.with_context(|| {
+        format!("cannot download {url}; install micromamba, or set KUBEBUILDER_ASSETS")
+    })
 }
 
 /// Leaves `folder` whole or absent.
 pub fn install(folder: &Path) -> Result<()> {
     let index = std::env::var("ENVTEST_INDEX").unwrap_or(INDEX.into());
-    let (index, name): (serde_yaml::Value, _) = (serde_yaml::from_slice(&download(&index)?)?, archive_name());
+    let (index, name): (serde_yaml::Value, _) =
+        (serde_yaml::from_slice(&download(&index)?)?, archive_name());
     let field = |key: &str| {
         index["releases"][VERSION][&name][key]
             .as_str()
             .with_context(|| format!("controller-tools does not list {name}"))
     };
     let archive = download(field("selfLink")?)?;
-    ensure!(hex::encode(Sha512::digest(&archive)) == field("hash")?, "{name} does not match its published SHA-512 sum");
+    ensure!(
+        hex::encode(Sha512::digest(&archive)) == field("hash")?,
+        "{name} does not match its published SHA-512 sum"
+    );
     let parent = folder.parent().context("the folder has no parent")?;
     std::fs::create_dir_all(parent)?;
     let staging = tempfile::tempdir_in(parent)?;

@@ -16,24 +16,43 @@ use anyhow::{Context, Result, ensure};
 use applycrd_tests::{ControlPlane, programs};
 
 fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("{} does not start", command.get_program().display()))?;
-    ensure!(status.success(), "{} failed: {status}", command.get_program().display());
+    let status = command
+        .status()
+        .with_context(|| format!("{} does not start", command.get_program().display()))?;
+    ensure!(
+        status.success(),
+        "{} failed: {status}",
+        command.get_program().display()
+    );
     Ok(())
 }
 
 fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("{} does not start", command.get_program().display()))?;
-    let (program, errors) = (command.get_program().display(), String::from_utf8_lossy(&output.stderr));
-    ensure!(output.status.success(), "{program} failed: {}\n{errors}", output.status);
+    let output = command
+        .output()
+        .with_context(|| format!("{} does not start", command.get_program().display()))?;
+    let (program, errors) = (
+        command.get_program().display(),
+        String::from_utf8_lossy(&output.stderr),
+    );
+    ensure!(
+        output.status.success(),
+        "{program} failed: {}\n{errors}",
+        output.status
+    );
     Ok(String::from_utf8(output.stdout)?)
 }
 
 fn cargo(args: &str) -> Command {
     let mut command = Command::new(env!("CARGO"));
-    command.args(args.split(' ')).current_dir(programs::project());
+    command
+        .args(args.split(' '))
+        .current_dir(programs::project());
     // Cargo set these for xtask itself. Build scripts that watch them would run again under each change.
     for (name, _) in std::env::vars_os().filter(|(name, _)| {
-        name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        name.to_str().is_some_and(|name| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        })
     }) {
         command.env_remove(name);
     }
@@ -48,12 +67,16 @@ fn build_plugin(release: bool) -> Result<PathBuf> {
     wasi_target::ensure()?;
     run(cargo("build --locked").args(release.then_some("--release")))?;
     let name = format!("kubectl-applycrd{}", std::env::consts::EXE_SUFFIX);
-    Ok(programs::target().join(if release { "release" } else { "debug" }).join(name))
+    Ok(programs::target()
+        .join(if release { "release" } else { "debug" })
+        .join(name))
 }
 
 /// A command that can reach the throwaway cluster, and knows of no other.
 fn on_cluster(program: &Path, plane: &ControlPlane) -> Command {
     let mut command = Command::new(program);
-    command.env("KUBECONFIG", plane.path("kubeconfig")).env("KUBECACHEDIR", plane.path("cache"));
+    command
+        .env("KUBECONFIG", plane.path("kubeconfig"))
+        .env("KUBECACHEDIR", plane.path("cache"));
     command
 }

@@ -49,7 +49,13 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::Setup => setup::for_tests()?,
         Task::Demo { args } => return demo::run(args),
         Task::Test { filters } => test::run(&filters)?,
-        Task::Bench { bundles, runs, scale, tasks, upgrade } => {
+        Task::Bench {
+            bundles,
+            runs,
+            scale,
+            tasks,
+            upgrade,
+        } => {
             let choice = match upgrade.try_into() {
                 Ok(pair) => Choice::Upgrade(pair),
                 _ if scale => Choice::Scale,

@@ -42,18 +42,31 @@ pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 2]> {
     for command in COMMANDS {
         let help = run(&[command, "--help"])?;
         let mut groups = Vec::new();
-        for group in help.trim_end().split("\n\n").filter(|group| !group.starts_with("Options:\n  -h")) {
+        for group in help
+            .trim_end()
+            .split("\n\n")
+            .filter(|group| !group.starts_with("Options:\n  -h"))
+        {
             let words: Vec<_> = group.split_whitespace().map(str::to_owned).collect();
             let heading = group.lines().next().unwrap_or_default();
-            groups.push(if seen.contains(&words) { format!("{heading} as above") } else { group.to_owned() });
+            groups.push(if seen.contains(&words) {
+                format!("{heading} as above")
+            } else {
+                group.to_owned()
+            });
             seen.push(words);
         }
         page += &format!("\n## {command}\n\n```text\n{}\n```\n", groups.join("\n\n"));
     }
-    Ok([("docs/commands.md", page), ("docs/policy.schema.json", run(&["policy", "--schema"])?)])
+    Ok([
+        ("docs/commands.md", page),
+        ("docs/policy.schema.json", run(&["policy", "--schema"])?),
+    ])
 }
 
 pub fn write() -> Result<()> {
     let pages = pages(&build_plugin(false)?)?;
-    Ok(pages.into_iter().try_for_each(|(path, text)| std::fs::write(programs::project().join(path), text))?)
+    Ok(pages
+        .into_iter()
+        .try_for_each(|(path, text)| std::fs::write(programs::project().join(path), text))?)
 }

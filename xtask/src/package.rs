@@ -13,17 +13,28 @@ use crate::{cargo, envtest, wasi_target};
 const REPOSITORY: &str = env!("CARGO_PKG_REPOSITORY");
 const TAG: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 const MAX_BINARY_BYTES: u64 = 25_000_000;
-pub const PLATFORMS: [(&str, &str); 5] =
-    [("linux", "amd64"), ("linux", "arm64"), ("darwin", "amd64"), ("darwin", "arm64"), ("windows", "amd64")];
+pub const PLATFORMS: [(&str, &str); 5] = [
+    ("linux", "amd64"),
+    ("linux", "arm64"),
+    ("darwin", "amd64"),
+    ("darwin", "arm64"),
+    ("windows", "amd64"),
+];
 
 pub fn run() -> Result<()> {
     wasi_target::ensure()?;
     // Given to the last crate only, so that everything else is shared with an ordinary release build.
     let link = cfg!(target_os = "linux").then_some("-Ctarget-feature=+crt-static");
-    crate::run(cargo("rustc --locked --release --package kubectl-applycrd --bin kubectl-applycrd --").args(link))?;
+    crate::run(
+        cargo("rustc --locked --release --package kubectl-applycrd --bin kubectl-applycrd --")
+            .args(link),
+    )?;
     let binary = programs::target().join(format!("release/kubectl-applycrd{EXE_SUFFIX}"));
     let size = binary.metadata()?.len();
-    ensure!(size <= MAX_BINARY_BYTES, "the binary has {size} bytes, and the limit is {MAX_BINARY_BYTES}");
+    ensure!(
+        size <= MAX_BINARY_BYTES,
+        "the binary has {size} bytes, and the limit is {MAX_BINARY_BYTES}"
+    );
 
     let (archive, manifest) = archive(&binary, &programs::project().join("dist"))?;
     // It holds the archive's sum, so it is a product of the build too.
@@ -41,18 +52,32 @@ fn archive_name(tag: &str, (os, arch): (&str, &str)) -> String {
 }
 
 fn address(tag: &str, platform: (&str, &str)) -> String {
-    format!("{REPOSITORY}/releases/download/{tag}/{}", archive_name(tag, platform))
+    format!(
+        "{REPOSITORY}/releases/download/{tag}/{}",
+        archive_name(tag, platform)
+    )
 }
 
 /// Writes the archive into `folder`, and returns its path and its manifest. The same files give the same bytes.
 pub fn archive(binary: &Path, folder: &Path) -> Result<(PathBuf, String)> {
     let project = programs::project();
     let files = [
-        (format!("kubectl-applycrd{EXE_SUFFIX}"), binary.to_owned(), 0o755),
-        ("kubectl_complete-applycrd".into(), project.join("host/kubectl_complete-applycrd"), 0o755),
+        (
+            format!("kubectl-applycrd{EXE_SUFFIX}"),
+            binary.to_owned(),
+            0o755,
+        ),
+        (
+            "kubectl_complete-applycrd".into(),
+            project.join("host/kubectl_complete-applycrd"),
+            0o755,
+        ),
         ("LICENSE".into(), project.join("LICENSE"), 0o644),
     ];
-    let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default()));
+    let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(
+        Vec::new(),
+        flate2::Compression::default(),
+    ));
     for (name, path, mode) in files {
         let (content, mut header) = (fs::read(path)?, tar::Header::new_ustar());
         header.set_entry_type(tar::EntryType::Regular);
@@ -66,7 +91,11 @@ pub fn archive(binary: &Path, folder: &Path) -> Result<(PathBuf, String)> {
     let path = folder.join(archive_name(TAG, platform));
     fs::create_dir_all(folder)?;
     fs::write(&path, &bytes)?;
-    let source = format!("uri: {}\n    sha256: {}", address(TAG, platform), hex::encode(Sha256::digest(&bytes)));
+    let source = format!(
+        "uri: {}\n    sha256: {}",
+        address(TAG, platform),
+        hex::encode(Sha256::digest(&bytes))
+    );
     Ok((path, manifest(TAG, [(platform, source)])))
 }
 
@@ -75,7 +104,15 @@ pub fn release_template() -> String {
     let tag = "{{ .TagName }}";
     manifest(
         tag,
-        PLATFORMS.map(|platform| (platform, format!("{{{{addURIAndSha \"{}\" .TagName }}}}", address(tag, platform)))),
+        PLATFORMS.map(|platform| {
+            (
+                platform,
+                format!(
+                    "{{{{addURIAndSha \"{}\" .TagName }}}}",
+                    address(tag, platform)
+                ),
+            )
+        }),
     )
 }
 

@@ -10,12 +10,23 @@ use crate::{envtest, run, wasi_target};
 
 /// The first of micromamba, mamba and conda that is installed.
 pub(crate) fn conda() -> Option<&'static str> {
-    ["micromamba", "mamba", "conda"].into_iter().find(|program| Command::new(program).arg("--version").output().is_ok())
+    ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find(|program| Command::new(program).arg("--version").output().is_ok())
 }
 
-pub(crate) fn conda_create(conda: &str, prefix: &std::path::Path, packages: &[String]) -> Result<()> {
-    let options = "create --quiet --yes --no-deps --override-channels --channel conda-forge --prefix";
-    run(Command::new(conda).args(options.split(' ')).arg(prefix).args(packages).stdout(std::io::stderr()))
+pub(crate) fn conda_create(
+    conda: &str,
+    prefix: &std::path::Path,
+    packages: &[String],
+) -> Result<()> {
+    let options =
+        "create --quiet --yes --no-deps --override-channels --channel conda-forge --prefix";
+    run(Command::new(conda)
+        .args(options.split(' '))
+        .arg(prefix)
+        .args(packages)
+        .stdout(std::io::stderr()))
 }
 
 fn install(conda: &str, package: &str, version: &str, others: &[String]) -> Result<()> {
@@ -25,14 +36,23 @@ fn install(conda: &str, package: &str, version: &str, others: &[String]) -> Resu
     if !marker.exists() {
         eprintln!("installing {package} {version} from conda-forge");
         std::fs::remove_dir_all(&prefix).ok();
-        conda_create(conda, &prefix, &[others, &[format!("{package}={version}")]].concat())?;
+        conda_create(
+            conda,
+            &prefix,
+            &[others, &[format!("{package}={version}")]].concat(),
+        )?;
         std::fs::write(marker, "")?;
     }
     Ok(())
 }
 
 fn install_current(conda: &str) -> Result<()> {
-    install(conda, "kubernetes-server", CURRENT, &["etcd".into(), format!("kubernetes-client={CURRENT}")])
+    install(
+        conda,
+        "kubernetes-server",
+        CURRENT,
+        &["etcd".into(), format!("kubernetes-client={CURRENT}")],
+    )
 }
 
 /// etcd, kube-apiserver and kubectl.
@@ -47,8 +67,12 @@ pub(crate) fn for_demo() -> Result<()> {
 
 pub fn for_tests() -> Result<()> {
     wasi_target::ensure()?;
-    let Some(conda) = conda() else { return for_demo() };
+    let Some(conda) = conda() else {
+        return for_demo();
+    };
     install_current(conda)?;
-    HELMS.iter().try_for_each(|version| install(conda, "kubernetes-helm", version, &[]))?;
+    HELMS
+        .iter()
+        .try_for_each(|version| install(conda, "kubernetes-helm", version, &[]))?;
     install(conda, "kubernetes-server", LEGACY, &[])
 }

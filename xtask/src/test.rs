@@ -27,14 +27,24 @@ pub fn run(filters: &[String]) -> Result<()> {
     let suites = &format!(
         "test --locked --no-fail-fast --package xtask --package applycrd-tests --tests -- --test-threads {threads}"
     );
-    let lacking: Vec<_> =
-        EXTRAS.iter().filter(|(_, version, program)| programs::find(version, program).is_err()).collect();
-    let result =
-        crate::run(cargo(suites).args(filters).args(lacking.iter().flat_map(|(module, ..)| ["--skip", module])));
+    let lacking: Vec<_> = EXTRAS
+        .iter()
+        .filter(|(_, version, program)| programs::find(version, program).is_err())
+        .collect();
+    let result = crate::run(
+        cargo(suites)
+            .args(filters)
+            .args(lacking.iter().flat_map(|(module, ..)| ["--skip", module])),
+    );
     for (module, version, program) in lacking {
-        eprintln!("NOT RUN, because they need {program} {version}; install micromamba to run them:");
+        eprintln!(
+            "NOT RUN, because they need {program} {version}; install micromamba to run them:"
+        );
         let listed = output(cargo(suites).args(["--list", module]))?;
-        listed.lines().filter_map(|line| line.strip_suffix(": test")).for_each(|name| eprintln!("  {name}"));
+        listed
+            .lines()
+            .filter_map(|line| line.strip_suffix(": test"))
+            .for_each(|name| eprintln!("  {name}"));
     }
     result
 }

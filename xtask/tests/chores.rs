@@ -20,12 +20,21 @@ fn the_generated_docs_are_current() {
 
 /// An index like controller-tools', for an archive that holds these programs. `tamper` breaks the sum.
 fn serve_envtest(programs: &[(&str, String)], tamper: bool) -> String {
-    let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
+    let mut builder = tar::Builder::new(flate2::write::GzEncoder::new(
+        Vec::new(),
+        flate2::Compression::fast(),
+    ));
     for (name, script) in programs {
         let mut header = tar::Header::new_gnu();
         header.set_size(script.len() as u64);
         header.set_mode(0o755);
-        builder.append_data(&mut header, format!("controller-tools/envtest/{name}"), script.as_bytes()).unwrap();
+        builder
+            .append_data(
+                &mut header,
+                format!("controller-tools/envtest/{name}"),
+                script.as_bytes(),
+            )
+            .unwrap();
     }
     let mut archive = builder.into_inner().unwrap().finish().unwrap();
     let hash = hex::encode(Sha512::digest(&archive));
@@ -40,11 +49,23 @@ fn serve_envtest(programs: &[(&str, String)], tamper: bool) -> String {
 fn without_conda_the_demo_downloads_envtest_and_checks_its_sum() {
     // Each stands for the real program, which is too large to pack in a test.
     let launcher = |name| {
-        (name, format!("#!/bin/sh\nexec '{}' \"$@\"\n", programs::find(programs::CURRENT, name).unwrap().display()))
+        (
+            name,
+            format!(
+                "#!/bin/sh\nexec '{}' \"$@\"\n",
+                programs::find(programs::CURRENT, name).unwrap().display()
+            ),
+        )
     };
-    let (programs, work) = (["etcd", "kube-apiserver", "kubectl"].map(launcher), tempfile::tempdir().unwrap());
+    let (programs, work) = (
+        ["etcd", "kube-apiserver", "kubectl"].map(launcher),
+        tempfile::tempdir().unwrap(),
+    );
     let [bin, temporary] = ["bin", "tmp"].map(|name| work.path().join(name));
-    [&bin, &temporary].into_iter().try_for_each(std::fs::create_dir).unwrap();
+    [&bin, &temporary]
+        .into_iter()
+        .try_for_each(std::fs::create_dir)
+        .unwrap();
     std::os::unix::fs::symlink("/bin/sh", bin.join("sh")).unwrap();
     let demo = |index: String, args: &[&str]| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_xtask"));
@@ -61,7 +82,10 @@ fn without_conda_the_demo_downloads_envtest_and_checks_its_sum() {
             .env("ENVTEST_INDEX", index)
             .output()
             .unwrap();
-        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        (
+            output.status.code(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
     };
 
     let (status, text) = demo(serve_envtest(&programs, true), &[]);
@@ -72,8 +96,14 @@ fn without_conda_the_demo_downloads_envtest_and_checks_its_sum() {
         "{text}"
     );
     let (status, text) = demo(serve_envtest(&programs, false), &[]);
-    assert!(status == Some(0) && text.contains("widget.example.com/blue created"), "{text}");
+    assert!(
+        status == Some(0) && text.contains("widget.example.com/blue created"),
+        "{text}"
+    );
     let (status, text) = demo(String::new(), &["--", "-f", "absent.yaml"]);
-    assert!(status == Some(2) && text.contains("cannot read absent.yaml"), "{text}");
+    assert!(
+        status == Some(2) && text.contains("cannot read absent.yaml"),
+        "{text}"
+    );
     assert_eq!(std::fs::read_dir(temporary).unwrap().count(), 0);
 }

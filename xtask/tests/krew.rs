@@ -15,9 +15,16 @@ fn check_manifest(text: &str) -> Vec<Value> {
     let field = |pointer: &str| manifest.pointer(pointer).and_then(Value::as_str).unwrap();
     assert_eq!(
         ["/apiVersion", "/kind", "/metadata/name"].map(field),
-        ["krew.googlecontainertools.github.com/v1alpha2", "Plugin", "applycrd"]
+        [
+            "krew.googlecontainertools.github.com/v1alpha2",
+            "Plugin",
+            "applycrd"
+        ]
     );
-    assert_eq!(field("/spec/version"), concat!("v", env!("CARGO_PKG_VERSION")));
+    assert_eq!(
+        field("/spec/version"),
+        concat!("v", env!("CARGO_PKG_VERSION"))
+    );
     assert!(
         field("/spec/shortDescription").len() <= 50
             && !field("/spec/shortDescription").contains('\n')
@@ -25,15 +32,34 @@ fn check_manifest(text: &str) -> Vec<Value> {
     );
     let platforms = manifest["spec"]["platforms"].as_array().unwrap();
     for (index, platform) in platforms.iter().enumerate() {
-        let (labels, sum) = (&platform["selector"]["matchLabels"], platform["sha256"].as_str().unwrap());
-        assert_eq!(Vec::from_iter(labels.as_object().unwrap().keys()), ["arch", "os"]);
-        assert!(platforms[..index].iter().all(|other| other["selector"] != platform["selector"]));
+        let (labels, sum) = (
+            &platform["selector"]["matchLabels"],
+            platform["sha256"].as_str().unwrap(),
+        );
+        assert_eq!(
+            Vec::from_iter(labels.as_object().unwrap().keys()),
+            ["arch", "os"]
+        );
+        assert!(
+            platforms[..index]
+                .iter()
+                .all(|other| other["selector"] != platform["selector"])
+        );
         assert!(sum.len() == 64 && hex::decode(sum).is_ok() && sum == sum.to_lowercase());
         assert_eq!(
             platform["bin"],
-            if labels["os"] == "windows" { "kubectl-applycrd.exe" } else { "kubectl-applycrd" }
+            if labels["os"] == "windows" {
+                "kubectl-applycrd.exe"
+            } else {
+                "kubectl-applycrd"
+            }
         );
-        assert!(platform["uri"].as_str().unwrap().starts_with(env!("CARGO_PKG_REPOSITORY")));
+        assert!(
+            platform["uri"]
+                .as_str()
+                .unwrap()
+                .starts_with(env!("CARGO_PKG_REPOSITORY"))
+        );
     }
     platforms.clone()
 }
@@ -45,37 +71,66 @@ fn committed(name: &str) -> String {
 #[test]
 fn the_committed_template_follows_the_rules() {
     let template = committed(".krew.yaml");
-    assert_eq!(template, package::release_template(), "run `cargo xtask package`");
+    assert_eq!(
+        template,
+        package::release_template(),
+        "run `cargo xtask package`"
+    );
     // What krew-release-bot makes of its two actions.
-    let rendered = template
-        .replace("{{addURIAndSha \"", "uri: ")
-        .replace("\" .TagName }}", &format!("\n    sha256: {}", "0".repeat(64)));
-    let platforms = check_manifest(&rendered.replace("{{ .TagName }}", concat!("v", env!("CARGO_PKG_VERSION"))));
+    let rendered = template.replace("{{addURIAndSha \"", "uri: ").replace(
+        "\" .TagName }}",
+        &format!("\n    sha256: {}", "0".repeat(64)),
+    );
+    let platforms = check_manifest(
+        &rendered.replace("{{ .TagName }}", concat!("v", env!("CARGO_PKG_VERSION"))),
+    );
     assert_eq!(platforms.len(), 5);
-    let workflow: Value = serde_yaml::from_str(&committed(".github/workflows/release.yml")).unwrap();
-    assert_eq!(workflow["jobs"]["archive"]["strategy"]["matrix"]["runner"].as_array().unwrap().len(), platforms.len());
+    let workflow: Value =
+        serde_yaml::from_str(&committed(".github/workflows/release.yml")).unwrap();
+    assert_eq!(
+        workflow["jobs"]["archive"]["strategy"]["matrix"]["runner"]
+            .as_array()
+            .unwrap()
+            .len(),
+        platforms.len()
+    );
 }
 
 #[test]
 #[cfg(unix)]
 fn the_installed_archive_applies_a_bundle_through_kubectl() {
     let root = tempfile::tempdir().unwrap();
-    let [dist, store, bin, home] = ["dist", "store/applycrd/version", "bin", "home"].map(|name| root.path().join(name));
-    [&store, &bin, &home].into_iter().try_for_each(fs::create_dir_all).unwrap();
+    let [dist, store, bin, home] =
+        ["dist", "store/applycrd/version", "bin", "home"].map(|name| root.path().join(name));
+    [&store, &bin, &home]
+        .into_iter()
+        .try_for_each(fs::create_dir_all)
+        .unwrap();
     let (archive, manifest) = package::archive(&programs::plugin(), &dist).unwrap();
     let (bytes, platform) = (fs::read(archive).unwrap(), &check_manifest(&manifest)[0]);
     assert_eq!(platform["sha256"], hex::encode(Sha256::digest(&bytes)));
-    for entry in tar::Archive::new(flate2::read::GzDecoder::new(&bytes[..])).entries().unwrap() {
+    for entry in tar::Archive::new(flate2::read::GzDecoder::new(&bytes[..]))
+        .entries()
+        .unwrap()
+    {
         let mut entry = entry.unwrap();
         assert!(
             entry.header().entry_type().is_file()
-                && entry.path().unwrap().components().all(|part| matches!(part, Component::Normal(_)))
+                && entry
+                    .path()
+                    .unwrap()
+                    .components()
+                    .all(|part| matches!(part, Component::Normal(_)))
         );
         assert!(entry.unpack_in(&store).unwrap());
     }
     assert!(store.join("LICENSE").is_file());
     let kubectl = programs::find(programs::CURRENT, "kubectl").unwrap();
-    for program in [store.join(platform["bin"].as_str().unwrap()), store.join("kubectl_complete-applycrd"), kubectl] {
+    for program in [
+        store.join(platform["bin"].as_str().unwrap()),
+        store.join("kubectl_complete-applycrd"),
+        kubectl,
+    ] {
         std::os::unix::fs::symlink(&program, bin.join(program.file_name().unwrap())).unwrap();
     }
 
@@ -94,7 +149,16 @@ fn the_installed_archive_applies_a_bundle_through_kubectl() {
         String::from_utf8(output.stdout).unwrap()
     };
     let shop = programs::project().join("examples/shop");
-    assert_eq!(run(&["applycrd", "-f", shop.to_str().unwrap()]).matches(" created\n").count(), 8);
-    assert_eq!(fs::read_dir(&home).unwrap().count(), 0, "nothing is cached on disk");
+    assert_eq!(
+        run(&["applycrd", "-f", shop.to_str().unwrap()])
+            .matches(" created\n")
+            .count(),
+        8
+    );
+    assert_eq!(
+        fs::read_dir(&home).unwrap().count(),
+        0,
+        "nothing is cached on disk"
+    );
     assert!(run(&["__complete", "applycrd", "--allow-u"]).starts_with("--allow-unsafe"));
 }

@@ -24,7 +24,11 @@ impl Budget {
     pub fn spend(&mut self, steps: usize) -> Outcome<()> {
         let left = self.left.checked_sub(steps as u64);
         self.left = left.unwrap_or(0);
-        if left.is_some() { Ok(()) } else { Err(Unevaluable::OverBudget) }
+        if left.is_some() {
+            Ok(())
+        } else {
+            Err(Unevaluable::OverBudget)
+        }
     }
 
     pub fn spend_bytes(&mut self, bytes: usize) -> Outcome<()> {

@@ -44,11 +44,20 @@ fn equal_lists<'a>(a: &List<'a>, b: &List<'a>, depth: usize, budget: &mut Budget
         return Ok(false);
     }
     if a.is_unordered() {
-        let set = Set { depth, ..Set::default() }.with(a, budget)?;
+        let set = Set {
+            depth,
+            ..Set::default()
+        }
+        .with(a, budget)?;
         return Ok(set.count_in(b, budget)? == b.len());
     }
     for index in 0..a.len() {
-        if !equal_at(&a.get(index, budget)?, &b.get(index, budget)?, depth, budget)? {
+        if !equal_at(
+            &a.get(index, budget)?,
+            &b.get(index, budget)?,
+            depth,
+            budget,
+        )? {
             return Ok(false);
         }
     }
@@ -64,7 +73,10 @@ fn equal_maps<'a>(a: &Map<'a>, b: &Map<'a>, depth: usize, budget: &mut Budget) -
             // These keys are field names as stored, not as a rule escapes them.
             (Map::Stored(fields, shape), Value::String(name)) => {
                 budget.spend_bytes(name.len())?;
-                fields.get(&**name).map(|json| shape.field(name).read(json, budget)).transpose()?
+                fields
+                    .get(&**name)
+                    .map(|json| shape.field(name).read(json, budget))
+                    .transpose()?
             }
             _ => b.get(&key, budget)?,
         };
@@ -89,7 +101,9 @@ pub fn scalar_order(a: &Value<'_>, b: &Value<'_>) -> Option<Ordering> {
         (Value::Bytes(a), Value::Bytes(b)) => Some(a.cmp(b)),
         (Value::Duration(a), Value::Duration(b)) => Some(a.cmp(b)),
         (Value::Timestamp(a), Value::Timestamp(b)) => Some(a.cmp(b)),
-        (Value::Double(_), _) | (_, Value::Double(_)) => a.as_double()?.partial_cmp(&b.as_double()?),
+        (Value::Double(_), _) | (_, Value::Double(_)) => {
+            a.as_double()?.partial_cmp(&b.as_double()?)
+        }
         _ => Some(a.as_integer()?.cmp(&b.as_integer()?)),
     }
 }
@@ -153,9 +167,18 @@ fn hash(value: &Value<'_>, depth: usize, budget: &mut Budget) -> Outcome<u64> {
         Value::Duration(nanos) => nanos.hash(&mut hasher),
         Value::Timestamp(time) => time.hash(&mut hasher),
         Value::List(list) => children = list.items(budget)?,
-        Value::Map(map) => children = map.entries(budget)?.into_iter().map(|(_, value)| value).collect(),
+        Value::Map(map) => {
+            children = map
+                .entries(budget)?
+                .into_iter()
+                .map(|(_, value)| value)
+                .collect()
+        }
         // Adding zero turns -0.0 into 0.0.
-        _ => value.as_double().map(|number| (number + 0.0).to_bits()).hash(&mut hasher),
+        _ => value
+            .as_double()
+            .map(|number| (number + 0.0).to_bits())
+            .hash(&mut hasher),
     }
     let mut sum = hasher.finish();
     for child in &children {

@@ -6,7 +6,18 @@ use super::syntax::{Element, Kind, Literal, Loop, LoopKind, Node};
 use super::value::{Text, Value};
 use super::{Budget, Outcome, Unevaluable, functions, operators};
 
-const TYPES: [&str; 10] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
+const TYPES: [&str; 10] = [
+    "bool",
+    "bytes",
+    "double",
+    "int",
+    "list",
+    "map",
+    "null_type",
+    "string",
+    "type",
+    "uint",
+];
 
 /// How many variables can be passed over in the time of one step.
 const VARIABLES_PER_STEP: usize = 8;
@@ -30,15 +41,37 @@ impl<'a> Evaluator<'a, '_> {
             Kind::Variable(name) => self.variable(name),
             Kind::List(elements) => self.list(elements),
             Kind::Map(entries) => self.map(entries),
-            Kind::Select { operand, field, optional } => self.select(operand, field, *optional),
+            Kind::Select {
+                operand,
+                field,
+                optional,
+            } => self.select(operand, field, *optional),
             Kind::Has { operand, field } => self.has(operand, field),
-            Kind::Index { operand, index, optional } => self.index(operand, index, *optional),
-            Kind::Logic { decisive, terms } => decide(*decisive, terms.iter().map(|term| self.condition(term))),
-            Kind::Conditional { condition, then, otherwise } => {
-                let branch = if self.condition(condition)? { then } else { otherwise };
+            Kind::Index {
+                operand,
+                index,
+                optional,
+            } => self.index(operand, index, *optional),
+            Kind::Logic { decisive, terms } => {
+                decide(*decisive, terms.iter().map(|term| self.condition(term)))
+            }
+            Kind::Conditional {
+                condition,
+                then,
+                otherwise,
+            } => {
+                let branch = if self.condition(condition)? {
+                    then
+                } else {
+                    otherwise
+                };
                 self.evaluate(branch)
             }
-            Kind::Binary { operator, left, right } => self.binary(operator, left, right),
+            Kind::Binary {
+                operator,
+                left,
+                right,
+            } => self.binary(operator, left, right),
             Kind::Call { name, arguments } => self.call(name, arguments),
             Kind::Loop(looped) => match looped.kind {
                 LoopKind::OptMap | LoopKind::OptFlatMap => self.map_optional(looped),
@@ -67,7 +100,8 @@ impl<'a> Evaluator<'a, '_> {
     }
 
     fn variable(&mut self, name: &'a str) -> Outcome<Value<'a>> {
-        self.budget.spend(self.variables.len() / VARIABLES_PER_STEP)?;
+        self.budget
+            .spend(self.variables.len() / VARIABLES_PER_STEP)?;
         match self.variables.iter().rfind(|(bound, _)| *bound == name) {
             Some((_, value)) => Ok(value.clone()),
             None if TYPES.contains(&name) => Ok(Value::Type(name)),
@@ -112,9 +146,16 @@ impl<'a> Evaluator<'a, '_> {
         self.access(&operand, &index, optional)
     }
 
-    fn access(&mut self, operand: &Value<'a>, key: &Value<'a>, optional: bool) -> Outcome<Value<'a>> {
+    fn access(
+        &mut self,
+        operand: &Value<'a>,
+        key: &Value<'a>,
+        optional: bool,
+    ) -> Outcome<Value<'a>> {
         match (lookup(operand, key, self.budget)?, key) {
-            (found, _) if optional || matches!(operand, Value::Optional(_)) => Value::optional(found),
+            (found, _) if optional || matches!(operand, Value::Optional(_)) => {
+                Value::optional(found)
+            }
             (Some(value), _) => Ok(value),
             (None, Value::String(name)) => Err(Unevaluable::missing(name)),
             (None, _) => Err(Unevaluable::Failed("an index or key does not exist")),
@@ -123,7 +164,9 @@ impl<'a> Evaluator<'a, '_> {
 
     fn has(&mut self, operand: &'a Node, field: &'a str) -> Outcome<Value<'a>> {
         let operand = self.evaluate(operand)?;
-        Ok(Value::Bool(lookup(&operand, &Value::String(Text::Stored(field)), self.budget)?.is_some()))
+        Ok(Value::Bool(
+            lookup(&operand, &Value::String(Text::Stored(field)), self.budget)?.is_some(),
+        ))
     }
 
     fn binary(&mut self, operator: &str, left: &'a Node, right: &'a Node) -> Outcome<Value<'a>> {
@@ -145,19 +188,38 @@ impl<'a> Evaluator<'a, '_> {
     }
 
     /// Evaluates `node` with the loop's variables bound to `values`.
-    fn bound(&mut self, looped: &'a Loop, values: [&Value<'a>; 2], node: &'a Node) -> Outcome<Value<'a>> {
+    fn bound(
+        &mut self,
+        looped: &'a Loop,
+        values: [&Value<'a>; 2],
+        node: &'a Node,
+    ) -> Outcome<Value<'a>> {
         let outer = self.variables.len();
-        self.variables.extend(looped.variables.iter().map(String::as_str).zip(values.into_iter().cloned()));
+        self.variables.extend(
+            looped
+                .variables
+                .iter()
+                .map(String::as_str)
+                .zip(values.into_iter().cloned()),
+        );
         let result = self.evaluate(node);
         self.variables.truncate(outer);
         result
     }
 
     fn map_optional(&mut self, looped: &'a Loop) -> Outcome<Value<'a>> {
-        let Value::Optional(inner) = self.evaluate(&looped.range)? else { return Err(NOT_OPTIONAL) };
-        let Some(inner) = inner else { return Ok(Value::Optional(None)) };
+        let Value::Optional(inner) = self.evaluate(&looped.range)? else {
+            return Err(NOT_OPTIONAL);
+        };
+        let Some(inner) = inner else {
+            return Ok(Value::Optional(None));
+        };
         let result = self.bound(looped, [&inner, &inner], &looped.body)?;
-        if looped.kind == LoopKind::OptMap { Value::optional(Some(result)) } else { Ok(result) }
+        if looped.kind == LoopKind::OptMap {
+            Value::optional(Some(result))
+        } else {
+            Ok(result)
+        }
     }
 
     /// What a loop's first and second variable are in each round. A lone variable is a list's item, or a map's key.
@@ -171,7 +233,9 @@ impl<'a> Evaluator<'a, '_> {
                     _ => (0..).map(Value::Int).zip(items).collect(),
                 })
             }
-            _ => Err(Unevaluable::Failed("a loop is over neither a list nor a map")),
+            _ => Err(Unevaluable::Failed(
+                "a loop is over neither a list nor a map",
+            )),
         }
     }
 
@@ -182,7 +246,9 @@ impl<'a> Evaluator<'a, '_> {
             let results = self.results(looped, rounds)?;
             return gather(looped.kind, results, self.budget);
         }
-        let terms = rounds.iter().map(|(first, second)| self.bound(looped, [first, second], &looped.body)?.as_bool());
+        let terms = rounds
+            .iter()
+            .map(|(first, second)| self.bound(looped, [first, second], &looped.body)?.as_bool());
         decide(looped.kind == LoopKind::Exists, terms)
     }
 
@@ -214,7 +280,11 @@ fn gather<'a>(kind: LoopKind, results: Vec<Round<'a>>, budget: &mut Budget) -> O
                     kept.push(item);
                 }
             }
-            if kind == LoopKind::Filter { Value::list(kept) } else { Ok(Value::Bool(kept.len() == 1)) }
+            if kind == LoopKind::Filter {
+                Value::list(kept)
+            } else {
+                Ok(Value::Bool(kept.len() == 1))
+            }
         }
     }
 }

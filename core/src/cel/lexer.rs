@@ -11,13 +11,14 @@ const MAX_NAME_BYTES: usize = 256;
 
 /// Each comes before any that it starts with.
 const SYMBOLS: [&str; 24] = [
-    "==", "!=", "<=", ">=", "&&", "||", "<", ">", "(", ")", "[", "]", "{", "}", ".", ",", "?", ":", "+", "-", "*", "/",
-    "%", "!",
+    "==", "!=", "<=", ">=", "&&", "||", "<", ">", "(", ")", "[", "]", "{", "}", ".", ",", "?", ":",
+    "+", "-", "*", "/", "%", "!",
 ];
 
 const BAD_STRING: Unevaluable = Unevaluable::Syntax("a string in it is malformed");
 pub const TOO_LONG: Unevaluable = Unevaluable::Syntax("it, or a name in it, is too long");
-pub const BAD_NUMBER: Unevaluable = Unevaluable::Syntax("a number in it is malformed or out of range");
+pub const BAD_NUMBER: Unevaluable =
+    Unevaluable::Syntax("a number in it is malformed or out of range");
 
 #[derive(Clone, PartialEq)]
 pub enum Token<'t> {
@@ -54,7 +55,9 @@ pub fn take_while<'t>(rest: &mut &'t str, wanted: impl Fn(char) -> bool) -> &'t 
 
 /// Removes `prefix` from `rest`, if it is there.
 pub fn take(rest: &mut &str, prefix: &str) -> bool {
-    let Some(after) = rest.strip_prefix(prefix) else { return false };
+    let Some(after) = rest.strip_prefix(prefix) else {
+        return false;
+    };
     *rest = after;
     true
 }
@@ -69,7 +72,9 @@ fn token<'t>(rest: &mut &'t str) -> Outcome<Token<'t>> {
     }
     let word = take_while(rest, |c| c.is_ascii_alphanumeric() || c == '_');
     if rest.starts_with(['"', '\'']) && word != "in" {
-        return quoted(&word.to_ascii_lowercase(), rest).map(Token::Literal).ok_or(BAD_STRING);
+        return quoted(&word.to_ascii_lowercase(), rest)
+            .map(Token::Literal)
+            .ok_or(BAD_STRING);
     }
     match word {
         "" => match SYMBOLS.into_iter().find(|symbol| take(rest, symbol)) {
@@ -100,10 +105,16 @@ fn number<'t>(rest: &mut &'t str) -> Option<Token<'t>> {
     }
     if has_fraction || has_exponent {
         let double: f64 = start[..start.len() - rest.len()].parse().ok()?;
-        return double.is_finite().then_some(Token::Literal(Literal::Double(double)));
+        return double
+            .is_finite()
+            .then_some(Token::Literal(Literal::Double(double)));
     }
     let value = u64::from_str_radix(digits, radix).ok()?;
-    Some(if take(rest, "u") || take(rest, "U") { Token::Literal(Literal::Uint(value)) } else { Token::Digits(value) })
+    Some(if take(rest, "u") || take(rest, "U") {
+        Token::Literal(Literal::Uint(value))
+    } else {
+        Token::Digits(value)
+    })
 }
 
 fn quoted(prefix: &str, rest: &mut &str) -> Option<Literal> {
@@ -114,7 +125,9 @@ fn quoted(prefix: &str, rest: &mut &str) -> Option<Literal> {
         "br" => (true, true),
         _ => return None,
     };
-    let quote = ["\"\"\"", "'''", "\"", "'"].into_iter().find(|quote| take(rest, quote))?;
+    let quote = ["\"\"\"", "'''", "\"", "'"]
+        .into_iter()
+        .find(|quote| take(rest, quote))?;
     let mut content = Vec::new();
     while !take(rest, quote) {
         let mut c = take_char(rest)?;
@@ -132,7 +145,11 @@ fn quoted(prefix: &str, rest: &mut &str) -> Option<Literal> {
         }
         content.extend(c.encode_utf8(&mut [0; 4]).bytes());
     }
-    Some(if is_bytes { Literal::Bytes(content) } else { Literal::String(String::from_utf8(content).ok()?) })
+    Some(if is_bytes {
+        Literal::Bytes(content)
+    } else {
+        Literal::String(String::from_utf8(content).ok()?)
+    })
 }
 
 pub fn take_char(rest: &mut &str) -> Option<char> {

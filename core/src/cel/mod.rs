@@ -36,32 +36,49 @@ pub struct Expression {
 impl Expression {
     /// Parses `text`, in linear time. Names and types are checked only by evaluation.
     pub fn compile(text: &str) -> Result<Self, Unevaluable> {
-        Ok(Self { root: parser::parse(text)? })
+        Ok(Self {
+            root: parser::parse(text)?,
+        })
     }
 
     /// Why the server is sure to refuse `text`, if it is. Limits and unsupported syntax are ours alone.
     pub fn syntax_fault(text: &str) -> Option<Unevaluable> {
         let is_limit = |why: &Unevaluable| [syntax::TOO_DEEP, lexer::TOO_LONG].contains(why);
-        let has_message_literal = text
-            .split('{')
-            .rev()
-            .skip(1)
-            .any(|before| before.trim_end().ends_with(|c: char| c.is_alphanumeric() || c == '_'));
-        Self::compile(text).err().filter(|why| !is_limit(why) && !has_message_literal && !text.contains('`'))
+        let has_message_literal = text.split('{').rev().skip(1).any(|before| {
+            before
+                .trim_end()
+                .ends_with(|c: char| c.is_alphanumeric() || c == '_')
+        });
+        Self::compile(text)
+            .err()
+            .filter(|why| !is_limit(why) && !has_message_literal && !text.contains('`'))
     }
 
     /// Each field of the object is a variable, and `self` is all of it.
     pub fn holds_for(&self, object: &serde_json::Value) -> Result<bool, Unevaluable> {
         let mut budget = Budget::new(rule::STEPS_PER_EVALUATION);
-        let fields = object.as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), value));
-        let variables =
-            fields.chain([("self", object)]).map(|(name, json)| Ok((name, shape::UNTYPED.read(json, &mut budget)?)));
+        let fields = object
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, value)| (name.as_str(), value));
+        let variables = fields
+            .chain([("self", object)])
+            .map(|(name, json)| Ok((name, shape::UNTYPED.read(json, &mut budget)?)));
         let variables = variables.collect::<Outcome<Vec<_>>>()?;
         self.evaluate(&variables, &mut budget)?.as_bool()
     }
 
-    fn evaluate<'a>(&'a self, variables: &[(&'a str, Value<'a>)], budget: &mut Budget) -> Outcome<Value<'a>> {
-        eval::Evaluator { variables: variables.to_vec(), budget }.evaluate(&self.root)
+    fn evaluate<'a>(
+        &'a self,
+        variables: &[(&'a str, Value<'a>)],
+        budget: &mut Budget,
+    ) -> Outcome<Value<'a>> {
+        eval::Evaluator {
+            variables: variables.to_vec(),
+            budget,
+        }
+        .evaluate(&self.root)
     }
 }
 
@@ -109,5 +126,7 @@ impl fmt::Display for Unevaluable {
 impl std::error::Error for Unevaluable {}
 
 fn cut(text: &str, chars: usize) -> &str {
-    text.char_indices().nth(chars).map_or(text, |(end, _)| &text[..end])
+    text.char_indices()
+        .nth(chars)
+        .map_or(text, |(end, _)| &text[..end])
 }

@@ -5,9 +5,15 @@ use super::functions::time;
 use super::value::Value;
 use super::{Budget, Outcome, Unevaluable};
 
-pub const OVERFLOW: Unevaluable = Unevaluable::Failed("a number is out of range, or is divided by zero");
+pub const OVERFLOW: Unevaluable =
+    Unevaluable::Failed("a number is out of range, or is divided by zero");
 
-pub fn binary<'a>(operator: &str, left: &Value<'a>, right: &Value<'a>, budget: &mut Budget) -> Outcome<Value<'a>> {
+pub fn binary<'a>(
+    operator: &str,
+    left: &Value<'a>,
+    right: &Value<'a>,
+    budget: &mut Budget,
+) -> Outcome<Value<'a>> {
     Ok(Value::Bool(match operator {
         "==" => equal(left, right, budget)?,
         "!=" => !equal(left, right, budget)?,
@@ -35,7 +41,12 @@ fn is_in<'a>(wanted: &Value<'a>, collection: &Value<'a>, budget: &mut Budget) ->
     }
 }
 
-pub fn arithmetic<'a>(operator: &str, left: &Value<'a>, right: &Value<'a>, budget: &mut Budget) -> Outcome<Value<'a>> {
+pub fn arithmetic<'a>(
+    operator: &str,
+    left: &Value<'a>,
+    right: &Value<'a>,
+    budget: &mut Budget,
+) -> Outcome<Value<'a>> {
     use Value::{Bytes, Double, Duration, Int, List, String, Timestamp, Uint};
     budget.spend_bytes(left.text_bytes() + right.text_bytes())?;
     match (left, operator, right) {
@@ -46,9 +57,15 @@ pub fn arithmetic<'a>(operator: &str, left: &Value<'a>, right: &Value<'a>, budge
         (Double(a), "*", Double(b)) => Ok(Double(a * b)),
         (Double(a), "/", Double(b)) => Ok(Double(a / b)),
         (Duration(a), "+" | "-", Duration(b)) => integer(operator, *a, *b).map(Duration),
-        (Timestamp(at), "+", Duration(by)) | (Duration(by), "+", Timestamp(at)) => time::shift(at, *by),
+        (Timestamp(at), "+", Duration(by)) | (Duration(by), "+", Timestamp(at)) => {
+            time::shift(at, *by)
+        }
         (Timestamp(at), "-", Duration(by)) => time::shift(at, by.checked_neg().ok_or(OVERFLOW)?),
-        (Timestamp(a), "-", Timestamp(b)) => a.signed_duration_since(b).num_nanoseconds().map(Duration).ok_or(OVERFLOW),
+        (Timestamp(a), "-", Timestamp(b)) => a
+            .signed_duration_since(b)
+            .num_nanoseconds()
+            .map(Duration)
+            .ok_or(OVERFLOW),
         (String(a), "+", String(b)) => Ok(Value::string(&[&**a, &**b].concat())),
         (Bytes(a), "+", Bytes(b)) => Ok(Bytes([&**a, &**b].concat().into())),
         // The server merges into a set or a keyed list, instead of appending.
@@ -74,10 +91,16 @@ fn integer<T: Into<i128> + TryFrom<i128>>(operator: &str, a: T, b: T) -> Outcome
 }
 
 /// `operand[key]` or `operand.key`, or none if there is no such entry. It looks inside an optional.
-pub fn lookup<'a>(operand: &Value<'a>, key: &Value<'_>, budget: &mut Budget) -> Outcome<Option<Value<'a>>> {
+pub fn lookup<'a>(
+    operand: &Value<'a>,
+    key: &Value<'_>,
+    budget: &mut Budget,
+) -> Outcome<Option<Value<'a>>> {
     match (operand, key.as_integer()) {
         (Value::Optional(None), _) => Ok(None),
-        (Value::Optional(Some(inner)), _) if !matches!(**inner, Value::Optional(_)) => lookup(inner, key, budget),
+        (Value::Optional(Some(inner)), _) if !matches!(**inner, Value::Optional(_)) => {
+            lookup(inner, key, budget)
+        }
         (Value::Map(map), _) => map.get(key, budget),
         (Value::List(list), Some(index)) => match usize::try_from(index) {
             Ok(index) if index < list.len() => list.get(index, budget).map(Some),

@@ -11,7 +11,11 @@ pub fn parse(text: &str) -> Outcome<Node> {
     tokens.reverse();
     let mut parser = Parser { tokens, depth: 0 };
     let root = parser.expression()?;
-    if parser.tokens.is_empty() { Ok(root) } else { Err(MALFORMED) }
+    if parser.tokens.is_empty() {
+        Ok(root)
+    } else {
+        Err(MALFORMED)
+    }
 }
 
 /// How tightly a binary operator binds.
@@ -34,11 +38,17 @@ struct Parser<'t> {
 
 impl Parser<'_> {
     fn take(&mut self, symbol: &'static str) -> bool {
-        self.tokens.pop_if(|next| *next == Token::Symbol(symbol)).is_some()
+        self.tokens
+            .pop_if(|next| *next == Token::Symbol(symbol))
+            .is_some()
     }
 
     fn expect(&mut self, symbol: &'static str) -> Outcome<()> {
-        if self.take(symbol) { Ok(()) } else { Err(MALFORMED) }
+        if self.take(symbol) {
+            Ok(())
+        } else {
+            Err(MALFORMED)
+        }
     }
 
     /// Every recursion passes here. Parentheses nest without making nodes, so the limit on trees is not enough.
@@ -60,7 +70,11 @@ impl Parser<'_> {
             }
             let then = parser.binary(0)?;
             parser.expect(":")?;
-            Node::new(Kind::Conditional { condition, then, otherwise: parser.expression()? })
+            Node::new(Kind::Conditional {
+                condition,
+                then,
+                otherwise: parser.expression()?,
+            })
         })
     }
 
@@ -76,10 +90,17 @@ impl Parser<'_> {
                 while self.take(operator) {
                     terms.push(self.nested(|parser| parser.binary(level))?);
                 }
-                Node::new(Kind::Logic { decisive: operator == "||", terms })?
+                Node::new(Kind::Logic {
+                    decisive: operator == "||",
+                    terms,
+                })?
             } else {
                 self.tokens.pop();
-                Node::new(Kind::Binary { operator, left, right: self.nested(|parser| parser.binary(level))? })?
+                Node::new(Kind::Binary {
+                    operator,
+                    left,
+                    right: self.nested(|parser| parser.binary(level))?,
+                })?
             };
         }
         Ok(left)
@@ -89,7 +110,10 @@ impl Parser<'_> {
         let is_signed_int = matches!(self.tokens[..], [.., Token::Digits(_), Token::Symbol("-")]);
         for operator in ["!", "-"] {
             if !is_signed_int && self.take(operator) {
-                return Node::new(Kind::Call { name: operator.into(), arguments: vec![self.nested(Self::unary)?] });
+                return Node::new(Kind::Call {
+                    name: operator.into(),
+                    arguments: vec![self.nested(Self::unary)?],
+                });
             }
         }
         let mut operand = self.primary()?;
@@ -105,22 +129,36 @@ impl Parser<'_> {
     }
 
     fn index(&mut self, operand: Node) -> Outcome<Node> {
-        let Element { value: index, optional } = self.element()?;
+        let Element {
+            value: index,
+            optional,
+        } = self.element()?;
         self.expect("]")?;
-        Node::new(Kind::Index { operand, index, optional })
+        Node::new(Kind::Index {
+            operand,
+            index,
+            optional,
+        })
     }
 
     fn member(&mut self, operand: Node) -> Outcome<Node> {
         let optional = self.take("?");
-        let Some(Token::Name(name)) = self.tokens.pop() else { return Err(MALFORMED) };
+        let Some(Token::Name(name)) = self.tokens.pop() else {
+            return Err(MALFORMED);
+        };
         if optional || !self.take("(") {
-            return Node::new(Kind::Select { operand, field: name.to_owned(), optional });
+            return Node::new(Kind::Select {
+                operand,
+                field: name.to_owned(),
+                optional,
+            });
         }
         let arguments = self.sequence(")", Self::expression)?;
         Node::new(match &*operand.kind {
-            Kind::Variable(namespace) if functions::is_namespaced(namespace, name) => {
-                Kind::Call { name: format!("{namespace}.{name}"), arguments }
-            }
+            Kind::Variable(namespace) if functions::is_namespaced(namespace, name) => Kind::Call {
+                name: format!("{namespace}.{name}"),
+                arguments,
+            },
             _ => Kind::call(name, Some(operand), arguments)?,
         })
     }
@@ -129,10 +167,12 @@ impl Parser<'_> {
         let sign = if self.take("-") { -1 } else { 1 };
         let kind = match self.tokens.pop().ok_or(MALFORMED)? {
             Token::Literal(literal) => Kind::Literal(literal),
-            Token::Digits(digits) => {
-                Kind::Literal(Literal::Int(i64::try_from(sign * i128::from(digits)).or(Err(BAD_NUMBER))?))
+            Token::Digits(digits) => Kind::Literal(Literal::Int(
+                i64::try_from(sign * i128::from(digits)).or(Err(BAD_NUMBER))?,
+            )),
+            Token::Name(name) if self.take("(") => {
+                Kind::call(name, None, self.sequence(")", Self::expression)?)?
             }
-            Token::Name(name) if self.take("(") => Kind::call(name, None, self.sequence(")", Self::expression)?)?,
             Token::Name(name) => Kind::Variable(name.to_owned()),
             Token::Symbol("[") => Kind::List(self.sequence("]", Self::element)?),
             Token::Symbol("{") => Kind::Map(self.sequence("}", Self::entry)?),
@@ -147,17 +187,33 @@ impl Parser<'_> {
     }
 
     fn element(&mut self) -> Outcome<Element> {
-        Ok(Element { optional: self.take("?"), value: self.expression()? })
+        Ok(Element {
+            optional: self.take("?"),
+            value: self.expression()?,
+        })
     }
 
     fn entry(&mut self) -> Outcome<(Node, Element)> {
-        let Element { value: key, optional } = self.element()?;
+        let Element {
+            value: key,
+            optional,
+        } = self.element()?;
         self.expect(":")?;
-        Ok((key, Element { value: self.expression()?, optional }))
+        Ok((
+            key,
+            Element {
+                value: self.expression()?,
+                optional,
+            },
+        ))
     }
 
     /// Items between commas, up to and including `close`.
-    fn sequence<T>(&mut self, close: &'static str, item: fn(&mut Self) -> Outcome<T>) -> Outcome<Vec<T>> {
+    fn sequence<T>(
+        &mut self,
+        close: &'static str,
+        item: fn(&mut Self) -> Outcome<T>,
+    ) -> Outcome<Vec<T>> {
         let mut items = Vec::new();
         // The grammar allows a comma with nothing before it.
         if close != ")" && self.take(",") {

@@ -45,7 +45,11 @@ impl Rule {
     pub fn new(id: usize, place: &str, entry: &serde_json::Value) -> Self {
         Self {
             id,
-            place: cut(if place.is_empty() { "the root" } else { place }, MAX_QUOTED_CHARS).to_owned(),
+            place: cut(
+                if place.is_empty() { "the root" } else { place },
+                MAX_QUOTED_CHARS,
+            )
+            .to_owned(),
             condition: Source::new(entry["rule"].text()),
             message_expression: Source::new(entry["messageExpression"].text()),
             message: entry["message"].text().trim().to_owned(),
@@ -58,7 +62,9 @@ impl Rule {
     /// Whether it compares the value with the one that it replaces.
     pub fn is_transition(&self) -> bool {
         let compiled = self.condition.compiled();
-        *self.mentions_old.get_or_init(|| compiled.is_ok_and(|expression| expression.root.mentions("oldSelf")))
+        *self
+            .mentions_old
+            .get_or_init(|| compiled.is_ok_and(|expression| expression.root.mentions("oldSelf")))
     }
 
     pub fn needs_old(&self) -> bool {
@@ -66,7 +72,9 @@ impl Rule {
     }
 
     pub fn holds(&self, subject: &Subject<'_>, budget: &mut Budget) -> Outcome<bool> {
-        self.condition.evaluate(&self.variables(subject)?, budget)?.as_bool()
+        self.condition
+            .evaluate(&self.variables(subject)?, budget)?
+            .as_bool()
     }
 
     /// Stops it from costing anything more.
@@ -85,17 +93,27 @@ impl Rule {
             Some(field) => join(path, field),
             None => format!("{path}{}", self.field_path),
         };
-        if path.is_empty() { message } else { format!("{path}: {message}") }
+        if path.is_empty() {
+            message
+        } else {
+            format!("{path}: {message}")
+        }
     }
 
     pub fn doubt(&self, why: &Unevaluable) -> String {
         let quoted = cut(&self.condition.text, MAX_QUOTED_CHARS);
-        format!("the rule `{quoted}` at {} cannot be evaluated here: {why}", self.place)
+        format!(
+            "the rule `{quoted}` at {} cannot be evaluated here: {why}",
+            self.place
+        )
     }
 
     /// Like the server, this falls back on the fixed message if anything is amiss.
     fn computed_message(&self, subject: &Subject<'_>, budget: &mut Budget) -> Option<String> {
-        match self.message_expression.evaluate(&self.variables(subject).ok()?, budget) {
+        match self
+            .message_expression
+            .evaluate(&self.variables(subject).ok()?, budget)
+        {
             Ok(Value::String(text)) if text.len() <= MAX_MESSAGE_BYTES => {
                 let text = text.trim();
                 (!text.is_empty() && !text.contains('\n')).then(|| text.to_owned())
@@ -117,15 +135,26 @@ impl Rule {
 
 impl Source {
     fn new(text: &str) -> Self {
-        Self { text: text.trim().to_owned(), compiled: OnceCell::new(), is_retired: Cell::new(false) }
+        Self {
+            text: text.trim().to_owned(),
+            compiled: OnceCell::new(),
+            is_retired: Cell::new(false),
+        }
     }
 
     fn compiled(&self) -> Outcome<&Expression> {
-        self.compiled.get_or_init(|| Expression::compile(&self.text)).as_ref().map_err(Unevaluable::clone)
+        self.compiled
+            .get_or_init(|| Expression::compile(&self.text))
+            .as_ref()
+            .map_err(Unevaluable::clone)
     }
 
     /// Draws at most one evaluation's steps from the budget of the object.
-    fn evaluate<'a>(&'a self, variables: &[(&'a str, Value<'a>)], object_budget: &mut Budget) -> Outcome<Value<'a>> {
+    fn evaluate<'a>(
+        &'a self,
+        variables: &[(&'a str, Value<'a>)],
+        object_budget: &mut Budget,
+    ) -> Outcome<Value<'a>> {
         if self.is_retired.get() {
             return Err(Unevaluable::OverBudget);
         }

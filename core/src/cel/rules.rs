@@ -30,8 +30,9 @@ const STEPS_PER_REMARK: usize = 20;
 /// Each level of a schema copies the path of its parent, so that path must be short.
 const MAX_PLACE_CHARS: usize = 200;
 
-const COSTLIEST: Unevaluable =
-    Unevaluable::Failed("the rules together take too many steps, this one the most, so some were not run");
+const COSTLIEST: Unevaluable = Unevaluable::Failed(
+    "the rules together take too many steps, this one the most, so some were not run",
+);
 
 /// All rules of one schema. It remembers what they have cost, so keep it for all objects of that schema.
 pub struct Rules {
@@ -62,15 +63,24 @@ impl Rules {
     /// None if the schema has no rule.
     pub fn of(schema: &Value) -> Option<Self> {
         let root = Site::of(schema, "", &mut 0)?;
-        Some(Self { root, shape: Shape::of(schema, true), reserve: Cell::new(INITIAL_RESERVE) })
+        Some(Self {
+            root,
+            shape: Shape::of(schema, true),
+            reserve: Cell::new(INITIAL_RESERVE),
+        })
     }
 
     /// `object` is already pruned, defaulted and of the right types. `old` is the stored object that it would replace.
     pub fn run(&self, object: &Value, old: Option<&Value>) -> Judgement {
-        let reserve = self.reserve.get() + SHARE_PER_OBJECT + SHARE_PER_VALUE * count_values(object);
+        let reserve =
+            self.reserve.get() + SHARE_PER_OBJECT + SHARE_PER_VALUE * count_values(object);
         let granted = reserve.min(STEPS_PER_OBJECT);
-        let mut run =
-            Run { budget: Budget::new(granted), path: String::new(), errors: Vec::new(), tallies: BTreeMap::new() };
+        let mut run = Run {
+            budget: Budget::new(granted),
+            path: String::new(),
+            errors: Vec::new(),
+            tallies: BTreeMap::new(),
+        };
         if run.visit(&self.root, &self.shape, object, old).is_err()
             && let Some(costliest) = run.tallies.values_mut().max_by_key(|tally| tally.steps)
         {
@@ -78,19 +88,35 @@ impl Rules {
             costliest.doubt = Some(COSTLIEST);
         }
         self.reserve.set(reserve - granted + run.budget.left());
-        let doubts = run.tallies.values().filter_map(|tally| Some(tally.rule.doubt(tally.doubt.as_ref()?)));
-        Judgement { doubts: doubts.collect(), errors: run.errors }
+        let doubts = run
+            .tallies
+            .values()
+            .filter_map(|tally| Some(tally.rule.doubt(tally.doubt.as_ref()?)));
+        Judgement {
+            doubts: doubts.collect(),
+            errors: run.errors,
+        }
     }
 }
 
 fn count_values(value: &Value) -> u64 {
-    1 + value.list().iter().chain(value.entries().map(|(_, field)| field)).map(count_values).sum::<u64>()
+    1 + value
+        .list()
+        .iter()
+        .chain(value.entries().map(|(_, field)| field))
+        .map(count_values)
+        .sum::<u64>()
 }
 
 impl Site {
     fn of(schema: &Value, place: &str, rule_count: &mut usize) -> Option<Self> {
         let (place, count_before) = (cut(place, MAX_PLACE_CHARS), *rule_count);
-        let mut site = Self { rules: Vec::new(), properties: BTreeMap::new(), element: None, list_keys: Vec::new() };
+        let mut site = Self {
+            rules: Vec::new(),
+            properties: BTreeMap::new(),
+            element: None,
+            list_keys: Vec::new(),
+        };
         for entry in schema["x-kubernetes-validations"].list() {
             site.rules.push(Rule::new(*rule_count, place, entry));
             *rule_count += 1;
@@ -104,7 +130,11 @@ impl Site {
             site.element = Self::of(element, &format!("{place}[*]"), rule_count).map(Box::new);
         }
         if schema["x-kubernetes-list-type"] == "map" {
-            site.list_keys = schema["x-kubernetes-list-map-keys"].list().iter().map(|key| key.text().into()).collect();
+            site.list_keys = schema["x-kubernetes-list-map-keys"]
+                .list()
+                .iter()
+                .map(|key| key.text().into())
+                .collect();
         }
         (*rule_count > count_before).then_some(site)
     }
@@ -126,7 +156,13 @@ struct Tally<'r> {
 }
 
 impl<'r> Run<'r> {
-    fn visit(&mut self, site: &'r Site, shape: &Shape, value: &Value, old: Option<&Value>) -> Outcome<()> {
+    fn visit(
+        &mut self,
+        site: &'r Site,
+        shape: &Shape,
+        value: &Value,
+        old: Option<&Value>,
+    ) -> Outcome<()> {
         if value.is_null() {
             return Ok(());
         }
@@ -134,7 +170,11 @@ impl<'r> Run<'r> {
         for rule in &site.rules {
             let before = self.budget.left();
             let outcome = self.apply(rule, shape, value, old);
-            let tally = self.tallies.entry(rule.id).or_insert(Tally { rule, steps: 0, doubt: None });
+            let tally = self.tallies.entry(rule.id).or_insert(Tally {
+                rule,
+                steps: 0,
+                doubt: None,
+            });
             tally.steps += before - self.budget.left();
             if let (None, Err(why)) = (&tally.doubt, outcome) {
                 tally.doubt = Some(why);
@@ -145,13 +185,20 @@ impl<'r> Run<'r> {
         let parent_end = self.path.len();
         for (name, field) in value.entries() {
             if let Some(inner) = site.properties.get(name).or(site.element.as_deref()) {
-                self.path.extend([if parent_end == 0 { "" } else { "." }, name]);
-                self.visit(inner, shape.field(name), field, old.and_then(|old| old.get(name)))?;
+                self.path
+                    .extend([if parent_end == 0 { "" } else { "." }, name]);
+                self.visit(
+                    inner,
+                    shape.field(name),
+                    field,
+                    old.and_then(|old| old.get(name)),
+                )?;
                 self.path.truncate(parent_end);
             }
         }
         if let Some(inner) = &site.element {
-            let old_items = self.pair(&site.list_keys, value.list(), old.map_or(&[], Json::list))?;
+            let old_items =
+                self.pair(&site.list_keys, value.list(), old.map_or(&[], Json::list))?;
             for (index, (item, old_item)) in value.list().iter().zip(old_items).enumerate() {
                 self.path.push_str(&format!("[{index}]"));
                 self.visit(inner, shape.element(), item, old_item)?;
@@ -162,25 +209,46 @@ impl<'r> Run<'r> {
     }
 
     /// The old item that each item replaces.
-    fn pair<'v>(&mut self, keys: &[String], items: &'v [Value], old: &'v [Value]) -> Outcome<Vec<Option<&'v Value>>> {
+    fn pair<'v>(
+        &mut self,
+        keys: &[String],
+        items: &'v [Value],
+        old: &'v [Value],
+    ) -> Outcome<Vec<Option<&'v Value>>> {
         if keys.is_empty() || old.is_empty() {
             return Ok(vec![None; items.len()]);
         }
         let key_bytes: usize = keys.iter().map(|key| size_of::<String>() + key.len()).sum();
-        self.budget.spend_bytes(key_bytes.saturating_mul(items.len() + old.len()))?;
+        self.budget
+            .spend_bytes(key_bytes.saturating_mul(items.len() + old.len()))?;
         let identity = |item: &'v Value| keys.iter().map(|key| &item[key]).collect::<Vec<_>>();
         let by_identity: HashMap<_, _> = old.iter().map(|item| (identity(item), item)).collect();
-        Ok(items.iter().map(|item| by_identity.get(&identity(item)).copied()).collect())
+        Ok(items
+            .iter()
+            .map(|item| by_identity.get(&identity(item)).copied())
+            .collect())
     }
 
     /// Records an error if the rule does not hold. Unlike the other methods, it fails with any reason for doubt.
-    fn apply(&mut self, rule: &Rule, shape: &Shape, value: &Value, old: Option<&Value>) -> Outcome<()> {
+    fn apply(
+        &mut self,
+        rule: &Rule,
+        shape: &Shape,
+        value: &Value,
+        old: Option<&Value>,
+    ) -> Outcome<()> {
         if old.is_none() && rule.needs_old() {
             return Ok(());
         }
         let budget = &mut self.budget;
-        let old = old.filter(|_| rule.is_transition()).map(|old| shape.read(old, budget)).transpose()?;
-        let subject = Subject { value: shape.read(value, budget)?, old };
+        let old = old
+            .filter(|_| rule.is_transition())
+            .map(|old| shape.read(old, budget))
+            .transpose()?;
+        let subject = Subject {
+            value: shape.read(value, budget)?,
+            old,
+        };
         if rule.holds(&subject, budget)? {
             return Ok(());
         }

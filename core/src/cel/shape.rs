@@ -82,7 +82,9 @@ impl Shape {
             ("string", "duration") => Scalar::Duration,
             _ => Scalar::Plain,
         };
-        let properties = schema["properties"].entries().map(|(name, field)| (name.clone(), Self::of(field, false)));
+        let properties = schema["properties"]
+            .entries()
+            .map(|(name, field)| (name.clone(), Self::of(field, false)));
         Self {
             scalar,
             properties: properties.collect(),
@@ -109,9 +111,9 @@ impl Shape {
         match json {
             JsonValue::Null => Ok(Value::Null),
             JsonValue::Bool(value) => Ok(Value::Bool(*value)),
-            JsonValue::Number(number) => {
-                self.read_number(number).ok_or(Unevaluable::Failed("a number is out of range"))
-            }
+            JsonValue::Number(number) => self
+                .read_number(number)
+                .ok_or(Unevaluable::Failed("a number is out of range")),
             JsonValue::String(text) => self.read_string(text, budget),
             JsonValue::Array(items) => Ok(Value::List(List::Stored(items, self))),
             JsonValue::Object(fields) => Ok(Value::Map(Map::Stored(fields, self))),
@@ -127,7 +129,10 @@ impl Shape {
     ) -> Outcome<Option<Value<'a>>> {
         budget.spend_bytes(name.len())?;
         if !self.is_struct() {
-            return fields.get(name).map(|json| self.element().read(json, budget)).transpose();
+            return fields
+                .get(name)
+                .map(|json| self.element().read(json, budget))
+                .transpose();
         }
         let unescaped;
         let name = if name.contains("__") {
@@ -144,7 +149,11 @@ impl Shape {
             None => return Err(Unevaluable::missing(name)),
         };
         // A field that is null counts as absent.
-        fields.get(name).filter(|json| !json.is_null()).map(|json| shape.read(json, budget)).transpose()
+        fields
+            .get(name)
+            .filter(|json| !json.is_null())
+            .map(|json| shape.read(json, budget))
+            .transpose()
     }
 
     fn read_number<'a>(&self, number: &serde_json::Number) -> Option<Value<'a>> {
@@ -152,7 +161,9 @@ impl Shape {
         match (self.scalar, number.as_i64()) {
             (Scalar::Number, _) => Some(Value::Double(double)),
             (_, Some(integer)) => Some(Value::Int(integer)),
-            (Scalar::Integer, None) if double.fract() == 0.0 => i64::try_from(double as i128).ok().map(Value::Int),
+            (Scalar::Integer, None) if double.fract() == 0.0 => {
+                i64::try_from(double as i128).ok().map(Value::Int)
+            }
             (_, None) => Some(Value::Double(double)),
         }
     }
@@ -175,11 +186,15 @@ impl Shape {
 
 /// The schema of a list's items, or of a map's values.
 pub fn element_schema(schema: &JsonValue) -> Option<&JsonValue> {
-    [&schema["items"], &schema["additionalProperties"]].into_iter().find(|element| element.is_object())
+    [&schema["items"], &schema["additionalProperties"]]
+        .into_iter()
+        .find(|element| element.is_object())
 }
 
 fn unescape(name: &str) -> String {
-    if let Some(word) = name.strip_prefix("__").and_then(|rest| rest.strip_suffix("__"))
+    if let Some(word) = name
+        .strip_prefix("__")
+        .and_then(|rest| rest.strip_suffix("__"))
         && RESERVED_WORDS.contains(&word)
     {
         return word.to_owned();
@@ -188,7 +203,10 @@ fn unescape(name: &str) -> String {
     while !rest.is_empty() {
         if take(&mut rest, "__underscores__") {
             unescaped.push_str("__");
-        } else if let Some((_, c)) = ESCAPES.into_iter().find(|(escape, _)| take(&mut rest, escape)) {
+        } else if let Some((_, c)) = ESCAPES
+            .into_iter()
+            .find(|(escape, _)| take(&mut rest, escape))
+        {
             unescaped.push(c);
         } else {
             unescaped.extend(take_char(&mut rest));

@@ -100,13 +100,29 @@ pub enum LoopKind {
 impl Node {
     /// The only way to make a node, so no tree is ever deeper than [`MAX_DEPTH`].
     pub fn new(kind: Kind) -> Outcome<Self> {
-        let depth = 1 + kind.children().iter().map(|child| child.depth).max().unwrap_or(0);
-        if depth > MAX_DEPTH { Err(TOO_DEEP) } else { Ok(Self { kind: Box::new(kind), depth }) }
+        let depth = 1 + kind
+            .children()
+            .iter()
+            .map(|child| child.depth)
+            .max()
+            .unwrap_or(0);
+        if depth > MAX_DEPTH {
+            Err(TOO_DEEP)
+        } else {
+            Ok(Self {
+                kind: Box::new(kind),
+                depth,
+            })
+        }
     }
 
     pub fn mentions(&self, variable: &str) -> bool {
         matches!(&*self.kind, Kind::Variable(name) if name == variable)
-            || self.kind.children().iter().any(|child| child.mentions(variable))
+            || self
+                .kind
+                .children()
+                .iter()
+                .any(|child| child.mentions(variable))
     }
 }
 
@@ -115,25 +131,48 @@ impl Kind {
         match self {
             Self::Literal(_) | Self::Variable(_) => Vec::new(),
             Self::List(elements) => elements.iter().map(|element| &element.value).collect(),
-            Self::Map(entries) => entries.iter().flat_map(|(key, element)| [key, &element.value]).collect(),
+            Self::Map(entries) => entries
+                .iter()
+                .flat_map(|(key, element)| [key, &element.value])
+                .collect(),
             Self::Select { operand, .. } | Self::Has { operand, .. } => vec![operand],
             Self::Index { operand, index, .. } => vec![operand, index],
-            Self::Logic { terms: nodes, .. } | Self::Call { arguments: nodes, .. } => nodes.iter().collect(),
-            Self::Conditional { condition, then, otherwise } => vec![condition, then, otherwise],
+            Self::Logic { terms: nodes, .. }
+            | Self::Call {
+                arguments: nodes, ..
+            } => nodes.iter().collect(),
+            Self::Conditional {
+                condition,
+                then,
+                otherwise,
+            } => vec![condition, then, otherwise],
             Self::Binary { left, right, .. } => vec![left, right],
-            Self::Loop(Loop { range, filter, body, .. }) => [range, body].into_iter().chain(filter).collect(),
+            Self::Loop(Loop {
+                range,
+                filter,
+                body,
+                ..
+            }) => [range, body].into_iter().chain(filter).collect(),
         }
     }
 
     /// A call, or the macro that its name and arity stand for.
     pub fn call(name: &str, receiver: Option<Node>, mut arguments: Vec<Node>) -> Outcome<Self> {
-        const BAD_MACRO: Unevaluable = Unevaluable::Syntax("a macro has the wrong kind of argument");
+        const BAD_MACRO: Unevaluable =
+            Unevaluable::Syntax("a macro has the wrong kind of argument");
         let Some(range) = receiver else {
             if name != "has" || arguments.len() != 1 {
-                return Ok(Self::Call { name: name.to_owned(), arguments });
+                return Ok(Self::Call {
+                    name: name.to_owned(),
+                    arguments,
+                });
             }
             return match *arguments.remove(0).kind {
-                Self::Select { operand, field, optional: false } => Ok(Self::Has { operand, field }),
+                Self::Select {
+                    operand,
+                    field,
+                    optional: false,
+                } => Ok(Self::Has { operand, field }),
                 _ => Err(BAD_MACRO),
             };
         };
@@ -150,15 +189,26 @@ impl Kind {
             ("optFlatMap", 2) => (LoopKind::OptFlatMap, 1),
             _ => {
                 arguments.insert(0, range);
-                return Ok(Self::Call { name: name.to_owned(), arguments });
+                return Ok(Self::Call {
+                    name: name.to_owned(),
+                    arguments,
+                });
             }
         };
         let mut variables = Vec::new();
         for argument in arguments.drain(..variable_count) {
-            let Self::Variable(name) = *argument.kind else { return Err(BAD_MACRO) };
+            let Self::Variable(name) = *argument.kind else {
+                return Err(BAD_MACRO);
+            };
             variables.push(name);
         }
         let body = arguments.pop().ok_or(BAD_MACRO)?;
-        Ok(Self::Loop(Loop { kind, range, variables, filter: arguments.pop(), body }))
+        Ok(Self::Loop(Loop {
+            kind,
+            range,
+            variables,
+            filter: arguments.pop(),
+            body,
+        }))
     }
 }

@@ -55,13 +55,19 @@ pub enum Text<'a> {
 #[derive(Clone)]
 pub enum List<'a> {
     Stored(&'a [serde_json::Value], &'a Shape),
-    Built { items: Rc<[Value<'a>]>, depth: usize },
+    Built {
+        items: Rc<[Value<'a>]>,
+        depth: usize,
+    },
 }
 
 #[derive(Clone)]
 pub enum Map<'a> {
     Stored(&'a serde_json::Map<String, serde_json::Value>, &'a Shape),
-    Built { entries: Rc<BTreeMap<Key, (Value<'a>, Value<'a>)>>, depth: usize },
+    Built {
+        entries: Rc<BTreeMap<Key, (Value<'a>, Value<'a>)>>,
+        depth: usize,
+    },
 }
 
 /// What a map is searched by: `1` and `1u` find the same entry.
@@ -88,7 +94,10 @@ impl<'a> Value<'a> {
 
     /// The caller has paid for the items.
     pub fn list(items: Vec<Self>) -> Outcome<Self> {
-        Ok(Self::List(List::Built { depth: depth_around(&items)?, items: items.into() }))
+        Ok(Self::List(List::Built {
+            depth: depth_around(&items)?,
+            items: items.into(),
+        }))
     }
 
     pub fn map(pairs: Vec<(Self, Self)>, budget: &mut Budget) -> Outcome<Self> {
@@ -100,7 +109,10 @@ impl<'a> Value<'a> {
                 return Err(Unevaluable::Failed("a map repeats a key"));
             }
         }
-        Ok(Self::Map(Map::Built { entries: Rc::new(entries), depth }))
+        Ok(Self::Map(Map::Built {
+            entries: Rc::new(entries),
+            depth,
+        }))
     }
 
     pub fn as_bool(&self) -> Outcome<bool> {
@@ -145,7 +157,11 @@ impl<'a> Value<'a> {
 
 fn depth_around<'v, 'a: 'v>(values: impl IntoIterator<Item = &'v Value<'a>>) -> Outcome<usize> {
     let depth = 1 + values.into_iter().map(Value::depth).max().unwrap_or(0);
-    if depth > MAX_BUILT_DEPTH { Err(TOO_DEEP) } else { Ok(depth) }
+    if depth > MAX_BUILT_DEPTH {
+        Err(TOO_DEEP)
+    } else {
+        Ok(depth)
+    }
 }
 
 impl Deref for Text<'_> {
@@ -176,13 +192,17 @@ impl<'a> List<'a> {
         const OUT_OF_RANGE: Unevaluable = Unevaluable::Failed("an index is out of range");
         budget.spend(1)?;
         match self {
-            Self::Stored(items, shape) => shape.element().read(items.get(index).ok_or(OUT_OF_RANGE)?, budget),
+            Self::Stored(items, shape) => shape
+                .element()
+                .read(items.get(index).ok_or(OUT_OF_RANGE)?, budget),
             Self::Built { items, .. } => items.get(index).cloned().ok_or(OUT_OF_RANGE),
         }
     }
 
     pub fn items(&self, budget: &mut Budget) -> Outcome<Vec<Value<'a>>> {
-        (0..self.len()).map(|index| self.get(index, budget)).collect()
+        (0..self.len())
+            .map(|index| self.get(index, budget))
+            .collect()
     }
 }
 
@@ -197,16 +217,22 @@ impl<'a> Map<'a> {
     /// Fails for an object with declared fields, which the server does not treat as a collection.
     pub fn as_collection(&self) -> Outcome<&Self> {
         match self {
-            Self::Stored(_, shape) if shape.is_struct() => Err(Unevaluable::Failed("an object is used as a map")),
+            Self::Stored(_, shape) if shape.is_struct() => {
+                Err(Unevaluable::Failed("an object is used as a map"))
+            }
             _ => Ok(self),
         }
     }
 
     pub fn get(&self, key: &Value<'_>, budget: &mut Budget) -> Outcome<Option<Value<'a>>> {
         match (self, key) {
-            (Self::Stored(fields, shape), Value::String(name)) => shape.read_field(fields, name, budget),
+            (Self::Stored(fields, shape), Value::String(name)) => {
+                shape.read_field(fields, name, budget)
+            }
             (Self::Stored(..), _) => Err(Unevaluable::Failed("a key is not a string")),
-            (Self::Built { entries, .. }, _) => Ok(entries.get(&Key::of(key, budget)?).map(|pair| pair.1.clone())),
+            (Self::Built { entries, .. }, _) => Ok(entries
+                .get(&Key::of(key, budget)?)
+                .map(|pair| pair.1.clone())),
         }
     }
 
@@ -217,7 +243,10 @@ impl<'a> Map<'a> {
                 .iter()
                 .map(|(name, json)| {
                     budget.spend_bytes(name.len())?;
-                    Ok((Value::String(Text::Stored(name)), shape.field(name).read(json, budget)?))
+                    Ok((
+                        Value::String(Text::Stored(name)),
+                        shape.field(name).read(json, budget)?,
+                    ))
                 })
                 .collect(),
             Self::Built { entries, .. } => Ok(entries.values().cloned().collect()),
@@ -231,7 +260,10 @@ impl Key {
         match value {
             Value::Bool(value) => Ok(Self::Bool(*value)),
             Value::String(text) => Ok(Self::String(text.to_string())),
-            _ => value.as_integer().map(Self::Integer).ok_or(Unevaluable::Failed("a key has an unsupported type")),
+            _ => value
+                .as_integer()
+                .map(Self::Integer)
+                .ok_or(Unevaluable::Failed("a key has an unsupported type")),
         }
     }
 }

@@ -30,16 +30,25 @@ pub fn apply(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl 
 
 /// A diff is how one finds out why an upgrade is refused, so that refusal does not stop it.
 pub fn diff(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl Policy) -> Review {
-    let findings =
-        [missing_namespaces(snapshot), set_faults(&plan, snapshot), release_faults(snapshot), losses(&plan, snapshot)]
-            .concat();
+    let findings = [
+        missing_namespaces(snapshot),
+        set_faults(&plan, snapshot),
+        release_faults(snapshot),
+        losses(&plan, snapshot),
+    ]
+    .concat();
     Review::despite_refusals(plan, input, policy, findings)
 }
 
 fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
-    let Some(Joining { set, parent, .. }) = snapshot.joining.as_deref() else { return Vec::new() };
-    let mut problems =
-        Vec::from_iter(parent.as_ref().and_then(|parent| parent.objection(set, &plan.options.writing.take_over)));
+    let Some(Joining { set, parent, .. }) = snapshot.joining.as_deref() else {
+        return Vec::new();
+    };
+    let mut problems = Vec::from_iter(
+        parent
+            .as_ref()
+            .and_then(|parent| parent.objection(set, &plan.options.writing.take_over)),
+    );
     if snapshot.missing_namespaces.contains(set.namespace()) {
         let problem = set
             .subject()
@@ -51,7 +60,10 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     }
     for entry in &snapshot.entries {
         if entry.target.id() == set.parent.id() {
-            let problem = entry.object.cannot(Severity::BadInput, "apply").cause("the set's parent has the same name");
+            let problem = entry
+                .object
+                .cannot(Severity::BadInput, "apply")
+                .cause("the set's parent has the same name");
             let hint = if entry.object.is_copy() {
                 "drop --applyset: this backup holds the parent"
             } else {
@@ -60,8 +72,12 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
             problems.push(problem.hint(hint));
         }
         if let Some(live) = entry.live.metadata()
-            && let Some(objection) =
-                joining::objection(&entry.object, &entry.target, &live, &entry.writing(&plan.options.writing))
+            && let Some(objection) = joining::objection(
+                &entry.object,
+                &entry.target,
+                &live,
+                &entry.writing(&plan.options.writing),
+            )
         {
             problems.push(objection.stopping("apply", &entry.object.subject()));
         }
@@ -81,34 +97,65 @@ fn memberships_lost(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem>
         let live = entry.live.metadata().unwrap_or_default();
         let managers = label_managers(&live);
         if !managers.is_empty() && !managers.contains(&options.writing.field_manager.as_str()) {
-            let cause = format!("it has a set's label from {}, and the new object would leave that set", managers[0]);
+            let cause = format!(
+                "it has a set's label from {}, and the new object would leave that set",
+                managers[0]
+            );
             let hint = "add that set's --applyset, without --prune";
-            problems.push(entry.object.cannot(Severity::Refusal, "recreate").cause(cause).hint(hint));
+            problems.push(
+                entry
+                    .object
+                    .cannot(Severity::Refusal, "recreate")
+                    .cause(cause)
+                    .hint(hint),
+            );
         }
     }
     problems
 }
 
 fn release_faults(snapshot: &Snapshot) -> Vec<Problem> {
-    let Some((release, departed)) = &snapshot.release else { return Vec::new() };
-    let owned_by_others = snapshot
-        .entries
-        .iter()
-        .filter_map(|entry| release.owned_by_other_release(&entry.object.subject(), &entry.live.metadata()?));
+    let Some((release, departed)) = &snapshot.release else {
+        return Vec::new();
+    };
+    let owned_by_others = snapshot.entries.iter().filter_map(|entry| {
+        release.owned_by_other_release(&entry.object.subject(), &entry.live.metadata()?)
+    });
     match departed {
-        Ok(departed) => owned_by_others.chain(departed.iter().map(Departed::problem)).collect(),
-        Err(obstacle) => owned_by_others.chain([departed_crds::unlisted(release, obstacle)]).collect(),
+        Ok(departed) => owned_by_others
+            .chain(departed.iter().map(Departed::problem))
+            .collect(),
+        Err(obstacle) => owned_by_others
+            .chain([departed_crds::unlisted(release, obstacle)])
+            .collect(),
     }
 }
 
 /// A preview keeps no order, so this looks at the plan of the apply.
 fn cycle(plan: &Plan, snapshot: &Snapshot) -> Option<Problem> {
-    let plan = plan.options.wait.then(|| crate::plan::apply::apply(snapshot, &plan.options))?;
-    let ring: Vec<_> = plan.cycle()?.into_iter().map(|item| &plan.items[item].subject).collect();
-    let lines = ring
-        .iter()
-        .map(|one| format!("{}{}", one.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default(), one.id));
-    let cause = format!("a cycle, in which each waits for the next:\n{}", lines.collect::<Vec<_>>().join("\n"));
+    let plan = plan
+        .options
+        .wait
+        .then(|| crate::plan::apply::apply(snapshot, &plan.options))?;
+    let ring: Vec<_> = plan
+        .cycle()?
+        .into_iter()
+        .map(|item| &plan.items[item].subject)
+        .collect();
+    let lines = ring.iter().map(|one| {
+        format!(
+            "{}{}",
+            one.place
+                .as_ref()
+                .map(|place| format!("{place}: "))
+                .unwrap_or_default(),
+            one.id
+        )
+    });
+    let cause = format!(
+        "a cycle, in which each waits for the next:\n{}",
+        lines.collect::<Vec<_>>().join("\n")
+    );
     Some(
         ring.first()?
             .cannot(Severity::BadInput, "order")
@@ -118,7 +165,10 @@ fn cycle(plan: &Plan, snapshot: &Snapshot) -> Option<Problem> {
 }
 
 fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
-    let upgrades = snapshot.entries.iter().filter_map(|entry| Some((entry.upgrade.as_ref()?, entry.object.subject())));
+    let upgrades = snapshot
+        .entries
+        .iter()
+        .filter_map(|entry| Some((entry.upgrade.as_ref()?, entry.object.subject())));
     upgrades
         .flat_map(|(upgrade, crd)| upgrade.problems(&crd, plan.options.upgrade))
         .chain(scale_downs(snapshot, &plan.options))
@@ -130,7 +180,12 @@ fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
 fn missing_namespaces(snapshot: &Snapshot) -> Vec<Problem> {
     let mut users = BTreeMap::new();
     for entry in &snapshot.entries {
-        if let Some(name) = entry.target.namespace.as_ref().filter(|name| snapshot.missing_namespaces.contains(*name)) {
+        if let Some(name) = entry
+            .target
+            .namespace
+            .as_ref()
+            .filter(|name| snapshot.missing_namespaces.contains(*name))
+        {
             users.entry(name).or_insert((&entry.object, 0)).1 += 1;
         }
     }
@@ -147,8 +202,14 @@ fn missing_namespaces(snapshot: &Snapshot) -> Vec<Problem> {
 /// The StatefulSets that would be scaled down by accident.
 fn scale_downs(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
     let mut problems = Vec::new();
-    for entry in snapshot.entries.iter().filter(|entry| stateful_set::needs_live(&entry.object)) {
-        let (manifest, Live::Present(json)) = (&entry.object, &entry.live) else { continue };
+    for entry in snapshot
+        .entries
+        .iter()
+        .filter(|entry| stateful_set::needs_live(&entry.object))
+    {
+        let (manifest, Live::Present(json)) = (&entry.object, &entry.live) else {
+            continue;
+        };
         let live: Value = serde_json::from_slice(json).unwrap_or_default();
         if snapshot.replaced.contains_key(&manifest.id.key()) {
             problems.extend(
@@ -157,8 +218,14 @@ fn scale_downs(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
             );
             problems.extend(stateful_set::unadopted_pods(manifest, &live));
         } else {
-            let objection = stateful_set::objection_to_update(manifest, &live, &entry.writing(&options.writing));
-            problems.extend(objection.map(|objection| objection.stopping("apply", &manifest.subject())));
+            let objection = stateful_set::objection_to_update(
+                manifest,
+                &live,
+                &entry.writing(&options.writing),
+            );
+            problems.extend(
+                objection.map(|objection| objection.stopping("apply", &manifest.subject())),
+            );
         }
     }
     problems

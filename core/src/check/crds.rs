@@ -14,9 +14,11 @@ pub fn migrate(plan: Plan, crds: &[Observed], policy: &impl Policy) -> Review {
     let mut findings = Vec::new();
     for (crd, live) in crds {
         match live.as_ref().map(|live| &live.evidence) {
-            Ok(Ok(evidence)) => {
-                findings.extend(evidence.problems(&crd.subject, "migrate", plan.options.upgrade.allow_unsafe))
-            }
+            Ok(Ok(evidence)) => findings.extend(evidence.problems(
+                &crd.subject,
+                "migrate",
+                plan.options.upgrade.allow_unsafe,
+            )),
             Ok(Err(denial)) => findings.push(denial.clone().stopping("migrate", &crd.subject)),
             Err(_) => {}
         }

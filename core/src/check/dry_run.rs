@@ -45,12 +45,19 @@ pub fn current_versions(crd: &Entry, strategy: Strategy) -> Vec<String> {
         (Live::Settled(_), Some(crd)) => return crd.served().map(str::to_owned).collect(),
         _ => return Vec::new(),
     };
-    let (live, new) = (serde_json::from_slice(json).unwrap_or_default(), crd.object.value());
+    let (live, new) = (
+        serde_json::from_slice(json).unwrap_or_default(),
+        crd.object.value(),
+    );
     let is_same = |version: &&str| {
         strategy == Strategy::Create
             || changes::between(&schema_of(&live, version), &schema_of(&new, version)).is_empty()
     };
-    Definition::of(&live).served().filter(is_same).map(str::to_owned).collect()
+    Definition::of(&live)
+        .served()
+        .filter(is_same)
+        .map(str::to_owned)
+        .collect()
 }
 
 /// The namespaces, roles, accounts and the like that a real run creates before what needs them.
@@ -65,7 +72,10 @@ impl Bundled {
         let (mut names, mut keys) = (HashSet::new(), HashSet::new());
         for entry in entries.filter(|entry| entry.stage < Stage::Workload) {
             let id = &entry.object.id;
-            for kind in [id.kind.to_lowercase(), entry.target.resource.api.plural.clone()] {
+            for kind in [
+                id.kind.to_lowercase(),
+                entry.target.resource.api.plural.clone(),
+            ] {
                 names.insert((kind, id.namespace.clone(), id.name.clone()));
             }
             keys.insert(id.key());
@@ -75,13 +85,19 @@ impl Bundled {
 
     /// Whether the server refuses `entry` for want of one of them.
     pub fn is_lacking(&self, entry: &Entry, error: &ApiError) -> bool {
-        let Reason::Missing { kind, name } = &error.reason else { return false };
+        let Reason::Missing { kind, name } = &error.reason else {
+            return false;
+        };
         // For a binding whose role is missing, the server gives the binding's own resource and the role's name.
         if *kind == entry.target.resource.api.plural && entry.object.id.group() == RBAC {
-            return references::of(&entry.object).iter().any(|role| self.keys.contains(role));
+            return references::of(&entry.object)
+                .iter()
+                .any(|role| self.keys.contains(role));
         }
         let scopes = [entry.object.id.namespace.clone(), None];
-        scopes.into_iter().any(|scope| self.names.contains(&(kind.clone(), scope, name.clone())))
+        scopes
+            .into_iter()
+            .any(|scope| self.names.contains(&(kind.clone(), scope, name.clone())))
     }
 }
 
@@ -102,22 +118,39 @@ pub fn admit(
     let old = Some(before).filter(|before| !before.is_null());
     let mut verdict = validator.admit(after, old);
     // The server ignores a status that it will not store, and tolerates old faults in values that stay.
-    let tolerated = old.map(|old| validator.admit(&mut old.clone(), None).errors).unwrap_or_default();
-    verdict.errors.retain(|error| !(tolerated.contains(error) || has_status && error.starts_with("status")));
+    let tolerated = old
+        .map(|old| validator.admit(&mut old.clone(), None).errors)
+        .unwrap_or_default();
+    verdict
+        .errors
+        .retain(|error| !(tolerated.contains(error) || has_status && error.starts_with("status")));
     let mut problems = Vec::new();
     for path in unknown {
         match validation {
-            Validation::Strict => verdict.errors.push(format!("{path}: is not a field of the schema")),
-            Validation::Warn => problems.push(object.warning(format!("has the unknown field {path}"))),
+            Validation::Strict => verdict
+                .errors
+                .push(format!("{path}: is not a field of the schema")),
+            Validation::Warn => {
+                problems.push(object.warning(format!("has the unknown field {path}")))
+            }
             Validation::Ignore => {}
         }
     }
     if !verdict.doubts.is_empty() {
-        problems.push(object.warning("could not be checked in full").cause(verdict.doubts.join("\n")));
+        problems.push(
+            object
+                .warning("could not be checked in full")
+                .cause(verdict.doubts.join("\n")),
+        );
     }
     if !verdict.errors.is_empty() {
         let hint = "correct the manifest to match its CRD's schema";
-        problems.push(object.cannot(Severity::BadInput, "apply").cause(verdict.errors.join("\n")).hint(hint));
+        problems.push(
+            object
+                .cannot(Severity::BadInput, "apply")
+                .cause(verdict.errors.join("\n"))
+                .hint(hint),
+        );
     }
     problems
 }
@@ -140,18 +173,26 @@ impl Unvalidated {
     }
 
     pub fn offline_note(&self) -> String {
-        let (checked, others) = (counted(self.by_schema.len(), "object"), self.by_nobody.len());
+        let (checked, others) = (
+            counted(self.by_schema.len(), "object"),
+            self.by_nobody.len(),
+        );
         format!("offline: {checked} checked against the input's CRDs, {others} for form only")
     }
 
     pub fn warnings(self) -> Vec<Problem> {
         let mut warnings = Vec::new();
-        let by_schema = (self.by_schema, "checked only here, against their CRD's schema");
+        let by_schema = (
+            self.by_schema,
+            "checked only here, against their CRD's schema",
+        );
         for (mut names, how) in [by_schema, (self.by_nobody, "checked only for form")] {
             if !names.is_empty() {
                 names.sort();
                 let objects = counted(names.len(), "object");
-                let title = format!("the server cannot validated {objects} before the rest is applied; {how}");
+                let title = format!(
+                    "the server cannot validated {objects} before the rest is applied; {how}"
+                );
                 warnings.push(Problem::new(Severity::Warning, title).cause(names.join("\n")));
             }
         }

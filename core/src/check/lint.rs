@@ -10,10 +10,21 @@ pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
     let id = &object.id;
     if id.is_crd() && id.version() == "v1" {
         let faults = lint::faults(&object.value(), validation == Validation::Strict);
-        let problem = object.cannot(Severity::BadInput, "apply").cause(faults.join("\n"));
-        return (!faults.is_empty()).then(|| problem.hint("correct the CRD; the server would refuse it"));
+        let problem = object
+            .cannot(Severity::BadInput, "apply")
+            .cause(faults.join("\n"));
+        return (!faults.is_empty())
+            .then(|| problem.hint("correct the CRD; the server would refuse it"));
     }
     let (group, kind) = kinds::near_miss(id)?;
-    let group = if group.is_empty() { "the core API".into() } else { format!("the API group {group}") };
-    Some(object.warning("is of no built-in kind").hint(format!("did you mean {kind}, of {group}?")))
+    let group = if group.is_empty() {
+        "the core API".into()
+    } else {
+        format!("the API group {group}")
+    };
+    Some(
+        object
+            .warning("is of no built-in kind")
+            .hint(format!("did you mean {kind}, of {group}?")),
+    )
 }

@@ -54,7 +54,12 @@ impl InputFaults {
 
 impl Review {
     /// Adds policy's objections to the plan's requests, and the verdict on its deletes. Any error stops the plan.
-    fn of(plan: Plan, input: InputFaults, policy: &impl Policy, mut findings: Vec<Problem>) -> Self {
+    fn of(
+        plan: Plan,
+        input: InputFaults,
+        policy: &impl Policy,
+        mut findings: Vec<Problem>,
+    ) -> Self {
         findings.extend(plan.deletes.verdict.problems.iter().cloned());
         Self::by(plan, input, policy, findings)
     }
@@ -62,17 +67,26 @@ impl Review {
     fn by(plan: Plan, input: InputFaults, policy: &impl Policy, findings: Vec<Problem>) -> Self {
         let mut problems = input.problems;
         for item in &plan.items {
-            let denial = item.accesses.iter().find_map(|access| policy.demand(access).err());
+            let denial = item
+                .accesses
+                .iter()
+                .find_map(|access| policy.demand(access).err());
             problems.extend(denial.map(|denial| denial.stopping(plan.verb, &item.subject)));
         }
         problems.extend(findings);
         let is_sound = !input.reported && !problems.iter().any(Problem::is_error);
-        Self { problems: Vec::new(), checked: is_sound.then_some(Checked(plan)) }.with(problems)
+        Self {
+            problems: Vec::new(),
+            checked: is_sound.then_some(Checked(plan)),
+        }
+        .with(problems)
     }
 
     /// Adds the findings of a later check. Any error among them stops the plan.
     pub fn and(self, findings: Vec<Problem>) -> Self {
-        let checked = self.checked.filter(|_| !findings.iter().any(Problem::is_error));
+        let checked = self
+            .checked
+            .filter(|_| !findings.iter().any(Problem::is_error));
         Self { checked, ..self }.with(findings)
     }
 
@@ -86,21 +100,34 @@ impl Review {
 
     /// Adds the problems of a plan that is to follow. If that one may not run, nor may this one.
     pub fn beside(self, problems: Vec<Problem>, may_run: bool) -> Self {
-        Self { checked: self.checked.filter(|_| may_run), ..self }.with(problems)
+        Self {
+            checked: self.checked.filter(|_| may_run),
+            ..self
+        }
+        .with(problems)
     }
 
     /// For a plan that only shows: its refusals are told, and stop nothing.
-    fn despite_refusals(plan: Plan, input: InputFaults, policy: &impl Policy, findings: Vec<Problem>) -> Self {
+    fn despite_refusals(
+        plan: Plan,
+        input: InputFaults,
+        policy: &impl Policy,
+        findings: Vec<Problem>,
+    ) -> Self {
         assert!(plan.only_previews(), "a refused plan must not be written");
-        let findings = findings.into_iter().chain(plan.deletes.verdict.problems.iter().cloned());
-        let (refusals, others) = findings.partition(|problem| problem.severity == Severity::Refusal);
+        let findings = findings
+            .into_iter()
+            .chain(plan.deletes.verdict.problems.iter().cloned());
+        let (refusals, others) =
+            findings.partition(|problem| problem.severity == Severity::Refusal);
         Self::by(plan, input, policy, others).with(refusals)
     }
 
     /// Adds problems that do not change whether the plan may run.
     fn with(mut self, problems: Vec<Problem>) -> Self {
         self.problems.extend(problems);
-        self.problems.sort_by_key(|problem| problem.severity == Severity::Refusal);
+        self.problems
+            .sort_by_key(|problem| problem.severity == Severity::Refusal);
         self
     }
 }

@@ -35,16 +35,23 @@ pub fn diff(plan: Plan, input: &Completeness, policy: &impl Policy) -> Review {
 }
 
 fn findings(plan: &Plan, input: &Completeness) -> Vec<Problem> {
-    let name =
-        |Candidate { subject, .. }: &Candidate| format!("{}/{}", subject.id.kind.to_lowercase(), subject.id.name);
+    let name = |Candidate { subject, .. }: &Candidate| {
+        format!("{}/{}", subject.id.kind.to_lowercase(), subject.id.name)
+    };
     let pruned: Sample = plan.deletes.not_kept().map(name).collect();
     if pruned.count == 0 {
         return Vec::new();
     }
-    let stake = format!("{} would be pruned: {pruned}", counted(pruned.count, "member"));
+    let stake = format!(
+        "{} would be pruned: {pruned}",
+        counted(pruned.count, "member")
+    );
     let short = |cause: String| {
-        Problem::new(Severity::BadInput, "cannot prune by an input that seems incomplete")
-            .cause(format!("{cause}\n{stake}"))
+        Problem::new(
+            Severity::BadInput,
+            "cannot prune by an input that seems incomplete",
+        )
+        .cause(format!("{cause}\n{stake}"))
     };
     let mut problems = Vec::new();
     if let Some(path) = &input.passed_over {
@@ -53,17 +60,33 @@ fn findings(plan: &Plan, input: &Completeness) -> Vec<Problem> {
         problems.push(short(format!("{path} was not read")).hint(hint));
     }
     if !input.empty_sources.is_empty() {
-        let cause = format!("there is no object in {}", Sample::from_iter(&input.empty_sources));
-        problems.push(short(cause).hint("check what should have filled it; if it is meant to be empty, remove it"));
+        let cause = format!(
+            "there is no object in {}",
+            Sample::from_iter(&input.empty_sources)
+        );
+        problems.push(
+            short(cause)
+                .hint("check what should have filled it; if it is meant to be empty, remove it"),
+        );
     }
     let limit = match input.max_prune {
         Some(given) => given as usize,
         None => ALWAYS_ALLOWED.max(input.members / 2),
     };
     if pruned.count > limit {
-        let title = format!("cannot prune more than {limit} of the set's {} members", input.members);
-        let hint = format!("check that the input is the whole release; if it is, give --max-prune {}", pruned.count);
-        problems.push(Problem::new(Severity::Refusal, title).cause(stake).hint(hint));
+        let title = format!(
+            "cannot prune more than {limit} of the set's {} members",
+            input.members
+        );
+        let hint = format!(
+            "check that the input is the whole release; if it is, give --max-prune {}",
+            pruned.count
+        );
+        problems.push(
+            Problem::new(Severity::Refusal, title)
+                .cause(stake)
+                .hint(hint),
+        );
     }
     problems
 }

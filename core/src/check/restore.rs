@@ -10,20 +10,35 @@ use crate::model::problem::{Problem, Severity};
 use crate::snapshot::{Entry, Snapshot};
 
 pub fn findings(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
-    let copies = Vec::from_iter(snapshot.entries.iter().map(|entry| &**entry).filter(|entry| entry.object.is_copy()));
-    let Some(first) = copies.first() else { return Vec::new() };
+    let copies = Vec::from_iter(
+        snapshot
+            .entries
+            .iter()
+            .map(|entry| &**entry)
+            .filter(|entry| entry.object.is_copy()),
+    );
+    let Some(first) = copies.first() else {
+        return Vec::new();
+    };
     let refusal = |flag: &str, why: &str| {
         let hint = format!(
             "restore it without {flag}; a copy that joins a release's files must lose its line `{BACKUP_MARK}…`"
         );
-        first.object.cannot(Severity::BadInput, "restore").cause(format!("it is from a backup, and {why}")).hint(hint)
+        first
+            .object
+            .cannot(Severity::BadInput, "restore")
+            .cause(format!("it is from a backup, and {why}"))
+            .hint(hint)
     };
     let mut problems = unbound_claims(&copies);
     if options.prune.is_some() {
         problems.push(refusal("--prune", "a backup holds only what changed"));
     }
     if options.writing.strategy != Strategy::ServerSide {
-        problems.push(refusal("--strategy", "only a server-side apply can give its fields back to their owners"));
+        problems.push(refusal(
+            "--strategy",
+            "only a server-side apply can give its fields back to their owners",
+        ));
     }
     if options.writing.set_id.is_none() {
         problems.extend(unrecorded_member(&copies));
@@ -33,12 +48,17 @@ pub fn findings(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
 
 /// A volume that outlived its claim still names the old one's UID.
 fn unbound_claims(copies: &[&Entry]) -> Vec<Problem> {
-    let of_kind = |kind| copies.iter().filter(move |entry| entry.object.id.is("", kind));
-    let volumes = HashSet::<_>::from_iter(of_kind("PersistentVolume").map(|entry| &*entry.object.id.name));
+    let of_kind = |kind| {
+        copies
+            .iter()
+            .filter(move |entry| entry.object.id.is("", kind))
+    };
+    let volumes =
+        HashSet::<_>::from_iter(of_kind("PersistentVolume").map(|entry| &*entry.object.id.name));
     let warning = |Entry { object, .. }: &&Entry| {
         let value = object.value();
-        let volume =
-            Some(value["spec"]["volumeName"].text()).filter(|name| !name.is_empty() && !volumes.contains(name))?;
+        let volume = Some(value["spec"]["volumeName"].text())
+            .filter(|name| !name.is_empty() && !volumes.contains(name))?;
         let hint = "if that is Released, remove the uid from its spec.claimRef; if it is gone, so is its data";
         Some(
             object
@@ -47,14 +67,30 @@ fn unbound_claims(copies: &[&Entry]) -> Vec<Problem> {
                 .hint(hint),
         )
     };
-    of_kind("PersistentVolumeClaim").filter(|entry| !entry.live.exists()).filter_map(warning).collect()
+    of_kind("PersistentVolumeClaim")
+        .filter(|entry| !entry.live.exists())
+        .filter_map(warning)
+        .collect()
 }
 
 /// A set finds its members only among the kinds and namespaces that its parent lists.
 fn unrecorded_member(copies: &[&Entry]) -> Option<Problem> {
-    let parents = HashSet::<_>::from_iter(copies.iter().filter_map(|entry| entry.object.label(PARENT_ID)));
+    let parents = HashSet::<_>::from_iter(
+        copies
+            .iter()
+            .filter_map(|entry| entry.object.label(PARENT_ID)),
+    );
     let mut new = copies.iter().filter(|entry| !entry.live.exists());
-    let member = new.find(|entry| entry.object.label(PART_OF).is_some_and(|id| !parents.contains(&id)))?;
-    let warning = member.object.warning("was a member of a set, whose record may no longer list its kind");
-    Some(warning.hint("restore with that set's --applyset, or its prunes and its delete may pass over the object"))
+    let member = new.find(|entry| {
+        entry
+            .object
+            .label(PART_OF)
+            .is_some_and(|id| !parents.contains(&id))
+    })?;
+    let warning = member
+        .object
+        .warning("was a member of a set, whose record may no longer list its kind");
+    Some(warning.hint(
+        "restore with that set's --applyset, or its prunes and its delete may pass over the object",
+    ))
 }

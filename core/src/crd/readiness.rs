@@ -19,11 +19,19 @@ pub enum Readiness {
 }
 
 fn condition<'a>(crd: &'a Value, kind: &str) -> &'a Value {
-    crd["status"]["conditions"].list().iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    crd["status"]["conditions"]
+        .list()
+        .iter()
+        .find(|condition| condition["type"] == kind)
+        .unwrap_or(&Value::Null)
 }
 
 fn reason(condition: &Value) -> String {
-    format!("{}: {}", condition["reason"].text(), condition["message"].text())
+    format!(
+        "{}: {}",
+        condition["reason"].text(),
+        condition["message"].text()
+    )
 }
 
 pub fn is_terminating(object: &Value) -> bool {
@@ -33,16 +41,22 @@ pub fn is_terminating(object: &Value) -> bool {
 /// Whether the server has ever served this CRD, and so whether it can have instances.
 pub fn was_established(crd: &Value) -> bool {
     condition(crd, "Established")["status"] == "True"
-        || crd["status"]["acceptedNames"]["kind"].text() != "" && condition(crd, "NamesAccepted")["status"] != "False"
+        || crd["status"]["acceptedNames"]["kind"].text() != ""
+            && condition(crd, "NamesAccepted")["status"] != "False"
 }
 
 /// What is wrong with a v1beta1 schema that the server serves all the same.
 pub fn non_structural(crd: &Value) -> Option<String> {
-    Some(condition(crd, "NonStructuralSchema")).filter(|found| found["status"] == "True").map(reason)
+    Some(condition(crd, "NonStructuralSchema"))
+        .filter(|found| found["status"] == "True")
+        .map(reason)
 }
 
 pub fn readiness(crd: &Value) -> Readiness {
-    let (established, names) = (condition(crd, "Established"), condition(crd, "NamesAccepted"));
+    let (established, names) = (
+        condition(crd, "Established"),
+        condition(crd, "NamesAccepted"),
+    );
     let all_accepted = crd["spec"]["names"] == crd["status"]["acceptedNames"];
     if is_terminating(crd) || condition(crd, "Terminating")["status"] == "True" {
         Readiness::Pending("it is terminating".into())
@@ -81,13 +95,22 @@ mod tests {
         let up = "{type: Established, status: 'True'}";
         let clash = "{type: NamesAccepted, status: 'False', reason: KindConflict, message: in use}";
         for (crd, expected) in [
-            ("status: {conditions: null}".to_owned(), pending("the server has not established it")),
-            (format!("status: {{conditions: [{up}]}}"), Readiness::Established),
+            (
+                "status: {conditions: null}".to_owned(),
+                pending("the server has not established it"),
+            ),
+            (
+                format!("status: {{conditions: [{up}]}}"),
+                Readiness::Established,
+            ),
             (
                 format!("spec: {{names: {{kind: A}}}}\nstatus: {{conditions: [{up}, {clash}]}}"),
                 Readiness::Stuck("KindConflict: in use".into()),
             ),
-            (format!("status: {{conditions: [{up}, {clash}]}}"), Readiness::Established),
+            (
+                format!("status: {{conditions: [{up}, {clash}]}}"),
+                Readiness::Established,
+            ),
             (
                 format!("metadata: {{deletionTimestamp: now}}\nstatus: {{conditions: [{up}]}}"),
                 pending("it is terminating"),

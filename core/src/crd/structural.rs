@@ -13,7 +13,10 @@ const ANNOTATIONS: [&str; 3] = ["description", "title", "default"];
 pub fn repair(root: &mut Value) -> Vec<String> {
     let mut lost = Vec::new();
     root.set(&["type"], "object".into());
-    if root.unset(&["additionalProperties"]).is_some_and(|extra| extra != true) {
+    if root
+        .unset(&["additionalProperties"])
+        .is_some_and(|extra| extra != true)
+    {
         lost.push("additionalProperties is not allowed at the root".into());
     }
     root.unset(&["nullable"]);
@@ -25,7 +28,10 @@ pub fn repair(root: &mut Value) -> Vec<String> {
     }
     node(root, "", &mut lost);
     if let Some(metadata) = metadata {
-        root.set(&["properties", "metadata"], root_metadata(metadata, &mut lost));
+        root.set(
+            &["properties", "metadata"],
+            root_metadata(metadata, &mut lost),
+        );
     }
     lost
 }
@@ -39,7 +45,9 @@ fn root_metadata(mut old: Value, lost: &mut Vec<String>) -> Value {
             new.set(&["properties", key], field);
         }
     }
-    if old.entries().any(|(key, value)| !(key == "type" || ANNOTATIONS.contains(&key.as_str()) || value.is_hollow())) {
+    if old.entries().any(|(key, value)| {
+        !(key == "type" || ANNOTATIONS.contains(&key.as_str()) || value.is_hollow())
+    }) {
         lost.push("rules on metadata, other than on its name, are not allowed".into());
     }
     new
@@ -51,17 +59,28 @@ fn node(schema: &mut Value, path: &str, lost: &mut Vec<String>) {
     }
     let place = if path.is_empty() { "the root" } else { path };
     if is_int_or_string(schema) {
-        schema.unset(&["anyOf"]).or_else(|| schema.unset(&["oneOf"]));
+        schema
+            .unset(&["anyOf"])
+            .or_else(|| schema.unset(&["oneOf"]));
         schema.unset(&["type"]);
         schema.set(&[INT_OR_STRING], true.into());
     }
     for junctor in JUNCTORS {
-        let Some(mut rule) = schema.unset(&[junctor]) else { continue };
-        if branches(&mut rule).iter_mut().all(|branch| only_validates(branch, schema)) {
-            branches(&mut rule).iter().for_each(|branch| declare(branch, schema));
+        let Some(mut rule) = schema.unset(&[junctor]) else {
+            continue;
+        };
+        if branches(&mut rule)
+            .iter_mut()
+            .all(|branch| only_validates(branch, schema))
+        {
+            branches(&mut rule)
+                .iter()
+                .for_each(|branch| declare(branch, schema));
             schema.set(&[junctor], rule);
         } else {
-            lost.push(format!("{junctor} at {place} chooses between types, which a structural schema cannot"));
+            lost.push(format!(
+                "{junctor} at {place} chooses between types, which a structural schema cannot"
+            ));
         }
     }
     if schema["items"].is_array() {
@@ -71,7 +90,9 @@ fn node(schema: &mut Value, path: &str, lost: &mut Vec<String>) {
     if schema["additionalProperties"].is_boolean() || !schema["properties"].is_hollow() {
         let extra = schema.unset(&["additionalProperties"]);
         lost.extend(
-            extra.filter(|extra| *extra != true).map(|_| format!("additionalProperties at {place} is not allowed")),
+            extra
+                .filter(|extra| *extra != true)
+                .map(|_| format!("additionalProperties at {place} is not allowed")),
         );
     }
     if schema[EMBEDDED] == true {
@@ -85,8 +106,13 @@ fn node(schema: &mut Value, path: &str, lost: &mut Vec<String>) {
         schema.unset(&["type"]);
         schema.set(&[PRESERVE], true.into());
     }
-    let names: Vec<_> = schema.entries().flat_map(|(keyword, child)| child_names(keyword, child, path)).collect();
-    children_mut(schema).zip(names).for_each(|(child, path)| node(child, &path, lost));
+    let names: Vec<_> = schema
+        .entries()
+        .flat_map(|(keyword, child)| child_names(keyword, child, path))
+        .collect();
+    children_mut(schema)
+        .zip(names)
+        .for_each(|(child, path)| node(child, &path, lost));
 }
 
 /// The paths of what [`children_mut`] yields for one keyword.
@@ -101,37 +127,58 @@ fn child_names(keyword: &str, child: &Value, path: &str) -> Vec<String> {
 fn is_int_or_string(schema: &Value) -> bool {
     let (integer, string) = (json!({"type": "integer"}), json!({"type": "string"}));
     let choices = schema.get("anyOf").unwrap_or(&schema["oneOf"]).list();
-    schema["type"].is_null() && choices.len() == 2 && choices.contains(&integer) && choices.contains(&string)
+    schema["type"].is_null()
+        && choices.len() == 2
+        && choices.contains(&integer)
+        && choices.contains(&string)
 }
 
 fn branches(rule: &mut Value) -> &mut [Value] {
-    if rule.is_array() { rule.list_mut() } else { std::slice::from_mut(rule) }
+    if rule.is_array() {
+        rule.list_mut()
+    } else {
+        std::slice::from_mut(rule)
+    }
 }
 
 /// Strips from a junctor's branch what `outer` already says. False if it still says something about structure.
 fn only_validates(branch: &mut Value, outer: &Value) -> bool {
-    let Some(keywords) = branch.as_object_mut() else { return false };
-    keywords.retain(|key, value| !(ANNOTATIONS.contains(&key.as_str()) || key == "type" && *value == outer["type"]));
+    let Some(keywords) = branch.as_object_mut() else {
+        return false;
+    };
+    keywords.retain(|key, value| {
+        !(ANNOTATIONS.contains(&key.as_str()) || key == "type" && *value == outer["type"])
+    });
     keywords.iter_mut().all(|(key, value)| match key.as_str() {
         "type" | "nullable" | "additionalProperties" => false,
         "items" => only_validates(value, &outer["items"]),
-        "properties" => (value.as_object_mut().into_iter().flatten())
-            .all(|(name, field)| name != "metadata" && only_validates(field, &outer["properties"][name])),
-        key if JUNCTORS.contains(&key) => branches(value).iter_mut().all(|inner| only_validates(inner, outer)),
+        "properties" => (value.as_object_mut().into_iter().flatten()).all(|(name, field)| {
+            name != "metadata" && only_validates(field, &outer["properties"][name])
+        }),
+        key if JUNCTORS.contains(&key) => branches(value)
+            .iter_mut()
+            .all(|inner| only_validates(inner, outer)),
         key => !key.starts_with("x-kubernetes-"),
     })
 }
 
 /// Whatever a junctor mentions must also be declared outside it.
 fn declare(branch: &Value, outer: &mut Value) {
-    let fields = branch["properties"].entries().map(|(name, field)| (vec!["properties", name.as_str()], field));
+    let fields = branch["properties"]
+        .entries()
+        .map(|(name, field)| (vec!["properties", name.as_str()], field));
     for (path, inner) in fields.chain(branch.get("items").map(|items| (vec!["items"], items))) {
         let mut declared = outer.unset(&path).unwrap_or(json!({}));
         declare(inner, &mut declared);
         outer.set(&path, declared);
     }
     for junctor in JUNCTORS {
-        branch.get(junctor).cloned().iter_mut().flat_map(branches).for_each(|inner| declare(inner, outer));
+        branch
+            .get(junctor)
+            .cloned()
+            .iter_mut()
+            .flat_map(branches)
+            .for_each(|inner| declare(inner, outer));
     }
 }
 
@@ -145,11 +192,31 @@ mod tests {
         let any = "x-kubernetes-preserve-unknown-fields: true";
         for (old, new, notes) in [
             ("{minimum: 1}", format!("{{minimum: 1, {any}}}"), 0),
-            ("{type: array}", format!("{{type: array, items: {{{any}}}}}"), 0),
-            ("{anyOf: [{type: string}, {type: integer}]}", "{x-kubernetes-int-or-string: true}".into(), 0),
-            ("{anyOf: [{type: string}, {type: array}]}", format!("{{{any}}}"), 1),
-            ("{type: array, items: [{type: string}]}", format!("{{type: array, items: {{{any}}}}}"), 1),
-            ("{type: object, additionalProperties: true}", "{type: object}".into(), 0),
+            (
+                "{type: array}",
+                format!("{{type: array, items: {{{any}}}}}"),
+                0,
+            ),
+            (
+                "{anyOf: [{type: string}, {type: integer}]}",
+                "{x-kubernetes-int-or-string: true}".into(),
+                0,
+            ),
+            (
+                "{anyOf: [{type: string}, {type: array}]}",
+                format!("{{{any}}}"),
+                1,
+            ),
+            (
+                "{type: array, items: [{type: string}]}",
+                format!("{{type: array, items: {{{any}}}}}"),
+                1,
+            ),
+            (
+                "{type: object, additionalProperties: true}",
+                "{type: object}".into(),
+                0,
+            ),
             (
                 "{type: object, oneOf: [{type: object, description: d, properties: {a: {minimum: 1}}}]}",
                 format!(
@@ -160,7 +227,11 @@ mod tests {
         ] {
             let mut root = json!({"properties": {"spec": yaml(old)}});
             assert_eq!(repair(&mut root).len(), notes, "{old}");
-            assert_eq!(root, json!({"type": "object", "properties": {"spec": yaml(&new)}}), "{old}");
+            assert_eq!(
+                root,
+                json!({"type": "object", "properties": {"spec": yaml(&new)}}),
+                "{old}"
+            );
         }
     }
 }

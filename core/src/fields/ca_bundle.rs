@@ -16,21 +16,38 @@ struct Slot {
 }
 
 fn slots(object: &Value) -> Vec<Slot> {
-    let holders: &[&str] = match (object["apiVersion"].text().split('/').next(), object["kind"].text()) {
-        (Some("apiextensions.k8s.io"), _) => {
-            &["/spec/conversion/webhook/clientConfig", "/spec/conversion/webhookClientConfig"]
+    let holders: &[&str] = match (
+        object["apiVersion"].text().split('/').next(),
+        object["kind"].text(),
+    ) {
+        (Some("apiextensions.k8s.io"), _) => &[
+            "/spec/conversion/webhook/clientConfig",
+            "/spec/conversion/webhookClientConfig",
+        ],
+        (Some("apiregistration.k8s.io"), _) if object["spec"]["insecureSkipTLSVerify"] != true => {
+            &["/spec"]
         }
-        (Some("apiregistration.k8s.io"), _) if object["spec"]["insecureSkipTLSVerify"] != true => &["/spec"],
         (Some("admissionregistration.k8s.io"), _) => {
             let slot = |(index, hook): (usize, &Value)| Slot {
                 holder: format!("/webhooks/{index}/clientConfig"),
                 webhook: Some(hook["name"].text().into()),
             };
-            return object["webhooks"].list().iter().enumerate().map(slot).collect();
+            return object["webhooks"]
+                .list()
+                .iter()
+                .enumerate()
+                .map(slot)
+                .collect();
         }
         _ => &[],
     };
-    holders.iter().map(|holder| Slot { holder: (*holder).into(), webhook: None }).collect()
+    holders
+        .iter()
+        .map(|holder| Slot {
+            holder: (*holder).into(),
+            webhook: None,
+        })
+        .collect()
 }
 
 fn is_certificate(bundle: &Value) -> bool {
@@ -40,7 +57,9 @@ fn is_certificate(bundle: &Value) -> bool {
 
 pub fn drop_placeholders(manifest: &mut Value) {
     for slot in slots(manifest) {
-        let holder = manifest.pointer_mut(&slot.holder).filter(|holder| !is_certificate(&holder["caBundle"]));
+        let holder = manifest
+            .pointer_mut(&slot.holder)
+            .filter(|holder| !is_certificate(&holder["caBundle"]));
         holder.and_then(|holder| holder.unset(&["caBundle"]));
     }
 }
@@ -50,11 +69,16 @@ pub fn drop_placeholders(manifest: &mut Value) {
 pub fn keep_live(manifest: &mut Value, live: &Value, ownership: Option<&Ownership>) {
     let live_slots = slots(live);
     for slot in slots(manifest) {
-        let mut same = live_slots.iter().filter(|other| other.webhook == slot.webhook);
-        let found =
-            same.find_map(|other| live.pointer(&other.holder)?.get("caBundle")).filter(|found| is_certificate(found));
-        let at_risk = ownership.is_none_or(|owners| slot.is_in(&owners.ours) && !slot.is_in(&owners.theirs));
-        if let (Some(bundle), Some(holder), true) = (found, manifest.pointer_mut(&slot.holder), at_risk)
+        let mut same = live_slots
+            .iter()
+            .filter(|other| other.webhook == slot.webhook);
+        let found = same
+            .find_map(|other| live.pointer(&other.holder)?.get("caBundle"))
+            .filter(|found| is_certificate(found));
+        let at_risk =
+            ownership.is_none_or(|owners| slot.is_in(&owners.ours) && !slot.is_in(&owners.theirs));
+        if let (Some(bundle), Some(holder), true) =
+            (found, manifest.pointer_mut(&slot.holder), at_risk)
             && holder.is_object()
             && holder["caBundle"].is_null()
         {
@@ -70,7 +94,11 @@ impl Slot {
                 &field_set::field(fields, "webhooks")[format!("k:{}", json!({"name": name}))],
                 "clientConfig",
             ),
-            None => self.holder.split('/').skip(1).fold(fields, field_set::field),
+            None => self
+                .holder
+                .split('/')
+                .skip(1)
+                .fold(fields, field_set::field),
         };
         field_set::field(holder, "caBundle").is_object()
     }

@@ -13,11 +13,22 @@ use crate::model::json::Json;
 use crate::model::options::WriteOptions;
 use crate::model::resource::Resource;
 
-const BOOKKEEPING: [&str; 6] =
-    ["managedFields", "resourceVersion", "uid", "generation", "creationTimestamp", "selfLink"];
+const BOOKKEEPING: [&str; 6] = [
+    "managedFields",
+    "resourceVersion",
+    "uid",
+    "generation",
+    "creationTimestamp",
+    "selfLink",
+];
 
 /// The part of `object` that writing `manifest` can change.
-pub fn content(mut object: Value, manifest: &Object, resource: &Resource, writing: &WriteOptions) -> Value {
+pub fn content(
+    mut object: Value,
+    manifest: &Object,
+    resource: &Resource,
+    writing: &WriteOptions,
+) -> Value {
     for field in BOOKKEEPING {
         object.unset(&["metadata", field]);
     }
@@ -43,29 +54,47 @@ pub fn without_bookkeeping(mut object: Value) -> Value {
 /// Stores a Secret's `stringData` as the server would.
 pub fn encode_string_data(secret: &mut Value) {
     for (key, text) in secret.unset(&["stringData"]).unwrap_or_default().entries() {
-        secret.set(&["data", key], base64::prelude::BASE64_STANDARD.encode(text.text()).into());
+        secret.set(
+            &["data", key],
+            base64::prelude::BASE64_STANDARD.encode(text.text()).into(),
+        );
     }
 }
 
 /// A unified diff between two contents. `before` is null for a new object.
 pub fn unified_diff(id: &Identity, mut before: Value, mut after: Value) -> String {
     hide_secret(id, &mut before, &mut after);
-    let [before, after] = [before, after].map(|side| if side.is_null() { String::new() } else { print::yaml(&side) });
+    let [before, after] = [before, after].map(|side| {
+        if side.is_null() {
+            String::new()
+        } else {
+            print::yaml(&side)
+        }
+    });
     let name = format!("{}/{}/{}", id.api_version, id.kind, id.short());
     let diff = TextDiff::configure()
         .algorithm(Algorithm::Patience)
         .timeout(std::time::Duration::from_secs(2))
         .diff_lines(&before, &after);
-    diff.unified_diff().header(&format!("live/{name}"), &format!("merged/{name}")).to_string()
+    diff.unified_diff()
+        .header(&format!("live/{name}"), &format!("merged/{name}"))
+        .to_string()
 }
 
 /// Leaves of a Secret's values only whether they differ.
 pub fn hide_secret(id: &Identity, before: &mut Value, after: &mut Value) {
     if id.is("", "Secret") {
-        let fields = BTreeSet::from_iter(held(before).chain(held(after)).map(|(name, _)| name.clone()));
+        let fields = BTreeSet::from_iter(
+            held(before)
+                .chain(held(after))
+                .map(|(name, _)| name.clone()),
+        );
         fields.iter().for_each(|name| mask(before, after, &[name]));
         // These annotations hold the values too.
-        for path in [last_applied::PATH, &["metadata", "annotations", "kapp.k14s.io/original"]] {
+        for path in [
+            last_applied::PATH,
+            &["metadata", "annotations", "kapp.k14s.io/original"],
+        ] {
             mask(before, after, path);
         }
     }
@@ -73,24 +102,31 @@ pub fn hide_secret(id: &Identity, before: &mut Value, after: &mut Value) {
 
 /// The fields of a Secret that may hold its values. A misspelt one does too.
 fn held(secret: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    secret
-        .entries()
-        .filter(|(name, _)| !["apiVersion", "kind", "metadata", "type", "immutable"].contains(&name.as_str()))
+    secret.entries().filter(|(name, _)| {
+        !["apiVersion", "kind", "metadata", "type", "immutable"].contains(&name.as_str())
+    })
 }
 
 fn mask(before: &mut Value, after: &mut Value, path: &[&str]) {
     fn hide(value: &Value, other: &Value, side: &str) -> Value {
         match value {
-            Value::Object(map) => {
-                map.iter().map(|(key, entry)| (key.clone(), hide(entry, &other[key], side))).collect()
-            }
+            Value::Object(map) => map
+                .iter()
+                .map(|(key, entry)| (key.clone(), hide(entry, &other[key], side)))
+                .collect(),
             _ if other.is_null() || other == value => "***".into(),
             _ => format!("*** ({side})").into(),
         }
     }
     let (old, new) = (before.unset(path), after.unset(path));
-    for (object, own, other, side) in [(before, &old, &new, "before"), (after, &new, &old, "after")] {
-        own.iter().for_each(|own| object.set(path, hide(own, other.as_ref().unwrap_or(&Value::Null), side)));
+    for (object, own, other, side) in [(before, &old, &new, "before"), (after, &new, &old, "after")]
+    {
+        own.iter().for_each(|own| {
+            object.set(
+                path,
+                hide(own, other.as_ref().unwrap_or(&Value::Null), side),
+            )
+        });
     }
 }
 
@@ -103,7 +139,11 @@ pub fn redact(message: String, secret: &Value) -> String {
             Value::String(text) => text,
             other => &other.to_string(),
         };
-        if text.len() >= 4 { message.replace(text, "***") } else { message }
+        if text.len() >= 4 {
+            message.replace(text, "***")
+        } else {
+            message
+        }
     }
     held(secret).map(|(_, value)| value).fold(message, hide)
 }

@@ -13,23 +13,39 @@ pub fn find(object: &Value, wanted: Wanted) -> Vec<String> {
     paths
 }
 
-fn walk(value: &Value, path: &str, [parent, key]: [&str; 2], wanted: Wanted, paths: &mut Vec<String>) {
+fn walk(
+    value: &Value,
+    path: &str,
+    [parent, key]: [&str; 2],
+    wanted: Wanted,
+    paths: &mut Vec<String>,
+) {
     for (name, child) in value.entries() {
         walk(child, &join(path, name), [key, name], wanted, paths);
     }
     for (index, item) in value.list().iter().enumerate() {
-        walk(item, &format!("{path}[{index}]"), [parent, key], wanted, paths);
+        walk(
+            item,
+            &format!("{path}[{index}]"),
+            [parent, key],
+            wanted,
+            paths,
+        );
     }
     let Value::String(text) = value else { return };
     let among = |names: &str, name: &str| names.split(' ').any(|listed| listed == name);
     let is_wrong = match wanted {
         Wanted::Quantity => {
-            let maps = "limits requests hard capacity max min default defaultRequest overhead podFixed";
-            (among(maps, parent) || among("sizeLimit divisor averageValue", key)) && !is_quantity(text)
+            let maps =
+                "limits requests hard capacity max min default defaultRequest overhead podFixed";
+            (among(maps, parent) || among("sizeLimit divisor averageValue", key))
+                && !is_quantity(text)
         }
         Wanted::Base64 => {
             (among("data binaryData", parent) || key == "caBundle")
-                && base64::prelude::BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_err()
+                && base64::prelude::BASE64_STANDARD
+                    .decode(text.replace(['\r', '\n'], ""))
+                    .is_err()
         }
     };
     if is_wrong {
@@ -38,6 +54,11 @@ fn walk(value: &Value, path: &str, [parent, key]: [&str; 2], wanted: Wanted, pat
 }
 
 fn is_quantity(text: &str) -> bool {
-    let suffixes = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "n", "u", "m", "k", "M", "G", "T", "P", "E", ""];
-    suffixes.iter().filter_map(|suffix| text.strip_suffix(suffix)).any(|number| number.parse::<f64>().is_ok())
+    let suffixes = [
+        "Ki", "Mi", "Gi", "Ti", "Pi", "Ei", "n", "u", "m", "k", "M", "G", "T", "P", "E", "",
+    ];
+    suffixes
+        .iter()
+        .filter_map(|suffix| text.strip_suffix(suffix))
+        .any(|number| number.parse::<f64>().is_ok())
 }

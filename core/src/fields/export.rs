@@ -7,12 +7,19 @@ use crate::model::json::Json;
 
 /// Whether the manifest insists on one incarnation or version of the object.
 pub fn has_precondition(manifest: &Value) -> bool {
-    ["resourceVersion", "uid"].iter().any(|field| !manifest["metadata"][field].text().is_empty())
+    ["resourceVersion", "uid"]
+        .iter()
+        .any(|field| !manifest["metadata"][field].text().is_empty())
 }
 
 /// Removes what tied the manifest to an object that is gone.
 pub fn detach(manifest: &mut Value) {
-    for field in ["resourceVersion", "uid", "deletionTimestamp", "deletionGracePeriodSeconds"] {
+    for field in [
+        "resourceVersion",
+        "uid",
+        "deletionTimestamp",
+        "deletionGracePeriodSeconds",
+    ] {
         manifest.unset(&["metadata", field]);
     }
     // A Job's selector is made from its UID.

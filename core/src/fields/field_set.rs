@@ -34,13 +34,22 @@ pub fn descend<'a>(set: &'a Value, path: &[&str]) -> &'a Value {
 
 /// Whether the field with this key is one of the built-in maps that are owned as a whole.
 pub fn is_atomic_map(key: Option<&String>) -> bool {
-    let name = key.and_then(|key| key.strip_prefix("f:")).unwrap_or_default();
-    matches!(name, "selector" | "podSelector" | "namespaceSelector" | "objectSelector" | "nodeSelector")
+    let name = key
+        .and_then(|key| key.strip_prefix("f:"))
+        .unwrap_or_default();
+    matches!(
+        name,
+        "selector" | "podSelector" | "namespaceSelector" | "objectSelector" | "nodeSelector"
+    )
 }
 
 /// The value of a key field that an item of a built-in kind may leave out.
 pub fn key_default(field: &str) -> Value {
-    if field == "protocol" { "TCP".into() } else { Value::Null }
+    if field == "protocol" {
+        "TCP".into()
+    } else {
+        Value::Null
+    }
 }
 
 /// Finds the parts of one value that the keys of a set name.
@@ -53,10 +62,18 @@ pub struct Parts<'a> {
 impl<'a> Parts<'a> {
     pub fn of(value: &'a Value, set: &Value) -> Self {
         let keying = Keying::of(set);
-        let items = keying
-            .iter()
-            .flat_map(|keying| value.list().iter().rev().map(|item| (keying.identify(item, key_default), item)));
-        Self { value, items: items.collect(), keying }
+        let items = keying.iter().flat_map(|keying| {
+            value
+                .list()
+                .iter()
+                .rev()
+                .map(|item| (keying.identify(item, key_default), item))
+        });
+        Self {
+            value,
+            items: items.collect(),
+            keying,
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<&'a Value> {
@@ -65,19 +82,36 @@ impl<'a> Parts<'a> {
         }
         let wanted = identity(key)?;
         // A key field that the item leaves out has its default, which may be the schema's.
-        let has_keys =
-            |item: &&Value| wanted.entries().all(|(name, value)| item.get(name).is_none_or(|own| own == value));
-        let searched = if self.keying == Some(Keying::ByValue) { &[] } else { self.value.list() };
-        self.items.get(&wanted).copied().or_else(|| searched.iter().find(has_keys))
+        let has_keys = |item: &&Value| {
+            wanted
+                .entries()
+                .all(|(name, value)| item.get(name).is_none_or(|own| own == value))
+        };
+        let searched = if self.keying == Some(Keying::ByValue) {
+            &[]
+        } else {
+            self.value.list()
+        };
+        self.items
+            .get(&wanted)
+            .copied()
+            .or_else(|| searched.iter().find(has_keys))
     }
 }
 
 /// `spec.ports[{"port":80}].name`.
 pub fn spell(keys: &[&str]) -> String {
     let part = |key: &&str| {
-        key.strip_prefix("f:").map_or_else(|| format!("[{}]", key.get(2..).unwrap_or(key)), |name| format!(".{name}"))
+        key.strip_prefix("f:").map_or_else(
+            || format!("[{}]", key.get(2..).unwrap_or(key)),
+            |name| format!(".{name}"),
+        )
     };
-    keys.iter().map(part).collect::<String>().trim_start_matches('.').into()
+    keys.iter()
+        .map(part)
+        .collect::<String>()
+        .trim_start_matches('.')
+        .into()
 }
 
 /// Whether `value` has every field of the set.
@@ -99,14 +133,23 @@ impl Keying {
         let (key, _) = children(set).next()?;
         match key.split_at_checked(2)? {
             ("v:", _) => Some(Self::ByValue),
-            ("k:", _) => Some(Self::ByFields(identity(key)?.entries().map(|(name, _)| name.clone()).collect())),
+            ("k:", _) => Some(Self::ByFields(
+                identity(key)?
+                    .entries()
+                    .map(|(name, _)| name.clone())
+                    .collect(),
+            )),
             _ => None,
         }
     }
 
     /// None for a list that its schema makes atomic.
     pub fn declared(schema: &Value) -> Option<Self> {
-        let mut names: Vec<_> = schema[LIST_KEYS].list().iter().map(|key| key.text().into()).collect();
+        let mut names: Vec<_> = schema[LIST_KEYS]
+            .list()
+            .iter()
+            .map(|key| key.text().into())
+            .collect();
         names.sort();
         match schema[LIST_TYPE].text() {
             "set" => Some(Self::ByValue),
@@ -121,7 +164,12 @@ impl Keying {
             Self::ByValue => item.clone(),
             Self::ByFields(names) => names
                 .iter()
-                .map(|name| (name.clone(), item.get(name).cloned().unwrap_or_else(|| default(name))))
+                .map(|name| {
+                    (
+                        name.clone(),
+                        item.get(name).cloned().unwrap_or_else(|| default(name)),
+                    )
+                })
                 .collect(),
         }
     }

@@ -4,7 +4,11 @@ use serde_json::Value;
 
 use crate::model::json::Json;
 
-pub const PATH: &[&str] = &["metadata", "annotations", "kubectl.kubernetes.io/last-applied-configuration"];
+pub const PATH: &[&str] = &[
+    "metadata",
+    "annotations",
+    "kubectl.kubernetes.io/last-applied-configuration",
+];
 /// What the server allows for all of an object's annotations.
 pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
@@ -12,7 +16,10 @@ pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 pub fn record(manifest: &mut Value) -> usize {
     remove(manifest);
     manifest.set(PATH, format!("{manifest}\n").into());
-    manifest["metadata"]["annotations"].entries().map(|(key, value)| key.len() + value.text().len()).sum()
+    manifest["metadata"]["annotations"]
+        .entries()
+        .map(|(key, value)| key.len() + value.text().len())
+        .sum()
 }
 
 pub fn remove(object: &mut Value) {
@@ -24,7 +31,10 @@ pub fn remove(object: &mut Value) {
 
 /// Whether the live object's annotation records this manifest, however it is spelt.
 pub fn records(live: &Value, manifest: &Value) -> bool {
-    let mut pair = [serde_json::from_str(live.at(PATH).text()).unwrap_or_default(), manifest.clone()];
+    let mut pair = [
+        serde_json::from_str(live.at(PATH).text()).unwrap_or_default(),
+        manifest.clone(),
+    ];
     pair.iter_mut().for_each(remove);
     pair[0] == pair[1]
 }

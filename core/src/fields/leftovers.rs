@@ -9,8 +9,11 @@ use crate::model::identity::Identity;
 use crate::model::json::Json;
 
 /// Where each workload kind has its pods' spec.
-const POD_SPECS: [&[&str]; 3] =
-    [&["spec", "template", "spec"], &["spec", "jobTemplate", "spec", "template", "spec"], &["template", "spec"]];
+const POD_SPECS: [&[&str]; 3] = [
+    &["spec", "template", "spec"],
+    &["spec", "jobTemplate", "spec", "template", "spec"],
+    &["template", "spec"],
+];
 
 pub fn claim(body: &mut Value, live: &Value, ownership: &mut Ownership) {
     let id = Identity::of(body);
@@ -33,10 +36,16 @@ pub fn claim(body: &mut Value, live: &Value, ownership: &mut Ownership) {
 pub fn rolling_update(body: &Value, live: &Value) -> Option<[&'static str; 3]> {
     let is_left = |path: &[&str; 3]| {
         let chosen = &body.at(&path[..2])["type"];
-        chosen.is_string() && chosen != "RollingUpdate" && body.at(path).is_null() && !live.at(path).is_null()
+        chosen.is_string()
+            && chosen != "RollingUpdate"
+            && body.at(path).is_null()
+            && !live.at(path).is_null()
     };
     let paths = ["strategy", "updateStrategy"].map(|field| ["spec", field, "rollingUpdate"]);
-    paths.into_iter().find(is_left).filter(|_| Identity::of(body).group() == "apps")
+    paths
+        .into_iter()
+        .find(is_left)
+        .filter(|_| Identity::of(body).group() == "apps")
 }
 
 fn fields(path: &[&str]) -> Vec<String> {
@@ -45,7 +54,11 @@ fn fields(path: &[&str]) -> Vec<String> {
 
 /// A key of `stringData` is owned under that name, and stored in `data`.
 fn claim_dropped_keys(body: &mut Value, live: &Value, ownership: &mut Ownership) {
-    let is_written = |key: &str| ["data", "stringData"].iter().any(|field| !body[field][key].is_null());
+    let is_written = |key: &str| {
+        ["data", "stringData"]
+            .iter()
+            .any(|field| !body[field][key].is_null())
+    };
     let mut has_strays = false;
     for (key, _) in live["data"].entries().filter(|(key, _)| !is_written(key)) {
         if ownership.is_ours(&["stringData", key]) && !ownership.is_theirs(&["stringData", key]) {
@@ -61,9 +74,14 @@ fn claim_dropped_keys(body: &mut Value, live: &Value, ownership: &mut Ownership)
 
 /// The server derives them from the rules only once. Left so, new egress rules would have no effect.
 fn claim_policy_types(body: &Value, live: &Value, ownership: &mut Ownership) {
-    let derived = if body["spec"]["egress"].is_hollow() { json!(["Ingress"]) } else { json!(["Ingress", "Egress"]) };
+    let derived = if body["spec"]["egress"].is_hollow() {
+        json!(["Ingress"])
+    } else {
+        json!(["Ingress", "Egress"])
+    };
     let has_changed = body["spec"]["egress"].is_hollow() != live["spec"]["egress"].is_hollow();
-    let is_ours_to_say = !ownership.is_theirs(&["spec", "egress"]) && body["spec"]["policyTypes"].is_null();
+    let is_ours_to_say =
+        !ownership.is_theirs(&["spec", "egress"]) && body["spec"]["policyTypes"].is_null();
     if has_changed && is_ours_to_say && live["spec"]["policyTypes"] != derived {
         ownership.claim(&fields(&["spec", "policyTypes"]));
     }
@@ -89,12 +107,28 @@ fn claim_account_twin(pod: &[&str], body: &Value, live: &Value, ownership: &mut 
 
 /// A volume with no source gets an `emptyDir`, and may not have a second source.
 fn claim_default_volumes(pod: &[&str], body: &Value, live: &Value, ownership: &mut Ownership) {
-    let stored = live.at(pod)["volumes"].list().iter().filter(|volume| volume["emptyDir"] == json!({}));
+    let stored = live.at(pod)["volumes"]
+        .list()
+        .iter()
+        .filter(|volume| volume["emptyDir"] == json!({}));
     for name in stored.map(|volume| &volume["name"]) {
-        let written = body.at(pod)["volumes"].list().iter().find(|volume| volume["name"] == *name);
-        if written.is_some_and(|volume| volume["emptyDir"].is_null() && volume.entries().count() > 1) {
+        let written = body.at(pod)["volumes"]
+            .list()
+            .iter()
+            .find(|volume| volume["name"] == *name);
+        if written
+            .is_some_and(|volume| volume["emptyDir"].is_null() && volume.entries().count() > 1)
+        {
             let item = format!("k:{}", json!({"name": name}));
-            ownership.claim(&[fields(pod), fields(&["volumes"]), vec![item], fields(&["emptyDir"])].concat());
+            ownership.claim(
+                &[
+                    fields(pod),
+                    fields(&["volumes"]),
+                    vec![item],
+                    fields(&["emptyDir"]),
+                ]
+                .concat(),
+            );
         }
     }
 }

@@ -16,7 +16,11 @@ const PATH: &[&str] = &["metadata", "labels", PART_OF];
 pub fn label_managers(live: &ObjectMeta) -> Vec<&str> {
     let (key, mut managers) = (format!("f:{PART_OF}"), Vec::new());
     for entry in live.managed_fields.iter().flatten() {
-        if entry.fields_v1.as_ref().is_some_and(|fields| fields.0.at(&["f:metadata", "f:labels", &key]).is_object()) {
+        if entry
+            .fields_v1
+            .as_ref()
+            .is_some_and(|fields| fields.0.at(&["f:metadata", "f:labels", &key]).is_object())
+        {
             managers.extend(entry.manager.as_deref());
         }
     }
@@ -25,7 +29,12 @@ pub fn label_managers(live: &ObjectMeta) -> Vec<&str> {
 
 /// Makes a write leave the label of `live` as it is, and with the manager that has it. `ownership` is that of a
 /// server-side apply by `manager`.
-pub fn keep_label(body: &mut Value, live: &Value, manager: &str, ownership: Option<&mut Ownership>) {
+pub fn keep_label(
+    body: &mut Value,
+    live: &Value,
+    manager: &str,
+    ownership: Option<&mut Ownership>,
+) {
     let label = live.at(PATH);
     if label.is_null() {
         return;
@@ -53,7 +62,9 @@ pub fn keep_listed(copy: &mut Value, live: &Value) {
         let path = ["metadata", "annotations", key];
         let texts = [copy.at(&path).text(), live.at(&path).text()];
         let both = if key == MANAGERS {
-            let lists = texts.iter().filter_map(|text| serde_json::from_str::<Vec<String>>(text).ok());
+            let lists = texts
+                .iter()
+                .filter_map(|text| serde_json::from_str::<Vec<String>>(text).ok());
             json!(BTreeSet::from_iter(lists.flatten())).to_string()
         } else {
             Vec::from_iter(&names(texts[0]) | &names(texts[1])).join(",")

@@ -19,7 +19,9 @@ impl<'a> Owned<'a> {
 
     /// Whether it is owned as one whole, if at all.
     pub fn is_whole(self) -> bool {
-        (self.0.is_object() || self.1.is_object()) && field_set::is_leaf(self.0) && field_set::is_leaf(self.1)
+        (self.0.is_object() || self.1.is_object())
+            && field_set::is_leaf(self.0)
+            && field_set::is_leaf(self.1)
     }
 
     pub fn keying(self) -> Option<Keying> {
@@ -47,7 +49,8 @@ impl Merge {
         match (live, written, owned.keying()) {
             // An empty map claims only itself.
             (Value::Object(_), Value::Object(fields), _)
-                if !owned.is_whole() || fields.is_empty() && !field_set::is_atomic_map(self.keys.last()) =>
+                if !owned.is_whole()
+                    || fields.is_empty() && !field_set::is_atomic_map(self.keys.last()) =>
             {
                 let mut merged = live.clone();
                 for (name, field) in fields {
@@ -58,7 +61,9 @@ impl Merge {
                 }
                 merged
             }
-            (Value::Array(live), Value::Array(written), Some(keying)) => self.items(live, written, &keying, owned),
+            (Value::Array(live), Value::Array(written), Some(keying)) => {
+                self.items(live, written, &keying, owned)
+            }
             _ => {
                 if owned.1.is_object() && !same(live, written) {
                     self.contested.push(self.keys.clone());
@@ -79,36 +84,60 @@ impl Merge {
     /// The written items keep their order, and each of the others stays before the shared item that it was before.
     fn items(&mut self, live: &[Value], written: &[Value], keying: &Keying, owned: Owned) -> Value {
         let identify = |item: &Value| keying.identify(item, field_set::key_default);
-        let (keys, places) = (owned.items(), HashMap::<_, _>::from_iter(live.iter().map(identify).zip(0..)));
-        let shared: HashSet<usize> = written.iter().filter_map(|item| places.get(&identify(item)).copied()).collect();
+        let (keys, places) = (
+            owned.items(),
+            HashMap::<_, _>::from_iter(live.iter().map(identify).zip(0..)),
+        );
+        let shared: HashSet<usize> = written
+            .iter()
+            .filter_map(|item| places.get(&identify(item)).copied())
+            .collect();
         let (mut merged, mut passed) = (Vec::new(), 0);
-        let mut next_shared = written.iter().filter_map(|item| places.get(&identify(item)).copied()).peekable();
+        let mut next_shared = written
+            .iter()
+            .filter_map(|item| places.get(&identify(item)).copied())
+            .peekable();
         for item in written {
-            let (identity, end) = (identify(item), next_shared.peek().copied().unwrap_or(live.len()));
-            merged.extend((passed..end).filter(|place| !shared.contains(place)).map(|place| live[place].clone()));
+            let (identity, end) = (
+                identify(item),
+                next_shared.peek().copied().unwrap_or(live.len()),
+            );
+            merged.extend(
+                (passed..end)
+                    .filter(|place| !shared.contains(place))
+                    .map(|place| live[place].clone()),
+            );
             passed = passed.max(end);
-            merged.push(match next_shared.next_if(|_| places.contains_key(&identity)) {
-                Some(place) => {
-                    let key = keys.get(&identity).map_or(String::new(), |key| (*key).clone());
-                    let owned = Owned(&owned.0[&key], &owned.1[&key]);
-                    self.keys.push(key);
-                    // An item that is owned only by its key is no atom.
-                    let merged = self.value(
-                        &live[place],
-                        item,
-                        if owned.is_whole() && item.is_object() && keying != &Keying::ByValue {
-                            Owned(&Value::Null, &Value::Null)
-                        } else {
-                            owned
-                        },
-                    );
-                    self.keys.pop();
-                    merged
-                }
-                None => item.clone(),
-            });
+            merged.push(
+                match next_shared.next_if(|_| places.contains_key(&identity)) {
+                    Some(place) => {
+                        let key = keys
+                            .get(&identity)
+                            .map_or(String::new(), |key| (*key).clone());
+                        let owned = Owned(&owned.0[&key], &owned.1[&key]);
+                        self.keys.push(key);
+                        // An item that is owned only by its key is no atom.
+                        let merged = self.value(
+                            &live[place],
+                            item,
+                            if owned.is_whole() && item.is_object() && keying != &Keying::ByValue {
+                                Owned(&Value::Null, &Value::Null)
+                            } else {
+                                owned
+                            },
+                        );
+                        self.keys.pop();
+                        merged
+                    }
+                    None => item.clone(),
+                },
+            );
         }
-        merged.extend((passed..live.len()).filter(|place| !shared.contains(place)).map(|place| live[place].clone()));
+        merged.extend(
+            (passed..live.len())
+                .filter(|place| !shared.contains(place))
+                .map(|place| live[place].clone()),
+        );
         merged.into()
     }
 }

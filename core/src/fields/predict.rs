@@ -39,8 +39,17 @@ const DEFAULTS: [(&str, &str); 17] = [
     ("securityContext", "{}"),
 ];
 /// The maps whose values are quantities.
-const QUANTITIES: [&str; 9] =
-    ["limits", "requests", "hard", "capacity", "max", "min", "default", "defaultRequest", "podFixed"];
+const QUANTITIES: [&str; 9] = [
+    "limits",
+    "requests",
+    "hard",
+    "capacity",
+    "max",
+    "min",
+    "default",
+    "defaultRequest",
+    "podFixed",
+];
 
 pub struct Prediction {
     pub after: Value,
@@ -62,15 +71,25 @@ pub fn predict(
     }
     if writing.strategy != Strategy::Merge {
         let is_typed = kinds::is_built_in(id.group()) && !id.is_crd();
-        empty_nulls(if is_typed { &mut body } else { &mut body["metadata"] });
+        empty_nulls(if is_typed {
+            &mut body
+        } else {
+            &mut body["metadata"]
+        });
     }
     if live.is_null() {
         if id.is("", "Secret") {
             content::encode_string_data(&mut body);
         }
-        return Prediction { after: body, conflict: None };
+        return Prediction {
+            after: body,
+            conflict: None,
+        };
     } else if writing.strategy == Strategy::Create {
-        return Prediction { after: live.clone(), conflict: None };
+        return Prediction {
+            after: live.clone(),
+            conflict: None,
+        };
     }
     let mut update = update::prepare(body, live, writing);
     let Update { body, ownership } = &mut update;
@@ -82,26 +101,40 @@ pub fn predict(
     }
     let owned = ownership
         .as_ref()
-        .map_or(Owned(&Value::Null, &Value::Null), |ownership| Owned(&ownership.ours, &ownership.theirs));
-    Respelling { is_built_in: kinds::is_built_in(id.group()) }.fit(
-        body,
-        live,
-        owned,
-        schema.unwrap_or(&Value::Null),
-        ["", ""],
-    );
+        .map_or(Owned(&Value::Null, &Value::Null), |ownership| {
+            Owned(&ownership.ours, &ownership.theirs)
+        });
+    Respelling {
+        is_built_in: kinds::is_built_in(id.group()),
+    }
+    .fit(body, live, owned, schema.unwrap_or(&Value::Null), ["", ""]);
     let (mut after, contested) = simulate::merged(writing.strategy, &update, live);
     if id.is("", "Secret") {
         content::encode_string_data(&mut after);
     }
-    let owners = update.ownership.iter().flat_map(|ownership| contested.iter().flat_map(|keys| ownership.owners(keys)));
+    let owners = update
+        .ownership
+        .iter()
+        .flat_map(|ownership| contested.iter().flat_map(|keys| ownership.owners(keys)));
     // The server gives an object with no record of its managers to this one.
     let is_unrecorded = update.ownership.is_some() && live["metadata"]["managedFields"].is_hollow();
-    let changes = if is_unrecorded { paths::between(live, &after) } else { Vec::new() };
-    let replaced = changes.into_iter().filter(|change| !change.from.is_null() && !change.to.is_null());
+    let changes = if is_unrecorded {
+        paths::between(live, &after)
+    } else {
+        Vec::new()
+    };
+    let replaced = changes
+        .into_iter()
+        .filter(|change| !change.from.is_null() && !change.to.is_null());
     let owners = owners.chain(replaced.map(|change| ("before-first-apply", change.path)));
-    let (managers, lines): (Vec<_>, Vec<_>) =
-        owners.map(|(manager, path)| (manager.to_owned(), format!("conflict with \"{manager}\": .{path}"))).unzip();
+    let (managers, lines): (Vec<_>, Vec<_>) = owners
+        .map(|(manager, path)| {
+            (
+                manager.to_owned(),
+                format!("conflict with \"{manager}\": .{path}"),
+            )
+        })
+        .unzip();
     let conflict = (!managers.is_empty() && !writing.forces(id))
         .then(|| ApiError::new(Reason::FieldsOwned(managers), lines.join("\n")));
     Prediction { after, conflict }
@@ -109,12 +142,26 @@ pub fn predict(
 
 /// Go reads a null in a map of strings as an empty string.
 fn empty_nulls(value: &mut Value) {
-    const STRING_MAPS: [&str; 8] =
-        ["data", "stringData", "binaryData", "labels", "annotations", "matchLabels", "nodeSelector", "parameters"];
+    const STRING_MAPS: [&str; 8] = [
+        "data",
+        "stringData",
+        "binaryData",
+        "labels",
+        "annotations",
+        "matchLabels",
+        "nodeSelector",
+        "parameters",
+    ];
     value.list_mut().iter_mut().for_each(empty_nulls);
     for (name, field) in value.as_object_mut().into_iter().flatten() {
-        match field.as_object_mut().filter(|_| STRING_MAPS.contains(&name.as_str())) {
-            Some(map) => map.values_mut().filter(|entry| entry.is_null()).for_each(|entry| *entry = "".into()),
+        match field
+            .as_object_mut()
+            .filter(|_| STRING_MAPS.contains(&name.as_str()))
+        {
+            Some(map) => map
+                .values_mut()
+                .filter(|entry| entry.is_null())
+                .for_each(|entry| *entry = "".into()),
             None => empty_nulls(field),
         }
     }
@@ -127,7 +174,14 @@ struct Respelling {
 
 impl Respelling {
     /// Gives `written` the live spelling, which a Secret's `stringData` never has. `names` are those of its parent and its own.
-    fn fit(self, written: &mut Value, live: &Value, owned: Owned, schema: &Value, names: [&str; 2]) {
+    fn fit(
+        self,
+        written: &mut Value,
+        live: &Value,
+        owned: Owned,
+        schema: &Value,
+        names: [&str; 2],
+    ) {
         if owned.is_whole() || !written.is_object() && owned.keying().is_none() {
             pruning::apply_defaults(schema, written);
             if same(written, live) {
@@ -137,8 +191,10 @@ impl Respelling {
             }
         } else if let (Value::Array(items), Some(keying)) = (&mut *written, owned.keying()) {
             let identify = |item: &Value| keying.identify(item, field_set::key_default);
-            let (keys, twins) =
-                (owned.items(), HashMap::<_, _>::from_iter(live.list().iter().map(|item| (identify(item), item))));
+            let (keys, twins) = (
+                owned.items(),
+                HashMap::<_, _>::from_iter(live.list().iter().map(|item| (identify(item), item))),
+            );
             for item in items {
                 let identity = identify(item);
                 if let (Some(twin), Some(key)) = (twins.get(&identity), keys.get(&identity)) {
@@ -147,10 +203,14 @@ impl Respelling {
             }
         } else if let (Value::Object(fields), false) = (written, names == ["", "stringData"]) {
             fields.retain(|name, field| {
-                let (owned, is_typed) = (owned.below(&format!("f:{name}")), self.is_built_in || names[1] == "metadata");
+                let (owned, is_typed) = (
+                    owned.below(&format!("f:{name}")),
+                    self.is_built_in || names[1] == "metadata",
+                );
                 // We wrote a zero there before, and the server did not keep it.
-                let is_unstored =
-                    is_typed && live.get(name).is_none() && (is_empty(field) || is_zero(field) && owned.0.is_object());
+                let is_unstored = is_typed
+                    && live.get(name).is_none()
+                    && (is_empty(field) || is_zero(field) && owned.0.is_object());
                 let schema = crate::crd::schema::field(schema, name).unwrap_or(&Value::Null);
                 self.fit(field, &live[name], owned, schema, [names[1], name]);
                 !is_unstored
@@ -178,7 +238,10 @@ fn respell_whole(written: &mut Value, live: &Value, [parent, name]: [&str; 2]) {
     if becomes(written, live, [parent, name]) {
         *written = live.clone();
     } else if let (Value::Array(items), Value::Array(twins)) = (&mut *written, live) {
-        items.iter_mut().zip(twins).for_each(|(item, twin)| respell_whole(item, twin, [parent, name]));
+        items
+            .iter_mut()
+            .zip(twins)
+            .for_each(|(item, twin)| respell_whole(item, twin, [parent, name]));
     } else if let (Value::Object(fields), Value::Object(twins)) = (written, live) {
         fields.retain(|key, field| twins.contains_key(key) || !is_empty(field));
         for (key, twin) in twins {
@@ -198,10 +261,14 @@ fn becomes(written: &Value, live: &Value, [parent, name]: [&str; 2]) -> bool {
             // A limit range takes its defaults from its bounds.
             let is_derived = |key: &str, value: &Value| {
                 matches!(key, "default" | "defaultRequest")
-                    && ["max", "min", "default"].iter().any(|other| *other != key && live[other] == *value)
+                    && ["max", "min", "default"]
+                        .iter()
+                        .any(|other| *other != key && live[other] == *value)
             };
             let is_kept = |(key, value): (&String, &Value)| match live.get(key) {
-                Some(stored) => becomes(value, stored, [name, key]) || value == "" && is_default(key, stored),
+                Some(stored) => {
+                    becomes(value, stored, [name, key]) || value == "" && is_default(key, stored)
+                }
                 None => is_empty(value) || value == "" && key != "value",
             };
             written.entries().all(is_kept)
@@ -214,7 +281,10 @@ fn becomes(written: &Value, live: &Value, [parent, name]: [&str; 2]) -> bool {
         }
         (Value::Array(written), Value::Array(live)) => {
             written.len() == live.len()
-                && written.iter().zip(live).all(|(written, live)| becomes(written, live, [parent, name]))
+                && written
+                    .iter()
+                    .zip(live)
+                    .all(|(written, live)| becomes(written, live, [parent, name]))
         }
         // An empty selector and no selector mean opposite things, and so may zero replicas and none.
         (Value::Null, _) => is_empty(live) || live == "" || is_default(name, live),
@@ -223,7 +293,12 @@ fn becomes(written: &Value, live: &Value, [parent, name]: [&str; 2]) -> bool {
                 || matches!(name, "sizeLimit" | "divisor" | "averageValue" | "capacity") =>
         {
             written == live
-                || same_quantity(&written.as_str().map_or_else(|| written.to_string(), str::to_owned), stored)
+                || same_quantity(
+                    &written
+                        .as_str()
+                        .map_or_else(|| written.to_string(), str::to_owned),
+                    stored,
+                )
         }
         _ => same(written, live),
     }
@@ -239,39 +314,107 @@ mod tests {
     #[test]
     fn a_prediction_merges_as_its_strategy_does_and_names_conflicts() {
         let owning = |manager: &str, keys: &[&str]| {
-            let fields: Value = keys.iter().map(|key| (format!("f:{key}"), json!({}))).collect();
+            let fields: Value = keys
+                .iter()
+                .map(|key| (format!("f:{key}"), json!({})))
+                .collect();
             json!({"manager": manager, "operation": "Apply", "apiVersion": "v1", "fieldsV1": {"f:data": fields}})
         };
-        let map = |data: &str| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {data}}}");
+        let map = |data: &str| {
+            format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}, data: {data}}}")
+        };
         let mut live = yaml(&map("{ours: a, shared: b, theirs: c}"));
-        live["metadata"]["managedFields"] =
-            json!([owning("me", &["ours", "shared"]), owning("other", &["shared", "theirs"])]);
+        live["metadata"]["managedFields"] = json!([
+            owning("me", &["ours", "shared"]),
+            owning("other", &["shared", "theirs"])
+        ]);
         for (strategy, written, after, conflicts) in [
-            (Strategy::ServerSide, "{ours: z}", "{ours: z, shared: b, theirs: c}", false),
-            (Strategy::ServerSide, "{new: z}", "{new: z, shared: b, theirs: c}", false),
-            (Strategy::ServerSide, "{ours: null}", "{ours: '', shared: b, theirs: c}", false),
-            (Strategy::ServerSide, "{theirs: c}", "{shared: b, theirs: c}", false),
-            (Strategy::ServerSide, "{shared: z}", "{shared: z, theirs: c}", true),
-            (Strategy::Merge, "{ours: null, theirs: z}", "{shared: b, theirs: z}", false),
+            (
+                Strategy::ServerSide,
+                "{ours: z}",
+                "{ours: z, shared: b, theirs: c}",
+                false,
+            ),
+            (
+                Strategy::ServerSide,
+                "{new: z}",
+                "{new: z, shared: b, theirs: c}",
+                false,
+            ),
+            (
+                Strategy::ServerSide,
+                "{ours: null}",
+                "{ours: '', shared: b, theirs: c}",
+                false,
+            ),
+            (
+                Strategy::ServerSide,
+                "{theirs: c}",
+                "{shared: b, theirs: c}",
+                false,
+            ),
+            (
+                Strategy::ServerSide,
+                "{shared: z}",
+                "{shared: z, theirs: c}",
+                true,
+            ),
+            (
+                Strategy::Merge,
+                "{ours: null, theirs: z}",
+                "{shared: b, theirs: z}",
+                false,
+            ),
             (Strategy::Replace, "{new: z}", "{new: z}", false),
-            (Strategy::Create, "{new: z}", "{ours: a, shared: b, theirs: c}", false),
+            (
+                Strategy::Create,
+                "{new: z}",
+                "{ours: a, shared: b, theirs: c}",
+                false,
+            ),
         ] {
-            let writing = WriteOptions { strategy, field_manager: "me".into(), ..WriteOptions::default() };
-            let prediction = predict(&objects(&map(written))[0], &Resource::config_maps(), &live, None, &writing);
-            assert_eq!(prediction.after["data"], yaml(after), "{strategy:?} {written}");
-            assert_eq!(prediction.conflict.is_some(), conflicts, "{strategy:?} {written}");
+            let writing = WriteOptions {
+                strategy,
+                field_manager: "me".into(),
+                ..WriteOptions::default()
+            };
+            let prediction = predict(
+                &objects(&map(written))[0],
+                &Resource::config_maps(),
+                &live,
+                None,
+                &writing,
+            );
+            assert_eq!(
+                prediction.after["data"],
+                yaml(after),
+                "{strategy:?} {written}"
+            );
+            assert_eq!(
+                prediction.conflict.is_some(),
+                conflicts,
+                "{strategy:?} {written}"
+            );
         }
     }
 
     #[test]
     fn a_value_that_the_server_respells_is_no_change() {
         let quota = |cpu: &str| {
-            format!("{{apiVersion: v1, kind: ResourceQuota, metadata: {{name: q}}, spec: {{hard: {{cpu: {cpu}}}}}}}")
+            format!(
+                "{{apiVersion: v1, kind: ResourceQuota, metadata: {{name: q}}, spec: {{hard: {{cpu: {cpu}}}}}}}"
+            )
         };
         for (written, after) in [("0.5", "500m"), ("'0.5'", "500m"), ("600m", "600m")] {
             let manifest = &objects(&quota(written))[0];
             let resource = Resource::guessed(&manifest.id, true);
-            let prediction = predict(manifest, &resource, &yaml(&quota("500m")), None, &WriteOptions::default());
+            let prediction = predict(
+                manifest,
+                &resource,
+                &yaml(&quota("500m")),
+                None,
+                &WriteOptions::default(),
+            );
             assert_eq!(prediction.after["spec"]["hard"]["cpu"], after, "{written}");
         }
     }

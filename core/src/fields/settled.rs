@@ -25,7 +25,13 @@ pub enum Storage<'a> {
     Custom(&'a Value),
 }
 
-pub fn is_settled(mut body: Value, live: &Value, ownership: &Ownership, has_status: bool, storage: Storage) -> bool {
+pub fn is_settled(
+    mut body: Value,
+    live: &Value,
+    ownership: &Ownership,
+    has_status: bool,
+    storage: Storage,
+) -> bool {
     let id = Identity::of(&body);
     let other_version = !ownership.ours.is_hollow() && ownership.api_version != id.api_version;
     if ownership.needs_rewrite() || export::has_precondition(&body) || other_version {
@@ -43,7 +49,10 @@ pub fn is_settled(mut body: Value, live: &Value, ownership: &Ownership, has_stat
     if matches!(storage, Storage::Custom(schema) if splits_atom(&ownership.theirs, schema)) {
         return false;
     }
-    let (mut ours, theirs) = (ownership.ours.clone(), field_set::field(&ownership.theirs, "stringData"));
+    let (mut ours, theirs) = (
+        ownership.ours.clone(),
+        field_set::field(&ownership.theirs, "stringData"),
+    );
     if theirs.is_object() && body.get("stringData").is_some() {
         return false;
     }
@@ -54,34 +63,55 @@ pub fn is_settled(mut body: Value, live: &Value, ownership: &Ownership, has_stat
         body.unset(&["status"]);
         ours.unset(&["f:status"]);
     }
-    for path in [&["apiVersion"][..], &["kind"], &["metadata", "name"], &["metadata", "namespace"]] {
+    for path in [
+        &["apiVersion"][..],
+        &["kind"],
+        &["metadata", "name"],
+        &["metadata", "namespace"],
+    ] {
         body.unset(path);
     }
-    if id.is_crd() && !(versions_match(&mut body, live, &mut ours) && take_zeroes(&mut body, live, &mut ours)) {
+    if id.is_crd()
+        && !(versions_match(&mut body, live, &mut ours) && take_zeroes(&mut body, live, &mut ours))
+    {
         return false;
     }
-    Node { key: "", written: &body, live, ours: &ours, theirs: &ownership.theirs, storage }.fields_hold()
+    Node {
+        key: "",
+        written: &body,
+        live,
+        ours: &ours,
+        theirs: &ownership.theirs,
+        storage,
+    }
+    .fields_hold()
 }
 
 /// Whether the set has parts of what the schema now makes atomic. Any write has the server correct that.
 fn splits_atom(fields: &Value, schema: &Value) -> bool {
-    let is_atomic =
-        schema["x-kubernetes-map-type"] == "atomic" || schema["type"] == "array" && Keying::declared(schema).is_none();
+    let is_atomic = schema["x-kubernetes-map-type"] == "atomic"
+        || schema["type"] == "array" && Keying::declared(schema).is_none();
     field_set::children(fields).any(|(key, child)| {
-        let below = key.strip_prefix("f:").map_or(schema.get("items"), |name| schema::field(schema, name));
+        let below = key
+            .strip_prefix("f:")
+            .map_or(schema.get("items"), |name| schema::field(schema, name));
         is_atomic || below.is_some_and(|below| splits_atom(child, below))
     })
 }
 
 /// `stringData` is owned under its own name and stored in `data`.
 fn take_string_data(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
-    let (written, owned) =
-        (body.unset(&["stringData"]).unwrap_or_default(), ours.unset(&["f:stringData"]).unwrap_or_default());
-    let stored = |key: &str, text: &str| live["data"][key] == base64::prelude::BASE64_STANDARD.encode(text);
+    let (written, owned) = (
+        body.unset(&["stringData"]).unwrap_or_default(),
+        ours.unset(&["f:stringData"]).unwrap_or_default(),
+    );
+    let stored =
+        |key: &str, text: &str| live["data"][key] == base64::prelude::BASE64_STANDARD.encode(text);
     (written.is_object() && !written.is_hollow() || written.is_null() && owned.is_null())
         && field_set::children(&owned).count() == written.entries().count()
         && written.entries().all(|(key, value)| {
-            field_set::field(&owned, key).is_object() && value.as_str().is_some_and(|text| stored(key, text))
+            field_set::field(&owned, key).is_object()
+                && value.as_str().is_some_and(|text| stored(key, text))
         })
 }
 
@@ -90,13 +120,16 @@ fn take_zeroes(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
     crd_zeroes::unstored(body, live).into_iter().all(|path| {
         let keys: Vec<_> = path.iter().map(|name| format!("f:{name}")).collect();
         body.unset(path);
-        ours.unset(&Vec::from_iter(keys.iter().map(String::as_str))).is_some_and(|owned| field_set::is_leaf(&owned))
+        ours.unset(&Vec::from_iter(keys.iter().map(String::as_str)))
+            .is_some_and(|owned| field_set::is_leaf(&owned))
     })
 }
 
 fn versions_match(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
     let validation_matches = same(&body["spec"]["validation"], &live["spec"]["validation"]);
-    let Some(mut versions) = body.unset(&["spec", "versions"]) else { return validation_matches };
+    let Some(mut versions) = body.unset(&["spec", "versions"]) else {
+        return validation_matches;
+    };
     let stored = &live["spec"]["versions"];
     let matches = same(&versions, stored) || {
         crd_zeroes::normalise_versions(&mut versions);
@@ -130,13 +163,20 @@ impl Node<'_> {
     /// Whether an apply is known to own the written value as one whole.
     fn is_atomic(self) -> bool {
         match (self.written, self.storage) {
-            (Value::Object(_), Storage::Custom(schema)) => schema["x-kubernetes-map-type"] == "atomic",
+            (Value::Object(_), Storage::Custom(schema)) => {
+                schema["x-kubernetes-map-type"] == "atomic"
+            }
             (Value::Array(_), Storage::Custom(schema)) => Keying::declared(schema).is_none(),
             // A struct is owned as a leaf also when it was written empty, and the server then filled it.
             (Value::Object(_), Storage::BuiltIn) => {
                 matches!(
                     self.key,
-                    "selector" | "podSelector" | "nodeSelector" | "roleRef" | "secretKeyRef" | "configMapKeyRef"
+                    "selector"
+                        | "podSelector"
+                        | "nodeSelector"
+                        | "roleRef"
+                        | "secretKeyRef"
+                        | "configMapKeyRef"
                 )
             }
             // An empty keyed list is not owned at all.
@@ -146,9 +186,15 @@ impl Node<'_> {
     }
 
     fn leaf_holds(self) -> bool {
-        if self.written.as_object().is_some_and(|fields| fields.is_empty()) && !self.is_atomic() {
+        if self
+            .written
+            .as_object()
+            .is_some_and(|fields| fields.is_empty())
+            && !self.is_atomic()
+        {
             // It owns the map itself, and leaves what others own in it.
-            return self.live.is_object() && (self.live.is_hollow() || !field_set::is_leaf(self.theirs));
+            return self.live.is_object()
+                && (self.live.is_hollow() || !field_set::is_leaf(self.theirs));
         }
         let has_value = same(self.written, self.live)
             || matches!(self.storage, Storage::Custom(schema) if {
@@ -160,9 +206,15 @@ impl Node<'_> {
     }
 
     fn fields_hold(self) -> bool {
-        let still_written = |key: &str| key.strip_prefix("f:").is_some_and(|name| self.written.get(name).is_some());
+        let still_written = |key: &str| {
+            key.strip_prefix("f:")
+                .is_some_and(|name| self.written.get(name).is_some())
+        };
         field_set::children(self.ours).all(|(key, _)| still_written(key))
-            && self.written.entries().all(|(key, written)| self.field_holds(key, written))
+            && self
+                .written
+                .entries()
+                .all(|(key, written)| self.field_holds(key, written))
     }
 
     fn field_holds(self, key: &str, written: &Value) -> bool {
@@ -173,8 +225,18 @@ impl Node<'_> {
             }
             _ => Storage::BuiltIn,
         };
-        let (ours, theirs) = (field_set::field(self.ours, key), field_set::field(self.theirs, key));
-        let child = Node { key, written, live: &self.live[key], ours, theirs, storage };
+        let (ours, theirs) = (
+            field_set::field(self.ours, key),
+            field_set::field(self.theirs, key),
+        );
+        let child = Node {
+            key,
+            written,
+            live: &self.live[key],
+            ours,
+            theirs,
+            storage,
+        };
         if is_metadata {
             child.fields_hold()
         } else {
@@ -183,9 +245,13 @@ impl Node<'_> {
     }
 
     fn items_hold(self, items: &[Value]) -> bool {
-        let Some(keying) = Keying::of(self.ours) else { return false };
+        let Some(keying) = Keying::of(self.ours) else {
+            return false;
+        };
         let storage = match self.storage {
-            Storage::Custom(schema) if Keying::declared(schema).as_ref() != Some(&keying) => return false,
+            Storage::Custom(schema) if Keying::declared(schema).as_ref() != Some(&keying) => {
+                return false;
+            }
             Storage::Custom(schema) => Storage::Custom(&schema["items"]),
             built_in => built_in,
         };
@@ -194,13 +260,21 @@ impl Node<'_> {
             Storage::BuiltIn => field_set::key_default(field),
         };
         let live = self.live.list();
-        let positions: HashMap<_, _> = live.iter().map(|item| keying.identify(item, default)).zip(0..).collect();
-        let owned: HashMap<_, _> =
-            field_set::children(self.ours).filter_map(|(key, _)| Some((field_set::identity(key)?, key))).collect();
+        let positions: HashMap<_, _> = live
+            .iter()
+            .map(|item| keying.identify(item, default))
+            .zip(0..)
+            .collect();
+        let owned: HashMap<_, _> = field_set::children(self.ours)
+            .filter_map(|(key, _)| Some((field_set::identity(key)?, key)))
+            .collect();
         let mut next = 0;
         let item_holds = |written: &Value| {
             let identity = keying.identify(written, default);
-            let (Some(&key), Some(&position)) = (owned.get(&identity), positions.get(&identity)) else { return false };
+            let (Some(&key), Some(&position)) = (owned.get(&identity), positions.get(&identity))
+            else {
+                return false;
+            };
             // An apply also puts its items in its own order.
             let in_order = position >= std::mem::replace(&mut next, position + 1);
             let item = Node {
@@ -234,28 +308,80 @@ mod tests {
             ("drift", "{a: 1}", "{a: 2}", a, false),
             ("dropped field", "{a: 1}", "{a: 1, b: 2}", ab, false),
             ("not yet owned", "{a: 1, b: 2}", "{a: 1, b: 2}", a, false),
-            ("dropped from an atomic value", "{a: [{x: 1}]}", "{a: [{x: 1, z: 2}]}", a, false),
+            (
+                "dropped from an atomic value",
+                "{a: [{x: 1}]}",
+                "{a: [{x: 1, z: 2}]}",
+                a,
+                false,
+            ),
             ("emptied atomic value", "{a: {}}", "{a: {x: 1}}", a, false),
             ("zero that may be stored", "{a: false}", "{}", a, false),
-            ("other spelling of a quantity", "{a: 1000m}", "{a: '1'}", a, false),
+            (
+                "other spelling of a quantity",
+                "{a: 1000m}",
+                "{a: '1'}",
+                a,
+                false,
+            ),
             ("atomic list", "{a: [{x: 1}]}", "{a: [{x: 1}]}", a, true),
-            ("struct that was written empty", "{a: {x: 1}}", "{a: {x: 1}}", a, false),
-            ("keyed items", "{ports: [{port: 1}, {port: 2}]}", live_ports, ports, true),
-            ("reordered items", "{ports: [{port: 2}, {port: 1}]}", live_ports, ports, false),
-            ("dropped item", "{ports: [{port: 1}]}", live_ports, ports, false),
+            (
+                "struct that was written empty",
+                "{a: {x: 1}}",
+                "{a: {x: 1}}",
+                a,
+                false,
+            ),
+            (
+                "keyed items",
+                "{ports: [{port: 1}, {port: 2}]}",
+                live_ports,
+                ports,
+                true,
+            ),
+            (
+                "reordered items",
+                "{ports: [{port: 2}, {port: 1}]}",
+                live_ports,
+                ports,
+                false,
+            ),
+            (
+                "dropped item",
+                "{ports: [{port: 1}]}",
+                live_ports,
+                ports,
+                false,
+            ),
         ] {
-            let entry =
-                json!({"manager": "m", "operation": "Apply", "apiVersion": "v1", "fieldsV1": {"f:spec": yaml(owned)}});
+            let entry = json!({"manager": "m", "operation": "Apply", "apiVersion": "v1", "fieldsV1": {"f:spec": yaml(owned)}});
             let live = json!({"metadata": {"managedFields": [entry]}, "spec": yaml(live)});
-            let body = json!({"apiVersion": "v1", "metadata": {"name": "n"}, "spec": yaml(written)});
-            assert_eq!(is_settled(body, &live, &Ownership::of(&live, "m"), true, Storage::BuiltIn), settled, "{case}");
+            let body =
+                json!({"apiVersion": "v1", "metadata": {"name": "n"}, "spec": yaml(written)});
+            assert_eq!(
+                is_settled(
+                    body,
+                    &live,
+                    &Ownership::of(&live, "m"),
+                    true,
+                    Storage::BuiltIn
+                ),
+                settled,
+                "{case}"
+            );
         }
     }
 
     #[test]
     fn a_custom_resource_must_be_owned_as_its_schema_now_says() {
-        let keyed = |key: &str| format!("{{x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [{key}]}}");
-        let (list, items, fields) = ("[{k: 1}]", r#"{'k:{"k":1}': {.: {}, 'f:k': {}}}"#, "{'f:k': {}}");
+        let keyed = |key: &str| {
+            format!("{{x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [{key}]}}")
+        };
+        let (list, items, fields) = (
+            "[{k: 1}]",
+            r#"{'k:{"k":1}': {.: {}, 'f:k': {}}}"#,
+            "{'f:k': {}}",
+        );
         for (schema, value, owned, settled) in [
             ("{}", list, "{}", true),
             (&keyed("k"), list, "{}", false),
@@ -269,10 +395,17 @@ mod tests {
         ] {
             let entry = json!({"manager": "m", "operation": "Apply", "apiVersion": "g/v1", "fieldsV1": {"f:spec": yaml(owned)}});
             let live = json!({"metadata": {"managedFields": [entry]}, "spec": yaml(value)});
-            let body = json!({"apiVersion": "g/v1", "metadata": {"name": "n"}, "spec": yaml(value)});
+            let body =
+                json!({"apiVersion": "g/v1", "metadata": {"name": "n"}, "spec": yaml(value)});
             let root = crate::testing::spec_schema(yaml(schema));
             assert_eq!(
-                is_settled(body, &live, &Ownership::of(&live, "m"), true, Storage::Custom(&root)),
+                is_settled(
+                    body,
+                    &live,
+                    &Ownership::of(&live, "m"),
+                    true,
+                    Storage::Custom(&root)
+                ),
                 settled,
                 "{schema} {owned}"
             );

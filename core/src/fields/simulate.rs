@@ -19,14 +19,26 @@ pub fn result(strategy: Strategy, update: &Update, live: &Value) -> Value {
 }
 
 /// The same, and the keys of the changed values that other managers own.
-pub(super) fn merged(strategy: Strategy, update: &Update, live: &Value) -> (Value, Vec<Vec<String>>) {
+pub(super) fn merged(
+    strategy: Strategy,
+    update: &Update,
+    live: &Value,
+) -> (Value, Vec<Vec<String>>) {
     let Some(ownership) = &update.ownership else {
-        let mut result = if strategy == Strategy::Replace { Value::Null } else { live.clone() };
+        let mut result = if strategy == Strategy::Replace {
+            Value::Null
+        } else {
+            live.clone()
+        };
         json_patch::merge(&mut result, &update.body);
         return (result, Vec::new());
     };
     let mut merge = Merge::default();
-    let mut result = merge.value(live, &update.body, Owned(&ownership.ours, &ownership.theirs));
+    let mut result = merge.value(
+        live,
+        &update.body,
+        Owned(&ownership.ours, &ownership.theirs),
+    );
     drop_abandoned(&mut result, &update.body, ownership);
     (result, merge.contested)
 }
@@ -39,7 +51,11 @@ pub fn drop_abandoned(object: &mut Value, manifest: &Value, ownership: &Ownershi
             let (ours, theirs) = (&ours[key], &theirs[key]);
             match written {
                 _ if ours.is_null() => {}
-                Some(written) if field_set::is_leaf(ours) && !written.is_hollow() && field_set::is_leaf(theirs) => {
+                Some(written)
+                    if field_set::is_leaf(ours)
+                        && !written.is_hollow()
+                        && field_set::is_leaf(theirs) =>
+                {
                     *child = written.clone()
                 }
                 // The defaults inside it go too.
@@ -49,14 +65,22 @@ pub fn drop_abandoned(object: &mut Value, manifest: &Value, ownership: &Ownershi
             written.is_some() || ours.is_null() || !child.is_hollow()
         };
         match (value, Keying::of(ours)) {
-            (Value::Object(map), _) => map.retain(|key, child| visit(child, written.get(key), &format!("f:{key}"))),
+            (Value::Object(map), _) => {
+                map.retain(|key, child| visit(child, written.get(key), &format!("f:{key}")))
+            }
             (Value::Array(items), Some(keying)) => {
                 let identify = |item: &Value| keying.identify(item, field_set::key_default);
-                let twins: HashMap<_, _> = written.list().iter().rev().map(|item| (identify(item), item)).collect();
+                let twins: HashMap<_, _> = written
+                    .list()
+                    .iter()
+                    .rev()
+                    .map(|item| (identify(item), item))
+                    .collect();
                 let keys = Owned(ours, &Value::Null).items();
                 items.retain_mut(|item| {
                     let identity = identify(item);
-                    keys.get(&identity).is_none_or(|key| visit(item, twins.get(&identity).copied(), key))
+                    keys.get(&identity)
+                        .is_none_or(|key| visit(item, twins.get(&identity).copied(), key))
                 });
             }
             _ => {}
@@ -76,8 +100,13 @@ pub fn merge_patch(from: &Value, to: &Value) -> Value {
     if !(from.is_object() && to.is_object()) {
         return to.clone();
     }
-    let removed = from.entries().filter(|(key, _)| to.get(key).is_none()).map(|(key, _)| (key.clone(), Value::Null));
-    let changed = to.entries().filter(|(key, value)| from.get(key) != Some(value));
+    let removed = from
+        .entries()
+        .filter(|(key, _)| to.get(key).is_none())
+        .map(|(key, _)| (key.clone(), Value::Null));
+    let changed = to
+        .entries()
+        .filter(|(key, value)| from.get(key) != Some(value));
     removed
         .chain(changed.map(|(key, value)| (key.clone(), merge_patch(&from[key], value))))
         .collect::<Map<_, _>>()

@@ -18,13 +18,17 @@ pub fn remove_named(body: &mut Value, message: &str) -> Vec<String> {
                 }
                 !named
             }),
-            Value::Array(items) => items.iter_mut().for_each(|item| walk(item, path, message, removed)),
+            Value::Array(items) => items
+                .iter_mut()
+                .for_each(|item| walk(item, path, message, removed)),
             _ => {}
         }
     }
     // The message picks list items in brackets, and every item has the same schema.
-    let unbracketed: String =
-        message.split('[').map(|part| part.split_once(']').map_or(part, |(_, rest)| rest)).collect();
+    let unbracketed: String = message
+        .split('[')
+        .map(|part| part.split_once(']').map_or(part, |(_, rest)| rest))
+        .collect();
     let mut removed = Vec::new();
     walk(body, "", &unbracketed, &mut removed);
     removed.dedup();

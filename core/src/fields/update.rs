@@ -22,19 +22,60 @@ const ASSIGNED: &[(&str, &[&str])] = &[
     ("Service", &["spec", "clusterIPs"]),
     ("PersistentVolumeClaim", &["spec", "volumeName"]),
     ("PersistentVolumeClaim", &["spec", "storageClassName"]),
-    ("PersistentVolumeClaim", &["metadata", "annotations", "pv.kubernetes.io/bind-completed"]),
-    ("PersistentVolumeClaim", &["metadata", "annotations", "pv.kubernetes.io/bound-by-controller"]),
+    (
+        "PersistentVolumeClaim",
+        &["metadata", "annotations", "pv.kubernetes.io/bind-completed"],
+    ),
+    (
+        "PersistentVolumeClaim",
+        &[
+            "metadata",
+            "annotations",
+            "pv.kubernetes.io/bound-by-controller",
+        ],
+    ),
     ("PersistentVolume", &["spec", "claimRef"]),
     ("ServiceAccount", &["secrets"]),
-    ("Deployment", &["metadata", "annotations", "deployment.kubernetes.io/revision"]),
+    (
+        "Deployment",
+        &[
+            "metadata",
+            "annotations",
+            "deployment.kubernetes.io/revision",
+        ],
+    ),
     ("Pod", &["spec", "nodeName"]),
     ("Pod", &["spec", "priority"]),
     ("Pod", &["spec", "preemptionPolicy"]),
     ("Job", &["spec", "selector"]),
-    ("Job", &["spec", "template", "metadata", "labels", "controller-uid"]),
-    ("Job", &["spec", "template", "metadata", "labels", "job-name"]),
-    ("Job", &["spec", "template", "metadata", "labels", "batch.kubernetes.io/controller-uid"]),
-    ("Job", &["spec", "template", "metadata", "labels", "batch.kubernetes.io/job-name"]),
+    (
+        "Job",
+        &["spec", "template", "metadata", "labels", "controller-uid"],
+    ),
+    (
+        "Job",
+        &["spec", "template", "metadata", "labels", "job-name"],
+    ),
+    (
+        "Job",
+        &[
+            "spec",
+            "template",
+            "metadata",
+            "labels",
+            "batch.kubernetes.io/controller-uid",
+        ],
+    ),
+    (
+        "Job",
+        &[
+            "spec",
+            "template",
+            "metadata",
+            "labels",
+            "batch.kubernetes.io/job-name",
+        ],
+    ),
 ];
 
 pub struct Update {
@@ -54,14 +95,19 @@ impl Update {
         let hint = format!(
             "remove them with the tool that owns them; or, if it is retired, add {flag} to own all that it owns"
         );
-        Some(object.warning("keeps fields that left its manifest").cause(cause).hint(hint))
+        Some(
+            object
+                .warning("keeps fields that left its manifest")
+                .cause(cause)
+                .hint(hint),
+        )
     }
 }
 
 pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update {
     let strategy = writing.strategy;
-    let mut ownership =
-        (strategy == Strategy::ServerSide).then(|| Ownership::taking(live, &writing.field_manager, &writing.take_over));
+    let mut ownership = (strategy == Strategy::ServerSide)
+        .then(|| Ownership::taking(live, &writing.field_manager, &writing.take_over));
     ca_bundle::keep_live(&mut body, live, ownership.as_ref());
     if writing.restores {
         membership::keep_listed(&mut body, live);
@@ -86,7 +132,8 @@ pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update 
             ownership.spare(&mark, live, "applycrd-keep");
         }
         leftovers::claim(&mut body, live, ownership);
-    } else if let Some(path) = leftovers::rolling_update(&body, live).filter(|_| strategy == Strategy::Merge)
+    } else if let Some(path) =
+        leftovers::rolling_update(&body, live).filter(|_| strategy == Strategy::Merge)
         && !Ownership::of(live, &writing.field_manager).is_theirs(&path)
     {
         body.set(&path, Value::Null);
@@ -108,8 +155,11 @@ pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update 
 
 /// A copy from a backup names no UIDs, since they may be stale. Without its own, a live object would lose its owner or its claim.
 fn keep_live_uids(copy: &mut Value, live: &Value) {
-    let is_bound = Identity::of(copy).is("", "PersistentVolume") && live["status"]["phase"] != "Released";
-    let paths = [["metadata", "ownerReferences"]].into_iter().chain(is_bound.then_some(["spec", "claimRef"]));
+    let is_bound =
+        Identity::of(copy).is("", "PersistentVolume") && live["status"]["phase"] != "Released";
+    let paths = [["metadata", "ownerReferences"]]
+        .into_iter()
+        .chain(is_bound.then_some(["spec", "claimRef"]));
     for path in paths.filter(|path| !live.at(path).is_null()) {
         copy.set(&path, live.at(&path).clone());
     }
@@ -128,7 +178,12 @@ fn is_aggregated(role: &Value) -> bool {
 }
 
 /// The server refuses a webhook's settings without its strategy, and an injector owns some of them.
-fn switch_webhook_off(body: &mut Value, strategy: Strategy, ownership: Option<&mut Ownership>, force: bool) {
+fn switch_webhook_off(
+    body: &mut Value,
+    strategy: Strategy,
+    ownership: Option<&mut Ownership>,
+    force: bool,
+) {
     let explicit = !body.at(CONVERSION).is_null();
     if let Some(ownership) = ownership {
         if explicit && force || ownership.is_ours(CONVERSION) && !ownership.is_theirs(CONVERSION) {
@@ -145,8 +200,12 @@ fn switch_webhook_off(body: &mut Value, strategy: Strategy, ownership: Option<&m
 
 fn keep_finalizers(body: &mut Value, live: &Value) {
     let mut all = live["metadata"]["finalizers"].list().to_vec();
-    let added: Vec<_> =
-        body["metadata"]["finalizers"].list().iter().filter(|name| !all.contains(name)).cloned().collect();
+    let added: Vec<_> = body["metadata"]["finalizers"]
+        .list()
+        .iter()
+        .filter(|name| !all.contains(name))
+        .cloned()
+        .collect();
     all.extend(added);
     if !all.is_empty() {
         body.set(&["metadata", "finalizers"], all.into());
@@ -154,8 +213,12 @@ fn keep_finalizers(body: &mut Value, live: &Value) {
 }
 
 fn keep_assigned(body: &mut Value, live: &Value, id: &Identity) {
-    let built_in = matches!(id.group(), "" | "apps" | "batch") && body["spec"]["type"] != "ExternalName";
-    let assigned = ASSIGNED.iter().filter(|(kind, _)| built_in && *kind == id.kind).map(|(_, path)| *path);
+    let built_in =
+        matches!(id.group(), "" | "apps" | "batch") && body["spec"]["type"] != "ExternalName";
+    let assigned = ASSIGNED
+        .iter()
+        .filter(|(kind, _)| built_in && *kind == id.kind)
+        .map(|(_, path)| *path);
     let aggregated = is_aggregated(body).then_some(&["rules"][..]);
     for path in assigned.chain(aggregated).chain([&["status"][..]]) {
         if (body.at(path).is_hollow() || body.at(path) == "") && !live.at(path).is_null() {

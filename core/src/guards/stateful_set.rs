@@ -18,15 +18,27 @@ pub fn needs_live(manifest: &Object) -> bool {
 }
 
 /// Why the manifest may not be written over `live`. A number that the manifest writes out is meant, and passes.
-pub fn objection_to_update(manifest: &Object, live: &Value, writing: &WriteOptions) -> Option<Problem> {
+pub fn objection_to_update(
+    manifest: &Object,
+    live: &Value,
+    writing: &WriteOptions,
+) -> Option<Problem> {
     if !needs_live(manifest) || writing.strategy == Strategy::Create {
         return None;
     }
-    let after = simulate::result(writing.strategy, &update::prepare(manifest.value(), live, writing), live);
+    let after = simulate::result(
+        writing.strategy,
+        &update::prepare(manifest.value(), live, writing),
+        live,
+    );
     if retention::deleted_templates(&after, "whenScaled").is_empty() {
         return None;
     }
-    dropped_field(live, &after, "their claims would be deleted with them, under whenScaled: Delete")
+    dropped_field(
+        live,
+        &after,
+        "their claims would be deleted with them, under whenScaled: Delete",
+    )
 }
 
 /// Why the manifest may not be written by a user who cannot read the live object.
@@ -35,11 +47,16 @@ pub fn objection_to_unseen_update(manifest: &Object, writing: &WriteOptions) -> 
         return None;
     }
     let value = manifest.value();
-    let keeps_claims = value["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Retain";
-    if !value.at(REPLICAS).is_null() || keeps_claims || value["spec"]["volumeClaimTemplates"].is_hollow() {
+    let keeps_claims =
+        value["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Retain";
+    if !value.at(REPLICAS).is_null()
+        || keeps_claims
+        || value["spec"]["volumeClaimTemplates"].is_hollow()
+    {
         return None;
     }
-    let cause = "it has no spec.replicas, and the live one cannot be read: a scale-down may delete claims";
+    let cause =
+        "it has no spec.replicas, and the live one cannot be read: a scale-down may delete claims";
     Some(refusal(cause).hint("allow this user to get it, or set spec.replicas in the manifest"))
 }
 
@@ -56,16 +73,21 @@ fn dropped_field(live: &Value, after: &Value, loss: &str) -> Option<Problem> {
     let replicas = live.at(REPLICAS).as_i64().unwrap_or(1);
     let first = live.at(FIRST_ORDINAL).as_i64().unwrap_or(0);
     if replicas > 1 && after.at(REPLICAS).is_null() {
-        let cause =
-            format!("it has {replicas} replicas, and without spec.replicas would have 1: pods would go, and {loss}");
+        let cause = format!(
+            "it has {replicas} replicas, and without spec.replicas would have 1: pods would go, and {loss}"
+        );
         let hint = format!(
             "set spec.replicas: {replicas} in the manifest, and remove it again once an autoscaler owns the field"
         );
         return Some(refusal(&cause).hint(hint));
     }
     if replicas > 0 && first > 0 && after.at(FIRST_ORDINAL).is_null() {
-        let cause = format!("its ordinals start at {first}, and would start at 0: pods would go, and {loss}");
-        return Some(refusal(&cause).hint(format!("set spec.ordinals.start: {first} in the manifest")));
+        let cause = format!(
+            "its ordinals start at {first}, and would start at 0: pods would go, and {loss}"
+        );
+        return Some(
+            refusal(&cause).hint(format!("set spec.ordinals.start: {first} in the manifest")),
+        );
     }
     None
 }
@@ -76,10 +98,17 @@ fn refusal(cause: &str) -> Problem {
 
 /// A warning, if a recreated StatefulSet would not take over the pods of `live`.
 pub fn unadopted_pods(manifest: &Object, live: &Value) -> Option<Problem> {
-    let (labels, new) = (&live["spec"]["template"]["metadata"]["labels"], manifest.value());
-    if new["spec"]["selector"]["matchLabels"].entries().all(|(key, value)| labels[key] == *value) {
+    let (labels, new) = (
+        &live["spec"]["template"]["metadata"]["labels"],
+        manifest.value(),
+    );
+    if new["spec"]["selector"]["matchLabels"]
+        .entries()
+        .all(|(key, value)| labels[key] == *value)
+    {
         return None;
     }
-    let warning = manifest.warning("will not adopt its pods, which its new selector does not match");
+    let warning =
+        manifest.warning("will not adopt its pods, which its new selector does not match");
     Some(warning.hint("give them the new labels, or delete them; their claims stay"))
 }

@@ -34,7 +34,11 @@ pub fn judge(id: &Identity, object: &Value) -> Health {
 }
 
 fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
-    object["status"]["conditions"].list().iter().find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    object["status"]["conditions"]
+        .list()
+        .iter()
+        .find(|condition| condition["type"] == kind)
+        .unwrap_or(&Value::Null)
 }
 
 fn count(object: &Value, field: &str) -> i64 {
@@ -47,27 +51,46 @@ fn replicas(object: &Value) -> i64 {
 
 /// Each need is a count in the status, the least that it may be, and a word for it.
 fn rollout(object: &Value, wanted: i64, needs: &[(&str, i64, &str)]) -> Health {
-    let short = needs.iter().find(|(field, least, _)| count(object, field) < *least);
+    let short = needs
+        .iter()
+        .find(|(field, least, _)| count(object, field) < *least);
     let reason = match (short, count(object, "replicas") - wanted) {
-        _ if object["status"]["observedGeneration"].is_null() => "no controller has reported on it".into(),
-        (Some((field, least, word)), _) => format!("{} of {least} pods are {word}", count(object, field)),
-        (None, old @ 1..) => format!("the rollout is under way, with {} pods for {wanted}", wanted + old),
+        _ if object["status"]["observedGeneration"].is_null() => {
+            "no controller has reported on it".into()
+        }
+        (Some((field, least, word)), _) => {
+            format!("{} of {least} pods are {word}", count(object, field))
+        }
+        (None, old @ 1..) => format!(
+            "the rollout is under way, with {} pods for {wanted}",
+            wanted + old
+        ),
         (None, _) => return Health::ready(format!("{wanted} of {wanted} pods are ready")),
     };
     match condition(object, "ReplicaFailure") {
         failure if failure["status"] == "True" => {
             Health::progressing(format!("{reason}; {}", failure["message"].text()))
         }
-        _ if object["spec"]["paused"] == true => Health::progressing(format!("{reason}; it is paused")),
+        _ if object["spec"]["paused"] == true => {
+            Health::progressing(format!("{reason}; it is paused"))
+        }
         _ => Health::progressing(reason),
     }
 }
 
 fn deployment(object: &Value) -> Health {
     let wanted = replicas(object);
-    let health =
-        rollout(object, wanted, &[("updatedReplicas", wanted, "updated"), ("availableReplicas", wanted, "available")]);
-    if !health.is_ready() && condition(object, "Progressing")["reason"] == "ProgressDeadlineExceeded" {
+    let health = rollout(
+        object,
+        wanted,
+        &[
+            ("updatedReplicas", wanted, "updated"),
+            ("availableReplicas", wanted, "available"),
+        ],
+    );
+    if !health.is_ready()
+        && condition(object, "Progressing")["reason"] == "ProgressDeadlineExceeded"
+    {
         return Health::failed(format!("ProgressDeadlineExceeded: {}", health.reason));
     }
     health
@@ -80,9 +103,19 @@ fn rolls(object: &Value) -> bool {
 
 fn stateful_set(object: &Value) -> Health {
     let wanted = replicas(object);
-    let held = object["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
-    let updated = if rolls(object) { wanted.saturating_sub(held) } else { 0 };
-    let available = if object["spec"]["minReadySeconds"].as_i64() > Some(0) { wanted } else { 0 };
+    let held = object["spec"]["updateStrategy"]["rollingUpdate"]["partition"]
+        .as_i64()
+        .unwrap_or(0);
+    let updated = if rolls(object) {
+        wanted.saturating_sub(held)
+    } else {
+        0
+    };
+    let available = if object["spec"]["minReadySeconds"].as_i64() > Some(0) {
+        wanted
+    } else {
+        0
+    };
     let needs = [
         ("readyReplicas", wanted, "ready"),
         ("updatedReplicas", updated, "updated"),
@@ -94,23 +127,40 @@ fn stateful_set(object: &Value) -> Health {
 fn daemon_set(object: &Value) -> Health {
     let wanted = count(object, "desiredNumberScheduled");
     let updated = if rolls(object) { wanted } else { 0 };
-    rollout(object, wanted, &[("updatedNumberScheduled", updated, "updated"), ("numberAvailable", wanted, "available")])
+    rollout(
+        object,
+        wanted,
+        &[
+            ("updatedNumberScheduled", updated, "updated"),
+            ("numberAvailable", wanted, "available"),
+        ],
+    )
 }
 
 fn replica_set(object: &Value) -> Health {
-    rollout(object, replicas(object), &[("availableReplicas", replicas(object), "available")])
+    rollout(
+        object,
+        replicas(object),
+        &[("availableReplicas", replicas(object), "available")],
+    )
 }
 
 fn job(object: &Value) -> Health {
-    let holds = |kind| Some(condition(object, kind)).filter(|condition| condition["status"] == "True");
+    let holds =
+        |kind| Some(condition(object, kind)).filter(|condition| condition["status"] == "True");
     if let Some(failure) = holds("Failed").or(holds("FailureTarget")) {
-        Health::failed(format!("{}: {}", failure["reason"].text(), failure["message"].text()))
+        Health::failed(format!(
+            "{}: {}",
+            failure["reason"].text(),
+            failure["message"].text()
+        ))
     } else if holds("Complete").is_some() {
         Health::ready("it is complete")
     } else if object["spec"]["suspend"] == true {
         Health::ready("it is suspended, as its spec asks")
     } else {
-        let [active, succeeded, failed] = ["active", "succeeded", "failed"].map(|field| count(object, field));
+        let [active, succeeded, failed] =
+            ["active", "succeeded", "failed"].map(|field| count(object, field));
         Health::progressing(format!(
             "it is not complete; its pods: {active} active, {succeeded} succeeded, {failed} failed"
         ))
@@ -121,8 +171,12 @@ fn pod(object: &Value) -> Health {
     match object["status"]["phase"].text() {
         "Succeeded" => Health::ready("it has succeeded"),
         "Failed" => Health::failed(super::causes::of_pod(object)),
-        _ if runs_old_image(object) => Health::progressing("its kubelet has not reported on the new image"),
-        _ if condition(object, "Ready")["status"] == "True" => Health::ready("its containers are ready"),
+        _ if runs_old_image(object) => {
+            Health::progressing("its kubelet has not reported on the new image")
+        }
+        _ if condition(object, "Ready")["status"] == "True" => {
+            Health::ready("its containers are ready")
+        }
         _ => Health::progressing(super::causes::of_pod(object)),
     }
 }
@@ -130,12 +184,19 @@ fn pod(object: &Value) -> Health {
 /// For a changed pod whose kubelet keeps no `observedGeneration`. A runtime may add a registry or a tag to the name.
 fn runs_old_image(pod: &Value) -> bool {
     let is_old = |container: &Value| {
-        let report =
-            pod["status"]["containerStatuses"].list().iter().find(|report| report["name"] == container["name"]);
-        let (wanted, running) = (container["image"].text(), report.map_or("", |report| report["image"].text()));
+        let report = pod["status"]["containerStatuses"]
+            .list()
+            .iter()
+            .find(|report| report["name"] == container["name"]);
+        let (wanted, running) = (
+            container["image"].text(),
+            report.map_or("", |report| report["image"].text()),
+        );
         !wanted.contains('@')
             && !running.starts_with("sha256:")
-            && !running.trim_end_matches(":latest").ends_with(wanted.trim_end_matches(":latest"))
+            && !running
+                .trim_end_matches(":latest")
+                .ends_with(wanted.trim_end_matches(":latest"))
     };
     pod["metadata"]["generation"].as_i64() > Some(1)
         && pod["status"]["observedGeneration"].is_null()
@@ -160,7 +221,11 @@ pub fn waits_for_consumer(claim: &Value, class: &Value) -> bool {
 }
 
 fn service(object: &Value) -> Health {
-    if object["spec"]["type"] == "LoadBalancer" && object["status"]["loadBalancer"]["ingress"].list().is_empty() {
+    if object["spec"]["type"] == "LoadBalancer"
+        && object["status"]["loadBalancer"]["ingress"]
+            .list()
+            .is_empty()
+    {
         return Health::progressing("its load balancer has no address");
     }
     Health::exists()

@@ -27,18 +27,30 @@ impl Declared {
     pub fn of(crd: &Value, version: &str) -> Self {
         let schema = schema_of(crd, version);
         let (spec, status) = (&crd["spec"], &schema["properties"]["status"]);
-        let versions = spec["versions"].list().iter().filter(|one| one["name"] == version);
+        let versions = spec["versions"]
+            .list()
+            .iter()
+            .filter(|one| one["name"] == version);
         let mut declared = Self {
-            has_subresource: Definition::of(crd).version(version).is_some_and(|version| version.has_status),
+            has_subresource: Definition::of(crd)
+                .version(version)
+                .is_some_and(|version| version.has_status),
             counts_ready: status["properties"].get("readyReplicas").is_some(),
             ..Self::default()
         };
         let mut shows_conditions = false;
-        for column in versions.chain([spec]).flat_map(|holder| holder["additionalPrinterColumns"].list()) {
-            let path = column["jsonPath"].as_str().unwrap_or(column["JSONPath"].text());
-            let Some(path) = path.strip_prefix(".status.") else { continue };
-            let is_state =
-                words::names_main_phase(column["name"].text()) || column["name"].text().eq_ignore_ascii_case("ready");
+        for column in versions
+            .chain([spec])
+            .flat_map(|holder| holder["additionalPrinterColumns"].list())
+        {
+            let path = column["jsonPath"]
+                .as_str()
+                .unwrap_or(column["JSONPath"].text());
+            let Some(path) = path.strip_prefix(".status.") else {
+                continue;
+            };
+            let is_state = words::names_main_phase(column["name"].text())
+                || column["name"].text().eq_ignore_ascii_case("ready");
             if path.starts_with("conditions[") {
                 shows_conditions = true;
                 declared.summaries.extend(
@@ -50,12 +62,15 @@ impl Declared {
                 declared.phase_columns.push(path.into());
             }
         }
-        declared.has_verdict = has_verdict(status, 0) || shows_conditions || !declared.phase_columns.is_empty();
-        let is_free_form =
-            declared.has_subresource && status[schema::PRESERVE] == true && status["properties"].is_hollow();
+        declared.has_verdict =
+            has_verdict(status, 0) || shows_conditions || !declared.phase_columns.is_empty();
+        let is_free_form = declared.has_subresource
+            && status[schema::PRESERVE] == true
+            && status["properties"].is_hollow();
         declared.default = status["default"].clone();
-        declared.reports =
-            declared.has_verdict || is_free_form || status["properties"].get("observedGeneration").is_some();
+        declared.reports = declared.has_verdict
+            || is_free_form
+            || status["properties"].get("observedGeneration").is_some();
         declared
     }
 
@@ -70,7 +85,11 @@ fn has_verdict(schema: &Value, depth: usize) -> bool {
         let is_count = depth == 0 && READY_COUNTS.contains(&key.as_str());
         let is_flag = depth == 0 && FLAGS.contains(&key.as_str());
         let is_phase = field["type"] == "string"
-            && if depth == 0 { words::names_phase(key) } else { depth == 1 && words::names_main_phase(key) };
+            && if depth == 0 {
+                words::names_phase(key)
+            } else {
+                depth == 1 && words::names_main_phase(key)
+            };
         // A list may rightly stay empty, unless it is where the conditions are kept.
         let below = || match field.get("items") {
             Some(item) => item["properties"].get("conditions").is_some(),

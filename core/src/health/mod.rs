@@ -42,7 +42,11 @@ pub struct Health {
 
 impl Health {
     fn new(state: State, reason: impl ToString) -> Self {
-        Self { state, reason: reason.to_string(), is_final: false }
+        Self {
+            state,
+            reason: reason.to_string(),
+            is_final: false,
+        }
     }
 
     pub fn ready(reason: impl ToString) -> Self {
@@ -59,7 +63,10 @@ impl Health {
     }
 
     pub fn failed(reason: impl ToString) -> Self {
-        Self { is_final: true, ..Self::failing(reason) }
+        Self {
+            is_final: true,
+            ..Self::failing(reason)
+        }
     }
 
     pub fn absent(reason: impl ToString) -> Self {
@@ -91,8 +98,17 @@ pub struct Watched {
 impl Watched {
     /// One that no manifest holds.
     pub fn unlisted(target: &Target) -> Self {
-        let subject = Subject { id: target.id(), place: None };
-        Self { subject, target: target.clone(), crd: None, expires: false, is_known_to_exist: false }
+        let subject = Subject {
+            id: target.id(),
+            place: None,
+        };
+        Self {
+            subject,
+            target: target.clone(),
+            crd: None,
+            expires: false,
+            is_known_to_exist: false,
+        }
     }
 
     /// The reads that a wait can do without, at the cost of more requests or of less detail.
@@ -103,10 +119,14 @@ impl Watched {
             accesses.push(Access::list(&target.collection()));
         }
         if !kinds::is_built_in(id.group()) && self.crd.is_none() {
-            accesses.push(Access::get(&crate::model::resource::Resource::crds("v1").named(&target.resource.name())));
+            accesses.push(Access::get(
+                &crate::model::resource::Resource::crds("v1").named(&target.resource.name()),
+            ));
         }
         if id.is("", "PersistentVolumeClaim") {
-            accesses.push(Access::get(&crate::model::resource::Resource::storage_classes().all()));
+            accesses.push(Access::get(
+                &crate::model::resource::Resource::storage_classes().all(),
+            ));
         }
         accesses.extend(causes::sources(id).iter().flatten().map(Access::list));
         accesses
@@ -123,24 +143,40 @@ pub fn judge(id: &Identity, object: &Value, declared: Option<&Declared>, rules: 
     if counts_generations && is_behind(&object["status"], object) {
         return Health::progressing("its controller has not seen the last change");
     }
-    rules.judge(id, object).unwrap_or_else(|| match kinds::is_built_in(id.group()) {
-        true => built_in::judge(id, object),
-        false => general::judge(object, declared),
-    })
+    rules
+        .judge(id, object)
+        .unwrap_or_else(|| match kinds::is_built_in(id.group()) {
+            true => built_in::judge(id, object),
+            false => general::judge(object, declared),
+        })
 }
 
 /// Whether a status, or one condition, is about an earlier generation. Some controllers put a hash there.
 fn is_behind(report: &Value, object: &Value) -> bool {
     let observed = &report["observedGeneration"];
     let observed = observed.as_i64().or_else(|| observed.text().parse().ok());
-    observed.zip(object["metadata"]["generation"].as_i64()).is_some_and(|(observed, current)| observed < current)
+    observed
+        .zip(object["metadata"]["generation"].as_i64())
+        .is_some_and(|(observed, current)| observed < current)
 }
 
 /// `Ready is False: NoDisk: the pool is full`.
 fn describe(condition: &Value) -> String {
-    let head = format!("{} is {}", condition["type"].as_str().unwrap_or("a condition"), truth(condition));
-    let parts = [&*head, condition["reason"].text(), condition["message"].text().trim()];
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
+    let head = format!(
+        "{} is {}",
+        condition["type"].as_str().unwrap_or("a condition"),
+        truth(condition)
+    );
+    let parts = [
+        &*head,
+        condition["reason"].text(),
+        condition["message"].text().trim(),
+    ];
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 /// Controllers also write booleans and lower case.
@@ -150,6 +186,9 @@ fn truth(condition: &Value) -> &'static str {
     match status.as_bool() {
         Some(true) => "True",
         Some(false) => "False",
-        None => ["True", "False"].into_iter().find(|word| is(word)).unwrap_or("Unknown"),
+        None => ["True", "False"]
+            .into_iter()
+            .find(|word| is(word))
+            .unwrap_or("Unknown"),
     }
 }

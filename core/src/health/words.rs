@@ -25,8 +25,8 @@ pub fn split(text: &str) -> Vec<String> {
     let (mut words, chars) = (vec![String::new()], Vec::from_iter(text.chars().take(200)));
     for (index, &letter) in chars.iter().enumerate() {
         let follows_lower = index > 0 && chars[index - 1].is_lowercase();
-        let begins_word =
-            letter.is_uppercase() && (follows_lower || chars.get(index + 1).is_some_and(|next| next.is_lowercase()));
+        let begins_word = letter.is_uppercase()
+            && (follows_lower || chars.get(index + 1).is_some_and(|next| next.is_lowercase()));
         if begins_word || !letter.is_alphanumeric() {
             words.push(String::new());
         }
@@ -52,7 +52,11 @@ pub fn tone(text: &str) -> Option<Tone> {
                 is_negated = true;
                 continue;
             }
-            word if word.ends_with("ing") && words.get(index + 1).is_some_and(|next| is_among(next, "up down out")) => {
+            word if word.ends_with("ing")
+                && words
+                    .get(index + 1)
+                    .is_some_and(|next| is_among(next, "up down out")) =>
+            {
                 return Some(Tone::Busy);
             }
             word if is_among(word, BAD) => Tone::Bad,
@@ -61,7 +65,9 @@ pub fn tone(text: &str) -> Option<Tone> {
             // "Updating" is work under way, and the first word of "MonitoringReady" is not.
             word => {
                 has_verb |= word.ends_with("ing")
-                    && (index + 1 == words.len() || text.contains(' ') || !is_among(&words[words.len() - 1], GOOD));
+                    && (index + 1 == words.len()
+                        || text.contains(' ')
+                        || !is_among(&words[words.len() - 1], GOOD));
                 continue;
             }
         };
@@ -75,12 +81,18 @@ pub fn tone(text: &str) -> Option<Tone> {
         }
     }
     // As in "NotFound" and "OutOfSync".
-    if (has_verb || is_negated) && worst < Some(Tone::Busy) { Some(Tone::Busy) } else { worst }
+    if (has_verb || is_negated) && worst < Some(Tone::Busy) {
+        Some(Tone::Busy)
+    } else {
+        worst
+    }
 }
 
 /// Whether a field of this name holds a phase, such as `updateStatus`.
 pub fn names_phase(key: &str) -> bool {
-    split(key).last().is_some_and(|last| is_among(last, "phase state status health compliant"))
+    split(key)
+        .last()
+        .is_some_and(|last| is_among(last, "phase state status health compliant"))
 }
 
 /// Whether it is the phase of the whole object.

@@ -28,9 +28,21 @@ pub(crate) fn digest(text: &str) -> String {
 impl ApplySet {
     pub fn of(selection: &Selection) -> Option<Self> {
         let name = selection.applyset.as_ref()?;
-        let namespaces = [&name.namespace, &selection.namespace, &selection.context_namespace];
-        let namespace = namespaces.into_iter().flatten().next().map_or("default", String::as_str);
-        let kind = if name.is_config_map { "ConfigMap" } else { "Secret" };
+        let namespaces = [
+            &name.namespace,
+            &selection.namespace,
+            &selection.context_namespace,
+        ];
+        let namespace = namespaces
+            .into_iter()
+            .flatten()
+            .next()
+            .map_or("default", String::as_str);
+        let kind = if name.is_config_map {
+            "ConfigMap"
+        } else {
+            "Secret"
+        };
         let id = Identity {
             api_version: "v1".into(),
             kind: kind.into(),
@@ -38,7 +50,10 @@ impl ApplySet {
             name: name.name.clone(),
         };
         let hash = digest(&format!("{}.{namespace}.{kind}.", id.name));
-        Some(Self { parent: Resource::guessed(&id, true).object(&id), id: format!("applyset-{hash}-v1") })
+        Some(Self {
+            parent: Resource::guessed(&id, true).object(&id),
+            id: format!("applyset-{hash}-v1"),
+        })
     }
 
     pub fn namespace(&self) -> &str {
@@ -46,7 +61,10 @@ impl ApplySet {
     }
 
     pub fn subject(&self) -> Subject {
-        Subject { id: self.parent.id(), place: None }
+        Subject {
+            id: self.parent.id(),
+            place: None,
+        }
     }
 
     pub fn access(&self) -> Access {
@@ -59,7 +77,10 @@ impl ApplySet {
 
     pub fn superseded(&self) -> Problem {
         Problem::failure(
-            format!("another run, with other objects, has changed the set {} meanwhile", self.parent.name()),
+            format!(
+                "another run, with other objects, has changed the set {} meanwhile",
+                self.parent.name()
+            ),
             "run the release that should stand once more",
         )
     }
@@ -67,9 +88,16 @@ impl ApplySet {
 
 /// The end of a hint: the command that takes an object out of its set, and leaves it in the cluster.
 pub fn how_to_leave(member: &Target) -> String {
-    let namespace = member.namespace.as_ref().map(|name| format!(" -n {}", shell_word(name))).unwrap_or_default();
+    let namespace = member
+        .namespace
+        .as_ref()
+        .map(|name| format!(" -n {}", shell_word(name)))
+        .unwrap_or_default();
     let object = format!("{}/{}", member.resource.name(), member.name());
-    format!("run: kubectl label{namespace} {} {PART_OF}-", shell_word(&object))
+    format!(
+        "run: kubectl label{namespace} {} {PART_OF}-",
+        shell_word(&object)
+    )
 }
 
 /// For a hint: the flag that takes over this manager.
@@ -93,5 +121,9 @@ pub(crate) const MANAGERS: &str = "kubectl-applycrd/field-managers";
 
 /// Reads one of the specification's lists.
 pub(crate) fn names(text: &str) -> BTreeSet<String> {
-    text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+    text.split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .map(str::to_owned)
+        .collect()
 }

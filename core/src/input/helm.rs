@@ -14,8 +14,15 @@ const HOOK: &str = "helm.sh/hook";
 /// Ours. Helm's own marks would suggest that it deletes the CRD when the chart drops it.
 pub(crate) const OUTSIDE: &str = "applycrd/from-crds-folder";
 /// The hooks that neither an install nor an upgrade runs.
-const IDLE_HOOKS: [&str; 7] =
-    ["test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback"];
+const IDLE_HOOKS: [&str; 7] = [
+    "test",
+    "test-success",
+    "test-failure",
+    "pre-delete",
+    "post-delete",
+    "pre-rollback",
+    "post-rollback",
+];
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Release {
@@ -35,12 +42,21 @@ pub(crate) fn annotation<'a>(live: &'a ObjectMeta, key: &str) -> Option<&'a Stri
 
 impl Release {
     pub fn of(selection: &Selection, writing: &WriteOptions) -> Option<Self> {
-        let namespace = selection.namespace.as_ref().or(selection.context_namespace.as_ref());
-        Some(Self { name: writing.helm_release.clone()?, namespace: namespace.map_or("default".into(), Clone::clone) })
+        let namespace = selection
+            .namespace
+            .as_ref()
+            .or(selection.context_namespace.as_ref());
+        Some(Self {
+            name: writing.helm_release.clone()?,
+            namespace: namespace.map_or("default".into(), Clone::clone),
+        })
     }
 
     pub fn owning(live: &ObjectMeta) -> Option<Self> {
-        Some(Self { name: annotation(live, NAME)?.clone(), namespace: annotation(live, NAMESPACE)?.clone() })
+        Some(Self {
+            name: annotation(live, NAME)?.clone(),
+            namespace: annotation(live, NAMESPACE)?.clone(),
+        })
     }
 
     /// Without these, Helm will not adopt an object that exists.
@@ -49,7 +65,11 @@ impl Release {
         object.mark("labels", &[("app.kubernetes.io/managed-by", "Helm")]);
         object.mark(
             "annotations",
-            &Vec::from_iter([(NAME, &*self.name), (NAMESPACE, &self.namespace)].into_iter().chain(outside)),
+            &Vec::from_iter(
+                [(NAME, &*self.name), (NAMESPACE, &self.namespace)]
+                    .into_iter()
+                    .chain(outside),
+            ),
         );
     }
 
@@ -64,7 +84,9 @@ impl Release {
         );
         Some(
             crd.cannot(Severity::Refusal, "apply")
-                .cause(format!("it belongs to the Helm release {other}, not {self}"))
+                .cause(format!(
+                    "it belongs to the Helm release {other}, not {self}"
+                ))
                 .hint(hint),
         )
     }
@@ -77,17 +99,23 @@ pub fn is_in_manifest(crd: &Object) -> bool {
 
 /// A warning, if Helm creates this CRD as a hook. Helm 3 would fail on finding it there.
 pub fn hook(crd: &Object) -> Option<Problem> {
-    crd.annotation(HOOK).map(|_| crd.warning("is skipped, as a hook that Helm runs itself"))
+    crd.annotation(HOOK)
+        .map(|_| crd.warning("is skipped, as a hook that Helm runs itself"))
 }
 
 /// A warning, if the object is only for a test, a delete or a rollback. Longhorn's would uninstall it.
 pub fn idle_hook(object: &Object) -> Option<Problem> {
     let hooks = object.annotation(HOOK)?;
-    let mut events =
-        hooks.split(',').map(|event| event.trim().to_lowercase()).filter(|event| !event.is_empty()).peekable();
-    (events.peek().is_some() && events.all(|event| IDLE_HOOKS.contains(&event.as_str()))).then(|| {
-        object
-            .warning("is skipped, as a Helm hook that no install or upgrade runs")
-            .hint("to apply it anyway, remove its helm.sh/hook annotation")
-    })
+    let mut events = hooks
+        .split(',')
+        .map(|event| event.trim().to_lowercase())
+        .filter(|event| !event.is_empty())
+        .peekable();
+    (events.peek().is_some() && events.all(|event| IDLE_HOOKS.contains(&event.as_str()))).then(
+        || {
+            object
+                .warning("is skipped, as a Helm hook that no install or upgrade runs")
+                .hint("to apply it anyway, remove its helm.sh/hook annotation")
+        },
+    )
 }

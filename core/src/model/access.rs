@@ -46,33 +46,54 @@ pub trait Policy {
 
 impl Access {
     pub fn get(target: &Target) -> Self {
-        Self { verbs: &[Verb::Get], target: target.clone() }
+        Self {
+            verbs: &[Verb::Get],
+            target: target.clone(),
+        }
     }
 
     pub fn list(target: &Target) -> Self {
-        Self { verbs: &[Verb::List], target: target.clone() }
+        Self {
+            verbs: &[Verb::List],
+            target: target.clone(),
+        }
     }
 
     pub fn write(target: &Target, strategy: Strategy) -> Self {
-        Self { verbs: write_verbs(strategy), target: target.clone() }
+        Self {
+            verbs: write_verbs(strategy),
+            target: target.clone(),
+        }
     }
 
     pub fn delete(target: &Target) -> Self {
-        Self { verbs: &[Verb::Get, Verb::Delete], target: target.clone() }
+        Self {
+            verbs: &[Verb::Get, Verb::Delete],
+            target: target.clone(),
+        }
     }
 
     /// To store an object anew, or all of a collection.
     pub fn rewrite(target: &Target) -> Self {
-        Self { verbs: &[Verb::Get, Verb::Patch], target: target.clone() }
+        Self {
+            verbs: &[Verb::Get, Verb::Patch],
+            target: target.clone(),
+        }
     }
 
     /// To ask the server what this user may do.
     pub fn review() -> Self {
-        Self { verbs: &[Verb::Create], target: Resource::access_reviews().all() }
+        Self {
+            verbs: &[Verb::Create],
+            target: Resource::access_reviews().all(),
+        }
     }
 
     pub fn trim_stored_versions(crd: &Target) -> Self {
-        Self { verbs: &[Verb::Patch], target: crd.status() }
+        Self {
+            verbs: &[Verb::Patch],
+            target: crd.status(),
+        }
     }
 }
 

@@ -47,7 +47,10 @@ impl KeepMark {
     /// The first mark that the object has.
     pub fn of(metadata: &ObjectMeta) -> Option<Self> {
         for (key, value) in KEEP_MARKS {
-            for map in [&metadata.annotations, &metadata.labels].into_iter().flatten() {
+            for map in [&metadata.annotations, &metadata.labels]
+                .into_iter()
+                .flatten()
+            {
                 let mut words = map.get(key).map_or("", String::as_str).split(',');
                 if words.any(|word| word.trim().eq_ignore_ascii_case(value)) {
                     return Some(Self { key, value });
@@ -81,8 +84,15 @@ impl Relations {
         let depends_on = annotation(DEPENDS_ON).unwrap_or_default();
         Self {
             wave: annotation(SYNC_WAVE).and_then(|wave| wave.trim().parse().ok()),
-            depends_on: depends_on.split(',').filter_map(|text| dependency(text.trim())).collect(),
-            service_account: if id.is("", "Secret") { annotation(SERVICE_ACCOUNT) } else { None },
+            depends_on: depends_on
+                .split(',')
+                .filter_map(|text| dependency(text.trim()))
+                .collect(),
+            service_account: if id.is("", "Secret") {
+                annotation(SERVICE_ACCOUNT)
+            } else {
+                None
+            },
         }
     }
 }
@@ -96,6 +106,14 @@ pub fn dependency(text: &str) -> Option<Identity> {
         [group, kind, name] => (group, None, kind, name),
         _ => return None,
     };
-    let id = Identity { namespace, name: name.into(), ..Identity::of_kind(group, kind) };
-    if id.is_addressable() && !kind.is_empty() { Some(id) } else { None }
+    let id = Identity {
+        namespace,
+        name: name.into(),
+        ..Identity::of_kind(group, kind)
+    };
+    if id.is_addressable() && !kind.is_empty() {
+        Some(id)
+    } else {
+        None
+    }
 }

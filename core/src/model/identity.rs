@@ -39,7 +39,12 @@ pub struct ObjectKey {
 
 impl ObjectKey {
     pub fn new(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
-        Self { group: group.into(), kind: kind.into(), namespace: namespace.map(Into::into), name: name.into() }
+        Self {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: namespace.map(Into::into),
+            name: name.into(),
+        }
     }
 }
 
@@ -49,15 +54,26 @@ impl Identity {
         Self {
             api_version: value["apiVersion"].text().into(),
             kind: value["kind"].text().into(),
-            namespace: Some(metadata["namespace"].text()).filter(|name| !name.is_empty()).map(Into::into),
+            namespace: Some(metadata["namespace"].text())
+                .filter(|name| !name.is_empty())
+                .map(Into::into),
             name: metadata["name"].text().into(),
         }
     }
 
     /// Stands for any object of a kind. Its version is a guess.
     pub fn of_kind(group: &str, kind: &str) -> Self {
-        let api_version = if group.is_empty() { "v1".into() } else { format!("{group}/v1") };
-        Self { api_version, kind: kind.into(), namespace: None, name: "any".into() }
+        let api_version = if group.is_empty() {
+            "v1".into()
+        } else {
+            format!("{group}/v1")
+        };
+        Self {
+            api_version,
+            kind: kind.into(),
+            namespace: None,
+            name: "any".into(),
+        }
     }
 
     /// The same for a kind that is written as `Deployment.apps`.
@@ -67,15 +83,24 @@ impl Identity {
     }
 
     pub fn key(&self) -> ObjectKey {
-        ObjectKey::new(self.group(), &self.kind, self.namespace.as_deref(), &self.name)
+        ObjectKey::new(
+            self.group(),
+            &self.kind,
+            self.namespace.as_deref(),
+            &self.name,
+        )
     }
 
     pub fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     pub fn version(&self) -> &str {
-        self.api_version.split_once('/').map_or(&self.api_version, |(_, version)| version)
+        self.api_version
+            .split_once('/')
+            .map_or(&self.api_version, |(_, version)| version)
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {
@@ -84,7 +109,11 @@ impl Identity {
 
     /// `Deployment.apps`.
     pub fn group_kind(&self) -> String {
-        if self.group().is_empty() { self.kind.clone() } else { format!("{}.{}", self.kind, self.group()) }
+        if self.group().is_empty() {
+            self.kind.clone()
+        } else {
+            format!("{}.{}", self.kind, self.group())
+        }
     }
 
     pub fn is_crd(&self) -> bool {
@@ -106,14 +135,20 @@ impl Identity {
 
     /// `namespace/name`, or just the name.
     pub fn short(&self) -> String {
-        self.namespace.as_ref().map_or(self.name.clone(), |namespace| format!("{namespace}/{}", self.name))
+        self.namespace
+            .as_ref()
+            .map_or(self.name.clone(), |namespace| {
+                format!("{namespace}/{}", self.name)
+            })
     }
 }
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} \"{}\"", self.kind, self.name)?;
-        self.namespace.iter().try_for_each(|namespace| write!(f, " in namespace \"{namespace}\""))
+        self.namespace
+            .iter()
+            .try_for_each(|namespace| write!(f, " in namespace \"{namespace}\""))
     }
 }
 
@@ -124,7 +159,10 @@ pub(crate) fn is_path_segment(name: &str) -> bool {
 
 pub(crate) fn is_api_version(text: &str) -> bool {
     let part = |part: &str| {
-        is_path_segment(part) && part.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
+        is_path_segment(part)
+            && part
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
     };
     text.splitn(2, '/').all(part)
 }

@@ -38,7 +38,9 @@ impl Json for Value {
     }
 
     fn set(&mut self, path: &[&str], value: Value) {
-        let Some((key, rest)) = path.split_first() else { return *self = value };
+        let Some((key, rest)) = path.split_first() else {
+            return *self = value;
+        };
         if !self.is_object() {
             *self = Value::Object(Map::new());
         }
@@ -47,7 +49,11 @@ impl Json for Value {
 
     fn unset(&mut self, path: &[&str]) -> Option<Value> {
         let (last, parents) = path.split_last()?;
-        parents.iter().try_fold(self, |node, key| node.get_mut(key))?.as_object_mut()?.remove(*last)
+        parents
+            .iter()
+            .try_fold(self, |node, key| node.get_mut(key))?
+            .as_object_mut()?
+            .remove(*last)
     }
 
     fn at(&self, path: &[&str]) -> &Value {
@@ -55,20 +61,30 @@ impl Json for Value {
     }
 
     fn is_hollow(&self) -> bool {
-        self.is_null() || self.as_array().is_some_and(Vec::is_empty) || self.as_object().is_some_and(Map::is_empty)
+        self.is_null()
+            || self.as_array().is_some_and(Vec::is_empty)
+            || self.as_object().is_some_and(Map::is_empty)
     }
 }
 
 /// Extends a dotted path such as `spec.size`.
 pub fn join(path: &str, key: &str) -> String {
-    if path.is_empty() { key.to_owned() } else { format!("{path}.{key}") }
+    if path.is_empty() {
+        key.to_owned()
+    } else {
+        format!("{path}.{key}")
+    }
 }
 
 /// Equality as Go sees it, where a number that is no 64-bit integer is a float.
 pub fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
-        (Value::Number(a), Value::Number(b)) if !(a.is_i64() && b.is_i64()) => a.as_f64() == b.as_f64(),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b)),
+        (Value::Number(a), Value::Number(b)) if !(a.is_i64() && b.is_i64()) => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+        }
         (Value::Object(a), Value::Object(b)) => {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && same(a.1, b.1))
         }

@@ -33,9 +33,8 @@ impl Stage {
             (_, "RoleBinding" | "ClusterRoleBinding") => Self::Binding,
             // A token's Secret is deleted if its account does not exist yet.
             (_, "Secret") => Self::Binding,
-            ("apps" | "batch" | "autoscaling" | "extensions", _) | (_, "Pod" | "ReplicationController" | "Ingress") => {
-                Self::Workload
-            }
+            ("apps" | "batch" | "autoscaling" | "extensions", _)
+            | (_, "Pod" | "ReplicationController" | "Ingress") => Self::Workload,
             _ => Self::Foundation,
         }
     }
@@ -47,12 +46,18 @@ pub fn is_built_in(group: &str) -> bool {
         scheduling storage storagemigration";
     // The group of a CRD must have a dot.
     !group.contains('.')
-        || group.strip_suffix(".k8s.io").is_some_and(|name| UNDER_K8S_IO.split(' ').any(|known| known == name))
+        || group
+            .strip_suffix(".k8s.io")
+            .is_some_and(|name| UNDER_K8S_IO.split(' ').any(|known| known == name))
 }
 
 /// The kinds that are never recreated, each as a group and a kind: a new object would lack what the old one holds.
-pub const DATA_HOLDERS: [(&str, &str); 4] =
-    [(CRD_GROUP, CRD_KIND), ("", "Namespace"), ("", "PersistentVolumeClaim"), ("", "PersistentVolume")];
+pub const DATA_HOLDERS: [(&str, &str); 4] = [
+    (CRD_GROUP, CRD_KIND),
+    ("", "Namespace"),
+    ("", "PersistentVolumeClaim"),
+    ("", "PersistentVolume"),
+];
 
 /// Whether `--recreate` could ever take the object.
 pub fn can_be_recreated(id: &Identity) -> bool {
@@ -77,7 +82,10 @@ fn has_short_name(id: &Identity, name: &str) -> bool {
         netpol=NetworkPolicy ns=Namespace pc=PriorityClass pdb=PodDisruptionBudget po=Pod psp=PodSecurityPolicy \
         pv=PersistentVolume pvc=PersistentVolumeClaim quota=ResourceQuota rc=ReplicationController rs=ReplicaSet \
         sa=ServiceAccount sc=StorageClass sts=StatefulSet svc=Service";
-    is_built_in(id.group()) && NAMES.split(' ').any(|pair| pair.split_once('=') == Some((name, &id.kind)))
+    is_built_in(id.group())
+        && NAMES
+            .split(' ')
+            .any(|pair| pair.split_once('=') == Some((name, &id.kind)))
 }
 
 /// The group and the kind that were likely meant, if the object is in a built-in group and only nearly of a known kind.
@@ -87,7 +95,10 @@ pub fn near_miss(id: &Identity) -> Option<(&'static str, &'static str)> {
             "",
             "ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
         ),
-        ("apps", "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet"),
+        (
+            "apps",
+            "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+        ),
         ("batch", "CronJob Job"),
         ("autoscaling", "HorizontalPodAutoscaler"),
         ("policy", "PodDisruptionBudget"),
@@ -101,29 +112,48 @@ pub fn near_miss(id: &Identity) -> Option<(&'static str, &'static str)> {
             "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration",
         ),
     ];
-    let all = || KNOWN.iter().flat_map(|(group, kinds)| kinds.split(' ').map(|kind| (*group, kind)));
+    let all = || {
+        KNOWN
+            .iter()
+            .flat_map(|(group, kinds)| kinds.split(' ').map(|kind| (*group, kind)))
+    };
     if KNOWN.iter().all(|(group, _)| *group != id.group())
         || all().any(|(group, kind)| id.is(group, kind))
         || id.kind.len() > 63
     {
         return None;
     }
-    let distances =
-        all().map(|(group, kind)| (strsim::osa_distance(&kind.to_lowercase(), &id.kind.to_lowercase()), (group, kind)));
-    distances.min().filter(|(distance, _)| *distance <= 2).map(|(_, known)| known)
+    let distances = all().map(|(group, kind)| {
+        (
+            strsim::osa_distance(&kind.to_lowercase(), &id.kind.to_lowercase()),
+            (group, kind),
+        )
+    });
+    distances
+        .min()
+        .filter(|(distance, _)| *distance <= 2)
+        .map(|(_, known)| known)
 }
 
 /// The groups in which to look for a kind whose version is gone.
 pub fn homes(group: &str) -> Vec<&str> {
-    if group == "extensions" { vec!["apps", "networking.k8s.io", "policy"] } else { vec![group] }
+    if group == "extensions" {
+        vec!["apps", "networking.k8s.io", "policy"]
+    } else {
+        vec![group]
+    }
 }
 
 /// kubectl's users also write plurals and short names, and a delete must not take what they meant to keep.
 pub fn is_named(given: &str, id: &Identity) -> bool {
     let (given, kind) = (given.trim().to_lowercase(), id.kind.to_lowercase());
-    let (name, group) = given.split_once('.').map_or((&*given, None), |(name, group)| (name, Some(group)));
+    let (name, group) = given
+        .split_once('.')
+        .map_or((&*given, None), |(name, group)| (name, Some(group)));
     let is_plural = matches!(name.strip_prefix(&kind), Some("s" | "es"))
-        || name.strip_suffix("ies").is_some_and(|stem| kind.strip_suffix('y') == Some(stem));
+        || name
+            .strip_suffix("ies")
+            .is_some_and(|stem| kind.strip_suffix('y') == Some(stem));
     (name == kind || is_plural || has_short_name(id, name))
         && group.is_none_or(|group| group.eq_ignore_ascii_case(id.group()))
 }
@@ -137,9 +167,24 @@ mod tests {
         for (given, api_version, kind, named) in [
             (" SECRET", "v1", "Secret", true),
             ("secrets", "v1", "Secret", true),
-            ("ingresses.networking.k8s.io", "networking.k8s.io/v1", "Ingress", true),
-            ("networkpolicies", "networking.k8s.io/v1", "NetworkPolicy", true),
-            ("crds", "apiextensions.k8s.io/v1", "CustomResourceDefinition", true),
+            (
+                "ingresses.networking.k8s.io",
+                "networking.k8s.io/v1",
+                "Ingress",
+                true,
+            ),
+            (
+                "networkpolicies",
+                "networking.k8s.io/v1",
+                "NetworkPolicy",
+                true,
+            ),
+            (
+                "crds",
+                "apiextensions.k8s.io/v1",
+                "CustomResourceDefinition",
+                true,
+            ),
             ("pvc", "v1", "PersistentVolumeClaim", true),
             ("pv", "v1", "PersistentVolumeClaim", false),
             ("svc", "serving.knative.dev/v1", "Service", false),

@@ -35,27 +35,55 @@ fn compare(before: &Value, after: &Value, path: String, changes: &mut Vec<Change
                 compare(old, new, format!("{path}[{index}]"), changes);
             }
         }
-        _ => changes.push(Change { path, from: before.clone(), to: after.clone() }),
+        _ => changes.push(Change {
+            path,
+            from: before.clone(),
+            to: after.clone(),
+        }),
     }
 }
 
 /// Items pair by name if they have names and keep their order, or else by place.
 fn pairs<'a>(old: &'a [Value], new: &'a [Value]) -> Option<Vec<(usize, &'a Value, &'a Value)>> {
     let places = |items: &'a [Value]| {
-        let places: HashMap<_, _> =
-            items.iter().zip(0..).filter_map(|(item, place)| Some((item["name"].as_str()?, place))).collect();
+        let places: HashMap<_, _> = items
+            .iter()
+            .zip(0..)
+            .filter_map(|(item, place)| Some((item["name"].as_str()?, place)))
+            .collect();
         Some(places).filter(|places: &HashMap<_, usize>| places.len() == items.len())
     };
     if let (Some(before), Some(after)) = (places(old), places(new))
-        && new.iter().filter_map(|item| before.get(item["name"].text())).is_sorted()
+        && new
+            .iter()
+            .filter_map(|item| before.get(item["name"].text()))
+            .is_sorted()
     {
-        let twin = |item: &Value| before.get(item["name"].text()).map_or(&Value::Null, |place| &old[*place]);
-        let gone = old.iter().enumerate().filter(|(_, item)| !after.contains_key(item["name"].text()));
-        let kept = new.iter().enumerate().map(|(place, item)| (place, twin(item), item));
-        return Some(kept.chain(gone.map(|(place, item)| (place, item, &Value::Null))).collect());
+        let twin = |item: &Value| {
+            before
+                .get(item["name"].text())
+                .map_or(&Value::Null, |place| &old[*place])
+        };
+        let gone = old
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| !after.contains_key(item["name"].text()));
+        let kept = new
+            .iter()
+            .enumerate()
+            .map(|(place, item)| (place, twin(item), item));
+        return Some(
+            kept.chain(gone.map(|(place, item)| (place, item, &Value::Null)))
+                .collect(),
+        );
     }
-    (old.len() == new.len())
-        .then(|| old.iter().zip(new).enumerate().map(|(place, (old, new))| (place, old, new)).collect())
+    (old.len() == new.len()).then(|| {
+        old.iter()
+            .zip(new)
+            .enumerate()
+            .map(|(place, (old, new))| (place, old, new))
+            .collect()
+    })
 }
 
 #[cfg(test)]
@@ -69,10 +97,22 @@ mod tests {
             ("{a: {b: 1, c: 2}}", "{a: {b: 1, d: {e: 1}}}", "a.c a.d"),
             ("{a: [1, 2]}", "{a: [1, 3]}", "a[1]"),
             ("{a: [1, 2]}", "{a: [1]}", "a"),
-            ("{a: [{name: x}, {name: z, v: 1}]}", "{a: [{name: z, v: 2}]}", "a[0].v a[0]"),
-            ("{a: [{name: x}, {name: z}]}", "{a: [{name: z}, {name: x}]}", "a[0].name a[1].name"),
+            (
+                "{a: [{name: x}, {name: z, v: 1}]}",
+                "{a: [{name: z, v: 2}]}",
+                "a[0].v a[0]",
+            ),
+            (
+                "{a: [{name: x}, {name: z}]}",
+                "{a: [{name: z}, {name: x}]}",
+                "a[0].name a[1].name",
+            ),
         ] {
-            let paths = Vec::from_iter(between(&yaml(before), &yaml(after)).into_iter().map(|change| change.path));
+            let paths = Vec::from_iter(
+                between(&yaml(before), &yaml(after))
+                    .into_iter()
+                    .map(|change| change.path),
+            );
             assert_eq!(paths.join(" "), expected);
         }
     }

@@ -41,26 +41,47 @@ pub struct Repetition {
 
 impl Problem {
     pub fn new(severity: Severity, title: impl Display) -> Self {
-        Self { severity, place: None, title: title.to_string(), cause: None, hint: None, about: None }
+        Self {
+            severity,
+            place: None,
+            title: title.to_string(),
+            cause: None,
+            hint: None,
+            about: None,
+        }
     }
 
     /// A failure whose title [`Self::stopping`] will supply.
     pub fn failure(cause: impl Display, hint: impl Display) -> Self {
-        Self::new(Severity::Failure, "the cluster failed").cause(cause).hint(hint)
+        Self::new(Severity::Failure, "the cluster failed")
+            .cause(cause)
+            .hint(hint)
     }
 
     /// Puts a problem in terms of the object that it stops.
     pub fn stopping(self, verb: &str, subject: &Subject) -> Self {
-        Self { cause: self.cause, hint: self.hint, ..subject.cannot(self.severity, verb) }
+        Self {
+            cause: self.cause,
+            hint: self.hint,
+            ..subject.cannot(self.severity, verb)
+        }
     }
 
     /// For a problem that [`Self::stopping`] will give a title: keeps the present one as the first line of the cause,
     /// unless it is about `subject` anyway.
     pub fn as_cause_for(self, subject: &Subject) -> Self {
-        if self.about.as_ref().is_some_and(|about| about.id == subject.id) {
+        if self
+            .about
+            .as_ref()
+            .is_some_and(|about| about.id == subject.id)
+        {
             return self;
         }
-        let cause = format!("{}\n{}", self.title, self.cause.as_deref().unwrap_or_default());
+        let cause = format!(
+            "{}\n{}",
+            self.title,
+            self.cause.as_deref().unwrap_or_default()
+        );
         self.cause(cause)
     }
 
@@ -70,28 +91,56 @@ impl Problem {
 
     /// None if it must stay a message of its own, as each refusal does.
     pub fn repetition(&self) -> Option<Repetition> {
-        let About { id, statement } = self.about.as_deref().filter(|_| self.severity != Severity::Refusal)?;
+        let About { id, statement } = self
+            .about
+            .as_deref()
+            .filter(|_| self.severity != Severity::Refusal)?;
         // The server quotes the object's name in most of its messages.
-        let cause = self.cause.as_deref().unwrap_or_default().replacen(&format!("\"{}\"", id.name), "", 1);
-        let key = format!("{statement}\n{cause}\n{}", self.hint.as_deref().unwrap_or_default());
-        Some(Repetition { key, object: format!("{}/{}", id.kind.to_lowercase(), id.name) })
+        let cause =
+            self.cause
+                .as_deref()
+                .unwrap_or_default()
+                .replacen(&format!("\"{}\"", id.name), "", 1);
+        let key = format!(
+            "{statement}\n{cause}\n{}",
+            self.hint.as_deref().unwrap_or_default()
+        );
+        Some(Repetition {
+            key,
+            object: format!("{}/{}", id.kind.to_lowercase(), id.name),
+        })
     }
 
     pub fn at(self, place: impl Display) -> Self {
-        Self { place: Some(place.to_string()), ..self }
+        Self {
+            place: Some(place.to_string()),
+            ..self
+        }
     }
 
     pub fn cause(self, cause: impl Display) -> Self {
-        Self { cause: Some(cause.to_string()), ..self }
+        Self {
+            cause: Some(cause.to_string()),
+            ..self
+        }
     }
 
     pub fn hint(self, hint: impl Display) -> Self {
-        Self { hint: Some(hint.to_string()), ..self }
+        Self {
+            hint: Some(hint.to_string()),
+            ..self
+        }
     }
 
     /// Adds a line to the hint.
     pub fn and_hint(self, more: impl Display) -> Self {
-        Self { hint: Some(self.hint.map_or(more.to_string(), |hint| format!("{hint}\n{more}"))), ..self }
+        Self {
+            hint: Some(
+                self.hint
+                    .map_or(more.to_string(), |hint| format!("{hint}\n{more}")),
+            ),
+            ..self
+        }
     }
 }
 
@@ -115,12 +164,23 @@ impl Subject {
     }
 
     pub fn says(&self, severity: Severity, predicate: impl Display) -> Problem {
-        self.problem(severity, format!("{} {predicate}", self.id), predicate.to_string())
+        self.problem(
+            severity,
+            format!("{} {predicate}", self.id),
+            predicate.to_string(),
+        )
     }
 
     fn problem(&self, severity: Severity, title: String, statement: String) -> Problem {
-        let about = Some(Box::new(About { id: self.id.clone(), statement }));
-        Problem { place: self.place.as_ref().map(Place::to_string), about, ..Problem::new(severity, title) }
+        let about = Some(Box::new(About {
+            id: self.id.clone(),
+            statement,
+        }));
+        Problem {
+            place: self.place.as_ref().map(Place::to_string),
+            about,
+            ..Problem::new(severity, title)
+        }
     }
 }
 
@@ -167,6 +227,13 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// The text as one word of a POSIX shell, for a command in a hint.
 pub fn shell_word(text: &str) -> String {
-    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
-    if is_plain { text.into() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+    let is_plain = !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
+    if is_plain {
+        text.into()
+    } else {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    }
 }

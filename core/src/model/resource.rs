@@ -18,13 +18,31 @@ pub struct Resource {
 }
 
 impl Resource {
-    pub(crate) fn new([group, version, kind, plural]: [&str; 4], namespaced: bool, has_status: bool) -> Rc<Self> {
-        let api = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
-        Rc::new(Self { api, namespaced, has_status })
+    pub(crate) fn new(
+        [group, version, kind, plural]: [&str; 4],
+        namespaced: bool,
+        has_status: bool,
+    ) -> Rc<Self> {
+        let api =
+            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
+        Rc::new(Self {
+            api,
+            namespaced,
+            has_status,
+        })
     }
 
     pub fn crds(version: &str) -> Rc<Self> {
-        Self::new([kinds::CRD_GROUP, version, kinds::CRD_KIND, kinds::CRD_PLURAL], false, true)
+        Self::new(
+            [
+                kinds::CRD_GROUP,
+                version,
+                kinds::CRD_KIND,
+                kinds::CRD_PLURAL,
+            ],
+            false,
+            true,
+        )
     }
 
     pub fn namespaces() -> Rc<Self> {
@@ -32,11 +50,19 @@ impl Resource {
     }
 
     pub fn claims() -> Rc<Self> {
-        Self::new(["", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"], true, true)
+        Self::new(
+            ["", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"],
+            true,
+            true,
+        )
     }
 
     pub fn volumes() -> Rc<Self> {
-        Self::new(["", "v1", "PersistentVolume", "persistentvolumes"], false, true)
+        Self::new(
+            ["", "v1", "PersistentVolume", "persistentvolumes"],
+            false,
+            true,
+        )
     }
 
     pub fn stateful_sets() -> Rc<Self> {
@@ -60,24 +86,47 @@ impl Resource {
     }
 
     pub fn storage_classes() -> Rc<Self> {
-        Self::new(["storage.k8s.io", "v1", "StorageClass", "storageclasses"], false, false)
+        Self::new(
+            ["storage.k8s.io", "v1", "StorageClass", "storageclasses"],
+            false,
+            false,
+        )
     }
 
     pub fn access_reviews() -> Rc<Self> {
-        Self::new(["authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews"], false, false)
+        Self::new(
+            [
+                "authorization.k8s.io",
+                "v1",
+                "SelfSubjectAccessReview",
+                "selfsubjectaccessreviews",
+            ],
+            false,
+            false,
+        )
     }
 
     /// One entry of the discovery document `listed`.
     pub fn discovered(api_version: &str, entry: &APIResource, listed: &[APIResource]) -> Rc<Self> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-        let has_status = listed.iter().any(|other| other.name.strip_suffix("/status") == Some(&entry.name));
-        Self::new([group, version, &entry.kind, &entry.name], entry.namespaced, has_status)
+        let has_status = listed
+            .iter()
+            .any(|other| other.name.strip_suffix("/status") == Some(&entry.name));
+        Self::new(
+            [group, version, &entry.kind, &entry.name],
+            entry.namespaced,
+            has_status,
+        )
     }
 
     /// Without discovery. The plural is right for Kubernetes' own kinds.
     pub fn guessed(id: &Identity, namespaced: bool) -> Rc<Self> {
         let api = ApiResource::from_gvk(&GroupVersionKind::gvk(id.group(), id.version(), &id.kind));
-        Rc::new(Self { api, namespaced, has_status: false })
+        Rc::new(Self {
+            api,
+            namespaced,
+            has_status: false,
+        })
     }
 
     /// Whether it is this kind, at whichever version.
@@ -87,8 +136,14 @@ impl Resource {
 
     /// Whether Kubernetes' own controllers make objects of this kind from a template, and make them again at need.
     pub fn is_made_by_controllers(&self) -> bool {
-        ["pods", "replicasets.apps", "controllerrevisions.apps", "jobs.batch", "endpointslices.discovery.k8s.io"]
-            .contains(&self.name().as_str())
+        [
+            "pods",
+            "replicasets.apps",
+            "controllerrevisions.apps",
+            "jobs.batch",
+            "endpointslices.discovery.k8s.io",
+        ]
+        .contains(&self.name().as_str())
     }
 
     /// Whether objects of this kind are only what Kubernetes and controllers leave behind.
@@ -106,24 +161,42 @@ impl Resource {
     /// `plural.group`, which is also the name of the CRD that would define it.
     pub fn name(&self) -> String {
         let ApiResource { plural, group, .. } = &self.api;
-        if group.is_empty() { plural.clone() } else { format!("{plural}.{group}") }
+        if group.is_empty() {
+            plural.clone()
+        } else {
+            format!("{plural}.{group}")
+        }
     }
 
     /// Every object, in every namespace.
     pub fn all(self: &Rc<Self>) -> Target {
-        Target { resource: self.clone(), namespace: None, name: None, subresource: None }
+        Target {
+            resource: self.clone(),
+            namespace: None,
+            name: None,
+            subresource: None,
+        }
     }
 
     pub fn all_in(self: &Rc<Self>, namespace: &str) -> Target {
-        Target { namespace: Some(namespace.into()), ..self.all() }
+        Target {
+            namespace: Some(namespace.into()),
+            ..self.all()
+        }
     }
 
     pub fn named(self: &Rc<Self>, name: &str) -> Target {
-        Target { name: Some(name.into()), ..self.all() }
+        Target {
+            name: Some(name.into()),
+            ..self.all()
+        }
     }
 
     pub fn object(self: &Rc<Self>, id: &Identity) -> Target {
-        Target { namespace: id.namespace.clone(), ..self.named(&id.name) }
+        Target {
+            namespace: id.namespace.clone(),
+            ..self.named(&id.name)
+        }
     }
 }
 
@@ -137,12 +210,18 @@ pub struct Target {
 
 impl Target {
     pub fn status(&self) -> Self {
-        Self { subresource: Some("status"), ..self.clone() }
+        Self {
+            subresource: Some("status"),
+            ..self.clone()
+        }
     }
 
     /// All objects of its kind in its namespace.
     pub fn collection(&self) -> Self {
-        Self { namespace: self.namespace.clone(), ..self.resource.all() }
+        Self {
+            namespace: self.namespace.clone(),
+            ..self.resource.all()
+        }
     }
 
     pub fn name(&self) -> &str {
@@ -152,17 +231,28 @@ impl Target {
     /// As rules name it: the plural, and any subresource.
     pub fn full_resource(&self) -> String {
         let plural = &self.resource.api.plural;
-        self.subresource.map_or(plural.clone(), |part| format!("{plural}/{part}"))
+        self.subresource
+            .map_or(plural.clone(), |part| format!("{plural}/{part}"))
     }
 
     pub fn id(&self) -> Identity {
-        let ApiResource { api_version, kind, .. } = self.resource.api.clone();
-        Identity { api_version, kind, namespace: self.namespace.clone(), name: self.name().into() }
+        let ApiResource {
+            api_version, kind, ..
+        } = self.resource.api.clone();
+        Identity {
+            api_version,
+            kind,
+            namespace: self.namespace.clone(),
+            name: self.name().into(),
+        }
     }
 
     /// Builds the requests about its collection.
     pub fn requests(&self) -> kube_core::Request {
-        kube_core::Request::new(DynamicObject::url_path(&self.resource.api, self.namespace.as_deref()))
+        kube_core::Request::new(DynamicObject::url_path(
+            &self.resource.api,
+            self.namespace.as_deref(),
+        ))
     }
 }
 

@@ -61,7 +61,12 @@ pub struct Candidate {
 impl Candidate {
     /// `subject` has the place of the manifest that names it, if any does.
     pub fn new(live: LiveObject, subject: Subject, origin: Origin) -> Self {
-        Self { planned_set: live.set.clone(), live, subject, origin }
+        Self {
+            planned_set: live.set.clone(),
+            live,
+            subject,
+            origin,
+        }
     }
 
     /// One that no manifest names.
@@ -88,13 +93,26 @@ impl Remaining {
     /// An object of the input, under the name `id`. What it needs is what its manifest says.
     pub fn of_manifest(object: &Object, id: Identity, resource: Option<Rc<Resource>>) -> Self {
         let relations = Relations::of(&id, |key| object.annotation(key));
-        Self { subject: Subject { id, ..object.subject() }, resource, relations, live: None }
+        Self {
+            subject: Subject {
+                id,
+                ..object.subject()
+            },
+            resource,
+            relations,
+            live: None,
+        }
     }
 
     /// An object that stays as it is.
     pub fn of_live(live: LiveObject) -> Self {
         let (resource, relations) = (Some(live.target.resource.clone()), live.relations.clone());
-        Self { subject: live.subject(), resource, relations, live: Some(live) }
+        Self {
+            subject: live.subject(),
+            resource,
+            relations,
+            live: Some(live),
+        }
     }
 
     /// Each key that the live object may have.
@@ -102,7 +120,14 @@ impl Remaining {
         let id = &self.subject.id;
         match self.resource {
             Some(_) => vec![id.key()],
-            None => vec![id.key(), Identity { namespace: None, ..id.clone() }.key()],
+            None => vec![
+                id.key(),
+                Identity {
+                    namespace: None,
+                    ..id.clone()
+                }
+                .key(),
+            ],
         }
     }
 }
@@ -119,7 +144,10 @@ pub struct Listing {
 impl Listing {
     /// For kinds that are not known by name.
     pub fn of_unknown_kinds(obstacle: Obstacle) -> Self {
-        Self { collection: None, objects: Observed::Unknown(obstacle) }
+        Self {
+            collection: None,
+            objects: Observed::Unknown(obstacle),
+        }
     }
 
     /// The objects that were seen.
@@ -205,11 +233,22 @@ impl Cascade {
         for dependency in &relations.depends_on {
             keys.push(dependency.key());
             if dependency.namespace.is_some() && self.override_namespace.is_some() {
-                keys.push(Identity { namespace: self.override_namespace.clone(), ..dependency.clone() }.key());
+                keys.push(
+                    Identity {
+                        namespace: self.override_namespace.clone(),
+                        ..dependency.clone()
+                    }
+                    .key(),
+                );
             }
         }
         if let Some(account) = &relations.service_account {
-            keys.push(ObjectKey::new("", "ServiceAccount", id.namespace.as_deref(), account));
+            keys.push(ObjectKey::new(
+                "",
+                "ServiceAccount",
+                id.namespace.as_deref(),
+                account,
+            ));
         }
         keys
     }
@@ -222,7 +261,10 @@ impl Surroundings {
         let everywhere = self.listings.get(&(name.clone(), None));
         let listing = match everywhere {
             Some(listing) if listing.objects.seen().is_some() => return None,
-            _ => self.listings.get(&(name, collection.namespace.clone())).or(everywhere),
+            _ => self
+                .listings
+                .get(&(name, collection.namespace.clone()))
+                .or(everywhere),
         };
         match listing {
             Some(listing) => listing.objects.obstacle().cloned(),
@@ -240,7 +282,11 @@ impl Surroundings {
 
     /// The objects that a CRD or a Namespace was seen to hold.
     pub fn seen_in(&self, container: &LiveObject) -> impl Iterator<Item = &LiveObject> + use<'_> {
-        self.contents.get(&container.uid).into_iter().flatten().flat_map(Listing::seen)
+        self.contents
+            .get(&container.uid)
+            .into_iter()
+            .flatten()
+            .flat_map(Listing::seen)
     }
 }
 

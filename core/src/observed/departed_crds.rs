@@ -45,17 +45,31 @@ impl Fate {
 impl Departed {
     pub fn problem(&self) -> Problem {
         let name = &self.crd.id.name;
-        let left = |severity| self.crd.says(severity, "belongs to the release, and is not among its new templates");
+        let left = |severity| {
+            self.crd.says(
+                severity,
+                "belongs to the release, and is not among its new templates",
+            )
+        };
         let stake = match &self.fate {
             Fate::Stays(why) => {
-                let hint =
-                    format!("if this warning stays, end it with: kubectl annotate crd {name} {NAME}- {NAMESPACE}-");
-                return left(Severity::Warning).cause(format!("{why}, so Helm leaves it")).hint(hint);
+                let hint = format!(
+                    "if this warning stays, end it with: kubectl annotate crd {name} {NAME}- {NAMESPACE}-"
+                );
+                return left(Severity::Warning)
+                    .cause(format!("{why}, so Helm leaves it"))
+                    .hint(hint);
             }
-            Fate::Deleted(Ok(0)) => return left(Severity::Warning).cause("helm upgrade deletes it; it has no objects"),
-            Fate::Moved => "any objects, also where the chart now has it in crds/ or as a hook".into(),
+            Fate::Deleted(Ok(0)) => {
+                return left(Severity::Warning).cause("helm upgrade deletes it; it has no objects");
+            }
+            Fate::Moved => {
+                "any objects, also where the chart now has it in crds/ or as a hook".into()
+            }
             Fate::Deleted(Ok(count)) => format!("its {}", counted(*count, "object")),
-            Fate::Deleted(Err(obstacle)) => format!("its objects, which cannot be counted: {}", obstacle.why()),
+            Fate::Deleted(Err(obstacle)) => {
+                format!("its objects, which cannot be counted: {}", obstacle.why())
+            }
         };
         left(Severity::Refusal)
             .cause(format!("helm upgrade deletes it and {stake}"))
@@ -66,7 +80,10 @@ impl Departed {
 
 /// The refusal for a release whose CRDs could not be listed.
 pub fn unlisted(release: &Release, obstacle: &Obstacle) -> Problem {
-    Problem::new(Severity::Refusal, format!("cannot tell which CRDs an upgrade of {release} would delete"))
-        .cause(obstacle.why())
-        .hint(obstacle.remedy("list CRDs"))
+    Problem::new(
+        Severity::Refusal,
+        format!("cannot tell which CRDs an upgrade of {release} would delete"),
+    )
+    .cause(obstacle.why())
+    .hint(obstacle.remedy("list CRDs"))
 }

@@ -33,15 +33,28 @@ pub struct LiveObject {
 impl LiveObject {
     /// Takes what it needs from the metadata of an object of this resource.
     pub fn new(resource: &Rc<Resource>, metadata: ObjectMeta) -> Self {
-        let target = Target { namespace: metadata.namespace.clone(), name: metadata.name.clone(), ..resource.all() };
+        let target = Target {
+            namespace: metadata.namespace.clone(),
+            name: metadata.name.clone(),
+            ..resource.all()
+        };
         let is_terminating = metadata.deletion_timestamp.is_some();
         Self {
-            relations: Relations::of(&target.id(), |key| metadata.annotations.as_ref()?.get(key).cloned()),
+            relations: Relations::of(&target.id(), |key| {
+                metadata.annotations.as_ref()?.get(key).cloned()
+            }),
             mark: KeepMark::of(&metadata),
-            set: metadata.labels.and_then(|mut labels| labels.remove(PART_OF)),
+            set: metadata
+                .labels
+                .and_then(|mut labels| labels.remove(PART_OF)),
             uid: metadata.uid.unwrap_or_default(),
             owners: metadata.owner_references.unwrap_or_default(),
-            is_orphaning: is_terminating && metadata.finalizers.into_iter().flatten().any(|name| name == "orphan"),
+            is_orphaning: is_terminating
+                && metadata
+                    .finalizers
+                    .into_iter()
+                    .flatten()
+                    .any(|name| name == "orphan"),
             is_terminating,
             target,
         }
@@ -49,12 +62,17 @@ impl LiveObject {
 
     /// Names it in a message.
     pub fn subject(&self) -> Subject {
-        Subject { id: self.target.id(), place: None }
+        Subject {
+            id: self.target.id(),
+            place: None,
+        }
     }
 
     /// The owner that manages it.
     pub fn controller(&self) -> Option<&OwnerReference> {
-        self.owners.iter().find(|owner| owner.controller == Some(true))
+        self.owners
+            .iter()
+            .find(|owner| owner.controller == Some(true))
     }
 
     /// Whether it is a CustomResourceDefinition.
@@ -89,8 +107,9 @@ impl LiveObject {
 
     /// Whether it is a claim or a volume. That of a pod's ephemeral volume, which has the pod's name, does not count.
     pub fn is_storage(&self) -> bool {
-        let is_its_pod =
-            |owner: &OwnerReference| owner.kind == "Pod" && self.target.name().starts_with(&format!("{}-", owner.name));
+        let is_its_pod = |owner: &OwnerReference| {
+            owner.kind == "Pod" && self.target.name().starts_with(&format!("{}-", owner.name))
+        };
         let is_scratch = !self.owners.is_empty() && self.owners.iter().all(is_its_pod);
         (self.is_claim() || self.target.resource.is("", "PersistentVolume")) && !is_scratch
     }
@@ -108,7 +127,8 @@ impl LiveObject {
             "Service",
             "StatefulSet",
         ];
-        self.controller().is_some_and(|owner| CONTROLLERS.contains(&owner.kind.as_str()))
+        self.controller()
+            .is_some_and(|owner| CONTROLLERS.contains(&owner.kind.as_str()))
             && self.target.resource.is_made_by_controllers()
     }
 
@@ -123,7 +143,11 @@ impl LiveObject {
         let Some(account) = &self.relations.service_account else {
             return !self.relations.depends_on.is_empty() && !self.is_templated();
         };
-        let generated = self.target.name().strip_prefix(account.as_str()).and_then(|rest| rest.rsplit_once('-'));
+        let generated = self
+            .target
+            .name()
+            .strip_prefix(account.as_str())
+            .and_then(|rest| rest.rsplit_once('-'));
         !matches!(generated, Some(("-token" | "-dockercfg", suffix)) if suffix.len() == 5)
     }
 

@@ -25,13 +25,23 @@ pub struct Member {
 
 impl Member {
     /// None unless one of the record's managers wrote the set's label on it.
-    pub fn of(set: &ApplySet, record: &Record, resource: &Rc<Resource>, metadata: ObjectMeta) -> Option<Self> {
+    pub fn of(
+        set: &ApplySet,
+        record: &Record,
+        resource: &Rc<Resource>,
+        metadata: ObjectMeta,
+    ) -> Option<Self> {
         let labels = json!(metadata.labels);
-        let is_ours = label_managers(&metadata).iter().any(|manager| record.managers.contains(*manager));
+        let is_ours = label_managers(&metadata)
+            .iter()
+            .any(|manager| record.managers.contains(*manager));
         if labels[PART_OF] != set.id || !is_ours {
             return None;
         }
-        Some(Self { labels, live: LiveObject::new(resource, metadata) })
+        Some(Self {
+            labels,
+            live: LiveObject::new(resource, metadata),
+        })
     }
 
     /// Whether `-l`, `--skip-kind` and `--only-crds` leave it in.
@@ -54,7 +64,11 @@ pub struct PruneCandidates {
 impl PruneCandidates {
     /// `remaining` holds the input's objects, and gains the members that stay in the cluster. With no `choice`, nothing
     /// is in view.
-    pub fn of(members: Vec<Member>, remaining: &mut Vec<Remaining>, choice: Option<&Choice>) -> Self {
+    pub fn of(
+        members: Vec<Member>,
+        remaining: &mut Vec<Remaining>,
+        choice: Option<&Choice>,
+    ) -> Self {
         let mut positions = HashMap::new();
         for (position, one) in remaining.iter().enumerate() {
             positions.extend(one.keys().into_iter().map(|key| (key, position)));
@@ -68,13 +82,20 @@ impl PruneCandidates {
             }
             match position.map(|position| &mut remaining[*position]) {
                 // It is about to be written, so it needs what its manifest says.
-                Some(written) if written.resource.is_some() => written.live = Some(member.live.clone()),
+                Some(written) if written.resource.is_some() => {
+                    written.live = Some(member.live.clone())
+                }
                 _ => remaining.push(Remaining::of_live(member.live.clone())),
             }
             candidates.staying.push(member.live);
         }
         // One object may be served under two groups.
-        let mut uids = HashSet::<_>::from_iter(remaining.iter().flat_map(|one| &one.live).map(|live| live.uid.clone()));
+        let mut uids = HashSet::<_>::from_iter(
+            remaining
+                .iter()
+                .flat_map(|one| &one.live)
+                .map(|live| live.uid.clone()),
+        );
         for live in others {
             if !uids.insert(live.uid.clone()) {
                 continue;

@@ -68,7 +68,11 @@ impl From<ApiError> for Obstacle {
 impl From<Problem> for Obstacle {
     fn from(problem: Problem) -> Self {
         let why = problem.cause.unwrap_or(problem.title);
-        if problem.severity == Severity::Refusal { Self::NotAllowed(why) } else { Self::Failed(why) }
+        if problem.severity == Severity::Refusal {
+            Self::NotAllowed(why)
+        } else {
+            Self::Failed(why)
+        }
     }
 }
 
@@ -82,8 +86,12 @@ impl Obstacle {
     /// A hint. `right` is what was tried in all namespaces, such as "list CRDs".
     pub(crate) fn remedy(&self, right: &str) -> String {
         match self {
-            Self::NotAllowed(_) => format!("allow this user and policy to {right} in all namespaces"),
-            Self::NotServed(_) => "see that a version is served, so that the objects can be checked".into(),
+            Self::NotAllowed(_) => {
+                format!("allow this user and policy to {right} in all namespaces")
+            }
+            Self::NotServed(_) => {
+                "see that a version is served, so that the objects can be checked".into()
+            }
             Self::Failed(_) => "mend that and run the command again".into(),
         }
     }

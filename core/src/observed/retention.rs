@@ -11,15 +11,23 @@ pub fn deleted_templates(stateful_set: &Value, occasion: &str) -> Vec<String> {
     if spec["persistentVolumeClaimRetentionPolicy"][occasion] != "Delete" {
         return Vec::new();
     }
-    spec["volumeClaimTemplates"].list().iter().map(|template| template["metadata"]["name"].text().into()).collect()
+    spec["volumeClaimTemplates"]
+        .list()
+        .iter()
+        .map(|template| template["metadata"]["name"].text().into())
+        .collect()
 }
 
 /// A StatefulSet names each claim `TEMPLATE-NAME-ORDINAL`. This gives each template and StatefulSet that a claim's
 /// name could stand for, since both may hold dashes.
 pub fn possible_origins(claim: &str) -> Vec<(&str, &str)> {
-    let Some((rest, ordinal)) = claim.rsplit_once('-') else { return Vec::new() };
+    let Some((rest, ordinal)) = claim.rsplit_once('-') else {
+        return Vec::new();
+    };
     if ordinal.parse::<u32>().is_err() {
         return Vec::new();
     }
-    rest.match_indices('-').map(|(dash, _)| (&rest[..dash], &rest[dash + 1..])).collect()
+    rest.match_indices('-')
+        .map(|(dash, _)| (&rest[..dash], &rest[dash + 1..]))
+        .collect()
 }

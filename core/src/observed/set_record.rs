@@ -7,7 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::LiveObject;
-use crate::input::applyset::{ApplySet, KINDS, MANAGERS, NAMESPACES, digest, names, take_over_flag};
+use crate::input::applyset::{
+    ApplySet, KINDS, MANAGERS, NAMESPACES, digest, names, take_over_flag,
+};
 use crate::model::annotations::PARENT_ID;
 use crate::model::identity::Identity;
 use crate::model::options::WriteOptions;
@@ -37,11 +39,19 @@ pub struct Record {
 
 impl Record {
     pub fn of(set: &ApplySet, ids: &[Identity], writing: &WriteOptions) -> Self {
-        let names = BTreeSet::from_iter(ids.iter().map(|id| format!("{} {}\n", id.group_kind(), id.short())));
+        let names = BTreeSet::from_iter(
+            ids.iter()
+                .map(|id| format!("{} {}\n", id.group_kind(), id.short())),
+        );
         let release = digest(&String::from_iter(names));
         let mut record = Self {
             namespaces: [set.namespace().into()].into(),
-            managers: writing.take_over.iter().chain([&writing.field_manager]).cloned().collect(),
+            managers: writing
+                .take_over
+                .iter()
+                .chain([&writing.field_manager])
+                .cloned()
+                .collect(),
             release,
             ..Self::default()
         };
@@ -59,7 +69,10 @@ impl Record {
         if !resource.namespaced {
             return vec![resource.all()];
         }
-        self.namespaces.iter().map(|namespace| resource.all_in(namespace)).collect()
+        self.namespaces
+            .iter()
+            .map(|namespace| resource.all_in(namespace))
+            .collect()
     }
 
     /// Whether the parent was last written by a run with the same objects.
@@ -69,8 +82,11 @@ impl Record {
 
     /// Both records' lists, under this one's release.
     pub fn with(&self, other: &Self) -> Self {
-        let (kinds, namespaces, managers) =
-            (&self.kinds | &other.kinds, &self.namespaces | &other.namespaces, &self.managers | &other.managers);
+        let (kinds, namespaces, managers) = (
+            &self.kinds | &other.kinds,
+            &self.namespaces | &other.namespaces,
+            &self.managers | &other.managers,
+        );
         Self {
             kinds,
             namespaces,
@@ -81,7 +97,11 @@ impl Record {
     }
 
     pub fn manifest(&self, set: &ApplySet, resource_version: &str) -> Value {
-        let others = self.namespaces.iter().map(String::as_str).filter(|name| *name != set.namespace());
+        let others = self
+            .namespaces
+            .iter()
+            .map(String::as_str)
+            .filter(|name| *name != set.namespace());
         let mut annotations = json!({
             TOOLING: format!("{TOOL}/v{}", env!("CARGO_PKG_VERSION")),
             KINDS: Vec::from_iter(self.kinds.iter().map(String::as_str)).join(","),
@@ -114,8 +134,17 @@ pub struct Parent {
 
 impl Parent {
     pub fn of(set: &ApplySet, metadata: ObjectMeta) -> Self {
-        let text = |key: &str| metadata.annotations.as_ref().and_then(|all| all.get(key)).map_or("", String::as_str);
-        let tool = text(TOOLING).rsplit_once('/').map_or(text(TOOLING), |(tool, _)| tool).to_owned();
+        let text = |key: &str| {
+            metadata
+                .annotations
+                .as_ref()
+                .and_then(|all| all.get(key))
+                .map_or("", String::as_str)
+        };
+        let tool = text(TOOLING)
+            .rsplit_once('/')
+            .map_or(text(TOOLING), |(tool, _)| tool)
+            .to_owned();
         let managers = match tool.as_str() {
             "kubectl" | TOOL if text(MANAGERS).is_empty() => {
                 ["kubectl".into(), "kubectl-client-side-apply".into()].into()
@@ -123,9 +152,16 @@ impl Parent {
             _ => serde_json::from_str(text(MANAGERS)).unwrap_or([tool.clone()].into()),
         };
         let namespaces = &names(text(NAMESPACES)) | &[set.namespace().to_owned()].into();
-        let has_kinds = metadata.annotations.as_ref().is_some_and(|all| all.contains_key(KINDS));
+        let has_kinds = metadata
+            .annotations
+            .as_ref()
+            .is_some_and(|all| all.contains_key(KINDS));
         Self {
-            resources: if has_kinds { BTreeSet::new() } else { names(text(RESOURCES)) },
+            resources: if has_kinds {
+                BTreeSet::new()
+            } else {
+                names(text(RESOURCES))
+            },
             record: Record {
                 kinds: names(text(KINDS)),
                 namespaces,
@@ -133,7 +169,11 @@ impl Parent {
                 release: text(RELEASE).into(),
                 is_pruning: text(PRUNING) == "true",
             },
-            has_id: metadata.labels.as_ref().and_then(|labels| labels.get(PARENT_ID)) == Some(&set.id),
+            has_id: metadata
+                .labels
+                .as_ref()
+                .and_then(|labels| labels.get(PARENT_ID))
+                == Some(&set.id),
             resource_version: metadata.resource_version.clone().unwrap_or_default(),
             live: LiveObject::new(&set.parent.resource, metadata),
             tool,
@@ -150,15 +190,26 @@ impl Parent {
 
     /// Why it may not be used, if it may not.
     pub fn objection(&self, set: &ApplySet, take_over: &[String]) -> Option<Problem> {
-        let (refusal, tool) = (set.subject().cannot(Severity::Refusal, "keep a set on"), &self.tool);
+        let (refusal, tool) = (
+            set.subject().cannot(Severity::Refusal, "keep a set on"),
+            &self.tool,
+        );
         if !self.is_a_parent() {
             return Some(
-                refusal.cause("it exists, and is not the parent of this set").hint("give --applyset another name"),
+                refusal
+                    .cause("it exists, and is not the parent of this set")
+                    .hint("give --applyset another name"),
             );
         }
-        let hint = format!("if {tool} is to manage the set no longer, apply with {}", take_over_flag(tool));
-        (tool != TOOL && !take_over.contains(tool))
-            .then(|| refusal.cause(format!("the set belongs to {tool}")).hint(hint))
+        let hint = format!(
+            "if {tool} is to manage the set no longer, apply with {}",
+            take_over_flag(tool)
+        );
+        (tool != TOOL && !take_over.contains(tool)).then(|| {
+            refusal
+                .cause(format!("the set belongs to {tool}"))
+                .hint(hint)
+        })
     }
 }
 
@@ -173,15 +224,24 @@ pub struct Joining {
 impl Joining {
     /// What the parent must list before the first write.
     pub fn superset(&self) -> Record {
-        self.parent.as_ref().map_or(self.input.clone(), |parent| self.input.with(&parent.record))
+        self.parent
+            .as_ref()
+            .map_or(self.input.clone(), |parent| self.input.with(&parent.record))
     }
 
     pub fn changes_parent(&self) -> bool {
-        !self.parent.as_ref().is_some_and(|parent| parent.holds(&self.superset()))
+        !self
+            .parent
+            .as_ref()
+            .is_some_and(|parent| parent.holds(&self.superset()))
     }
 
     /// The record to write before the first object, over the `current` parent.
-    pub fn opened(&self, current: Option<&Parent>, take_over: &[String]) -> Result<Record, Problem> {
+    pub fn opened(
+        &self,
+        current: Option<&Parent>,
+        take_over: &[String],
+    ) -> Result<Record, Problem> {
         if let Some(objection) = current.and_then(|parent| parent.objection(&self.set, take_over)) {
             return Err(objection);
         }
@@ -211,14 +271,28 @@ mod tests {
     use crate::model::options::{Selection, SetName};
 
     fn set() -> ApplySet {
-        let applyset = Some(SetName { is_config_map: false, name: "app".into(), namespace: Some("home".into()) });
-        ApplySet::of(&Selection { applyset, ..Selection::default() }).unwrap()
+        let applyset = Some(SetName {
+            is_config_map: false,
+            name: "app".into(),
+            namespace: Some("home".into()),
+        });
+        ApplySet::of(&Selection {
+            applyset,
+            ..Selection::default()
+        })
+        .unwrap()
     }
 
     /// Of one object of each kind, in the namespace `other`.
     fn record(kinds: &[&str]) -> Record {
-        let id = |kind: &&str| Identity { namespace: Some("other".into()), ..Identity::of_group_kind(kind) };
-        let writing = WriteOptions { field_manager: "ci".into(), ..WriteOptions::default() };
+        let id = |kind: &&str| Identity {
+            namespace: Some("other".into()),
+            ..Identity::of_group_kind(kind)
+        };
+        let writing = WriteOptions {
+            field_manager: "ci".into(),
+            ..WriteOptions::default()
+        };
         Record::of(&set(), &Vec::from_iter(kinds.iter().map(id)), &writing)
     }
 
@@ -232,7 +306,10 @@ mod tests {
     #[test]
     fn a_record_reads_back_as_it_was_written() {
         for is_pruning in [false, true] {
-            let record = Record { is_pruning, ..record(&["Deployment.apps", "Secret"]) };
+            let record = Record {
+                is_pruning,
+                ..record(&["Deployment.apps", "Secret"])
+            };
             assert!(parent(&record, json!({})).holds(&record));
         }
     }
@@ -242,17 +319,34 @@ mod tests {
         let kubectls = json!({TOOLING: "kubectl/v1.27", MANAGERS: null, KINDS: null, RESOURCES: "secrets, jobs.batch"});
         let parent = parent(&record(&[]), kubectls);
         assert_eq!(Vec::from_iter(&parent.resources), ["jobs.batch", "secrets"]);
-        assert_eq!(Vec::from_iter(&parent.record.managers), ["kubectl", "kubectl-client-side-apply"]);
-        assert!(parent.objection(&set(), &[]).is_some() && parent.objection(&set(), &["kubectl".into()]).is_none());
+        assert_eq!(
+            Vec::from_iter(&parent.record.managers),
+            ["kubectl", "kubectl-client-side-apply"]
+        );
+        assert!(
+            parent.objection(&set(), &[]).is_some()
+                && parent.objection(&set(), &["kubectl".into()]).is_none()
+        );
     }
 
     #[test]
     fn a_run_only_widens_the_record_and_yields_to_one_that_overtook_it() {
-        let [seen, ours, theirs] = [["Secret"], ["Service"], ["Pod"]].map(|kinds| parent(&record(&kinds), json!({})));
-        let joining = Joining { set: set(), parent: Some(seen.clone()), input: ours.record.clone() };
+        let [seen, ours, theirs] =
+            [["Secret"], ["Service"], ["Pod"]].map(|kinds| parent(&record(&kinds), json!({})));
+        let joining = Joining {
+            set: set(),
+            parent: Some(seen.clone()),
+            input: ours.record.clone(),
+        };
         let kinds = |record: Record| Vec::from_iter(record.kinds).join(" ");
-        assert_eq!(joining.opened(Some(&seen), &[]).map(kinds), Ok("Secret Service".into()));
-        assert_eq!(joining.opened(Some(&ours), &[]).map(kinds), Ok("Service".into()));
+        assert_eq!(
+            joining.opened(Some(&seen), &[]).map(kinds),
+            Ok("Secret Service".into())
+        );
+        assert_eq!(
+            joining.opened(Some(&ours), &[]).map(kinds),
+            Ok("Service".into())
+        );
         assert_eq!(joining.opened(Some(&theirs), &[]), Err(set().superseded()));
 
         let confirmed = joining.confirmed(Some(&theirs)).unwrap();

@@ -47,9 +47,14 @@ pub fn preview(snapshot: &Snapshot, options: &ApplyOptions, mode: Mode) -> Plan 
                 planner.allow_recreation(entry);
                 node
             }
-            Some(Trial::Irreplaceable(error)) => {
-                planner.begin(entry, Operation::Fail(Box::new(Trial::irreplaceable(error, entry, &options.writing))))
-            }
+            Some(Trial::Irreplaceable(error)) => planner.begin(
+                entry,
+                Operation::Fail(Box::new(Trial::irreplaceable(
+                    error,
+                    entry,
+                    &options.writing,
+                ))),
+            ),
             _ => planner.begin(entry, Operation::Preview(entry.clone())),
         };
         planner.lasts.insert(entry.object.id.key(), (entry, node));
@@ -60,23 +65,44 @@ pub fn preview(snapshot: &Snapshot, options: &ApplyOptions, mode: Mode) -> Plan 
     let mut plan = planner.plan;
     for unserved in &snapshot.unserved {
         let preview = || Operation::PreviewUnserved(Box::new(unserved.object.clone()));
-        plan.begin(unserved.object.subject(), Vec::new(), unserved.failure().map_or_else(preview, Operation::Fail));
+        plan.begin(
+            unserved.object.subject(),
+            Vec::new(),
+            unserved.failure().map_or_else(preview, Operation::Fail),
+        );
     }
     plan
 }
 
 /// For the objects whose kinds were waited for in vain, or that are blocked by a failure among the others.
 pub fn give_up(unserved: &[Unserved], options: &ApplyOptions, is_blocked: bool) -> Plan {
-    let mut plan = Plan { options: options.clone(), ..Plan::new("apply", &[]) };
+    let mut plan = Plan {
+        options: options.clone(),
+        ..Plan::new("apply", &[])
+    };
     for unserved in unserved {
         let id = &unserved.object.id;
         let never_came = Problem::failure(
-            format!("the server still does not serve {} in {}", id.kind, id.api_version),
+            format!(
+                "the server still does not serve {} in {}",
+                id.kind, id.api_version
+            ),
             "check the controller that should register it, or raise --timeout",
         );
-        let blocked = Problem::failure("its kind is to come from the rest, which is not ready", "mend that first");
-        let problem = if is_blocked { Box::new(blocked) } else { unserved.failure().unwrap_or(Box::new(never_came)) };
-        plan.begin(unserved.object.subject(), Vec::new(), Operation::Fail(problem));
+        let blocked = Problem::failure(
+            "its kind is to come from the rest, which is not ready",
+            "mend that first",
+        );
+        let problem = if is_blocked {
+            Box::new(blocked)
+        } else {
+            unserved.failure().unwrap_or(Box::new(never_came))
+        };
+        plan.begin(
+            unserved.object.subject(),
+            Vec::new(),
+            Operation::Fail(problem),
+        );
     }
     plan
 }
@@ -118,11 +144,24 @@ impl<'a> Planner<'a> {
                 let foundations = plan.barrier(&[]);
                 let bindings = plan.barrier(&[foundations]);
                 let workloads = plan.barrier(&[bindings]);
-                Stages { foundations, bindings, workloads, everything: plan.barrier(&[workloads]) }
+                Stages {
+                    foundations,
+                    bindings,
+                    workloads,
+                    everything: plan.barrier(&[workloads]),
+                }
             });
         }
         let (crds_written, live_migrations) = (plan.barrier(&[]), plan.barrier(&[]));
-        Self { snapshot, mode, plan, lasts: HashMap::new(), waves, crds_written, live_migrations }
+        Self {
+            snapshot,
+            mode,
+            plan,
+            lasts: HashMap::new(),
+            waves,
+            crds_written,
+            live_migrations,
+        }
     }
 
     fn stages(&self, entry: &Entry) -> Stages {
@@ -143,7 +182,9 @@ impl<'a> Planner<'a> {
         } else {
             Access::write(&entry.target, strategy)
         };
-        let node = self.plan.begin(entry.object.subject(), vec![access], operation);
+        let node = self
+            .plan
+            .begin(entry.object.subject(), vec![access], operation);
         self.plan.latest().unused = match entry.live {
             Live::Settled(_) => &[Verb::Create, Verb::Update, Verb::Patch],
             Live::Present(_) => &[Verb::Create],
@@ -151,7 +192,8 @@ impl<'a> Planner<'a> {
             _ => &[],
         };
         for need in entry.needs() {
-            self.plan.wait(node, Edge::Requires, self.lasts[&need.object.id.key()].1);
+            self.plan
+                .wait(node, Edge::Requires, self.lasts[&need.object.id.key()].1);
         }
         // A new operator must not roll out beside its old CRDs.
         if matches!(entry.stage, Stage::Workload | Stage::Admission) {
@@ -168,7 +210,8 @@ impl<'a> Planner<'a> {
 
     fn restore_managed_fields(&mut self, entry: &Rc<Entry>) {
         if entry.object.is_copy() {
-            self.plan.then(Operation::RestoreManagedFields(entry.clone()));
+            self.plan
+                .then(Operation::RestoreManagedFields(entry.clone()));
         }
     }
 
@@ -190,7 +233,9 @@ impl<'a> Planner<'a> {
         self.restore_managed_fields(entry);
         let last = self.plan.latest().last;
         self.lasts.insert(id.key(), (entry, last));
-        self.plan.own_webhooks.extend(references::webhooks(&entry.object));
+        self.plan
+            .own_webhooks
+            .extend(references::webhooks(&entry.object));
 
         let (earlier, own) = match stage {
             Stage::Namespace | Stage::Crd => return self.join(stages.everything, entry, last),
@@ -203,20 +248,41 @@ impl<'a> Planner<'a> {
         if let Some(own) = own {
             self.join(own, entry, last);
         }
-        let may_serve_webhook =
-            matches!(stage, Stage::Workload | Stage::Admission) || id.is("", "Service") || id.is("", "Secret");
-        self.plan.wait(node, if may_serve_webhook { Edge::Requires } else { Edge::After }, self.live_migrations);
+        let may_serve_webhook = matches!(stage, Stage::Workload | Stage::Admission)
+            || id.is("", "Service")
+            || id.is("", "Secret");
+        self.plan.wait(
+            node,
+            if may_serve_webhook {
+                Edge::Requires
+            } else {
+                Edge::After
+            },
+            self.live_migrations,
+        );
         if let Some(earlier) = earlier {
             // A change to a webhook may be the cure for a write that is being retried. A new one could only block it.
-            let is_new_admission = stage == Stage::Admission && !id.is_api_service() && !entry.live.exists();
-            self.plan.wait(node, if is_new_admission { Edge::After } else { Edge::Prefers }, earlier);
+            let is_new_admission =
+                stage == Stage::Admission && !id.is_api_service() && !entry.live.exists();
+            self.plan.wait(
+                node,
+                if is_new_admission {
+                    Edge::After
+                } else {
+                    Edge::Prefers
+                },
+                earlier,
+            );
         }
         if writes {
             for key in references::of(&entry.object) {
                 // The annotations' order outranks this one.
                 if let Some((referenced, last)) = self.lasts.get(&key)
                     && order.wave(referenced) <= order.wave(entry)
-                    && order.dependencies(referenced).iter().all(|one| order.dependencies(entry).contains(one))
+                    && order
+                        .dependencies(referenced)
+                        .iter()
+                        .all(|one| order.dependencies(entry).contains(one))
                 {
                     self.plan.wait(node, Edge::After, *last);
                 }
@@ -237,12 +303,27 @@ impl<'a> Planner<'a> {
         if body == Body::Bridge(Phase::Inspect) {
             let check = self.plan.then(Operation::CheckConverted(entry.clone()));
             if converter == Some(Converter::NewWebhook) {
-                let is_instance = |other: &&Rc<Entry>| other.crd.as_ref().is_some_and(|crd| Rc::ptr_eq(crd, entry));
-                let first_use =
-                    self.snapshot.entries.iter().filter(is_instance).map(|one| self.snapshot.order.wave(one)).min();
+                let is_instance = |other: &&Rc<Entry>| {
+                    other.crd.as_ref().is_some_and(|crd| Rc::ptr_eq(crd, entry))
+                };
+                let first_use = self
+                    .snapshot
+                    .entries
+                    .iter()
+                    .filter(is_instance)
+                    .map(|one| self.snapshot.order.wave(one))
+                    .min();
                 // Its own wave's admission waits for it, so it cannot wait for a later one.
-                let wave = self.waves.range(..=first_use.unwrap_or(0).min(0)).next_back();
-                self.plan.wait(check, Edge::After, wave.map_or(self.stages(entry), |(_, stages)| *stages).workloads);
+                let wave = self
+                    .waves
+                    .range(..=first_use.unwrap_or(0).min(0))
+                    .next_back();
+                self.plan.wait(
+                    check,
+                    Edge::After,
+                    wave.map_or(self.stages(entry), |(_, stages)| *stages)
+                        .workloads,
+                );
             }
             self.install(entry, Body::Bridge(Phase::Migrate));
         }
@@ -265,18 +346,27 @@ impl<'a> Planner<'a> {
         let migration = Rc::new(Migration {
             crd: entry.target.clone(),
             storage: upgrade.after.storage().into(),
-            kept_versions: upgrade.after.versions.iter().map(|version| version.name.clone()).collect(),
+            kept_versions: upgrade
+                .after
+                .versions
+                .iter()
+                .map(|version| version.name.clone())
+                .collect(),
             converter: upgrade.migration.unwrap_or(Converter::None),
             judged: upgrade.revision.clone(),
             follows_bridge: true,
         });
         if upgrade.migration.is_some() {
             self.plan.then(Operation::RewriteStored(migration.clone()));
-            self.plan.then(Operation::TrimStoredVersions(migration.clone()));
+            self.plan
+                .then(Operation::TrimStoredVersions(migration.clone()));
             self.install(entry, Body::Manifest);
             // Without the flag, the check refuses this plan and names it.
             if self.plan.options.upgrade.migrate {
-                self.plan.latest().accesses.push(Access::trim_stored_versions(&entry.target));
+                self.plan
+                    .latest()
+                    .accesses
+                    .push(Access::trim_stored_versions(&entry.target));
             }
         }
         if upgrade.needs_repair(self.plan.options.upgrade) {

@@ -17,8 +17,15 @@ pub fn wait(crds: &[NamedCrd]) -> Plan {
     let mut plan = Plan::new("wait for", &[]);
     for crd in crds {
         let operation = Operation::AwaitEstablished(Box::new(crd.clone()));
-        plan.begin(crd.subject.clone(), vec![Access::get(&crd.target)], operation);
-        plan.then(Operation::ReportCrd(Action::Established, crd.target.clone()));
+        plan.begin(
+            crd.subject.clone(),
+            vec![Access::get(&crd.target)],
+            operation,
+        );
+        plan.then(Operation::ReportCrd(
+            Action::Established,
+            crd.target.clone(),
+        ));
     }
     plan
 }
@@ -28,11 +35,21 @@ pub fn migrate(crds: &[Observed], allow_unsafe: bool) -> Plan {
     let mut plan = Plan::new("migrate", &[]);
     plan.options.upgrade.allow_unsafe = allow_unsafe;
     let mut previous = None;
-    for (NamedCrd { subject, target, .. }, live) in crds {
+    for (
+        NamedCrd {
+            subject, target, ..
+        },
+        live,
+    ) in crds
+    {
         let live = match live {
             Ok(live) => live,
             Err(problem) => {
-                plan.begin(subject.clone(), vec![Access::get(target)], Operation::Fail(Box::new(problem.clone())));
+                plan.begin(
+                    subject.clone(),
+                    vec![Access::get(target)],
+                    Operation::Fail(Box::new(problem.clone())),
+                );
                 continue;
             }
         };
@@ -45,7 +62,11 @@ pub fn migrate(crds: &[Observed], allow_unsafe: bool) -> Plan {
             follows_bridge: false,
         });
         let accesses = vec![Access::get(target), Access::trim_stored_versions(target)];
-        let first = plan.begin(subject.clone(), accesses, Operation::RewriteStored(migration.clone()));
+        let first = plan.begin(
+            subject.clone(),
+            accesses,
+            Operation::RewriteStored(migration.clone()),
+        );
         plan.then(Operation::TrimStoredVersions(migration));
         let last = plan.then(Operation::ReportCrd(Action::Migrated, target.clone()));
         if let Some(previous) = previous.replace(last) {

@@ -28,12 +28,24 @@ struct Step {
 impl Step {
     /// One that sends no delete.
     fn without_delete(subject: Subject, accesses: Vec<Access>, operation: Operation) -> Self {
-        Self { subject, relations: Relations::default(), accesses, operation, turn: Turn::First }
+        Self {
+            subject,
+            relations: Relations::default(),
+            accesses,
+            operation,
+            turn: Turn::First,
+        }
     }
 
     fn deleting(subject: Subject, live: &LiveObject, operation: Operation) -> Self {
         let accesses = vec![Access::delete(&live.target)];
-        Self { subject, relations: live.relations.clone(), accesses, operation, turn: Turn::First }
+        Self {
+            subject,
+            relations: live.relations.clone(),
+            accesses,
+            operation,
+            turn: Turn::First,
+        }
     }
 }
 
@@ -48,11 +60,22 @@ struct Earlier {
 /// The plan for a snapshot, with the verdict that the snapshot holds.
 pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
     let cascade = &snapshot.deletes.cascade;
-    let mut plan = Plan { deletes: snapshot.deletes.clone(), ..Plan::new(cascade.purpose.verb(), &skipped(snapshot)) };
-    plan.own_webhooks = snapshot.entries.iter().flat_map(|(entry, _)| references::webhooks(&entry.object)).collect();
+    let mut plan = Plan {
+        deletes: snapshot.deletes.clone(),
+        ..Plan::new(cascade.purpose.verb(), &skipped(snapshot))
+    };
+    plan.own_webhooks = snapshot
+        .entries
+        .iter()
+        .flat_map(|(entry, _)| references::webhooks(&entry.object))
+        .collect();
 
     let steps = steps(snapshot);
-    let objects = Vec::from_iter(steps.iter().map(|step| (&step.subject.id, &step.relations, step.turn)));
+    let objects = Vec::from_iter(
+        steps
+            .iter()
+            .map(|step| (&step.subject.id, &step.relations, step.turn)),
+    );
     let placed = delete_order::place(&objects, cascade);
     let mut lasts = vec![0; steps.len()];
     let mut steps = Vec::from_iter(steps.into_iter().zip(placed).enumerate());
@@ -60,16 +83,36 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
 
     // These two stand for the objects so far, those at the current position included.
     let (mut all, mut custom_resources) = (plan.barrier(&[]), plan.barrier(&[]));
-    let mut earlier = Earlier { all, custom_resources, waves: all };
+    let mut earlier = Earlier {
+        all,
+        custom_resources,
+        waves: all,
+    };
     let mut current: Option<Position> = None;
-    for (index, (step, Placed { position, dependents })) in steps {
+    for (
+        index,
+        (
+            step,
+            Placed {
+                position,
+                dependents,
+            },
+        ),
+    ) in steps
+    {
         if current != Some(position) {
-            let is_new_wave = !position.is_container && current.is_some_and(|current| current.wave != position.wave);
-            earlier = Earlier { all, custom_resources, waves: if is_new_wave { all } else { earlier.waves } };
+            let is_new_wave = !position.is_container
+                && current.is_some_and(|current| current.wave != position.wave);
+            earlier = Earlier {
+                all,
+                custom_resources,
+                waves: if is_new_wave { all } else { earlier.waves },
+            };
             (all, custom_resources) = (plan.barrier(&[all]), plan.barrier(&[custom_resources]));
             current = Some(position);
         }
-        let is_waited_for = Stage::of(&step.subject.id) == Stage::Custom && step.turn != Turn::Unserved;
+        let is_waited_for =
+            Stage::of(&step.subject.id) == Stage::Custom && step.turn != Turn::Unserved;
         let dependents = Vec::from_iter(dependents.into_iter().map(|dependent| lasts[dependent]));
         lasts[index] = plan.add_step(step, earlier, &dependents);
         plan.join(all, lasts[index]);
@@ -86,7 +129,13 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
 impl Plan {
     /// Adds the step's item, and returns the node that ends it. `dependents` end the objects that depend on it.
     fn add_step(&mut self, step: Step, earlier: Earlier, dependents: &[NodeId]) -> NodeId {
-        let Step { subject, accesses, operation, turn, .. } = step;
+        let Step {
+            subject,
+            accesses,
+            operation,
+            turn,
+            ..
+        } = step;
         let (stage, is_api_service) = (Stage::of(&subject.id), subject.id.is_api_service());
         let live = operation.deleted().cloned();
         let first = self.begin(subject, accesses, operation);
@@ -101,7 +150,11 @@ impl Plan {
         };
         self.wait(first, after_others, earlier.all);
         // A webhook that is down may be what holds up the deletes before it.
-        let once_gone = if stage == Stage::Admission && !is_api_service { Edge::Guards } else { Edge::Requires };
+        let once_gone = if stage == Stage::Admission && !is_api_service {
+            Edge::Guards
+        } else {
+            Edge::Requires
+        };
         self.wait(first, once_gone, earlier.waves);
         if stage != Stage::Custom {
             self.wait(first, once_gone, earlier.custom_resources);
@@ -116,15 +169,30 @@ impl Plan {
 /// The objects that a flag leaves out, less the instances that go with their CRD: those have a line that says so.
 fn skipped(snapshot: &DeleteSnapshot) -> Vec<Object> {
     let deletes = &snapshot.deletes;
-    let instances = HashSet::<_>::from_iter(deletes.verdict.other_instances.iter().map(|instance| &instance.uid));
+    let instances = HashSet::<_>::from_iter(
+        deletes
+            .verdict
+            .other_instances
+            .iter()
+            .map(|instance| &instance.uid),
+    );
     let mut taken = HashSet::new();
     for remaining in &deletes.cascade.remaining {
-        if remaining.live.as_ref().is_some_and(|live| instances.contains(&live.uid)) {
+        if remaining
+            .live
+            .as_ref()
+            .is_some_and(|live| instances.contains(&live.uid))
+        {
             taken.insert((&remaining.subject.id.name, remaining.subject.place.as_ref()));
         }
     }
     let is_left_out = |object: &&Object| !taken.contains(&(&object.id.name, Some(&object.place)));
-    snapshot.skipped.iter().filter(is_left_out).cloned().collect()
+    snapshot
+        .skipped
+        .iter()
+        .filter(is_left_out)
+        .cloned()
+        .collect()
 }
 
 /// For `diff`, which sends no delete.
@@ -156,19 +224,33 @@ impl Operation {
 /// For a run that reads nothing, since it is offline or its input is at fault. Each object counts as there.
 pub fn unobserved(entries: &[Entry], unserved: &[Unserved], skipped: &[Object]) -> Plan {
     let mut plan = Plan::new("delete", skipped);
-    let served = entries.iter().map(|entry| (&entry.object, Some(&entry.target)));
-    let mut objects: Vec<_> = served.chain(unserved.iter().map(|one| (&one.object, None))).collect();
+    let served = entries
+        .iter()
+        .map(|entry| (&entry.object, Some(&entry.target)));
+    let mut objects: Vec<_> = served
+        .chain(unserved.iter().map(|one| (&one.object, None)))
+        .collect();
     objects.sort_by_key(|(object, _)| delete_order::stage_rank(&object.id));
     for (object, target) in objects {
         let operation = Operation::Report(Action::Deleted, target.map(|_| object.json().clone()));
-        plan.begin(object.subject(), Vec::from_iter(target.map(Access::delete)), operation);
+        plan.begin(
+            object.subject(),
+            Vec::from_iter(target.map(Access::delete)),
+            operation,
+        );
     }
     plan
 }
 
 fn steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
     let (cascade, verdict) = (&snapshot.deletes.cascade, &snapshot.deletes.verdict);
-    let kept = |subject| Step::without_delete(subject, Vec::new(), Operation::Report(Action::Skipped, None));
+    let kept = |subject| {
+        Step::without_delete(
+            subject,
+            Vec::new(),
+            Operation::Report(Action::Skipped, None),
+        )
+    };
     let mut steps = Vec::new();
     for (entry, live) in &snapshot.entries {
         let (subject, accesses) = (entry.object.subject(), vec![Access::delete(&entry.target)]);
@@ -176,53 +258,89 @@ fn steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
         steps.push(match live {
             Ok(Some(live)) if verdict.stays(live) => kept(subject),
             Ok(Some(live)) => {
-                let operation = Operation::Delete(Rc::new(live.clone()), Some(entry.object.json().clone()));
+                let operation =
+                    Operation::Delete(Rc::new(live.clone()), Some(entry.object.json().clone()));
                 let mut step = Step::deleting(subject, live, operation);
                 step.relations.wave = written.wave.or(step.relations.wave);
                 step.relations.depends_on.extend(written.depends_on);
                 step
             }
-            Ok(None) => Step::without_delete(subject, accesses, Operation::Report(Action::Absent, None)),
+            Ok(None) => {
+                Step::without_delete(subject, accesses, Operation::Report(Action::Absent, None))
+            }
             // It may be there, so it holds back what it needs.
             Err(problem) => {
                 let operation = Operation::Fail(Box::new(problem.clone()));
-                Step { relations: written, ..Step::without_delete(subject, accesses, operation) }
+                Step {
+                    relations: written,
+                    ..Step::without_delete(subject, accesses, operation)
+                }
             }
         });
     }
     let mut kept_members = Vec::new();
-    for member in cascade.candidates.iter().filter(|candidate| candidate.origin == Origin::Member) {
+    for member in cascade
+        .candidates
+        .iter()
+        .filter(|candidate| candidate.origin == Origin::Member)
+    {
         let (subject, live) = (member.subject.clone(), Rc::new(member.live.clone()));
         match &snapshot.set_end {
             _ if verdict.stays(&live) => kept_members.push(kept(subject)),
             Some(SetEnd::Narrow(rest)) => {
-                steps.push(Step::deleting(subject, &member.live, Operation::Prune(live, rest.clone())));
+                steps.push(Step::deleting(
+                    subject,
+                    &member.live,
+                    Operation::Prune(live, rest.clone()),
+                ));
             }
-            _ => steps.push(Step::deleting(subject, &member.live, Operation::Delete(live, None))),
+            _ => steps.push(Step::deleting(
+                subject,
+                &member.live,
+                Operation::Delete(live, None),
+            )),
         }
     }
     for live in &snapshot.released {
         let operation = Operation::LeaveSet(Rc::new(live.clone()));
-        steps.push(Step::without_delete(live.subject(), vec![Access::rewrite(&live.target)], operation));
+        steps.push(Step::without_delete(
+            live.subject(),
+            vec![Access::rewrite(&live.target)],
+            operation,
+        ));
     }
     steps.extend(kept_members);
     if let Some(SetEnd::Delete(parent)) = &snapshot.set_end {
         for step in &mut steps {
-            if step.subject.id.is_namespace() && parent.target.namespace.as_ref() == Some(&step.subject.id.name) {
+            if step.subject.id.is_namespace()
+                && parent.target.namespace.as_ref() == Some(&step.subject.id.name)
+            {
                 step.turn = Turn::ParentNamespace;
             }
         }
     }
     for live in &verdict.other_instances {
-        let step = Step::deleting(live.subject(), live, Operation::Delete(Rc::new(live.clone()), None));
-        steps.push(Step { turn: Turn::OtherInstance, ..step });
+        let step = Step::deleting(
+            live.subject(),
+            live,
+            Operation::Delete(Rc::new(live.clone()), None),
+        );
+        steps.push(Step {
+            turn: Turn::OtherInstance,
+            ..step
+        });
     }
     for unserved in &snapshot.unserved {
         let hint = "its APIService goes with the rest, and the object may remain behind it: apply both again, and delete once the API answers";
         let fail = |problem: Box<Problem>| Operation::Fail(Box::new(problem.hint(hint)));
-        let operation = unserved.failure().map_or(Operation::Report(Action::Absent, None), fail);
+        let operation = unserved
+            .failure()
+            .map_or(Operation::Report(Action::Absent, None), fail);
         let step = Step::without_delete(unserved.object.subject(), Vec::new(), operation);
-        steps.push(Step { turn: Turn::Unserved, ..step });
+        steps.push(Step {
+            turn: Turn::Unserved,
+            ..step
+        });
     }
     steps
 }

@@ -9,8 +9,15 @@ use crate::model::kinds::Stage;
 use crate::observed::cascade::Cascade;
 
 /// Custom resources go while their controller runs.
-const STAGES: [Stage; 7] =
-    [Stage::Custom, Stage::Admission, Stage::Workload, Stage::Binding, Stage::Foundation, Stage::Crd, Stage::Namespace];
+const STAGES: [Stage; 7] = [
+    Stage::Custom,
+    Stage::Admission,
+    Stage::Workload,
+    Stage::Binding,
+    Stage::Foundation,
+    Stage::Crd,
+    Stage::Namespace,
+];
 
 /// Where an object comes among those of its stage.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +48,10 @@ pub struct Position {
 
 /// The place of an object's stage, from 0.
 pub fn stage_rank(id: &Identity) -> usize {
-    STAGES.iter().position(|stage| *stage == Stage::of(id)).expect("every stage is listed")
+    STAGES
+        .iter()
+        .position(|stage| *stage == Stage::of(id))
+        .expect("every stage is listed")
 }
 
 /// One object's place in the order.
@@ -54,12 +64,26 @@ pub struct Placed {
 /// Places each of the objects.
 pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Vec<Placed> {
     let mut positions = by_wave_and_stage(objects);
-    let indexes: HashMap<_, _> = objects.iter().enumerate().map(|(index, (id, ..))| (id.key(), index)).collect();
-    let (mut dependents, mut needs) = (vec![Vec::new(); objects.len()], vec![Vec::new(); objects.len()]);
+    let indexes: HashMap<_, _> = objects
+        .iter()
+        .enumerate()
+        .map(|(index, (id, ..))| (id.key(), index))
+        .collect();
+    let (mut dependents, mut needs) = (
+        vec![Vec::new(); objects.len()],
+        vec![Vec::new(); objects.len()],
+    );
     for (index, (id, relations, _)) in objects.iter().enumerate() {
         // A token Secret and its account are ordered by their stages.
-        let relations = Relations { service_account: None, ..Relations::clone(relations) };
-        for &needed in cascade.needed_by(id, &relations).iter().filter_map(|key| indexes.get(key)) {
+        let relations = Relations {
+            service_account: None,
+            ..Relations::clone(relations)
+        };
+        for &needed in cascade
+            .needed_by(id, &relations)
+            .iter()
+            .filter_map(|key| indexes.get(key))
+        {
             dependents[needed].push(index);
             needs[index].push(needed);
         }
@@ -79,7 +103,10 @@ pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Ve
     let mut unplaced_needs = Vec::from_iter(needs.iter().map(Vec::len));
     let mut queue = Vec::from_iter((0..objects.len()).filter(|index| unplaced_needs[*index] == 0));
     while let Some(needed) = queue.pop() {
-        let just_before = Position { ahead: Reverse(positions[needed].ahead.0 + 1), ..positions[needed] };
+        let just_before = Position {
+            ahead: Reverse(positions[needed].ahead.0 + 1),
+            ..positions[needed]
+        };
         for &dependent in &dependents[needed] {
             if !positions[dependent].is_container {
                 positions[dependent] = positions[dependent].min(just_before);
@@ -95,7 +122,10 @@ pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Ve
     for (mut dependents, &position) in dependents.into_iter().zip(&positions) {
         // The objects of a cycle keep the order of their stages.
         dependents.retain(|dependent| positions[*dependent] < position);
-        placed.push(Placed { position, dependents });
+        placed.push(Placed {
+            position,
+            dependents,
+        });
     }
     placed
 }
@@ -123,7 +153,13 @@ fn by_wave_and_stage(objects: &[(&Identity, &Relations, Turn)]) -> Vec<Position>
             Turn::Unserved => lowest,
         };
         let (wave, stage) = (Reverse(wave.unwrap_or(0)), stage_rank(id));
-        positions.push(Position { is_container: is_container(id), wave, stage, turn, ahead: Reverse(0) });
+        positions.push(Position {
+            is_container: is_container(id),
+            wave,
+            stage,
+            turn,
+            ahead: Reverse(0),
+        });
     }
     positions
 }

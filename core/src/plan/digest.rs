@@ -36,20 +36,40 @@ pub struct Reviewed {
 impl Reviewed {
     /// None where the run's own writes of a CRD change what the server shows of the object, or of that CRD.
     pub fn of(entry: &Rc<Entry>, live: &Value, writing: &WriteOptions) -> Option<Self> {
-        let has_changing_crd = entry.crd.as_ref().is_some_and(|crd| !matches!(crd.live, Live::Settled(_)));
-        if has_changing_crd || entry.upgrade.as_ref().is_some_and(|upgrade| upgrade.migration.is_some()) {
+        let has_changing_crd = entry
+            .crd
+            .as_ref()
+            .is_some_and(|crd| !matches!(crd.live, Live::Settled(_)));
+        if has_changing_crd
+            || entry
+                .upgrade
+                .as_ref()
+                .is_some_and(|upgrade| upgrade.migration.is_some())
+        {
             return None;
         }
-        let replaced = replaced_values(entry, live, None, writing).iter().map(hash).collect();
-        Some(Self { entry: entry.clone(), replaced, content: hash(&content::without_bookkeeping(live.clone())) })
+        let replaced = replaced_values(entry, live, None, writing)
+            .iter()
+            .map(hash)
+            .collect();
+        Some(Self {
+            entry: entry.clone(),
+            replaced,
+            content: hash(&content::without_bookkeeping(live.clone())),
+        })
     }
 
     /// Why an update may not go over `live`, which is newer than the check.
     pub fn objection_to_update(&self, live: &Value, writing: &WriteOptions) -> Option<Problem> {
         let is_unseen = |change: &Change| {
-            !change.from.is_null() && !self.replaced.contains(&hash(&json!([change.path, change.from])))
+            !change.from.is_null()
+                && !self
+                    .replaced
+                    .contains(&hash(&json!([change.path, change.from])))
         };
-        let unseen = changes(&self.entry, live, None, writing).into_iter().find(is_unseen)?;
+        let unseen = changes(&self.entry, live, None, writing)
+            .into_iter()
+            .find(is_unseen)?;
         Some(changed_since_review(&unseen.path))
     }
 
@@ -58,7 +78,9 @@ impl Reviewed {
         if hash(&content::without_bookkeeping(live.clone())) == self.content {
             return None;
         }
-        Some(changed_since_review("the object, which is to be recreated,"))
+        Some(changed_since_review(
+            "the object, which is to be recreated,",
+        ))
     }
 }
 
@@ -69,13 +91,29 @@ fn changed_since_review(what: &str) -> Problem {
 }
 
 /// Each as its path and the live value.
-fn replaced_values(entry: &Entry, live: &Value, schema: Option<&Value>, writing: &WriteOptions) -> Vec<Value> {
-    changes(entry, live, schema, writing).into_iter().map(|change| json!([change.path, change.from])).collect()
+fn replaced_values(
+    entry: &Entry,
+    live: &Value,
+    schema: Option<&Value>,
+    writing: &WriteOptions,
+) -> Vec<Value> {
+    changes(entry, live, schema, writing)
+        .into_iter()
+        .map(|change| json!([change.path, change.from]))
+        .collect()
 }
 
-fn changes(entry: &Entry, live: &Value, schema: Option<&Value>, writing: &WriteOptions) -> Vec<Change> {
+fn changes(
+    entry: &Entry,
+    live: &Value,
+    schema: Option<&Value>,
+    writing: &WriteOptions,
+) -> Vec<Change> {
     let after = entry.predict(live, schema, writing).after;
-    paths::between(&entry.content(live.clone(), writing), &entry.content(after, writing))
+    paths::between(
+        &entry.content(live.clone(), writing),
+        &entry.content(after, writing),
+    )
 }
 
 /// A hash for each object that changes, so that their order does not count.
@@ -84,22 +122,39 @@ pub struct Digest(BTreeSet<Hash>);
 
 impl Digest {
     /// `schema` is from the input's own CRD, since the cluster's may be hidden from one of the two users.
-    pub fn add(&mut self, entry: &Entry, live: &Value, schema: Option<&Value>, options: &ApplyOptions) {
+    pub fn add(
+        &mut self,
+        entry: &Entry,
+        live: &Value,
+        schema: Option<&Value>,
+        options: &ApplyOptions,
+    ) {
         let seen = replaced_values(entry, live, schema, &options.writing);
         if !seen.is_empty() {
-            self.0.insert(hash(&json!([sent(&entry.object, entry.target.resource.has_status), seen])));
+            self.0.insert(hash(&json!([
+                sent(&entry.object, entry.target.resource.has_status),
+                seen
+            ])));
         }
         // What a webhook loses shows only in dry runs, which `--read-only` lacks.
-        if let Some(upgrade) =
-            entry.upgrade.as_ref().filter(|one| options.upgrade.allow_unsafe && !one.before.converts_by_webhook)
+        if let Some(upgrade) = entry
+            .upgrade
+            .as_ref()
+            .filter(|one| options.upgrade.allow_unsafe && !one.before.converts_by_webhook)
         {
-            self.0.extend(upgrade.evidence.losses().map(|loss| hash(&json!(["lost", entry.object.id.name, loss]))));
+            self.0.extend(
+                upgrade
+                    .evidence
+                    .losses()
+                    .map(|loss| hash(&json!(["lost", entry.object.id.name, loss]))),
+            );
         }
     }
 
     /// For an object whose kind is not served yet.
     pub fn add_new(&mut self, object: &Object, namespace: Option<&String>) {
-        self.0.insert(hash(&json!([sent(object, false), namespace])));
+        self.0
+            .insert(hash(&json!([sent(object, false), namespace])));
     }
 
     /// Adds all that a prune deletes, takes along or takes out of its set.
@@ -120,12 +175,16 @@ impl Digest {
 
     /// `fate` tells a delete from a leaving of the set.
     fn add_leaving(&mut self, id: &Identity, fate: &str) {
-        self.0.insert(hash(&json!([fate, id.group_kind(), id.short()])));
+        self.0
+            .insert(hash(&json!([fate, id.group_kind(), id.short()])));
     }
 
     pub fn finish(self, cluster: &str, options: &ApplyOptions) -> String {
         let digest = hash(&json!([cluster, flags(options), self.0]));
-        format!("sha256:{}", String::from_iter(digest.map(|byte| format!("{byte:02x}"))))
+        format!(
+            "sha256:{}",
+            String::from_iter(digest.map(|byte| format!("{byte:02x}")))
+        )
     }
 }
 
@@ -133,7 +192,10 @@ impl Digest {
 fn flags(options: &ApplyOptions) -> Value {
     let ApplyOptions {
         writing,
-        upgrade: UpgradeOptions { migrate, allow_unsafe },
+        upgrade: UpgradeOptions {
+            migrate,
+            allow_unsafe,
+        },
         prune,
         // The Namespaces that it adds are in the digest as objects.
         create_namespace: _,
@@ -157,12 +219,29 @@ fn flags(options: &ApplyOptions) -> Value {
         helm_release: _,
         restores: _,
     } = writing;
-    let prune = prune.map(|PruneOptions { consent: Consent { delete_instances, delete_contents }, max_members }| {
-        json!([delete_instances, delete_contents, max_members])
-    });
-    let names = |given: &[String]| BTreeSet::from_iter(given.iter().map(|name| name.trim().to_lowercase()));
+    let prune = prune.map(
+        |PruneOptions {
+             consent:
+                 Consent {
+                     delete_instances,
+                     delete_contents,
+                 },
+             max_members,
+         }| { json!([delete_instances, delete_contents, max_members]) },
+    );
+    let names =
+        |given: &[String]| BTreeSet::from_iter(given.iter().map(|name| name.trim().to_lowercase()));
     let choices = [*strategy as u8, *force as u8, *validation as u8];
-    json!([choices, field_manager, migrate, allow_unsafe, set_id, prune, names(recreate), names(take_over)])
+    json!([
+        choices,
+        field_manager,
+        migrate,
+        allow_unsafe,
+        set_id,
+        prune,
+        names(recreate),
+        names(take_over)
+    ])
 }
 
 fn sent(object: &Object, has_status: bool) -> Value {
@@ -176,7 +255,9 @@ fn sent(object: &Object, has_status: bool) -> Value {
 }
 
 pub fn mismatch(actual: &str) -> Problem {
-    let cause = format!("its digest is {actual}: the input, the flags or the cluster differ from what was reviewed");
+    let cause = format!(
+        "its digest is {actual}: the input, the flags or the cluster differ from what was reviewed"
+    );
     Problem::new(Severity::Refusal, "this is not the expected plan")
         .cause(cause)
         .hint("review it again: kubectl applycrd diff, with the same flags")
@@ -190,21 +271,32 @@ mod tests {
     use crate::testing::yaml;
 
     fn map(name: &str, data: &str) -> String {
-        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, namespace: ns}}, data: {data}}}")
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}, namespace: ns}}, data: {data}}}"
+        )
     }
 
     /// Of ConfigMaps, each given by its name, its live data and its manifest's.
     fn digest(maps: &[(&str, &str, &str)], options: &ApplyOptions) -> String {
         let mut digest = Digest::default();
         for (name, live, new) in maps {
-            digest.add(&entries(&[&map(name, new)])[0], &yaml(&map(name, live)), None, options);
+            digest.add(
+                &entries(&[&map(name, new)])[0],
+                &yaml(&map(name, live)),
+                None,
+                options,
+            );
         }
         digest.finish("cluster", options)
     }
 
     #[test]
     fn a_digest_changes_with_what_is_sent_and_what_is_replaced() {
-        let (a, b, options) = (("a", "{k: old}", "{k: new}"), ("b", "{k: old}", "{k: new}"), ApplyOptions::default());
+        let (a, b, options) = (
+            ("a", "{k: old}", "{k: new}"),
+            ("b", "{k: old}", "{k: new}"),
+            ApplyOptions::default(),
+        );
         for (maps, is_same) in [
             (&[b, a][..], true),
             (&[a, ("b", "{k: old, theirs: x}", "{k: new}")], true),
@@ -213,7 +305,11 @@ mod tests {
             (&[a, ("b", "{k: old}", "{k: other}")], false),
             (&[a, ("b", "{k: hotfix}", "{k: new}")], false),
         ] {
-            assert_eq!(digest(maps, &options) == digest(&[a, b], &options), is_same, "{maps:?}");
+            assert_eq!(
+                digest(maps, &options) == digest(&[a, b], &options),
+                is_same,
+                "{maps:?}"
+            );
         }
     }
 
@@ -224,28 +320,51 @@ mod tests {
             (|options| options.wait = true, true),
             (|options| options.writing.force = Force::Crds, false),
             (|options| options.writing.recreate.push("job".into()), false),
-            (|options| options.writing.take_over.push("helm".into()), false),
+            (
+                |options| options.writing.take_over.push("helm".into()),
+                false,
+            ),
             (|options| options.upgrade.migrate = true, false),
             (|options| options.upgrade.allow_unsafe = true, false),
-            (|options| options.prune = Some(PruneOptions::default()), false),
+            (
+                |options| options.prune = Some(PruneOptions::default()),
+                false,
+            ),
         ];
         for (edit, is_same) in edits {
             let mut options = ApplyOptions::default();
             edit(&mut options);
-            assert_eq!(digest(&[], &options) == digest(&[], &ApplyOptions::default()), is_same, "{options:?}");
+            assert_eq!(
+                digest(&[], &options) == digest(&[], &ApplyOptions::default()),
+                is_same,
+                "{options:?}"
+            );
         }
     }
 
     #[test]
     fn an_update_may_pass_what_it_leaves_alone_and_a_recreation_may_not() {
-        let (entry, writing) = (Rc::new(entries(&[&map("a", "{k: new}")]).remove(0)), WriteOptions::default());
+        let (entry, writing) = (
+            Rc::new(entries(&[&map("a", "{k: new}")]).remove(0)),
+            WriteOptions::default(),
+        );
         let reviewed = Reviewed::of(&entry, &yaml(&map("a", "{k: old}")), &writing).unwrap();
-        for (data, may_update, may_delete) in
-            [("{k: old}", true, true), ("{k: old, theirs: x}", true, false), ("{k: hotfix}", false, false)]
-        {
+        for (data, may_update, may_delete) in [
+            ("{k: old}", true, true),
+            ("{k: old, theirs: x}", true, false),
+            ("{k: hotfix}", false, false),
+        ] {
             let live = yaml(&map("a", data));
-            assert_eq!(reviewed.objection_to_update(&live, &writing).is_none(), may_update, "{data}");
-            assert_eq!(reviewed.objection_to_delete(&live).is_none(), may_delete, "{data}");
+            assert_eq!(
+                reviewed.objection_to_update(&live, &writing).is_none(),
+                may_update,
+                "{data}"
+            );
+            assert_eq!(
+                reviewed.objection_to_delete(&live).is_none(),
+                may_delete,
+                "{data}"
+            );
         }
     }
 }

@@ -20,14 +20,24 @@ impl Plan {
             }
         }
         // Each node that is left waits for another that is left.
-        let (mut node, mut path, mut seen_at) =
-            (unmet.iter().position(|count| *count > 0)?, Vec::new(), vec![None; unmet.len()]);
+        let (mut node, mut path, mut seen_at) = (
+            unmet.iter().position(|count| *count > 0)?,
+            Vec::new(),
+            vec![None; unmet.len()],
+        );
         while seen_at[node].is_none() {
             seen_at[node] = Some(path.len());
             path.push(node);
-            node = self.nodes[node].needs.iter().map(|(_, need)| *need).find(|need| unmet[*need] > 0)?;
+            node = self.nodes[node]
+                .needs
+                .iter()
+                .map(|(_, need)| *need)
+                .find(|need| unmet[*need] > 0)?;
         }
-        let mut items: Vec<_> = path[seen_at[node]?..].iter().filter_map(|node| self.nodes[*node].item).collect();
+        let mut items: Vec<_> = path[seen_at[node]?..]
+            .iter()
+            .filter_map(|node| self.nodes[*node].item)
+            .collect();
         items.dedup();
         if items.len() > 1 && items.first() == items.last() {
             items.pop();

@@ -163,8 +163,8 @@ impl Operation {
     /// Whether it is one of the `--concurrency` that run at once. A wait holds no body in memory, and is not.
     pub fn takes_slot(&self) -> bool {
         use Operation::{
-            Apply, ApplyCrd, Delete, DeleteForRecreate, LeaveSet, Preview, PreviewPrune, PreviewRecreate, Prune,
-            Recreate, RestoreManagedFields,
+            Apply, ApplyCrd, Delete, DeleteForRecreate, LeaveSet, Preview, PreviewPrune,
+            PreviewRecreate, Prune, Recreate, RestoreManagedFields,
         };
         matches!(
             self,
@@ -175,7 +175,10 @@ impl Operation {
                 | ApplyCrd(..)
                 | DeleteForRecreate(..)
                 | Delete(..)
-        ) || matches!(self, Prune(..) | PreviewPrune(_) | LeaveSet(..) | RestoreManagedFields(_))
+        ) || matches!(
+            self,
+            Prune(..) | PreviewPrune(_) | LeaveSet(..) | RestoreManagedFields(_)
+        )
     }
 }
 
@@ -203,9 +206,16 @@ pub struct Migration {
 impl Plan {
     /// Begins with a line for each object that a flag leaves out.
     fn new(verb: &'static str, skipped: &[Object]) -> Self {
-        let mut plan = Self { verb, ..Self::default() };
+        let mut plan = Self {
+            verb,
+            ..Self::default()
+        };
         for object in skipped {
-            plan.begin(object.subject(), Vec::new(), Operation::Report(Action::Skipped, None));
+            plan.begin(
+                object.subject(),
+                Vec::new(),
+                Operation::Report(Action::Skipped, None),
+            );
         }
         plan
     }
@@ -213,16 +223,34 @@ impl Plan {
     /// Adds an item, and returns its first node.
     fn begin(&mut self, subject: Subject, accesses: Vec<Access>, operation: Operation) -> NodeId {
         let node = self.nodes.len();
-        self.nodes.push(Node { item: Some(self.items.len()), operation, needs: Vec::new() });
-        self.items.push(Item { subject, accesses, unused: &[], last: node, is_silent: false, need: Need::Exists });
+        self.nodes.push(Node {
+            item: Some(self.items.len()),
+            operation,
+            needs: Vec::new(),
+        });
+        self.items.push(Item {
+            subject,
+            accesses,
+            unused: &[],
+            last: node,
+            is_silent: false,
+            need: Need::Exists,
+        });
         node
     }
 
     /// Adds an operation to the latest item.
     fn then(&mut self, operation: Operation) -> NodeId {
         let node = self.nodes.len();
-        let needs = vec![(Edge::Requires, std::mem::replace(&mut self.latest().last, node))];
-        self.nodes.push(Node { item: Some(self.items.len() - 1), operation, needs });
+        let needs = vec![(
+            Edge::Requires,
+            std::mem::replace(&mut self.latest().last, node),
+        )];
+        self.nodes.push(Node {
+            item: Some(self.items.len() - 1),
+            operation,
+            needs,
+        });
         node
     }
 
@@ -231,8 +259,15 @@ impl Plan {
     }
 
     fn barrier(&mut self, members: &[NodeId]) -> NodeId {
-        let needs = members.iter().map(|member| (Edge::Requires, *member)).collect();
-        self.nodes.push(Node { item: None, operation: Operation::Barrier, needs });
+        let needs = members
+            .iter()
+            .map(|member| (Edge::Requires, *member))
+            .collect();
+        self.nodes.push(Node {
+            item: None,
+            operation: Operation::Barrier,
+            needs,
+        });
         self.nodes.len() - 1
     }
 
@@ -245,11 +280,19 @@ impl Plan {
     }
 
     pub fn only_previews(&self) -> bool {
-        use Operation::{Barrier, Fail, Preview, PreviewPrune, PreviewRecreate, PreviewUnserved, Report};
+        use Operation::{
+            Barrier, Fail, Preview, PreviewPrune, PreviewRecreate, PreviewUnserved, Report,
+        };
         let is_harmless = |node: &Node| {
             matches!(
                 node.operation,
-                Barrier | Report(..) | Fail(_) | Preview(_) | PreviewRecreate(_) | PreviewPrune(_) | PreviewUnserved(_)
+                Barrier
+                    | Report(..)
+                    | Fail(_)
+                    | Preview(_)
+                    | PreviewRecreate(_)
+                    | PreviewPrune(_)
+                    | PreviewUnserved(_)
             )
         };
         self.nodes.iter().all(is_harmless)
@@ -258,8 +301,14 @@ impl Plan {
     /// Says why `item` was not tried after the node `failed` had failed.
     pub fn blocked(&self, item: ItemId, failed: NodeId) -> Problem {
         let failed = &self.nodes[failed];
-        let Item { subject: Subject { id, .. }, need, .. } = &self.items[failed.item.expect("a barrier never fails")];
-        let problem = self.items[item].subject.says(Severity::Failure, "is blocked");
+        let Item {
+            subject: Subject { id, .. },
+            need,
+            ..
+        } = &self.items[failed.item.expect("a barrier never fails")];
+        let problem = self.items[item]
+            .subject
+            .says(Severity::Failure, "is blocked");
         match need {
             _ if matches!(failed.operation, Operation::OpenSet(_)) => problem
                 .cause(format!("the set's record on {id} could not be written"))
@@ -267,11 +316,13 @@ impl Plan {
             _ if matches!(failed.operation, Operation::AwaitReady(_)) => problem
                 .cause(format!("it comes after {id}, which is not ready"))
                 .hint("mend that first, and run the command again"),
-            Need::Exists => {
-                problem.cause(format!("it needs {id}, which failed")).hint("mend that first, and run the command again")
-            }
+            Need::Exists => problem
+                .cause(format!("it needs {id}, which failed"))
+                .hint("mend that first, and run the command again"),
             Need::Migrated => problem
-                .cause(format!("the migration of {id} failed, and needs the webhook that runs now"))
+                .cause(format!(
+                    "the migration of {id} failed, and needs the webhook that runs now"
+                ))
                 .hint("mend that first, and run the command again"),
             Need::Gone => problem
                 .cause(format!("{id} is not gone, and may need it"))

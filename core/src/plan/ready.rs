@@ -28,7 +28,12 @@ pub fn wait(snapshot: &Snapshot) -> Plan {
         plan.then(Operation::Report(Action::Ready, None));
     }
     for unserved in &snapshot.unserved {
-        let never_came = || Box::new(Problem::failure("the server does not serve its kind", "apply its CRD first"));
+        let never_came = || {
+            Box::new(Problem::failure(
+                "the server does not serve its kind",
+                "apply its CRD first",
+            ))
+        };
         plan.begin(
             unserved.object.subject(),
             Vec::new(),
@@ -51,18 +56,31 @@ impl Plan {
         let (mut waits, mut waves) = (HashMap::<ObjectKey, _>::new(), BTreeMap::<_, Vec<_>>::new());
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
             let item = self.nodes[first].item.expect("an entry is an item");
-            let watched = Watched { is_known_to_exist: !entry.live.is_terminating(), ..entry.watched() };
+            let watched = Watched {
+                is_known_to_exist: !entry.live.is_terminating(),
+                ..entry.watched()
+            };
             let wait = self.add_wait(item, Rc::new(watched), self.items[item].last);
             waits.insert(entry.object.id.key(), wait);
             if entry.stage > Stage::Crd {
-                waves.entry(order.wave(entry)).or_default().push((first, wait));
+                waves
+                    .entry(order.wave(entry))
+                    .or_default()
+                    .push((first, wait));
             }
         }
         for target in &order.outside {
-            waits.insert(target.id().key(), self.await_ready(Watched::unlisted(target)));
+            waits.insert(
+                target.id().key(),
+                self.await_ready(Watched::unlisted(target)),
+            );
         }
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
-            for wait in order.dependencies(entry).iter().filter_map(|id| waits.get(&id.key())) {
+            for wait in order
+                .dependencies(entry)
+                .iter()
+                .filter_map(|id| waits.get(&id.key()))
+            {
                 self.wait(first, Edge::Requires, *wait);
             }
         }
@@ -91,7 +109,12 @@ impl Plan {
     fn look_again(&mut self, waits: &[NodeId]) -> NodeId {
         let mut looks = vec![self.barrier(waits)];
         for wait in waits {
-            if let Node { item: Some(item), operation: Operation::AwaitReady(watched), .. } = &self.nodes[*wait] {
+            if let Node {
+                item: Some(item),
+                operation: Operation::AwaitReady(watched),
+                ..
+            } = &self.nodes[*wait]
+            {
                 looks.push(self.add_wait(*item, watched.clone(), looks[0]));
             }
         }

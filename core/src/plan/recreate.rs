@@ -15,7 +15,11 @@ use crate::snapshot::Entry;
 
 /// What becomes of the old object's dependents. A new StatefulSet adopts the old one's pods, and so their claims.
 pub fn dependents(id: &Identity) -> Dependents {
-    if id.is("apps", "StatefulSet") { Dependents::Orphaned } else { Dependents::Collected }
+    if id.is("apps", "StatefulSet") {
+        Dependents::Orphaned
+    } else {
+        Dependents::Collected
+    }
 }
 
 /// The entry to write once the old object is gone. One that was in a set stays in it, also without `--applyset`.
@@ -25,7 +29,10 @@ pub fn successor(entry: &Entry, writing: &WriteOptions) -> Entry {
     if let (Some(set), None, false) = (old_set, &writing.set_id, object.is_copy()) {
         object.mark("labels", &[(PART_OF, &set)]);
     }
-    Entry { crd: entry.crd.clone(), ..Entry::new(object, &entry.target.resource) }
+    Entry {
+        crd: entry.crd.clone(),
+        ..Entry::new(object, &entry.target.resource)
+    }
 }
 
 /// What is wrong with the kinds that the flag names.
@@ -33,12 +40,29 @@ pub fn faults(given: &[String], objects: &[Object]) -> Vec<Problem> {
     let mut problems = Vec::new();
     for given in given.iter().filter(|given| !given.trim().is_empty()) {
         let id = |(group, kind): &(&str, &str)| Identity::of_kind(group, kind);
-        if let Some(holder) = kinds::DATA_HOLDERS.iter().map(id).find(|holder| kinds::is_named(given, holder)) {
-            let problem = Problem::new(Severity::BadInput, format!("--recreate cannot take {given}"));
+        if let Some(holder) = kinds::DATA_HOLDERS
+            .iter()
+            .map(id)
+            .find(|holder| kinds::is_named(given, holder))
+        {
+            let problem = Problem::new(
+                Severity::BadInput,
+                format!("--recreate cannot take {given}"),
+            );
             let cause = format!("deleting a {} loses what it holds", holder.kind);
-            problems.push(problem.cause(cause).hint("undo the change, or create the new object under another name"));
-        } else if !objects.iter().any(|object| kinds::is_named(given, &object.id) || defines_plural(object, given)) {
-            let warning = Problem::new(Severity::Warning, format!("--recreate {given} matches no object in the input"));
+            problems.push(
+                problem
+                    .cause(cause)
+                    .hint("undo the change, or create the new object under another name"),
+            );
+        } else if !objects
+            .iter()
+            .any(|object| kinds::is_named(given, &object.id) || defines_plural(object, given))
+        {
+            let warning = Problem::new(
+                Severity::Warning,
+                format!("--recreate {given} matches no object in the input"),
+            );
             problems.push(warning.hint("spell it as the manifests spell their kind"));
         }
     }
@@ -47,7 +71,9 @@ pub fn faults(given: &[String], objects: &[Object]) -> Vec<Problem> {
 
 /// The host knows only plurals, so one that does not follow from its kind is given to the flag beside that kind.
 fn defines_plural(crd: &Object, given: &str) -> bool {
-    crd.defines.as_ref().is_some_and(|crd| given == crd.plural || given == crd.name)
+    crd.defines
+        .as_ref()
+        .is_some_and(|crd| given == crd.plural || given == crd.name)
 }
 
 /// The body of a dry run that creates the new object while `live` is still there, and holds its addresses.
@@ -56,14 +82,22 @@ pub fn beside(mut manifest: Value, live: &Value) -> Value {
     if !Identity::of(&manifest).is("", "Service") {
         return manifest;
     }
-    let (old, Some(new)) = (&live["spec"], manifest.get_mut("spec")) else { return manifest };
-    let address = new["clusterIP"].as_str().unwrap_or(new["clusterIPs"][0].text());
+    let (old, Some(new)) = (&live["spec"], manifest.get_mut("spec")) else {
+        return manifest;
+    };
+    let address = new["clusterIP"]
+        .as_str()
+        .unwrap_or(new["clusterIPs"][0].text());
     if address != "None" && old["clusterIP"] == address {
         new.unset(&["clusterIP"]);
         new.unset(&["clusterIPs"]);
     }
-    let held: Vec<_> =
-        old["ports"].list().iter().map(|port| &port["nodePort"]).chain([&old["healthCheckNodePort"]]).collect();
+    let held: Vec<_> = old["ports"]
+        .list()
+        .iter()
+        .map(|port| &port["nodePort"])
+        .chain([&old["healthCheckNodePort"]])
+        .collect();
     let release = |holder: &mut Value, field: &str| {
         if held.contains(&&holder[field]) {
             holder.unset(&[field]);
@@ -79,10 +113,19 @@ pub fn beside(mut manifest: Value, live: &Value) -> Value {
 /// The cluster IPs and node ports that a Service names. A dry run does not find out whether they are free.
 pub fn addresses(service: &Value) -> Vec<Value> {
     let spec = &service["spec"];
-    let ips =
-        spec["clusterIPs"].list().iter().chain([&spec["clusterIP"]]).filter(|ip| !matches!(ip.text(), "" | "None"));
-    let ports = spec["ports"].list().iter().map(|port| &port["nodePort"]).chain([&spec["healthCheckNodePort"]]);
-    ips.chain(ports.filter(|port| port.as_i64() > Some(0))).cloned().collect()
+    let ips = spec["clusterIPs"]
+        .list()
+        .iter()
+        .chain([&spec["clusterIP"]])
+        .filter(|ip| !matches!(ip.text(), "" | "None"));
+    let ports = spec["ports"]
+        .list()
+        .iter()
+        .map(|port| &port["nodePort"])
+        .chain([&spec["healthCheckNodePort"]]);
+    ips.chain(ports.filter(|port| port.as_i64() > Some(0)))
+        .cloned()
+        .collect()
 }
 
 #[cfg(test)]
@@ -101,17 +144,31 @@ mod tests {
             "crd",
             "customresourcedefinitions.apiextensions.k8s.io",
         ] {
-            assert_eq!(faults(&[given.into()], &[])[0].severity, Severity::BadInput, "{given}");
+            assert_eq!(
+                faults(&[given.into()], &[])[0].severity,
+                Severity::BadInput,
+                "{given}"
+            );
         }
-        assert_eq!(faults(&["namespace.example.com".into()], &[])[0].severity, Severity::Warning);
+        assert_eq!(
+            faults(&["namespace.example.com".into()], &[])[0].severity,
+            Severity::Warning
+        );
     }
 
     #[test]
     fn a_new_service_is_tried_without_what_only_the_old_one_holds() {
-        let service = |spec: &str| yaml(&format!("{{apiVersion: v1, kind: Service, spec: {spec}}}"));
+        let service =
+            |spec: &str| yaml(&format!("{{apiVersion: v1, kind: Service, spec: {spec}}}"));
         let live = service("{clusterIP: 10.0.0.1, ports: [{nodePort: 30001}]}");
         let new = service("{clusterIP: 10.0.0.1, ports: [{nodePort: 30001}, {nodePort: 30002}]}");
-        assert_eq!(beside(new, &live), service("{ports: [{}, {nodePort: 30002}]}"));
-        assert_eq!(beside(service("{clusterIP: 10.0.0.2}"), &live), service("{clusterIP: 10.0.0.2}"));
+        assert_eq!(
+            beside(new, &live),
+            service("{ports: [{}, {nodePort: 30002}]}")
+        );
+        assert_eq!(
+            beside(service("{clusterIP: 10.0.0.2}"), &live),
+            service("{clusterIP: 10.0.0.2}")
+        );
     }
 }

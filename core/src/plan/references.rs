@@ -12,11 +12,22 @@ pub fn of(object: &Object) -> Vec<ObjectKey> {
         (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
             let role = &object.value()["roleRef"];
             let namespace = namespace.filter(|_| role["kind"] == "Role");
-            vec![ObjectKey::new(RBAC, role["kind"].text(), namespace, role["name"].text())]
+            vec![ObjectKey::new(
+                RBAC,
+                role["kind"].text(),
+                namespace,
+                role["name"].text(),
+            )]
         }
         ("", "Secret") if object.mentions("kubernetes.io/service-account.name") => {
-            let account = &object.value()["metadata"]["annotations"]["kubernetes.io/service-account.name"];
-            vec![ObjectKey::new("", "ServiceAccount", namespace, account.text())]
+            let account =
+                &object.value()["metadata"]["annotations"]["kubernetes.io/service-account.name"];
+            vec![ObjectKey::new(
+                "",
+                "ServiceAccount",
+                namespace,
+                account.text(),
+            )]
         }
         ("", "Pod") => {
             let spec = &object.value()["spec"];
@@ -27,8 +38,18 @@ pub fn of(object: &Object) -> Vec<ObjectKey> {
                     namespace,
                     spec["serviceAccountName"].as_str().unwrap_or("default"),
                 ),
-                ObjectKey::new("scheduling.k8s.io", "PriorityClass", None, spec["priorityClassName"].text()),
-                ObjectKey::new("node.k8s.io", "RuntimeClass", None, spec["runtimeClassName"].text()),
+                ObjectKey::new(
+                    "scheduling.k8s.io",
+                    "PriorityClass",
+                    None,
+                    spec["priorityClassName"].text(),
+                ),
+                ObjectKey::new(
+                    "node.k8s.io",
+                    "RuntimeClass",
+                    None,
+                    spec["runtimeClassName"].text(),
+                ),
             ]
         }
         _ => Vec::new(),
@@ -43,5 +64,9 @@ pub fn webhooks(object: &Object) -> Vec<String> {
     if !object.id.kind.ends_with("WebhookConfiguration") {
         return Vec::new();
     }
-    object.value()["webhooks"].list().iter().map(|webhook| webhook["name"].text().into()).collect()
+    object.value()["webhooks"]
+        .list()
+        .iter()
+        .map(|webhook| webhook["name"].text().into())
+        .collect()
 }

@@ -40,7 +40,12 @@ pub struct Sequence {
 impl Sequence {
     /// `waits` is for `--wait`.
     pub fn new(mode: Mode, waits: bool, is_diff: bool) -> Self {
-        Self { mode, waits, is_diff, has_failed: false }
+        Self {
+            mode,
+            waits,
+            is_diff,
+            has_failed: false,
+        }
     }
 
     /// `has_unserved` says whether the plan left out objects whose kinds were not served.
@@ -51,10 +56,18 @@ impl Sequence {
         }
         // A preview installs no controller that could bring a kind.
         if has_unserved && self.mode.is_live() {
-            return if self.waits && self.has_failed { Next::BlockUnserved } else { Next::AwaitKinds };
+            return if self.waits && self.has_failed {
+                Next::BlockUnserved
+            } else {
+                Next::AwaitKinds
+            };
         }
         // A diff shows the whole change, also beside an object that it cannot show.
-        if self.has_failed && !self.is_diff { Next::SkipPrune } else { Next::Prune }
+        if self.has_failed && !self.is_diff {
+            Next::SkipPrune
+        } else {
+            Next::Prune
+        }
     }
 }
 
@@ -72,15 +85,30 @@ mod tests {
         for (mut sequence, endings, expected) in [
             (apply, &[(Succeeded, false)][..], &[Next::Prune][..]),
             (apply, &[(Stopped, true)], &[Next::Stop]),
-            (apply, &[(Succeeded, true), (Succeeded, false)], &[Next::AwaitKinds, Next::Prune]),
-            (apply, &[(Failed, true), (Succeeded, false)], &[Next::AwaitKinds, Next::SkipPrune]),
-            (waiting, &[(Failed, true), (Failed, false)], &[Next::BlockUnserved, Next::SkipPrune]),
+            (
+                apply,
+                &[(Succeeded, true), (Succeeded, false)],
+                &[Next::AwaitKinds, Next::Prune],
+            ),
+            (
+                apply,
+                &[(Failed, true), (Succeeded, false)],
+                &[Next::AwaitKinds, Next::SkipPrune],
+            ),
+            (
+                waiting,
+                &[(Failed, true), (Failed, false)],
+                &[Next::BlockUnserved, Next::SkipPrune],
+            ),
             (dry_run, &[(Succeeded, true)], &[Next::Prune]),
             (dry_run, &[(Failed, false)], &[Next::SkipPrune]),
             (diff, &[(Failed, false)], &[Next::Prune]),
         ] {
-            let nexts =
-                Vec::from_iter(endings.iter().map(|(ending, has_unserved)| sequence.after(*ending, *has_unserved)));
+            let nexts = Vec::from_iter(
+                endings
+                    .iter()
+                    .map(|(ending, has_unserved)| sequence.after(*ending, *has_unserved)),
+            );
             assert_eq!(nexts, expected, "{endings:?}");
         }
     }

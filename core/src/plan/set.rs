@@ -18,7 +18,12 @@ impl Plan {
     }
 
     /// Puts the write of the parent before every other, but for that of its own Namespace.
-    pub(super) fn open_set(&mut self, snapshot: &Snapshot, joining: &Rc<Joining>, firsts: &[NodeId]) {
+    pub(super) fn open_set(
+        &mut self,
+        snapshot: &Snapshot,
+        joining: &Rc<Joining>,
+        firsts: &[NodeId],
+    ) {
         let earlier = Vec::from_iter(0..self.nodes.len());
         let open = self.begin_silently(&joining.set, Operation::OpenSet(joining.clone()));
         self.latest().unused = match (joining.changes_parent(), &joining.parent) {
@@ -26,7 +31,9 @@ impl Plan {
             (true, Some(_)) => &[Verb::Create],
             (true, None) => &[],
         };
-        let home = snapshot.namespace(joining.set.namespace()).filter(|_| joining.parent.is_none());
+        let home = snapshot
+            .namespace(joining.set.namespace())
+            .filter(|_| joining.parent.is_none());
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
             if home.is_some_and(|home| Rc::ptr_eq(home, entry)) {
                 self.wait(open, Edge::Requires, first);
@@ -34,15 +41,30 @@ impl Plan {
                 self.wait(first, Edge::Requires, open);
             }
         }
-        let (all, confirm) = (self.barrier(&earlier), self.then(Operation::ConfirmSet(joining.clone())));
+        let (all, confirm) = (
+            self.barrier(&earlier),
+            self.then(Operation::ConfirmSet(joining.clone())),
+        );
         self.wait(confirm, Edge::After, all);
-        if let Some(parent) = joining.parent.as_ref().filter(|parent| parent.record.release != joining.input.release) {
+        if let Some(parent) = joining
+            .parent
+            .as_ref()
+            .filter(|parent| parent.record.release != joining.input.release)
+        {
             let should_stay = |entry: &&Rc<Entry>| {
                 let exists = entry.live.exists() && !entry.live.is_terminating();
                 exists && !entry.is_implied && !entry.watched().expires
             };
-            let seen = snapshot.entries.iter().filter(should_stay).map(|entry| entry.target.clone()).collect();
-            self.then(Operation::ConfirmMembers { seen, may_be_pruning: parent.record.is_pruning });
+            let seen = snapshot
+                .entries
+                .iter()
+                .filter(should_stay)
+                .map(|entry| entry.target.clone())
+                .collect();
+            self.then(Operation::ConfirmMembers {
+                seen,
+                may_be_pruning: parent.record.is_pruning,
+            });
         }
     }
 
@@ -55,11 +77,26 @@ impl Plan {
                 node
             }
             SetEnd::Delete(parent) => {
-                let subject = Subject { id: parent.target.id(), place: None };
-                self.begin(subject, vec![Access::delete(&parent.target)], Operation::DeleteSet(Rc::new(parent.clone())))
+                let subject = Subject {
+                    id: parent.target.id(),
+                    place: None,
+                };
+                self.begin(
+                    subject,
+                    vec![Access::delete(&parent.target)],
+                    Operation::DeleteSet(Rc::new(parent.clone())),
+                )
             }
-            SetEnd::Keep(set) => self.begin(set.subject(), Vec::new(), Operation::Report(Action::Skipped, None)),
-            SetEnd::Absent(set) => self.begin(set.subject(), Vec::new(), Operation::Report(Action::Absent, None)),
+            SetEnd::Keep(set) => self.begin(
+                set.subject(),
+                Vec::new(),
+                Operation::Report(Action::Skipped, None),
+            ),
+            SetEnd::Absent(set) => self.begin(
+                set.subject(),
+                Vec::new(),
+                Operation::Report(Action::Absent, None),
+            ),
         };
         self.wait(node, Edge::Requires, deleted);
     }

@@ -31,32 +31,71 @@ impl Difference {
         };
         content::hide_secret(id, &mut before, &mut after);
         let is_upgrade = id.is_crd() && !before.is_null() && !after.is_null();
-        let notes = if is_upgrade { compatibility::summary(&before, &after) } else { Vec::new() };
-        Some(Self { id: id.clone(), action, changes: paths::between(&before, &after), notes })
+        let notes = if is_upgrade {
+            compatibility::summary(&before, &after)
+        } else {
+            Vec::new()
+        };
+        Some(Self {
+            id: id.clone(),
+            action,
+            changes: paths::between(&before, &after),
+            notes,
+        })
     }
 
     pub fn summary(&self) -> String {
         let Self { id, action, .. } = self;
-        let namespace = id.namespace.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+        let namespace = id
+            .namespace
+            .as_ref()
+            .map(|name| format!(" in {name}"))
+            .unwrap_or_default();
         let is_told = |path: &&str| {
             !matches!(*action, "created" | "pruned")
                 && !(id.is_crd()
                     && (path.starts_with("spec.validation")
-                        || path.starts_with("spec.versions") && (path.contains(".schema") || path.ends_with(']'))))
+                        || path.starts_with("spec.versions")
+                            && (path.contains(".schema") || path.ends_with(']'))))
         };
-        let paths = Vec::from_iter(self.changes.iter().map(|change| change.path.as_str()).filter(is_told)).join(", ");
-        let paths = if paths.is_empty() { paths } else { format!(": {paths}") };
-        let notes: String = self.notes.iter().map(|note| format!("  {}\n", one_line(note))).collect();
+        let paths = Vec::from_iter(
+            self.changes
+                .iter()
+                .map(|change| change.path.as_str())
+                .filter(is_told),
+        )
+        .join(", ");
+        let paths = if paths.is_empty() {
+            paths
+        } else {
+            format!(": {paths}")
+        };
+        let notes: String = self
+            .notes
+            .iter()
+            .map(|note| format!("  {}\n", one_line(note)))
+            .collect();
         format!(
             "{}\n{notes}",
-            one_line(&format!("{}/{}{namespace} {action}{paths}", id.group_kind().to_lowercase(), id.name))
+            one_line(&format!(
+                "{}/{}{namespace} {action}{paths}",
+                id.group_kind().to_lowercase(),
+                id.name
+            ))
         )
     }
 
     pub fn json(&self) -> Value {
-        let Identity { api_version, kind, namespace, name } = &self.id;
+        let Identity {
+            api_version,
+            kind,
+            namespace,
+            name,
+        } = &self.id;
         let changes = Vec::from_iter(
-            self.changes.iter().map(|Change { path, from, to }| json!({"path": path, "from": from, "to": to})),
+            self.changes
+                .iter()
+                .map(|Change { path, from, to }| json!({"path": path, "from": from, "to": to})),
         );
         let namespace = namespace.as_deref().unwrap_or_default();
         json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "action": self.action, "changes": changes, "notes": self.notes})
@@ -75,9 +114,16 @@ pub fn finding(problem: &Problem) -> (String, Value) {
         Severity::Refusal => "refused",
         Severity::Failure | Severity::BadInput => "failed",
     };
-    let cause = problem.cause.as_ref().map(|cause| format!(": {}", cause.replace('\n', "; "))).unwrap_or_default();
+    let cause = problem
+        .cause
+        .as_ref()
+        .map(|cause| format!(": {}", cause.replace('\n', "; ")))
+        .unwrap_or_default();
     let json = json!({"severity": severity, "message": problem.title, "cause": problem.cause, "hint": problem.hint});
-    (format!("{severity}: {}{cause}\n", one_line(&problem.title)), json)
+    (
+        format!("{severity}: {}{cause}\n", one_line(&problem.title)),
+        json,
+    )
 }
 
 /// What `diff` prints for one object, if anything.
@@ -85,7 +131,14 @@ pub fn unified(id: &Identity, before: Value, after: Value) -> Option<String> {
     if before == after {
         return None;
     }
-    let summary = if id.is_crd() && !before.is_null() { changes::summary(&before, &after) } else { Vec::new() };
-    let heading: String = summary.iter().map(|line| format!("# {}: {line}\n", id.name)).collect();
+    let summary = if id.is_crd() && !before.is_null() {
+        changes::summary(&before, &after)
+    } else {
+        Vec::new()
+    };
+    let heading: String = summary
+        .iter()
+        .map(|line| format!("# {}: {line}\n", id.name))
+        .collect();
     Some(heading + &content::unified_diff(id, before, after))
 }

@@ -57,7 +57,9 @@ pub enum Live {
 
 impl From<Result<Option<Bytes>, ApiError>> for Live {
     fn from(answer: Result<Option<Bytes>, ApiError>) -> Self {
-        answer.map_or_else(Self::Failed, |json| json.map_or(Self::Absent, Self::Present))
+        answer.map_or_else(Self::Failed, |json| {
+            json.map_or(Self::Absent, Self::Present)
+        })
     }
 }
 
@@ -68,29 +70,57 @@ impl Live {
     }
 
     pub fn metadata(&self) -> Option<ObjectMeta> {
-        let Self::Present(json) = self else { return None };
-        serde_json::from_slice::<Head>(json).ok().map(|head| head.metadata)
+        let Self::Present(json) = self else {
+            return None;
+        };
+        serde_json::from_slice::<Head>(json)
+            .ok()
+            .map(|head| head.metadata)
     }
 
     pub fn is_terminating(&self) -> bool {
-        self.metadata().is_some_and(|metadata| metadata.deletion_timestamp.is_some())
+        self.metadata()
+            .is_some_and(|metadata| metadata.deletion_timestamp.is_some())
     }
 }
 
 impl Entry {
     /// One for each resolved object, with nothing read yet.
     pub fn all(objects: Vec<Located>) -> Vec<Self> {
-        objects.into_iter().map(|Located { object, resource }| Self::new(object, &resource)).collect()
+        objects
+            .into_iter()
+            .map(|Located { object, resource }| Self::new(object, &resource))
+            .collect()
     }
 
     pub fn new(object: Object, resource: &Rc<Resource>) -> Self {
         let (target, stage) = (resource.object(&object.id), Stage::of(&object.id));
-        Self { object, target, stage, live: Live::Unread, upgrade: None, namespace: None, crd: None, is_implied: false }
+        Self {
+            object,
+            target,
+            stage,
+            live: Live::Unread,
+            upgrade: None,
+            namespace: None,
+            crd: None,
+            is_implied: false,
+        }
     }
 
     /// What a write would make of `live`, which is null for a new object. `schema` is that of a custom resource.
-    pub fn predict(&self, live: &Value, schema: Option<&Value>, writing: &WriteOptions) -> Prediction {
-        predict(&self.object, &self.target.resource, live, schema, &self.writing(writing))
+    pub fn predict(
+        &self,
+        live: &Value,
+        schema: Option<&Value>,
+        writing: &WriteOptions,
+    ) -> Prediction {
+        predict(
+            &self.object,
+            &self.target.resource,
+            live,
+            schema,
+            &self.writing(writing),
+        )
     }
 
     /// For asking about its health.
@@ -98,14 +128,18 @@ impl Entry {
         Watched {
             subject: self.object.subject(),
             crd: self.crd.as_ref().map(|crd| crd.object.clone()),
-            expires: self.object.id.is("batch", "Job") && self.object.mentions("\"ttlSecondsAfterFinished\":"),
+            expires: self.object.id.is("batch", "Job")
+                && self.object.mentions("\"ttlSecondsAfterFinished\":"),
             ..Watched::unlisted(&self.target)
         }
     }
 
     /// The live object, if the snapshot has it.
     pub fn live_object(&self) -> Option<LiveObject> {
-        Some(LiveObject::new(&self.target.resource, self.live.metadata()?))
+        Some(LiveObject::new(
+            &self.target.resource,
+            self.live.metadata()?,
+        ))
     }
 
     /// The entries that must exist before it can.
@@ -123,8 +157,17 @@ impl Entry {
         if self.joins_set() {
             return Cow::Borrowed(writing);
         }
-        let strategy = if self.is_implied { Strategy::Create } else { writing.strategy };
-        Cow::Owned(WriteOptions { strategy, set_id: None, restores: self.object.is_copy(), ..writing.clone() })
+        let strategy = if self.is_implied {
+            Strategy::Create
+        } else {
+            writing.strategy
+        };
+        Cow::Owned(WriteOptions {
+            strategy,
+            set_id: None,
+            restores: self.object.is_copy(),
+            ..writing.clone()
+        })
     }
 
     /// What counts of a live object in telling whether a write changed it.
@@ -138,17 +181,27 @@ impl Entry {
         if self.object.is_copy() {
             return false;
         }
-        let Ok(live) = serde_json::from_slice(live) else { return false };
+        let Ok(live) = serde_json::from_slice(live) else {
+            return false;
+        };
         let (id, has_status) = (&self.object.id, self.target.resource.has_status);
-        if readiness::is_terminating(&live) || id.is_crd() && readiness::readiness(&live) != Readiness::Established {
+        if readiness::is_terminating(&live)
+            || id.is_crd() && readiness::readiness(&live) != Readiness::Established
+        {
             return false;
         }
-        let Update { mut body, ownership } = update::prepare(self.object.value(), &live, writing);
-        let storage = if kinds::is_built_in(id.group()) { Some(Storage::BuiltIn) } else { schema.map(Storage::Custom) };
+        let Update {
+            mut body,
+            ownership,
+        } = update::prepare(self.object.value(), &live, writing);
+        let storage = if kinds::is_built_in(id.group()) {
+            Some(Storage::BuiltIn)
+        } else {
+            schema.map(Storage::Custom)
+        };
         match (writing.strategy, ownership) {
-            (_, Some(ownership)) => {
-                storage.is_some_and(|storage| is_settled(body, &live, &ownership, has_status, storage))
-            }
+            (_, Some(ownership)) => storage
+                .is_some_and(|storage| is_settled(body, &live, &ownership, has_status, storage)),
             (Strategy::Merge, _) => {
                 if has_status {
                     body.unset(&["status"]);

@@ -11,13 +11,21 @@ use crate::model::kinds::Stage;
 use crate::model::resource::Resource;
 
 /// The namespaces that the entries or the set's parent are in, and that no entry defines. Each comes with an entry.
-pub fn foreign<'a>(entries: &'a [Entry], set: Option<&'a ApplySet>) -> BTreeMap<&'a str, &'a Entry> {
+pub fn foreign<'a>(
+    entries: &'a [Entry],
+    set: Option<&'a ApplySet>,
+) -> BTreeMap<&'a str, &'a Entry> {
     let mut names = BTreeMap::new();
-    let used = entries.iter().filter_map(|entry| Some((entry.target.namespace.as_deref()?, entry)));
+    let used = entries
+        .iter()
+        .filter_map(|entry| Some((entry.target.namespace.as_deref()?, entry)));
     for (name, entry) in used.chain(set.map(ApplySet::namespace).zip(entries.first())) {
         names.entry(name).or_insert(entry);
     }
-    for entry in entries.iter().filter(|entry| entry.stage == Stage::Namespace) {
+    for entry in entries
+        .iter()
+        .filter(|entry| entry.stage == Stage::Namespace)
+    {
         names.remove(&*entry.object.id.name);
     }
     names

@@ -60,7 +60,11 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub fn new(skipped: Vec<Object>, unserved: Vec<Unserved>) -> Self {
-        Self { skipped, unserved, ..Self::default() }
+        Self {
+            skipped,
+            unserved,
+            ..Self::default()
+        }
     }
 
     /// Of a cluster of which only the kinds are known.
@@ -75,7 +79,10 @@ impl Snapshot {
 
     /// The names of all that the input applies, now or once its kind is served.
     pub fn ids(&self, selection: &Selection) -> Vec<Identity> {
-        let later = self.unserved.iter().map(|one| namespaces::placed(&one.object.id, selection));
+        let later = self
+            .unserved
+            .iter()
+            .map(|one| namespaces::placed(&one.object.id, selection));
         self.entries
             .iter()
             .filter(|entry| !entry.is_implied)
@@ -94,16 +101,23 @@ impl Snapshot {
 
     /// Points the entry at its Namespace and its CRD, which must have been pushed.
     pub fn link(&self, entry: &mut Entry) {
-        entry.namespace = entry.target.namespace.as_ref().and_then(|name| self.namespaces.get(name)).cloned();
+        entry.namespace = entry
+            .target
+            .namespace
+            .as_ref()
+            .and_then(|name| self.namespaces.get(name))
+            .cloned();
         entry.crd = self.crds.get(&entry.target.resource.name()).cloned();
     }
 
     pub fn push(&mut self, entry: Entry) {
         let entry = Rc::new(entry);
         if entry.stage == Stage::Namespace {
-            self.namespaces.insert(entry.object.id.name.clone(), entry.clone());
+            self.namespaces
+                .insert(entry.object.id.name.clone(), entry.clone());
         } else if let Some(crd) = &entry.object.defines {
-            self.crds.insert(format!("{}.{}", crd.plural, crd.group), entry.clone());
+            self.crds
+                .insert(format!("{}.{}", crd.plural, crd.group), entry.clone());
         }
         self.entries.push(entry);
     }

@@ -23,13 +23,26 @@ pub struct Order {
 impl Order {
     pub fn of(snapshot: &Snapshot, selection: &Selection) -> (Self, Vec<Problem>) {
         let (mut order, mut problems) = (Self::default(), Vec::new());
-        let keys: HashSet<_> = snapshot.entries.iter().map(|entry| entry.object.id.key()).collect();
+        let keys: HashSet<_> = snapshot
+            .entries
+            .iter()
+            .map(|entry| entry.object.id.key())
+            .collect();
         for entry in &snapshot.entries {
             let (object, key) = (&entry.object, entry.object.id.key());
-            let mut fault =
-                |cause: String, hint| problems.push(object.cannot(Severity::BadInput, "order").cause(cause).hint(hint));
+            let mut fault = |cause: String, hint| {
+                problems.push(
+                    object
+                        .cannot(Severity::BadInput, "order")
+                        .cause(cause)
+                        .hint(hint),
+                )
+            };
             // Objects of any wave may need these.
-            if let Some(wave) = object.annotation(SYNC_WAVE).filter(|_| entry.stage > Stage::Crd) {
+            if let Some(wave) = object
+                .annotation(SYNC_WAVE)
+                .filter(|_| entry.stage > Stage::Crd)
+            {
                 match wave.trim().parse() {
                     Ok(wave) => drop(order.waves.insert(key.clone(), wave)),
                     Err(_) => fault(format!("{SYNC_WAVE} is \"{wave}\""), "give a whole number"),
@@ -50,14 +63,19 @@ impl Order {
                     continue;
                 };
                 let moved = Identity {
-                    namespace: id.namespace.as_ref().and(selection.override_namespace.clone()),
+                    namespace: id
+                        .namespace
+                        .as_ref()
+                        .and(selection.override_namespace.clone()),
                     ..id.clone()
                 };
-                order.dependencies.entry(key.clone()).or_default().push(if keys.contains(&moved.key()) {
-                    moved
-                } else {
-                    id
-                });
+                order.dependencies.entry(key.clone()).or_default().push(
+                    if keys.contains(&moved.key()) {
+                        moved
+                    } else {
+                        id
+                    },
+                );
             }
         }
         (order, problems)
@@ -69,7 +87,9 @@ impl Order {
 
     /// Their versions are not known.
     pub fn dependencies(&self, entry: &Entry) -> &[Identity] {
-        self.dependencies.get(&entry.object.id.key()).map_or(&[], Vec::as_slice)
+        self.dependencies
+            .get(&entry.object.id.key())
+            .map_or(&[], Vec::as_slice)
     }
 
     /// Whether it may wait long, so that no stage should wait for it.
@@ -79,16 +99,24 @@ impl Order {
 
     /// The dependencies that are not among the snapshot's entries, each once and with its first dependent.
     pub fn foreign<'a>(&'a self, snapshot: &'a Snapshot) -> Vec<(&'a Identity, &'a Entry)> {
-        let mut seen: HashSet<_> = snapshot.entries.iter().map(|entry| entry.object.id.key()).collect();
-        let all =
-            snapshot.entries.iter().flat_map(|entry| self.dependencies(entry).iter().map(move |id| (id, &**entry)));
+        let mut seen: HashSet<_> = snapshot
+            .entries
+            .iter()
+            .map(|entry| entry.object.id.key())
+            .collect();
+        let all = snapshot.entries.iter().flat_map(|entry| {
+            self.dependencies(entry)
+                .iter()
+                .map(move |id| (id, &**entry))
+        });
         all.filter(|(id, _)| seen.insert(id.key())).collect()
     }
 }
 
 pub fn unfound(dependency: &Identity, dependent: &Entry) -> Problem {
-    let cause =
-        format!("it depends on {dependency}, which is neither in the cluster nor among what this run applies first");
+    let cause = format!(
+        "it depends on {dependency}, which is neither in the cluster nor among what this run applies first"
+    );
     dependent
         .object
         .cannot(Severity::BadInput, "order")

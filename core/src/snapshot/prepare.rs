@@ -8,10 +8,15 @@ use crate::model::problem::{Problem, Severity};
 
 /// Whether it has nulls to drop by its schema. In a merge patch a null is an instruction to remove the field.
 pub fn has_nulls(entry: &Entry, writing: &WriteOptions) -> bool {
-    entry.stage == Stage::Custom && writing.strategy != Strategy::Merge && entry.object.mentions(":null")
+    entry.stage == Stage::Custom
+        && writing.strategy != Strategy::Merge
+        && entry.object.mentions(":null")
 }
 
-pub fn prepare(Entry { object, stage, .. }: &mut Entry, writing: &WriteOptions) -> Result<(), Problem> {
+pub fn prepare(
+    Entry { object, stage, .. }: &mut Entry,
+    writing: &WriteOptions,
+) -> Result<(), Problem> {
     if matches!(stage, Stage::Crd | Stage::Admission) && object.mentions("\"caBundle\":") {
         object.edit(ca_bundle::drop_placeholders);
     }
@@ -20,9 +25,14 @@ pub fn prepare(Entry { object, stage, .. }: &mut Entry, writing: &WriteOptions) 
     }
     let limit = last_applied::MAX_ANNOTATION_BYTES;
     if writing.save_config && object.edit(last_applied::record) > limit {
-        let cause = format!("with --save-config its annotations would pass the server's limit of {limit} bytes");
+        let cause = format!(
+            "with --save-config its annotations would pass the server's limit of {limit} bytes"
+        );
         let hint = "drop --save-config: server-side apply needs no annotation";
-        return Err(object.cannot(Severity::BadInput, "apply").cause(cause).hint(hint));
+        return Err(object
+            .cannot(Severity::BadInput, "apply")
+            .cause(cause)
+            .hint(hint));
     }
     Ok(())
 }

@@ -20,35 +20,61 @@ pub fn cascade(
     members: Vec<Member>,
     selection: &Selection,
 ) -> Result<(Cascade, PruneCandidates), Problem> {
-    let mut cascade =
-        Cascade { override_namespace: selection.override_namespace.clone(), ..Cascade::new(Purpose::Prune) };
+    let mut cascade = Cascade {
+        override_namespace: selection.override_namespace.clone(),
+        ..Cascade::new(Purpose::Prune)
+    };
     let parent = &joining.set.parent;
     cascade.remaining.push(Remaining {
-        subject: Subject { id: parent.id(), place: None },
+        subject: Subject {
+            id: parent.id(),
+            place: None,
+        },
         resource: Some(parent.resource.clone()),
         relations: Default::default(),
         live: None,
     });
     for entry in &snapshot.entries {
         let (id, resource) = (entry.object.id.clone(), Some(entry.target.resource.clone()));
-        cascade
-            .remaining
-            .push(Remaining { live: entry.live_object(), ..Remaining::of_manifest(&entry.object, id, resource) });
+        cascade.remaining.push(Remaining {
+            live: entry.live_object(),
+            ..Remaining::of_manifest(&entry.object, id, resource)
+        });
     }
-    for object in snapshot.skipped.iter().chain(snapshot.unserved.iter().map(|one| &one.object)) {
-        cascade.remaining.push(Remaining::of_manifest(object, placed(&object.id, selection), None));
+    for object in snapshot
+        .skipped
+        .iter()
+        .chain(snapshot.unserved.iter().map(|one| &one.object))
+    {
+        cascade.remaining.push(Remaining::of_manifest(
+            object,
+            placed(&object.id, selection),
+            None,
+        ));
     }
     // Flags that leave no object say nothing about what should remain.
     let choice = Choice::new(selection)?;
     let has_objects = snapshot.entries.iter().any(|entry| !entry.is_implied);
-    let members = PruneCandidates::of(members, &mut cascade.remaining, if has_objects { Some(&choice) } else { None });
-    cascade.candidates.extend(members.leaving.iter().map(|live| Candidate::unnamed(live.clone(), Origin::Member)));
+    let members = PruneCandidates::of(
+        members,
+        &mut cascade.remaining,
+        if has_objects { Some(&choice) } else { None },
+    );
+    cascade.candidates.extend(
+        members
+            .leaving
+            .iter()
+            .map(|live| Candidate::unnamed(live.clone(), Origin::Member)),
+    );
     Ok((cascade, members))
 }
 
 /// What the parent lists after the prune, beside the candidates that turn out to stay.
 pub fn narrowed_record(joining: &Joining, members: &PruneCandidates) -> Record {
-    let mut record = Record { managers: joining.superset().managers, ..joining.input.clone() };
+    let mut record = Record {
+        managers: joining.superset().managers,
+        ..joining.input.clone()
+    };
     for live in &members.staying {
         record.add(&live.target.id());
     }
@@ -58,7 +84,12 @@ pub fn narrowed_record(joining: &Joining, members: &PruneCandidates) -> Record {
 /// Points a member at a version that is still served after the apply, which may retire the one that it was listed at.
 pub fn follow_upgrade(member: &mut LiveObject, snapshot: &Snapshot) {
     let resource = &member.target.resource;
-    let Some(crd) = snapshot.crd(resource).and_then(|entry| entry.object.defines.as_deref()) else { return };
+    let Some(crd) = snapshot
+        .crd(resource)
+        .and_then(|entry| entry.object.defines.as_deref())
+    else {
+        return;
+    };
     if !crd.serves(&resource.api.version)
         && let Some(version) = crd.readable()
     {
@@ -75,7 +106,9 @@ pub fn take_members(
     members: Vec<Member>,
     choice: &Choice,
 ) -> Vec<Problem> {
-    snapshot.entries.retain(|(_, live)| !matches!(live, Ok(Some(_))));
+    snapshot
+        .entries
+        .retain(|(_, live)| !matches!(live, Ok(Some(_))));
     let uids = HashSet::<_>::from_iter(members.iter().map(|member| &member.live.uid));
     let (mut named, mut warnings) = (HashMap::new(), Vec::new());
     for Candidate { live, subject, .. } in std::mem::take(&mut cascade.candidates) {
@@ -84,22 +117,35 @@ pub fn take_members(
         } else {
             let hint = match live.set {
                 Some(_) => "it has the label of a set, and goes with that set's prune or delete",
-                None => "to delete it, give delete a file that holds nothing else, and no --applyset",
+                None => {
+                    "to delete it, give delete a file that holds nothing else, and no --applyset"
+                }
             };
-            warnings.push(subject.warning("is not a member of the set, and is left alone").hint(hint));
-            cascade.remaining.push(Remaining { subject, ..Remaining::of_live(live) });
+            warnings.push(
+                subject
+                    .warning("is not a member of the set, and is left alone")
+                    .hint(hint),
+            );
+            cascade.remaining.push(Remaining {
+                subject,
+                ..Remaining::of_live(live)
+            });
         }
     }
     let members = PruneCandidates::of(members, &mut cascade.remaining, Some(choice));
     for live in members.leaving {
         let subject = named.remove(&live.uid).unwrap_or_else(|| live.subject());
-        cascade.candidates.push(Candidate::new(live, subject, Origin::Member));
+        cascade
+            .candidates
+            .push(Candidate::new(live, subject, Origin::Member));
     }
     snapshot.released = members.marked;
     snapshot.set_end = Some(match parent {
         None => SetEnd::Absent(set),
         Some(parent) if members.staying.is_empty() => {
-            cascade.candidates.push(Candidate::unnamed(parent.live.clone(), Origin::Parent));
+            cascade
+                .candidates
+                .push(Candidate::unnamed(parent.live.clone(), Origin::Parent));
             SetEnd::Delete(parent.live)
         }
         Some(parent) => {

@@ -41,6 +41,7 @@ impl Trial {
     }
 
     pub fn irreplaceable(error: &ApiError, entry: &Entry, writing: &WriteOptions) -> Problem {
-        rejection::explain(error.clone(), &entry.object, writing).and_hint("it needs recreating, and was not deleted")
+        rejection::explain(error.clone(), &entry.object, writing)
+            .and_hint("it needs recreating, and was not deleted")
     }
 }

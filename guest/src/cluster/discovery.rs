@@ -32,7 +32,13 @@ pub type Documents = RefCell<HashMap<String, Rc<Mutex<Cached>>>>;
 impl Cluster {
     /// The document as it was no earlier than `since`.
     async fn document(&self, path: String, since: Instant) -> Result<Option<Bytes>, ApiError> {
-        let slot = self.shared.documents.borrow_mut().entry(path.clone()).or_default().clone();
+        let slot = self
+            .shared
+            .documents
+            .borrow_mut()
+            .entry(path.clone())
+            .or_default()
+            .clone();
         let mut cached = slot.lock().await;
         if let Some((_, document)) = cached.as_ref().filter(|(asked, _)| *asked >= since) {
             return Ok(document.clone());
@@ -48,12 +54,18 @@ impl Cluster {
     }
 
     /// The resources of a group-version. There are none if it is not served.
-    pub async fn resources(&self, api_version: &str, since: Instant) -> Result<Vec<APIResource>, ApiError> {
+    pub async fn resources(
+        &self,
+        api_version: &str,
+        since: Instant,
+    ) -> Result<Vec<APIResource>, ApiError> {
         #[derive(Deserialize)]
         struct List {
             resources: Option<Vec<APIResource>>,
         }
-        let Some(body) = self.document(version_path(api_version), since).await? else { return Ok(Vec::new()) };
+        let Some(body) = self.document(version_path(api_version), since).await? else {
+            return Ok(Vec::new());
+        };
         Ok(parse::<List>(&body)?.resources.unwrap_or_default())
     }
 
@@ -62,14 +74,29 @@ impl Cluster {
         if group.is_empty() {
             return Ok(vec!["v1".into()]);
         }
-        let Some(body) = self.document(group_path(group), since).await? else { return Ok(Vec::new()) };
-        Ok(parse::<APIGroup>(&body)?.versions.into_iter().map(|version| version.group_version).collect())
+        let Some(body) = self.document(group_path(group), since).await? else {
+            return Ok(Vec::new());
+        };
+        Ok(parse::<APIGroup>(&body)?
+            .versions
+            .into_iter()
+            .map(|version| version.group_version)
+            .collect())
     }
 
     /// Every `apiVersion` that the server has, each group's preferred one first.
     pub async fn all_versions(&self, since: Instant) -> Result<Vec<String>, ApiError> {
-        let groups: APIGroupList = parse(&self.document("/apis".into(), since).await?.unwrap_or_default())?;
-        let versions = groups.groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
+        let groups: APIGroupList = parse(
+            &self
+                .document("/apis".into(), since)
+                .await?
+                .unwrap_or_default(),
+        )?;
+        let versions = groups
+            .groups
+            .into_iter()
+            .flat_map(|group| group.versions)
+            .map(|version| version.group_version);
         Ok(["v1".into()].into_iter().chain(versions).collect())
     }
 
@@ -78,7 +105,9 @@ impl Cluster {
         let (poll, mut since) = (Poll::new(self.briefly().timeout), self.started);
         loop {
             match self.resources(&resource.api.api_version, since).await {
-                Ok(listed) if listed.iter().all(|entry| entry.name != resource.api.plural) => return true,
+                Ok(listed) if listed.iter().all(|entry| entry.name != resource.api.plural) => {
+                    return true;
+                }
                 Ok(_) if poll.again().await => since = Instant::now(),
                 _ => return false,
             }
@@ -88,9 +117,16 @@ impl Cluster {
     /// The schema that the server publishes for one version of a CRD, if it publishes any.
     pub async fn published_schema(&self, crd: &Definition, version: &str) -> Option<Value> {
         type Fields<'a> = BTreeMap<String, &'a RawValue>;
-        let path = format!("/openapi/v3{}", version_path(&format!("{}/{version}", crd.group)));
+        let path = format!(
+            "/openapi/v3{}",
+            version_path(&format!("{}/{version}", crd.group))
+        );
         let body = self.document(path, Instant::now()).await.ok()??;
-        let name = format!("{}.{version}.{}", crd.group.rsplit('.').collect::<Vec<_>>().join("."), crd.kind);
+        let name = format!(
+            "{}.{version}.{}",
+            crd.group.rsplit('.').collect::<Vec<_>>().join("."),
+            crd.kind
+        );
         let mut node = str::from_utf8(&body).ok()?;
         for key in ["components", "schemas", &name] {
             node = serde_json::from_str::<Fields>(node).ok()?.get(key)?.get();
@@ -108,9 +144,12 @@ impl Cluster {
         loop {
             let listed = self.resources(&api_version, Instant::now()).await?;
             let resource = listed.iter().find(|resource| resource.name == crd.plural);
-            if resource
-                .is_none_or(|resource| resource.storage_version_hash.as_ref().is_some_and(|shown| *shown != hash))
-            {
+            if resource.is_none_or(|resource| {
+                resource
+                    .storage_version_hash
+                    .as_ref()
+                    .is_some_and(|shown| *shown != hash)
+            }) {
                 agreed_since = None;
                 if !poll.again().await {
                     let cause = format!("the server does not store at {} yet", crd.storage());

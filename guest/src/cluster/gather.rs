@@ -43,11 +43,16 @@ impl Cluster {
         form: Form,
         mut visit: impl AsyncFnMut(String, Bytes),
     ) -> Result<bool, ApiError> {
-        if names.len() < FEWEST_LISTED || host::limits_responses() || !self.permits(&Access::list(all)) {
+        if names.len() < FEWEST_LISTED
+            || host::limits_responses()
+            || !self.permits(&Access::list(all))
+        {
             return Ok(false);
         }
         // The first page tells how many others there are, and how large they are.
-        let mut pages = self.pages(all, form).of_size((names.len() * 2).min(100) as u32);
+        let mut pages = self
+            .pages(all, form)
+            .of_size((names.len() * 2).min(100) as u32);
         let (mut passed, mut bytes, mut found) = (0, 0, 0);
         loop {
             let mut page = Vec::new();
@@ -61,16 +66,28 @@ impl Cluster {
                 let item: Item = parse(json.get().as_bytes())?;
                 if names.contains(&item.metadata.name) {
                     found += 1;
-                    visit(item.metadata.name, if item.kind.is_some() { whole(json) } else { typed(&json, all) }).await;
+                    visit(
+                        item.metadata.name,
+                        if item.kind.is_some() {
+                            whole(json)
+                        } else {
+                            typed(&json, all)
+                        },
+                    )
+                    .await;
                 }
             }
             match pages.remaining() {
                 None => return Ok(true),
                 Some(_) if found == names.len() => return Ok(true),
-                Some(remaining) if passed + remaining > names.len() * LISTED_PER_GET => return Ok(false),
+                Some(remaining) if passed + remaining > names.len() * LISTED_PER_GET => {
+                    return Ok(false);
+                }
                 Some(_) => {
-                    pages =
-                        pages.of_size((BYTES_PER_PAGE / (1 + bytes / passed.max(1))).clamp(10, MOST_PER_PAGE) as u32)
+                    pages = pages.of_size(
+                        (BYTES_PER_PAGE / (1 + bytes / passed.max(1))).clamp(10, MOST_PER_PAGE)
+                            as u32,
+                    )
                 }
             }
         }
@@ -84,6 +101,10 @@ fn whole(json: Box<RawValue>) -> Bytes {
 /// The items of a built-in kind leave their type to the list.
 fn typed(json: &RawValue, all: &Target) -> Bytes {
     let api = &all.resource.api;
-    let head = format!("{{\"apiVersion\":{},\"kind\":{},", json!(api.api_version), json!(api.kind));
+    let head = format!(
+        "{{\"apiVersion\":{},\"kind\":{},",
+        json!(api.api_version),
+        json!(api.kind)
+    );
     json.get().replacen('{', &head, 1).into()
 }

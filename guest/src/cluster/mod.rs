@@ -63,7 +63,9 @@ impl Form {
     fn accept(self, is_list: bool) -> &'static str {
         match (self, is_list) {
             (Self::Whole, _) => JSON,
-            (Self::Metadata, false) => "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
+            (Self::Metadata, false) => {
+                "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+            }
             (Self::Metadata, true) => {
                 "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
             }
@@ -86,17 +88,36 @@ impl<'a> Call<'a> {
         accept: &'static str,
         built: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> Result<Self, ApiError> {
-        let mut request = built.map_err(|error| ApiError::new(Reason::Rejected, error))?.map(Bytes::from);
-        request.headers_mut().insert(header::ACCEPT, HeaderValue::from_static(accept));
-        let scope =
-            Scope { activity: format!("{doing} {}", target.resource.api.plural), namespace: target.namespace.clone() };
-        Ok(Self { request, target: Some(target), scope })
+        let mut request = built
+            .map_err(|error| ApiError::new(Reason::Rejected, error))?
+            .map(Bytes::from);
+        request
+            .headers_mut()
+            .insert(header::ACCEPT, HeaderValue::from_static(accept));
+        let scope = Scope {
+            activity: format!("{doing} {}", target.resource.api.plural),
+            namespace: target.namespace.clone(),
+        };
+        Ok(Self {
+            request,
+            target: Some(target),
+            scope,
+        })
     }
 
     fn discovery(path: &str) -> Result<Self, ApiError> {
-        let request = http::Request::get(path).header(header::ACCEPT, JSON).body(Bytes::new());
+        let request = http::Request::get(path)
+            .header(header::ACCEPT, JSON)
+            .body(Bytes::new());
         let request = request.map_err(|error| ApiError::new(Reason::Rejected, error))?;
-        Ok(Self { request, target: None, scope: Scope { activity: format!("discovering {path}"), namespace: None } })
+        Ok(Self {
+            request,
+            target: None,
+            scope: Scope {
+                activity: format!("discovering {path}"),
+                namespace: None,
+            },
+        })
     }
 }
 
@@ -118,10 +139,17 @@ pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
 
 impl Cluster {
     pub fn new(pace: Pace, mode: Mode) -> Self {
-        let (timeout, concurrency) = (Duration::from_millis(pace.timeout_ms), pace.concurrency as usize);
+        let (timeout, concurrency) = (
+            Duration::from_millis(pace.timeout_ms),
+            pace.concurrency as usize,
+        );
         let retries = retry::Retries::new(timeout, concurrency);
         Self {
-            shared: Rc::new(Shared { client: transport::client(), retries, documents: Default::default() }),
+            shared: Rc::new(Shared {
+                client: transport::client(),
+                retries,
+                documents: Default::default(),
+            }),
             timeout,
             concurrency,
             mode,
@@ -132,22 +160,38 @@ impl Cluster {
 
     /// The same cluster, with little patience for a fault.
     pub fn briefly(&self) -> Self {
-        Self { timeout: self.timeout.min(BRIEF), ..self.clone() }
+        Self {
+            timeout: self.timeout.min(BRIEF),
+            ..self.clone()
+        }
     }
 
     /// The same cluster, with no retries.
     pub fn once(&self) -> Self {
-        Self { timeout: Duration::ZERO, ..self.clone() }
+        Self {
+            timeout: Duration::ZERO,
+            ..self.clone()
+        }
     }
 
     pub fn on_retry(&self, listener: impl Fn(Option<&str>) + 'static) -> Self {
-        Self { on_retry: Some(Rc::new(listener)), ..self.clone() }
+        Self {
+            on_retry: Some(Rc::new(listener)),
+            ..self.clone()
+        }
     }
 
     /// The same cluster, for dry runs in the course of a live run. Policy is then asked about those.
     pub fn as_dry_run(&self) -> Self {
-        let mode = if self.mode.is_live() { Mode::ServerDryRun } else { self.mode };
-        Self { mode, ..self.clone() }
+        let mode = if self.mode.is_live() {
+            Mode::ServerDryRun
+        } else {
+            self.mode
+        };
+        Self {
+            mode,
+            ..self.clone()
+        }
     }
 
     /// Runs up to `--concurrency` tasks at once, and yields their results in order.
@@ -158,26 +202,46 @@ impl Cluster {
         stream::iter(tasks).buffered(self.concurrency)
     }
 
-    pub async fn all<I: IntoIterator<Item: Future>>(&self, tasks: I) -> Vec<<I::Item as Future>::Output> {
+    pub async fn all<I: IntoIterator<Item: Future>>(
+        &self,
+        tasks: I,
+    ) -> Vec<<I::Item as Future>::Output> {
         self.each(tasks).collect().await
     }
 
     async fn read(&self, target: &Target, form: Form) -> Result<Bytes, ApiError> {
         let request = target.requests().get(target.name(), &GetParams::default());
-        Ok(self.send(Call::new("reading", target, form.accept(false), request)).await.result?.body)
+        Ok(self
+            .send(Call::new("reading", target, form.accept(false), request))
+            .await
+            .result?
+            .body)
     }
 
     /// The body, or none if the server shows no such object or kind.
-    pub async fn get_json_if_served(&self, target: &Target, form: Form) -> Result<Option<Bytes>, ApiError> {
+    pub async fn get_json_if_served(
+        &self,
+        target: &Target,
+        form: Form,
+    ) -> Result<Option<Bytes>, ApiError> {
         match self.read(target, form).await {
-            Err(error) if matches!(error.reason, Reason::NotFound | Reason::KindNotServed) => Ok(None),
+            Err(error) if matches!(error.reason, Reason::NotFound | Reason::KindNotServed) => {
+                Ok(None)
+            }
             result => result.map(Some),
         }
     }
 
     /// The same, parsed.
-    pub async fn get_if_served(&self, target: &Target, form: Form) -> Result<Option<Value>, ApiError> {
-        self.get_json_if_served(target, form).await?.map(|body| parse(&body)).transpose()
+    pub async fn get_if_served(
+        &self,
+        target: &Target,
+        form: Form,
+    ) -> Result<Option<Value>, ApiError> {
+        self.get_json_if_served(target, form)
+            .await?
+            .map(|body| parse(&body))
+            .transpose()
     }
 
     /// None only on proof that there is no such object: the server says so by name, or no longer has its kind.
@@ -189,7 +253,12 @@ impl Cluster {
         match self.read(target, form).await {
             Ok(body) => parse(&body).map(Some),
             Err(error) if error.reason == Reason::NotFound => Ok(None),
-            Err(error) if error.reason == Reason::KindNotServed && self.has_dropped(&target.resource).await => Ok(None),
+            Err(error)
+                if error.reason == Reason::KindNotServed
+                    && self.has_dropped(&target.resource).await =>
+            {
+                Ok(None)
+            }
             Err(error) => Err(error),
         }
     }

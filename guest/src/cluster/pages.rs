@@ -36,8 +36,18 @@ struct Page<'a> {
 impl Cluster {
     pub fn pages<'a>(&'a self, target: &'a Target, form: Form) -> Pages<'a> {
         // A hundred objects of the largest size still fit the host's limit on a response.
-        let limit = if form == Form::Whole { 100 } else { METADATA_PER_PAGE };
-        Pages { cluster: self, target, form, params: Some(ListParams::default().limit(limit)), remaining: 0 }
+        let limit = if form == Form::Whole {
+            100
+        } else {
+            METADATA_PER_PAGE
+        };
+        Pages {
+            cluster: self,
+            target,
+            form,
+            params: Some(ListParams::default().limit(limit)),
+            remaining: 0,
+        }
     }
 
     /// One request will do where the server says how many objects follow the first.
@@ -68,40 +78,72 @@ impl Pages<'_> {
     }
 
     pub fn of_size(self, limit: u32) -> Self {
-        Self { params: self.params.map(|params| params.limit(limit)), ..self }
+        Self {
+            params: self.params.map(|params| params.limit(limit)),
+            ..self
+        }
     }
 
     pub fn with_fields(self, selector: &str) -> Self {
-        Self { params: self.params.map(|params| params.fields(selector)), ..self }
+        Self {
+            params: self.params.map(|params| params.fields(selector)),
+            ..self
+        }
     }
 
     pub fn with_labels(self, selector: &str) -> Self {
-        Self { params: self.params.map(|params| params.labels(selector)), ..self }
+        Self {
+            params: self.params.map(|params| params.labels(selector)),
+            ..self
+        }
     }
 
-    pub async fn visit_all<T: DeserializeOwned>(mut self, mut visit: impl FnMut(T)) -> Result<(), ApiError> {
+    pub async fn visit_all<T: DeserializeOwned>(
+        mut self,
+        mut visit: impl FnMut(T),
+    ) -> Result<(), ApiError> {
         while self.next(&mut visit).await? {}
         Ok(())
     }
 
     /// Visits the objects of the next page. False if there is none.
-    pub async fn next<T: DeserializeOwned>(&mut self, mut visit: impl FnMut(T)) -> Result<bool, ApiError> {
-        let Some(mut params) = self.params.take() else { return Ok(false) };
+    pub async fn next<T: DeserializeOwned>(
+        &mut self,
+        mut visit: impl FnMut(T),
+    ) -> Result<bool, ApiError> {
+        let Some(mut params) = self.params.take() else {
+            return Ok(false);
+        };
         let poll = Poll::new(self.cluster.timeout);
         let body = loop {
-            let call = Call::new("listing", self.target, self.form.accept(true), self.target.requests().list(&params));
+            let call = Call::new(
+                "listing",
+                self.target,
+                self.form.accept(true),
+                self.target.requests().list(&params),
+            );
             match self.cluster.send(call).await.result {
                 Ok(reply) => break reply.body,
-                Err(ApiError { reason: Reason::Expired(Some(token)), .. }) if poll.again().await => {
+                Err(ApiError {
+                    reason: Reason::Expired(Some(token)),
+                    ..
+                }) if poll.again().await => {
                     params.continue_token = Some(token);
                 }
                 Err(error) => return Err(error),
             }
         };
         let page: Page = serde_json::from_slice(&body).map_err(ApiError::unreadable)?;
-        self.remaining = page.metadata.remaining_item_count.and_then(|count| count.try_into().ok()).unwrap_or(0);
-        self.params =
-            page.metadata.continue_.filter(|token| !token.is_empty()).map(|token| params.continue_token(&token));
+        self.remaining = page
+            .metadata
+            .remaining_item_count
+            .and_then(|count| count.try_into().ok())
+            .unwrap_or(0);
+        self.params = page
+            .metadata
+            .continue_
+            .filter(|token| !token.is_empty())
+            .map(|token| params.continue_token(&token));
         for item in page.items.unwrap_or_default() {
             visit(parse(item.get().as_bytes())?);
         }

@@ -15,12 +15,29 @@ use crate::boundary::host;
 impl Cluster {
     /// None if it is denied, or else what the authorizer says about why not.
     pub async fn authorization(&self, right: &Right) -> Result<Option<String>, ApiError> {
-        let (all, params) =
-            (Access::review().target, PostParams { dry_run: !self.mode.is_live(), field_manager: None });
-        let built = all.requests().create(&params, right.review().to_string().into());
-        let review: Value = parse(&self.send(Call::new("asking for", &all, JSON, built)).await.result?.body)?;
-        Ok((review["status"]["allowed"] == true)
-            .then(|| review["status"]["reason"].as_str().unwrap_or_default().into()))
+        let (all, params) = (
+            Access::review().target,
+            PostParams {
+                dry_run: !self.mode.is_live(),
+                field_manager: None,
+            },
+        );
+        let built = all
+            .requests()
+            .create(&params, right.review().to_string().into());
+        let review: Value = parse(
+            &self
+                .send(Call::new("asking for", &all, JSON, built))
+                .await
+                .result?
+                .body,
+        )?;
+        Ok((review["status"]["allowed"] == true).then(|| {
+            review["status"]["reason"]
+                .as_str()
+                .unwrap_or_default()
+                .into()
+        }))
     }
 }
 
@@ -34,11 +51,15 @@ impl Policy for Cluster {
         if self.mode.is_offline() {
             return Ok(());
         }
-        host::demand(&boundary::access(access, !self.mode.is_live())).map_or(Ok(()), |denial| Err(denial.into()))
+        host::demand(&boundary::access(access, !self.mode.is_live()))
+            .map_or(Ok(()), |denial| Err(denial.into()))
     }
 
     fn forbids_deleting(&self, target: &Target) -> Option<Problem> {
-        let access = Access { verbs: &[Verb::Delete], target: target.clone() };
+        let access = Access {
+            verbs: &[Verb::Delete],
+            target: target.clone(),
+        };
         host::forbids(&boundary::access(&access, !self.mode.is_live())).map(Problem::from)
     }
 }

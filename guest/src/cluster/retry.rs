@@ -41,7 +41,15 @@ impl Retries {
     pub fn new(timeout: Duration, concurrency: usize) -> Self {
         let (outages, seats, announced, gone) = Default::default();
         let (reads, writes) = (Throttle::new(concurrency), Throttle::new(concurrency));
-        Self { timeout, reads, writes, outages, seats, announced, gone }
+        Self {
+            timeout,
+            reads,
+            writes,
+            outages,
+            seats,
+            announced,
+            gone,
+        }
     }
 }
 
@@ -64,23 +72,39 @@ impl Cluster {
         Exchange { result, repeated }
     }
 
-    async fn send_until_answered(&self, call: &Call<'_>, repeated: &mut bool) -> Result<Reply, ApiError> {
+    async fn send_until_answered(
+        &self,
+        call: &Call<'_>,
+        repeated: &mut bool,
+    ) -> Result<Reply, ApiError> {
         let outages = &self.shared.retries.outages;
         let writes = ![Method::GET, Method::DELETE].contains(call.request.method());
-        let (mut delay, mut renewed, mut waiting, mut failure) = (FIRST_DELAY, false, None, None::<Failure>);
+        let (mut delay, mut renewed, mut waiting, mut failure) =
+            (FIRST_DELAY, false, None, None::<Failure>);
         loop {
             let Turn { place, seat } = self.turn(call, failure.as_ref()).await?;
             let sent = Instant::now();
             let (result, retry_after) = self.attempt(call).await;
             let error = match result {
                 // The host renews an expired credential when it sees this.
-                Err(error) if error.reason == Reason::Unauthorized && !std::mem::replace(&mut renewed, true) => {
+                Err(error)
+                    if error.reason == Reason::Unauthorized
+                        && !std::mem::replace(&mut renewed, true) =>
+                {
                     continue;
                 }
-                Err(error) if error.is_transient() || writes && error.reason == Reason::KindNotServed => error,
+                Err(error)
+                    if error.is_transient() || writes && error.reason == Reason::KindNotServed =>
+                {
+                    error
+                }
                 result => {
                     place.taken();
-                    outages.borrow_mut().answered(&call.scope, failure.as_ref().map(|last| &last.error.reason), sent);
+                    outages.borrow_mut().answered(
+                        &call.scope,
+                        failure.as_ref().map(|last| &last.error.reason),
+                        sent,
+                    );
                     return result;
                 }
             };
@@ -91,7 +115,9 @@ impl Cluster {
             let since = if is_busy {
                 place.refused()
             } else {
-                let since = outages.borrow_mut().failed(&call.scope, &error, sent, Instant::now());
+                let since = outages
+                    .borrow_mut()
+                    .failed(&call.scope, &error, sent, Instant::now());
                 failure.as_ref().map_or(since, |last| last.since.min(since))
             };
             let left = self.timeout.saturating_sub(since.elapsed());
@@ -104,23 +130,39 @@ impl Cluster {
             if error.reason != Reason::KindNotServed || delay >= Duration::from_millis(500) {
                 self.announce(call, &error, since);
             }
-            waiting.get_or_insert_with(|| Waiting::on(format!("a retry of {}", call.scope.activity)));
-            let pause = retry_after.unwrap_or_default().max(jittered(delay)).min(left);
+            waiting
+                .get_or_insert_with(|| Waiting::on(format!("a retry of {}", call.scope.activity)));
+            let pause = retry_after
+                .unwrap_or_default()
+                .max(jittered(delay))
+                .min(left);
             sleep(pause.min(SEAT_PAUSE)).await;
             drop(seat);
             sleep(pause.saturating_sub(SEAT_PAUSE)).await;
-            (delay, failure) = ((delay * 2).min(LONGEST_DELAY), Some(Failure { error, since }));
+            (delay, failure) = (
+                (delay * 2).min(LONGEST_DELAY),
+                Some(Failure { error, since }),
+            );
         }
     }
 
     /// Waits until the request may be sent, or fails if there is no point.
     async fn turn(&self, call: &Call<'_>, failure: Option<&Failure>) -> Result<Turn<'_>, ApiError> {
         let (retries, scope) = (&self.shared.retries, &call.scope);
-        let throttle = if call.request.method() == Method::GET { &retries.reads } else { &retries.writes };
-        let lasting = || failure.filter(|last| retries.outages.borrow().lasts(scope, &last.error.reason));
+        let throttle = if call.request.method() == Method::GET {
+            &retries.reads
+        } else {
+            &retries.writes
+        };
+        let lasting =
+            || failure.filter(|last| retries.outages.borrow().lasts(scope, &last.error.reason));
         let needs_seat = || {
             retries.gone.borrow().clone().map_or(Ok(()), Err)?;
-            match retries.outages.borrow().admit(scope, self.timeout, Instant::now()) {
+            match retries
+                .outages
+                .borrow()
+                .admit(scope, self.timeout, Instant::now())
+            {
                 Admission::Send => Ok(lasting().is_some()),
                 Admission::Probe => Ok(true),
                 Admission::GiveUp(error) => Err(error),
@@ -130,13 +172,20 @@ impl Cluster {
             let mut seat = None;
             if needs_seat()? {
                 let new = || Arc::new(Semaphore::new((self.concurrency / 8).max(1)));
-                let seats = retries.seats.borrow_mut().entry(scope.activity.clone()).or_insert_with(new).clone();
+                let seats = retries
+                    .seats
+                    .borrow_mut()
+                    .entry(scope.activity.clone())
+                    .or_insert_with(new)
+                    .clone();
                 let is_queued = seats.available_permits() == 0;
                 if is_queued && retries.outages.borrow().has_hung(scope) {
                     self.tell_of_retry(None);
                 }
                 seat = seats.acquire_owned().await.ok();
-                if let Some(last) = lasting().filter(|last| is_queued && last.since.elapsed() >= self.timeout) {
+                if let Some(last) =
+                    lasting().filter(|last| is_queued && last.since.elapsed() >= self.timeout)
+                {
                     return Err(last.error.clone());
                 }
                 if !needs_seat()? {
@@ -153,7 +202,13 @@ impl Cluster {
 
     fn announce(&self, call: &Call<'_>, error: &ApiError, since: Instant) {
         let activity = &call.scope.activity;
-        if self.shared.retries.announced.borrow_mut().insert((activity.clone(), error.reason.clone())) {
+        if self
+            .shared
+            .retries
+            .announced
+            .borrow_mut()
+            .insert((activity.clone(), error.reason.clone()))
+        {
             report::note(format!("retrying {activity}: {error}"));
         }
         match &error.reason {
@@ -177,7 +232,13 @@ impl Cluster {
         if error.reason == Reason::NoAnswer
             && since.elapsed() >= self.shared.retries.timeout
             && let Ok(version) = Call::discovery("/version")
-            && let (Err(ApiError { reason: Reason::NoAnswer, .. }), _) = self.attempt(&version).await
+            && let (
+                Err(ApiError {
+                    reason: Reason::NoAnswer,
+                    ..
+                }),
+                _,
+            ) = self.attempt(&version).await
         {
             self.shared.retries.gone.replace(Some(error.clone()));
         }
@@ -188,19 +249,33 @@ impl Cluster {
         let answer = async {
             let mut request = call.request.clone().map(kube::client::Body::from);
             *request.uri_mut() = transport::address(request.uri())?;
-            let (head, body) = self.shared.client.send(request).await.map_err(transport::cause)?.into_parts();
+            let (head, body) = self
+                .shared
+                .client
+                .send(request)
+                .await
+                .map_err(transport::cause)?
+                .into_parts();
             Ok((head, body.collect_bytes().await.map_err(transport::cause)?))
         };
         let (head, body) = match answer.await {
             Ok(answer) => answer,
             Err(error) => return (Err(error), None),
         };
-        let retry_after =
-            head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+        let retry_after = head
+            .headers
+            .get(header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
         let result = match head.status.as_u16() {
-            code @ 200..=299 => Ok(Reply { created: code == 201, body }),
+            code @ 200..=299 => Ok(Reply {
+                created: code == 201,
+                body,
+            }),
             code => Err(ApiError::from_answer(code, &body, call.target)),
         };
-        (result, retry_after.map(|seconds| Duration::from_secs(seconds.into())))
+        (
+            result,
+            retry_after.map(|seconds| Duration::from_secs(seconds.into())),
+        )
     }
 }

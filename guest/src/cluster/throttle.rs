@@ -17,11 +17,19 @@ pub struct Place<'a>(&'a Throttle);
 
 impl Throttle {
     pub fn new(concurrency: usize) -> Self {
-        Self { window: Window::new(concurrency).into(), free: Semaphore::new(concurrency), issued: concurrency.into() }
+        Self {
+            window: Window::new(concurrency).into(),
+            free: Semaphore::new(concurrency),
+            issued: concurrency.into(),
+        }
     }
 
     pub async fn enter(&self) -> Place<'_> {
-        self.free.acquire().await.expect("it is never closed").forget();
+        self.free
+            .acquire()
+            .await
+            .expect("it is never closed")
+            .forget();
         Place(self)
     }
 
@@ -37,7 +45,10 @@ impl Place<'_> {
 
     /// Returns since when the server has taken nothing.
     pub fn refused(&self) -> Instant {
-        self.0.window.borrow_mut().refused(self.0.in_flight(), Instant::now())
+        self.0
+            .window
+            .borrow_mut()
+            .refused(self.0.in_flight(), Instant::now())
     }
 
     pub fn is_shut(&self) -> bool {
@@ -47,7 +58,11 @@ impl Place<'_> {
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        let Throttle { window, free, issued } = self.0;
+        let Throttle {
+            window,
+            free,
+            issued,
+        } = self.0;
         let (limit, others) = (window.borrow().limit(), issued.get() - 1);
         if others < limit {
             issued.set(limit);

@@ -24,7 +24,10 @@ impl Poll {
     const LONGEST: Duration = Duration::from_secs(1);
 
     pub fn new(timeout: Duration) -> Self {
-        Self { started: Instant::now(), timeout }
+        Self {
+            started: Instant::now(),
+            timeout,
+        }
     }
 
     pub fn elapsed(&self) -> Duration {
@@ -42,9 +45,16 @@ impl Poll {
 
     /// The same, where time counts anew from a later sign of progress.
     pub async fn again_since(&self, progress: Instant) -> bool {
-        let left = self.timeout.saturating_sub(self.started.max(progress).elapsed());
+        let left = self
+            .timeout
+            .saturating_sub(self.started.max(progress).elapsed());
         if !left.is_zero() {
-            sleep((self.elapsed() / 8).clamp(Self::SHORTEST, Self::LONGEST).min(left)).await;
+            sleep(
+                (self.elapsed() / 8)
+                    .clamp(Self::SHORTEST, Self::LONGEST)
+                    .min(left),
+            )
+            .await;
         }
         !left.is_zero()
     }

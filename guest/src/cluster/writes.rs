@@ -5,7 +5,9 @@ use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::options::Validation;
 use applycrd_core::plan::request::{Dependents, Method, Request};
 use bytes::Bytes;
-use kube::core::params::{DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, ValidationDirective};
+use kube::core::params::{
+    DeleteParams, GetParams, Patch, PatchParams, PostParams, Preconditions, ValidationDirective,
+};
 
 use super::{Call, Cluster, Exchange, Form};
 
@@ -22,7 +24,13 @@ impl Cluster {
 }
 
 fn call(request: &Request, dry_run: bool) -> Result<Call<'_>, ApiError> {
-    let Request { target, method, body, manager, .. } = request;
+    let Request {
+        target,
+        method,
+        body,
+        manager,
+        ..
+    } = request;
     let is_apply = matches!(method, Method::Apply { .. });
     let validation = match request.validation {
         // An apply refuses unknown fields in any case. Validation only adds a second parse, in search of repeated
@@ -32,36 +40,95 @@ fn call(request: &Request, dry_run: bool) -> Result<Call<'_>, ApiError> {
         Validation::Warn => ValidationDirective::Warn,
         Validation::Ignore => ValidationDirective::Ignore,
     };
-    let accept = if request.wants_object { Form::Whole } else { Form::Metadata }.accept(false);
+    let accept = if request.wants_object {
+        Form::Whole
+    } else {
+        Form::Metadata
+    }
+    .accept(false);
     let (requests, name) = (target.requests(), target.name());
-    let post = PostParams { dry_run, field_manager: Some(manager.clone()) };
+    let post = PostParams {
+        dry_run,
+        field_manager: Some(manager.clone()),
+    };
     let force = *method == Method::Apply { force: true };
-    let patch = PatchParams { dry_run, force, ..PatchParams::apply(manager) }.validation(validation.clone());
+    let patch = PatchParams {
+        dry_run,
+        force,
+        ..PatchParams::apply(manager)
+    }
+    .validation(validation.clone());
     // The body is JSON already, so the builders get none.
     let built = match (method, target.subresource) {
-        (Method::Create, _) => requests.create(&post, Vec::new()).and_then(|built| validated(built, &validation)),
-        (Method::Replace, _) => {
-            requests.replace(name, &post, Vec::new()).and_then(|built| validated(built, &validation))
-        }
+        (Method::Create, _) => requests
+            .create(&post, Vec::new())
+            .and_then(|built| validated(built, &validation)),
+        (Method::Replace, _) => requests
+            .replace(name, &post, Vec::new())
+            .and_then(|built| validated(built, &validation)),
         (Method::Apply { .. }, _) => requests.patch(name, &patch, &Patch::Apply(())),
         (Method::MergePatch, None) => requests.patch(name, &patch, &Patch::Merge(())),
-        (Method::MergePatch, Some(part)) => requests.patch_subresource(part, name, &patch, &Patch::Merge(())),
-        (Method::AlreadyDeleted, _) => {
-            return Call::new("reading", target, accept, requests.get(name, &GetParams::default()));
+        (Method::MergePatch, Some(part)) => {
+            requests.patch_subresource(part, name, &patch, &Patch::Merge(()))
         }
-        (Method::Delete { uid, resource_version, dependents }, _) => {
+        (Method::AlreadyDeleted, _) => {
+            return Call::new(
+                "reading",
+                target,
+                accept,
+                requests.get(name, &GetParams::default()),
+            );
+        }
+        (
+            Method::Delete {
+                uid,
+                resource_version,
+                dependents,
+            },
+            _,
+        ) => {
             let params = match dependents {
                 Dependents::Collected => DeleteParams::background(),
                 Dependents::Orphaned => DeleteParams::orphan(),
             };
-            let preconditions = Preconditions { uid: Some(uid.clone()), resource_version: resource_version.clone() };
-            let built = requests.delete(name, &DeleteParams { dry_run, ..params.preconditions(preconditions) });
-            return Call::new(if dry_run { "dry runs of deleting" } else { "deleting" }, target, accept, built);
+            let preconditions = Preconditions {
+                uid: Some(uid.clone()),
+                resource_version: resource_version.clone(),
+            };
+            let built = requests.delete(
+                name,
+                &DeleteParams {
+                    dry_run,
+                    ..params.preconditions(preconditions)
+                },
+            );
+            return Call::new(
+                if dry_run {
+                    "dry runs of deleting"
+                } else {
+                    "deleting"
+                },
+                target,
+                accept,
+                built,
+            );
         }
     };
-    let call = Call::new(if dry_run { "dry runs of" } else { "writing" }, target, accept, built)?;
-    let body = if is_apply { valid_as_yaml(body.clone()) } else { body.clone() };
-    Ok(Call { request: call.request.map(|_| body), ..call })
+    let call = Call::new(
+        if dry_run { "dry runs of" } else { "writing" },
+        target,
+        accept,
+        built,
+    )?;
+    let body = if is_apply {
+        valid_as_yaml(body.clone())
+    } else {
+        body.clone()
+    };
+    Ok(Call {
+        request: call.request.map(|_| body),
+        ..call
+    })
 }
 
 /// `PostParams` has no field for this.
@@ -69,22 +136,34 @@ fn validated(
     mut request: http::Request<Vec<u8>>,
     validation: &ValidationDirective,
 ) -> Result<http::Request<Vec<u8>>, kube::core::request::Error> {
-    let uri = http::Uri::try_from(format!("{}&fieldValidation={}", request.uri(), validation.as_str()));
-    *request.uri_mut() = uri.map_err(|error| kube::core::request::Error::BuildRequest(error.into()))?;
+    let uri = http::Uri::try_from(format!(
+        "{}&fieldValidation={}",
+        request.uri(),
+        validation.as_str()
+    ));
+    *request.uri_mut() =
+        uri.map_err(|error| kube::core::request::Error::BuildRequest(error.into()))?;
     Ok(request)
 }
 
 /// The server reads an apply as YAML, which refuses or folds some characters that JSON takes as they are.
 fn valid_as_yaml(json: Bytes) -> Bytes {
-    let is_odd =
-        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let is_odd = |c: char| {
+        matches!(
+            c,
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
+    };
     if json.is_ascii() && !json.contains(&0x7f) {
         return json;
     }
     let mut escaped = String::with_capacity(json.len());
     for part in String::from_utf8_lossy(&json).split_inclusive(is_odd) {
         match part.chars().next_back().filter(|last| is_odd(*last)) {
-            Some(odd) => escaped.extend([&part[..part.len() - odd.len_utf8()], &format!("\\u{:04x}", u32::from(odd))]),
+            Some(odd) => escaped.extend([
+                &part[..part.len() - odd.len_utf8()],
+                &format!("\\u{:04x}", u32::from(odd)),
+            ]),
             None => escaped.push_str(part),
         }
     }

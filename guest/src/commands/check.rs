@@ -30,7 +30,9 @@ pub async fn check(job: CheckJob) -> Result<(), Problem> {
     }
     let [breaking, warnings, harmless] = [Level::Breaking, Level::Warning, Level::Info]
         .map(|level| findings.iter().filter(|one| one.level == level).count());
-    report::note(format!("{breaking} breaking, {warnings} to look at, {harmless} harmless"));
+    report::note(format!(
+        "{breaking} breaking, {warnings} to look at, {harmless} harmless"
+    ));
     if breaking > 0 {
         report::difference(String::new());
     }

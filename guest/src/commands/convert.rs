@@ -13,13 +13,29 @@ pub async fn convert(job: ConvertJob) {
     if !bundle.is_sound {
         return;
     }
-    let version = if job.to == CrdApi::V1 { "v1" } else { "v1beta1" };
+    let version = if job.to == CrdApi::V1 {
+        "v1"
+    } else {
+        "v1beta1"
+    };
     for (index, object) in bundle.objects.iter().enumerate() {
         let mut value = object.value();
-        let lost = if object.id.is_crd() { convert::to(version, &mut value) } else { Vec::new() };
+        let lost = if object.id.is_crd() {
+            convert::to(version, &mut value)
+        } else {
+            Vec::new()
+        };
         if !lost.is_empty() {
-            report::problem(object.warning(format!("does not convert exactly to {version}")).cause(lost.join("\n")));
+            report::problem(
+                object
+                    .warning(format!("does not convert exactly to {version}"))
+                    .cause(lost.join("\n")),
+            );
         }
-        report::document(format!("{}{}", if index == 0 { "" } else { "---\n" }, print::yaml(&value)));
+        report::document(format!(
+            "{}{}",
+            if index == 0 { "" } else { "---\n" },
+            print::yaml(&value)
+        ));
     }
 }

@@ -17,18 +17,35 @@ use crate::observe::kinds::Discovery;
 use crate::observe::{delete, preflight};
 
 pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
-    let (cluster, mut output) = (&Cluster::new(job.pace, job.mode.into()), Output::new(job.output));
+    let (cluster, mut output) = (
+        &Cluster::new(job.pace, job.mode.into()),
+        Output::new(job.output),
+    );
     let selection = &job.selection.into();
     let bundle = load_addressable(job.has_input, selection, KindLookup::Everywhere(cluster)).await;
-    let mapping = Discovery::new(cluster, &bundle.objects, Purpose::Delete).mapping(&bundle.objects).await?;
-    let Resolved { objects, unserved, problems } =
-        resolve::resolve(bundle.objects, &mapping, selection, Purpose::Delete);
+    let mapping = Discovery::new(cluster, &bundle.objects, Purpose::Delete)
+        .mapping(&bundle.objects)
+        .await?;
+    let Resolved {
+        objects,
+        unserved,
+        problems,
+    } = resolve::resolve(bundle.objects, &mapping, selection, Purpose::Delete);
     let entries = Entry::all(objects);
-    let faults = InputFaults { reported: !bundle.is_sound, problems };
+    let faults = InputFaults {
+        reported: !bundle.is_sound,
+        problems,
+    };
     let plan = if cluster.mode.is_offline() || faults.has_errors() {
         plan::delete::unobserved(&entries, &unserved, &bundle.skipped)
     } else {
-        let input = Input { entries, skipped: bundle.skipped, unserved, selection, skip_kinds: &bundle.skip_kinds };
+        let input = Input {
+            entries,
+            skipped: bundle.skipped,
+            unserved,
+            selection,
+            skip_kinds: &bundle.skip_kinds,
+        };
         plan::delete::delete(&delete::snapshot(cluster, input, job.consent.into()).await?)
     };
     let mut review = check::delete::delete(plan, faults, cluster);

@@ -12,17 +12,29 @@ use crate::observe::{census, kinds};
 use crate::report;
 
 pub async fn inspect(job: InspectJob) -> Result<(), Problem> {
-    let Ok(names) = named::from_arguments(&job.crd_names).map_err(report::problems) else { return Ok(()) };
+    let Ok(names) = named::from_arguments(&job.crd_names).map_err(report::problems) else {
+        return Ok(());
+    };
     let cluster = &Cluster::new(job.pace, Mode::Live);
     let crds = kinds::crd_api(cluster, "v1").await?;
     let outlines = match &named::locate(names, &crds)[..] {
         [] => census::outlines(cluster, &crds).await?,
-        named => cluster.all(named.iter().map(|crd| read(cluster, crd))).await.into_iter().flatten().collect(),
+        named => cluster
+            .all(named.iter().map(|crd| read(cluster, crd)))
+            .await
+            .into_iter()
+            .flatten()
+            .collect(),
     };
     let taker = census::Taker::new(cluster);
     let rows = outlines.iter().map(async |outline| {
         let (census, unseen) = taker.take(outline).await;
-        let crd = Subject { id: crds.named(outline.metadata.name.as_deref().unwrap_or_default()).id(), place: None };
+        let crd = Subject {
+            id: crds
+                .named(outline.metadata.name.as_deref().unwrap_or_default())
+                .id(),
+            place: None,
+        };
         report::problems(unseen.map(|problem| problem.stopping("see the objects of", &crd)));
         Row::new(outline, census)
     });
@@ -40,6 +52,10 @@ pub async fn inspect(job: InspectJob) -> Result<(), Problem> {
 /// One that cannot be read is reported, and stops no other.
 async fn read(cluster: &Cluster, crd: &NamedCrd) -> Option<Outline> {
     let absent = || Problem::failure("it does not exist", "check its name with kubectl get crd");
-    let outline = census::outline(cluster, &crd.target).await.and_then(|found| found.ok_or_else(absent));
-    outline.map_err(|problem| report::problem(problem.stopping("inspect", &crd.subject))).ok()
+    let outline = census::outline(cluster, &crd.target)
+        .await
+        .and_then(|found| found.ok_or_else(absent));
+    outline
+        .map_err(|problem| report::problem(problem.stopping("inspect", &crd.subject)))
+        .ok()
 }

@@ -45,14 +45,20 @@ pub fn run(job: Job) {
             Job::Check(job) => check::check(job).await,
             Job::Policy(job) => policy::policy(job).await,
             Job::Convert(job) => return convert::convert(job).await,
-            Job::Version => return report::document(format!("kubectl-applycrd v{}\n", env!("CARGO_PKG_VERSION"))),
+            Job::Version => {
+                return report::document(format!(
+                    "kubectl-applycrd v{}\n",
+                    env!("CARGO_PKG_VERSION")
+                ));
+            }
         };
         report::problems(result.err());
     });
 }
 
 fn sources(input: Input) -> impl Iterator<Item = Source> {
-    std::iter::from_fn(move || host::next_source(input)).map(|host::Source { name, content }| Source { name, content })
+    std::iter::from_fn(move || host::next_source(input))
+        .map(|host::Source { name, content }| Source { name, content })
 }
 
 /// Where a value of `--skip-kind` is looked up, if the input does not tell what it names.
@@ -69,11 +75,23 @@ impl KindLookup<'_> {
     async fn names(self, bundle: &Bundle) -> Vec<KindNames> {
         match self {
             Self::InputGroups(cluster) if !cluster.mode.is_offline() => {
-                let versions = BTreeSet::from_iter(bundle.objects.iter().map(|object| object.id.api_version.clone()));
+                let versions = BTreeSet::from_iter(
+                    bundle
+                        .objects
+                        .iter()
+                        .map(|object| object.id.api_version.clone()),
+                );
                 kinds::names(cluster, &Vec::from_iter(versions)).await
             }
             Self::Everywhere(cluster) if !cluster.mode.is_offline() => {
-                kinds::names(cluster, &cluster.all_versions(cluster.started).await.unwrap_or_default()).await
+                kinds::names(
+                    cluster,
+                    &cluster
+                        .all_versions(cluster.started)
+                        .await
+                        .unwrap_or_default(),
+                )
+                .await
             }
             _ => Vec::new(),
         }
@@ -108,9 +126,17 @@ async fn load(input: Input, selection: &Selection) -> Bundle {
 }
 
 /// For a command that will need a URL for each object. Some can do with a set alone.
-async fn load_addressable(has_input: bool, selection: &Selection, lookup: KindLookup<'_>) -> Bundle {
+async fn load_addressable(
+    has_input: bool,
+    selection: &Selection,
+    lookup: KindLookup<'_>,
+) -> Bundle {
     if !has_input {
-        let mut bundle = Bundle { is_sound: true, skip_kinds: SkipKinds::new(selection, &[]), ..Bundle::default() };
+        let mut bundle = Bundle {
+            is_sound: true,
+            skip_kinds: SkipKinds::new(selection, &[]),
+            ..Bundle::default()
+        };
         lookup.complete(&mut bundle).await;
         return bundle;
     }
@@ -125,15 +151,19 @@ async fn load_for_writing(
     options: &ApplyOptions,
     notice: impl AsyncFn(&Object),
 ) -> Bundle {
-    let lookup =
-        if options.prune.is_some() { KindLookup::Everywhere(cluster) } else { KindLookup::InputGroups(cluster) };
+    let lookup = if options.prune.is_some() {
+        KindLookup::Everywhere(cluster)
+    } else {
+        KindLookup::InputGroups(cluster)
+    };
     let mut bundle = load_noticing(Input::Manifests, selection, lookup, notice).await;
     report::problems(bundle.drop_unaddressable());
     report::problems(bundle.skip(helm::idle_hook));
     if let Some(release) = Release::of(selection, &options.writing) {
         report::problems(bundle.skip(helm::hook));
         let all = bundle.objects.iter_mut().chain(&mut bundle.skipped);
-        all.filter(|object| object.id.is_crd()).for_each(|crd| release.mark(crd));
+        all.filter(|object| object.id.is_crd())
+            .for_each(|crd| release.mark(crd));
     }
     let set = ApplySet::of(selection);
     for object in bundle.objects.iter_mut().filter(|object| !object.is_copy()) {
@@ -167,7 +197,9 @@ async fn carry_out(
     output: &mut Output,
 ) -> Ending {
     report::problems(problems);
-    let Some(plan) = checked else { return Ending::Stopped };
+    let Some(plan) = checked else {
+        return Ending::Stopped;
+    };
     if let Some(note) = &plan.deletes.verdict.note {
         report::note(note.clone());
     }

@@ -21,41 +21,70 @@ use crate::observe::{order, set};
 use crate::report;
 
 pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
-    let (cluster, selection, options) =
-        (Cluster::new(job.pace, Mode::Live), job.selection.into(), ApplyOptions::from(job.options));
+    let (cluster, selection, options) = (
+        Cluster::new(job.pace, Mode::Live),
+        job.selection.into(),
+        ApplyOptions::from(job.options),
+    );
     let (bundle, purpose) = (
         load_for_writing(&cluster, &selection, &options, async |_| {}).await,
-        Purpose::Apply { wait_for_kinds: options.wait_for_kinds },
+        Purpose::Apply {
+            wait_for_kinds: options.wait_for_kinds,
+        },
     );
-    let mapping = Discovery::new(&cluster, &bundle.objects, purpose).mapping(&bundle.objects).await?;
-    let Resolved { objects, unserved, problems } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
+    let mapping = Discovery::new(&cluster, &bundle.objects, purpose)
+        .mapping(&bundle.objects)
+        .await?;
+    let Resolved {
+        objects,
+        unserved,
+        problems,
+    } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
     let mut entries = Entry::all(objects);
-    let mut faults = InputFaults { reported: !bundle.is_sound, problems };
+    let mut faults = InputFaults {
+        reported: !bundle.is_sound,
+        problems,
+    };
     if !faults.has_errors() {
         let set = ApplySet::of(&selection);
         if options.create_namespace {
             implied_namespaces::imply(&mut entries, &bundle.skipped, set.as_ref());
         }
         // A Role needs its Namespace first.
-        for entry in entries.iter_mut().filter(|entry| job.rbac.is_some() && entry.stage == Stage::Namespace) {
+        for entry in entries
+            .iter_mut()
+            .filter(|entry| job.rbac.is_some() && entry.stage == Stage::Namespace)
+        {
             if cluster.permits(&Access::get(&entry.target)) {
-                entry.live = cluster.get_json_if_served(&entry.target, Form::Metadata).await.into();
+                entry.live = cluster
+                    .get_json_if_served(&entry.target, Form::Metadata)
+                    .await
+                    .into();
             }
         }
         let mut snapshot = Snapshot::unread(entries, unserved);
         if options.wait {
-            faults.problems.extend(order::read(&cluster, &mut snapshot, &selection, false).await);
+            faults
+                .problems
+                .extend(order::read(&cluster, &mut snapshot, &selection, false).await);
         }
         if let Some(set) = set {
             let input = Record::of(&set, &snapshot.ids(&selection), &options.writing);
-            let parent = if options.prune.is_some() { set::parent(&cluster, &set).await? } else { None };
+            let parent = if options.prune.is_some() {
+                set::parent(&cluster, &set).await?
+            } else {
+                None
+            };
             let joining = Joining { set, parent, input };
             if options.prune.is_some() {
                 let record = joining.superset();
                 snapshot.prunable = set::collections(&cluster, &record).await?;
                 // The server may not have these kinds yet.
-                for resource in
-                    snapshot.entries.iter().filter(|entry| entry.crd.is_some()).map(|entry| &entry.target.resource)
+                for resource in snapshot
+                    .entries
+                    .iter()
+                    .filter(|entry| entry.crd.is_some())
+                    .map(|entry| &entry.target.resource)
                 {
                     snapshot.prunable.extend(record.collections(resource));
                 }

@@ -24,7 +24,10 @@ use crate::observe::set;
 use crate::report;
 
 pub async fn status(job: StatusJob) -> Result<(), Problem> {
-    let (cluster, selection) = (&Cluster::new(job.pace, Mode::Live), Selection::from(job.selection));
+    let (cluster, selection) = (
+        &Cluster::new(job.pace, Mode::Live),
+        Selection::from(job.selection),
+    );
     let lookup = match ApplySet::of(&selection) {
         _ if job.local => KindLookup::Nowhere,
         Some(_) => KindLookup::Everywhere(cluster),
@@ -54,16 +57,21 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
         );
         if all.is_empty() && snapshot.unserved.is_empty() {
             return Err(
-                Problem::new(Severity::BadInput, "there is no object to judge").hint("check -l and --skip-kind")
+                Problem::new(Severity::BadInput, "there is no object to judge")
+                    .hint("check -l and --skip-kind"),
             );
         }
         show(cluster, &all, &rules).await?;
         for unserved in &snapshot.unserved {
             match unserved.failure() {
-                Some(problem) => report::problem(problem.stopping("read", &unserved.object.subject())),
-                None => {
-                    report::status(&unserved.object.id, &Health::absent("the server does not serve its kind"), true)
+                Some(problem) => {
+                    report::problem(problem.stopping("read", &unserved.object.subject()))
                 }
+                None => report::status(
+                    &unserved.object.id,
+                    &Health::absent("the server does not serve its kind"),
+                    true,
+                ),
             }
         }
     }
@@ -71,8 +79,11 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
 }
 
 pub async fn wait(job: StatusJob) -> Result<(), Problem> {
-    let (cluster, selection, mut output) =
-        (&Cluster::new(job.pace, Mode::Live), job.selection.into(), Output::new(job.output));
+    let (cluster, selection, mut output) = (
+        &Cluster::new(job.pace, Mode::Live),
+        job.selection.into(),
+        Output::new(job.output),
+    );
     let mut bundle = load_addressable(true, &selection, KindLookup::InputGroups(cluster)).await;
     report::problems(bundle.skip(helm::idle_hook));
     let rules = load_health_rules(&mut bundle);
@@ -83,8 +94,13 @@ pub async fn wait(job: StatusJob) -> Result<(), Problem> {
             || snapshot.unserved.is_empty()
             || !discovery.until_any_is_served(&snapshot.unserved).await
         {
-            carry_out(check::crds::wait(plan::ready::wait(&snapshot), faults, cluster), cluster, &rules, &mut output)
-                .await;
+            carry_out(
+                check::crds::wait(plan::ready::wait(&snapshot), faults, cluster),
+                cluster,
+                &rules,
+                &mut output,
+            )
+            .await;
             return Ok(());
         }
     }
@@ -97,19 +113,38 @@ async fn locate(
     selection: &Selection,
 ) -> Result<(Snapshot, InputFaults), Problem> {
     let mapping = discovery.mapping(&bundle.objects).await?;
-    let Resolved { objects, unserved, problems } =
-        resolve::resolve(bundle.objects.clone(), &mapping, selection, Purpose::Delete);
+    let Resolved {
+        objects,
+        unserved,
+        problems,
+    } = resolve::resolve(bundle.objects.clone(), &mapping, selection, Purpose::Delete);
     let mut snapshot = Snapshot::unread(Entry::all(objects), unserved);
     snapshot.skipped = bundle.skipped.clone();
-    Ok((snapshot, InputFaults { reported: !bundle.is_sound, problems }))
+    Ok((
+        snapshot,
+        InputFaults {
+            reported: !bundle.is_sound,
+            problems,
+        },
+    ))
 }
 
 /// Those of `--applyset` that are in view. Where there is no set, its parent stands for them, and is absent.
 async fn members(cluster: &Cluster, selection: &Selection) -> Result<Vec<Watched>, Problem> {
-    let Some(set) = ApplySet::of(selection) else { return Ok(Vec::new()) };
-    let Some(parent) = set::parent(cluster, &set).await? else { return Ok(vec![Watched::unlisted(&set.parent)]) };
-    parent.objection(&set, &[]).filter(|_| !parent.is_a_parent()).map_or(Ok(()), Err)?;
-    let (choice, members) = (Choice::new(selection)?, set::members(cluster, &set, &parent.record).await?);
+    let Some(set) = ApplySet::of(selection) else {
+        return Ok(Vec::new());
+    };
+    let Some(parent) = set::parent(cluster, &set).await? else {
+        return Ok(vec![Watched::unlisted(&set.parent)]);
+    };
+    parent
+        .objection(&set, &[])
+        .filter(|_| !parent.is_a_parent())
+        .map_or(Ok(()), Err)?;
+    let (choice, members) = (
+        Choice::new(selection)?,
+        set::members(cluster, &set, &parent.record).await?,
+    );
     Ok(members
         .iter()
         .filter(|member| member.is_in_view(&choice))
@@ -120,30 +155,56 @@ async fn members(cluster: &Cluster, selection: &Selection) -> Result<Vec<Watched
 async fn show(cluster: &Cluster, all: &[Watched], rules: &Rules) -> Result<(), Problem> {
     let watcher = Watcher::new(rules);
     for watched in all {
-        cluster.demand(&Access::get(&watched.target)).map_err(|denial| denial.stopping("read", &watched.subject))?;
+        cluster
+            .demand(&Access::get(&watched.target))
+            .map_err(|denial| denial.stopping("read", &watched.subject))?;
         watcher.watch(watched);
     }
     let looks = all.iter().map(async |watched| {
-        Ok(watcher.explain(cluster, watched, watcher.look(cluster, watched, cluster.started, None).await?).await)
+        Ok(watcher
+            .explain(
+                cluster,
+                watched,
+                watcher
+                    .look(cluster, watched, cluster.started, None)
+                    .await?,
+            )
+            .await)
     });
     for (watched, health) in all.iter().zip(cluster.all(looks).await) {
         match health {
             Ok(health) => report::status(&watched.subject.id, &health, true),
-            Err::<_, Problem>(problem) => report::problem(problem.stopping("read", &watched.subject)),
+            Err::<_, Problem>(problem) => {
+                report::problem(problem.stopping("read", &watched.subject))
+            }
         }
     }
     Ok(())
 }
 
 fn local(bundle: &Bundle, rules: &Rules) {
-    let crds =
-        bundle.objects.iter().chain(&bundle.skipped).filter_map(|object| Some((object.defines.as_ref()?, object)));
-    let crds: HashMap<_, _> = crds.map(|(crd, object)| ((crd.group.as_str(), crd.kind.as_str()), object)).collect();
+    let crds = bundle
+        .objects
+        .iter()
+        .chain(&bundle.skipped)
+        .filter_map(|object| Some((object.defines.as_ref()?, object)));
+    let crds: HashMap<_, _> = crds
+        .map(|(crd, object)| ((crd.group.as_str(), crd.kind.as_str()), object))
+        .collect();
     let mut declared = HashMap::new();
     for object in bundle.objects.iter().filter(|_| bundle.is_sound) {
         let id = &object.id;
-        let of_crd = || crds.get(&(id.group(), id.kind.as_str())).map(|crd| Declared::of(&crd.value(), id.version()));
-        let declared = declared.entry((&id.api_version, &id.kind)).or_insert_with(of_crd);
-        report::status(id, &health::judge(id, &object.as_exported(), declared.as_ref(), rules), true);
+        let of_crd = || {
+            crds.get(&(id.group(), id.kind.as_str()))
+                .map(|crd| Declared::of(&crd.value(), id.version()))
+        };
+        let declared = declared
+            .entry((&id.api_version, &id.kind))
+            .or_insert_with(of_crd);
+        report::status(
+            id,
+            &health::judge(id, &object.as_exported(), declared.as_ref(), rules),
+            true,
+        );
     }
 }

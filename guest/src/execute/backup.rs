@@ -60,7 +60,10 @@ impl<'a> Backup<'a> {
         }
         match host::open_backup() {
             Some(problem) => Err(problem.into()),
-            None => Ok(Some(Self { deletes, once: RefCell::default() })),
+            None => Ok(Some(Self {
+                deletes,
+                once: RefCell::default(),
+            })),
         }
     }
 
@@ -69,23 +72,43 @@ impl<'a> Backup<'a> {
         let (target, mut took) = (&request.target, Took::Little);
         for what in &request.saves {
             match what {
-                Save::Copy(live, occasion) => save(&target.resource, [Value::clone(live)], *occasion)?,
+                Save::Copy(live, occasion) => {
+                    save(&target.resource, [Value::clone(live)], *occasion)?
+                }
                 Save::Current => save_one(cluster, target, Occasion::Change).await?,
                 Save::Instances(crd) => {
-                    self.once(instances_of(crd), &mut took, save_instances(cluster, crd, Occasion::Change)).await?;
+                    self.once(
+                        instances_of(crd),
+                        &mut took,
+                        save_instances(cluster, crd, Occasion::Change),
+                    )
+                    .await?;
                 }
                 Save::CrdAndInstances(crd) => {
                     let both = async {
-                        save(&Resource::crds(Identity::of(crd).version()), [Value::clone(crd)], Occasion::Change)?;
+                        save(
+                            &Resource::crds(Identity::of(crd).version()),
+                            [Value::clone(crd)],
+                            Occasion::Change,
+                        )?;
                         save_instances(cluster, crd, Occasion::Change).await
                     };
                     self.once(instances_of(crd), &mut took, both).await?;
                 }
                 Save::Removal => {
-                    self.once(Once::Dependents, &mut took, save_dependents(cluster, self.deletes)).await?;
+                    self.once(
+                        Once::Dependents,
+                        &mut took,
+                        save_dependents(cluster, self.deletes),
+                    )
+                    .await?;
                     if target.resource.is_crds() || target.id().is_namespace() {
-                        self.once(Once::Contents(target.clone()), &mut took, save_with_contents(cluster, target))
-                            .await?;
+                        self.once(
+                            Once::Contents(target.clone()),
+                            &mut took,
+                            save_with_contents(cluster, target),
+                        )
+                        .await?;
                     }
                     save_one(cluster, target, Occasion::Removal).await?;
                 }
@@ -110,15 +133,34 @@ impl<'a> Backup<'a> {
 }
 
 fn instances_of(crd: &Value) -> Once {
-    Once::Instances(Identity::of(crd).name, crd["metadata"]["resourceVersion"].text().into())
+    Once::Instances(
+        Identity::of(crd).name,
+        crd["metadata"]["resourceVersion"].text().into(),
+    )
 }
 
-fn save(resource: &Rc<Resource>, objects: impl IntoIterator<Item = Value>, occasion: Occasion) -> Result<(), Problem> {
+fn save(
+    resource: &Rc<Resource>,
+    objects: impl IntoIterator<Item = Value>,
+    occasion: Occasion,
+) -> Result<(), Problem> {
     let name = |target| boundary::access(&Access { verbs: &[], target }, false);
     let mut copies = Vec::new();
     for object in objects {
-        let Saved { target, crd, uid, fingerprint, yaml } = Saved::of(resource, object);
-        copies.push(host::Saved { object: name(target), shaped_by: name(crd), uid, fingerprint, yaml });
+        let Saved {
+            target,
+            crd,
+            uid,
+            fingerprint,
+            yaml,
+        } = Saved::of(resource, object);
+        copies.push(host::Saved {
+            object: name(target),
+            shaped_by: name(crd),
+            uid,
+            fingerprint,
+            yaml,
+        });
     }
     match host::save(&copies, occasion.into()) {
         Some(problem) => Err(problem.into()),
@@ -127,13 +169,16 @@ fn save(resource: &Rc<Resource>, objects: impl IntoIterator<Item = Value>, occas
 }
 
 fn unsaved(what: impl std::fmt::Display, why: impl std::fmt::Display) -> Problem {
-    let problem =
-        Problem::new(Severity::Refusal, "the backup is incomplete").cause(format!("{what} cannot be saved: {why}"));
+    let problem = Problem::new(Severity::Refusal, "the backup is incomplete")
+        .cause(format!("{what} cannot be saved: {why}"));
     problem.hint("see that this user and policy can read that, or go without --backup")
 }
 
 async fn save_one(cluster: &Cluster, target: &Target, occasion: Occasion) -> Result<(), Problem> {
-    let live = cluster.get_or_prove_absent(target, Form::Whole).await.map_err(|error| unsaved(target.id(), error))?;
+    let live = cluster
+        .get_or_prove_absent(target, Form::Whole)
+        .await
+        .map_err(|error| unsaved(target.id(), error))?;
     save(&target.resource, live, occasion)
 }
 
@@ -145,10 +190,15 @@ async fn save_listed(
 ) -> Result<(), Problem> {
     cluster.demand(&Access::list(all))?;
     let (mut pages, mut page) = (cluster.pages(all, Form::Whole), Vec::new());
-    while pages.next(|object| page.push(object)).await.map_err(|error| unsaved(all.resource.name(), error))? {
+    while pages
+        .next(|object| page.push(object))
+        .await
+        .map_err(|error| unsaved(all.resource.name(), error))?
+    {
         save(
             &all.resource,
-            page.drain(..).filter(|object| wanted(object) && !backup::is_derived(&all.resource, object)),
+            page.drain(..)
+                .filter(|object| wanted(object) && !backup::is_derived(&all.resource, object)),
             occasion,
         )?;
     }
@@ -156,7 +206,11 @@ async fn save_listed(
 }
 
 /// Each at the stored version that shows the most of it, since a version hides the fields that it lacks.
-async fn save_instances(cluster: &Cluster, live_crd: &Value, occasion: Occasion) -> Result<(), Problem> {
+async fn save_instances(
+    cluster: &Cluster,
+    live_crd: &Value,
+    occasion: Occasion,
+) -> Result<(), Problem> {
     let crd = Definition::of(live_crd);
     if !readiness::was_established(live_crd) {
         return Ok(());
@@ -164,7 +218,12 @@ async fn save_instances(cluster: &Cluster, live_crd: &Value, occasion: Occasion)
     let Views { versions, hidden } = backup::views(live_crd, &crd);
     let views = Vec::from_iter(versions.iter().map(|version| crd.resource(version).all()));
     if let Some(why) = hidden {
-        let (mut is_empty, all) = (true, views.first().ok_or_else(|| unsaved(&crd.name, "it serves no version"))?);
+        let (mut is_empty, all) = (
+            true,
+            views
+                .first()
+                .ok_or_else(|| unsaved(&crd.name, "it serves no version"))?,
+        );
         cluster
             .scan(all, Form::Metadata, |_: Value| is_empty = false)
             .await
@@ -181,19 +240,26 @@ async fn save_instances(cluster: &Cluster, live_crd: &Value, occasion: Occasion)
             object.unset(&["apiVersion"]);
             *best = (object.to_string().len(), index).max(*best);
         };
-        cluster.scan(view, Form::Whole, measure).await.map_err(|obstacle| unsaved(&crd.name, obstacle.why()))?;
+        cluster
+            .scan(view, Form::Whole, measure)
+            .await
+            .map_err(|obstacle| unsaved(&crd.name, obstacle.why()))?;
     }
     for (index, view) in views.iter().enumerate() {
-        save_listed(cluster, view, occasion, |object| best.get(&uid(object)).map_or(0, |(_, best)| *best) == index)
-            .await?;
+        save_listed(cluster, view, occasion, |object| {
+            best.get(&uid(object)).map_or(0, |(_, best)| *best) == index
+        })
+        .await?;
     }
     Ok(())
 }
 
 /// The object, and if it is a CRD or a Namespace all that it holds now.
 async fn save_with_contents(cluster: &Cluster, target: &Target) -> Result<(), Problem> {
-    let Some(live) =
-        cluster.get_or_prove_absent::<Value>(target, Form::Whole).await.map_err(|error| unsaved(target.id(), error))?
+    let Some(live) = cluster
+        .get_or_prove_absent::<Value>(target, Form::Whole)
+        .await
+        .map_err(|error| unsaved(target.id(), error))?
     else {
         return Ok(());
     };
@@ -204,29 +270,52 @@ async fn save_with_contents(cluster: &Cluster, target: &Target) -> Result<(), Pr
         if let Some(obstacle) = kinds.undiscovered.first() {
             return Err(unsaved("its contents", obstacle.why()));
         }
-        let namespaced = kinds.resources.iter().filter(|resource| resource.namespaced);
+        let namespaced = kinds
+            .resources
+            .iter()
+            .filter(|resource| resource.namespaced);
         let lists = namespaced.map(|resource| resource.all_in(target.name()));
-        let saves = lists.map(async |all| save_listed(cluster, &all, Occasion::Removal, |_| true).await);
-        cluster.all(saves).await.into_iter().collect::<Result<(), _>>()?;
+        let saves =
+            lists.map(async |all| save_listed(cluster, &all, Occasion::Removal, |_| true).await);
+        cluster
+            .all(saves)
+            .await
+            .into_iter()
+            .collect::<Result<(), _>>()?;
     }
     save(&target.resource, [live], Occasion::Removal)
 }
 
 /// Before the first delete: the instances of the CRDs that go, and all that the garbage collector will take.
 async fn save_dependents(cluster: &Cluster, planned: &Judged) -> Result<(), Problem> {
-    let mut cascade = Cascade { surroundings: Surroundings::default(), ..planned.cascade.clone() };
+    let mut cascade = Cascade {
+        surroundings: Surroundings::default(),
+        ..planned.cascade.clone()
+    };
     cascade::observe(cluster, &mut cascade, Instant::now()).await?;
     let now = Judged::new(cascade, planned.consent, cluster);
     report::problems(backup::unseen_dependents(&now.cascade.surroundings));
 
-    let crds = now.not_kept().map(|candidate| &candidate.live).filter(|live| live.is_crd());
-    let containers = now.verdict.dependents.iter().filter(|live| live.is_container());
+    let crds = now
+        .not_kept()
+        .map(|candidate| &candidate.live)
+        .filter(|live| live.is_crd());
+    let containers = now
+        .verdict
+        .dependents
+        .iter()
+        .filter(|live| live.is_container());
     let (mut taken, mut saved_whole) = (HashMap::<_, HashSet<&str>>::new(), HashSet::new());
     // A CRD's instances are deleted one by one, and would get a file each. A Namespace may go by no delete of ours.
     for container in crds.chain(containers) {
         save_with_contents(cluster, &container.target).await?;
         saved_whole.insert(&container.uid);
-        saved_whole.extend(now.cascade.surroundings.seen_in(container).map(|live| &live.uid));
+        saved_whole.extend(
+            now.cascade
+                .surroundings
+                .seen_in(container)
+                .map(|live| &live.uid),
+        );
     }
     for LiveObject { target, uid, .. } in &now.verdict.dependents {
         if !saved_whole.contains(uid) {
@@ -234,7 +323,10 @@ async fn save_dependents(cluster: &Cluster, planned: &Judged) -> Result<(), Prob
         }
     }
     for (all, uids) in taken {
-        save_listed(cluster, &all, Occasion::Removal, |object| uids.contains(object["metadata"]["uid"].text())).await?;
+        save_listed(cluster, &all, Occasion::Removal, |object| {
+            uids.contains(object["metadata"]["uid"].text())
+        })
+        .await?;
     }
     Ok(())
 }

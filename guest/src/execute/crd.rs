@@ -58,9 +58,21 @@ fn converter(entry: &Entry) -> Option<Converter> {
 }
 
 impl<'a> CrdRun<'a> {
-    pub fn new(sender: &'a Sender<'a>, options: &'a ApplyOptions, judged: Option<Revision>) -> Self {
+    pub fn new(
+        sender: &'a Sender<'a>,
+        options: &'a ApplyOptions,
+        judged: Option<Revision>,
+    ) -> Self {
         let (has_written, last_write, rewritten, schema_settles) = Default::default();
-        Self { sender, options, judged: judged.into(), has_written, last_write, rewritten, schema_settles }
+        Self {
+            sender,
+            options,
+            judged: judged.into(),
+            has_written,
+            last_write,
+            rewritten,
+            schema_settles,
+        }
     }
 
     /// When every server should have the schema that was written, if it changed.
@@ -68,32 +80,60 @@ impl<'a> CrdRun<'a> {
         self.schema_settles.get()
     }
 
-    pub async fn write(&self, cluster: &Cluster, entry: &Entry, body: Body, answer: Form) -> Result<Written, Problem> {
+    pub async fn write(
+        &self,
+        cluster: &Cluster,
+        entry: &Entry,
+        body: Body,
+        answer: Form,
+    ) -> Result<Written, Problem> {
         let is_first = !self.has_written.replace(true);
-        let live = if is_first { entry.live.clone() } else { Live::Unread };
+        let live = if is_first {
+            entry.live.clone()
+        } else {
+            Live::Unread
+        };
         let was_settled = matches!(live, Live::Settled(_));
         let (mut object, mut changes) = (entry.object.clone(), SchemaChanges::default());
         let guard = async |json: &Bytes| {
             if self.options.writing.strategy == Strategy::Create {
                 return Ok(Guarded::default());
             }
-            let (live, mut new) = (Rc::new(cluster::parse::<Value>(json)?), entry.object.value());
+            let (live, mut new) = (
+                Rc::new(cluster::parse::<Value>(json)?),
+                entry.object.value(),
+            );
             if *self.judged.borrow() != Some(Revision::of(&live)) {
                 self.judge_again(cluster, entry, body, &live, &new).await?;
             }
             let mut saves = Vec::new();
-            if is_first && may_harm_instances(&live, &new, body != Body::Manifest, self.options.upgrade.allow_unsafe) {
+            if is_first
+                && may_harm_instances(
+                    &live,
+                    &new,
+                    body != Body::Manifest,
+                    self.options.upgrade.allow_unsafe,
+                )
+            {
                 saves.push(Save::Instances(live.clone()));
             }
             if let Body::Bridge(phase) = body {
-                new = bridge::bridge(&live, &new, phase, converter(entry).unwrap_or(Converter::None));
+                new = bridge::bridge(
+                    &live,
+                    &new,
+                    phase,
+                    converter(entry).unwrap_or(Converter::None),
+                );
                 object = Object::from_value(&new, entry.object.place.clone());
             }
             // After a lost answer, the live CRD is already ours.
             if changes.is_empty() {
                 changes = SchemaChanges::between(&live, &new);
             }
-            Ok(Guarded { manifest: Some(object.clone()), saves })
+            Ok(Guarded {
+                manifest: Some(object.clone()),
+                saves,
+            })
         };
         let writer = Writer::new(cluster, self.sender, &self.options.writing, entry, answer);
         let written = writer
@@ -101,9 +141,15 @@ impl<'a> CrdRun<'a> {
             .await
             .map_err(|unwritten| unwritten.explain(&entry.object, &self.options.writing))?;
         if let (Some(json), Body::Bridge(_)) = (&written.object, body) {
-            self.judged.replace(Some(Revision::of(&cluster::parse(json)?)));
+            self.judged
+                .replace(Some(Revision::of(&cluster::parse(json)?)));
         }
-        self.last_write.replace(Some(LastWrite { object, action: written.action, was_settled, changes }));
+        self.last_write.replace(Some(LastWrite {
+            object,
+            action: written.action,
+            was_settled,
+            changes,
+        }));
         Ok(written)
     }
 
@@ -119,13 +165,19 @@ impl<'a> CrdRun<'a> {
         let mut upgrade = Upgrade::new(live, new);
         if upgrade.needs_migration(self.options.upgrade) {
             let is_live_webhook = converter(entry) == Some(Converter::LiveWebhook);
-            upgrade.migration = Some(Converter::choose(&upgrade.before, &upgrade.after, is_live_webhook));
+            upgrade.migration = Some(Converter::choose(
+                &upgrade.before,
+                &upgrade.after,
+                is_live_webhook,
+            ));
         }
         upgrade.evidence = stored::look(cluster, &upgrade.before, upgrade.looks(live, new).0).await;
         let changed = "someone else changed the CRD after it was checked";
         report::all_but_one_error(upgrade.problems(&entry.object.subject(), self.options.upgrade))
             .map_err(|problem| problem.and_hint(changed))?;
-        if upgrade.migration.is_some() && (upgrade.migration != converter(entry) || body == Body::Manifest) {
+        if upgrade.migration.is_some()
+            && (upgrade.migration != converter(entry) || body == Body::Manifest)
+        {
             return Err(Problem::failure(
                 format!("{changed}, and it now needs another migration"),
                 "run the command again",
@@ -136,9 +188,24 @@ impl<'a> CrdRun<'a> {
     }
 
     /// Waits until the server serves the CRD as it was last written.
-    pub async fn until_served(&self, cluster: &Cluster, entry: &Entry, pacing: &Pacing) -> Result<(), Problem> {
-        let Some(LastWrite { object, action, was_settled, changes }) = self.last_write.take() else { return Ok(()) };
-        let Some(crd) = object.defines.as_deref() else { return Ok(()) };
+    pub async fn until_served(
+        &self,
+        cluster: &Cluster,
+        entry: &Entry,
+        pacing: &Pacing,
+    ) -> Result<(), Problem> {
+        let Some(LastWrite {
+            object,
+            action,
+            was_settled,
+            changes,
+        }) = self.last_write.take()
+        else {
+            return Ok(());
+        };
+        let Some(crd) = object.defines.as_deref() else {
+            return Ok(());
+        };
         if was_settled && ready::is_listed(cluster, crd).await? {
             return Ok(());
         }
@@ -157,10 +224,21 @@ impl<'a> CrdRun<'a> {
 
     /// With the inspecting bridge in place: refuses if the new schema would prune what the webhook converts to.
     pub async fn check_converted(&self, cluster: &Cluster, entry: &Entry) -> Result<(), Problem> {
-        let live = cluster.get_if_served(&entry.target, Form::Whole).await?.unwrap_or_default();
+        let live = cluster
+            .get_if_served(&entry.target, Form::Whole)
+            .await?
+            .unwrap_or_default();
         let bridge = Definition::of(&live);
-        let evidence = stored::look(cluster, &bridge, upgrade::conversion_looks(&live, &entry.object.value())).await;
-        let state = format!("the CRD now has both releases' versions and still stores at {}", bridge.storage());
+        let evidence = stored::look(
+            cluster,
+            &bridge,
+            upgrade::conversion_looks(&live, &entry.object.value()),
+        )
+        .await;
+        let state = format!(
+            "the CRD now has both releases' versions and still stores at {}",
+            bridge.storage()
+        );
         report::all_but_one_error(evidence.problems(
             &entry.object.subject(),
             "upgrade",
@@ -171,8 +249,13 @@ impl<'a> CrdRun<'a> {
 
     pub async fn rewrite_stored(&self, migrator: &Migrator<'_>) -> Result<(), Problem> {
         // What a webhook does could not be judged before the bridge was in place.
-        let judged = self.judged.borrow().clone().filter(|_| migrator.migration.converter == Converter::None);
-        self.rewritten.replace(Some(migrator.rewrite_stored(judged.as_ref()).await?));
+        let judged = self
+            .judged
+            .borrow()
+            .clone()
+            .filter(|_| migrator.migration.converter == Converter::None);
+        self.rewritten
+            .replace(Some(migrator.rewrite_stored(judged.as_ref()).await?));
         Ok(())
     }
 
@@ -180,7 +263,9 @@ impl<'a> CrdRun<'a> {
         let rewritten = self.rewritten.take();
         let trimmed = migrator.trim_stored_versions(rewritten.clone()).await?;
         // The manifest was judged against the bridge that we wrote, and against no other.
-        if rewritten == *self.judged.borrow() && rewritten.is_some_and(|rewritten| rewritten.has_same_spec(&trimmed)) {
+        if rewritten == *self.judged.borrow()
+            && rewritten.is_some_and(|rewritten| rewritten.has_same_spec(&trimmed))
+        {
             self.judged.replace(Some(trimmed));
         }
         Ok(())

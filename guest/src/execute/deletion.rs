@@ -50,7 +50,12 @@ pub struct Delete<'a> {
 impl<'a> Delete<'a> {
     /// One that takes the object's dependents along, and is no prune.
     pub fn of(subject: &'a Subject, object: &'a LiveObject) -> Self {
-        Self { subject, object, dependents: Dependents::Collected, pruned_from: None }
+        Self {
+            subject,
+            object,
+            dependents: Dependents::Collected,
+            pruned_from: None,
+        }
     }
 }
 
@@ -68,7 +73,10 @@ impl<'a> Deletion<'a> {
     /// The one way to delete, for every command. The result is `Deleted`, `Absent` or `Skipped`.
     pub async fn delete(&self, cluster: &Cluster, delete: Delete<'_>) -> Result<Action, Problem> {
         let result = self.delete_if_judged_safe(cluster, &delete).await;
-        self.second_look.ended(delete.object, matches!(result, Ok(Action::Deleted | Action::Absent)));
+        self.second_look.ended(
+            delete.object,
+            matches!(result, Ok(Action::Deleted | Action::Absent)),
+        );
         result
     }
 
@@ -77,14 +85,25 @@ impl<'a> Deletion<'a> {
         self.second_look.spared_members()
     }
 
-    async fn delete_if_judged_safe(&self, cluster: &Cluster, delete: &Delete<'_>) -> Result<Action, Problem> {
-        let Delete { subject, object, dependents, pruned_from } = *delete;
+    async fn delete_if_judged_safe(
+        &self,
+        cluster: &Cluster,
+        delete: &Delete<'_>,
+    ) -> Result<Action, Problem> {
+        let Delete {
+            subject,
+            object,
+            dependents,
+            pruned_from,
+        } = *delete;
         let (mut may_have_deleted, mut tries) = (false, 0);
         loop {
             let judged = match dependents {
                 Dependents::Collected => self.second_look.fate(cluster, object).await?,
                 // Nothing goes with it, so there is nothing to judge.
-                Dependents::Orphaned => still_there(cluster, object).await?.map(|live| (Fate::Goes, live)),
+                Dependents::Orphaned => still_there(cluster, object)
+                    .await?
+                    .map(|live| (Fate::Goes, live)),
             };
             if let Some(set) = pruned_from {
                 set::check_not_superseded(cluster, set).await?;
@@ -102,22 +121,29 @@ impl<'a> Deletion<'a> {
             let request = Request::delete_as_judged(&object.target, &live, dependents);
             // A dry run cannot delete the input's own webhook, so it does not wait for that to come back.
             let may_be_stuck = !cluster.mode.is_live() && !self.own_webhooks.is_empty();
-            let patience = if may_be_stuck { &cluster.briefly() } else { cluster };
+            let patience = if may_be_stuck {
+                &cluster.briefly()
+            } else {
+                cluster
+            };
             let exchange = self.sender.send(patience, &request).await?;
             may_have_deleted |= exchange.repeated;
             tries += 1;
             match exchange.result {
                 Ok(reply) => {
-                    let is_gone = cluster::parse::<Value>(&reply.body).is_ok_and(|answer| answer["kind"] == "Status");
+                    let is_gone = cluster::parse::<Value>(&reply.body)
+                        .is_ok_and(|answer| answer["kind"] == "Status");
                     if !is_gone {
                         self.expect_to_go(cluster, object);
                     }
                     return Ok(Action::Deleted);
                 }
-                Err(ApiError { reason: Reason::WebhookDown(name), .. })
-                    if may_be_stuck && self.own_webhooks.contains(&name) =>
-                {
-                    let what = "cannot be judged until the input's own webhook, which is down, is deleted";
+                Err(ApiError {
+                    reason: Reason::WebhookDown(name),
+                    ..
+                }) if may_be_stuck && self.own_webhooks.contains(&name) => {
+                    let what =
+                        "cannot be judged until the input's own webhook, which is down, is deleted";
                     report::problem(subject.warning(what));
                     return Ok(Action::Deleted);
                 }
@@ -139,7 +165,12 @@ impl<'a> Deletion<'a> {
     }
 
     /// Waits for an object whose delete the server has not finished.
-    pub async fn until_gone(&self, cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<(), Problem> {
+    pub async fn until_gone(
+        &self,
+        cluster: &Cluster,
+        subject: &Subject,
+        object: &LiveObject,
+    ) -> Result<(), Problem> {
         if !self.lingering.borrow_mut().remove(&object.uid) {
             return Ok(());
         }
@@ -148,7 +179,9 @@ impl<'a> Deletion<'a> {
         let _waiting = Waiting::on(format!("{} to go", subject.id));
         while let Some(live) = still_there(cluster, object).await? {
             if !poll.again().await {
-                let held_by = live.finalizers.map(|names| format!(", held by the finalizers {}", names.join(", ")));
+                let held_by = live
+                    .finalizers
+                    .map(|names| format!(", held by the finalizers {}", names.join(", ")));
                 return Err(Problem::failure(
                     format!("it is still terminating{}", held_by.unwrap_or_default()),
                     "check the controller that should finish it, then run the command again",
@@ -160,9 +193,18 @@ impl<'a> Deletion<'a> {
 }
 
 /// For an object that is no longer there. Another of its name may be.
-async fn absent(cluster: &Cluster, subject: &Subject, object: &LiveObject) -> Result<Action, Problem> {
-    if cluster.get_or_prove_absent::<Head>(&object.target, Form::Metadata).await?.is_some() {
-        let warning = subject.warning("was replaced meanwhile by another of its name, which is left alone");
+async fn absent(
+    cluster: &Cluster,
+    subject: &Subject,
+    object: &LiveObject,
+) -> Result<Action, Problem> {
+    if cluster
+        .get_or_prove_absent::<Head>(&object.target, Form::Metadata)
+        .await?
+        .is_some()
+    {
+        let warning =
+            subject.warning("was replaced meanwhile by another of its name, which is left alone");
         report::problem(warning.hint("run the command again to delete that one"));
     }
     Ok(Action::Absent)

@@ -30,17 +30,26 @@ pub struct Waits<'a> {
 
 impl<'a> Waits<'a> {
     pub fn new(rules: &'a Rules) -> Self {
-        Self { rules, watcher: Watcher::new(rules), failed: OnceCell::new(), ready: RefCell::default() }
+        Self {
+            rules,
+            watcher: Watcher::new(rules),
+            failed: OnceCell::new(),
+            ready: RefCell::default(),
+        }
     }
 
     pub async fn until_ready(&self, cluster: &Cluster, watched: &Watched) -> Result<(), Problem> {
         let id = &watched.subject.id;
         let earlier = self.ready.borrow().get(&watched.target).copied();
-        if earlier.is_some_and(|seen| seen.is_none_or(|seen| seen.elapsed() < FRESH) || self.failed.get().is_some()) {
+        if earlier.is_some_and(|seen| {
+            seen.is_none_or(|seen| seen.elapsed() < FRESH) || self.failed.get().is_some()
+        }) {
             return Ok(());
         }
         // The apply of a CRD has waited for it already.
-        if watched.is_known_to_exist && (!self.watcher.has_status(watched) || id.is_crd() && !self.rules.cover(id)) {
+        if watched.is_known_to_exist
+            && (!self.watcher.has_status(watched) || id.is_crd() && !self.rules.cover(id))
+        {
             report::status(id, &Health::exists(), false);
             self.ready.borrow_mut().insert(watched.target.clone(), None);
             return Ok(());
@@ -53,7 +62,10 @@ impl<'a> Waits<'a> {
         self.watcher.forget(watched);
         let look = look.map_err(|problem| problem.stopping("wait for", &watched.subject))?;
         if look.health.is_ready() {
-            self.ready.borrow_mut().insert(watched.target.clone(), Some(look.time).filter(|_| !id.is("batch", "Job")));
+            self.ready.borrow_mut().insert(
+                watched.target.clone(),
+                Some(look.time).filter(|_| !id.is("batch", "Job")),
+            );
             return Ok(());
         }
         let (verdict, hint) = match self.failed.get() {
@@ -77,26 +89,43 @@ impl<'a> Waits<'a> {
         }
         let health = self.watcher.explain(cluster, watched, look).await;
         report::status(id, &health, false);
-        Err(watched.subject.says(Severity::Failure, verdict).cause(health.reason).hint(hint))
+        Err(watched
+            .subject
+            .says(Severity::Failure, verdict)
+            .cause(health.reason)
+            .hint(hint))
     }
 
-    async fn last_look(&self, cluster: &Cluster, watched: &Watched, began: Instant) -> Result<Look, Problem> {
+    async fn last_look(
+        &self,
+        cluster: &Cluster,
+        watched: &Watched,
+        began: Instant,
+    ) -> Result<Look, Problem> {
         let (id, mut since, mut uid) = (&watched.subject.id, began, None);
         let mut shown = None::<(Health, Waiting)>;
         loop {
             let look = self.watcher.look(cluster, watched, since, uid).await?;
             let health = &look.health;
             let has_changed = shown.as_ref().is_none_or(|(shown, _)| shown != health);
-            let is_repeat = shown.is_none() && health.is_ready() && self.ready.borrow().contains_key(&watched.target);
+            let is_repeat = shown.is_none()
+                && health.is_ready()
+                && self.ready.borrow().contains_key(&watched.target);
             if has_changed && !is_repeat {
                 report::status(id, health, shown.is_some() || !health.is_ready());
             }
-            if health.is_ready() || health.is_final || self.failed.get().is_some() || began.elapsed() >= cluster.timeout
+            if health.is_ready()
+                || health.is_final
+                || self.failed.get().is_some()
+                || began.elapsed() >= cluster.timeout
             {
                 return Ok(look);
             }
             if has_changed {
-                shown = Some((health.clone(), Waiting::on(format!("{} {}: {}", id.kind, id.short(), health.reason))));
+                shown = Some((
+                    health.clone(),
+                    Waiting::on(format!("{} {}: {}", id.kind, id.short(), health.reason)),
+                ));
             }
             (since, uid) = (look.time, look.uid);
         }

@@ -47,8 +47,12 @@ enum Pass<'a> {
 
 impl Migrator<'_> {
     async fn read(&self) -> Result<Rc<Value>, Problem> {
-        let live = self.cluster.get_if_served(&self.migration.crd, Form::Whole).await?;
-        live.map(Rc::new).ok_or_else(|| Problem::failure("it no longer exists", "find out who deleted it"))
+        let live = self
+            .cluster
+            .get_if_served(&self.migration.crd, Form::Whole)
+            .await?;
+        live.map(Rc::new)
+            .ok_or_else(|| Problem::failure("it no longer exists", "find out who deleted it"))
     }
 
     /// Returns the revision of the CRD that held throughout. One other than `judged` is judged first.
@@ -65,22 +69,40 @@ impl Migrator<'_> {
             let resource = crd.instances()?;
             let is_judged = judged == Some(&revision);
             if !is_judged {
-                self.judge(stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await)?;
+                self.judge(
+                    stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await,
+                )?;
             }
             self.cluster.until_storing(&crd).await?;
             if is_judged && self.migration.follows_bridge && !self.allow_unsafe {
-                self.judge(stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await.only_losses())?;
+                self.judge(
+                    stored::look(self.cluster, &crd, upgrade::migration_looks(&live))
+                        .await
+                        .only_losses(),
+                )?;
             }
-            let count = self.patch_all(&resource, Pass::Rewrite(&live, &revision)).await?;
+            let count = self
+                .patch_all(&resource, Pass::Rewrite(&live, &revision))
+                .await?;
             let after = self.read().await?;
             if revision.has_same_spec(&Revision::of(&after)) {
-                let (objects, preview) =
-                    (counted(count, "object"), if !self.cluster.mode.is_live() { " (dry run)" } else { "" });
-                report::note(format!("{}: {objects} rewritten at {}{preview}", crd.name, crd.storage()));
+                let (objects, preview) = (
+                    counted(count, "object"),
+                    if !self.cluster.mode.is_live() {
+                        " (dry run)"
+                    } else {
+                        ""
+                    },
+                );
+                report::note(format!(
+                    "{}: {objects} rewritten at {}{preview}",
+                    crd.name,
+                    crd.storage()
+                ));
                 return Ok(revision);
             }
-            if let Some(problem) =
-                upgrade::changed_under_migration(&live, &after, count).filter(|_| self.cluster.mode.is_live())
+            if let Some(problem) = upgrade::changed_under_migration(&live, &after, count)
+                .filter(|_| self.cluster.mode.is_live())
             {
                 return Err(problem);
             }
@@ -89,13 +111,19 @@ impl Migrator<'_> {
     }
 
     fn judge(&self, evidence: Evidence) -> Result<(), Problem> {
-        let state = format!("the CRD stores at {}, and storedVersions is as it was", self.migration.storage);
+        let state = format!(
+            "the CRD stores at {}, and storedVersions is as it was",
+            self.migration.storage
+        );
         report::all_but_one_error(evidence.problems(self.subject, "migrate", self.allow_unsafe))
             .map_err(|problem| problem.and_hint(state))
     }
 
     /// `rewritten` is the revision that the objects were rewritten under. Returns the one that results.
-    pub async fn trim_stored_versions(&self, mut rewritten: Option<Revision>) -> Result<Revision, Problem> {
+    pub async fn trim_stored_versions(
+        &self,
+        mut rewritten: Option<Revision>,
+    ) -> Result<Revision, Problem> {
         let (mut poll, mut passes) = (Poll::new(self.cluster.timeout), 0);
         loop {
             let live = self.read().await?;
@@ -112,7 +140,12 @@ impl Migrator<'_> {
                 poll = Poll::new(self.cluster.timeout);
                 continue;
             }
-            match self.sender.send(self.cluster, &self.migration.trim_stored_versions(&live)).await?.result {
+            match self
+                .sender
+                .send(self.cluster, &self.migration.trim_stored_versions(&live))
+                .await?
+                .result
+            {
                 Ok(trimmed) => return Ok(Revision::of(&cluster::parse(&trimmed.body)?)),
                 Err(error) if error.reason == Reason::Conflict && poll.again().await => {}
                 Err(error) => return Err(error.into()),
@@ -123,11 +156,17 @@ impl Migrator<'_> {
     /// Rewrites only the objects whose `managedFields` name a version that is gone.
     pub async fn repair_ownership(&self) -> Result<(), Problem> {
         let crd = Definition::of(&*self.read().await?);
-        let Ok(resource) = crd.instances() else { return Ok(()) };
+        let Ok(resource) = crd.instances() else {
+            return Ok(());
+        };
         if self.cluster.permits(&Access::list(&resource.all()))
             && let count @ 1.. = self.patch_all(&resource, Pass::Repair).await?
         {
-            report::note(format!("{}: managedFields repaired in {}", crd.name, counted(count, "object")));
+            report::note(format!(
+                "{}: managedFields repaired in {}",
+                crd.name,
+                counted(count, "object")
+            ));
         }
         Ok(())
     }
@@ -140,16 +179,24 @@ impl Migrator<'_> {
         loop {
             let _waiting = Waiting::on(format!("the migration of {name} ({done} rewritten)"));
             let mut page = Vec::new();
-            if !pages.next(|object: Value| page.extend(self.request(resource, &object, pass))).await? {
+            if !pages
+                .next(|object: Value| page.extend(self.request(resource, &object, pass)))
+                .await?
+            {
                 break;
             }
             if let Pass::Rewrite(_, revision) = pass {
-                let head = cluster.get_if_served(&self.migration.crd, Form::Metadata).await?.unwrap_or_default();
+                let head = cluster
+                    .get_if_served(&self.migration.crd, Form::Metadata)
+                    .await?
+                    .unwrap_or_default();
                 if !revision.has_same_spec(&Revision::of(&head)) {
                     return Ok(done);
                 }
             }
-            let tasks = page.into_iter().map(async |request| (request.target.id(), self.patch(request, pass).await));
+            let tasks = page
+                .into_iter()
+                .map(async |request| (request.target.id(), self.patch(request, pass).await));
             let mut results = std::pin::pin!(cluster.each(tasks));
             while let Some((id, result)) = results.next().await {
                 match result {
@@ -169,9 +216,20 @@ impl Migrator<'_> {
             }
         }
         if failed > 0 {
-            let cause = format!("{} could not be rewritten:\n{}", counted(failed, "object"), failures.join("\n"));
-            let state = if matches!(pass, Pass::Rewrite(..)) { "storedVersions is as it was; " } else { "" };
-            return Err(Problem::failure(cause, format!("{state}mend these and run the command again")));
+            let cause = format!(
+                "{} could not be rewritten:\n{}",
+                counted(failed, "object"),
+                failures.join("\n")
+            );
+            let state = if matches!(pass, Pass::Rewrite(..)) {
+                "storedVersions is as it was; "
+            } else {
+                ""
+            };
+            return Err(Problem::failure(
+                cause,
+                format!("{state}mend these and run the command again"),
+            ));
         }
         Ok(done)
     }
@@ -190,13 +248,21 @@ impl Migrator<'_> {
         loop {
             match self.sender.send(self.cluster, &request).await?.result {
                 Ok(_) => return Ok(true),
-                Err(error) if matches!(error.reason, Reason::Conflict | Reason::NotFound) && poll.again().await => {}
+                Err(error)
+                    if matches!(error.reason, Reason::Conflict | Reason::NotFound)
+                        && poll.again().await => {}
                 Err(error) => return Err(error.into()),
             }
-            let Some(object) = self.cluster.get_or_prove_absent(&target, Form::Metadata).await? else {
+            let Some(object) = self
+                .cluster
+                .get_or_prove_absent(&target, Form::Metadata)
+                .await?
+            else {
                 return Ok(false);
             };
-            let Some(next) = self.request(&target.resource, &object, pass) else { return Ok(true) };
+            let Some(next) = self.request(&target.resource, &object, pass) else {
+                return Ok(true);
+            };
             request = next;
         }
     }

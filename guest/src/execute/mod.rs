@@ -53,13 +53,24 @@ pub async fn run(plan: &Checked, cluster: &Cluster, rules: &Rules, output: &mut 
             return Ending::Stopped;
         }
     };
-    let (effects, mut has_failed) = (Effects::new(plan, &sender, cluster, rules, output.shown()), false);
-    let (mut lines, mut scheduler) = (output.begin(plan), Scheduler::new(&plan.nodes, cluster.concurrency));
+    let (effects, mut has_failed) = (
+        Effects::new(plan, &sender, cluster, rules, output.shown()),
+        false,
+    );
+    let (mut lines, mut scheduler) = (
+        output.begin(plan),
+        Scheduler::new(&plan.nodes, cluster.concurrency),
+    );
     let (retried, mut retries) = mpsc::unbounded();
     let perform = async |node: NodeId| {
         let retried = retried.clone();
-        let listener = move |webhook: Option<&str>| drop(retried.unbounded_send((node, webhook.map(str::to_owned))));
-        (node, effects.perform(&cluster.on_retry(listener), node).await)
+        let listener = move |webhook: Option<&str>| {
+            drop(retried.unbounded_send((node, webhook.map(str::to_owned))))
+        };
+        (
+            node,
+            effects.perform(&cluster.on_retry(listener), node).await,
+        )
     };
     let mut running = FuturesUnordered::new();
     // With nothing succeeding for this long, the writes under way are taken to hang.
@@ -95,7 +106,14 @@ pub async fn run(plan: &Checked, cluster: &Cluster, rules: &Rules, output: &mut 
             }
             Event::Retried(node, webhook) => {
                 let is_own = webhook.is_some_and(|name| plan.own_webhooks.contains(&name));
-                scheduler.stall(node, if is_own { Stall::OnOwnWebhook } else { Stall::Retried });
+                scheduler.stall(
+                    node,
+                    if is_own {
+                        Stall::OnOwnWebhook
+                    } else {
+                        Stall::Retried
+                    },
+                );
             }
             Event::Alarm => {
                 let left = patience.saturating_sub(progress.elapsed());
@@ -109,5 +127,9 @@ pub async fn run(plan: &Checked, cluster: &Cluster, rules: &Rules, output: &mut 
     drop(running);
     lines.finish();
     effects.finish(cluster);
-    if has_failed { Ending::Failed } else { Ending::Succeeded }
+    if has_failed {
+        Ending::Failed
+    } else {
+        Ending::Succeeded
+    }
 }

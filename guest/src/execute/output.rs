@@ -49,8 +49,11 @@ pub struct Output {
 
 impl Output {
     pub fn new(format: job::Output) -> Self {
-        let shown =
-            if matches!(format, job::Output::Json | job::Output::Yaml) { Shown::Objects } else { Shown::Nothing };
+        let shown = if matches!(format, job::Output::Json | job::Output::Yaml) {
+            Shown::Objects
+        } else {
+            Shown::Nothing
+        };
         Self {
             shown,
             is_yaml: format == job::Output::Yaml,
@@ -62,7 +65,10 @@ impl Output {
     }
 
     pub fn differences(form: DiffForm) -> Self {
-        Self { shown: Shown::Differences(form), ..Self::new(job::Output::Lines) }
+        Self {
+            shown: Shown::Differences(form),
+            ..Self::new(job::Output::Lines)
+        }
     }
 
     pub fn shown(&self) -> Shown {
@@ -70,7 +76,10 @@ impl Output {
     }
 
     pub(super) fn begin<'a>(&'a mut self, plan: &'a Plan) -> Lines<'a> {
-        let (first, shown) = (self.planned, plan.items.iter().filter(|item| !item.is_silent).count());
+        let (first, shown) = (
+            self.planned,
+            plan.items.iter().filter(|item| !item.is_silent).count(),
+        );
         assert!(
             plan.items[shown..].iter().all(|item| item.is_silent),
             "silent items come last, so that they leave no gap"
@@ -79,7 +88,8 @@ impl Output {
         self.planned += shown;
         let objects = self.objects.get_or_insert_default();
         let objects = (self.shown == Shown::Objects).then_some(objects);
-        let held = (self.shown == Shown::Differences(DiffForm::Json)).then_some(&mut self.differences);
+        let held =
+            (self.shown == Shown::Differences(DiffForm::Json)).then_some(&mut self.differences);
         Lines {
             held,
             failures: self.shown.is_diff().then_some(&mut self.failures),
@@ -95,13 +105,22 @@ impl Output {
 
     /// Ends a diff: with what the checks found, in the forms that hold that, and with the digest.
     pub fn end_diff(&self, findings: &[Problem], digest: Option<&String>) {
-        let (lines, findings): (String, Vec<_>) = findings.iter().chain(&self.failures).map(diff::finding).unzip();
+        let (lines, findings): (String, Vec<_>) = findings
+            .iter()
+            .chain(&self.failures)
+            .map(diff::finding)
+            .unzip();
         if self.shown == Shown::Differences(DiffForm::Json) {
-            let (objects, digest, findings) = (self.differences.join(",\n"), json!(digest), json!(findings));
+            let (objects, digest, findings) =
+                (self.differences.join(",\n"), json!(digest), json!(findings));
             report::document(format!(
                 "{{\"digest\": {digest}, \"findings\": {findings}, \"objects\": [\n{objects}\n]}}\n"
             ));
-            return self.differences.first().into_iter().for_each(|_| report::difference(String::new()));
+            return self
+                .differences
+                .first()
+                .into_iter()
+                .for_each(|_| report::difference(String::new()));
         }
         if self.shown == Shown::Differences(DiffForm::Summary) {
             report::document(lines);
@@ -113,7 +132,9 @@ impl Output {
 
     /// `-o json` and `-o yaml`: one `v1` `List`. Only one object is ever parsed at a time.
     pub fn print_objects(self) {
-        let Some(objects) = self.objects.filter(|_| self.shown == Shown::Objects) else { return };
+        let Some(objects) = self.objects.filter(|_| self.shown == Shown::Objects) else {
+            return;
+        };
         let items = objects.values().map(|json| {
             let mut object: Value = serde_json::from_slice(json).unwrap_or_default();
             // kubectl hides them too.
@@ -127,7 +148,9 @@ impl Output {
                 report::document(print::yaml(&json!([object])));
             }
         } else {
-            report::document("{\n  \"apiVersion\": \"v1\",\n  \"kind\": \"List\",\n  \"items\": [".into());
+            report::document(
+                "{\n  \"apiVersion\": \"v1\",\n  \"kind\": \"List\",\n  \"items\": [".into(),
+            );
             for (index, object) in items.enumerate() {
                 let separator = if index == 0 { "" } else { "," };
                 report::document(format!("{separator}\n{object:#}").replace('\n', "\n    "));
@@ -156,7 +179,9 @@ pub(super) struct Lines<'a> {
 
 impl Lines<'_> {
     pub fn ended(&mut self, node: NodeId, result: Result<Effect, Problem>) {
-        let Some(item) = self.plan.nodes[node].item else { return };
+        let Some(item) = self.plan.nodes[node].item else {
+            return;
+        };
         let is_wait = matches!(self.plan.nodes[node].operation, Operation::AwaitReady(_));
         let effect = match result {
             Ok(_) if is_wait => return,
@@ -166,21 +191,33 @@ impl Lines<'_> {
             Err(mut problem) => {
                 let is_anew = matches!(self.plan.nodes[node].operation, Operation::Recreate(_));
                 if is_anew && self.actions.contains_key(&item) {
-                    problem = problem.and_hint("the old object is deleted; the next run creates the new one");
+                    problem = problem
+                        .and_hint("the old object is deleted; the next run creates the new one");
                 }
-                let verb = if self.plan.items[item].is_silent { "keep a set on" } else { self.plan.verb };
+                let verb = if self.plan.items[item].is_silent {
+                    "keep a set on"
+                } else {
+                    self.plan.verb
+                };
                 let problem = problem.stopping(verb, &self.plan.items[item].subject);
                 return self.fail(item, Action::Failed, problem);
             }
         };
         let earlier = self.actions.get(&item).copied();
-        let action = effect.action.map(|later| earlier.map_or(later, |earlier| earlier.then(later))).or(earlier);
+        let action = effect
+            .action
+            .map(|later| earlier.map_or(later, |earlier| earlier.then(later)))
+            .or(earlier);
         if let (Some(objects), Some(object)) = (&mut self.objects, effect.object) {
             objects.insert(self.first + item, object);
         }
-        self.differences.extend(effect.difference.map(|difference| (item, difference)));
+        self.differences
+            .extend(effect.difference.map(|difference| (item, difference)));
         if node == self.plan.items[item].last {
-            self.end(item, action.expect("each chain has an operation that gives a word"));
+            self.end(
+                item,
+                action.expect("each chain has an operation that gives a word"),
+            );
         } else if let Some(action) = action.filter(|action| Some(*action) != earlier) {
             self.actions.insert(item, action);
             // Lets an interrupted run report a write whose wait it did not finish.
@@ -189,7 +226,10 @@ impl Lines<'_> {
     }
 
     pub fn blocked(&mut self, Blocked { node, cause }: &Blocked) {
-        if let Some(item) = self.plan.nodes[*node].item.filter(|item| !self.has_ended(*item)) {
+        if let Some(item) = self.plan.nodes[*node]
+            .item
+            .filter(|item| !self.has_ended(*item))
+        {
             match self.plan.items[item].is_silent {
                 true => self.end(item, Action::Blocked),
                 false => self.fail(item, Action::Blocked, self.plan.blocked(item, *cause)),
@@ -202,7 +242,11 @@ impl Lines<'_> {
     }
 
     pub fn finish(self) {
-        assert_eq!(self.next, self.plan.items.len(), "a plan must not end with objects that were never tried");
+        assert_eq!(
+            self.next,
+            self.plan.items.len(),
+            "a plan must not end with objects that were never tried"
+        );
     }
 
     fn fail(&mut self, item: ItemId, action: Action, problem: Problem) {
@@ -235,7 +279,12 @@ impl Lines<'_> {
         if self.plan.items[item].is_silent {
             return;
         }
-        let Identity { api_version, kind, namespace, name } = self.plan.items[item].subject.id.clone();
+        let Identity {
+            api_version,
+            kind,
+            namespace,
+            name,
+        } = self.plan.items[item].subject.id.clone();
         emit(&event(Outcome {
             index: (self.first + item) as u32,
             api_version,

@@ -29,16 +29,31 @@ pub struct Pacing {
 impl Default for Pacing {
     fn default() -> Self {
         let [last_ready, last_asked_why, fresh] = [Instant::now(); 3].map(Cell::new);
-        Self { front: Arc::new(Semaphore::new(FRONT)), places: RefCell::default(), last_ready, last_asked_why, fresh }
+        Self {
+            front: Arc::new(Semaphore::new(FRONT)),
+            places: RefCell::default(),
+            last_ready,
+            last_asked_why,
+            fresh,
+        }
     }
 }
 
 impl Pacing {
     /// Waits until the group is at the front. It stays there while any of its CRDs holds the result.
     pub async fn place_for(&self, group: &str) -> Rc<Place> {
-        let place = self.places.borrow().get(group).and_then(Weak::upgrade).unwrap_or_default();
-        self.places.borrow_mut().insert(group.into(), Rc::downgrade(&place));
-        place.get_or_init(async || self.front.clone().acquire_owned().await.ok()).await;
+        let place = self
+            .places
+            .borrow()
+            .get(group)
+            .and_then(Weak::upgrade)
+            .unwrap_or_default();
+        self.places
+            .borrow_mut()
+            .insert(group.into(), Rc::downgrade(&place));
+        place
+            .get_or_init(async || self.front.clone().acquire_owned().await.ok())
+            .await;
         place
     }
 
@@ -65,6 +80,7 @@ impl Pacing {
     /// Lets the waits take turns at reading their CRDs.
     pub fn may_ask_why(&self, stalled: Duration) -> bool {
         let may = stalled > STALL && self.last_asked_why.get().elapsed() > STALL / 2;
-        may.then(|| self.last_asked_why.set(Instant::now())).is_some()
+        may.then(|| self.last_asked_why.set(Instant::now()))
+            .is_some()
     }
 }

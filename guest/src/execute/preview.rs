@@ -58,7 +58,12 @@ impl<'a> Previewer<'a> {
             _ => None,
         });
         let runner = DryRunner::new(&plan.options.writing, Bundled::of(entries), report::problem);
-        Self { writing: &plan.options.writing, shown, runner, unjudged: RefCell::default() }
+        Self {
+            writing: &plan.options.writing,
+            shown,
+            runner,
+            unjudged: RefCell::default(),
+        }
     }
 
     pub async fn show(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
@@ -75,35 +80,80 @@ impl<'a> Previewer<'a> {
             }
         })?;
         let action = preview.action(entry, writing);
-        Ok(self.effect(&entry.object, action, preview, |object| entry.content(object, writing)))
+        Ok(self.effect(&entry.object, action, preview, |object| {
+            entry.content(object, writing)
+        }))
     }
 
     /// The server gives no object for a name that is taken, so this shows the manifest's changes to the old one.
-    pub async fn show_recreated(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
+    pub async fn show_recreated(
+        &self,
+        cluster: &Cluster,
+        entry: &Entry,
+    ) -> Result<Effect, Problem> {
         let (writing, (_, before)) = (self.writing, read(cluster, entry).await?);
-        let validated = if self.runner.has_new_schema(entry) { Validated::BySchema } else { Validated::ByServer };
-        let preview = Preview { after: entry.predict(&before, None, writing).after, before, validated };
-        Ok(self.effect(&entry.object, Action::Recreated, preview, |object| entry.content(object, writing)))
+        let validated = if self.runner.has_new_schema(entry) {
+            Validated::BySchema
+        } else {
+            Validated::ByServer
+        };
+        let preview = Preview {
+            after: entry.predict(&before, None, writing).after,
+            before,
+            validated,
+        };
+        Ok(
+            self.effect(&entry.object, Action::Recreated, preview, |object| {
+                entry.content(object, writing)
+            }),
+        )
     }
 
-    pub async fn show_pruned(&self, cluster: &Cluster, live: &LiveObject) -> Result<Effect, Problem> {
-        let before =
-            content::without_bookkeeping(cluster.get_if_served(&live.target, Form::Whole).await?.unwrap_or_default());
+    pub async fn show_pruned(
+        &self,
+        cluster: &Cluster,
+        live: &LiveObject,
+    ) -> Result<Effect, Problem> {
+        let before = content::without_bookkeeping(
+            cluster
+                .get_if_served(&live.target, Form::Whole)
+                .await?
+                .unwrap_or_default(),
+        );
         Ok(self.difference(&live.target.id(), Action::Pruned, before, Value::Null))
     }
 
     pub fn show_unserved(&self, object: &Object) -> Effect {
-        let preview = Preview { before: Value::Null, after: object.value(), validated: Validated::FormOnly };
+        let preview = Preview {
+            before: Value::Null,
+            after: object.value(),
+            validated: Validated::FormOnly,
+        };
         self.effect(object, Action::Created, preview, |object| object)
     }
 
-    fn effect(&self, object: &Object, action: Action, preview: Preview, content: impl Fn(Value) -> Value) -> Effect {
-        let Preview { before, after, validated } = preview;
-        self.unjudged.borrow_mut().get_or_insert_default().add(object, validated);
+    fn effect(
+        &self,
+        object: &Object,
+        action: Action,
+        preview: Preview,
+        content: impl Fn(Value) -> Value,
+    ) -> Effect {
+        let Preview {
+            before,
+            after,
+            validated,
+        } = preview;
+        self.unjudged
+            .borrow_mut()
+            .get_or_insert_default()
+            .add(object, validated);
         match self.shown {
             Shown::Nothing => Effect::of(action, None),
             Shown::Objects => Effect::of(action, Some(after.to_string().into())),
-            Shown::Differences(_) => self.difference(&object.id, action, content(before), content(after)),
+            Shown::Differences(_) => {
+                self.difference(&object.id, action, content(before), content(after))
+            }
         }
     }
 
@@ -119,16 +169,24 @@ impl<'a> Previewer<'a> {
                 "# {id}: recreated, without what others added to it\n{}",
                 diff::unified(id, before, after).unwrap_or_default()
             )),
-            (_, Action::Pruned) => diff::unified(id, before, after).map(|diff| format!("# {id}: pruned\n{diff}")),
+            (_, Action::Pruned) => {
+                diff::unified(id, before, after).map(|diff| format!("# {id}: pruned\n{diff}"))
+            }
             _ => diff::unified(id, before, after),
         };
-        Effect { difference, ..Effect::of(action, None) }
+        Effect {
+            difference,
+            ..Effect::of(action, None)
+        }
     }
 
     pub fn say_who_judged(self, cluster: &Cluster) {
         match self.unjudged.into_inner() {
             Some(_) if cluster.mode == Mode::ReadOnly => {
-                report::note("predicted from reads: defaults, admission and immutable fields are not in it".into());
+                report::note(
+                    "predicted from reads: defaults, admission and immutable fields are not in it"
+                        .into(),
+                );
             }
             Some(unjudged) if cluster.mode.is_offline() => report::note(unjudged.offline_note()),
             Some(unjudged) => report::problems(unjudged.warnings()),

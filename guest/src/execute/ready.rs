@@ -55,12 +55,16 @@ pub async fn until_listed(
         }
         if stalled > asked_at * 3 && pacing.may_ask_why(stalled) {
             asked_at = stalled;
-            let state = cluster.get_if_served(target, Form::Whole).await?.map(|live| readiness::readiness(&live));
+            let state = cluster
+                .get_if_served(target, Form::Whole)
+                .await?
+                .map(|live| readiness::readiness(&live));
             if !matches!(state, Some(Readiness::Pending(_) | Readiness::Established)) {
                 break;
             }
         }
-        sleep((poll.elapsed() / 50).clamp(Duration::from_millis(10), Duration::from_millis(100))).await;
+        sleep((poll.elapsed() / 50).clamp(Duration::from_millis(10), Duration::from_millis(100)))
+            .await;
     }
     drop(place);
     watch(cluster, pacing, target, None, WrittenBy::ThisRun, poll).await
@@ -82,8 +86,19 @@ pub async fn until_ready(
     expected: Option<&Definition>,
     written_by: WrittenBy,
 ) -> Result<(), Problem> {
-    let _waiting = Waiting::on(format!("CRD {} to be served", target.name.as_deref().unwrap_or_default()));
-    watch(cluster, pacing, target, expected, written_by, Poll::new(cluster.timeout)).await
+    let _waiting = Waiting::on(format!(
+        "CRD {} to be served",
+        target.name.as_deref().unwrap_or_default()
+    ));
+    watch(
+        cluster,
+        pacing,
+        target,
+        expected,
+        written_by,
+        Poll::new(cluster.timeout),
+    )
+    .await
 }
 
 async fn watch(
@@ -96,10 +111,13 @@ async fn watch(
 ) -> Result<(), Problem> {
     loop {
         let since = Instant::now();
-        let state = cluster.get_if_served(target, Form::Whole).await?.map(|crd| {
-            let warning = readiness::non_structural(&crd);
-            (readiness::readiness(&crd), Definition::of(&crd), warning)
-        });
+        let state = cluster
+            .get_if_served(target, Form::Whole)
+            .await?
+            .map(|crd| {
+                let warning = readiness::non_structural(&crd);
+                (readiness::readiness(&crd), Definition::of(&crd), warning)
+            });
         let is_final = poll.elapsed() >= LAG || poll.is_over();
         let why = match state {
             None => "it does not exist".to_owned(),
@@ -109,19 +127,31 @@ async fn watch(
                     "change its names; deleting the CRD that already has them would delete its objects too",
                 ));
             }
-            Some((Readiness::BadCertificate(why), ..)) if is_final && written_by == WrittenBy::ThisRun => {
+            Some((Readiness::BadCertificate(why), ..))
+                if is_final && written_by == WrittenBy::ThisRun =>
+            {
                 return Err(Problem::failure(
                     why,
                     "give it a valid caBundle, or leave that empty for an injector to fill",
                 ));
             }
-            Some((Readiness::Pending(why) | Readiness::Stuck(why) | Readiness::BadCertificate(why), ..)) => why,
+            Some((
+                Readiness::Pending(why) | Readiness::Stuck(why) | Readiness::BadCertificate(why),
+                ..,
+            )) => why,
             Some((Readiness::Established, live, warning)) => {
-                let lacking = expected.and_then(|expected| expected.served().find(|version| !live.serves(version)));
-                match lacking.map(str::to_owned).or(unlisted(cluster, &live, since).await?) {
+                let lacking = expected
+                    .and_then(|expected| expected.served().find(|version| !live.serves(version)));
+                match lacking
+                    .map(str::to_owned)
+                    .or(unlisted(cluster, &live, since).await?)
+                {
                     Some(version) => format!("the server does not serve its version {version}"),
                     None => {
-                        let title = format!("CRD {} is served, but its schema is not structural", live.name);
+                        let title = format!(
+                            "CRD {} is served, but its schema is not structural",
+                            live.name
+                        );
                         if let Some(cause) = warning {
                             report::problem(Problem::new(Severity::Warning, title).cause(cause));
                         }
@@ -141,12 +171,22 @@ async fn watch(
 }
 
 /// A served version that discovery does not list yet.
-async fn unlisted(cluster: &Cluster, crd: &Definition, since: Instant) -> Result<Option<String>, ApiError> {
-    let answers = crd.served().map(async |version| {
-        let listed = cluster.resources(&format!("{}/{version}", crd.group), since).await?;
-        Ok((!listed.iter().any(|resource| resource.name == crd.plural)).then(|| version.to_owned()))
-    });
-    futures::future::try_join_all(answers).await.map(|versions| versions.into_iter().flatten().next())
+async fn unlisted(
+    cluster: &Cluster,
+    crd: &Definition,
+    since: Instant,
+) -> Result<Option<String>, ApiError> {
+    let answers =
+        crd.served().map(async |version| {
+            let listed = cluster
+                .resources(&format!("{}/{version}", crd.group), since)
+                .await?;
+            Ok((!listed.iter().any(|resource| resource.name == crd.plural))
+                .then(|| version.to_owned()))
+        });
+    futures::future::try_join_all(answers)
+        .await
+        .map(|versions| versions.into_iter().flatten().next())
 }
 
 /// What an update changes in the schemas of the versions that stay served.
@@ -156,11 +196,14 @@ pub struct SchemaChanges(Vec<(String, String, Vec<Change>)>);
 impl SchemaChanges {
     pub fn between(live: &Value, new: &Value) -> Self {
         let (before, after) = (Definition::of(live), Definition::of(new));
-        let changed = after.served().filter(|version| before.serves(version)).filter_map(|version| {
-            let schema = schema_of(new, version);
-            let changes = changes::between(&schema_of(live, version), &schema);
-            (!changes.is_empty()).then(|| (version.to_owned(), schema.to_string(), changes))
-        });
+        let changed = after
+            .served()
+            .filter(|version| before.serves(version))
+            .filter_map(|version| {
+                let schema = schema_of(new, version);
+                let changes = changes::between(&schema_of(live, version), &schema);
+                (!changes.is_empty()).then(|| (version.to_owned(), schema.to_string(), changes))
+            });
         Self(changed.collect())
     }
 
@@ -178,7 +221,10 @@ impl SchemaChanges {
                 let Some(published) = cluster.published_schema(crd, version).await else {
                     return sleep(LAG / 2).await;
                 };
-                let remaining = changes::between(&{ published }, &serde_json::from_str(schema).unwrap_or_default());
+                let remaining = changes::between(
+                    &{ published },
+                    &serde_json::from_str(schema).unwrap_or_default(),
+                );
                 if !remaining.iter().any(|change| changes.contains(change)) || !poll.again().await {
                     break;
                 }

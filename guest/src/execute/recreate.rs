@@ -23,13 +23,21 @@ pub async fn delete_old(
     entry: &Entry,
     old: &LiveObject,
 ) -> Result<bool, Problem> {
-    let Some(json) = cluster.get_json_if_served(&entry.target, Form::Whole).await? else { return Ok(false) };
+    let Some(json) = cluster
+        .get_json_if_served(&entry.target, Form::Whole)
+        .await?
+    else {
+        return Ok(false);
+    };
     let metadata = cluster::parse::<Head>(&json)?.metadata;
     if metadata.uid.as_ref() != Some(&old.uid) {
         return Ok(false);
     }
     // Its Namespace and its CRD are written by now, so the server alone judges.
-    let now = Entry { live: Live::Present(json.clone()), ..Entry::new(entry.object.clone(), &entry.target.resource) };
+    let now = Entry {
+        live: Live::Present(json.clone()),
+        ..Entry::new(entry.object.clone(), &entry.target.resource)
+    };
     let runner = DryRunner::new(writing, Bundled::of([].iter()), drop);
     match runner.run(&cluster.as_dry_run(), &now).await {
         Ok(_) => return Ok(false),
@@ -39,10 +47,15 @@ pub async fn delete_old(
     observe::recreate::try_create(cluster, writing, entry, &json)
         .await
         .map_err(|error| Trial::irreplaceable(&error, entry, writing))?;
-    if let Some(objection) = stateful_set::objection_to_recreation(&entry.object, &cluster::parse(&json)?) {
+    if let Some(objection) =
+        stateful_set::objection_to_recreation(&entry.object, &cluster::parse(&json)?)
+    {
         return Err(objection);
     }
     let subject = entry.object.subject();
-    let delete = Delete { dependents: recreate::dependents(&subject.id), ..Delete::of(&subject, old) };
+    let delete = Delete {
+        dependents: recreate::dependents(&subject.id),
+        ..Delete::of(&subject, old)
+    };
     Ok(deletion.delete(cluster, delete).await? == Action::Deleted)
 }

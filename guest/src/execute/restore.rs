@@ -19,16 +19,28 @@ pub async fn managed_fields(
     entry: &Entry,
 ) -> Result<(), Problem> {
     let hint = "the object is written, but not who owned its fields: restore it again before the next apply";
-    patch(cluster, sender, writing, entry).await.map_err(|problem| problem.and_hint(hint))
+    patch(cluster, sender, writing, entry)
+        .await
+        .map_err(|problem| problem.and_hint(hint))
 }
 
-async fn patch(cluster: &Cluster, sender: &Sender<'_>, writing: &WriteOptions, entry: &Entry) -> Result<(), Problem> {
+async fn patch(
+    cluster: &Cluster,
+    sender: &Sender<'_>,
+    writing: &WriteOptions,
+    entry: &Entry,
+) -> Result<(), Problem> {
     let poll = Poll::new(cluster.timeout);
-    while let Some(live) = cluster.get_or_prove_absent(&entry.target, Form::Metadata).await? {
+    while let Some(live) = cluster
+        .get_or_prove_absent(&entry.target, Form::Metadata)
+        .await?
+    {
         let request = request::restore::restore_managed_fields(entry, &live, writing);
         match sender.send(cluster, &request).await?.result {
             Ok(_) => break,
-            Err(error) if matches!(error.reason, Reason::Conflict | Reason::NotFound) && poll.again().await => {}
+            Err(error)
+                if matches!(error.reason, Reason::Conflict | Reason::NotFound)
+                    && poll.again().await => {}
             Err(error) => return Err(error.into()),
         }
     }

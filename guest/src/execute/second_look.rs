@@ -41,39 +41,65 @@ struct Span {
 
 impl Span {
     fn age(self) -> Age {
-        Age { since: self.ended.elapsed(), took: self.ended - self.began }
+        Age {
+            since: self.ended.elapsed(),
+            took: self.ended - self.began,
+        }
     }
 }
 
 impl<'a> SecondLook<'a> {
     pub fn new(planned: &'a Judged) -> Self {
-        Self { planned, progress: RefCell::new(Progress::new(planned)), latest: Mutex::new(None) }
+        Self {
+            planned,
+            progress: RefCell::new(Progress::new(planned)),
+            latest: Mutex::new(None),
+        }
     }
 
     /// What the judge says now about an object, and its metadata as it is after the look. None if it is gone or replaced.
-    pub async fn fate(&self, cluster: &Cluster, object: &LiveObject) -> Result<Option<(Fate, ObjectMeta)>, Problem> {
+    pub async fn fate(
+        &self,
+        cluster: &Cluster,
+        object: &LiveObject,
+    ) -> Result<Option<(Fate, ObjectMeta)>, Problem> {
         self.progress.borrow_mut().start_turn(object);
         let mut needs_own_look = object.is_container();
         for _ in 0..MOST_LOOKS {
             let fate = self.judge(cluster, object, needs_own_look).await?;
-            let Some(metadata) = still_there(cluster, object).await? else { return Ok(None) };
-            let has_changed =
-                self.progress.borrow_mut().update(LiveObject::new(&object.target.resource, metadata.clone()));
+            let Some(metadata) = still_there(cluster, object).await? else {
+                return Ok(None);
+            };
+            let has_changed = self
+                .progress
+                .borrow_mut()
+                .update(LiveObject::new(&object.target.resource, metadata.clone()));
             if !has_changed {
                 return Ok(Some((fate, metadata)));
             }
             needs_own_look = true;
         }
-        Err(Problem::failure("its metadata keeps changing", "stop whatever changes it, and run the command again"))
+        Err(Problem::failure(
+            "its metadata keeps changing",
+            "stop whatever changes it, and run the command again",
+        ))
     }
 
     /// By a look that begins now or later, or in bulk by a recent one.
-    async fn judge(&self, cluster: &Cluster, object: &LiveObject, needs_own_look: bool) -> Result<Fate, Problem> {
+    async fn judge(
+        &self,
+        cluster: &Cluster,
+        object: &LiveObject,
+        needs_own_look: bool,
+    ) -> Result<Fate, Problem> {
         let asked = Instant::now();
         let mut latest = self.latest.lock().await;
         let mut reuse = Reuse::Nothing;
         if let Some(look) = latest.as_ref() {
-            reuse = self.progress.borrow().reuse(look.data_kinds.age(), look.all_kinds.age());
+            reuse = self
+                .progress
+                .borrow()
+                .reuse(look.data_kinds.age(), look.all_kinds.age());
             if look.began >= asked || reuse == Reuse::AllLists && !needs_own_look {
                 return Ok(look.judged.verdict.fate(object));
             }
@@ -82,25 +108,45 @@ impl<'a> SecondLook<'a> {
         Ok(latest.insert(look).judged.verdict.fate(object))
     }
 
-    async fn look(&self, cluster: &Cluster, earlier: Option<&Look>, reuse: Reuse) -> Result<Look, Problem> {
+    async fn look(
+        &self,
+        cluster: &Cluster,
+        earlier: Option<&Look>,
+        reuse: Reuse,
+    ) -> Result<Look, Problem> {
         let began = Instant::now();
-        let surroundings = &earlier.map_or(self.planned, |look| &look.judged).cascade.surroundings;
+        let surroundings = &earlier
+            .map_or(self.planned, |look| &look.judged)
+            .cascade
+            .surroundings;
         let mut cascade = self.progress.borrow().cascade(surroundings, reuse);
         cascade::observe(cluster, &mut cascade, began).await?;
         let judged = Judged::new(cascade, self.planned.consent, cluster);
-        let now = Span { began, ended: Instant::now() };
+        let now = Span {
+            began,
+            ended: Instant::now(),
+        };
         let (data_kinds, all_kinds) = match (earlier, reuse) {
             (Some(earlier), Reuse::AllLists) => (earlier.data_kinds, earlier.all_kinds),
             (Some(earlier), Reuse::OtherKinds) => (now, earlier.all_kinds),
             _ => (now, now),
         };
-        Ok(Look { judged, began, data_kinds, all_kinds })
+        Ok(Look {
+            judged,
+            began,
+            data_kinds,
+            all_kinds,
+        })
     }
 
     /// Notes how the delete of an object ended.
     pub fn ended(&self, object: &LiveObject, is_deleted: bool) {
         let mut progress = self.progress.borrow_mut();
-        if is_deleted { progress.deleted(object) } else { progress.spare(object) }
+        if is_deleted {
+            progress.deleted(object)
+        } else {
+            progress.spare(object)
+        }
     }
 
     /// The members of the set that were to be deleted, and stay.
@@ -110,7 +156,14 @@ impl<'a> SecondLook<'a> {
 }
 
 /// The object's metadata now. None if it is gone, or replaced by another of its name.
-pub async fn still_there(cluster: &Cluster, object: &LiveObject) -> Result<Option<ObjectMeta>, ApiError> {
-    let head: Option<Head> = cluster.get_or_prove_absent(&object.target, Form::Metadata).await?;
-    Ok(head.map(|head| head.metadata).filter(|live| live.uid.as_deref().unwrap_or_default() == object.uid))
+pub async fn still_there(
+    cluster: &Cluster,
+    object: &LiveObject,
+) -> Result<Option<ObjectMeta>, ApiError> {
+    let head: Option<Head> = cluster
+        .get_or_prove_absent(&object.target, Form::Metadata)
+        .await?;
+    Ok(head
+        .map(|head| head.metadata)
+        .filter(|live| live.uid.as_deref().unwrap_or_default() == object.uid))
 }

@@ -23,18 +23,36 @@ impl<'a> Sender<'a> {
     /// Fails if the backup's folder cannot be used.
     pub fn new(plan: &'a Checked, cluster: &Cluster) -> Result<Self, Problem> {
         let is_live = cluster.mode.is_live();
-        let backup = if is_live { Backup::open(&plan.deletes)? } else { None };
-        Ok(Self { plan, is_live, backup })
+        let backup = if is_live {
+            Backup::open(&plan.deletes)?
+        } else {
+            None
+        };
+        Ok(Self {
+            plan,
+            is_live,
+            backup,
+        })
     }
 
     /// Why the request would destroy what nobody has reviewed, if it would.
-    async fn unreviewed(&self, cluster: &Cluster, request: &Request) -> Result<Option<Problem>, ApiError> {
-        let Some(reviewed) = self.plan.reviewed.get(&request.target.id().key()) else { return Ok(None) };
+    async fn unreviewed(
+        &self,
+        cluster: &Cluster,
+        request: &Request,
+    ) -> Result<Option<Problem>, ApiError> {
+        let Some(reviewed) = self.plan.reviewed.get(&request.target.id().key()) else {
+            return Ok(None);
+        };
         if let Method::Delete { .. } = request.method {
-            let live = cluster.get_or_prove_absent(&request.target, Form::Whole).await?;
+            let live = cluster
+                .get_or_prove_absent(&request.target, Form::Whole)
+                .await?;
             return Ok(live.and_then(|live| reviewed.objection_to_delete(&live)));
         }
-        let Some(live) = &request.overwrites else { return Ok(None) };
+        let Some(live) = &request.overwrites else {
+            return Ok(None);
+        };
         Ok(reviewed.objection_to_update(&cluster::parse(live)?, &self.plan.options.writing))
     }
 }
@@ -61,8 +79,14 @@ impl Outlet for Sender<'_> {
             && let Method::Delete { .. } = request.method
         {
             // What the guard saw is old by now. As after any conflict, the caller looks again and sends a new request.
-            let stale = ApiError::new(Reason::Conflict, "the backup took too long for the delete to follow it");
-            return Ok(Exchange { result: Err(stale), repeated: false });
+            let stale = ApiError::new(
+                Reason::Conflict,
+                "the backup took too long for the delete to follow it",
+            );
+            return Ok(Exchange {
+                result: Err(stale),
+                repeated: false,
+            });
         }
         Ok(cluster.send_checked(self.plan, request).await)
     }

@@ -32,7 +32,9 @@ async fn update(
     let poll = Poll::new(cluster.timeout);
     loop {
         let record = next(current.as_ref())?;
-        let Some(request) = request::set::write_record(set, &record, current.as_ref()) else { return Ok(record) };
+        let Some(request) = request::set::write_record(set, &record, current.as_ref()) else {
+            return Ok(record);
+        };
         match sender.send(cluster, &request).await?.result {
             Ok(_) => return Ok(record),
             Err(error) if error.reason == Reason::Conflict && poll.again().await => {
@@ -50,19 +52,41 @@ pub async fn open(
     joining: &Joining,
     take_over: &[String],
 ) -> Result<(), Problem> {
-    update(cluster, sender, &joining.set, joining.parent.clone(), |current| joining.opened(current, take_over)).await?;
+    update(
+        cluster,
+        sender,
+        &joining.set,
+        joining.parent.clone(),
+        |current| joining.opened(current, take_over),
+    )
+    .await?;
     Ok(())
 }
 
 /// Leaves the input listed, and fails if another release has taken the set meanwhile.
-pub async fn confirm(cluster: &Cluster, sender: &Sender<'_>, joining: &Joining) -> Result<(), Problem> {
+pub async fn confirm(
+    cluster: &Cluster,
+    sender: &Sender<'_>,
+    joining: &Joining,
+) -> Result<(), Problem> {
     let current = parent(cluster, &joining.set).await?;
-    let record = update(cluster, sender, &joining.set, current, |current| joining.confirmed(current)).await?;
-    if record.release == joining.input.release { Ok(()) } else { Err(joining.set.superseded()) }
+    let record = update(cluster, sender, &joining.set, current, |current| {
+        joining.confirmed(current)
+    })
+    .await?;
+    if record.release == joining.input.release {
+        Ok(())
+    } else {
+        Err(joining.set.superseded())
+    }
 }
 
 /// The earlier run sends no new delete once it sees our record, but it may have deleted what we read before that.
-pub async fn confirm_members(cluster: &Cluster, seen: &[Target], may_be_pruning: bool) -> Result<(), Problem> {
+pub async fn confirm_members(
+    cluster: &Cluster,
+    seen: &[Target],
+    may_be_pruning: bool,
+) -> Result<(), Problem> {
     if may_be_pruning && !seen.is_empty() {
         sleep(DELETES_LAND).await;
     }
@@ -70,7 +94,9 @@ pub async fn confirm_members(cluster: &Cluster, seen: &[Target], may_be_pruning:
     if gone.count == 0 {
         return Ok(());
     }
-    let cause = format!("these were deleted after this run read them, as by the prune of an earlier run: {gone}");
+    let cause = format!(
+        "these were deleted after this run read them, as by the prune of an earlier run: {gone}"
+    );
     Err(Problem::failure(cause, "run this command again"))
 }
 
@@ -88,14 +114,22 @@ pub async fn narrow(
     for id in spared {
         rest.add(id);
     }
-    let next =
-        |current: Option<&Parent>| if rest.is_release_of(current) { Ok(rest.clone()) } else { Err(set.superseded()) };
+    let next = |current: Option<&Parent>| {
+        if rest.is_release_of(current) {
+            Ok(rest.clone())
+        } else {
+            Err(set.superseded())
+        }
+    };
     update(cluster, sender, set, parent(cluster, set).await?, next).await?;
     Ok(())
 }
 
 /// Fails if another release has taken the set, since the apply and its waits may have been long.
-pub async fn check_not_superseded(cluster: &Cluster, (set, rest): &(ApplySet, Record)) -> Result<(), Problem> {
+pub async fn check_not_superseded(
+    cluster: &Cluster,
+    (set, rest): &(ApplySet, Record),
+) -> Result<(), Problem> {
     if cluster.mode.is_live() && !rest.is_release_of(parent(cluster, set).await?.as_ref()) {
         return Err(set.superseded());
     }
@@ -109,12 +143,23 @@ pub async fn leave(
     subject: &Subject,
     live: &LiveObject,
 ) -> Result<(), Problem> {
-    match sender.send(cluster, &request::set::leave_set(live)).await?.result {
-        Ok(_) | Err(ApiError { reason: Reason::NotFound, .. }) => {}
+    match sender
+        .send(cluster, &request::set::leave_set(live))
+        .await?
+        .result
+    {
+        Ok(_)
+        | Err(ApiError {
+            reason: Reason::NotFound,
+            ..
+        }) => {}
         Err(error) => return Err(error.into()),
     }
     if let Some(mark) = live.mark {
-        report::note(format!("{} stays, and leaves the set: it has {mark}", subject.id));
+        report::note(format!(
+            "{} stays, and leaves the set: it has {mark}",
+            subject.id
+        ));
     }
     Ok(())
 }

@@ -40,39 +40,74 @@ pub struct Observer<'a> {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(cluster: &'a Cluster, bundle: &Bundle, selection: &'a Selection, reader: Reader<'a>) -> Self {
+    pub fn new(
+        cluster: &'a Cluster,
+        bundle: &Bundle,
+        selection: &'a Selection,
+        reader: Reader<'a>,
+    ) -> Self {
         let discovery = Discovery::new(cluster, &bundle.objects, purpose(reader.options));
-        Self { cluster, selection, reader, discovery }
+        Self {
+            cluster,
+            selection,
+            reader,
+            discovery,
+        }
     }
 
-    pub async fn snapshot(&self, bundle: Bundle, early: &EarlyReads<'_>) -> Result<(Snapshot, InputFaults), Problem> {
+    pub async fn snapshot(
+        &self,
+        bundle: Bundle,
+        early: &EarlyReads<'_>,
+    ) -> Result<(Snapshot, InputFaults), Problem> {
         let (cluster, options) = (self.cluster, self.reader.options);
         early.notice_namespaces(&bundle.objects, self.selection);
         let mapping = self.discovery.mapping(&bundle.objects).await;
-        let Resolved { objects, unserved, mut problems } =
-            resolve::resolve(bundle.objects, &mapping?, self.selection, purpose(options));
+        let Resolved {
+            objects,
+            unserved,
+            mut problems,
+        } = resolve::resolve(bundle.objects, &mapping?, self.selection, purpose(options));
         let mut leading = Entry::all(objects);
         if cluster.mode.is_offline() {
-            problems.extend(leading.iter().filter_map(|entry| lint::object(&entry.object, options.writing.validation)));
+            problems.extend(
+                leading
+                    .iter()
+                    .filter_map(|entry| lint::object(&entry.object, options.writing.validation)),
+            );
         }
         let set = ApplySet::of(self.selection);
         if options.create_namespace && !cluster.mode.is_offline() {
             implied_namespaces::imply(&mut leading, &bundle.skipped, set.as_ref());
         }
-        let foreign = implied_namespaces::foreign(&leading, set.as_ref()).into_keys().map(str::to_owned).collect();
-        let mut others = leading.split_off(leading.partition_point(|entry| entry.stage <= Stage::Crd));
+        let foreign = implied_namespaces::foreign(&leading, set.as_ref())
+            .into_keys()
+            .map(str::to_owned)
+            .collect();
+        let mut others =
+            leading.split_off(leading.partition_point(|entry| entry.stage <= Stage::Crd));
         let mut snapshot = Snapshot::new(bundle.skipped, unserved);
 
         for entry in &mut leading {
             problems.extend(prepare::prepare(entry, &options.writing).err());
         }
-        ((), snapshot.missing_namespaces) =
-            join(self.read_leading(&mut leading, early), self.missing_namespaces(foreign, early)).await;
-        for entry in leading.iter_mut().filter(|entry| entry.is_implied && matches!(entry.live, Live::Failed(_))) {
+        ((), snapshot.missing_namespaces) = join(
+            self.read_leading(&mut leading, early),
+            self.missing_namespaces(foreign, early),
+        )
+        .await;
+        for entry in leading
+            .iter_mut()
+            .filter(|entry| entry.is_implied && matches!(entry.live, Live::Failed(_)))
+        {
             entry.live = self.probe_namespace(entry).await;
         }
-        leading.retain(|entry| !(entry.is_implied && entry.live.exists() && !entry.live.is_terminating()));
-        let is_reapply = leading.iter().all(|entry| matches!(entry.live, Live::Settled(_)));
+        leading.retain(|entry| {
+            !(entry.is_implied && entry.live.exists() && !entry.live.is_terminating())
+        });
+        let is_reapply = leading
+            .iter()
+            .all(|entry| matches!(entry.live, Live::Settled(_)));
         for entry in leading {
             snapshot.push(entry);
         }
@@ -82,16 +117,26 @@ impl<'a> Observer<'a> {
             self.drop_nulls(entry).await;
             problems.extend(prepare::prepare(entry, &options.writing).err());
         }
-        let wanted = others.iter_mut().filter(|entry| cluster.mode.is_live() || self.must_be_read(entry));
+        let wanted = others
+            .iter_mut()
+            .filter(|entry| cluster.mode.is_live() || self.must_be_read(entry));
         let wanted = wanted.filter_map(|entry| self.wants_read(entry, is_reapply).then_some(entry));
-        self.reader.read_all(&cluster.briefly(), wanted, early).await;
+        self.reader
+            .read_all(&cluster.briefly(), wanted, early)
+            .await;
         for entry in others {
             snapshot.push(entry);
         }
         if options.wait {
             problems.extend(order::read(cluster, &mut snapshot, self.selection, true).await);
         }
-        Ok((snapshot, InputFaults { reported: !bundle.is_sound, problems }))
+        Ok((
+            snapshot,
+            InputFaults {
+                reported: !bundle.is_sound,
+                problems,
+            },
+        ))
     }
 
     /// Namespaces and CRDs, and for each CRD what its upgrade would do to the stored objects.
@@ -99,7 +144,10 @@ impl<'a> Observer<'a> {
         let cluster = self.cluster;
         let reads = entries.iter_mut().map(async |entry| {
             if cluster.permits(&Access::get(&entry.target)) {
-                entry.live = self.reader.assess(cluster, entry, early.fetch(cluster, &entry.target).await).await;
+                entry.live = self
+                    .reader
+                    .assess(cluster, entry, early.fetch(cluster, &entry.target).await)
+                    .await;
             }
         });
         cluster.all(reads).await;
@@ -113,12 +161,23 @@ impl<'a> Observer<'a> {
 
     async fn upgrade(&self, entry: &Entry) -> Option<Upgrade> {
         let options = self.reader.options;
-        let crd = entry.object.defines.as_ref().filter(|_| options.writing.strategy != Strategy::Create)?;
+        let crd = entry
+            .object
+            .defines
+            .as_ref()
+            .filter(|_| options.writing.strategy != Strategy::Create)?;
         match &entry.live {
-            Live::Settled(_) if options.upgrade.migrate => Some(upgrade::unchanged(self.cluster, crd).await),
+            Live::Settled(_) if options.upgrade.migrate => {
+                Some(upgrade::unchanged(self.cluster, crd).await)
+            }
             Live::Present(json) => {
-                let live = cluster::parse(json).ok().filter(|live| !readiness::is_terminating(live))?;
-                Some(upgrade::upgrade(self.cluster, options.upgrade, &live, &entry.object.value()).await)
+                let live = cluster::parse(json)
+                    .ok()
+                    .filter(|live| !readiness::is_terminating(live))?;
+                Some(
+                    upgrade::upgrade(self.cluster, options.upgrade, &live, &entry.object.value())
+                        .await,
+                )
             }
             _ => None,
         }
@@ -130,21 +189,32 @@ impl<'a> Observer<'a> {
         if !cluster.permits(&Access::write(&entry.target, Strategy::Create)) {
             return entry.live.clone();
         }
-        let create =
-            Request::new(&entry.target, Method::Create, entry.object.json().clone(), &self.reader.options.writing);
+        let create = Request::new(
+            &entry.target,
+            Method::Create,
+            entry.object.json().clone(),
+            &self.reader.options.writing,
+        );
         match cluster.dry_run(&create).await.result {
             Ok(_) => Live::Absent,
-            Err(error) if error.reason == Reason::Conflict || error.is_about_rights() => Live::Settled(None),
+            Err(error) if error.reason == Reason::Conflict || error.is_about_rights() => {
+                Live::Settled(None)
+            }
             Err(error) => Live::Failed(error),
         }
     }
 
     /// A namespace that cannot be read is left for the server to judge.
-    async fn missing_namespaces(&self, names: BTreeSet<String>, early: &EarlyReads<'_>) -> BTreeSet<String> {
+    async fn missing_namespaces(
+        &self,
+        names: BTreeSet<String>,
+        early: &EarlyReads<'_>,
+    ) -> BTreeSet<String> {
         let (cluster, brief) = (self.cluster, self.cluster.briefly());
         let reads = names.into_iter().map(async |name| {
             let target = Resource::namespaces().named(&name);
-            let is_missing = cluster.permits(&Access::get(&target)) && early.fetch(&brief, &target).await == Ok(None);
+            let is_missing = cluster.permits(&Access::get(&target))
+                && early.fetch(&brief, &target).await == Ok(None);
             is_missing.then_some(name)
         });
         cluster.all(reads).await.into_iter().flatten().collect()
@@ -154,7 +224,9 @@ impl<'a> Observer<'a> {
         if prepare::has_nulls(entry, &self.reader.options.writing) {
             let schema = self.reader.schemas.schema(self.cluster, entry).await;
             if schema.is_some() || !self.cluster.mode.is_offline() {
-                entry.object.edit(|value| pruning::drop_nulls(schema.as_deref(), value));
+                entry
+                    .object
+                    .edit(|value| pruning::drop_nulls(schema.as_deref(), value));
             }
         }
     }
@@ -162,9 +234,11 @@ impl<'a> Observer<'a> {
     /// Whether a check needs it before the first write.
     fn must_be_read(&self, entry: &Entry) -> bool {
         let options = self.reader.options;
-        let is_checked =
-            options.writing.set_id.is_some() || self.reader.keeps_objects || stateful_set::needs_live(&entry.object);
-        trials::covers(self.cluster, options, entry) || !self.cluster.mode.is_offline() && is_checked
+        let is_checked = options.writing.set_id.is_some()
+            || self.reader.keeps_objects
+            || stateful_set::needs_live(&entry.object);
+        trials::covers(self.cluster, options, entry)
+            || !self.cluster.mode.is_offline() && is_checked
     }
 
     /// On a re-apply, reading is most of the work and need not keep any order. Otherwise an object is read in its turn,
@@ -175,13 +249,20 @@ impl<'a> Observer<'a> {
             return false;
         }
         // A read through a webhook that is down must not hold back its cure.
-        let is_converted =
-            entry.crd.as_ref().and_then(|crd| crd.object.defines.as_ref()).is_some_and(|crd| crd.converts_by_webhook);
-        let is_wanted = is_reapply && !is_converted || entry.stage == Stage::Admission || self.must_be_read(entry);
+        let is_converted = entry
+            .crd
+            .as_ref()
+            .and_then(|crd| crd.object.defines.as_ref())
+            .is_some_and(|crd| crd.converts_by_webhook);
+        let is_wanted = is_reapply && !is_converted
+            || entry.stage == Stage::Admission
+            || self.must_be_read(entry);
         is_wanted && self.cluster.permits(&Access::get(&entry.target))
     }
 }
 
 fn purpose(options: &ApplyOptions) -> Purpose {
-    Purpose::Apply { wait_for_kinds: options.wait_for_kinds }
+    Purpose::Apply {
+        wait_for_kinds: options.wait_for_kinds,
+    }
 }

@@ -19,7 +19,11 @@ use super::kinds;
 use crate::cluster::{Cluster, Form, Head};
 
 /// Fills in the cascade's surroundings. Discovery is no older than `since`.
-pub async fn observe(cluster: &Cluster, cascade: &mut Cascade, since: Instant) -> Result<(), Problem> {
+pub async fn observe(
+    cluster: &Cluster,
+    cascade: &mut Cascade,
+    since: Instant,
+) -> Result<(), Problem> {
     let brief = &cluster.briefly();
     while let Some(read) = deletion::next_read(cascade) {
         let surroundings = &mut cascade.surroundings;
@@ -27,29 +31,71 @@ pub async fn observe(cluster: &Cluster, cascade: &mut Cascade, since: Instant) -
             Read::Kinds => surroundings.kinds = Some(stored_kinds(cluster, since).await?),
             Read::Listings(collections) => {
                 // One kind whose webhook is down must not hold up the rest for long.
-                let patience =
-                    |all: &Target| if deletion::is_always_listed(&all.resource.name()) { cluster } else { brief };
-                let listings = cluster.all(collections.iter().map(|all| list_if_permitted(patience(all), all))).await;
-                let keys = collections.into_iter().map(|all| (all.resource.name(), all.namespace));
+                let patience = |all: &Target| {
+                    if deletion::is_always_listed(&all.resource.name()) {
+                        cluster
+                    } else {
+                        brief
+                    }
+                };
+                let listings = cluster
+                    .all(
+                        collections
+                            .iter()
+                            .map(|all| list_if_permitted(patience(all), all)),
+                    )
+                    .await;
+                let keys = collections
+                    .into_iter()
+                    .map(|all| (all.resource.name(), all.namespace));
                 surroundings.listings.extend(keys.zip(listings));
             }
             Read::Owners(owners) => {
-                let answers =
-                    cluster.all(owners.iter().map(|(owner, namespace)| find_owner(brief, owner, namespace))).await;
-                surroundings.owners.extend(owners.into_iter().map(|(owner, _)| owner.uid).zip(answers));
+                let answers = cluster
+                    .all(
+                        owners
+                            .iter()
+                            .map(|(owner, namespace)| find_owner(brief, owner, namespace)),
+                    )
+                    .await;
+                surroundings
+                    .owners
+                    .extend(owners.into_iter().map(|(owner, _)| owner.uid).zip(answers));
             }
             Read::Contents(containers) => {
-                let listings = cluster.all(containers.iter().map(|one| contents(cluster, &one.target, since))).await;
-                surroundings.contents.extend(containers.into_iter().map(|container| container.uid).zip(listings));
+                let listings = cluster
+                    .all(
+                        containers
+                            .iter()
+                            .map(|one| contents(cluster, &one.target, since)),
+                    )
+                    .await;
+                surroundings.contents.extend(
+                    containers
+                        .into_iter()
+                        .map(|container| container.uid)
+                        .zip(listings),
+                );
             }
             Read::DeletedTemplates(stateful_sets) => {
-                let answers =
-                    cluster.all(stateful_sets.iter().map(|one| deleted_templates(cluster, &one.target))).await;
-                surroundings.deleted_templates.extend(stateful_sets.into_iter().map(|one| one.uid).zip(answers));
+                let answers = cluster
+                    .all(
+                        stateful_sets
+                            .iter()
+                            .map(|one| deleted_templates(cluster, &one.target)),
+                    )
+                    .await;
+                surroundings
+                    .deleted_templates
+                    .extend(stateful_sets.into_iter().map(|one| one.uid).zip(answers));
             }
             Read::HidesInstances(crds) => {
-                let answers = cluster.all(crds.iter().map(|crd| hides_instances(cluster, crd))).await;
-                surroundings.hides_instances.extend(crds.iter().map(|crd| crd.name().to_owned()).zip(answers));
+                let answers = cluster
+                    .all(crds.iter().map(|crd| hides_instances(cluster, crd)))
+                    .await;
+                surroundings
+                    .hides_instances
+                    .extend(crds.iter().map(|crd| crd.name().to_owned()).zip(answers));
             }
         }
     }
@@ -58,8 +104,12 @@ pub async fn observe(cluster: &Cluster, cascade: &mut Cascade, since: Instant) -
 
 async fn stored_kinds(cluster: &Cluster, since: Instant) -> Result<StoredKinds, Problem> {
     let mut kinds = kinds::stored(cluster, since).await;
-    kinds.resources.retain(|resource| !deletion::is_always_listed(&resource.name()));
-    kinds.resources.extend(deletion::always_listed(kinds::crd_api(cluster, "v1").await?));
+    kinds
+        .resources
+        .retain(|resource| !deletion::is_always_listed(&resource.name()));
+    kinds.resources.extend(deletion::always_listed(
+        kinds::crd_api(cluster, "v1").await?,
+    ));
     Ok(kinds)
 }
 
@@ -68,7 +118,10 @@ async fn list_if_permitted(cluster: &Cluster, all: &Target) -> Listing {
     if cluster.permits(&Access::list(all)) {
         return list(cluster, all).await;
     }
-    Listing { collection: Some(all.clone()), objects: Observed::Unknown(denied_by_policy()) }
+    Listing {
+        collection: Some(all.clone()),
+        objects: Observed::Unknown(denied_by_policy()),
+    }
 }
 
 fn denied_by_policy() -> Obstacle {
@@ -80,10 +133,15 @@ async fn list(cluster: &Cluster, all: &Target) -> Listing {
     let visit = |head: Head| objects.push(LiveObject::new(&all.resource, head.metadata));
     let objects = match cluster.scan(all, Form::Metadata, visit).await {
         Ok(()) => Observed::Seen(objects.into()),
-        Err(Obstacle::NotServed(_)) if cluster.has_dropped(&all.resource).await => Observed::Seen([].into()),
+        Err(Obstacle::NotServed(_)) if cluster.has_dropped(&all.resource).await => {
+            Observed::Seen([].into())
+        }
         Err(obstacle) => Observed::Unknown(obstacle),
     };
-    Listing { collection: Some(all.clone()), objects }
+    Listing {
+        collection: Some(all.clone()),
+        objects,
+    }
 }
 
 async fn get_if_permitted<T: DeserializeOwned>(
@@ -103,33 +161,63 @@ async fn find_owner(
     owner: &OwnerReference,
     namespace: &Option<String>,
 ) -> Observed<Option<LiveObject>> {
-    let OwnerReference { api_version, kind, name, uid, .. } = owner.clone();
-    let mut id = Identity { api_version, kind, namespace: namespace.clone(), name };
+    let OwnerReference {
+        api_version,
+        kind,
+        name,
+        uid,
+        ..
+    } = owner.clone();
+    let mut id = Identity {
+        api_version,
+        kind,
+        namespace: namespace.clone(),
+        name,
+    };
     let read = async {
-        let resource = if id.is_addressable() { kinds::served_anywhere(cluster, &id).await? } else { None };
+        let resource = if id.is_addressable() {
+            kinds::served_anywhere(cluster, &id).await?
+        } else {
+            None
+        };
         let resource = match resource {
             Some(resource) if !resource.namespaced || namespace.is_some() => resource,
             // The garbage collector leaves alone whatever has an owner that it cannot look up, so that counts as there.
             _ => {
-                let metadata = ObjectMeta { uid: Some(uid), ..ObjectMeta::default() };
-                return Ok(Some(LiveObject::new(&Resource::guessed(&id, false), metadata)));
+                let metadata = ObjectMeta {
+                    uid: Some(uid),
+                    ..ObjectMeta::default()
+                };
+                return Ok(Some(LiveObject::new(
+                    &Resource::guessed(&id, false),
+                    metadata,
+                )));
             }
         };
         if !resource.namespaced {
             id.namespace = None;
         }
-        let head: Option<Head> = get_if_permitted(cluster, &resource.object(&id), Form::Metadata).await?;
-        Ok(head.map(|head| LiveObject::new(&resource, head.metadata)).filter(|live| live.uid == uid))
+        let head: Option<Head> =
+            get_if_permitted(cluster, &resource.object(&id), Form::Metadata).await?;
+        Ok(head
+            .map(|head| LiveObject::new(&resource, head.metadata))
+            .filter(|live| live.uid == uid))
     };
     let unread = |obstacle: Obstacle| {
-        Obstacle::Failed(format!("the owner {} \"{}\" cannot be read: {}", owner.kind, owner.name, obstacle.why()))
+        Obstacle::Failed(format!(
+            "the owner {} \"{}\" cannot be read: {}",
+            owner.kind,
+            owner.name,
+            obstacle.why()
+        ))
     };
     read.await.map_err(unread).into()
 }
 
 async fn deleted_templates(cluster: &Cluster, stateful_set: &Target) -> Observed<Vec<String>> {
     let live = get_if_permitted(cluster, stateful_set, Form::Whole).await;
-    live.map(|live| retention::deleted_templates(&live.unwrap_or_default(), "whenDeleted")).into()
+    live.map(|live| retention::deleted_templates(&live.unwrap_or_default(), "whenDeleted"))
+        .into()
 }
 
 /// Whether a namespace may hold instances of this CRD that discovery does not lead to.
@@ -150,12 +238,24 @@ async fn contents(cluster: &Cluster, container: &Target, since: Instant) -> Vec<
         return Vec::from_iter(instances(cluster, container).await);
     }
     let kinds = kinds::stored(cluster, since).await;
-    let namespaced = kinds.resources.iter().filter(|resource| resource.namespaced);
+    let namespaced = kinds
+        .resources
+        .iter()
+        .filter(|resource| resource.namespaced);
     let collections = Vec::from_iter(namespaced.map(|resource| resource.all_in(container.name())));
     // One kind whose webhook is down must not hold up the rest for long: the Namespace is then kept.
     let brief = cluster.briefly();
-    let mut listings = Vec::from_iter(kinds.undiscovered.into_iter().map(Listing::of_unknown_kinds));
-    listings.extend(cluster.all(collections.iter().map(|all| list(&brief, all))).await);
+    let mut listings = Vec::from_iter(
+        kinds
+            .undiscovered
+            .into_iter()
+            .map(Listing::of_unknown_kinds),
+    );
+    listings.extend(
+        cluster
+            .all(collections.iter().map(|all| list(&brief, all)))
+            .await,
+    );
     listings
 }
 
@@ -167,12 +267,19 @@ async fn instances(cluster: &Cluster, crd: &Target) -> Option<Listing> {
     };
     let definition = Definition::of(&live);
     let Some(version) = definition.readable() else {
-        return Some(Listing::of_unknown_kinds(Obstacle::NotServed("it serves no version".into())));
+        return Some(Listing::of_unknown_kinds(Obstacle::NotServed(
+            "it serves no version".into(),
+        )));
     };
     // Unlike in `list`, a 404 proves nothing here: the CRD exists, and its objects may.
     let (all, mut objects) = (definition.resource(version).all(), Vec::new());
     let scan = cluster
-        .scan(&all, Form::Metadata, |head: Head| objects.push(LiveObject::new(&all.resource, head.metadata)))
+        .scan(&all, Form::Metadata, |head: Head| {
+            objects.push(LiveObject::new(&all.resource, head.metadata))
+        })
         .await;
-    Some(Listing { objects: scan.map(|()| objects.into()).into(), collection: Some(all) })
+    Some(Listing {
+        objects: scan.map(|()| objects.into()).into(),
+        collection: Some(all),
+    })
 }

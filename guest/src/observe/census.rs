@@ -24,8 +24,15 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub async fn outlines(cluster: &Cluster, crds: &Rc<Resource>) -> Result<Vec<Outline>, Problem> {
     let (all, mut outlines) = (crds.all(), Vec::new());
     cluster.demand(&Access::list(&all))?;
-    let listed = cluster.pages(&all, Form::Whole).of_size(50).visit_all(|outline| outlines.push(outline)).await;
-    listed.map_err(|error| Problem { title: "cannot list the CRDs".into(), ..error.into() })?;
+    let listed = cluster
+        .pages(&all, Form::Whole)
+        .of_size(50)
+        .visit_all(|outline| outlines.push(outline))
+        .await;
+    listed.map_err(|error| Problem {
+        title: "cannot list the CRDs".into(),
+        ..error.into()
+    })?;
     Ok(outlines)
 }
 
@@ -42,14 +49,23 @@ pub struct Taker<'a> {
 
 impl<'a> Taker<'a> {
     pub fn new(cluster: &'a Cluster) -> Self {
-        Self { cluster, webhooks: RefCell::default() }
+        Self {
+            cluster,
+            webhooks: RefCell::default(),
+        }
     }
 
     /// With a warning for what could not be seen.
     pub async fn take(&self, outline: &Outline) -> (Census, Option<Problem>) {
         let mut census = Census::default();
         let unseen = self.fill(outline, &mut census).await.err();
-        (census, unseen.map(|problem| Problem { severity: Severity::Warning, ..problem }))
+        (
+            census,
+            unseen.map(|problem| Problem {
+                severity: Severity::Warning,
+                ..problem
+            }),
+        )
     }
 
     async fn fill(&self, outline: &Outline, census: &mut Census) -> Result<(), Problem> {
@@ -59,28 +75,48 @@ impl<'a> Taker<'a> {
         }
         let first = crd.instances()?;
         if !self.cluster.permits(&Access::list(&first.all())) {
-            return Err(Problem::failure("policy does not let them be listed", "allow that"));
+            return Err(Problem::failure(
+                "policy does not let them be listed",
+                "allow that",
+            ));
         }
-        let others = crd.served().filter(|version| crd.converts_by_webhook && *version != first.api.version);
-        for resource in [first.clone()].into_iter().chain(others.map(|version| crd.resource(version))) {
+        let others = crd
+            .served()
+            .filter(|version| crd.converts_by_webhook && *version != first.api.version);
+        for resource in [first.clone()]
+            .into_iter()
+            .chain(others.map(|version| crd.resource(version)))
+        {
             let (all, is_first) = (resource.all(), resource == first);
-            let converts = crd.converts_by_webhook && crd.stored_versions != [resource.api.version.as_str()];
+            let converts =
+                crd.converts_by_webhook && crd.stored_versions != [resource.api.version.as_str()];
             // Any one object shows whether another version works. With no other version, each one may be the odd one.
-            let needs_all = is_first && (!deprecated.is_empty() || converts && crd.served().count() == 1);
+            let needs_all =
+                is_first && (!deprecated.is_empty() || converts && crd.served().count() == 1);
             let sought = needs_all.then_some(&deprecated[..]);
             let result = match outline.webhook().filter(|_| converts) {
-                Some(webhook) => self.through_webhook(webhook, &all, sought, census.objects.is_some()).await,
+                Some(webhook) => {
+                    self.through_webhook(webhook, &all, sought, census.objects.is_some())
+                        .await
+                }
                 None => tally(self.cluster, &all, sought, None).await,
             };
             match result {
-                Ok((count, outdated)) if is_first => (census.objects, census.outdated) = (Some(count), outdated),
+                Ok((count, outdated)) if is_first => {
+                    (census.objects, census.outdated) = (Some(count), outdated)
+                }
                 Ok((count, _)) => census.objects = Some(count),
                 Err(error) if error.reason == Reason::ConversionFailed => {
-                    census.unconverted.get_or_insert((resource.api.version.clone(), error.message));
+                    census
+                        .unconverted
+                        .get_or_insert((resource.api.version.clone(), error.message));
                 }
                 Err(error) => return Err(error.into()),
             }
-            if census.objects.is_some_and(|count| count == 0 || census.unconverted.is_some()) {
+            if census
+                .objects
+                .is_some_and(|count| count == 0 || census.unconverted.is_some())
+            {
                 break;
             }
         }
@@ -95,7 +131,12 @@ impl<'a> Taker<'a> {
         sought: Option<&[&str]>,
         has_objects: bool,
     ) -> Result<Tally, ApiError> {
-        let state = self.webhooks.borrow_mut().entry(webhook).or_default().clone();
+        let state = self
+            .webhooks
+            .borrow_mut()
+            .entry(webhook)
+            .or_default()
+            .clone();
         let (mut has_hung, patience) = (state.lock().await, PATIENCE.min(self.cluster.timeout));
         if *has_hung && has_objects {
             return Err(silence(patience));
@@ -108,13 +149,18 @@ impl<'a> Taker<'a> {
             }
             result => result,
         };
-        *has_hung |= result.as_ref().is_err_and(|error| *error == silence(patience));
+        *has_hung |= result
+            .as_ref()
+            .is_err_and(|error| *error == silence(patience));
         result
     }
 }
 
 fn silence(patience: Duration) -> ApiError {
-    ApiError::new(Reason::ConversionFailed, format!("no answer came in {patience:?}"))
+    ApiError::new(
+        Reason::ConversionFailed,
+        format!("no answer came in {patience:?}"),
+    )
 }
 
 /// How many objects there are, and those that use a sought version.
@@ -127,12 +173,19 @@ async fn tally(
     sought: Option<&[&str]>,
     patience: Option<Duration>,
 ) -> Result<Tally, ApiError> {
-    let Some(versions) = sought else { return Ok((within(patience, cluster.count(all)).await?, Sample::default())) };
-    let (mut pages, mut count, mut users) = (cluster.pages(all, Form::Metadata), 0, Sample::default());
+    let Some(versions) = sought else {
+        return Ok((
+            within(patience, cluster.count(all)).await?,
+            Sample::default(),
+        ));
+    };
+    let (mut pages, mut count, mut users) =
+        (cluster.pages(all, Form::Metadata), 0, Sample::default());
     let mut visit = |Head { metadata }| {
         count += 1;
         if inspect::uses_any(&metadata, versions) {
-            users.add(Vec::from_iter(metadata.namespace.into_iter().chain(metadata.name)).join("/"));
+            users
+                .add(Vec::from_iter(metadata.namespace.into_iter().chain(metadata.name)).join("/"));
         }
     };
     while within(patience, pages.next(&mut visit)).await? {}
@@ -143,7 +196,9 @@ async fn within<T>(
     patience: Option<Duration>,
     request: impl Future<Output = Result<T, ApiError>>,
 ) -> Result<T, ApiError> {
-    let Some(patience) = patience else { return request.await };
+    let Some(patience) = patience else {
+        return request.await;
+    };
     match select(pin!(request), pin!(sleep(patience))).await {
         Either::Left((result, _)) => result,
         Either::Right(_) => Err(silence(patience)),

@@ -29,36 +29,70 @@ pub struct Input<'a> {
     pub skip_kinds: &'a SkipKinds,
 }
 
-pub async fn snapshot(cluster: &Cluster, input: Input<'_>, consent: Consent) -> Result<DeleteSnapshot, Problem> {
-    let Input { entries, skipped, unserved, selection, skip_kinds } = input;
+pub async fn snapshot(
+    cluster: &Cluster,
+    input: Input<'_>,
+    consent: Consent,
+) -> Result<DeleteSnapshot, Problem> {
+    let Input {
+        entries,
+        skipped,
+        unserved,
+        selection,
+        skip_kinds,
+    } = input;
     let reads = entries.into_iter().map(async |entry| {
         let live = find(cluster, &entry.target).await;
         (entry, live)
     });
     let entries = cluster.all(reads).await;
-    let mut cascade =
-        Cascade { override_namespace: selection.override_namespace.clone(), ..Cascade::new(Purpose::Delete) };
+    let mut cascade = Cascade {
+        override_namespace: selection.override_namespace.clone(),
+        ..Cascade::new(Purpose::Delete)
+    };
     for (entry, live) in &entries {
         match live {
             Ok(Some(live)) => {
                 let (live, subject) = (live.clone(), entry.object.subject());
-                cascade.candidates.push(Candidate::new(live, subject, Origin::Input));
+                cascade
+                    .candidates
+                    .push(Candidate::new(live, subject, Origin::Input));
             }
             Ok(None) => cascade.absent.push(entry.object.id.clone()),
             Err(_) => cascade.unread.push(entry.object.id.clone()),
         }
     }
     let unreachable = unserved.iter().filter(|one| one.outage.is_some());
-    cascade.unread.extend(unreachable.map(|one| placed(&one.object.id, selection)));
+    cascade
+        .unread
+        .extend(unreachable.map(|one| placed(&one.object.id, selection)));
     read_remaining(cluster, &skipped, selection, &mut cascade).await;
 
-    let mut snapshot = DeleteSnapshot { entries, skipped, unserved, ..DeleteSnapshot::default() };
+    let mut snapshot = DeleteSnapshot {
+        entries,
+        skipped,
+        unserved,
+        ..DeleteSnapshot::default()
+    };
     match ApplySet::of(selection) {
-        Some(set) => use_members(cluster, set, &mut snapshot, &mut cascade, selection, skip_kinds).await?,
+        Some(set) => {
+            use_members(
+                cluster,
+                set,
+                &mut snapshot,
+                &mut cascade,
+                selection,
+                skip_kinds,
+            )
+            .await?
+        }
         None => skip_kinds.check_known([])?,
     }
     cascade::observe(cluster, &mut cascade, cluster.started).await?;
-    Ok(DeleteSnapshot { deletes: Rc::new(Judged::new(cascade, consent, cluster)), ..snapshot })
+    Ok(DeleteSnapshot {
+        deletes: Rc::new(Judged::new(cascade, consent, cluster)),
+        ..snapshot
+    })
 }
 
 /// Reads the set's members, and makes them the candidates.
@@ -71,31 +105,54 @@ async fn use_members(
     skip_kinds: &SkipKinds,
 ) -> Result<(), Problem> {
     let parent = set::parent(cluster, &set).await?;
-    if let Some(objection) = parent.as_ref().and_then(|parent| parent.objection(&set, &[])) {
+    if let Some(objection) = parent
+        .as_ref()
+        .and_then(|parent| parent.objection(&set, &[]))
+    {
         return Err(objection);
     }
-    let record = parent.as_ref().map(|parent| parent.record.clone()).unwrap_or_default();
+    let record = parent
+        .as_ref()
+        .map(|parent| parent.record.clone())
+        .unwrap_or_default();
     skip_kinds.check_known(&record.kinds)?;
     let members = set::members(cluster, &set, &record).await?;
 
     let selection = skip_kinds.spelt_out(selection);
-    report::problems(prune::take_members(snapshot, cascade, (set, parent), members, &Choice::new(&selection)?));
+    report::problems(prune::take_members(
+        snapshot,
+        cascade,
+        (set, parent),
+        members,
+        &Choice::new(&selection)?,
+    ));
     Ok(())
 }
 
 async fn find(cluster: &Cluster, target: &Target) -> Result<Option<LiveObject>, Problem> {
     if !cluster.permits(&Access::get(target)) {
-        return Err(Problem::failure("policy does not let it be read", "allow that"));
+        return Err(Problem::failure(
+            "policy does not let it be read",
+            "allow that",
+        ));
     }
     let head: Option<Head> = cluster.get_or_prove_absent(target, Form::Metadata).await?;
     Ok(head.map(|head| LiveObject::new(&target.resource, head.metadata)))
 }
 
 /// Adds the objects to those that must outlast the deletes, unless they do not exist. One that cannot be read may.
-pub async fn read_remaining(cluster: &Cluster, objects: &[Object], selection: &Selection, cascade: &mut Cascade) {
+pub async fn read_remaining(
+    cluster: &Cluster,
+    objects: &[Object],
+    selection: &Selection,
+    cascade: &mut Cascade,
+) {
     let (brief, mut resources) = (cluster.briefly(), HashMap::new());
     for id in mapping::kinds_of(objects) {
-        resources.insert((&id.api_version, &id.kind), kinds::served_anywhere(&brief, id).await);
+        resources.insert(
+            (&id.api_version, &id.kind),
+            kinds::served_anywhere(&brief, id).await,
+        );
     }
     let reads = objects.iter().map(async |object| {
         let mut id = placed(&object.id, selection);
@@ -111,7 +168,10 @@ pub async fn read_remaining(cluster: &Cluster, objects: &[Object], selection: &S
         let mut remaining = Remaining::of_manifest(object, id, Some(resource.clone()));
         if let Ok(live) = answer {
             let live = live?;
-            remaining.relations.depends_on.extend(live.relations.depends_on.clone());
+            remaining
+                .relations
+                .depends_on
+                .extend(live.relations.depends_on.clone());
             remaining.live = Some(live);
         }
         Some(remaining)

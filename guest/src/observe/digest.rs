@@ -24,18 +24,29 @@ pub async fn take(
     selection: &Selection,
     options: &ApplyOptions,
 ) -> Result<(String, HashMap<ObjectKey, Reviewed>), Problem> {
-    let (mut digest, mut reviewed, schemas) = (Digest::default(), HashMap::new(), Schemas::default());
+    let (mut digest, mut reviewed, schemas) =
+        (Digest::default(), HashMap::new(), Schemas::default());
     let mut reads = std::pin::pin!(
-        cluster.each(snapshot.entries.iter().map(async |entry| (entry, dry_run::read(cluster, entry).await)))
+        cluster.each(
+            snapshot
+                .entries
+                .iter()
+                .map(async |entry| (entry, dry_run::read(cluster, entry).await))
+        )
     );
     while let Some((entry, read)) = reads.next().await {
         let live = match read {
             Ok((Live::Failed(error), _)) | Err(error) => {
-                return Err(Problem::from(error).stopping("take a digest without reading", &entry.object.subject()));
+                return Err(Problem::from(error)
+                    .stopping("take a digest without reading", &entry.object.subject()));
             }
             Ok((_, live)) => live,
         };
-        let schema = if entry.crd.is_some() { schemas.schema(cluster, entry).await } else { None };
+        let schema = if entry.crd.is_some() {
+            schemas.schema(cluster, entry).await
+        } else {
+            None
+        };
         digest.add(entry, &live, schema.as_deref(), options);
         if options.expect_plan.is_some()
             && let Some(seen) = Reviewed::of(entry, &live, &options.writing)
@@ -44,7 +55,10 @@ pub async fn take(
         }
     }
     for unserved in &snapshot.unserved {
-        digest.add_new(&unserved.object, namespaces::chosen(&unserved.object.id, selection));
+        digest.add_new(
+            &unserved.object,
+            namespaces::chosen(&unserved.object.id, selection),
+        );
     }
     if let Some(prune) = prune {
         digest.add_prune(prune);

@@ -36,7 +36,12 @@ enum Read {
 }
 
 fn key(target: &Target) -> String {
-    format!("{} {} {}", target.resource.api.api_version, target.resource.api.plural, target.name())
+    format!(
+        "{} {} {}",
+        target.resource.api.api_version,
+        target.resource.api.plural,
+        target.name()
+    )
 }
 
 pub struct EarlyReads<'a> {
@@ -53,9 +58,18 @@ pub struct EarlyReads<'a> {
 pub async fn beside<T>(cluster: &Cluster, work: impl AsyncFnOnce(&EarlyReads) -> T) -> T {
     let ((queue, queued), once) = (mpsc::unbounded(), cluster.once());
     let (answers, api_versions, bytes_read, bytes_since_pause) = Default::default();
-    let early = EarlyReads { cluster, queue, answers, api_versions, bytes_read, bytes_since_pause };
+    let early = EarlyReads {
+        cluster,
+        queue,
+        answers,
+        api_versions,
+        bytes_read,
+        bytes_since_pause,
+    };
     let reads = queued.for_each_concurrent(cluster.concurrency, async |read| match read {
-        Read::Object(target, answer) => _ = answer.send(once.get_json_if_served(&target, Form::Whole).await),
+        Read::Object(target, answer) => {
+            _ = answer.send(once.get_json_if_served(&target, Form::Whole).await)
+        }
         Read::Discovery(api_version) => _ = once.resources(&api_version, once.started).await,
     });
     match select(pin!(work(&early)), pin!(reads)).await {
@@ -71,12 +85,21 @@ impl EarlyReads<'_> {
         if cluster.mode.is_offline() {
             return;
         }
-        if kinds::is_built_in(id.group()) && self.api_versions.borrow_mut().insert(id.api_version.clone()) {
-            self.queue.unbounded_send(Read::Discovery(id.api_version.clone())).ok();
+        if kinds::is_built_in(id.group())
+            && self
+                .api_versions
+                .borrow_mut()
+                .insert(id.api_version.clone())
+        {
+            self.queue
+                .unbounded_send(Read::Discovery(id.api_version.clone()))
+                .ok();
         }
         let stage = Stage::of(id);
         let is_first = stage <= Stage::Crd || stage == Stage::Admission && cluster.mode.is_live();
-        if is_first && id.version() == "v1" && self.bytes_read.replace(self.bytes_read.get() + bytes) < MOST_BYTES_READ
+        if is_first
+            && id.version() == "v1"
+            && self.bytes_read.replace(self.bytes_read.get() + bytes) < MOST_BYTES_READ
         {
             self.start(Resource::guessed(id, false).named(&id.name));
         }
@@ -91,8 +114,12 @@ impl EarlyReads<'_> {
     pub fn notice_namespaces(&self, objects: &[Object], selection: &Selection) {
         let mut mapping = Mapping::of_bundle(objects);
         mapping.guess(objects);
-        let namespaced = objects.iter().filter(|object| mapping.find(&object.id).is_some_and(|kind| kind.namespaced));
-        let names = BTreeSet::from_iter(namespaced.filter_map(|object| namespaces::chosen(&object.id, selection)));
+        let namespaced = objects
+            .iter()
+            .filter(|object| mapping.find(&object.id).is_some_and(|kind| kind.namespaced));
+        let names = BTreeSet::from_iter(
+            namespaced.filter_map(|object| namespaces::chosen(&object.id, selection)),
+        );
         names
             .into_iter()
             .take(self.cluster.concurrency)
@@ -101,11 +128,14 @@ impl EarlyReads<'_> {
 
     fn start(&self, target: Target) {
         if self.cluster.permits(&Access::get(&target)) {
-            self.answers.borrow_mut().entry(key(&target)).or_insert_with(|| {
-                let (sender, answer) = oneshot::channel();
-                self.queue.unbounded_send(Read::Object(target, sender)).ok();
-                answer
-            });
+            self.answers
+                .borrow_mut()
+                .entry(key(&target))
+                .or_insert_with(|| {
+                    let (sender, answer) = oneshot::channel();
+                    self.queue.unbounded_send(Read::Object(target, sender)).ok();
+                    answer
+                });
         }
     }
 

@@ -60,11 +60,20 @@ pub struct Look {
 impl<'a> Watcher<'a> {
     pub fn new(rules: &'a Rules) -> Self {
         let (collections, declared, causes) = Default::default();
-        Self { rules, collections, declared, causes }
+        Self {
+            rules,
+            collections,
+            declared,
+            causes,
+        }
     }
 
     fn collection(&self, watched: &Watched) -> Rc<Collection> {
-        self.collections.borrow_mut().entry(watched.target.collection()).or_default().clone()
+        self.collections
+            .borrow_mut()
+            .entry(watched.target.collection())
+            .or_default()
+            .clone()
     }
 
     /// Whether there is more to know than that it exists.
@@ -75,11 +84,17 @@ impl<'a> Watcher<'a> {
 
     /// From now on it is read along with the others of its collection.
     pub fn watch(&self, watched: &Watched) {
-        self.collection(watched).names.borrow_mut().insert(watched.target.name().into());
+        self.collection(watched)
+            .names
+            .borrow_mut()
+            .insert(watched.target.name().into());
     }
 
     pub fn forget(&self, watched: &Watched) {
-        self.collection(watched).names.borrow_mut().remove(watched.target.name());
+        self.collection(watched)
+            .names
+            .borrow_mut()
+            .remove(watched.target.name());
     }
 
     /// By a read that began after `since`. The object must be watched.
@@ -96,9 +111,19 @@ impl<'a> Watcher<'a> {
                 true => causes::of_expired_job(cluster, watched, uid.as_deref()).await,
                 false => Health::absent("it does not exist"),
             };
-            return Ok(Look { health, time, uid, live: None });
+            return Ok(Look {
+                health,
+                time,
+                uid,
+                live: None,
+            });
         };
-        let cell = self.declared.borrow_mut().entry(watched.target.resource.clone()).or_default().clone();
+        let cell = self
+            .declared
+            .borrow_mut()
+            .entry(watched.target.resource.clone())
+            .or_default()
+            .clone();
         let declared = cell.get_or_init(|| declared(cluster, watched)).await;
         let live: Value = cluster::parse(&json)?;
         let mut health = health::judge(&watched.subject.id, &live, declared.as_ref(), self.rules);
@@ -108,14 +133,27 @@ impl<'a> Watcher<'a> {
         {
             health = Health::ready("it waits for its first consumer");
         }
-        Ok(Look { health, time, uid: live["metadata"]["uid"].as_str().map(Into::into), live: Some(json) })
+        Ok(Look {
+            health,
+            time,
+            uid: live["metadata"]["uid"].as_str().map(Into::into),
+            live: Some(json),
+        })
     }
 
     /// The same health, with a line for each cause that pods and events give.
     pub async fn explain(&self, cluster: &Cluster, watched: &Watched, look: Look) -> Health {
-        let Some(json) = look.live.filter(|_| !look.health.is_ready()) else { return look.health };
-        let causes = self.causes.of(cluster, watched, &cluster::parse(&json).unwrap_or_default()).await;
-        Health { reason: [vec![look.health.reason], causes].concat().join("\n"), ..look.health }
+        let Some(json) = look.live.filter(|_| !look.health.is_ready()) else {
+            return look.health;
+        };
+        let causes = self
+            .causes
+            .of(cluster, watched, &cluster::parse(&json).unwrap_or_default())
+            .await;
+        Health {
+            reason: [vec![look.health.reason], causes].concat().join("\n"),
+            ..look.health
+        }
     }
 
     async fn read(
@@ -132,29 +170,76 @@ impl<'a> Watcher<'a> {
             }
             // An object's first look may be its last, so it need not wait as long.
             let waited = round.first_began.elapsed();
-            let pause = if round.answers.contains_key(name) { pause(waited) } else { pause(waited).min(waited / 4) };
+            let pause = if round.answers.contains_key(name) {
+                pause(waited)
+            } else {
+                pause(waited).min(waited / 4)
+            };
             sleep(pause.saturating_sub(round.began.elapsed())).await;
         }
-        let (began, names, all) = (Instant::now(), collection.names.borrow().clone(), watched.target.collection());
-        let (first_began, mut unlisted_with) =
-            last.take().map_or((began, 0), |round| (round.first_began, round.unlisted_with));
-        let form = if self.has_status(watched) { Form::Whole } else { Form::Metadata };
+        let (began, names, all) = (
+            Instant::now(),
+            collection.names.borrow().clone(),
+            watched.target.collection(),
+        );
+        let (first_began, mut unlisted_with) = last
+            .take()
+            .map_or((began, 0), |round| (round.first_began, round.unlisted_with));
+        let form = if self.has_status(watched) {
+            Form::Whole
+        } else {
+            Form::Metadata
+        };
         let mut found = HashMap::new();
         let keep = async |name, json| _ = found.insert(name, json);
-        let listed =
-            if names.len() > 2 * unlisted_with { cluster.gather(&all, &names, form, keep).await } else { Ok(false) };
+        let listed = if names.len() > 2 * unlisted_with {
+            cluster.gather(&all, &names, form, keep).await
+        } else {
+            Ok(false)
+        };
         let answers = match listed {
-            Ok(true) => names.into_iter().map(|name| (name.clone(), Ok(found.remove(&name)))).collect(),
-            Err(error) => names.into_iter().map(|name| (name, Err(error.clone()))).collect(),
+            Ok(true) => names
+                .into_iter()
+                .map(|name| (name.clone(), Ok(found.remove(&name))))
+                .collect(),
+            Err(error) => names
+                .into_iter()
+                .map(|name| (name, Err(error.clone())))
+                .collect(),
             Ok(false) => {
                 unlisted_with = unlisted_with.max(names.len());
                 let get = async |name: String| {
-                    (name.clone(), cluster.get_json_if_served(&Target { name: Some(name), ..all.clone() }, form).await)
+                    (
+                        name.clone(),
+                        cluster
+                            .get_json_if_served(
+                                &Target {
+                                    name: Some(name),
+                                    ..all.clone()
+                                },
+                                form,
+                            )
+                            .await,
+                    )
                 };
-                cluster.all(names.into_iter().map(get)).await.into_iter().collect()
+                cluster
+                    .all(names.into_iter().map(get))
+                    .await
+                    .into_iter()
+                    .collect()
             }
         };
-        (began, last.insert(Round { began, first_began, unlisted_with, answers }).answers[name].clone())
+        (
+            began,
+            last.insert(Round {
+                began,
+                first_began,
+                unlisted_with,
+                answers,
+            })
+            .answers[name]
+                .clone(),
+        )
     }
 }
 
@@ -165,24 +250,36 @@ fn pause(waited: Duration) -> Duration {
 }
 
 async fn declared(cluster: &Cluster, watched: &Watched) -> Option<Declared> {
-    let resource = Some(&watched.target.resource).filter(|resource| !is_built_in(&resource.api.group))?;
+    let resource =
+        Some(&watched.target.resource).filter(|resource| !is_built_in(&resource.api.group))?;
     let has_version = |crd: &&applycrd_core::input::manifest::Object| {
-        crd.defines.as_ref().is_some_and(|crd| crd.serves(&resource.api.version))
+        crd.defines
+            .as_ref()
+            .is_some_and(|crd| crd.serves(&resource.api.version))
     };
     let live = async {
         let crd = crd_api(cluster, "v1").await.ok()?.named(&resource.name());
-        if cluster.permits(&Access::get(&crd)) { cluster.get_if_served(&crd, Form::Whole).await.ok()? } else { None }
+        if cluster.permits(&Access::get(&crd)) {
+            cluster.get_if_served(&crd, Form::Whole).await.ok()?
+        } else {
+            None
+        }
     };
     let crd = match watched.crd.as_ref().filter(has_version) {
         Some(crd) => Some(crd.value()),
         None => live.await,
     };
-    crd.map(|crd| Declared::of(&crd, &resource.api.version)).or((!resource.has_status).then(Declared::nothing))
+    crd.map(|crd| Declared::of(&crd, &resource.api.version))
+        .or((!resource.has_status).then(Declared::nothing))
 }
 
 async fn waits_for_consumer(cluster: &Cluster, watched: &Watched, live: &Value) -> bool {
-    let name = live["spec"]["storageClassName"].as_str().filter(|_| watched.subject.id.is("", "PersistentVolumeClaim"));
-    let Some(class) = name.map(|name| Resource::storage_classes().named(name)) else { return false };
+    let name = live["spec"]["storageClassName"]
+        .as_str()
+        .filter(|_| watched.subject.id.is("", "PersistentVolumeClaim"));
+    let Some(class) = name.map(|name| Resource::storage_classes().named(name)) else {
+        return false;
+    };
     let may_read = class.id().is_addressable() && cluster.permits(&Access::get(&class));
     may_read
         && cluster

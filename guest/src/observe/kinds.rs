@@ -32,7 +32,12 @@ pub struct Discovery<'a> {
 
 impl<'a> Discovery<'a> {
     pub fn new(cluster: &'a Cluster, objects: &[Object], purpose: Purpose) -> Self {
-        Self { cluster, purpose, own_groups: mapping::own_groups(objects), since: cluster.started }
+        Self {
+            cluster,
+            purpose,
+            own_groups: mapping::own_groups(objects),
+            since: cluster.started,
+        }
     }
 
     pub async fn mapping(&self, objects: &[Object]) -> Result<Mapping, Problem> {
@@ -42,7 +47,11 @@ impl<'a> Discovery<'a> {
             return Ok(mapping);
         }
         let wanted = mapping.wanted(objects);
-        let answers = wanted.iter().map(async |version| self.cluster_for(version).resources(version, self.since).await);
+        let answers = wanted.iter().map(async |version| {
+            self.cluster_for(version)
+                .resources(version, self.since)
+                .await
+        });
         for (api_version, answer) in wanted.iter().zip(self.cluster.all(answers).await) {
             match answer {
                 Ok(listed) => mapping.learn(api_version, &listed),
@@ -51,12 +60,15 @@ impl<'a> Discovery<'a> {
         }
         let mut kinds = mapping::kinds_of(objects);
         kinds.retain(|id| {
-            mapping.outage(id).is_none() && (self.purpose == Purpose::Delete || mapping.find(id).is_none())
+            mapping.outage(id).is_none()
+                && (self.purpose == Purpose::Delete || mapping.find(id).is_none())
         });
         let answers = kinds.iter().map(async |id| match self.purpose {
             Purpose::Delete => served_anywhere(&self.cluster_for(&id.api_version), id).await,
             // For an apply this only improves a hint.
-            Purpose::Apply { .. } => Ok(served_anywhere(&self.cluster.briefly(), id).await.unwrap_or_default()),
+            Purpose::Apply { .. } => Ok(served_anywhere(&self.cluster.briefly(), id)
+                .await
+                .unwrap_or_default()),
         });
         for (id, answer) in kinds.iter().zip(self.cluster.all(answers).await) {
             match answer {
@@ -72,7 +84,9 @@ impl<'a> Discovery<'a> {
     }
 
     fn is_own(&self, api_version: &str) -> bool {
-        api_version.split_once('/').is_some_and(|(group, _)| self.own_groups.contains(group))
+        api_version
+            .split_once('/')
+            .is_some_and(|(group, _)| self.own_groups.contains(group))
     }
 
     fn cluster_for(&self, api_version: &str) -> Cluster {
@@ -84,7 +98,12 @@ impl<'a> Discovery<'a> {
         }
     }
 
-    fn tolerate(&self, mapping: &mut Mapping, api_version: &str, error: ApiError) -> Result<(), Problem> {
+    fn tolerate(
+        &self,
+        mapping: &mut Mapping,
+        api_version: &str,
+        error: ApiError,
+    ) -> Result<(), Problem> {
         if !(self.is_own(api_version) && error.is_transient()) {
             return Err(undiscovered(error));
         }
@@ -95,13 +114,18 @@ impl<'a> Discovery<'a> {
     /// False if none of their kinds comes to be served within `--timeout`.
     pub async fn until_any_is_served(&mut self, unserved: &[Unserved]) -> bool {
         let kinds = mapping::kinds_of(unserved.iter().map(|one| &one.object));
-        let _waiting: Vec<_> =
-            kinds.iter().map(|id| Waiting::on(format!("the kind {} in {}", id.kind, id.api_version))).collect();
+        let _waiting: Vec<_> = kinds
+            .iter()
+            .map(|id| Waiting::on(format!("the kind {} in {}", id.kind, id.api_version)))
+            .collect();
         let (poll, cluster) = (Poll::new(self.cluster.timeout), self.cluster.once());
         loop {
             self.since = Instant::now();
             for id in &kinds {
-                if matches!(served_at(&cluster, &id.api_version, &id.kind, self.since).await, Ok(Some(_))) {
+                if matches!(
+                    served_at(&cluster, &id.api_version, &id.kind, self.since).await,
+                    Ok(Some(_))
+                ) {
                     return true;
                 }
             }
@@ -115,19 +139,30 @@ impl<'a> Discovery<'a> {
 /// The CRD API that the server has: `preferred` if it can.
 pub async fn crd_api(cluster: &Cluster, preferred: &str) -> Result<Rc<Resource>, Problem> {
     for version in [preferred, "v1", "v1beta1"] {
-        let listed = cluster.resources(&format!("{}/{version}", kinds::CRD_GROUP), cluster.started).await;
-        if listed.map_err(undiscovered)?.iter().any(|resource| resource.name == kinds::CRD_PLURAL) {
+        let listed = cluster
+            .resources(&format!("{}/{version}", kinds::CRD_GROUP), cluster.started)
+            .await;
+        if listed
+            .map_err(undiscovered)?
+            .iter()
+            .any(|resource| resource.name == kinds::CRD_PLURAL)
+        {
             return Ok(Resource::crds(version));
         }
     }
     let cause = format!("it serves neither {0}/v1 nor {0}/v1beta1", kinds::CRD_GROUP);
-    Err(Problem::new(Severity::Failure, "the cluster cannot take CRDs")
-        .cause(cause)
-        .hint("check --context and the server's address"))
+    Err(
+        Problem::new(Severity::Failure, "the cluster cannot take CRDs")
+            .cause(cause)
+            .hint("check --context and the server's address"),
+    )
 }
 
 fn undiscovered(error: ApiError) -> Problem {
-    Problem { title: "cannot ask the server which kinds it has".into(), ..error.into() }
+    Problem {
+        title: "cannot ask the server which kinds it has".into(),
+        ..error.into()
+    }
 }
 
 async fn served_at(
@@ -137,23 +172,37 @@ async fn served_at(
     since: Instant,
 ) -> Result<Option<Rc<Resource>>, ApiError> {
     let listed = cluster.resources(api_version, since).await?;
-    Ok(mapping::resources(api_version, &listed).find(|(listed, _)| listed == kind).map(|(_, resource)| resource))
+    Ok(mapping::resources(api_version, &listed)
+        .find(|(listed, _)| listed == kind)
+        .map(|(_, resource)| resource))
 }
 
 /// For `Deployment.apps`.
-pub async fn by_group_kind(cluster: &Cluster, group_kind: &str) -> Result<Option<Rc<Resource>>, ApiError> {
+pub async fn by_group_kind(
+    cluster: &Cluster,
+    group_kind: &str,
+) -> Result<Option<Rc<Resource>>, ApiError> {
     let id = Identity::of_group_kind(group_kind);
-    if id.is_addressable() { served_anywhere(cluster, &id).await } else { Ok(None) }
+    if id.is_addressable() {
+        served_anywhere(cluster, &id).await
+    } else {
+        Ok(None)
+    }
 }
 
 /// The kind's resource at its own version, or else at any other.
-pub async fn served_anywhere(cluster: &Cluster, id: &Identity) -> Result<Option<Rc<Resource>>, ApiError> {
+pub async fn served_anywhere(
+    cluster: &Cluster,
+    id: &Identity,
+) -> Result<Option<Rc<Resource>>, ApiError> {
     if let Some(resource) = served_at(cluster, &id.api_version, &id.kind, cluster.started).await? {
         return Ok(Some(resource));
     }
     for group in kinds::homes(id.group()) {
         for api_version in cluster.versions(group, cluster.started).await? {
-            if let Some(resource) = served_at(cluster, &api_version, &id.kind, cluster.started).await? {
+            if let Some(resource) =
+                served_at(cluster, &api_version, &id.kind, cluster.started).await?
+            {
                 return Ok(Some(resource));
             }
         }
@@ -168,8 +217,11 @@ pub async fn group_kind_of(cluster: &Cluster, resource: &str) -> Result<Option<S
         return Ok(None);
     }
     for api_version in cluster.versions(group, cluster.started).await? {
-        if let Some(entry) =
-            cluster.resources(&api_version, cluster.started).await?.iter().find(|one| one.name == plural)
+        if let Some(entry) = cluster
+            .resources(&api_version, cluster.started)
+            .await?
+            .iter()
+            .find(|one| one.name == plural)
         {
             return Ok(Some(Identity::of_kind(group, &entry.kind).group_kind()));
         }
@@ -180,12 +232,30 @@ pub async fn group_kind_of(cluster: &Cluster, resource: &str) -> Result<Option<S
 /// The names of the kinds in these group-versions. One that does not answer adds none.
 pub async fn names(cluster: &Cluster, api_versions: &[String]) -> Vec<KindNames> {
     let (brief, mut names) = (cluster.briefly(), Vec::new());
-    let answers = cluster.all(api_versions.iter().map(|version| brief.resources(version, cluster.started))).await;
+    let answers = cluster
+        .all(
+            api_versions
+                .iter()
+                .map(|version| brief.resources(version, cluster.started)),
+        )
+        .await;
     for (api_version, answer) in api_versions.iter().zip(answers) {
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        for entry in answer.unwrap_or_default().into_iter().filter(|entry| !entry.name.contains('/')) {
-            let aliases = entry.short_names.into_iter().flatten().chain([entry.name, entry.singular_name]).collect();
-            names.push(KindNames { id: Identity::of_kind(group, &entry.kind), aliases });
+        for entry in answer
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|entry| !entry.name.contains('/'))
+        {
+            let aliases = entry
+                .short_names
+                .into_iter()
+                .flatten()
+                .chain([entry.name, entry.singular_name])
+                .collect();
+            names.push(KindNames {
+                id: Identity::of_kind(group, &entry.kind),
+                aliases,
+            });
         }
     }
     names
@@ -193,16 +263,27 @@ pub async fn names(cluster: &Cluster, api_versions: &[String]) -> Vec<KindNames>
 
 /// Each kind that holds more than leftovers, at one version. Discovery is no older than `since`.
 pub async fn stored(cluster: &Cluster, since: Instant) -> StoredKinds {
-    let mut kinds = StoredKinds { resources: Vec::new(), undiscovered: Vec::new() };
+    let mut kinds = StoredKinds {
+        resources: Vec::new(),
+        undiscovered: Vec::new(),
+    };
     let api_versions = cluster.all_versions(since).await.unwrap_or_else(|error| {
         kinds.undiscovered.push(error.into());
         Vec::new()
     });
     let (brief, mut seen) = (cluster.briefly(), HashSet::new());
-    let answers = cluster.all(api_versions.iter().map(|api_version| brief.resources(api_version, since))).await;
+    let answers = cluster
+        .all(
+            api_versions
+                .iter()
+                .map(|api_version| brief.resources(api_version, since)),
+        )
+        .await;
     for (api_version, answer) in api_versions.iter().zip(answers) {
         let listed = answer.unwrap_or_else(|error| {
-            kinds.undiscovered.push(Obstacle::Failed(format!("{api_version} does not answer: {error}")));
+            kinds.undiscovered.push(Obstacle::Failed(format!(
+                "{api_version} does not answer: {error}"
+            )));
             Vec::new()
         });
         for entry in listed.iter().filter(|entry| !entry.name.contains('/')) {

@@ -27,23 +27,41 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(options: &'a ApplyOptions, keeps_objects: bool) -> Self {
-        Self { options, schemas: Schemas::default(), keeps_objects }
+        Self {
+            options,
+            schemas: Schemas::default(),
+            keeps_objects,
+        }
     }
 
     pub async fn read(&self, cluster: &Cluster, entry: &Entry) -> Live {
-        self.assess(cluster, entry, cluster.get_json_if_served(&entry.target, Form::Whole).await).await
+        self.assess(
+            cluster,
+            entry,
+            cluster.get_json_if_served(&entry.target, Form::Whole).await,
+        )
+        .await
     }
 
     /// An object whose read meets a fault that may pass stays unread.
-    pub async fn read_all(&self, cluster: &Cluster, entries: impl Iterator<Item = &mut Entry>, early: &EarlyReads<'_>) {
+    pub async fn read_all(
+        &self,
+        cluster: &Cluster,
+        entries: impl Iterator<Item = &mut Entry>,
+        early: &EarlyReads<'_>,
+    ) {
         let mut collections = BTreeMap::<_, Vec<_>>::new();
         for entry in entries {
             let (api, namespace) = (&entry.target.resource.api, entry.target.namespace.clone());
-            collections.entry((api.api_version.clone(), api.plural.clone(), namespace)).or_default().push(entry);
+            collections
+                .entry((api.api_version.clone(), api.plural.clone(), namespace))
+                .or_default()
+                .push(entry);
         }
         // A list would show the guest, and the server's audit log, Secrets that are not the input's.
-        let is_worth_a_list =
-            |entries: &Vec<&mut Entry>| entries.len() >= FEWEST_LISTED && !entries[0].object.id.is("", "Secret");
+        let is_worth_a_list = |entries: &Vec<&mut Entry>| {
+            entries.len() >= FEWEST_LISTED && !entries[0].object.id.is("", "Secret")
+        };
         let (many, few): (Vec<_>, Vec<_>) = collections.into_values().partition(is_worth_a_list);
         let get_each = async |entries: Vec<&mut Entry>| {
             let get = async |entry: &mut Entry| {
@@ -52,31 +70,52 @@ impl<'a> Reader<'a> {
                     entry.live = self.assess(cluster, entry, answer).await;
                 }
             };
-            stream::iter(entries).for_each_concurrent(cluster.concurrency, get).await;
+            stream::iter(entries)
+                .for_each_concurrent(cluster.concurrency, get)
+                .await;
         };
-        let lists = stream::iter(many)
-            .for_each_concurrent(LISTS_AT_ONCE, async |entries| get_each(self.list(cluster, entries).await).await);
+        let lists = stream::iter(many).for_each_concurrent(LISTS_AT_ONCE, async |entries| {
+            get_each(self.list(cluster, entries).await).await
+        });
         join(lists, get_each(few.into_iter().flatten().collect())).await;
     }
 
     /// Returns those that are still to be read.
-    async fn list<'e>(&self, cluster: &Cluster, mut entries: Vec<&'e mut Entry>) -> Vec<&'e mut Entry> {
+    async fn list<'e>(
+        &self,
+        cluster: &Cluster,
+        mut entries: Vec<&'e mut Entry>,
+    ) -> Vec<&'e mut Entry> {
         let all = entries[0].target.collection();
-        let places: HashMap<_, _> = entries.iter().map(|entry| entry.object.id.name.clone()).zip(0..).collect();
+        let places: HashMap<_, _> = entries
+            .iter()
+            .map(|entry| entry.object.id.name.clone())
+            .zip(0..)
+            .collect();
         let assess = async |name: String, json| {
             let entry: &mut &mut Entry = &mut entries[places[&name]];
             entry.live = self.assess(cluster, entry, Ok(Some(json))).await;
         };
-        let is_complete =
-            cluster.once().gather(&all, &places.keys().cloned().collect(), Form::Whole, assess).await == Ok(true);
+        let is_complete = cluster
+            .once()
+            .gather(&all, &places.keys().cloned().collect(), Form::Whole, assess)
+            .await
+            == Ok(true);
         entries.retain(|entry| matches!(entry.live, Live::Unread));
         if is_complete {
-            entries.drain(..).for_each(|entry| entry.live = Live::Absent);
+            entries
+                .drain(..)
+                .for_each(|entry| entry.live = Live::Absent);
         }
         entries
     }
 
-    pub async fn assess(&self, cluster: &Cluster, entry: &Entry, answer: Result<Option<Bytes>, ApiError>) -> Live {
+    pub async fn assess(
+        &self,
+        cluster: &Cluster,
+        entry: &Entry,
+        answer: Result<Option<Bytes>, ApiError>,
+    ) -> Live {
         let json = match Live::from(answer) {
             Live::Present(json) if !self.options.always_write && cluster.mode.is_live() => json,
             other => return other,
@@ -86,6 +125,10 @@ impl<'a> Reader<'a> {
             _ => None,
         };
         let no_op = entry.is_no_op(&json, schema.as_deref(), &self.options.writing);
-        if no_op { Live::Settled(self.keeps_objects.then_some(json)) } else { Live::Present(json) }
+        if no_op {
+            Live::Settled(self.keeps_objects.then_some(json))
+        } else {
+            Live::Present(json)
+        }
     }
 }

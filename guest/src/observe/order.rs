@@ -12,12 +12,25 @@ use super::kinds;
 use crate::cluster::{Cluster, Form};
 
 /// Fills in the snapshot's order, and returns its faults. With `must_exist`, each foreign dependency is read.
-pub async fn read(cluster: &Cluster, snapshot: &mut Snapshot, selection: &Selection, must_exist: bool) -> Vec<Problem> {
+pub async fn read(
+    cluster: &Cluster,
+    snapshot: &mut Snapshot,
+    selection: &Selection,
+    must_exist: bool,
+) -> Vec<Problem> {
     let (mut order, mut problems) = Order::of(snapshot, selection);
-    let foreign = if cluster.mode.is_offline() { Vec::new() } else { order.foreign(snapshot) };
-    let reads = foreign.into_iter().map(async |(id, dependent)| match find(cluster, id, must_exist).await {
-        Ok(found) => found.ok_or_else(|| order::unfound(id, dependent)),
-        Err(problem) => Err(problem.stopping(&format!("read {id} for"), &dependent.object.subject())),
+    let foreign = if cluster.mode.is_offline() {
+        Vec::new()
+    } else {
+        order.foreign(snapshot)
+    };
+    let reads = foreign.into_iter().map(async |(id, dependent)| {
+        match find(cluster, id, must_exist).await {
+            Ok(found) => found.ok_or_else(|| order::unfound(id, dependent)),
+            Err(problem) => {
+                Err(problem.stopping(&format!("read {id} for"), &dependent.object.subject()))
+            }
+        }
     });
     for answer in cluster.all(reads).await {
         match answer {
@@ -29,13 +42,23 @@ pub async fn read(cluster: &Cluster, snapshot: &mut Snapshot, selection: &Select
     problems
 }
 
-async fn find(cluster: &Cluster, id: &Identity, must_exist: bool) -> Result<Option<Target>, Problem> {
-    let resource =
-        kinds::served_anywhere(cluster, id).await?.filter(|resource| resource.namespaced == id.namespace.is_some());
-    let Some(target) = resource.map(|resource| resource.object(id)) else { return Ok(None) };
+async fn find(
+    cluster: &Cluster,
+    id: &Identity,
+    must_exist: bool,
+) -> Result<Option<Target>, Problem> {
+    let resource = kinds::served_anywhere(cluster, id)
+        .await?
+        .filter(|resource| resource.namespaced == id.namespace.is_some());
+    let Some(target) = resource.map(|resource| resource.object(id)) else {
+        return Ok(None);
+    };
     if must_exist {
         cluster.demand(&Access::get(&target))?;
-        return Ok(cluster.get_json_if_served(&target, Form::Metadata).await?.map(|_| target));
+        return Ok(cluster
+            .get_json_if_served(&target, Form::Metadata)
+            .await?
+            .map(|_| target));
     }
     Ok(Some(target))
 }

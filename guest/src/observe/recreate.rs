@@ -13,12 +13,26 @@ use serde_json::Value;
 use crate::cluster::{self, Cluster, Form};
 
 /// The server looks whether the name is taken only after validation and admission have passed the new object.
-pub async fn try_create(cluster: &Cluster, writing: &WriteOptions, entry: &Entry, live: &[u8]) -> Result<(), ApiError> {
+pub async fn try_create(
+    cluster: &Cluster,
+    writing: &WriteOptions,
+    entry: &Entry,
+    live: &[u8],
+) -> Result<(), ApiError> {
     let new = recreate::beside(entry.object.value(), &cluster::parse(live)?);
     if entry.object.id.is("", "Service") {
         check_free(cluster, entry, &recreate::addresses(&new)).await?;
     }
-    match cluster.dry_run(&Request::new(&entry.target, Method::Create, new.to_string().into(), writing)).await.result {
+    match cluster
+        .dry_run(&Request::new(
+            &entry.target,
+            Method::Create,
+            new.to_string().into(),
+            writing,
+        ))
+        .await
+        .result
+    {
         Err(error) if error.reason != Reason::Conflict => Err(error),
         _ => Ok(()),
     }
@@ -37,16 +51,28 @@ async fn check_free(cluster: &Cluster, entry: &Entry, wanted: &[Value]) -> Resul
     }
     let visit = |other: Value| {
         let id = Identity::of(&other);
-        let taken = recreate::addresses(&other).into_iter().find(|address| wanted.contains(address));
+        let taken = recreate::addresses(&other)
+            .into_iter()
+            .find(|address| wanted.contains(address));
         if let Some(address) = taken.filter(|_| id.short() != entry.object.id.short()) {
             holder = Some(format!("the Service {} has {address} already", id.short()));
         }
     };
     cluster.pages(&all, Form::Whole).visit_all(visit).await?;
-    holder.map_or(Ok(()), |message| Err(ApiError::new(Reason::Invalid, message)))
+    holder.map_or(Ok(()), |message| {
+        Err(ApiError::new(Reason::Invalid, message))
+    })
 }
 
-pub async fn try_delete(cluster: &Cluster, entry: &Entry, live: &LiveObject) -> Result<(), ApiError> {
-    let request = Request::delete(&live.target, &live.uid, recreate::dependents(&entry.object.id));
+pub async fn try_delete(
+    cluster: &Cluster,
+    entry: &Entry,
+    live: &LiveObject,
+) -> Result<(), ApiError> {
+    let request = Request::delete(
+        &live.target,
+        &live.uid,
+        recreate::dependents(&entry.object.id),
+    );
     cluster.dry_run(&request).await.result.map(drop)
 }

@@ -14,15 +14,27 @@ pub async fn missing(
     needed: BTreeSet<Right>,
     grants: Vec<(Right, BTreeSet<Right>)>,
 ) -> Result<BTreeSet<Right>, Problem> {
-    let unasked = |problem| Problem { title: "cannot ask the server about this user's rights".into(), ..problem };
+    let unasked = |problem| Problem {
+        title: "cannot ask the server about this user's rights".into(),
+        ..problem
+    };
     cluster.demand(&Access::review()).map_err(unasked)?;
-    let mut reviews = Reviews { cluster, answers: HashMap::new() };
+    let mut reviews = Reviews {
+        cluster,
+        answers: HashMap::new(),
+    };
     let missing = async {
-        if reviews.denied([Right::everything()].into()).await?.is_empty() {
+        if reviews
+            .denied([Right::everything()].into())
+            .await?
+            .is_empty()
+        {
             return Ok(BTreeSet::new());
         }
         let mut missing = reviews.denied(needed).await?;
-        let ungranted = reviews.denied(grants.iter().map(|(right, _)| right.clone()).collect()).await?;
+        let ungranted = reviews
+            .denied(grants.iter().map(|(right, _)| right.clone()).collect())
+            .await?;
         for (right, alternatives) in grants {
             if ungranted.contains(&right) && !reviews.denied(alternatives).await?.is_empty() {
                 missing.insert(right);
@@ -42,8 +54,15 @@ impl Reviews<'_> {
     /// One question about any name usually settles all the objects of a kind.
     async fn denied(&mut self, mut rights: BTreeSet<Right>) -> Result<BTreeSet<Right>, Problem> {
         for question in [Right::for_any_name, Right::clone] {
-            let new: BTreeSet<_> = rights.iter().map(question).filter(|one| !self.answers.contains_key(one)).collect();
-            let answers = self.cluster.all(new.iter().map(|right| self.cluster.authorization(right))).await;
+            let new: BTreeSet<_> = rights
+                .iter()
+                .map(question)
+                .filter(|one| !self.answers.contains_key(one))
+                .collect();
+            let answers = self
+                .cluster
+                .all(new.iter().map(|right| self.cluster.authorization(right)))
+                .await;
             for (right, answer) in new.into_iter().zip(answers) {
                 self.answers.insert(right, answer?.is_some());
             }

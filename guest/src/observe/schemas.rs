@@ -30,9 +30,19 @@ pub struct Schemas {
     many_versioned: RefCell<HashMap<String, Value>>,
 }
 
-async fn cached<T>(cache: &Cache<T>, resource: &Resource, make: impl Future<Output = Option<T>>) -> Option<Rc<T>> {
-    let cell = cache.borrow_mut().entry((resource.name(), resource.api.version.clone())).or_default().clone();
-    cell.get_or_init(async || make.await.map(Rc::new)).await.clone()
+async fn cached<T>(
+    cache: &Cache<T>,
+    resource: &Resource,
+    make: impl Future<Output = Option<T>>,
+) -> Option<Rc<T>> {
+    let cell = cache
+        .borrow_mut()
+        .entry((resource.name(), resource.api.version.clone()))
+        .or_default()
+        .clone();
+    cell.get_or_init(async || make.await.map(Rc::new))
+        .await
+        .clone()
 }
 
 impl Schemas {
@@ -45,7 +55,9 @@ impl Schemas {
             }
             let crd = match &entry.crd {
                 Some(crd) => crd.object.value(),
-                None if cluster.mode.is_offline() || kinds::is_built_in(&resource.api.group) => return None,
+                None if cluster.mode.is_offline() || kinds::is_built_in(&resource.api.group) => {
+                    return None;
+                }
                 None => {
                     let target = crd_api(cluster, "v1").await.ok()?.named(&resource.name());
                     if !cluster.permits(&Access::get(&target)) {
@@ -56,7 +68,9 @@ impl Schemas {
             };
             let schema = schema_of(&crd, &resource.api.version);
             if crd["spec"]["versions"].list().len() > MOST_PARSED_AGAIN {
-                self.many_versioned.borrow_mut().insert(resource.name(), crd);
+                self.many_versioned
+                    .borrow_mut()
+                    .insert(resource.name(), crd);
             }
             Some(schema)
         };
@@ -64,7 +78,11 @@ impl Schemas {
     }
 
     pub async fn validator(&self, cluster: &Cluster, entry: &Entry) -> Option<Rc<Validator>> {
-        let build = async { Some(Validator::new(Value::clone(&*self.schema(cluster, entry).await?))) };
+        let build = async {
+            Some(Validator::new(Value::clone(
+                &*self.schema(cluster, entry).await?,
+            )))
+        };
         cached(&self.validators, &entry.target.resource, build).await
     }
 }

@@ -23,12 +23,17 @@ use crate::cluster::{Cluster, Form};
 pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence {
     let mut by_version = BTreeMap::<_, Vec<_>>::new();
     for comparison in looks.comparisons {
-        by_version.entry(comparison.listed_at.clone()).or_default().push(comparison);
+        by_version
+            .entry(comparison.listed_at.clone())
+            .or_default()
+            .push(comparison);
     }
     let mut evidence = Evidence::untried(looks.untried);
     for (version, mut comparisons) in by_version {
         let listed = match version {
-            Some(version) => compare(cluster, &crd.resource(&version).all(), &mut comparisons).await,
+            Some(version) => {
+                compare(cluster, &crd.resource(&version).all(), &mut comparisons).await
+            }
             None => Err(Obstacle::NotServed("it serves no version".into())),
         };
         for comparison in comparisons {
@@ -47,18 +52,31 @@ pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence
     evidence
 }
 
-async fn read_converted(cluster: &Cluster, crd: &Definition, one_way: &mut OneWay) -> Result<(), Obstacle> {
+async fn read_converted(
+    cluster: &Cluster,
+    crd: &Definition,
+    one_way: &mut OneWay,
+) -> Result<(), Obstacle> {
     let [from, to] = [&one_way.from, &one_way.to].map(|version| crd.resource(version));
     if !cluster.permits(&Access::list(&from.all())) {
-        return Err(Obstacle::NotAllowed("policy does not allow the list".into()));
+        return Err(Obstacle::NotAllowed(
+            "policy does not allow the list".into(),
+        ));
     }
     // Both lists have the same order, so only what changes meanwhile falls between their pages.
     let (from, to) = (from.all(), to.all());
-    let (mut originals, mut conversions) = (cluster.pages(&from, Form::Whole), cluster.pages(&to, Form::Whole));
-    let key = |object: &Value| ["uid", "resourceVersion"].map(|field| object["metadata"][field].to_string());
+    let (mut originals, mut conversions) = (
+        cluster.pages(&from, Form::Whole),
+        cluster.pages(&to, Form::Whole),
+    );
+    let key = |object: &Value| {
+        ["uid", "resourceVersion"].map(|field| object["metadata"][field].to_string())
+    };
     let mut at_risk = HashMap::new();
     loop {
-        let keep = |object: Value| at_risk.extend(one_way.is_at_risk(&object).then(|| (key(&object), object)));
+        let keep = |object: Value| {
+            at_risk.extend(one_way.is_at_risk(&object).then(|| (key(&object), object)))
+        };
         let has_originals = originals.next(keep).await?;
         let pair = |converted: Value| {
             if let Some(original) = at_risk.remove(&key(&converted)) {
@@ -71,11 +89,17 @@ async fn read_converted(cluster: &Cluster, crd: &Definition, one_way: &mut OneWa
     }
     match at_risk.len() {
         0 => Ok(()),
-        count => Err(Obstacle::Failed(format!("{count} of them changed while they were read"))),
+        count => Err(Obstacle::Failed(format!(
+            "{count} of them changed while they were read"
+        ))),
     }
 }
 
-async fn compare(cluster: &Cluster, all: &Target, comparisons: &mut [Comparison]) -> Result<(), Obstacle> {
+async fn compare(
+    cluster: &Cluster,
+    all: &Target,
+    comparisons: &mut [Comparison],
+) -> Result<(), Obstacle> {
     // A list that only serves a warning is no denial for the audit log.
     if !comparisons.iter().any(Comparison::can_lose) && !cluster.permits(&Access::list(all)) {
         return Err(Obstacle::NotAllowed("policy does not allow it".into()));
@@ -88,7 +112,11 @@ async fn compare(cluster: &Cluster, all: &Target, comparisons: &mut [Comparison]
     cluster.scan(all, Form::Whole, visit).await
 }
 
-async fn try_rewrites(cluster: &Cluster, crd: &Definition, round_trip: &mut RoundTrip) -> Result<(), Obstacle> {
+async fn try_rewrites(
+    cluster: &Cluster,
+    crd: &Definition,
+    round_trip: &mut RoundTrip,
+) -> Result<(), Obstacle> {
     let resource = crd.resource(&round_trip.version);
     let all = resource.all();
     cluster.demand(&Access::list(&all))?;
@@ -97,7 +125,9 @@ async fn try_rewrites(cluster: &Cluster, crd: &Definition, round_trip: &mut Roun
     let (mut pages, mut tried) = (cluster.pages(&all, Form::Whole), Ok(()));
     let mut page = Vec::<Value>::new();
     while pages.next(|object| page.push(object)).await? {
-        let tries = page.drain(..).map(|object| try_rewrite(cluster, resource.object(&Identity::of(&object)), object));
+        let tries = page
+            .drain(..)
+            .map(|object| try_rewrite(cluster, resource.object(&Identity::of(&object)), object));
         let mut results = std::pin::pin!(cluster.each(tries));
         while let Some(result) = results.next().await {
             match result {
@@ -111,18 +141,33 @@ async fn try_rewrites(cluster: &Cluster, crd: &Definition, round_trip: &mut Roun
 }
 
 /// The object before and after, or none if it is gone.
-async fn try_rewrite(cluster: &Cluster, target: Target, mut before: Value) -> Result<Option<(Value, Value)>, Obstacle> {
+async fn try_rewrite(
+    cluster: &Cluster,
+    target: Target,
+    mut before: Value,
+) -> Result<Option<(Value, Value)>, Obstacle> {
     if !cluster.permits(&Access::rewrite(&target)) {
-        return Err(Obstacle::NotAllowed(format!("policy does not allow a dry-run patch of {}", target.id())));
+        return Err(Obstacle::NotAllowed(format!(
+            "policy does not allow a dry-run patch of {}",
+            target.id()
+        )));
     }
     let poll = Poll::new(cluster.timeout);
     loop {
-        match cluster.dry_run(&migration::round_trip(&target, &before)).await.result {
+        match cluster
+            .dry_run(&migration::round_trip(&target, &before))
+            .await
+            .result
+        {
             Ok(after) => return Ok(Some((before, cluster::parse(&after.body)?))),
-            Err(error) if matches!(error.reason, Reason::Conflict | Reason::NotFound) && poll.again().await => {}
+            Err(error)
+                if matches!(error.reason, Reason::Conflict | Reason::NotFound)
+                    && poll.again().await => {}
             Err(error) => return Err(error.into()),
         }
-        let Some(current) = cluster.get_or_prove_absent(&target, Form::Whole).await? else { return Ok(None) };
+        let Some(current) = cluster.get_or_prove_absent(&target, Form::Whole).await? else {
+            return Ok(None);
+        };
         before = current;
     }
 }

@@ -25,7 +25,8 @@ use crate::write::Unwritten;
 
 /// Whether the flags ask for a trial of this entry.
 pub fn covers(cluster: &Cluster, options: &ApplyOptions, entry: &Entry) -> bool {
-    cluster.mode.allows_dry_runs() && (options.preflight || options.writing.may_recreate(&entry.object.id))
+    cluster.mode.allows_dry_runs()
+        && (options.preflight || options.writing.may_recreate(&entry.object.id))
 }
 
 /// Fills in the snapshot's `trials`, `replaced` and `deletes`.
@@ -37,19 +38,36 @@ pub async fn run(
 ) -> Result<(), Problem> {
     let runner = DryRunner::new(&options.writing, Bundled::of(snapshot.entries.iter()), drop);
     let try_all = async |cluster: Cluster, entries: Vec<Rc<Entry>>| {
-        let trier = Trier { cluster: cluster.as_dry_run(), options, runner: &runner };
-        cluster.all(entries.iter().map(async |entry| (entry.object.id.key(), trier.trial(entry).await))).await
+        let trier = Trier {
+            cluster: cluster.as_dry_run(),
+            options,
+            runner: &runner,
+        };
+        cluster
+            .all(
+                entries
+                    .iter()
+                    .map(async |entry| (entry.object.id.key(), trier.trial(entry).await)),
+            )
+            .await
     };
-    let is_due = |entry: &&Rc<Entry>| covers(cluster, options, entry) && !matches!(entry.live, Live::Settled(_));
+    let is_due = |entry: &&Rc<Entry>| {
+        covers(cluster, options, entry) && !matches!(entry.live, Live::Settled(_))
+    };
     let mut entries: Vec<_> = snapshot.entries.iter().filter(is_due).cloned().collect();
     // Waiting is pointless for a fault that only this run can mend.
-    snapshot.trials = try_all(cluster.briefly(), entries.clone()).await.into_iter().collect();
+    snapshot.trials = try_all(cluster.briefly(), entries.clone())
+        .await
+        .into_iter()
+        .collect();
     let pending = Pending::of(snapshot);
     entries.retain(|entry| {
         let error = snapshot.trials[&entry.object.id.key()].error();
         error.is_some_and(|error| error.is_transient() && !pending.may_mend(entry, error))
     });
-    snapshot.trials.extend(try_all(cluster.clone(), entries).await);
+    snapshot
+        .trials
+        .extend(try_all(cluster.clone(), entries).await);
 
     let pending = Pending::of(snapshot);
     let may_be_replaced = |entry: &&Rc<Entry>| match snapshot.trials.get(&entry.object.id.key()) {
@@ -63,8 +81,9 @@ pub async fn run(
         _ => false,
     };
     let replaced = snapshot.entries.iter().filter(may_be_replaced);
-    snapshot.replaced =
-        replaced.filter_map(|entry| Some((entry.object.id.key(), Rc::new(entry.live_object()?)))).collect();
+    snapshot.replaced = replaced
+        .filter_map(|entry| Some((entry.object.id.key(), Rc::new(entry.live_object()?))))
+        .collect();
     // The flags of consent are the prune's. Nothing that holds data may go with a recreated object.
     let cascade = recreation_cascade(cluster, snapshot, selection).await?;
     snapshot.deletes = Rc::new(Judged::new(cascade, Consent::default(), cluster));
@@ -81,9 +100,15 @@ impl Trier<'_> {
     async fn trial(&self, entry: &Entry) -> Trial {
         let (cluster, options) = (&self.cluster, self.options);
         if !preflight::can_try(entry) {
-            return Trial::Passed { validated: Validated::FormOnly, changes: true };
+            return Trial::Passed {
+                validated: Validated::FormOnly,
+                changes: true,
+            };
         }
-        if let Err(denial) = cluster.demand(&Access::write(&entry.target, entry.writing(&options.writing).strategy)) {
+        if let Err(denial) = cluster.demand(&Access::write(
+            &entry.target,
+            entry.writing(&options.writing).strategy,
+        )) {
             return Trial::Stopped(denial);
         }
         let unwritten = match self.runner.run(cluster, entry).await {
@@ -95,22 +120,36 @@ impl Trier<'_> {
             }
             Err(unwritten) => unwritten,
         };
-        let may_replace = unwritten.is_immutable() && options.writing.may_recreate(&entry.object.id);
-        match (unwritten, &entry.live, entry.live_object().filter(|_| may_replace)) {
-            (_, Live::Present(json), Some(old)) => match self.try_replacing(entry, json, &old).await {
-                Ok(()) => Trial::Replaces,
-                Err(Unwritten::Rejected(error)) => Trial::Irreplaceable(error),
-                Err(Unwritten::Stopped(problem)) => Trial::Stopped(problem),
-            },
+        let may_replace =
+            unwritten.is_immutable() && options.writing.may_recreate(&entry.object.id);
+        match (
+            unwritten,
+            &entry.live,
+            entry.live_object().filter(|_| may_replace),
+        ) {
+            (_, Live::Present(json), Some(old)) => {
+                match self.try_replacing(entry, json, &old).await {
+                    Ok(()) => Trial::Replaces,
+                    Err(Unwritten::Rejected(error)) => Trial::Irreplaceable(error),
+                    Err(Unwritten::Stopped(problem)) => Trial::Stopped(problem),
+                }
+            }
             (Unwritten::Rejected(error), ..) => Trial::Rejected(error),
             (Unwritten::Stopped(problem), ..) => Trial::Stopped(problem),
         }
     }
 
-    async fn try_replacing(&self, entry: &Entry, json: &[u8], old: &LiveObject) -> Result<(), Unwritten> {
+    async fn try_replacing(
+        &self,
+        entry: &Entry,
+        json: &[u8],
+        old: &LiveObject,
+    ) -> Result<(), Unwritten> {
         let cluster = &self.cluster;
         if self.runner.has_new_schema(entry) {
-            self.runner.locally(cluster, entry, Value::Null, entry.object.value()).await?;
+            self.runner
+                .locally(cluster, entry, Value::Null, entry.object.value())
+                .await?;
         } else {
             super::recreate::try_create(cluster, &self.options.writing, entry, json).await?;
         }
@@ -123,14 +162,20 @@ impl Trier<'_> {
 }
 
 /// What the garbage collector would take with the replaced objects.
-async fn recreation_cascade(cluster: &Cluster, snapshot: &Snapshot, selection: &Selection) -> Result<Cascade, Problem> {
+async fn recreation_cascade(
+    cluster: &Cluster,
+    snapshot: &Snapshot,
+    selection: &Selection,
+) -> Result<Cascade, Problem> {
     let (mut cascade, mut others) = (Cascade::new(Purpose::Recreate), snapshot.skipped.clone());
     for entry in &snapshot.entries {
         match snapshot.replaced.get(&entry.object.id.key()) {
             Some(_) if recreate::dependents(&entry.object.id) == Dependents::Orphaned => {}
             Some(old) => {
                 let (live, subject) = (LiveObject::clone(old), entry.object.subject());
-                cascade.candidates.push(Candidate::new(live, subject, Origin::Input));
+                cascade
+                    .candidates
+                    .push(Candidate::new(live, subject, Origin::Input));
             }
             None if matches!(entry.live, Live::Absent) => {}
             None => others.push(entry.object.clone()),

@@ -17,7 +17,12 @@ use serde_json::Value;
 use super::stored;
 use crate::cluster::{Cluster, Form};
 
-pub async fn upgrade(cluster: &Cluster, options: UpgradeOptions, live: &Value, new: &Value) -> Upgrade {
+pub async fn upgrade(
+    cluster: &Cluster,
+    options: UpgradeOptions,
+    live: &Value,
+    new: &Value,
+) -> Upgrade {
     let mut upgrade = Upgrade::new(live, new);
     let Upgrade { before, after, .. } = &upgrade;
     let may_be_stale = options.migrate || upgrade.removes_versions();
@@ -33,7 +38,11 @@ pub async fn upgrade(cluster: &Cluster, options: UpgradeOptions, live: &Value, n
     let (required, early) = upgrade.looks(live, new);
     upgrade.evidence = stored::look(cluster, &upgrade.before, required).await;
     if options.migrate {
-        upgrade.evidence.merge(stored::look(&cluster.briefly(), &upgrade.before, early).await.only_losses());
+        upgrade.evidence.merge(
+            stored::look(&cluster.briefly(), &upgrade.before, early)
+                .await
+                .only_losses(),
+        );
         if cluster.mode.is_live() && (upgrade.migration.is_some() || upgrade.stale.count > 0) {
             upgrade.denial = demand_rewrites(cluster, &upgrade.before).await.err();
         }
@@ -54,12 +63,20 @@ pub async fn unchanged(cluster: &Cluster, crd: &Definition) -> Upgrade {
 /// For `migrate`. The error stops only this CRD.
 pub async fn migration(cluster: &Cluster, crd: &Target) -> Result<LiveCrd, Problem> {
     if !cluster.permits(&Access::get(crd)) {
-        return Err(Problem::failure("policy does not let it be read", "allow that"));
+        return Err(Problem::failure(
+            "policy does not let it be read",
+            "allow that",
+        ));
     }
     let live = cluster.get_if_served(crd, Form::Whole).await?;
-    let live = live.ok_or_else(|| Problem::failure("it does not exist", "check its name with kubectl get crd"))?;
+    let live = live.ok_or_else(|| {
+        Problem::failure("it does not exist", "check its name with kubectl get crd")
+    })?;
     if readiness::is_terminating(&live) {
-        return Err(Problem::failure("it is terminating", "there will be nothing left to migrate"));
+        return Err(Problem::failure(
+            "it is terminating",
+            "there will be nothing left to migrate",
+        ));
     }
     let definition = Definition::of(&live);
     let evidence = match demand_rewrites(cluster, &definition).await {
@@ -67,7 +84,11 @@ pub async fn migration(cluster: &Cluster, crd: &Target) -> Result<LiveCrd, Probl
         Err(denial) if denial.severity == Severity::Refusal => Err(denial),
         Err(problem) => return Err(problem),
     };
-    Ok(LiveCrd { definition, revision: Revision::of(&live), evidence })
+    Ok(LiveCrd {
+        definition,
+        revision: Revision::of(&live),
+        evidence,
+    })
 }
 
 /// The objects of `live` whose `managedFields` name a version that `new` lacks. Failing to look loses no data.
@@ -80,19 +101,31 @@ async fn stale_ownership(cluster: &Cluster, live: &Definition, new: &Definition)
                 stale.add(Identity::of(&object).short());
             }
         };
-        cluster.briefly().scan(&all, Form::Metadata, visit).await.ok();
+        cluster
+            .briefly()
+            .scan(&all, Form::Metadata, visit)
+            .await
+            .ok();
     }
     stale
 }
 
 /// Of two versions, one needs the webhook for any object.
 async fn webhook_answers(cluster: &Cluster, live: &Definition, storage: &str) -> bool {
-    let is_involved =
-        |version: &&str| *version == storage || live.stored_versions.iter().any(|stored| stored == version);
+    let is_involved = |version: &&str| {
+        *version == storage || live.stored_versions.iter().any(|stored| stored == version)
+    };
     for version in live.served().filter(is_involved) {
         let all = live.resource(version).all();
         let may_list = cluster.permits(&Access::list(&all));
-        if !may_list || cluster.briefly().pages(&all, Form::Metadata).next(|_: IgnoredAny| {}).await.is_err() {
+        if !may_list
+            || cluster
+                .briefly()
+                .pages(&all, Form::Metadata)
+                .next(|_: IgnoredAny| {})
+                .await
+                .is_err()
+        {
             return false;
         }
     }
@@ -108,9 +141,13 @@ async fn demand_rewrites(cluster: &Cluster, crd: &Definition) -> Result<(), Prob
         let mut pages = cluster.pages(&all, Form::Metadata);
         let mut page = Vec::new();
         while allowed.is_ok()
-            && pages.next(|object: Value| page.push(all.resource.object(&Identity::of(&object)))).await?
+            && pages
+                .next(|object: Value| page.push(all.resource.object(&Identity::of(&object))))
+                .await?
         {
-            allowed = page.drain(..).try_for_each(|target| cluster.demand(&Access::rewrite(&target)));
+            allowed = page
+                .drain(..)
+                .try_for_each(|target| cluster.demand(&Access::rewrite(&target)));
         }
     }
     allowed

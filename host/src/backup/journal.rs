@@ -12,7 +12,9 @@ use crate::boundary::{Access, Occasion, Saved};
 type Hash = u64;
 
 fn hash(parts: &[&str]) -> Hash {
-    Sha256::digest(parts.join("\0"))[..8].iter().fold(0, |hash, byte| hash << 8 | Hash::from(*byte))
+    Sha256::digest(parts.join("\0"))[..8]
+        .iter()
+        .fold(0, |hash, byte| hash << 8 | Hash::from(*byte))
 }
 
 fn key(object: &Access) -> Hash {
@@ -75,16 +77,29 @@ impl Journal {
     }
 
     pub fn saved(&mut self, copies: &[&Saved], shelf: Shelf) -> io::Result<()> {
-        let word = if shelf == Shelf::Restored { "saved" } else { "aside" };
+        let word = if shelf == Shelf::Restored {
+            "saved"
+        } else {
+            "aside"
+        };
         let line = |copy: &&Saved| {
-            format!("{word} {:x} {:x} {:x} .\n", key(&copy.object), hash(&[&copy.uid]), hash(&[&copy.fingerprint]))
+            format!(
+                "{word} {:x} {:x} {:x} .\n",
+                key(&copy.object),
+                hash(&[&copy.uid]),
+                hash(&[&copy.fingerprint])
+            )
         };
         self.append(&copies.iter().map(line).collect::<String>())?;
         self.file.sync_data()
     }
 
     pub fn sent(&mut self, object: &Access, was_refused: bool) -> io::Result<()> {
-        self.append(&format!("{} {:x} 0 0 .\n", if was_refused { "refused" } else { "sent" }, key(object)))
+        self.append(&format!(
+            "{} {:x} 0 0 .\n",
+            if was_refused { "refused" } else { "sent" },
+            key(object)
+        ))
     }
 
     fn append(&mut self, lines: &str) -> io::Result<()> {
@@ -95,11 +110,20 @@ impl Journal {
 }
 
 fn note(known: &mut HashMap<Hash, Known>, line: &str) {
-    let [word, key, uid, content, "."] = Vec::from_iter(line.split(' '))[..] else { return };
-    let [key, uid, content] = [key, uid, content].map(|text| Hash::from_str_radix(text, 16).unwrap_or_default());
+    let [word, key, uid, content, "."] = Vec::from_iter(line.split(' '))[..] else {
+        return;
+    };
+    let [key, uid, content] =
+        [key, uid, content].map(|text| Hash::from_str_radix(text, 16).unwrap_or_default());
     let known = known.entry(key).or_default();
     match word {
-        "saved" => *known = Known { uid, contents: [content, 0], writes: 0 },
+        "saved" => {
+            *known = Known {
+                uid,
+                contents: [content, 0],
+                writes: 0,
+            }
+        }
         "aside" => known.contents[1] = content,
         "sent" => known.writes += 1,
         _ => known.writes -= 1,
@@ -112,18 +136,33 @@ mod tests {
 
     fn object(name: &str) -> Access {
         let (group, resource, name) = (String::new(), "things".into(), Some(name.into()));
-        Access { verbs: Vec::new(), group, resource, subresource: None, namespace: None, name, dry_run: false }
+        Access {
+            verbs: Vec::new(),
+            group,
+            resource,
+            subresource: None,
+            namespace: None,
+            name,
+            dry_run: false,
+        }
     }
 
     fn copy(uid: &str, content: &str) -> Saved {
         let (uid, fingerprint) = (uid.into(), content.into());
-        Saved { object: object("a"), shaped_by: object("shape"), uid, fingerprint, yaml: String::new() }
+        Saved {
+            object: object("a"),
+            shaped_by: object("shape"),
+            uid,
+            fingerprint,
+            yaml: String::new(),
+        }
     }
 
     /// A journal that has seen these events, read anew from its file as a second run would.
     fn after(events: &[&str]) -> Journal {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let open = || Journal::read(File::options().read(true).append(true).open(&file).unwrap()).unwrap();
+        let open =
+            || Journal::read(File::options().read(true).append(true).open(&file).unwrap()).unwrap();
         let mut journal = open();
         for event in events {
             match *event {
@@ -146,16 +185,50 @@ mod tests {
             (&[][..], "1", "first", Change, Some(Shelf::Restored)),
             (&["saved"], "1", "first", Change, None),
             (&["saved"], "1", "second", Change, Some(Shelf::Restored)),
-            (&["saved", "sent"], "1", "second", Change, Some(Shelf::Aside)),
+            (
+                &["saved", "sent"],
+                "1",
+                "second",
+                Change,
+                Some(Shelf::Aside),
+            ),
             (&["saved", "sent"], "1", "second", LikelyNoChange, None),
             (&["saved", "sent", "aside"], "1", "second", Change, None),
-            (&["saved", "sent", "refused"], "1", "second", Change, Some(Shelf::Restored)),
-            (&["saved", "sent"], "2", "second", Change, Some(Shelf::Restored)),
-            (&["saved", "shaped"], "1", "second", Change, Some(Shelf::Aside)),
+            (
+                &["saved", "sent", "refused"],
+                "1",
+                "second",
+                Change,
+                Some(Shelf::Restored),
+            ),
+            (
+                &["saved", "sent"],
+                "2",
+                "second",
+                Change,
+                Some(Shelf::Restored),
+            ),
+            (
+                &["saved", "shaped"],
+                "1",
+                "second",
+                Change,
+                Some(Shelf::Aside),
+            ),
             (&["shaped"], "1", "first", Change, Some(Shelf::Restored)),
-            (&["saved", "sent 12"], "1", "second", Change, Some(Shelf::Restored)),
+            (
+                &["saved", "sent 12"],
+                "1",
+                "second",
+                Change,
+                Some(Shelf::Restored),
+            ),
         ] {
-            assert_eq!(after(events).shelf(&copy(uid, content), occasion), expected, "{events:?} {uid} {content}");
+            assert_eq!(
+                after(events).shelf(&copy(uid, content), occasion),
+                expected,
+                "{events:?} {uid} {content}"
+            );
         }
     }
 }

@@ -44,7 +44,11 @@ fn private() -> OpenOptions {
 
 /// Windows cannot open a folder, and needs no such step.
 fn sync_folder(folder: &Path) -> io::Result<()> {
-    if cfg!(unix) { File::open(folder)?.sync_all() } else { Ok(()) }
+    if cfg!(unix) {
+        File::open(folder)?.sync_all()
+    } else {
+        Ok(())
+    }
 }
 
 impl Backup {
@@ -63,7 +67,11 @@ impl Backup {
 
     fn problem(&self, severity: Severity, cause: impl std::fmt::Display, hint: &str) -> Problem {
         let cause = Some(format!("the backup in {}: {cause}", self.folder.display()));
-        Problem { cause, hint: Some(hint.into()), ..Problem::new(severity, "cannot keep a backup") }
+        Problem {
+            cause,
+            hint: Some(hint.into()),
+            ..Problem::new(severity, "cannot keep a backup")
+        }
     }
 
     pub fn open(&self, input_sha256: &str) -> Result<(), Problem> {
@@ -72,7 +80,10 @@ impl Backup {
             let mut purpose = self.purpose.clone();
             purpose["inputSha256"] = input_sha256.into();
             let hint = "give --backup a new or empty folder that can be written";
-            *state = Some(self.enter(&purpose).map_err(|error| self.problem(Severity::BadInput, error, hint))?);
+            *state = Some(
+                self.enter(&purpose)
+                    .map_err(|error| self.problem(Severity::BadInput, error, hint))?,
+            );
         }
         Ok(())
     }
@@ -85,7 +96,11 @@ impl Backup {
         let entries = fs::read_dir(&self.folder)?.collect::<io::Result<Vec<_>>>()?;
         let copies: Vec<_> = entries
             .iter()
-            .filter(|entry| ![RECORD, JOURNAL, PARTIAL].iter().any(|own| entry.file_name() == *own))
+            .filter(|entry| {
+                ![RECORD, JOURNAL, PARTIAL]
+                    .iter()
+                    .any(|own| entry.file_name() == *own)
+            })
             .collect();
         let recorded = match fs::read(self.folder.join(RECORD)) {
             Err(error) if error.kind() == ErrorKind::NotFound && copies.is_empty() => None,
@@ -94,21 +109,40 @@ impl Backup {
             }
             bytes => Some(serde_json::from_slice::<Value>(&bytes?)?),
         };
-        let parts = [("version", "release"), ("cluster", "cluster"), ("command", "command"), ("inputSha256", "input")];
-        if let Some((_, part)) =
-            parts.iter().find(|(key, _)| recorded.as_ref().is_some_and(|recorded| recorded[key] != purpose[key]))
-        {
-            return Err(io::Error::other(format!("it is from a run with another {part}")));
+        let parts = [
+            ("version", "release"),
+            ("cluster", "cluster"),
+            ("command", "command"),
+            ("inputSha256", "input"),
+        ];
+        if let Some((_, part)) = parts.iter().find(|(key, _)| {
+            recorded
+                .as_ref()
+                .is_some_and(|recorded| recorded[key] != purpose[key])
+        }) {
+            return Err(io::Error::other(format!(
+                "it is from a run with another {part}"
+            )));
         }
-        let journal = private().read(true).append(true).create(true).open(self.folder.join(JOURNAL))?;
-        journal.try_lock().map_err(|_| io::Error::other("another run is using it"))?;
+        let journal = private()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(self.folder.join(JOURNAL))?;
+        journal
+            .try_lock()
+            .map_err(|_| io::Error::other("another run is using it"))?;
         if recorded.is_none() {
             self.write(RECORD, &format!("{purpose:#}\n"))?;
             // A folder that may be entered and not read cannot be synced.
             sync_folder(&self.folder.join("..")).ok();
         }
-        let number = |entry: &&fs::DirEntry| entry.file_name().to_str()?.split('-').next()?.parse().ok();
-        let bytes = copies.iter().map(|entry| Ok(entry.metadata()?.len())).sum::<io::Result<u64>>()?;
+        let number =
+            |entry: &&fs::DirEntry| entry.file_name().to_str()?.split('-').next()?.parse().ok();
+        let bytes = copies
+            .iter()
+            .map(|entry| Ok(entry.metadata()?.len()))
+            .sum::<io::Result<u64>>()?;
         Ok(Open {
             journal: Journal::read(journal)?,
             files: copies.len() as u64,
@@ -130,20 +164,36 @@ impl Backup {
 
     pub fn save(&self, copies: &[Saved], occasion: Occasion) -> Result<(), Problem> {
         let unsaved = |error: io::Error| {
-            self.problem(Severity::Refusal, error, "make room or mend that, and run the command again")
+            self.problem(
+                Severity::Refusal,
+                error,
+                "make room or mend that, and run the command again",
+            )
         };
         let mut state = self.state();
-        let open = state.as_mut().ok_or_else(|| unsaved(io::Error::other("it is not open")))?;
+        let open = state
+            .as_mut()
+            .ok_or_else(|| unsaved(io::Error::other("it is not open")))?;
         for (shelf, ending) in [(Shelf::Restored, "yaml"), (Shelf::Aside, "yaml.later")] {
-            let copies: Vec<_> =
-                copies.iter().filter(|copy| open.journal.shelf(copy, occasion) == Some(shelf)).collect();
-            let Some(Saved { object, .. }) = copies.first() else { continue };
+            let copies: Vec<_> = copies
+                .iter()
+                .filter(|copy| open.journal.shelf(copy, occasion) == Some(shelf))
+                .collect();
+            let Some(Saved { object, .. }) = copies.first() else {
+                continue;
+            };
             let text: String = copies.iter().map(|copy| copy.yaml.as_str()).collect();
             let totals = [
                 ("backupFiles", open.files + 1, self.limits.backup_files),
-                ("backupSize", open.bytes + text.len() as u64, self.limits.backup_size),
+                (
+                    "backupSize",
+                    open.bytes + text.len() as u64,
+                    self.limits.backup_size,
+                ),
             ];
-            if let Some((name, _, limit)) = totals.into_iter().find(|(_, total, limit)| total > limit) {
+            if let Some((name, _, limit)) =
+                totals.into_iter().find(|(_, total, limit)| total > limit)
+            {
                 let cause = format!("it would pass limits.{name} in policy, which is {limit}");
                 return Err(self.problem(
                     Severity::Refusal,
@@ -151,11 +201,29 @@ impl Backup {
                     "raise the limit, or change fewer objects at a time",
                 ));
             }
-            let names = [Some(&object.resource), object.namespace.as_ref(), object.name.as_ref()].into_iter().flatten();
-            let about = Vec::from_iter(names.take(if copies.len() == 1 { 3 } else { 1 }).map(String::as_str)).join("-");
-            let about: String =
-                about.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(100).collect();
-            (open.files, open.bytes, open.last) = (open.files + 1, open.bytes + text.len() as u64, open.last + 1);
+            let names = [
+                Some(&object.resource),
+                object.namespace.as_ref(),
+                object.name.as_ref(),
+            ]
+            .into_iter()
+            .flatten();
+            let about = Vec::from_iter(
+                names
+                    .take(if copies.len() == 1 { 3 } else { 1 })
+                    .map(String::as_str),
+            )
+            .join("-");
+            let about: String = about
+                .chars()
+                .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+                .take(100)
+                .collect();
+            (open.files, open.bytes, open.last) = (
+                open.files + 1,
+                open.bytes + text.len() as u64,
+                open.last + 1,
+            );
             self.write(&format!("{:07}-{about}.{ending}", open.last), &text)
                 .and_then(|()| open.journal.saved(&copies, shelf))
                 .map_err(unsaved)?;
@@ -168,9 +236,15 @@ impl Backup {
         let noted = self
             .state()
             .as_mut()
-            .map_or(Err(io::Error::other("it is not open")), |open| open.journal.sent(object, was_refused));
+            .map_or(Err(io::Error::other("it is not open")), |open| {
+                open.journal.sent(object, was_refused)
+            });
         noted.map_err(|error| {
-            self.problem(Severity::Refusal, error, "make room or mend that, and run the command again")
+            self.problem(
+                Severity::Refusal,
+                error,
+                "make room or mend that, and run the command again",
+            )
         })
     }
 }

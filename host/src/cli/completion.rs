@@ -23,14 +23,21 @@ pub fn script(shell: clap_complete::Shell) -> String {
 pub fn request(args: &[OsString]) -> Option<&[OsString]> {
     match args {
         [_, marker, words @ ..] if marker == "__complete" => Some(words),
-        [program, words @ ..] if Path::new(program).file_stem()? == "kubectl_complete-applycrd" => Some(words),
+        [program, words @ ..] if Path::new(program).file_stem()? == "kubectl_complete-applycrd" => {
+            Some(words)
+        }
         _ => None,
     }
 }
 
 pub fn answer(words: &[OsString]) -> String {
     let mut line = vec![OsString::from(NAME)];
-    line.extend(words.iter().cloned().chain(words.is_empty().then(OsString::new)));
+    line.extend(
+        words
+            .iter()
+            .cloned()
+            .chain(words.is_empty().then(OsString::new)),
+    );
     let (last, folder) = (line.len() - 1, std::env::current_dir().ok());
     // For `--flag=`, kubectl wants the value alone.
     let flag = line[last]
@@ -39,12 +46,19 @@ pub fn answer(words: &[OsString]) -> String {
         .map(|(flag, _)| format!("{flag}="))
         .unwrap_or_default();
     let candidates =
-        clap_complete::engine::complete(&mut Cli::command(), line, last, folder.as_deref()).unwrap_or_default();
+        clap_complete::engine::complete(&mut Cli::command(), line, last, folder.as_deref())
+            .unwrap_or_default();
     let (mut text, mut directive) = (String::new(), NO_FILES);
-    for candidate in candidates.iter().filter(|candidate| !candidate.is_hide_set()) {
+    for candidate in candidates
+        .iter()
+        .filter(|candidate| !candidate.is_hide_set())
+    {
         let value = candidate.get_value().to_string_lossy();
         directive |= if value.ends_with('/') { NO_SPACE } else { 0 };
-        let help = candidate.get_help().map(|help| format!("\t{help}")).unwrap_or_default();
+        let help = candidate
+            .get_help()
+            .map(|help| format!("\t{help}"))
+            .unwrap_or_default();
         text += &format!("{}{help}\n", value.strip_prefix(&flag).unwrap_or(&value));
     }
     format!("{text}:{directive}\n")

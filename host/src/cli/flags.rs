@@ -8,7 +8,8 @@ pub use super::groups::*;
 use super::values::{self, Switch, choice};
 use crate::boundary::{CrdApi, Mode, Output};
 
-const ABOUT: &str = "Apply a bundle and its CRDs in one command, in the right order, without losing data.
+const ABOUT: &str =
+    "Apply a bundle and its CRDs in one command, in the right order, without losing data.
 
 Examples:
   kubectl applycrd --wait -R -f manifests/              # install or upgrade, until it works
@@ -29,7 +30,11 @@ fn everyday_first(flag: Arg) -> Arg {
 
 #[derive(Parser)]
 #[command(name = "kubectl-applycrd", bin_name = "kubectl applycrd", version, about = ABOUT, max_term_width = 110)]
-#[command(args_conflicts_with_subcommands = true, args_override_self = true, arg_required_else_help = true)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    arg_required_else_help = true
+)]
 #[command(mut_args = everyday_first, mut_subcommands = |command| command.mut_args(everyday_first))]
 pub struct Cli {
     #[command(subcommand)]
@@ -62,7 +67,9 @@ pub enum Verb {
     #[command(before_help = "Example:\n  kubectl applycrd inspect")]
     Inspect(Inspect),
     /// Say whether new CRDs break the users of old ones, offline; exit 1 if so
-    #[command(before_help = "Example:\n  kubectl applycrd check --old v1/crds.yaml -f v2/crds.yaml")]
+    #[command(
+        before_help = "Example:\n  kubectl applycrd check --old v1/crds.yaml -f v2/crds.yaml"
+    )]
     Check(Check),
     /// Print the input with its CRDs converted to another API, offline
     #[command(before_help = "Example:\n  kubectl applycrd convert --to v1 -f old-crds.yaml")]
@@ -241,7 +248,12 @@ pub struct Migrate {
     #[command(flatten)]
     pub keep: Keep,
     /// Try each rewrite on the server without storing it
-    #[arg(long, value_name = "MODE", default_value = "none", help_heading = "Output")]
+    #[arg(
+        long,
+        value_name = "MODE",
+        default_value = "none",
+        help_heading = "Output"
+    )]
     #[arg(value_parser = choice(&[("none", Mode::Live), ("server", Mode::ServerDryRun)]))]
     pub dry_run: Mode,
 }

@@ -95,7 +95,12 @@ pub struct Writing {
     #[arg(long, switch = ())]
     pub create_namespace: bool,
     /// Delete and create again an object of these kinds whose change is refused as immutable; implies --preflight
-    #[arg(long, value_name = "KIND[.GROUP]", value_delimiter = ',', help_heading = "Consent")]
+    #[arg(
+        long,
+        value_name = "KIND[.GROUP]",
+        value_delimiter = ',',
+        help_heading = "Consent"
+    )]
     pub recreate: Vec<String>,
     /// Migrate stored objects where a CRD drops their version
     #[arg(long, switch = (), help_heading = "Consent")]

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::flags::{self, Applying, Bundle, Format, Named, Online, Security, Sources, Verb, Wait};
 use crate::boundary::{
-    ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm, DiffJob, Force, InspectJob, Job,
-    MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions, Selection, SetName, StatusJob, UpgradeOptions, WaitJob,
-    WriteOptions,
+    ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm, DiffJob, Force,
+    InspectJob, Job, MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions, Selection, SetName,
+    StatusJob, UpgradeOptions, WaitJob, WriteOptions,
 };
 use crate::invocation::{Invocation, Misuse};
 
@@ -31,8 +31,15 @@ pub fn invocation(verb: Verb) -> Result<Invocation, Misuse> {
             options.expect_plan = flags.expect_plan;
             options.always_write = flags.always_write;
             options.wait = flags.wait;
-            options.preflight = flags.preflight || mode == Mode::Live && implies_preflight(&selection, &options);
-            Job::Apply(ApplyJob { selection, options, pace, mode, output: output(flags.result.format) })
+            options.preflight =
+                flags.preflight || mode == Mode::Live && implies_preflight(&selection, &options);
+            Job::Apply(ApplyJob {
+                selection,
+                options,
+                pace,
+                mode,
+                output: output(flags.result.format),
+            })
         }
         Verb::Diff(flags) => {
             let (selection, options, pace) = host.applying(flags.applying)?;
@@ -41,18 +48,37 @@ pub fn invocation(verb: Verb) -> Result<Invocation, Misuse> {
                 None if flags.summary => DiffForm::Summary,
                 None => DiffForm::Unified,
             };
-            let mode = if flags.read_only { Mode::ReadOnly } else { Mode::ServerDryRun };
-            Job::Diff(DiffJob { form, mode, selection, options, pace })
+            let mode = if flags.read_only {
+                Mode::ReadOnly
+            } else {
+                Mode::ServerDryRun
+            };
+            Job::Diff(DiffJob {
+                form,
+                mode,
+                selection,
+                options,
+                pace,
+            })
         }
         Verb::Check(flags) => {
             host.secure(flags.security);
-            host.old_release = Sources { filename: flags.old, recursive: flags.sources.recursive, kustomize: None };
+            host.old_release = Sources {
+                filename: flags.old,
+                recursive: flags.sources.recursive,
+                kustomize: None,
+            };
             host.sources = flags.sources;
-            Job::Check(CheckJob { is_json: flags.output.is_some() })
+            Job::Check(CheckJob {
+                is_json: flags.output.is_some(),
+            })
         }
         Verb::Delete(flags) => {
             host.backup = flags.keep.backup;
-            let (selection, mode) = (in_set(host.selection(flags.bundle), flags.set), flags.result.dry_run);
+            let (selection, mode) = (
+                in_set(host.selection(flags.bundle), flags.set),
+                flags.result.dry_run,
+            );
             Job::Delete(DeleteJob {
                 preflight: flags.preflight || mode == Mode::Live && selection.applyset.is_some(),
                 selection,
@@ -65,23 +91,59 @@ pub fn invocation(verb: Verb) -> Result<Invocation, Misuse> {
         }
         Verb::Status(flags) => {
             host.health_rules = flags.health.health_rules;
-            let (selection, pace) = (in_set(host.selection(flags.bundle), flags.set), host.pace(flags.online));
+            let (selection, pace) = (
+                in_set(host.selection(flags.bundle), flags.set),
+                host.pace(flags.online),
+            );
             let output = flags.output.unwrap_or(Output::Lines);
-            Job::Status(StatusJob { selection, has_input: host.has_input(), local: flags.local, pace, output })
+            Job::Status(StatusJob {
+                selection,
+                has_input: host.has_input(),
+                local: flags.local,
+                pace,
+                output,
+            })
         }
-        Verb::Wait(Wait { for_ready, health, named: Named { names, bundle, format, mut online } }) => {
+        Verb::Wait(Wait {
+            for_ready,
+            health,
+            named:
+                Named {
+                    names,
+                    bundle,
+                    format,
+                    mut online,
+                },
+        }) => {
             host.health_rules = health.health_rules;
             if for_ready {
                 online.timeout.get_or_insert(UNTIL_READY);
             }
             // As in kubectl, a wait with no time looks once.
             let timeout_ms = online.timeout.unwrap_or(TIMEOUT).min(WEEK).as_millis() as u64;
-            let (selection, pace, output) =
-                (host.selection(bundle), Pace { timeout_ms, ..host.pace(online) }, output(format));
+            let (selection, pace, output) = (
+                host.selection(bundle),
+                Pace {
+                    timeout_ms,
+                    ..host.pace(online)
+                },
+                output(format),
+            );
             if for_ready && names.is_empty() {
-                Job::WaitReady(StatusJob { selection, has_input: true, local: false, pace, output })
+                Job::WaitReady(StatusJob {
+                    selection,
+                    has_input: true,
+                    local: false,
+                    pace,
+                    output,
+                })
             } else {
-                Job::Wait(WaitJob { crd_names: names, selection, pace, output })
+                Job::Wait(WaitJob {
+                    crd_names: names,
+                    selection,
+                    pace,
+                    output,
+                })
             }
         }
         Verb::Migrate(flags) => {
@@ -103,14 +165,26 @@ pub fn invocation(verb: Verb) -> Result<Invocation, Misuse> {
         }),
         Verb::Convert(flags) => {
             host.secure(flags.security);
-            let bundle = Bundle { sources: flags.sources, choice: flags.choice, ..Bundle::default() };
-            Job::Convert(ConvertJob { selection: host.selection(bundle), to: flags.to })
+            let bundle = Bundle {
+                sources: flags.sources,
+                choice: flags.choice,
+                ..Bundle::default()
+            };
+            Job::Convert(ConvertJob {
+                selection: host.selection(bundle),
+                to: flags.to,
+            })
         }
         Verb::Policy(flags) => {
             let (selection, mut options, pace) = host.applying(flags.applying)?;
             options.preflight = flags.preflight || implies_preflight(&selection, &options);
             options.wait = flags.wait;
-            Job::Policy(PolicyJob { selection, options, pace, rbac: flags.rbac })
+            Job::Policy(PolicyJob {
+                selection,
+                options,
+                pace,
+                rbac: flags.rbac,
+            })
         }
         Verb::Version | Verb::Completion { .. } => Job::Version,
     };
@@ -138,13 +212,23 @@ fn apply_options(flags: flags::Writing) -> Result<ApplyOptions, Misuse> {
         save_config: flags.save_config,
         take_over,
         // Scripts pass variables that are not set.
-        recreate: flags.recreate.into_iter().filter(|kind| !kind.trim().is_empty()).collect(),
+        recreate: flags
+            .recreate
+            .into_iter()
+            .filter(|kind| !kind.trim().is_empty())
+            .collect(),
         helm_release: flags.helm_release,
     };
-    let prune = PruneOptions { consent: consent(flags.consent), max_members: flags.max_prune };
+    let prune = PruneOptions {
+        consent: consent(flags.consent),
+        max_members: flags.max_prune,
+    };
     Ok(ApplyOptions {
         writing,
-        upgrade: UpgradeOptions { migrate: flags.migrate, allow_unsafe: flags.allow_unsafe },
+        upgrade: UpgradeOptions {
+            migrate: flags.migrate,
+            allow_unsafe: flags.allow_unsafe,
+        },
         prune: if flags.prune { Some(prune) } else { None },
         create_namespace: flags.create_namespace,
         wait: false,
@@ -156,16 +240,24 @@ fn apply_options(flags: flags::Writing) -> Result<ApplyOptions, Misuse> {
 }
 
 fn implies_preflight(selection: &Selection, options: &ApplyOptions) -> bool {
-    !options.writing.recreate.is_empty() || selection.applyset.is_some() || options.expect_plan.is_some()
+    !options.writing.recreate.is_empty()
+        || selection.applyset.is_some()
+        || options.expect_plan.is_some()
 }
 
 fn consent(flags: flags::Consent) -> Consent {
-    Consent { delete_instances: flags.delete_instances, delete_contents: flags.delete_contents }
+    Consent {
+        delete_instances: flags.delete_instances,
+        delete_contents: flags.delete_contents,
+    }
 }
 
 fn in_set(selection: Selection, flags: flags::Set) -> Selection {
     let namespace = flags.applyset_namespace.filter(|name| !name.is_empty());
-    Selection { applyset: flags.applyset.map(|name| SetName { namespace, ..name }), ..selection }
+    Selection {
+        applyset: flags.applyset.map(|name| SetName { namespace, ..name }),
+        ..selection
+    }
 }
 
 fn output(flags: Format) -> Output {
@@ -174,13 +266,26 @@ fn output(flags: Format) -> Output {
 
 impl Invocation {
     fn applying(&mut self, flags: Applying) -> Result<(Selection, ApplyOptions, Pace), Misuse> {
-        let Applying { bundle, set, write, online } = flags;
+        let Applying {
+            bundle,
+            set,
+            write,
+            online,
+        } = flags;
         let mut selection = in_set(self.selection(bundle), set);
         selection.only_crds |= write.helm_release.is_some();
         Ok((selection, apply_options(write)?, self.pace(online)))
     }
 
-    fn selection(&mut self, Bundle { sources, choice, namespace, override_namespace }: Bundle) -> Selection {
+    fn selection(
+        &mut self,
+        Bundle {
+            sources,
+            choice,
+            namespace,
+            override_namespace,
+        }: Bundle,
+    ) -> Selection {
         self.sources = sources;
         // Scripts pass variables that are not set.
         let given = |value: Option<String>| value.filter(|value| !value.is_empty());
@@ -198,9 +303,14 @@ impl Invocation {
     fn pace(&mut self, flags: Online) -> Pace {
         self.connection = flags.connection;
         self.secure(flags.security);
-        let timeout =
-            Some(flags.timeout.unwrap_or(TIMEOUT)).filter(|timeout| !timeout.is_zero()).unwrap_or(WEEK).min(WEEK);
-        Pace { timeout_ms: timeout.as_millis() as u64, concurrency: flags.concurrency }
+        let timeout = Some(flags.timeout.unwrap_or(TIMEOUT))
+            .filter(|timeout| !timeout.is_zero())
+            .unwrap_or(WEEK)
+            .min(WEEK);
+        Pace {
+            timeout_ms: timeout.as_millis() as u64,
+            concurrency: flags.concurrency,
+        }
     }
 
     fn secure(&mut self, flags: Security) {

@@ -29,7 +29,8 @@ pub struct Credential {
 
 impl Credential {
     pub fn has_expired(&self) -> bool {
-        self.expires.is_some_and(|expires| expires <= Timestamp::now())
+        self.expires
+            .is_some_and(|expires| expires <= Timestamp::now())
     }
 }
 
@@ -41,12 +42,19 @@ pub struct Credentials {
 }
 
 fn secret(value: &Option<SecretString>) -> Option<&str> {
-    value.as_ref().map(ExposeSecret::expose_secret).filter(|value| !value.is_empty())
+    value
+        .as_ref()
+        .map(ExposeSecret::expose_secret)
+        .filter(|value| !value.is_empty())
 }
 
 fn sensitive(value: &str) -> Result<HeaderValue> {
-    let mut header = HeaderValue::from_str(value)
-        .map_err(|_| advised("the credential has a character that HTTP forbids", "check it for line breaks"))?;
+    let mut header = HeaderValue::from_str(value).map_err(|_| {
+        advised(
+            "the credential has a character that HTTP forbids",
+            "check it for line breaks",
+        )
+    })?;
     header.set_sensitive(true);
     Ok(header)
 }
@@ -56,31 +64,55 @@ fn bearer(token: &str) -> Result<HeaderValue> {
 }
 
 pub fn basic(user: &str, password: &str) -> Result<HeaderValue> {
-    sensitive(&format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(format!("{user}:{password}"))))
+    sensitive(&format!(
+        "Basic {}",
+        base64::prelude::BASE64_STANDARD.encode(format!("{user}:{password}"))
+    ))
 }
 
 impl Credentials {
     pub fn new(user: AuthInfo, cluster: &Cluster, stdin_is_taken: bool) -> Result<Self> {
-        let certificate = inline_or_file(user.client_certificate_data.as_deref(), &user.client_certificate)?;
-        let identity = match (certificate, inline_or_file(secret(&user.client_key_data), &user.client_key)?) {
+        let certificate = inline_or_file(
+            user.client_certificate_data.as_deref(),
+            &user.client_certificate,
+        )?;
+        let identity = match (
+            certificate,
+            inline_or_file(secret(&user.client_key_data), &user.client_key)?,
+        ) {
             (Some(certificate), Some(key)) => Some(tls::identity(&certificate, &key)?),
-            (Some(_), None) => bail!(advised("the user has a client certificate and no key", "add client-key")),
+            (Some(_), None) => bail!(advised(
+                "the user has a client certificate and no key",
+                "add client-key"
+            )),
             (None, _) => None,
         };
-        let authorization =
-            match (secret(&user.token), given(&user.username), &user.auth_provider) {
-                (Some(token), ..) => Some(bearer(token)?),
-                (None, Some(name), _) => Some(basic(&name, secret(&user.password).unwrap_or_default())?),
-                // Refreshing it would spend a refresh token that only kubectl writes back.
-                (None, None, Some(provider)) => {
-                    let token = provider.config.get("id-token").filter(|_| provider.name == "oidc");
-                    let advice = "run any kubectl command to log in, or move to an exec credential plugin";
-                    Some(bearer(token.ok_or_else(|| {
-                        advised(format!("the auth-provider {} has no id-token", provider.name), advice)
-                    })?)?)
-                }
-                (None, None, None) => None,
-            };
+        let authorization = match (
+            secret(&user.token),
+            given(&user.username),
+            &user.auth_provider,
+        ) {
+            (Some(token), ..) => Some(bearer(token)?),
+            (None, Some(name), _) => {
+                Some(basic(&name, secret(&user.password).unwrap_or_default())?)
+            }
+            // Refreshing it would spend a refresh token that only kubectl writes back.
+            (None, None, Some(provider)) => {
+                let token = provider
+                    .config
+                    .get("id-token")
+                    .filter(|_| provider.name == "oidc");
+                let advice =
+                    "run any kubectl command to log in, or move to an exec credential plugin";
+                Some(bearer(token.ok_or_else(|| {
+                    advised(
+                        format!("the auth-provider {} has no id-token", provider.name),
+                        advice,
+                    )
+                })?)?)
+            }
+            (None, None, None) => None,
+        };
         let token_file = given(&user.token_file);
         let needs_plugin = identity.is_none() && authorization.is_none() && token_file.is_none();
         let plugin = user
@@ -88,7 +120,11 @@ impl Credentials {
             .filter(|_| needs_plugin)
             .map(|exec| exec_info(&exec, cluster, stdin_is_taken).map(|info| (exec, info)));
         Ok(Self {
-            fixed: Credential { authorization, identity, expires: None },
+            fixed: Credential {
+                authorization,
+                identity,
+                expires: None,
+            },
             token_file,
             plugin: plugin.transpose()?,
         })
@@ -107,7 +143,10 @@ impl Credentials {
             match std::fs::read_to_string(path) {
                 Ok(token) => credential.authorization = Some(bearer(&token)?),
                 Err(error) => {
-                    ensure!(credential.authorization.is_some(), advised(format!("{path}: {error}"), "check tokenFile"))
+                    ensure!(
+                        credential.authorization.is_some(),
+                        advised(format!("{path}: {error}"), "check tokenFile")
+                    )
                 }
             }
             credential.expires = Some(Timestamp::now() + TOKEN_FILE_LIFETIME);
@@ -136,18 +175,29 @@ fn exec_info(exec: &ExecConfig, cluster: &Cluster, stdin_is_taken: bool) -> Resu
 
 async fn run_plugin(exec: &ExecConfig, info: &Value) -> Result<Credential> {
     let program = exec.command.as_deref().unwrap_or_default();
-    let variables = exec
-        .env
-        .iter()
-        .flatten()
-        .filter_map(|entry| Some((entry.get("name")?, entry.get("value").map_or("", String::as_str))));
+    let variables = exec.env.iter().flatten().filter_map(|entry| {
+        Some((
+            entry.get("name")?,
+            entry.get("value").map_or("", String::as_str),
+        ))
+    });
     // On Windows the system would try only `.exe`, and kubectl all of PATHEXT.
     let mut command = tokio::process::Command::new(which::which(program).unwrap_or(program.into()));
-    command.args(exec.args.iter().flatten()).envs(variables).env("KUBERNETES_EXEC_INFO", info.to_string());
     command
-        .stdin(if info["spec"]["interactive"] == true { Stdio::inherit() } else { Stdio::null() })
+        .args(exec.args.iter().flatten())
+        .envs(variables)
+        .env("KUBERNETES_EXEC_INFO", info.to_string());
+    command
+        .stdin(if info["spec"]["interactive"] == true {
+            Stdio::inherit()
+        } else {
+            Stdio::null()
+        })
         .stdout(Stdio::piped());
-    let advice = exec.install_hint.as_deref().unwrap_or("install it, or correct the kubeconfig");
+    let advice = exec
+        .install_hint
+        .as_deref()
+        .unwrap_or("install it, or correct the kubeconfig");
     let output = command
         .spawn()
         .map_err(|error| advised(format!("the plugin {program}: {error}"), advice))?
@@ -155,19 +205,31 @@ async fn run_plugin(exec: &ExecConfig, info: &Value) -> Result<Credential> {
         .await?;
     ensure!(
         output.status.success(),
-        advised(format!("the plugin {program} failed ({})", output.status), "log in, and try again")
+        advised(
+            format!("the plugin {program} failed ({})", output.status),
+            "log in, and try again"
+        )
     );
 
     let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    let field = |name: &str| answer["status"][name].as_str().filter(|value| !value.is_empty());
+    let field = |name: &str| {
+        answer["status"][name]
+            .as_str()
+            .filter(|value| !value.is_empty())
+    };
     let pair = field("clientCertificateData").zip(field("clientKeyData"));
     ensure!(
         field("token").is_some() || pair.is_some(),
-        advised(format!("the plugin {program} printed no ExecCredential"), "run it by hand to see why")
+        advised(
+            format!("the plugin {program} printed no ExecCredential"),
+            "run it by hand to see why"
+        )
     );
     Ok(Credential {
         authorization: field("token").map(bearer).transpose()?,
-        identity: pair.map(|(certificate, key)| tls::identity(certificate.as_bytes(), key.as_bytes())).transpose()?,
+        identity: pair
+            .map(|(certificate, key)| tls::identity(certificate.as_bytes(), key.as_bytes()))
+            .transpose()?,
         expires: field("expirationTimestamp")
             .map(str::parse)
             .transpose()
@@ -176,19 +238,37 @@ async fn run_plugin(exec: &ExecConfig, info: &Value) -> Result<Credential> {
 }
 
 pub fn impersonation(user: &AuthInfo) -> Result<HeaderMap> {
-    let mut all = Vec::from_iter(user.impersonate.iter().map(|name| ("user".to_owned(), name)));
+    let mut all = Vec::from_iter(
+        user.impersonate
+            .iter()
+            .map(|name| ("user".to_owned(), name)),
+    );
     all.extend(user.impersonate_uid.iter().map(|uid| ("uid".into(), uid)));
-    all.extend(user.impersonate_groups.iter().flatten().map(|group| ("group".into(), group)));
+    all.extend(
+        user.impersonate_groups
+            .iter()
+            .flatten()
+            .map(|group| ("group".into(), group)),
+    );
     for (key, values) in user.impersonate_user_extra.iter().flatten() {
         let key = percent_encoding::utf8_percent_encode(key, percent_encoding::NON_ALPHANUMERIC);
         all.extend(values.iter().map(|value| (format!("extra-{key}"), value)));
     }
     ensure!(
         all.is_empty() || user.impersonate.is_some(),
-        advised("a group or a UID is impersonated without a user", "add --as")
+        advised(
+            "a group or a UID is impersonated without a user",
+            "add --as"
+        )
     );
     let header = |(name, value): (String, &String)| {
-        Ok((HeaderName::try_from(format!("impersonate-{name}"))?, HeaderValue::from_str(value)?))
+        Ok((
+            HeaderName::try_from(format!("impersonate-{name}"))?,
+            HeaderValue::from_str(value)?,
+        ))
     };
-    all.into_iter().map(header).collect::<Result<_>>().context("an impersonated name")
+    all.into_iter()
+        .map(header)
+        .collect::<Result<_>>()
+        .context("an impersonated name")
 }

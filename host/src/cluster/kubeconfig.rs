@@ -30,12 +30,20 @@ pub fn given(value: &Option<String>) -> Option<String> {
 
 pub fn choose(flags: &Connection) -> Result<Chosen> {
     let files = Files::load(flags)?;
-    let context = given(&flags.context).or(files.current_context()).map(|name| files.find("context", &name));
+    let context = given(&flags.context)
+        .or(files.current_context())
+        .map(|name| files.find("context", &name));
     let context: Context = context.transpose()?.unwrap_or_default();
-    let cluster = given(&flags.cluster).or(given(&Some(context.cluster))).map(|name| files.find("cluster", &name));
+    let cluster = given(&flags.cluster)
+        .or(given(&Some(context.cluster)))
+        .map(|name| files.find("cluster", &name));
     let mut cluster: Cluster = cluster.transpose()?.unwrap_or_default();
     let mut user_name = given(&flags.user).or(given(&context.user));
-    let mut user: AuthInfo = user_name.as_ref().map(|name| files.find("user", name)).transpose()?.unwrap_or_default();
+    let mut user: AuthInfo = user_name
+        .as_ref()
+        .map(|name| files.find("user", name))
+        .transpose()?
+        .unwrap_or_default();
     let is_configured = files.are_named || files.entries("cluster").next().is_some();
     let pod = pod_address();
     if let (Some(address), None, false) = (&pod, given(&flags.server), is_configured) {
@@ -44,7 +52,10 @@ pub fn choose(flags: &Connection) -> Result<Chosen> {
         user.token_file = Some(format!("{SERVICE_ACCOUNT}/token"));
         user_name = None;
     }
-    if given(&flags.token).or(given(&flags.client_certificate)).is_some() {
+    if given(&flags.token)
+        .or(given(&flags.client_certificate))
+        .is_some()
+    {
         user_name = None;
     }
     override_cluster(&mut cluster, flags);
@@ -53,14 +64,29 @@ pub fn choose(flags: &Connection) -> Result<Chosen> {
         given(&env::var("POD_NAMESPACE").ok())
             .or_else(|| fs::read_to_string(format!("{SERVICE_ACCOUNT}/namespace")).ok())
     };
-    let namespace = given(&context.namespace).or_else(|| pod.and_then(|_| pod_namespace())).unwrap_or("default".into());
-    Ok(Chosen { server: server_url(&cluster, &user)?, cluster, user, user_name, namespace: namespace.trim().into() })
+    let namespace = given(&context.namespace)
+        .or_else(|| pod.and_then(|_| pod_namespace()))
+        .unwrap_or("default".into());
+    Ok(Chosen {
+        server: server_url(&cluster, &user)?,
+        cluster,
+        user,
+        user_name,
+        namespace: namespace.trim().into(),
+    })
 }
 
 fn pod_address() -> Option<String> {
-    let [host, port] = ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"].map(|name| given(&env::var(name).ok()));
-    let (host, port) = host.zip(port).filter(|_| Path::new(SERVICE_ACCOUNT).join("token").is_file())?;
-    Some(if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") })
+    let [host, port] = ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"]
+        .map(|name| given(&env::var(name).ok()));
+    let (host, port) = host
+        .zip(port)
+        .filter(|_| Path::new(SERVICE_ACCOUNT).join("token").is_file())?;
+    Some(if host.contains(':') {
+        format!("https://[{host}]:{port}")
+    } else {
+        format!("https://{host}:{port}")
+    })
 }
 
 fn override_cluster(cluster: &mut Cluster, flags: &Connection) {
@@ -68,8 +94,10 @@ fn override_cluster(cluster: &mut Cluster, flags: &Connection) {
         (cluster.server, cluster.tls_server_name) = (Some(server), None);
     }
     if flags.insecure_skip_tls_verify || given(&flags.certificate_authority).is_some() {
-        (cluster.certificate_authority, cluster.certificate_authority_data) =
-            (flags.certificate_authority.clone(), None);
+        (
+            cluster.certificate_authority,
+            cluster.certificate_authority_data,
+        ) = (flags.certificate_authority.clone(), None);
         cluster.insecure_skip_tls_verify = Some(flags.insecure_skip_tls_verify);
     }
     cluster.tls_server_name = given(&flags.tls_server_name).or(given(&cluster.tls_server_name));
@@ -95,7 +123,10 @@ fn override_user(user: &mut AuthInfo, flags: &Connection) {
 
 fn server_url(cluster: &Cluster, user: &AuthInfo) -> Result<Url> {
     let server = given(&cluster.server).ok_or_else(|| {
-        advised("no cluster is chosen", "set a current context, or use --context, --kubeconfig or --server")
+        advised(
+            "no cluster is chosen",
+            "set a current context, or use --context, --kubeconfig or --server",
+        )
     })?;
     let tls_settings = [
         &cluster.certificate_authority,
@@ -104,7 +135,9 @@ fn server_url(cluster: &Cluster, user: &AuthInfo) -> Result<Url> {
         &user.client_certificate_data,
     ];
     let has_tls = cluster.insecure_skip_tls_verify == Some(true)
-        || tls_settings.into_iter().any(|setting| given(setting).is_some());
+        || tls_settings
+            .into_iter()
+            .any(|setting| given(setting).is_some());
     let scheme = if server.contains("://") {
         ""
     } else if has_tls {
@@ -112,11 +145,18 @@ fn server_url(cluster: &Cluster, user: &AuthInfo) -> Result<Url> {
     } else {
         "http://"
     };
-    let url = Url::parse(&format!("{scheme}{server}"))
-        .map_err(|error| advised(format!("the server's address: {error}"), "write it as https://HOST:PORT"))?;
+    let url = Url::parse(&format!("{scheme}{server}")).map_err(|error| {
+        advised(
+            format!("the server's address: {error}"),
+            "write it as https://HOST:PORT",
+        )
+    })?;
     ensure!(
         matches!(url.scheme(), "http" | "https"),
-        advised(format!("the server's address has the scheme {}", url.scheme()), "use https")
+        advised(
+            format!("the server's address has the scheme {}", url.scheme()),
+            "use https"
+        )
     );
     Ok(Url::parse(&crate::policy::public_form(&url))?)
 }
@@ -125,11 +165,16 @@ fn server_url(cluster: &Cluster, user: &AuthInfo) -> Result<Url> {
 pub fn inline_or_file(data: Option<&str>, path: &Option<String>) -> Result<Option<Vec<u8>>> {
     if let Some(data) = data.filter(|data| !data.is_empty()) {
         let decoded = base64::prelude::BASE64_STANDARD.decode(data.replace(['\r', '\n'], ""));
-        return Ok(Some(
-            decoded.map_err(|_| advised("a certificate or key in it is not base64", "encode the whole PEM file"))?,
-        ));
+        return Ok(Some(decoded.map_err(|_| {
+            advised(
+                "a certificate or key in it is not base64",
+                "encode the whole PEM file",
+            )
+        })?));
     }
     given(path)
-        .map(|path| fs::read(&path).map_err(|error| advised(format!("{path}: {error}"), "check the path")))
+        .map(|path| {
+            fs::read(&path).map_err(|error| advised(format!("{path}: {error}"), "check the path"))
+        })
         .transpose()
 }

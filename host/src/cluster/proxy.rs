@@ -17,9 +17,18 @@ pub fn choose(target: &Url, configured: Option<&str>) -> Result<Option<Url>> {
         variable(&format!("{}_proxy", target.scheme()))
             .filter(|_| !is_exempt(target, &variable("no_proxy").unwrap_or_default()))
     };
-    let Some(proxy) = configured.map(str::to_owned).or_else(from_environment) else { return Ok(None) };
-    let url = Url::parse(&if proxy.contains("://") { proxy } else { format!("http://{proxy}") }).ok();
-    let url = url.filter(|url| matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h") && url.has_host());
+    let Some(proxy) = configured.map(str::to_owned).or_else(from_environment) else {
+        return Ok(None);
+    };
+    let url = Url::parse(&if proxy.contains("://") {
+        proxy
+    } else {
+        format!("http://{proxy}")
+    })
+    .ok();
+    let url = url.filter(|url| {
+        matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h") && url.has_host()
+    });
     url.map(Some).ok_or_else(|| {
         advised(
             "the proxy's address is not usable",
@@ -45,18 +54,29 @@ fn is_exempt(target: &Url, no_proxy: &str) -> bool {
         if let Ok(network) = entry.parse::<ipnet::IpNet>() {
             return ip(target).is_some_and(|ip| network.contains(&ip));
         }
-        let with_port = entry.rsplit_once(':').filter(|_| entry.parse::<IpAddr>().is_err());
-        let (host, port) = with_port.map_or((entry, None), |(host, port)| (host, port.parse().ok()));
+        let with_port = entry
+            .rsplit_once(':')
+            .filter(|_| entry.parse::<IpAddr>().is_err());
+        let (host, port) =
+            with_port.map_or((entry, None), |(host, port)| (host, port.parse().ok()));
         let name = target.domain().unwrap_or_default();
-        let same_host =
-            match (host.trim_matches(['[', ']']).parse().ok(), host.strip_prefix("*.").or(host.strip_prefix('.'))) {
-                (Some(address), _) => ip(target) == Some(address),
-                (None, Some(domain)) => name.ends_with(&format!(".{domain}")),
-                (None, None) => !host.is_empty() && format!(".{name}").ends_with(&format!(".{host}")),
-            };
-        entry == "*" || same_host && port.is_none_or(|port| Some(port) == target.port_or_known_default())
+        let same_host = match (
+            host.trim_matches(['[', ']']).parse().ok(),
+            host.strip_prefix("*.").or(host.strip_prefix('.')),
+        ) {
+            (Some(address), _) => ip(target) == Some(address),
+            (None, Some(domain)) => name.ends_with(&format!(".{domain}")),
+            (None, None) => !host.is_empty() && format!(".{name}").ends_with(&format!(".{host}")),
+        };
+        entry == "*"
+            || same_host && port.is_none_or(|port| Some(port) == target.port_or_known_default())
     };
-    is_loopback(target) || no_proxy.to_lowercase().split(',').map(str::trim).any(exempts)
+    is_loopback(target)
+        || no_proxy
+            .to_lowercase()
+            .split(',')
+            .map(str::trim)
+            .any(exempts)
 }
 
 #[cfg(test)]
@@ -83,7 +103,11 @@ mod tests {
             ("https://[2001:db8::1]", "2001:db8::1", true),
             ("https://192.0.2.7", "2.7", false),
         ] {
-            assert_eq!(is_exempt(&target.parse().unwrap(), no_proxy), exempt, "{target} {no_proxy}");
+            assert_eq!(
+                is_exempt(&target.parse().unwrap(), no_proxy),
+                exempt,
+                "{target} {no_proxy}"
+            );
         }
     }
 }

@@ -3,9 +3,13 @@
 use std::sync::LazyLock;
 
 use p521::ecdsa::signature::hazmat::PrehashVerifier;
-use rustls::SignatureScheme::{ECDSA_NISTP256_SHA256, ECDSA_NISTP384_SHA384, ECDSA_NISTP521_SHA512};
+use rustls::SignatureScheme::{
+    ECDSA_NISTP256_SHA256, ECDSA_NISTP384_SHA384, ECDSA_NISTP521_SHA512,
+};
 use rustls::crypto::WebPkiSupportedAlgorithms;
-use rustls::pki_types::alg_id::{ECDSA_P256, ECDSA_P384, ECDSA_P521, ECDSA_SHA256, ECDSA_SHA384, ECDSA_SHA512};
+use rustls::pki_types::alg_id::{
+    ECDSA_P256, ECDSA_P384, ECDSA_P521, ECDSA_SHA256, ECDSA_SHA384, ECDSA_SHA512,
+};
 use rustls::pki_types::{AlgorithmIdentifier, InvalidSignature, SignatureVerificationAlgorithm};
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
@@ -13,19 +17,29 @@ pub type Algorithm<'a> = &'a dyn SignatureVerificationAlgorithm;
 
 pub static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> = LazyLock::new(|| {
     let ring = super::tls::provider().signature_verification_algorithms;
-    let [p521_sha256, p521_sha384]: [Algorithm; 2] =
-        [&Ecdsa(ECDSA_P521, ECDSA_SHA256), &Ecdsa(ECDSA_P521, ECDSA_SHA384)];
+    let [p521_sha256, p521_sha384]: [Algorithm; 2] = [
+        &Ecdsa(ECDSA_P521, ECDSA_SHA256),
+        &Ecdsa(ECDSA_P521, ECDSA_SHA384),
+    ];
     // TLS 1.3 takes only the first of a scheme's algorithms.
-    let sha512: &[Algorithm] =
-        &[&Ecdsa(ECDSA_P521, ECDSA_SHA512), &Ecdsa(ECDSA_P384, ECDSA_SHA512), &Ecdsa(ECDSA_P256, ECDSA_SHA512)];
+    let sha512: &[Algorithm] = &[
+        &Ecdsa(ECDSA_P521, ECDSA_SHA512),
+        &Ecdsa(ECDSA_P384, ECDSA_SHA512),
+        &Ecdsa(ECDSA_P256, ECDSA_SHA512),
+    ];
     let mapping = ring.mapping.iter().map(|&(scheme, known)| match scheme {
         ECDSA_NISTP256_SHA256 => (scheme, &*[known, &[p521_sha256]].concat().leak()),
         ECDSA_NISTP384_SHA384 => (scheme, &*[known, &[p521_sha384]].concat().leak()),
         _ => (scheme, known),
     });
     WebPkiSupportedAlgorithms {
-        all: [ring.all, sha512, &[p521_sha256, p521_sha384]].concat().leak(),
-        mapping: mapping.chain([(ECDSA_NISTP521_SHA512, sha512)]).collect::<Vec<_>>().leak(),
+        all: [ring.all, sha512, &[p521_sha256, p521_sha384]]
+            .concat()
+            .leak(),
+        mapping: mapping
+            .chain([(ECDSA_NISTP521_SHA512, sha512)])
+            .collect::<Vec<_>>()
+            .leak(),
     }
 });
 
@@ -34,7 +48,12 @@ pub static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> = LazyLock::new(|| {
 struct Ecdsa(AlgorithmIdentifier, AlgorithmIdentifier);
 
 impl SignatureVerificationAlgorithm for Ecdsa {
-    fn verify_signature(&self, key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), InvalidSignature> {
+    fn verify_signature(
+        &self,
+        key: &[u8],
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<(), InvalidSignature> {
         let hash = match self.1 {
             hash if hash == ECDSA_SHA256 => Sha256::digest(message).to_vec(),
             hash if hash == ECDSA_SHA384 => Sha384::digest(message).to_vec(),
@@ -42,8 +61,9 @@ impl SignatureVerificationAlgorithm for Ecdsa {
         };
         macro_rules! verify {
             ($curve:ident) => {
-                $curve::ecdsa::VerifyingKey::from_sec1_bytes(key)
-                    .and_then(|key| key.verify_prehash(&hash, &$curve::ecdsa::Signature::from_der(signature)?))
+                $curve::ecdsa::VerifyingKey::from_sec1_bytes(key).and_then(|key| {
+                    key.verify_prehash(&hash, &$curve::ecdsa::Signature::from_der(signature)?)
+                })
             };
         }
         let verdict = match self.0 {
@@ -72,8 +92,16 @@ pub struct Unedited<'a> {
 }
 
 impl SignatureVerificationAlgorithm for Unedited<'_> {
-    fn verify_signature(&self, key: &[u8], message: &[u8], signature: &[u8]) -> Result<(), InvalidSignature> {
-        let start = self.edited.windows(message.len().max(1)).position(|part| part == message);
+    fn verify_signature(
+        &self,
+        key: &[u8],
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<(), InvalidSignature> {
+        let start = self
+            .edited
+            .windows(message.len().max(1))
+            .position(|part| part == message);
         let signed = start.map_or(message, |start| &self.original[start..][..message.len()]);
         self.algorithm.verify_signature(key, signed, signature)
     }

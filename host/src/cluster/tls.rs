@@ -10,12 +10,17 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 
 use super::signatures::{ALGORITHMS, Algorithm, Unedited};
 use crate::advice::advised;
 
-#[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds everywhere with only a C compiler")]
+#[allow(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but builds everywhere with only a C compiler"
+)]
 pub(super) fn provider() -> CryptoProvider {
     ring::default_provider()
 }
@@ -33,23 +38,41 @@ fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
 
 impl Trust {
     pub fn new(authority: Option<&[u8]>, insecure: bool) -> Result<Self> {
-        let Some(pem) = authority else { return Ok(if insecure { Self::Anyone } else { Self::System }) };
-        ensure!(!insecure, advised("it has both a certificate authority and insecure-skip-tls-verify", "drop one"));
+        let Some(pem) = authority else {
+            return Ok(if insecure { Self::Anyone } else { Self::System });
+        };
+        ensure!(
+            !insecure,
+            advised(
+                "it has both a certificate authority and insecure-skip-tls-verify",
+                "drop one"
+            )
+        );
         let trusted = certificates(pem);
         ensure!(
             !trusted.is_empty(),
-            advised("the certificate authority holds no PEM certificate", "check certificate-authority")
+            advised(
+                "the certificate authority holds no PEM certificate",
+                "check certificate-authority"
+            )
         );
         Ok(Self::These(trusted))
     }
 
     pub fn config(&self, identity: Option<Arc<CertifiedKey>>) -> Result<ClientConfig> {
-        let verifier = Arc::new(Verifier { trust: self.clone(), roots: Default::default() });
-        let builder =
-            ClientConfig::builder_with_provider(Arc::new(provider())).with_safe_default_protocol_versions()?;
-        let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
+        let verifier = Arc::new(Verifier {
+            trust: self.clone(),
+            roots: Default::default(),
+        });
+        let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
+            .with_safe_default_protocol_versions()?;
+        let builder = builder
+            .dangerous()
+            .with_custom_certificate_verifier(verifier);
         Ok(match identity {
-            Some(identity) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity))),
+            Some(identity) => {
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
+            }
             None => builder.with_no_client_auth(),
         })
     }
@@ -58,8 +81,16 @@ impl Trust {
 /// The usual constructor parses the certificate to compare it with the key, and so refuses X.509 v1.
 pub fn identity(certificate: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>> {
     let chain = certificates(certificate);
-    ensure!(!chain.is_empty(), advised("the client certificate is not PEM", "check client-certificate"));
-    let key = PrivateKeyDer::from_pem_slice(key).ok().and_then(|key| ring::sign::any_supported_type(&key).ok());
+    ensure!(
+        !chain.is_empty(),
+        advised(
+            "the client certificate is not PEM",
+            "check client-certificate"
+        )
+    );
+    let key = PrivateKeyDer::from_pem_slice(key)
+        .ok()
+        .and_then(|key| ring::sign::any_supported_type(&key).ok());
     let key = key.ok_or_else(|| {
         advised(
             "the client key cannot be used",
@@ -78,19 +109,34 @@ fn verify_chain(
 ) -> Result<(), Error> {
     let mut edited = leaf.to_vec();
     // The identifier of basicConstraints, perhaps "critical", and a sequence that begins with true.
-    let flag = (0..leaf.len()).find_map(|at| match leaf[at..].strip_prefix(&[6, 3, 0x55, 0x1d, 0x13])? {
-        [4, _, 0x30, _, 1, 1, 0xff, ..] => Some(at + 11),
-        [1, 1, 0xff, 4, _, 0x30, _, 1, 1, 0xff, ..] => Some(at + 14),
-        _ => None,
+    let flag = (0..leaf.len()).find_map(|at| {
+        match leaf[at..].strip_prefix(&[6, 3, 0x55, 0x1d, 0x13])? {
+            [4, _, 0x30, _, 1, 1, 0xff, ..] => Some(at + 11),
+            [1, 1, 0xff, 4, _, 0x30, _, 1, 1, 0xff, ..] => Some(at + 14),
+            _ => None,
+        }
     });
     if let Some(flag) = flag {
         edited[flag] = 0;
     }
-    let unedited = ALGORITHMS.all.iter().map(|&algorithm| Unedited { algorithm, edited: &edited, original: leaf });
+    let unedited = ALGORITHMS.all.iter().map(|&algorithm| Unedited {
+        algorithm,
+        edited: &edited,
+        original: leaf,
+    });
     let unedited: Vec<_> = unedited.collect();
-    let algorithms: Vec<_> = unedited.iter().map(|algorithm| algorithm as Algorithm).collect();
+    let algorithms: Vec<_> = unedited
+        .iter()
+        .map(|algorithm| algorithm as Algorithm)
+        .collect();
     let copy = CertificateDer::from(&*edited);
-    verify_server_cert_signed_by_trust_anchor(&ParsedCertificate::try_from(&copy)?, roots, chain, now, &algorithms)
+    verify_server_cert_signed_by_trust_anchor(
+        &ParsedCertificate::try_from(&copy)?,
+        roots,
+        chain,
+        now,
+        &algorithms,
+    )
 }
 
 #[derive(Debug)]
@@ -117,7 +163,9 @@ impl ServerCertVerifier for Verifier {
         let roots = self.roots.get_or_init(|| {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(
-                listed.cloned().unwrap_or_else(|| rustls_native_certs::load_native_certs().certs),
+                listed
+                    .cloned()
+                    .unwrap_or_else(|| rustls_native_certs::load_native_certs().certs),
             );
             roots
         });
@@ -125,7 +173,9 @@ impl ServerCertVerifier for Verifier {
         match verify_chain(leaf, roots, chain, now) {
             // A certificate that is itself trusted needs no issuer. Its dates are checked first, and still count.
             Err(Error::InvalidCertificate(
-                CertificateError::UnknownIssuer | CertificateError::BadSignature | CertificateError::Other(_),
+                CertificateError::UnknownIssuer
+                | CertificateError::BadSignature
+                | CertificateError::Other(_),
             )) if listed.is_some_and(|listed| listed.contains(leaf)) => {}
             result => result?,
         }

@@ -15,8 +15,11 @@ use super::rule::Rule;
 use super::url_pattern::UrlPattern;
 use crate::advice::advised;
 
-const SYSTEM_PATH: &str =
-    if cfg!(windows) { r"C:\ProgramData\applycrd\policy.yaml" } else { "/etc/applycrd/policy.yaml" };
+const SYSTEM_PATH: &str = if cfg!(windows) {
+    r"C:\ProgramData\applycrd\policy.yaml"
+} else {
+    "/etc/applycrd/policy.yaml"
+};
 const MAX_BYTES: u64 = 8 << 20;
 
 /// Narrows what kubectl applycrd may do. A request must pass every policy file in force.
@@ -78,7 +81,9 @@ impl TryFrom<String> for Size {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        parse_size::parse_size(&text).map(Self).map_err(|_| format!("\"{text}\" is not a size such as 512Mi"))
+        parse_size::parse_size(&text)
+            .map(Self)
+            .map_err(|_| format!("\"{text}\" is not a size such as 512Mi"))
     }
 }
 
@@ -98,25 +103,47 @@ impl TryFrom<String> for Time {
 impl FileLimits {
     pub fn narrow(&self, limits: Limits) -> Limits {
         Limits {
-            memory: self.memory.map_or(limits.memory, |size| size.0.min(limits.memory)),
-            requests: self.requests.map_or(limits.requests, |count| count.min(limits.requests)),
-            time: self.time.map_or(limits.time, |time| time.0.min(limits.time)),
-            response_size: self.response_size.map_or(limits.response_size, |size| size.0.min(limits.response_size)),
-            backup_size: self.backup_size.map_or(limits.backup_size, |size| size.0.min(limits.backup_size)),
-            backup_files: self.backup_files.map_or(limits.backup_files, |count| count.min(limits.backup_files)),
+            memory: self
+                .memory
+                .map_or(limits.memory, |size| size.0.min(limits.memory)),
+            requests: self
+                .requests
+                .map_or(limits.requests, |count| count.min(limits.requests)),
+            time: self
+                .time
+                .map_or(limits.time, |time| time.0.min(limits.time)),
+            response_size: self.response_size.map_or(limits.response_size, |size| {
+                size.0.min(limits.response_size)
+            }),
+            backup_size: self
+                .backup_size
+                .map_or(limits.backup_size, |size| size.0.min(limits.backup_size)),
+            backup_files: self
+                .backup_files
+                .map_or(limits.backup_files, |count| count.min(limits.backup_files)),
         }
     }
 }
 
 /// The system's file if there is one, the environment's, and those of the flag.
 pub fn load(flagged: &[PathBuf]) -> Result<Vec<(String, PolicyFile)>> {
-    let absent = Path::new(SYSTEM_PATH).symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound);
+    let absent = Path::new(SYSTEM_PATH)
+        .symlink_metadata()
+        .is_err_and(|error| error.kind() == ErrorKind::NotFound);
     let system = (!absent).then(|| PathBuf::from(SYSTEM_PATH));
-    let environment = std::env::var_os("APPLYCRD_POLICY").filter(|path| !path.is_empty()).map(PathBuf::from);
+    let environment = std::env::var_os("APPLYCRD_POLICY")
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from);
     let read = |path: &Path| {
         let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MAX_BYTES, "it passes the limit of {} MiB", MAX_BYTES >> 20);
+        std::fs::File::open(path)?
+            .take(MAX_BYTES + 1)
+            .read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() as u64 <= MAX_BYTES,
+            "it passes the limit of {} MiB",
+            MAX_BYTES >> 20
+        );
         parse(&encoding_rs::UTF_8.decode(&bytes).0)
     };
     let named = |path: PathBuf| match read(&path).with_context(|| path.display().to_string()) {
@@ -126,7 +153,12 @@ pub fn load(flagged: &[PathBuf]) -> Result<Vec<(String, PolicyFile)>> {
             "correct the file or its path: `kubectl applycrd policy --schema` prints the format",
         )),
     };
-    system.into_iter().chain(environment).chain(flagged.iter().cloned()).map(named).collect()
+    system
+        .into_iter()
+        .chain(environment)
+        .chain(flagged.iter().cloned())
+        .map(named)
+        .collect()
 }
 
 pub fn parse(text: &str) -> Result<PolicyFile> {
@@ -140,14 +172,19 @@ pub fn parse(text: &str) -> Result<PolicyFile> {
     let file: PolicyFile = from_yaml(text)?;
     debug_assert_eq!(file.version, 1);
     // In a deny rule, a name that can match nothing would silently allow.
-    let lists =
-        file.allow.iter().chain(&file.deny).flat_map(|rule| [&rule.api_groups, &rule.resources, &rule.namespaces]);
+    let lists = file
+        .allow
+        .iter()
+        .chain(&file.deny)
+        .flat_map(|rule| [&rule.api_groups, &rule.resources, &rule.namespaces]);
     if let Some(name) = lists
         .flatten()
         .flat_map(|list| list.iter())
         .find(|name| name.contains(|c: char| c.is_uppercase() || " ,".contains(c)))
     {
-        bail!("\"{name}\" can match nothing: groups, resources and namespaces are lower-case, one to an entry");
+        bail!(
+            "\"{name}\" can match nothing: groups, resources and namespaces are lower-case, one to an entry"
+        );
     }
     Ok(file)
 }
@@ -162,11 +199,17 @@ pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saph
 /// A key with nothing after it could mean "anything" or "nothing".
 fn reject_blanks(value: &Value, path: &str) -> Result<()> {
     match value {
-        Value::Null => bail!("{} has no value: write [] for nothing, or leave it out", path.trim_start_matches('.')),
-        Value::Array(items) => {
-            items.iter().zip(0..).try_for_each(|(item, at)| reject_blanks(item, &format!("{path}[{at}]")))
-        }
-        Value::Object(map) => map.iter().try_for_each(|(key, field)| reject_blanks(field, &format!("{path}.{key}"))),
+        Value::Null => bail!(
+            "{} has no value: write [] for nothing, or leave it out",
+            path.trim_start_matches('.')
+        ),
+        Value::Array(items) => items
+            .iter()
+            .zip(0..)
+            .try_for_each(|(item, at)| reject_blanks(item, &format!("{path}[{at}]"))),
+        Value::Object(map) => map
+            .iter()
+            .try_for_each(|(key, field)| reject_blanks(field, &format!("{path}.{key}"))),
         _ => Ok(()),
     }
 }
@@ -175,10 +218,19 @@ pub fn json_schema() -> String {
     // Nulls are refused, though the fields are optional.
     let no_nulls = schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
         for choices in ["type", "anyOf"] {
-            let choices = schema.get_mut(choices).and_then(serde_json::Value::as_array_mut);
-            choices.into_iter().for_each(|all| all.retain(|one| one != "null" && one["type"] != "null"));
+            let choices = schema
+                .get_mut(choices)
+                .and_then(serde_json::Value::as_array_mut);
+            choices
+                .into_iter()
+                .for_each(|all| all.retain(|one| one != "null" && one["type"] != "null"));
         }
     });
-    let generator = schemars::generate::SchemaSettings::draft07().with_transform(no_nulls).into_generator();
-    format!("{:#}\n", generator.into_root_schema_for::<PolicyFile>().as_value())
+    let generator = schemars::generate::SchemaSettings::draft07()
+        .with_transform(no_nulls)
+        .into_generator();
+    format!(
+        "{:#}\n",
+        generator.into_root_schema_for::<PolicyFile>().as_value()
+    )
 }

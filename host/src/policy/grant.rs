@@ -20,10 +20,22 @@ pub(super) struct Grant {
 impl Grant {
     pub fn of(job: &Job) -> Self {
         use Verb::{Create, Delete, Get, List, Patch, Update};
-        let none = Self { dry_run_only: job.is_preview(), access_reviews: job.has_preflight(), ..Self::default() };
+        let none = Self {
+            dry_run_only: job.is_preview(),
+            access_reviews: job.has_preflight(),
+            ..Self::default()
+        };
         match job {
-            Job::Diff(job) if job.mode == Mode::ReadOnly => Self { verbs: vec![Get, List], ..none },
-            Job::Apply(ApplyJob { options, selection, .. }) | Job::Diff(DiffJob { options, selection, .. }) => {
+            Job::Diff(job) if job.mode == Mode::ReadOnly => Self {
+                verbs: vec![Get, List],
+                ..none
+            },
+            Job::Apply(ApplyJob {
+                options, selection, ..
+            })
+            | Job::Diff(DiffJob {
+                options, selection, ..
+            }) => {
                 let (strategy, migrates) = (options.writing.strategy, options.upgrade.migrate);
                 let deletes = options.prune.is_some() || !options.writing.recreate.is_empty();
                 let mut verbs = vec![Get, Create];
@@ -34,22 +46,44 @@ impl Grant {
                     verbs.push(Update);
                 }
                 let patches = matches!(strategy, Strategy::ServerSide | Strategy::Merge);
-                if patches || selection.applyset.is_some() || strategy == Strategy::Replace && migrates {
+                if patches
+                    || selection.applyset.is_some()
+                    || strategy == Strategy::Replace && migrates
+                {
                     verbs.push(Patch);
                 }
                 if options.prune.is_some() {
                     verbs.push(Delete);
                 }
-                Self { verbs, crd_status: migrates, recreate: options.writing.recreate.clone(), ..none }
+                Self {
+                    verbs,
+                    crd_status: migrates,
+                    recreate: options.writing.recreate.clone(),
+                    ..none
+                }
             }
             // An object that is marked to stay loses the set's label.
-            Job::Delete(job) if job.selection.applyset.is_some() => {
-                Self { verbs: vec![Get, List, Patch, Delete], ..none }
-            }
-            Job::Delete(_) => Self { verbs: vec![Get, List, Delete], ..none },
-            Job::Migrate(_) => Self { verbs: vec![Get, List, Patch], crd_status: true, ..none },
-            Job::Wait(_) => Self { verbs: vec![Get], ..none },
-            Job::WaitReady(_) | Job::Status(_) | Job::Inspect(_) => Self { verbs: vec![Get, List], ..none },
+            Job::Delete(job) if job.selection.applyset.is_some() => Self {
+                verbs: vec![Get, List, Patch, Delete],
+                ..none
+            },
+            Job::Delete(_) => Self {
+                verbs: vec![Get, List, Delete],
+                ..none
+            },
+            Job::Migrate(_) => Self {
+                verbs: vec![Get, List, Patch],
+                crd_status: true,
+                ..none
+            },
+            Job::Wait(_) => Self {
+                verbs: vec![Get],
+                ..none
+            },
+            Job::WaitReady(_) | Job::Status(_) | Job::Inspect(_) => Self {
+                verbs: vec![Get, List],
+                ..none
+            },
             Job::Policy(job) => Self {
                 namespaces: job.rbac.is_some(),
                 parent: job.options.prune.and(job.selection.applyset.clone()),
@@ -62,16 +96,38 @@ impl Grant {
     fn covers(&self, access: &Access, verb: Verb) -> bool {
         let resource = (access.group.as_str(), access.resource.as_str());
         let is_crd = resource == ("apiextensions.k8s.io", "customresourcedefinitions");
-        let holds_data =
-            is_crd || matches!(resource, ("", "namespaces" | "persistentvolumeclaims" | "persistentvolumes"));
+        let holds_data = is_crd
+            || matches!(
+                resource,
+                (
+                    "",
+                    "namespaces" | "persistentvolumeclaims" | "persistentvolumes"
+                )
+            );
         let is_parent = |set: &SetName| {
-            resource == ("", if set.is_config_map { "configmaps" } else { "secrets" })
+            resource
+                == (
+                    "",
+                    if set.is_config_map {
+                        "configmaps"
+                    } else {
+                        "secrets"
+                    },
+                )
                 && access.name.as_ref() == Some(&set.name)
         };
         match (access.subresource.as_deref(), verb) {
-            (Some(part), _) => is_crd && part == "status" && self.crd_status && self.verbs.contains(&verb),
+            (Some(part), _) => {
+                is_crd && part == "status" && self.crd_status && self.verbs.contains(&verb)
+            }
             (None, Verb::Create) if access.is_review() => self.access_reviews,
-            (None, Verb::Delete) if !holds_data && self.recreate.iter().any(|kind| spelling::names(kind, resource)) => {
+            (None, Verb::Delete)
+                if !holds_data
+                    && self
+                        .recreate
+                        .iter()
+                        .any(|kind| spelling::names(kind, resource)) =>
+            {
                 true
             }
             (None, Verb::Get) if self.namespaces && resource == ("", "namespaces") => true,
@@ -91,9 +147,14 @@ impl Grant {
         let mut hint = String::from("no policy file can allow that");
         if verb == Verb::Delete && !self.recreate.is_empty() && access.group.contains('.') {
             let resource = format!("{}.{}", access.resource, access.group);
-            hint += &format!("; if --recreate names that kind, add its plural too: --recreate {resource}");
+            hint += &format!(
+                "; if --recreate names that kind, add its plural too: --recreate {resource}"
+            );
         }
-        Err(Denial { cause: format!("{who} may not {}", access.describe(&[verb])), hint })
+        Err(Denial {
+            cause: format!("{who} may not {}", access.describe(&[verb])),
+            hint,
+        })
     }
 }
 

@@ -54,7 +54,11 @@ pub struct Denial {
 
 impl Denial {
     pub fn problem(self, title: impl std::fmt::Display) -> Problem {
-        Problem { cause: Some(self.cause), hint: Some(self.hint), ..Problem::new(Severity::Refusal, title) }
+        Problem {
+            cause: Some(self.cause),
+            hint: Some(self.hint),
+            ..Problem::new(Severity::Refusal, title)
+        }
     }
 }
 
@@ -75,9 +79,20 @@ impl Policy {
     }
 
     fn within(grant: Grant, server: Option<Url>, files: Vec<(String, PolicyFile)>) -> Self {
-        let limits = files.iter().fold(Limits::default(), |limits, (_, file)| file.limits.narrow(limits));
-        let indexes = files.iter().map(|(_, file)| rule::Index::of(&file.allow)).collect();
-        Self { grant, server, files, indexes, limits }
+        let limits = files.iter().fold(Limits::default(), |limits, (_, file)| {
+            file.limits.narrow(limits)
+        });
+        let indexes = files
+            .iter()
+            .map(|(_, file)| rule::Index::of(&file.allow))
+            .collect();
+        Self {
+            grant,
+            server,
+            files,
+            indexes,
+            limits,
+        }
     }
 
     /// All that discovery needs.
@@ -88,8 +103,11 @@ impl Policy {
                 hint: "no policy file can allow that".into(),
             });
         };
-        let excludes =
-            |file: &PolicyFile| file.servers.as_ref().is_some_and(|all| !all.iter().any(|one| one.matches(server)));
+        let excludes = |file: &PolicyFile| {
+            file.servers
+                .as_ref()
+                .is_some_and(|all| !all.iter().any(|one| one.matches(server)))
+        };
         self.first_to(excludes).map_or(Ok(()), |path| {
             let server = server.as_str().trim_end_matches('/');
             Err(Denial {
@@ -102,16 +120,30 @@ impl Policy {
     /// On a denial, also returns the first verb that is denied.
     pub fn check(&self, access: &Access) -> Result<(), (Verb, Denial)> {
         for &verb in &access.verbs {
-            self.check_server().and_then(|()| self.grant.check(access, verb)).map_err(|denial| (verb, denial))?;
+            self.check_server()
+                .and_then(|()| self.grant.check(access, verb))
+                .map_err(|denial| (verb, denial))?;
         }
         self.check_deny_rules(access)?;
         for ((path, file), index) in self.files.iter().zip(&self.indexes) {
-            let uncovered =
-                |verb: &Verb| !index.candidates(access).any(|place| file.allow[place].covers(access, *verb));
+            let uncovered = |verb: &Verb| {
+                !index
+                    .candidates(access)
+                    .any(|place| file.allow[place].covers(access, *verb))
+            };
             let missing: Vec<_> = access.verbs.iter().copied().filter(uncovered).collect();
             if let Some(&verb) = missing.first() {
-                let cause = format!("{path}: no allow rule lets it {}", access.describe(&missing));
-                return Err((verb, Denial { cause, hint: format!("add to allow: {}", access.as_rule(&missing)) }));
+                let cause = format!(
+                    "{path}: no allow rule lets it {}",
+                    access.describe(&missing)
+                );
+                return Err((
+                    verb,
+                    Denial {
+                        cause,
+                        hint: format!("add to allow: {}", access.as_rule(&missing)),
+                    },
+                ));
             }
         }
         Ok(())
@@ -120,14 +152,27 @@ impl Policy {
     pub fn check_deny_rules(&self, access: &Access) -> Result<(), (Verb, Denial)> {
         for (path, file) in &self.files {
             for &verb in &access.verbs {
-                let denies = |access: &Access| file.deny.iter().position(|rule| rule.touches(access, verb));
-                let (index, why) = match (denies(access), access.instances(verb).as_ref().and_then(denies)) {
+                let denies =
+                    |access: &Access| file.deny.iter().position(|rule| rule.touches(access, verb));
+                let (index, why) = match (
+                    denies(access),
+                    access.instances(verb).as_ref().and_then(denies),
+                ) {
                     (Some(index), _) => (index, ""),
-                    (None, Some(index)) => (index, ", since that deletes its instances in every namespace"),
+                    (None, Some(index)) => (
+                        index,
+                        ", since that deletes its instances in every namespace",
+                    ),
                     (None, None) => continue,
                 };
-                let cause = format!("{path}: deny[{index}] forbids to {}{why}", access.describe(&[verb]));
-                let hint = format!("narrow that rule, and have allow cover {}", access.as_rule(&[verb]));
+                let cause = format!(
+                    "{path}: deny[{index}] forbids to {}{why}",
+                    access.describe(&[verb])
+                );
+                let hint = format!(
+                    "narrow that rule, and have allow cover {}",
+                    access.as_rule(&[verb])
+                );
                 return Err((verb, Denial { cause, hint }));
             }
         }
@@ -142,9 +187,14 @@ impl Policy {
                 for (index, rule) in rules.iter().enumerate() {
                     let faults = spelling::faults(rule, list == "deny");
                     if !faults.is_empty() {
-                        let title = format!("{list}[{index}] has a part that seems to match nothing");
+                        let title =
+                            format!("{list}[{index}] has a part that seems to match nothing");
                         let (place, cause) = (Some(path.clone()), Some(faults.join("\n")));
-                        warnings.push(Problem { place, cause, ..Problem::new(Severity::Warning, title) });
+                        warnings.push(Problem {
+                            place,
+                            cause,
+                            ..Problem::new(Severity::Warning, title)
+                        });
                     }
                 }
             }
@@ -153,26 +203,31 @@ impl Policy {
     }
 
     pub fn check_url(&self, url: &Url) -> Result<(), Denial> {
-        self.first_to(|file| !file.sources.urls.iter().any(|pattern| pattern.matches(url))).map_or(Ok(()), |path| {
-            let url = public_form(url);
-            Err(Denial {
-                cause: format!("{path}: sources.urls does not match {url}"),
-                hint: format!("add \"{url}\" to sources.urls"),
+        self.first_to(|file| !file.sources.urls.iter().any(|pattern| pattern.matches(url)))
+            .map_or(Ok(()), |path| {
+                let url = public_form(url);
+                Err(Denial {
+                    cause: format!("{path}: sources.urls does not match {url}"),
+                    hint: format!("add \"{url}\" to sources.urls"),
+                })
             })
-        })
     }
 
     pub fn check_kustomize(&self) -> Result<(), Denial> {
-        self.first_to(|file| !file.sources.kustomize).map_or(Ok(()), |path| {
-            Err(Denial {
-                cause: format!("{path} does not allow kustomize"),
-                hint: "set sources.kustomize: true".into(),
+        self.first_to(|file| !file.sources.kustomize)
+            .map_or(Ok(()), |path| {
+                Err(Denial {
+                    cause: format!("{path} does not allow kustomize"),
+                    hint: "set sources.kustomize: true".into(),
+                })
             })
-        })
     }
 
     fn first_to(&self, refuses: impl Fn(&PolicyFile) -> bool) -> Option<&str> {
-        self.files.iter().find(|(_, file)| refuses(file)).map(|(path, _)| path.as_str())
+        self.files
+            .iter()
+            .find(|(_, file)| refuses(file))
+            .map(|(path, _)| path.as_str())
     }
 }
 

@@ -24,8 +24,16 @@ pub struct Patterns {
 
 impl From<Vec<String>> for Patterns {
     fn from(written: Vec<String>) -> Self {
-        let globs = written.iter().filter(|pattern| pattern.contains('*')).map(|pattern| Glob::new(pattern)).collect();
-        Self { literals: written.iter().cloned().collect(), globs, written }
+        let globs = written
+            .iter()
+            .filter(|pattern| pattern.contains('*'))
+            .map(|pattern| Glob::new(pattern))
+            .collect();
+        Self {
+            literals: written.iter().cloned().collect(),
+            globs,
+            written,
+        }
     }
 }
 

@@ -50,24 +50,53 @@ impl ApiRequest {
         }
     }
 
-    pub fn parse(method: &Method, uri: &http::Uri, headers: &HeaderMap, body: Bytes) -> Result<Self, Unparsable> {
-        if uri.scheme_str() != Some("https") || uri.authority().map(|authority| authority.as_str()) != Some(AUTHORITY) {
+    pub fn parse(
+        method: &Method,
+        uri: &http::Uri,
+        headers: &HeaderMap,
+        body: Bytes,
+    ) -> Result<Self, Unparsable> {
+        if uri.scheme_str() != Some("https")
+            || uri.authority().map(|authority| authority.as_str()) != Some(AUTHORITY)
+        {
             return Err(Unparsable("it is for another address than the cluster's"));
         }
-        let known = [header::ACCEPT, header::CONTENT_TYPE, header::CONTENT_LENGTH, header::HOST];
+        let known = [
+            header::ACCEPT,
+            header::CONTENT_TYPE,
+            header::CONTENT_LENGTH,
+            header::HOST,
+        ];
         if headers.keys().any(|name| !known.contains(name)) || headers.len() != headers.keys_len() {
             return Err(Unparsable("it has a header that the gate does not pass"));
         }
         let listed = |name, values: &[&'static str]| {
-            headers.get(name).map(|given| values.iter().copied().find(|value| given == value))
+            headers
+                .get(name)
+                .map(|given| values.iter().copied().find(|value| given == value))
         };
-        let accept =
-            listed(header::ACCEPT, &ACCEPTS).unwrap_or(Some(JSON)).ok_or(Unparsable("its Accept header is unknown"))?;
+        let accept = listed(header::ACCEPT, &ACCEPTS)
+            .unwrap_or(Some(JSON))
+            .ok_or(Unparsable("its Accept header is unknown"))?;
         let content_type = listed(header::CONTENT_TYPE, &[JSON, APPLY, MERGE]).flatten();
-        let segments =
-            uri.path().strip_prefix('/').unwrap_or_default().split('/').map(segment).collect::<Result<_, _>>()?;
-        let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).into_owned().collect();
-        let mut request = Self { method: method.clone(), access: None, segments, query, accept, body: None };
+        let segments = uri
+            .path()
+            .strip_prefix('/')
+            .unwrap_or_default()
+            .split('/')
+            .map(segment)
+            .collect::<Result<_, _>>()?;
+        let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
+            .into_owned()
+            .collect();
+        let mut request = Self {
+            method: method.clone(),
+            access: None,
+            segments,
+            query,
+            accept,
+            body: None,
+        };
 
         let keys: &[&str] = match locate(&request.segments)? {
             Some(access) => request.classify(access, content_type, body)?,
@@ -79,7 +108,12 @@ impl ApiRequest {
                 && request.query[..index].iter().all(|(other, _)| other != key)
                 && (key != "dryRun" || value == "All")
         };
-        if !request.query.iter().enumerate().all(|(index, pair)| is_known(index, pair)) {
+        if !request
+            .query
+            .iter()
+            .enumerate()
+            .all(|(index, pair)| is_known(index, pair))
+        {
             return Err(Unparsable("its query has an unknown or repeated key"));
         }
         Ok(request)
@@ -94,62 +128,97 @@ impl ApiRequest {
     ) -> Result<&'static [&'static str], Unparsable> {
         const WRITE_KEYS: &[&str] = &["dryRun", "fieldManager", "fieldValidation", "force"];
         access.dry_run = self.query.iter().any(|(key, _)| key == "dryRun");
-        let (verbs, keys): (&[Verb], &[&str]) = match (self.method.as_str(), access.name.is_some(), content_type) {
-            ("GET", true, _) if body.is_empty() => (&[Verb::Get], &[]),
-            ("GET", false, _) if body.is_empty() => {
-                (&[Verb::List], &["limit", "continue", "fieldSelector", "labelSelector"])
-            }
-            ("POST", false, Some(JSON)) if access.is_review() => (&[Verb::Create], &["dryRun"]),
-            ("POST", false, Some(JSON)) => {
-                access.name = Some(new_name(&body)?);
-                (&[Verb::Create], WRITE_KEYS)
-            }
-            // Both of these can create.
-            ("PUT", true, Some(JSON)) => (&[Verb::Update, Verb::Create], WRITE_KEYS),
-            ("PATCH", true, Some(APPLY)) => (&[Verb::Patch, Verb::Create], WRITE_KEYS),
-            ("PATCH", true, Some(MERGE)) => (&[Verb::Patch], WRITE_KEYS),
-            // The server ignores the query of a delete that has a body, so the body alone counts.
-            ("DELETE", true, Some(JSON)) if self.query.is_empty() => {
-                (access.dry_run, body) = delete_options(&body)?;
-                self.query.extend(access.dry_run.then(|| ("dryRun".into(), "All".into())));
-                (&[Verb::Delete], &["dryRun"])
-            }
-            _ => return Err(Unparsable("its method, path, query and body do not go together")),
-        };
-        self.body = content_type.filter(|_| self.method != Method::GET).map(|content_type| (content_type, body));
-        self.access = Some(Access { verbs: verbs.to_vec(), ..access });
+        let (verbs, keys): (&[Verb], &[&str]) =
+            match (self.method.as_str(), access.name.is_some(), content_type) {
+                ("GET", true, _) if body.is_empty() => (&[Verb::Get], &[]),
+                ("GET", false, _) if body.is_empty() => (
+                    &[Verb::List],
+                    &["limit", "continue", "fieldSelector", "labelSelector"],
+                ),
+                ("POST", false, Some(JSON)) if access.is_review() => (&[Verb::Create], &["dryRun"]),
+                ("POST", false, Some(JSON)) => {
+                    access.name = Some(new_name(&body)?);
+                    (&[Verb::Create], WRITE_KEYS)
+                }
+                // Both of these can create.
+                ("PUT", true, Some(JSON)) => (&[Verb::Update, Verb::Create], WRITE_KEYS),
+                ("PATCH", true, Some(APPLY)) => (&[Verb::Patch, Verb::Create], WRITE_KEYS),
+                ("PATCH", true, Some(MERGE)) => (&[Verb::Patch], WRITE_KEYS),
+                // The server ignores the query of a delete that has a body, so the body alone counts.
+                ("DELETE", true, Some(JSON)) if self.query.is_empty() => {
+                    (access.dry_run, body) = delete_options(&body)?;
+                    self.query
+                        .extend(access.dry_run.then(|| ("dryRun".into(), "All".into())));
+                    (&[Verb::Delete], &["dryRun"])
+                }
+                _ => {
+                    return Err(Unparsable(
+                        "its method, path, query and body do not go together",
+                    ));
+                }
+            };
+        self.body = content_type
+            .filter(|_| self.method != Method::GET)
+            .map(|content_type| (content_type, body));
+        self.access = Some(Access {
+            verbs: verbs.to_vec(),
+            ..access
+        });
         Ok(keys)
     }
 
     pub fn path(&self) -> String {
-        self.segments.iter().map(|segment| format!("/{}", utf8_percent_encode(segment, ESCAPED))).collect()
+        self.segments
+            .iter()
+            .map(|segment| format!("/{}", utf8_percent_encode(segment, ESCAPED)))
+            .collect()
     }
 
     pub fn path_and_query(&self) -> String {
-        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.query).finish();
-        if query.is_empty() { self.path() } else { format!("{}?{query}", self.path()) }
+        let query = url::form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(&self.query)
+            .finish();
+        if query.is_empty() {
+            self.path()
+        } else {
+            format!("{}?{query}", self.path())
+        }
     }
 
     pub fn is_real_write(&self) -> bool {
-        self.body.is_some() && self.access.as_ref().is_some_and(|access| !access.dry_run && !access.is_review())
+        self.body.is_some()
+            && self
+                .access
+                .as_ref()
+                .is_some_and(|access| !access.dry_run && !access.is_review())
     }
 }
 
 fn segment(encoded: &str) -> Result<String, Unparsable> {
-    let decoded = percent_decode_str(encoded).decode_utf8().map_err(|_| Unparsable("its path is not UTF-8"))?;
+    let decoded = percent_decode_str(encoded)
+        .decode_utf8()
+        .map_err(|_| Unparsable("its path is not UTF-8"))?;
     checked_name(decoded.into_owned())
 }
 
 fn checked_name(name: String) -> Result<String, Unparsable> {
     let ambiguous = matches!(name.as_str(), "" | "." | "..") || name.contains(['/', '%']);
-    if ambiguous { Err(Unparsable("it has a name or a path segment that is empty or ambiguous")) } else { Ok(name) }
+    if ambiguous {
+        Err(Unparsable(
+            "it has a name or a path segment that is empty or ambiguous",
+        ))
+    } else {
+        Ok(name)
+    }
 }
 
 /// The resource that a path names, or none for discovery.
 fn locate(segments: &[String]) -> Result<Option<Access>, Unparsable> {
     let segments: Vec<_> = segments.iter().map(String::as_str).collect();
     let (group, version, rest) = match segments[..] {
-        ["version"] | ["api"] | ["api", _] | ["apis"] | ["apis", _] | ["apis", _, _] => return Ok(None),
+        ["version"] | ["api"] | ["api", _] | ["apis"] | ["apis", _] | ["apis", _, _] => {
+            return Ok(None);
+        }
         ["openapi", "v3", "apis", _, _] => return Ok(None),
         ["api", version, ref rest @ ..] => ("", version, rest),
         ["apis", group, version, ref rest @ ..] => (group, version, rest),
@@ -162,7 +231,10 @@ fn locate(segments: &[String]) -> Result<Option<Access>, Unparsable> {
         ["namespaces", namespace, inside @ ..] if !inside.is_empty() => (Some(*namespace), inside),
         _ => (None, rest),
     };
-    let is_word = |word: &&str| word.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-'));
+    let is_word = |word: &&str| {
+        word.bytes()
+            .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-'))
+    };
     if rest.len() > 3 || ![group, version, rest[0]].iter().all(is_word) {
         return Err(Unparsable("its path does not name a resource"));
     }
@@ -189,8 +261,8 @@ fn new_name(body: &[u8]) -> Result<String, Unparsable> {
     struct Metadata {
         name: String,
     }
-    let object: Object =
-        serde_json::from_slice(body).map_err(|_| Unparsable("its body does not have exactly one name"))?;
+    let object: Object = serde_json::from_slice(body)
+        .map_err(|_| Unparsable("its body does not have exactly one name"))?;
     checked_name(object.metadata.name)
 }
 
@@ -213,7 +285,11 @@ fn delete_options(body: &[u8]) -> Result<(bool, Bytes), Unparsable> {
         uid: String,
         resource_version: Option<String>,
     }
-    let rebuilt = serde_json::from_slice(body)
-        .and_then(|options: Options| Ok((options.dry_run.is_some(), serde_json::to_vec(&options)?.into())));
+    let rebuilt = serde_json::from_slice(body).and_then(|options: Options| {
+        Ok((
+            options.dry_run.is_some(),
+            serde_json::to_vec(&options)?.into(),
+        ))
+    });
     rebuilt.map_err(|_| Unparsable("its body is not a delete's options"))
 }

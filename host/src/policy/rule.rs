@@ -43,47 +43,79 @@ enum RuleVerb {
 }
 
 fn matches(patterns: &Option<Patterns>, text: &str) -> bool {
-    patterns.as_ref().is_none_or(|patterns| patterns.matches(text))
+    patterns
+        .as_ref()
+        .is_none_or(|patterns| patterns.matches(text))
 }
 
 impl Rule {
     fn matches_action(&self, access: &Access, verb: Verb) -> bool {
         let named = |listed: &RuleVerb| *listed == RuleVerb::Any || *listed == verb.spellings().0;
-        self.verbs.as_ref().is_none_or(|verbs| verbs.iter().any(named))
+        self.verbs
+            .as_ref()
+            .is_none_or(|verbs| verbs.iter().any(named))
             && matches(&self.api_groups, &access.group)
             && matches(&self.resources, &access.full_resource())
-            && self.dry_run.is_none_or(|dry_run| dry_run == (access.dry_run && !verb.only_reads()))
+            && self
+                .dry_run
+                .is_none_or(|dry_run| dry_run == (access.dry_run && !verb.only_reads()))
     }
 
     pub fn only_previews_reads(&self) -> bool {
-        let is_read = |verb: &RuleVerb| matches!(verb, RuleVerb::Get | RuleVerb::List | RuleVerb::Watch);
-        self.dry_run == Some(true) && self.verbs.as_ref().is_some_and(|verbs| verbs.iter().all(is_read))
+        let is_read =
+            |verb: &RuleVerb| matches!(verb, RuleVerb::Get | RuleVerb::List | RuleVerb::Watch);
+        self.dry_run == Some(true)
+            && self
+                .verbs
+                .as_ref()
+                .is_some_and(|verbs| verbs.iter().all(is_read))
     }
 
     /// Whether the rule matches everything that the request could reach.
     pub fn covers(&self, access: &Access, verb: Verb) -> bool {
-        let every_name = || self.resource_names.as_ref().is_none_or(Patterns::has_lone_wildcard);
+        let every_name = || {
+            self.resource_names
+                .as_ref()
+                .is_none_or(Patterns::has_lone_wildcard)
+        };
         self.matches_action(access, verb)
-            && access.name.as_ref().map_or_else(every_name, |name| matches(&self.resource_names, name))
+            && access
+                .name
+                .as_ref()
+                .map_or_else(every_name, |name| matches(&self.resource_names, name))
             && access
                 .namespace
                 .as_ref()
-                .map_or(self.namespaces.is_none(), |namespace| matches(&self.namespaces, namespace))
+                .map_or(self.namespaces.is_none(), |namespace| {
+                    matches(&self.namespaces, namespace)
+                })
     }
 
     /// Whether the rule matches anything that the request could reach.
     pub fn touches(&self, access: &Access, verb: Verb) -> bool {
-        let any = |patterns: &Option<Patterns>| patterns.as_ref().is_none_or(|patterns| !patterns.is_empty());
-        let deletes_namespace = verb == Verb::Delete && access.group.is_empty() && access.resource == "namespaces";
+        let any = |patterns: &Option<Patterns>| {
+            patterns
+                .as_ref()
+                .is_none_or(|patterns| !patterns.is_empty())
+        };
+        let deletes_namespace =
+            verb == Verb::Delete && access.group.is_empty() && access.resource == "namespaces";
         let in_namespace = match (&access.namespace, &access.name) {
             (Some(namespace), _) => matches(&self.namespaces, namespace),
-            (None, Some(name)) => self.namespaces.is_none() || deletes_namespace && matches(&self.namespaces, name),
+            (None, Some(name)) => {
+                self.namespaces.is_none() || deletes_namespace && matches(&self.namespaces, name)
+            }
             // A path does not say whether its resource is cluster-scoped, or spans all namespaces.
             (None, None) => any(&self.namespaces),
         };
         self.matches_action(access, verb)
             && in_namespace
-            && access.name.as_ref().map_or(any(&self.resource_names), |name| matches(&self.resource_names, name))
+            && access
+                .name
+                .as_ref()
+                .map_or(any(&self.resource_names), |name| {
+                    matches(&self.resource_names, name)
+                })
     }
 }
 
@@ -98,8 +130,14 @@ impl Index {
     pub fn of(rules: &[Rule]) -> Self {
         let mut index = Self::default();
         for (place, rule) in rules.iter().enumerate() {
-            match rule.resource_names.as_ref().filter(|names| !names.has_wildcard()) {
-                Some(names) => names.iter().for_each(|name| index.by_name.entry(name.clone()).or_default().push(place)),
+            match rule
+                .resource_names
+                .as_ref()
+                .filter(|names| !names.has_wildcard())
+            {
+                Some(names) => names
+                    .iter()
+                    .for_each(|name| index.by_name.entry(name.clone()).or_default().push(place)),
                 None => index.for_any_name.push(place),
             }
         }
@@ -108,7 +146,11 @@ impl Index {
 
     pub fn candidates(&self, access: &Access) -> impl Iterator<Item = usize> {
         let named = access.name.as_ref().and_then(|name| self.by_name.get(name));
-        named.into_iter().flatten().chain(&self.for_any_name).copied()
+        named
+            .into_iter()
+            .flatten()
+            .chain(&self.for_any_name)
+            .copied()
     }
 }
 
@@ -134,27 +176,62 @@ impl Verb {
 }
 
 fn words(verbs: &[Verb]) -> String {
-    verbs.iter().map(|verb| verb.word()).collect::<Vec<_>>().join(", ")
+    verbs
+        .iter()
+        .map(|verb| verb.word())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl Access {
     fn full_resource(&self) -> String {
-        self.subresource.as_ref().map_or(self.resource.clone(), |part| format!("{}/{part}", self.resource))
+        self.subresource
+            .as_ref()
+            .map_or(self.resource.clone(), |part| {
+                format!("{}/{part}", self.resource)
+            })
     }
 
     /// For a delete of a CRD, the delete of its instances in every namespace that the server makes of it.
     pub fn instances(&self, verb: Verb) -> Option<Self> {
-        let is_crd = self.group == "apiextensions.k8s.io" && self.resource == "customresourcedefinitions";
-        let (resource, group) = self.name.as_ref().filter(|_| is_crd && verb == Verb::Delete)?.split_once('.')?;
-        Some(Self { group: group.into(), resource: resource.into(), namespace: None, name: None, ..self.clone() })
+        let is_crd =
+            self.group == "apiextensions.k8s.io" && self.resource == "customresourcedefinitions";
+        let (resource, group) = self
+            .name
+            .as_ref()
+            .filter(|_| is_crd && verb == Verb::Delete)?
+            .split_once('.')?;
+        Some(Self {
+            group: group.into(),
+            resource: resource.into(),
+            namespace: None,
+            name: None,
+            ..self.clone()
+        })
     }
 
     /// `get, patch configmaps "a" in namespace "b"`.
     pub fn describe(&self, verbs: &[Verb]) -> String {
-        let group = if self.group.is_empty() { String::new() } else { format!(" ({})", self.group) };
-        let name = self.name.as_ref().map(|name| format!(" \"{name}\"")).unwrap_or_default();
-        let namespace = self.namespace.as_ref().map(|name| format!(" in namespace \"{name}\"")).unwrap_or_default();
-        format!("{} {}{group}{name}{namespace}", words(verbs), self.full_resource())
+        let group = if self.group.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", self.group)
+        };
+        let name = self
+            .name
+            .as_ref()
+            .map(|name| format!(" \"{name}\""))
+            .unwrap_or_default();
+        let namespace = self
+            .namespace
+            .as_ref()
+            .map(|name| format!(" in namespace \"{name}\""))
+            .unwrap_or_default();
+        format!(
+            "{} {}{group}{name}{namespace}",
+            words(verbs),
+            self.full_resource()
+        )
     }
 
     /// The narrowest rule that covers these verbs, ready to paste.
@@ -166,8 +243,10 @@ impl Access {
             ("namespaces", self.namespace.as_ref()),
             ("resourceNames", self.name.as_ref()),
         ];
-        let fields: String =
-            fields.iter().filter_map(|(key, value)| Some(format!(", {key}: {}", json!([(*value)?])))).collect();
+        let fields: String = fields
+            .iter()
+            .filter_map(|(key, value)| Some(format!(", {key}: {}", json!([(*value)?]))))
+            .collect();
         format!("{{verbs: [{}]{fields}}}", words(verbs))
     }
 }

@@ -10,7 +10,10 @@ const BUILT_IN: [(&str, &str); 18] = [
         "configmaps endpoints events limitranges !namespaces !nodes persistentvolumeclaims !persistentvolumes pods \
          podtemplates replicationcontrollers resourcequotas secrets serviceaccounts services",
     ),
-    ("apps", "controllerrevisions daemonsets deployments replicasets statefulsets"),
+    (
+        "apps",
+        "controllerrevisions daemonsets deployments replicasets statefulsets",
+    ),
     ("autoscaling", "horizontalpodautoscalers"),
     ("batch", "cronjobs jobs"),
     ("policy", "poddisruptionbudgets !podsecuritypolicies"),
@@ -25,12 +28,21 @@ const BUILT_IN: [(&str, &str); 18] = [
     ("coordination.k8s.io", "leases"),
     ("discovery.k8s.io", "endpointslices"),
     ("events.k8s.io", "events"),
-    ("networking.k8s.io", "!ingressclasses ingresses networkpolicies"),
+    (
+        "networking.k8s.io",
+        "!ingressclasses ingresses networkpolicies",
+    ),
     ("node.k8s.io", "!runtimeclasses"),
-    ("rbac.authorization.k8s.io", "!clusterrolebindings !clusterroles rolebindings roles"),
+    (
+        "rbac.authorization.k8s.io",
+        "!clusterrolebindings !clusterroles rolebindings roles",
+    ),
     ("scheduling.k8s.io", "!priorityclasses"),
     ("storage.k8s.io", "!csidrivers !storageclasses"),
-    ("extensions", "daemonsets deployments ingresses networkpolicies replicasets"),
+    (
+        "extensions",
+        "daemonsets deployments ingresses networkpolicies replicasets",
+    ),
 ];
 
 const SHORT_NAMES: &str = "cm=configmaps crd=customresourcedefinitions crds=customresourcedefinitions cj=cronjobs \
@@ -45,8 +57,12 @@ pub fn names(kind: &str, (group, plural): (&str, &str)) -> bool {
     let kind = kind.trim().to_lowercase();
     let (name, named_group) = kind.split_once('.').unwrap_or((&kind, group));
     let is_its_plural = matches!(plural.strip_prefix(name), Some("" | "s" | "es"))
-        || name.strip_suffix('y').is_some_and(|stem| plural.strip_suffix("ies") == Some(stem));
-    let is_its_short_name = SHORT_NAMES.split(' ').any(|pair| pair.split_once('=') == Some((name, plural)))
+        || name
+            .strip_suffix('y')
+            .is_some_and(|stem| plural.strip_suffix("ies") == Some(stem));
+    let is_its_short_name = SHORT_NAMES
+        .split(' ')
+        .any(|pair| pair.split_once('=') == Some((name, plural)))
         && homes(plural).any(|(home, _)| home == group);
     named_group == group && (is_its_plural || is_its_short_name)
 }
@@ -54,7 +70,9 @@ pub fn names(kind: &str, (group, plural): (&str, &str)) -> bool {
 /// Each built-in group that has this resource, and whether it is cluster-scoped there.
 fn homes(resource: &str) -> impl Iterator<Item = (&'static str, bool)> {
     BUILT_IN.into_iter().filter_map(move |(group, resources)| {
-        let listed = resources.split(' ').find(|listed| listed.trim_start_matches('!') == resource)?;
+        let listed = resources
+            .split(' ')
+            .find(|listed| listed.trim_start_matches('!') == resource)?;
         Some((group, listed.starts_with('!')))
     })
 }
@@ -65,14 +83,20 @@ pub fn faults(rule: &Rule, is_deny: bool) -> Vec<String> {
     let (groups, resources) = (entries(&rule.api_groups), entries(&rule.resources));
     let mut faults = Vec::new();
     for group in &groups {
-        faults.extend(likely_group(group).map(|likely| format!("\"{group}\" is not an API group; write {likely}")));
+        faults.extend(
+            likely_group(group)
+                .map(|likely| format!("\"{group}\" is not an API group; write {likely}")),
+        );
     }
     let has_only_built_in_groups = faults.is_empty()
         && !groups.is_empty()
-        && groups.iter().all(|group| BUILT_IN.iter().any(|(known, _)| known == group));
+        && groups
+            .iter()
+            .all(|group| BUILT_IN.iter().any(|(known, _)| known == group));
     for resource in &resources {
         faults.extend(
-            likely_resource(resource).map(|likely| format!("\"{resource}\" is not a resource; write {likely}")),
+            likely_resource(resource)
+                .map(|likely| format!("\"{resource}\" is not a resource; write {likely}")),
         );
     }
     // A rule may list several groups and several resources, of which only some go together.
@@ -87,21 +111,31 @@ pub fn faults(rule: &Rule, is_deny: bool) -> Vec<String> {
         && let Some(resource) = all_homes(&|_, home, _| !groups.iter().any(|group| group == home))
         && let Some((home, _)) = homes(resource).next()
     {
-        faults.push(format!("{resource} are in none of its apiGroups; write \"{home}\""));
+        faults.push(format!(
+            "{resource} are in none of its apiGroups; write \"{home}\""
+        ));
     }
     if rule.namespaces.is_some()
-        && let Some(resource) = all_homes(&|resource, _, is_global| is_global && !(is_deny && resource == "namespaces"))
+        && let Some(resource) =
+            all_homes(&|resource, _, is_global| is_global && !(is_deny && resource == "namespaces"))
     {
-        faults.push(format!("{resource} are in no namespace; leave out namespaces, and use resourceNames"));
+        faults.push(format!(
+            "{resource} are in no namespace; leave out namespaces, and use resourceNames"
+        ));
     }
-    for namespace in
-        entries(&rule.namespaces).iter().filter(|name| name.is_empty() || name.contains(['.', '/', '_', '?']))
+    for namespace in entries(&rule.namespaces)
+        .iter()
+        .filter(|name| name.is_empty() || name.contains(['.', '/', '_', '?']))
     {
-        faults.push(format!("\"{namespace}\" is not a namespace's name; write lower-case letters, digits, - and *"));
+        faults.push(format!(
+            "\"{namespace}\" is not a namespace's name; write lower-case letters, digits, - and *"
+        ));
     }
     for name in entries(&rule.resource_names) {
         if let Some((_, own)) = name.rsplit_once('/') {
-            faults.push(format!("\"{name}\" is not an object's name; write \"{own}\""));
+            faults.push(format!(
+                "\"{name}\" is not an object's name; write \"{own}\""
+            ));
         }
     }
     if rule.only_previews_reads() {
@@ -113,7 +147,9 @@ pub fn faults(rule: &Rule, is_deny: bool) -> Vec<String> {
 fn likely_group(group: &str) -> Option<String> {
     let name = group.split('/').next().unwrap_or_default();
     if name == "core"
-        || name.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+        || name
+            .strip_prefix('v')
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
             && !name.contains('.')
     {
         return Some("\"\" for the core group".into());
@@ -123,26 +159,42 @@ fn likely_group(group: &str) -> Option<String> {
     let is_possible = name.contains('*') || known.clone().any(|known| known == name);
     match known.find(|known| known.starts_with(name.trim_end_matches(".k8s.io"))) {
         Some(known) if !is_possible => Some(format!("\"{known}\"")),
-        None if !is_possible && !name.contains('.') => Some("the group in full, such as example.com".into()),
+        None if !is_possible && !name.contains('.') => {
+            Some("the group in full, such as example.com".into())
+        }
         _ => (name != group).then(|| format!("\"{name}\", without a version")),
     }
 }
 
 fn likely_resource(resource: &str) -> Option<String> {
-    let (name, part) =
-        resource.split_once('/').map_or((resource, String::new()), |(name, part)| (name, format!("/{part}")));
-    let (name, group) = name.split_once('.').map_or((name, None), |(name, group)| (name, Some(group)));
-    let short = SHORT_NAMES.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+    let (name, part) = resource
+        .split_once('/')
+        .map_or((resource, String::new()), |(name, part)| {
+            (name, format!("/{part}"))
+        });
+    let (name, group) = name
+        .split_once('.')
+        .map_or((name, None), |(name, group)| (name, Some(group)));
+    let short = SHORT_NAMES
+        .split(' ')
+        .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
     let plural = match (short, name.strip_suffix('y')) {
         (Some(plural), _) => plural.into(),
         (None, Some(stem)) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
         _ if name.ends_with("cys") => format!("{}ies", &name[..name.len() - 2]),
-        _ if ["ss", "us", "x", "ch", "sh"].iter().any(|ending| name.ends_with(ending)) => format!("{name}es"),
+        _ if ["ss", "us", "x", "ch", "sh"]
+            .iter()
+            .any(|ending| name.ends_with(ending)) =>
+        {
+            format!("{name}es")
+        }
         _ if name.ends_with('s') || name.contains('*') => name.into(),
         _ => format!("{name}s"),
     };
     match group {
-        Some(group) => Some(format!("\"{plural}{part}\", and put \"{group}\" in apiGroups")),
+        Some(group) => Some(format!(
+            "\"{plural}{part}\", and put \"{group}\" in apiGroups"
+        )),
         None => (plural != name).then(|| format!("the plural, likely \"{plural}{part}\"")),
     }
 }
@@ -172,13 +224,23 @@ mod tests {
             ("resources: [crds]", "\"customresourcedefinitions\""),
             ("resources: [pod/exec]", "\"pods/exec\""),
             ("resources: [deployments.apps]", "put \"apps\" in apiGroups"),
-            ("{apiGroups: [''], resources: [deployments]}", "write \"apps\""),
-            ("{resources: [clusterroles], namespaces: [a]}", "in no namespace"),
+            (
+                "{apiGroups: [''], resources: [deployments]}",
+                "write \"apps\"",
+            ),
+            (
+                "{resources: [clusterroles], namespaces: [a]}",
+                "in no namespace",
+            ),
             ("namespaces: ['']", "not a namespace"),
             ("resourceNames: [secret/db]", "write \"db\""),
             ("{verbs: [get, list], dryRun: true}", "never a dry run"),
         ] {
-            assert!(faults_of(rule).contains(likely), "{rule}: {}", faults_of(rule));
+            assert!(
+                faults_of(rule).contains(likely),
+                "{rule}: {}",
+                faults_of(rule)
+            );
         }
     }
 

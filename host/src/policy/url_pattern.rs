@@ -22,14 +22,21 @@ impl TryFrom<String> for UrlPattern {
 
     fn try_from(text: String) -> Result<Self, String> {
         let full = if text == "*" { "*://*:*/*" } else { &text };
-        let (scheme, rest) = full.split_once("://").ok_or(format!("\"{text}\" has no scheme, such as https://"))?;
+        let (scheme, rest) = full
+            .split_once("://")
+            .ok_or(format!("\"{text}\" has no scheme, such as https://"))?;
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let (host, port) = match authority.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
+        let (host, port) = match authority
+            .rsplit_once(':')
+            .filter(|(_, port)| !port.ends_with(']'))
+        {
             Some((host, port)) => (host, Some(port.to_owned())),
             None => (authority, None),
         };
         if host.is_empty() || authority.contains('@') || rest.contains(['?', '#']) {
-            return Err(format!("\"{text}\" may hold only a scheme, a host, a port and a path"));
+            return Err(format!(
+                "\"{text}\" may hold only a scheme, a host, a port and a path"
+            ));
         }
         Ok(Self {
             scheme: scheme.to_lowercase(),
@@ -44,12 +51,17 @@ impl UrlPattern {
     pub fn matches(&self, url: &Url) -> bool {
         let path = &url.path()[1.min(url.path().len())..];
         // A server that decodes before it resolves would leave the matched folder.
-        let escapes =
-            percent_decode_str(path).decode_utf8_lossy().split(['/', '\\', ';']).any(|segment| segment == "..");
+        let escapes = percent_decode_str(path)
+            .decode_utf8_lossy()
+            .split(['/', '\\', ';'])
+            .any(|segment| segment == "..");
         let port = url.port_or_known_default().unwrap_or_default().to_string();
         glob(&self.scheme, url.scheme())
             && glob(&self.host, url.host_str().unwrap_or_default())
-            && self.port.as_ref().map_or(url.port().is_none(), |pattern| glob(pattern, &port))
+            && self
+                .port
+                .as_ref()
+                .map_or(url.port().is_none(), |pattern| glob(pattern, &port))
             && (glob(&self.path, path) || glob(&self.path, path.trim_end_matches('/')))
             && !escapes
     }

@@ -7,12 +7,22 @@ fn escape(text: &str, is_unsafe: impl Fn(char) -> bool) -> Cow<'_, str> {
     if !text.contains(&is_unsafe) {
         return text.into();
     }
-    text.chars().map(|c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+    text.chars()
+        .map(|c| {
+            if is_unsafe(c) {
+                format!("\\u{:04x}", u32::from(c))
+            } else {
+                c.into()
+            }
+        })
+        .collect()
 }
 
 /// For one line of a message. Marks that reorder text could disguise a name.
 pub fn line(text: &str) -> Cow<'_, str> {
-    escape(text, |c| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'))
+    escape(text, |c| {
+        c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    })
 }
 
 /// For YAML, JSON and diffs.

@@ -21,7 +21,14 @@ struct Fold {
 
 impl Folding {
     /// False if the problem repeats an earlier one, and is only counted.
-    pub fn is_new(&mut self, Repeatable { problem, key, object }: &Repeatable) -> bool {
+    pub fn is_new(
+        &mut self,
+        Repeatable {
+            problem,
+            key,
+            object,
+        }: &Repeatable,
+    ) -> bool {
         let key = (problem.severity as u8, key.clone());
         let position = *self.positions.entry(key).or_insert(self.folds.len());
         let Some(fold) = self.folds.get_mut(position) else {
@@ -38,7 +45,11 @@ impl Folding {
         }
         fold.count += 1;
         if fold.names.len() < NAMES_SHOWN {
-            let place = problem.place.as_ref().map(|place| format!(" ({place})")).unwrap_or_default();
+            let place = problem
+                .place
+                .as_ref()
+                .map(|place| format!(" ({place})"))
+                .unwrap_or_default();
             fold.names.push(format!("{object}{place}"));
         }
         false
@@ -48,8 +59,15 @@ impl Folding {
     pub fn counts(&mut self) -> Vec<Problem> {
         let mut messages = Vec::new();
         for fold in self.folds.iter_mut().filter(|fold| fold.count > 0) {
-            let (count, names) = (std::mem::take(&mut fold.count), std::mem::take(&mut fold.names));
-            let title = format!("{}; the same for {count} more: {}", fold.first.title, sample(&names, count));
+            let (count, names) = (
+                std::mem::take(&mut fold.count),
+                std::mem::take(&mut fold.names),
+            );
+            let title = format!(
+                "{}; the same for {count} more: {}",
+                fold.first.title,
+                sample(&names, count)
+            );
             messages.push(Problem::new(fold.first.severity, title));
         }
         messages
@@ -59,6 +77,10 @@ impl Folding {
 /// The first few of `count` names.
 pub fn sample(names: &[String], count: usize) -> String {
     let shown = &names[..names.len().min(NAMES_SHOWN)];
-    let others = if count > shown.len() { format!(" and {} others", count - shown.len()) } else { String::new() };
+    let others = if count > shown.len() {
+        format!(" and {} others", count - shown.len())
+    } else {
+        String::new()
+    };
     format!("{}{others}", shown.join(", "))
 }

@@ -12,7 +12,9 @@ use serde_json::{Value, json};
 
 use self::folding::Folding;
 use self::terminal::Terminal;
-use crate::boundary::{self, Action, Event, Job, Outcome, Output, Problem, Repeatable, Severity, Status};
+use crate::boundary::{
+    self, Action, Event, Job, Outcome, Output, Problem, Repeatable, Severity, Status,
+};
 
 pub struct Report(Mutex<State>);
 
@@ -49,7 +51,11 @@ impl Outcome {
 impl Repeatable {
     /// What folding may keep of it.
     fn size(&self) -> usize {
-        let Self { problem, key, object } = self;
+        let Self {
+            problem,
+            key,
+            object,
+        } = self;
         size_of::<Self>()
             + key.len()
             + object.len()
@@ -133,7 +139,12 @@ impl Report {
     /// Shows a `Warning: 299 - "text"` header, once.
     pub fn server_warning(&self, header: &[u8]) {
         let header = String::from_utf8_lossy(header);
-        let Some((_, quoted)) = header.strip_prefix("299 ").and_then(|rest| rest.split_once(' ')) else { return };
+        let Some((_, quoted)) = header
+            .strip_prefix("299 ")
+            .and_then(|rest| rest.split_once(' '))
+        else {
+            return;
+        };
         let text = serde_json::Deserializer::from_str(quoted)
             .into_iter()
             .flatten()
@@ -162,17 +173,27 @@ impl Report {
             if !is_final {
                 state.count(&outcome);
                 if matches!(outcome.action, Action::Deleted | Action::Pruned) && !state.preview {
-                    lingering.push(words::label(&outcome.api_version, &outcome.kind, &outcome.name));
+                    lingering.push(words::label(
+                        &outcome.api_version,
+                        &outcome.kind,
+                        &outcome.name,
+                    ));
                 }
             }
             state.print_line(&outcome);
         }
         if !lingering.is_empty() {
             let names = folding::sample(&lingering, lingering.len());
-            state.problem(&Problem::new(Severity::Warning, format!("may still be terminating: {names}")));
+            state.problem(&Problem::new(
+                Severity::Warning,
+                format!("may still be terminating: {names}"),
+            ));
         }
         if let Some(error) = state.terminal.output_error.take() {
-            state.problem(&Problem::new(Severity::Failure, format!("cannot write to standard output: {error}")));
+            state.problem(&Problem::new(
+                Severity::Failure,
+                format!("cannot write to standard output: {error}"),
+            ));
         }
         state.terminal.end_skipped_run();
         state.print_counts();
@@ -187,7 +208,8 @@ impl Report {
 impl State {
     fn stream(&mut self, event: impl FnOnce() -> Value) {
         if self.output == Output::Events {
-            self.terminal.out(&escape::document(&format!("{}\n", event())));
+            self.terminal
+                .out(&escape::document(&format!("{}\n", event())));
         }
     }
 
@@ -208,8 +230,18 @@ impl State {
         if !self.severities.contains(&problem.severity) {
             self.severities.push(problem.severity);
         }
-        let Problem { severity, place, title, cause, hint } = problem;
-        let event = if *severity == Severity::Warning { "warning" } else { "error" };
+        let Problem {
+            severity,
+            place,
+            title,
+            cause,
+            hint,
+        } = problem;
+        let event = if *severity == Severity::Warning {
+            "warning"
+        } else {
+            "error"
+        };
         self.stream(|| json!({"event": event, "place": place, "message": title, "cause": cause, "hint": hint}));
     }
 
@@ -222,7 +254,11 @@ impl State {
     fn outcome(&mut self, outcome: Outcome) {
         self.count(&outcome);
         self.held.insert(outcome.index, (outcome, true));
-        while let Some(first) = self.held.first_entry().filter(|first| *first.key() <= self.next && first.get().1) {
+        while let Some(first) = self
+            .held
+            .first_entry()
+            .filter(|first| *first.key() <= self.next && first.get().1)
+        {
             let (outcome, _) = first.remove();
             self.next = self.next.saturating_add(1);
             self.print_line(&outcome);
@@ -230,12 +266,30 @@ impl State {
         self.terminal.advance(0, 1);
     }
 
-    fn health(&mut self, Status { api_version, kind, namespace, name, state, reason, is_news }: &Status) {
+    fn health(
+        &mut self,
+        Status {
+            api_version,
+            kind,
+            namespace,
+            name,
+            state,
+            reason,
+            is_news,
+        }: &Status,
+    ) {
         let namespace = namespace.as_deref().unwrap_or_default();
         self.stream(|| json!({"event": "status", "apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "state": state.word(), "reason": reason}));
-        let line = format!("{} {} {reason}", words::label(api_version, kind, name), state.word());
+        let line = format!(
+            "{} {} {reason}",
+            words::label(api_version, kind, name),
+            state.word()
+        );
         if self.is_status {
-            self.counts.entry(*state as u8).or_insert((state.word(), 0)).1 += 1;
+            self.counts
+                .entry(*state as u8)
+                .or_insert((state.word(), 0))
+                .1 += 1;
             self.differs |= *state != boundary::State::Ready;
             if self.output == Output::Lines {
                 self.terminal.result_line(&escape::line(&line), false);
@@ -245,8 +299,21 @@ impl State {
         }
     }
 
-    fn count(&mut self, Outcome { api_version, kind, namespace, name, action, .. }: &Outcome) {
-        self.counts.entry(*action as u8).or_insert((action.word(), 0)).1 += 1;
+    fn count(
+        &mut self,
+        Outcome {
+            api_version,
+            kind,
+            namespace,
+            name,
+            action,
+            ..
+        }: &Outcome,
+    ) {
+        self.counts
+            .entry(*action as u8)
+            .or_insert((action.word(), 0))
+            .1 += 1;
         let (namespace, dry_run) = (namespace.as_deref().unwrap_or_default(), self.preview);
         self.stream(|| json!({"event": "result", "apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "action": action.word(), "dryRun": dry_run}));
     }
@@ -255,14 +322,20 @@ impl State {
         let label = words::label(&outcome.api_version, &outcome.kind, &outcome.name);
         let line = match (self.output, outcome.action) {
             _ if self.is_diff => return,
-            (_, Action::Failed | Action::Blocked) | (Output::Name, Action::Skipped | Action::Absent) => return,
+            (_, Action::Failed | Action::Blocked)
+            | (Output::Name, Action::Skipped | Action::Absent) => return,
             (Output::Name, _) => label,
             (Output::Lines, action) => {
-                format!("{label} {}{}", action.word(), if self.preview { " (dry run)" } else { "" })
+                format!(
+                    "{label} {}{}",
+                    action.word(),
+                    if self.preview { " (dry run)" } else { "" }
+                )
             }
             _ => return,
         };
-        self.terminal.result_line(&escape::line(&line), outcome.action == Action::Skipped);
+        self.terminal
+            .result_line(&escape::line(&line), outcome.action == Action::Skipped);
     }
 
     fn status(&self, interrupted: bool) -> i32 {
@@ -278,17 +351,31 @@ impl State {
     }
 
     fn summarise(&mut self, status: i32) {
-        let counts: serde_json::Map<_, _> =
-            self.counts.values().map(|(word, count)| ((*word).into(), (*count).into())).collect();
+        let counts: serde_json::Map<_, _> = self
+            .counts
+            .values()
+            .map(|(word, count)| ((*word).into(), (*count).into()))
+            .collect();
         let wrote = self.wrote;
-        self.stream(|| json!({"event": "summary", "counts": counts, "wrote": wrote, "exitStatus": status}));
-        let counts: Vec<_> = self.counts.values().map(|(word, count)| format!("{count} {word}")).collect();
-        let counts = (!counts.is_empty()).then(|| counts.join(", ") + if self.preview { " (dry run)" } else { "" });
+        self.stream(
+            || json!({"event": "summary", "counts": counts, "wrote": wrote, "exitStatus": status}),
+        );
+        let counts: Vec<_> = self
+            .counts
+            .values()
+            .map(|(word, count)| format!("{count} {word}"))
+            .collect();
+        let counts = (!counts.is_empty())
+            .then(|| counts.join(", ") + if self.preview { " (dry run)" } else { "" });
         let has = |action: Action| self.counts.contains_key(&(action as u8));
-        let is_half_done =
-            has(Action::Failed) && [Action::Created, Action::Configured, Action::Deleted].into_iter().any(has);
+        let is_half_done = has(Action::Failed)
+            && [Action::Created, Action::Configured, Action::Deleted]
+                .into_iter()
+                .any(has);
         if status == 1 && self.wrote && is_half_done && self.lacks_preflight {
-            self.terminal.note("the run is half done; --preflight finds most such faults before the first write");
+            self.terminal.note(
+                "the run is half done; --preflight finds most such faults before the first write",
+            );
         }
         let remark = match status {
             130 => Some("interrupted: run the command again to finish"),

@@ -54,13 +54,18 @@ impl Terminal {
     }
 
     pub fn end_skipped_run(&mut self) {
-        if let hidden @ 1.. = std::mem::take(&mut self.skipped_run).saturating_sub(MAX_SKIPPED_LINES) {
+        if let hidden @ 1.. =
+            std::mem::take(&mut self.skipped_run).saturating_sub(MAX_SKIPPED_LINES)
+        {
             self.out(&format!("… and {hidden} more skipped\n"));
         }
     }
 
     pub fn repeat_buried_refusals(&mut self) {
-        if self.lines_since_refusal > SCREEN_LINES && !self.refusals.is_empty() && std::io::stderr().is_terminal() {
+        if self.lines_since_refusal > SCREEN_LINES
+            && !self.refusals.is_empty()
+            && std::io::stderr().is_terminal()
+        {
             let refusals: String = self.refusals.drain(..).collect();
             self.err(&format!("as said above:\n{refusals}"));
         }
@@ -68,15 +73,20 @@ impl Terminal {
 
     pub fn out(&mut self, text: &str) {
         self.lines_since_refusal += text.lines().count();
-        let written =
-            self.above_bar(|| std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()));
-        self.output_error =
-            self.output_error.take().or(written.err().filter(|error| error.kind() != ErrorKind::BrokenPipe));
+        let written = self.above_bar(|| {
+            std::io::stdout()
+                .write_all(text.as_bytes())
+                .and_then(|()| std::io::stdout().flush())
+        });
+        self.output_error = self.output_error.take().or(written
+            .err()
+            .filter(|error| error.kind() != ErrorKind::BrokenPipe));
     }
 
     fn err(&mut self, text: &str) {
         self.lines_since_refusal += text.lines().count();
-        self.above_bar(|| anstream::stderr().write_all(text.as_bytes())).ok();
+        self.above_bar(|| anstream::stderr().write_all(text.as_bytes()))
+            .ok();
     }
 
     pub fn note(&mut self, text: &str) {
@@ -89,12 +99,27 @@ impl Terminal {
         } else {
             ("error", AnsiColor::Red)
         };
-        let (style, place) =
-            (color.on_default().bold(), problem.place.as_ref().map(|place| format!("{}: ", short(place))));
-        let mut text = format!("{style}{word}:{style:#} {}{}\n", place.unwrap_or_default(), short(&problem.title));
+        let (style, place) = (
+            color.on_default().bold(),
+            problem
+                .place
+                .as_ref()
+                .map(|place| format!("{}: ", short(place))),
+        );
+        let mut text = format!(
+            "{style}{word}:{style:#} {}{}\n",
+            place.unwrap_or_default(),
+            short(&problem.title)
+        );
         for (label, detail) in [("cause", &problem.cause), ("hint", &problem.hint)] {
-            let lines = detail.iter().flat_map(|detail| detail.lines()).map(short).collect::<Vec<_>>();
-            text.extend((!lines.is_empty()).then(|| format!("  {label}: {}\n", lines.join("\n    "))));
+            let lines = detail
+                .iter()
+                .flat_map(|detail| detail.lines())
+                .map(short)
+                .collect::<Vec<_>>();
+            text.extend(
+                (!lines.is_empty()).then(|| format!("  {label}: {}\n", lines.join("\n    "))),
+            );
         }
         self.err(&text);
         if problem.severity == Severity::Refusal {
@@ -118,14 +143,19 @@ impl Terminal {
             };
             format!("{style}{line}{style:#}\n")
         };
-        self.out(&escape::document(diff).lines().map(paint).collect::<String>());
+        self.out(
+            &escape::document(diff)
+                .lines()
+                .map(paint)
+                .collect::<String>(),
+        );
     }
 
     /// It appears only now, so that it cannot draw over a credential plugin's prompt.
     fn bar(&mut self) -> Option<&ProgressBar> {
         if self.bar.is_none() && std::io::stderr().is_terminal() {
-            let bar =
-                ProgressBar::new(0).with_style(ProgressStyle::with_template("{spinner} {pos}/{len} {wide_msg}").ok()?);
+            let bar = ProgressBar::new(0)
+                .with_style(ProgressStyle::with_template("{spinner} {pos}/{len} {wide_msg}").ok()?);
             bar.enable_steady_tick(Duration::from_millis(100));
             self.bar = Some(bar);
         }
@@ -148,11 +178,25 @@ impl Terminal {
             return;
         }
         let what = short(what);
-        let count = self.waits.remove(&what).unwrap_or(0).saturating_add_signed(if begins { 1 } else { -1 });
+        let count = self
+            .waits
+            .remove(&what)
+            .unwrap_or(0)
+            .saturating_add_signed(if begins { 1 } else { -1 });
         self.waits.extend((count > 0).then_some((what, count)));
-        let more = if self.waits.len() > 1 { format!(" and {} more", self.waits.len() - 1) } else { String::new() };
-        let message = self.waits.keys().next().map(|first| format!("waiting for {first}{more}"));
-        self.bar.iter().for_each(|bar| bar.set_message(message.clone().unwrap_or_default()));
+        let more = if self.waits.len() > 1 {
+            format!(" and {} more", self.waits.len() - 1)
+        } else {
+            String::new()
+        };
+        let message = self
+            .waits
+            .keys()
+            .next()
+            .map(|first| format!("waiting for {first}{more}"));
+        self.bar
+            .iter()
+            .for_each(|bar| bar.set_message(message.clone().unwrap_or_default()));
     }
 
     pub fn clear_progress(&mut self) {

@@ -4,7 +4,10 @@ use crate::boundary::{Action, State};
 
 /// `widget.example.com/blue`, as kubectl writes it.
 pub fn label(api_version: &str, kind: &str, name: &str) -> String {
-    let group = api_version.split_once('/').map(|(group, _)| format!(".{group}")).unwrap_or_default();
+    let group = api_version
+        .split_once('/')
+        .map(|(group, _)| format!(".{group}"))
+        .unwrap_or_default();
     format!("{}{group}/{name}", kind.to_lowercase())
 }
 

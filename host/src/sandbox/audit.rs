@@ -34,8 +34,17 @@ pub struct Subject {
 
 impl Subject {
     pub fn of(server: &str, verb: Verb, access: &Access) -> Self {
-        let Access { group, resource, subresource, namespace, name, dry_run, .. } = access.clone();
-        let [subresource, namespace, name] = [subresource, namespace, name].map(Option::unwrap_or_default);
+        let Access {
+            group,
+            resource,
+            subresource,
+            namespace,
+            name,
+            dry_run,
+            ..
+        } = access.clone();
+        let [subresource, namespace, name] =
+            [subresource, namespace, name].map(Option::unwrap_or_default);
         let (server, dry_run) = (server.into(), dry_run && !verb.only_reads());
         Self {
             server,
@@ -51,7 +60,12 @@ impl Subject {
     }
 
     pub fn other(server: &str, verb: &'static str, path: String) -> Self {
-        Self { server: server.into(), verb, path: Some(path), ..Self::default() }
+        Self {
+            server: server.into(),
+            verb,
+            path: Some(path),
+            ..Self::default()
+        }
     }
 }
 
@@ -85,11 +99,18 @@ impl Log {
         let is_locked = self.reader.is_some() && self.writer.lock().is_ok();
         let mut last = [b'\n'];
         if let Some(reader) = &mut self.reader {
-            reader.seek(SeekFrom::End(-1)).and_then(|_| reader.read_exact(&mut last)).ok();
+            reader
+                .seek(SeekFrom::End(-1))
+                .and_then(|_| reader.read_exact(&mut last))
+                .ok();
         }
         let start = if last == [b'\n'] { "" } else { "\n" };
         let written = self.writer.write_all(format!("{start}{line}\n").as_bytes());
-        if is_locked { written.and(self.writer.unlock()) } else { written }
+        if is_locked {
+            written.and(self.writer.unlock())
+        } else {
+            written
+        }
     }
 }
 
@@ -109,19 +130,36 @@ impl Audit {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let open = |path: &Path| {
             let writer = options.open(path).map_err(|error| {
-                advised(format!("{}: {error}", path.display()), "give --audit-log a file that can be written")
+                advised(
+                    format!("{}: {error}", path.display()),
+                    "give --audit-log a file that can be written",
+                )
             })?;
             let reader = path.is_file().then(|| File::open(path).ok()).flatten();
             anyhow::Ok(Mutex::new(Log { writer, reader }))
         };
-        let run = format!("{:x}-{:x}", jiff::Timestamp::now().as_millisecond(), std::process::id());
-        Ok(Self { actor: Actor::default(), log: path.map(open).transpose()?, run, count: AtomicU64::new(0) })
+        let run = format!(
+            "{:x}-{:x}",
+            jiff::Timestamp::now().as_millisecond(),
+            std::process::id()
+        );
+        Ok(Self {
+            actor: Actor::default(),
+            log: path.map(open).transpose()?,
+            run,
+            count: AtomicU64::new(0),
+        })
     }
 
     /// Logs a request that is about to be sent, or with a `denial` one that will not be. Returns its id.
     pub fn request(&self, subject: &Subject, denial: Option<&str>) -> std::io::Result<String> {
-        let id = format!("{}-{}", self.run, self.count.fetch_add(1, Ordering::Relaxed));
-        self.write("request", &id, subject, denial, None).map(|()| id)
+        let id = format!(
+            "{}-{}",
+            self.run,
+            self.count.fetch_add(1, Ordering::Relaxed)
+        );
+        self.write("request", &id, subject, denial, None)
+            .map(|()| id)
     }
 
     /// `status` is 0 if no answer came.
@@ -138,7 +176,10 @@ impl Audit {
         status: Option<u16>,
     ) -> std::io::Result<()> {
         let Some(log) = &self.log else { return Ok(()) };
-        let (time, decision) = (jiff::Timestamp::now(), if reason.is_some() { "deny" } else { "allow" });
+        let (time, decision) = (
+            jiff::Timestamp::now(),
+            if reason.is_some() { "deny" } else { "allow" },
+        );
         let line = serde_json::to_string(&Line {
             version: FORMAT_VERSION,
             event,
@@ -150,6 +191,8 @@ impl Audit {
             reason,
             status,
         })?;
-        log.lock().unwrap_or_else(PoisonError::into_inner).append(&crate::report::escape::document(&line))
+        log.lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .append(&crate::report::escape::document(&line))
     }
 }

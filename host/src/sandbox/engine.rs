@@ -3,7 +3,9 @@
 pub fn config() -> wasmtime::Config {
     let mut config = wasmtime::Config::new();
     // A trap is reported in one line, and these tables would only add to the binary.
-    config.generate_address_map(false).wasm_backtrace_max_frames(None);
+    config
+        .generate_address_map(false)
+        .wasm_backtrace_max_frames(None);
     // Parsers in the guest recurse once for each level of a document or a CEL rule.
     config.max_wasm_stack(2 << 20);
     // Sharing an image gains nothing for one instance, and needs a memfd, whose sealing now and then fails with EBUSY.

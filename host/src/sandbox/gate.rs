@@ -59,7 +59,8 @@ impl Gate {
         flags: &Connection,
     ) -> Result<Arc<Self>, Problem> {
         let asked = flags.request_timeout.filter(|timeout| !timeout.is_zero());
-        let attempt = Duration::from_millis(pace.timeout_ms).clamp(SHORTEST_ATTEMPT, LONGEST_ATTEMPT);
+        let attempt =
+            Duration::from_millis(pace.timeout_ms).clamp(SHORTEST_ATTEMPT, LONGEST_ATTEMPT);
         let gate = Arc::new(Self {
             policy,
             report,
@@ -79,9 +80,10 @@ impl Gate {
         });
         if let Some(cluster) = &gate.cluster {
             let subject = Subject::other(gate.server(), "get", "/".into());
-            gate.policy
-                .check_server()
-                .map_err(|denial| gate.deny(&subject, denial).problem("policy forbids this cluster"))?;
+            gate.policy.check_server().map_err(|denial| {
+                gate.deny(&subject, denial)
+                    .problem("policy forbids this cluster")
+            })?;
             // Connects while the guest parses, unless that could ask for a login that bad input makes needless.
             if !cluster.runs_a_plugin() {
                 let gate = gate.clone();
@@ -96,10 +98,15 @@ impl Gate {
     }
 
     fn cluster(&self) -> &Cluster {
-        self.cluster.as_ref().expect("policy denies every request of an offline command")
+        self.cluster
+            .as_ref()
+            .expect("policy denies every request of an offline command")
     }
 
-    pub async fn pass(self: Arc<Self>, request: http::Request<WasiBody>) -> Result<Response<Bytes>, Error> {
+    pub async fn pass(
+        self: Arc<Self>,
+        request: http::Request<WasiBody>,
+    ) -> Result<Response<Bytes>, Error> {
         let _slot = self.slots.acquire().await;
         let (head, body) = request.into_parts();
         let body = Limited::new(body, MAX_REQUEST_BODY)
@@ -107,15 +114,24 @@ impl Gate {
             .collect()
             .await
             .map_err(|_| Error::HttpRequestBodySize(None))?;
-        let decision = match ApiRequest::parse(&head.method, &head.uri, &head.headers, body.to_bytes()) {
-            Ok(request) => self.decide(&request).map(|()| request),
-            Err(why) => {
-                let (cause, hint) =
-                    (format!("the gate cannot parse the request: {why}"), "no policy file can allow that".into());
-                let subject = Subject::other(self.server(), "unknown", format!("{:.200}", head.uri.path()));
-                Err(self.deny(&subject, Denial { cause, hint }).problem("a request was denied"))
-            }
-        };
+        let decision =
+            match ApiRequest::parse(&head.method, &head.uri, &head.headers, body.to_bytes()) {
+                Ok(request) => self.decide(&request).map(|()| request),
+                Err(why) => {
+                    let (cause, hint) = (
+                        format!("the gate cannot parse the request: {why}"),
+                        "no policy file can allow that".into(),
+                    );
+                    let subject = Subject::other(
+                        self.server(),
+                        "unknown",
+                        format!("{:.200}", head.uri.path()),
+                    );
+                    Err(self
+                        .deny(&subject, Denial { cause, hint })
+                        .problem("a request was denied"))
+                }
+            };
         let request = match decision {
             Ok(request) => request,
             Err(problem) => {
@@ -126,11 +142,19 @@ impl Gate {
         };
         let answer = async {
             self.cluster().connected().await;
-            let noted = self.backup.as_ref().zip(request.access.as_ref()).filter(|_| request.is_real_write());
+            let noted = self
+                .backup
+                .as_ref()
+                .zip(request.access.as_ref())
+                .filter(|_| request.is_real_write());
             noted.map_or(Ok(()), |(backup, object)| backup.note_write(object, false))?;
             let answer = self.send(&request, self.attempt).await;
-            let was_refused = answer.as_ref().is_ok_and(|response| response.status().is_client_error());
-            noted.filter(|_| was_refused).map_or(Ok(()), |(backup, object)| backup.note_write(object, true))?;
+            let was_refused = answer
+                .as_ref()
+                .is_ok_and(|response| response.status().is_client_error());
+            noted
+                .filter(|_| was_refused)
+                .map_or(Ok(()), |(backup, object)| backup.note_write(object, true))?;
             Ok(answer)
         };
         match tokio::try_join!(self.contact(), answer) {
@@ -146,20 +170,23 @@ impl Gate {
     fn decide(&self, request: &ApiRequest) -> Result<(), Problem> {
         match &request.access {
             Some(access) => self.demand(access),
-            None => self
-                .policy
-                .check_server()
-                .map_err(|denial| self.deny(&self.subject(request), denial).problem("a request was denied")),
+            None => self.policy.check_server().map_err(|denial| {
+                self.deny(&self.subject(request), denial)
+                    .problem("a request was denied")
+            }),
         }
     }
 
     /// Asks policy, and logs a denial.
     pub fn demand(&self, access: &Access) -> Result<(), Problem> {
-        self.policy.check(access).map_err(|denial| self.deny_access(access, denial))
+        self.policy
+            .check(access)
+            .map_err(|denial| self.deny_access(access, denial))
     }
 
     pub fn deny_access(&self, access: &Access, (verb, denial): (Verb, Denial)) -> Problem {
-        self.deny(&Subject::of(self.server(), verb, access), denial).problem("a request was denied")
+        self.deny(&Subject::of(self.server(), verb, access), denial)
+            .problem("a request was denied")
     }
 
     pub fn deny(&self, subject: &Subject, denial: Denial) -> Denial {
@@ -183,7 +210,8 @@ impl Gate {
             let started = Instant::now();
             loop {
                 match self.send(&ApiRequest::version(), self.first_attempt).await {
-                    Err(SendError::Link(_) | SendError::Silent(..)) if started.elapsed() < Duration::from_secs(1) => {}
+                    Err(SendError::Link(_) | SendError::Silent(..))
+                        if started.elapsed() < Duration::from_secs(1) => {}
                     result => return result.map(drop).map_err(|error| self.explain(error)),
                 }
                 tokio::time::sleep(started.elapsed() + Duration::from_millis(50)).await;
@@ -192,26 +220,51 @@ impl Gate {
         self.contact.get_or_init(|| first).await.clone()
     }
 
-    async fn send(&self, request: &ApiRequest, timeout: Duration) -> Result<Response<Bytes>, SendError> {
+    async fn send(
+        &self,
+        request: &ApiRequest,
+        timeout: Duration,
+    ) -> Result<Response<Bytes>, SendError> {
         let _turn = self.in_flight.acquire().await;
         let cluster = self.cluster();
         let session = cluster.session().await?;
         let send = async {
-            let _writing = if request.is_real_write() { Some(self.writing.read().await) } else { None };
+            let _writing = if request.is_real_write() {
+                Some(self.writing.read().await)
+            } else {
+                None
+            };
             self.report.sending(request.is_real_write());
-            let result = cluster.send(&session, request, timeout, self.policy.limits.response_size).await;
-            (result.as_ref().map_or(0, |response| response.status().as_u16()), result)
+            let result = cluster
+                .send(&session, request, timeout, self.policy.limits.response_size)
+                .await;
+            (
+                result
+                    .as_ref()
+                    .map_or(0, |response| response.status().as_u16()),
+                result,
+            )
         };
         self.logged(
             &self.subject(request),
-            &format!("{} {}{}", request.method, self.server(), request.path_and_query()),
+            &format!(
+                "{} {}{}",
+                request.method,
+                self.server(),
+                request.path_and_query()
+            ),
             send,
         )
         .await
     }
 
     /// Runs `action` only if the gate is open, the limit allows one more request, and the log has taken it.
-    pub async fn logged<T>(&self, subject: &Subject, shown: &str, action: impl Future<Output = (u16, T)>) -> T {
+    pub async fn logged<T>(
+        &self,
+        subject: &Subject,
+        shown: &str,
+        action: impl Future<Output = (u16, T)>,
+    ) -> T {
         self.count().await;
         let id = match self.audit.request(subject, None) {
             Ok(id) => id,
@@ -223,7 +276,10 @@ impl Gate {
             self.stop.set(unlogged(&error)).ok();
         }
         if self.verbose {
-            self.report.note(&format!("{shown} {status} in {} ms", started.elapsed().as_millis()));
+            self.report.note(&format!(
+                "{shown} {status} in {} ms",
+                started.elapsed().as_millis()
+            ));
         }
         result
     }
@@ -233,18 +289,24 @@ impl Gate {
             std::future::pending().await
         }
         if self.requests.fetch_add(1, Ordering::Relaxed) >= self.policy.limits.requests {
-            self.halt(Problem::limit("requests", self.policy.limits.requests)).await
+            self.halt(Problem::limit("requests", self.policy.limits.requests))
+                .await
         }
     }
 
     /// Only these headers reach the guest. Warnings go straight to the user.
     fn filter(&self, response: Response<Bytes>) -> Response<Bytes> {
         let (head, body) = response.into_parts();
-        head.headers.get_all(header::WARNING).iter().for_each(|value| self.report.server_warning(value.as_bytes()));
+        head.headers
+            .get_all(header::WARNING)
+            .iter()
+            .for_each(|value| self.report.server_warning(value.as_bytes()));
         let mut filtered = Response::new(body);
         *filtered.status_mut() = head.status;
         for name in [header::CONTENT_TYPE, header::RETRY_AFTER] {
-            filtered.headers_mut().extend(head.headers.get(&name).map(|value| (name, value.clone())));
+            filtered
+                .headers_mut()
+                .extend(head.headers.get(&name).map(|value| (name, value.clone())));
         }
         filtered
     }
@@ -252,7 +314,10 @@ impl Gate {
     fn explain(&self, error: SendError) -> Problem {
         let (severity, title, hint) = match &error {
             SendError::TooLarge => {
-                return Problem::limit("responseSize", indicatif::BinaryBytes(self.policy.limits.response_size));
+                return Problem::limit(
+                    "responseSize",
+                    indicatif::BinaryBytes(self.policy.limits.response_size),
+                );
             }
             SendError::Credentials(error) => {
                 return Problem::from_error(Severity::BadInput, "cannot get credentials", error);
@@ -268,7 +333,11 @@ impl Gate {
                 "check that the cluster is up, and --context, the network and any proxy",
             ),
         };
-        Problem { cause: Some(error.to_string()), hint: Some(hint.into()), ..Problem::new(severity, title) }
+        Problem {
+            cause: Some(error.to_string()),
+            hint: Some(hint.into()),
+            ..Problem::new(severity, title)
+        }
     }
 
     /// Ends the run. The caller never continues.
@@ -284,14 +353,21 @@ impl Gate {
     /// Sends nothing more, and gives the writes under way a moment to be answered and reported.
     pub async fn close(&self, grace: Duration) {
         self.closed.store(true, Ordering::Relaxed);
-        if tokio::time::timeout(grace, self.writing.write()).await.is_ok() {
+        if tokio::time::timeout(grace, self.writing.write())
+            .await
+            .is_ok()
+        {
             tokio::time::sleep(grace / 10).await;
         } else {
-            self.report.note("some writes were sent and not answered; they may have taken effect");
+            self.report
+                .note("some writes were sent and not answered; they may have taken effect");
         }
     }
 }
 
 fn unlogged(error: &std::io::Error) -> Problem {
-    Problem::new(Severity::Refusal, format!("cannot write the audit log, so nothing more is sent: {error}"))
+    Problem::new(
+        Severity::Refusal,
+        format!("cannot write the audit log, so nothing more is sent: {error}"),
+    )
 }

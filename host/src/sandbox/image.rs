@@ -1,6 +1,9 @@
 //! The precompiled guest inside the binary.
 
-#![allow(unsafe_code, reason = "precompiled code is trusted as the binary itself is")]
+#![allow(
+    unsafe_code,
+    reason = "precompiled code is trusted as the binary itself is"
+)]
 
 use wasmtime::component::Component;
 use wasmtime::{CustomCodeMemory, Engine};
@@ -24,7 +27,10 @@ macro_rules! embedded_guest {
         #[allow(unsafe_code)]
         #[cfg_attr(target_os = "linux", unsafe(link_section = ".text.guest"))]
         static IMAGE: Aligned = Aligned(*CODE.first_chunk().unwrap());
-        $crate::Image { code: &IMAGE.0, sha256: include_str!(concat!(env!("OUT_DIR"), "/", $package, ".sha256")) }
+        $crate::Image {
+            code: &IMAGE.0,
+            sha256: include_str!(concat!(env!("OUT_DIR"), "/", $package, ".sha256")),
+        }
     }};
 }
 
@@ -50,7 +56,9 @@ impl Image {
     pub fn load(self) -> wasmtime::Result<Component> {
         let mut config = super::engine::config();
         if cfg!(target_os = "linux") {
-            let engine = Engine::new(config.with_custom_code_memory(Some(std::sync::Arc::new(AlreadyExecutable))))?;
+            let engine = Engine::new(
+                config.with_custom_code_memory(Some(std::sync::Arc::new(AlreadyExecutable))),
+            )?;
             // SAFETY: the build script compiled these bytes with the same settings, and they are static.
             unsafe { Component::deserialize_raw(&engine, self.code.into()) }
         } else {

@@ -13,7 +13,9 @@ use wasmtime::component::{HasSelf, Linker, ResourceTable};
 use wasmtime::{ResourceLimiter, Store, Trap};
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
-use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView};
+use wasmtime_wasi_http::{
+    Error, RequestOptions, WasiBody, WasiHttpCtx, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
+};
 
 use self::gate::Gate;
 use self::image::Image;
@@ -39,24 +41,42 @@ struct State {
 pub async fn run(image: Image, job: Job, input: Inputs, gate: Arc<Gate>) -> Result<(), Problem> {
     let (sender, ended) = tokio::sync::oneshot::channel();
     let runtime = tokio::runtime::Handle::current();
-    let thread = std::thread::Builder::new().name("guest".into()).stack_size(THREAD_STACK).spawn(move || {
-        let _entered = runtime.enter();
-        sender.send(run_here(image, &job, input, gate))
-    });
+    let thread = std::thread::Builder::new()
+        .name("guest".into())
+        .stack_size(THREAD_STACK)
+        .spawn(move || {
+            let _entered = runtime.enter();
+            sender.send(run_here(image, &job, input, gate))
+        });
     thread.map_err(|error| cannot_start(&error))?;
     ended.await.map_err(|error| crashed(&error))?
 }
 
 fn run_here(image: Image, job: &Job, input: Inputs, gate: Arc<Gate>) -> Result<(), Problem> {
-    let component = image.load().map_err(|error| cannot_start(&format!("{error:#}")))?;
+    let component = image
+        .load()
+        .map_err(|error| cannot_start(&format!("{error:#}")))?;
     let panic_message = MemoryOutputPipe::new(4096);
     let mut wasi = WasiCtx::builder();
-    wasi.stderr(panic_message.clone()).allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+    wasi.stderr(panic_message.clone())
+        .allow_tcp(false)
+        .allow_udp(false)
+        .allow_ip_name_lookup(false);
     let mut table = ResourceTable::new();
     table.set_max_capacity(MAX_HANDLES);
     let limit = gate.policy.limits.memory;
-    let memory = Memory { left: limit, exceeded: false };
-    let state = State { wasi: wasi.build(), http: WasiHttpCtx::new(), table, hooks: Hooks(gate), memory, input };
+    let memory = Memory {
+        left: limit,
+        exceeded: false,
+    };
+    let state = State {
+        wasi: wasi.build(),
+        http: WasiHttpCtx::new(),
+        table,
+        hooks: Hooks(gate),
+        memory,
+        input,
+    };
     // The process ends with the guest, and the system frees memory faster.
     let mut store = std::mem::ManuallyDrop::new(Store::new(component.engine(), state));
     store.limiter(|state| &mut state.memory);
@@ -71,10 +91,19 @@ fn run_here(image: Image, job: &Job, input: Inputs, gate: Arc<Gate>) -> Result<(
     let started = plugin.is_ok();
     let result = plugin.and_then(|plugin| plugin.call_run(&mut *store, job));
     result.map_err(|error| match error.downcast_ref::<Trap>() {
-        _ if store.data().memory.exceeded => Problem::limit("memory", indicatif::BinaryBytes(limit)),
+        _ if store.data().memory.exceeded => {
+            Problem::limit("memory", indicatif::BinaryBytes(limit))
+        }
         _ if !started => cannot_start(&format!("{error:#}")),
-        Some(Trap::StackOverflow) => Problem::new(Severity::Refusal, "the guest passed its limit on stack depth"),
-        _ => crashed(&format!("{} {}", String::from_utf8_lossy(&panic_message.contents()).trim(), error.root_cause())),
+        Some(Trap::StackOverflow) => Problem::new(
+            Severity::Refusal,
+            "the guest passed its limit on stack depth",
+        ),
+        _ => crashed(&format!(
+            "{} {}",
+            String::from_utf8_lossy(&panic_message.contents()).trim(),
+            error.root_cause()
+        )),
     })
 }
 
@@ -113,11 +142,21 @@ impl Memory {
 }
 
 impl ResourceLimiter for Memory {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         self.take(desired - current)
     }
 
-    fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn table_growing(
+        &mut self,
+        _: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         Ok(desired <= MAX_TABLE_ELEMENTS)
     }
 }
@@ -133,7 +172,11 @@ impl boundary::Host for State {
     }
 
     fn passed_over(&mut self) -> wasmtime::Result<Option<String>> {
-        Ok(self.input.manifests.passed_over().map(|path| path.display().to_string()))
+        Ok(self
+            .input
+            .manifests
+            .passed_over()
+            .map(|path| path.display().to_string()))
     }
 
     fn cluster_hash(&mut self) -> wasmtime::Result<String> {
@@ -141,7 +184,8 @@ impl boundary::Host for State {
     }
 
     fn limits_responses(&mut self) -> wasmtime::Result<bool> {
-        Ok(self.hooks.0.policy.limits.response_size < crate::policy::Limits::default().response_size)
+        Ok(self.hooks.0.policy.limits.response_size
+            < crate::policy::Limits::default().response_size)
     }
 
     fn wants_backup(&mut self) -> wasmtime::Result<bool> {
@@ -149,7 +193,12 @@ impl boundary::Host for State {
     }
 
     fn open_backup(&mut self) -> wasmtime::Result<Option<Problem>> {
-        Ok(self.hooks.0.backup.as_ref().and_then(|backup| backup.open(&self.input.manifests.sha256()).err()))
+        Ok(self
+            .hooks
+            .0
+            .backup
+            .as_ref()
+            .and_then(|backup| backup.open(&self.input.manifests.sha256()).err()))
     }
 
     fn save(
@@ -159,7 +208,12 @@ impl boundary::Host for State {
     ) -> wasmtime::Result<Option<Problem>> {
         // For the journal's entry.
         self.memory.take(copies.len() * 64)?;
-        Ok(self.hooks.0.backup.as_ref().and_then(|backup| backup.save(&copies, occasion).err()))
+        Ok(self
+            .hooks
+            .0
+            .backup
+            .as_ref()
+            .and_then(|backup| backup.save(&copies, occasion).err()))
     }
 
     fn emit(&mut self, event: Event) -> wasmtime::Result<()> {
@@ -176,7 +230,11 @@ impl boundary::Host for State {
 
     fn forbids(&mut self, access: Access) -> wasmtime::Result<Option<Problem>> {
         let gate = &self.hooks.0;
-        Ok(gate.policy.check_deny_rules(&access).err().map(|denial| gate.deny_access(&access, denial)))
+        Ok(gate
+            .policy
+            .check_deny_rules(&access)
+            .err()
+            .map(|denial| gate.deny_access(&access, denial)))
     }
 }
 
@@ -185,13 +243,20 @@ impl boundary::applycrd::plugin::job::Host for State {}
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
     }
 }
 
 impl WasiHttpView for State {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { hooks: &mut self.hooks, table: &mut self.table, ctx: &mut self.http }
+        WasiHttpCtxView {
+            hooks: &mut self.hooks,
+            table: &mut self.table,
+            ctx: &mut self.http,
+        }
     }
 }
 
@@ -212,7 +277,11 @@ impl WasiHttpHooks for Hooks {
         Box::new(async move {
             let response = exchange.await.map_err(|_| Error::InternalError(None))??;
             Ok((
-                response.map(|body| Full::new(body).map_err(|never| match never {}).boxed_unsync()),
+                response.map(|body| {
+                    Full::new(body)
+                        .map_err(|never| match never {})
+                        .boxed_unsync()
+                }),
                 Box::new(async { Ok(()) }) as Done,
             ))
         })

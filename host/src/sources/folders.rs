@@ -16,7 +16,11 @@ pub struct Folders {
 }
 
 fn has_known_extension(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known))
+    path.extension().is_some_and(|extension| {
+        ["yaml", "yml", "json"]
+            .iter()
+            .any(|known| extension == *known)
+    })
 }
 
 impl Folders {
@@ -27,15 +31,23 @@ impl Folders {
             Some(Ok(matches)) if !path.exists() => matches.flatten().collect(),
             _ => vec![path.to_owned()],
         };
-        ensure!(!matches.is_empty(), advised("there is no such file or folder", "check the path"));
+        ensure!(
+            !matches.is_empty(),
+            advised("there is no such file or folder", "check the path")
+        );
         let mut files = Vec::new();
         for root in matches {
             if !root.is_dir() {
                 files.push(root);
                 continue;
             }
-            for entry in WalkDir::new(&root).max_depth(if recursive { usize::MAX } else { 1 }).sort_by_file_name() {
-                let file = entry.map_err(|error| advised(error, "check its permissions"))?.into_path();
+            for entry in WalkDir::new(&root)
+                .max_depth(if recursive { usize::MAX } else { 1 })
+                .sort_by_file_name()
+            {
+                let file = entry
+                    .map_err(|error| advised(error, "check its permissions"))?
+                    .into_path();
                 if has_known_extension(&file) && !file.is_dir() {
                     files.push(file);
                 }
@@ -43,7 +55,10 @@ impl Folders {
             self.roots.push(root);
         }
         let hint = "check the path, or add -R to read the folders inside it";
-        ensure!(!files.is_empty(), advised("it holds no .yaml, .yml or .json file", hint));
+        ensure!(
+            !files.is_empty(),
+            advised("it holds no .yaml, .yml or .json file", hint)
+        );
         self.files.extend_from_slice(&files);
         Ok(files)
     }
@@ -51,14 +66,23 @@ impl Folders {
     /// The first manifest below the folders that is not among the files, under any name. A folder that cannot be
     /// read, and a link that leads nowhere, may hide one.
     pub fn passed_over(&self) -> Option<PathBuf> {
-        let read = HashSet::<_>::from_iter(self.files.iter().filter_map(|file| file.canonicalize().ok()));
-        for entry in self.roots.iter().flat_map(|root| WalkDir::new(root).follow_links(true).sort_by_file_name()) {
+        let read = HashSet::<_>::from_iter(
+            self.files
+                .iter()
+                .filter_map(|file| file.canonicalize().ok()),
+        );
+        for entry in self
+            .roots
+            .iter()
+            .flat_map(|root| WalkDir::new(root).follow_links(true).sort_by_file_name())
+        {
             match entry {
                 Ok(entry) => {
                     let path = entry.into_path();
-                    let seems_manifest =
-                        !path.is_dir() && has_known_extension(Path::new(&path.as_os_str().to_ascii_lowercase()));
-                    if seems_manifest && !path.canonicalize().is_ok_and(|real| read.contains(&real)) {
+                    let seems_manifest = !path.is_dir()
+                        && has_known_extension(Path::new(&path.as_os_str().to_ascii_lowercase()));
+                    if seems_manifest && !path.canonicalize().is_ok_and(|real| read.contains(&real))
+                    {
                         return Some(path);
                     }
                 }

@@ -49,16 +49,22 @@ pub struct Queue {
 impl Sources {
     /// kubectl splits `-f` at commas. A name that exists as it is written is left whole.
     fn names(&self) -> impl Iterator<Item = PathBuf> {
-        self.filename.iter().flat_map(|given| match given.to_str().filter(|_| !given.exists()) {
-            Some(list) => list.split(',').map(PathBuf::from).collect(),
-            None => vec![given.clone()],
-        })
+        self.filename
+            .iter()
+            .flat_map(|given| match given.to_str().filter(|_| !given.exists()) {
+                Some(list) => list.split(',').map(PathBuf::from).collect(),
+                None => vec![given.clone()],
+            })
     }
 
     /// Whether the files of this folder are part of the input.
     pub fn would_read(&self, folder: &Path) -> bool {
-        let Ok(folder) = std::path::absolute(folder) else { return false };
-        let mut roots = self.names().filter_map(|name| std::path::absolute(name).ok());
+        let Ok(folder) = std::path::absolute(folder) else {
+            return false;
+        };
+        let mut roots = self
+            .names()
+            .filter_map(|name| std::path::absolute(name).ok());
         roots.any(|root| folder == root || self.recursive && folder.starts_with(root))
     }
 
@@ -78,10 +84,15 @@ pub async fn gather(sources: &Sources, gate: &Gate, timeout: Duration) -> Queue 
             input.origins.push_back((name, Origin::Fetched(content)));
         } else {
             match input.folders.files(&path, sources.recursive) {
-                Ok(files) => {
-                    input.origins.extend(files.into_iter().map(|file| (file.display().to_string(), Origin::File(file))))
-                }
-                Err(error) => input.origins.push_back((name.clone(), Origin::Fetched(Err(unreadable(&name, &error))))),
+                Ok(files) => input.origins.extend(
+                    files
+                        .into_iter()
+                        .map(|file| (file.display().to_string(), Origin::File(file))),
+                ),
+                Err(error) => input.origins.push_back((
+                    name.clone(),
+                    Origin::Fetched(Err(unreadable(&name, &error))),
+                )),
             }
         }
     }
@@ -101,7 +112,10 @@ fn unreadable(name: &str, error: &anyhow::Error) -> Problem {
 
 fn too_large() -> anyhow::Error {
     advised(
-        format!("the input passes the size limit of {} MiB", MAX_INPUT_BYTES >> 20),
+        format!(
+            "the input passes the size limit of {} MiB",
+            MAX_INPUT_BYTES >> 20
+        ),
         "apply it in parts, without --prune",
     )
 }
@@ -109,7 +123,10 @@ fn too_large() -> anyhow::Error {
 impl Queue {
     pub fn of_files(paths: Vec<PathBuf>) -> Self {
         Self {
-            origins: paths.into_iter().map(|path| (path.display().to_string(), Origin::File(path))).collect(),
+            origins: paths
+                .into_iter()
+                .map(|path| (path.display().to_string(), Origin::File(path)))
+                .collect(),
             ..Self::default()
         }
     }
@@ -120,8 +137,9 @@ impl Queue {
         let read = |reader: std::io::Result<Box<dyn Read>>| {
             let mut bytes = Vec::new();
             let read = reader.and_then(|reader| reader.take(room + 1).read_to_end(&mut bytes));
-            read.map(|_| bytes)
-                .map_err(|error| unreadable(&name, &advised(error, "check the path and its permissions")))
+            read.map(|_| bytes).map_err(|error| {
+                unreadable(&name, &advised(error, "check the path and its permissions"))
+            })
         };
         let mut content = match origin {
             Origin::File(path) => read(std::fs::File::open(path).map(|file| Box::new(file) as _)),
@@ -136,7 +154,10 @@ impl Queue {
         if let (Some(digest), Ok(bytes)) = (&mut self.digest, &content) {
             digest.update(bytes);
         }
-        Some(Source { content: content.map_err(|problem| report.problem(&problem)).ok(), name })
+        Some(Source {
+            content: content.map_err(|problem| report.problem(&problem)).ok(),
+            name,
+        })
     }
 
     /// A path in one of the input's folders that may hold a manifest, and is not part of the input.
@@ -157,6 +178,10 @@ impl Queue {
         if self.urls.is_empty() && !self.kustomized {
             return String::new();
         }
-        format!("sources:\n  urls: {}\n  kustomize: {}\n", serde_json::json!(self.urls), self.kustomized)
+        format!(
+            "sources:\n  urls: {}\n  kustomize: {}\n",
+            serde_json::json!(self.urls),
+            self.kustomized
+        )
     }
 }

@@ -17,10 +17,17 @@ export!(Hostile);
 
 impl Guest for Hostile {
     fn run(job: Job) {
-        let input = next_source(Input::Manifests).and_then(|source| source.content).unwrap_or_default();
+        let input = next_source(Input::Manifests)
+            .and_then(|source| source.content)
+            .unwrap_or_default();
         wstd::runtime::block_on(async {
-            for attempt in serde_json::Deserializer::from_slice(&input).into_iter().flatten() {
-                let line = make(&attempt, &job).await.map_or_else(|_| "failed".into(), |found| format!("ok {found}"));
+            for attempt in serde_json::Deserializer::from_slice(&input)
+                .into_iter()
+                .flatten()
+            {
+                let line = make(&attempt, &job)
+                    .await
+                    .map_or_else(|_| "failed".into(), |found| format!("ok {found}"));
                 emit(&Event::Document(line + "\n"));
             }
         });
@@ -34,8 +41,15 @@ async fn make(attempt: &Value, job: &Job) -> wstd::http::Result<String> {
         "write" => std::fs::write(text("path"), "x").map(|()| String::new())?,
         "list" => format!("{:?}", std::fs::read_dir(text("path"))?.count()),
         "tcp" => format!("{:?}", std::net::TcpStream::connect(text("address"))?),
-        "udp" => format!("{:?}", std::net::UdpSocket::bind("127.0.0.1:0")?.send_to(b"x", text("address"))?),
-        "look" => format!("{:?} {:?} {job:?}", Vec::from_iter(std::env::vars()), Vec::from_iter(std::env::args())),
+        "udp" => format!(
+            "{:?}",
+            std::net::UdpSocket::bind("127.0.0.1:0")?.send_to(b"x", text("address"))?
+        ),
+        "look" => format!(
+            "{:?} {:?} {job:?}",
+            Vec::from_iter(std::env::vars()),
+            Vec::from_iter(std::env::args())
+        ),
         "say" => say(text("text")),
         "loop" => loop {
             black_box(());
@@ -49,10 +63,17 @@ async fn make(attempt: &Value, job: &Job) -> wstd::http::Result<String> {
         _ => {
             let headers = attempt["headers"].as_object().into_iter().flatten();
             let request = Request::builder().method(text("method")).uri(text("url"));
-            let request = headers
-                .fold(request, |request, (name, value)| request.header(name, value.as_str().unwrap_or_default()));
-            let response = Client::new().send(request.body(text("body").to_owned())?).await?;
-            format!("{} {:?}", response.status().as_u16(), Vec::from_iter(response.headers().keys()))
+            let request = headers.fold(request, |request, (name, value)| {
+                request.header(name, value.as_str().unwrap_or_default())
+            });
+            let response = Client::new()
+                .send(request.body(text("body").to_owned())?)
+                .await?;
+            format!(
+                "{} {:?}",
+                response.status().as_u16(),
+                Vec::from_iter(response.headers().keys())
+            )
         }
     })
 }
@@ -77,7 +98,11 @@ fn say(text: &str) -> String {
         cause: Some(own()),
         hint: Some(own()),
     };
-    let repeatable = Repeatable { problem: problem.clone(), key: own(), object: own() };
+    let repeatable = Repeatable {
+        problem: problem.clone(),
+        key: own(),
+        object: own(),
+    };
     let events = [
         Event::Outcome(outcome),
         Event::Repeatable(repeatable.clone()),

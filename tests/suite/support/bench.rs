@@ -35,7 +35,11 @@ impl Bench {
         let (ns, folder) = (format!("t{number}"), Arc::new(TempDir::new().unwrap()));
         let kubectl = programs::find(programs::CURRENT, "kubectl").unwrap();
         let path = format!("{}:/usr/bin:/bin", kubectl.parent().unwrap().display());
-        let env = [("HOME".into(), folder.path().into()), ("PATH".into(), path.into())].into();
+        let env = [
+            ("HOME".into(), folder.path().into()),
+            ("PATH".into(), path.into()),
+        ]
+        .into();
         let group = format!("{ns}.example.com");
         Self {
             plane: None,
@@ -50,21 +54,30 @@ impl Bench {
 
     /// On the cluster that most tests share.
     pub fn new() -> Self {
-        static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| Bench::start(Options::default()));
+        static SHARED: LazyLock<Arc<ControlPlane>> =
+            LazyLock::new(|| Bench::start(Options::default()));
         Self::on(&SHARED)
     }
 
     /// On the cluster that has a garbage collector and a namespace controller.
     pub fn with_controllers() -> Self {
-        static SHARED: LazyLock<Arc<ControlPlane>> =
-            LazyLock::new(|| Bench::start(Options { controllers: true, ..Options::default() }));
+        static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
+            Bench::start(Options {
+                controllers: true,
+                ..Options::default()
+            })
+        });
         Self::on(&SHARED)
     }
 
     /// On the cluster where workloads roll out, to a stand-in for the kubelet.
     pub fn with_pods() -> Self {
         static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
-            let plane = Bench::start(Options { controllers: true, workloads: true, ..Options::default() });
+            let plane = Bench::start(Options {
+                controllers: true,
+                workloads: true,
+                ..Options::default()
+            });
             applycrd_tests::kubelet::start(&plane).unwrap();
             plane
         });
@@ -72,11 +85,21 @@ impl Bench {
     }
 
     pub fn start(options: Options) -> Arc<ControlPlane> {
-        Arc::new(ControlPlane::start(Options { audit: true, ..options }).unwrap())
+        Arc::new(
+            ControlPlane::start(Options {
+                audit: true,
+                ..options
+            })
+            .unwrap(),
+        )
     }
 
     pub fn on(plane: &Arc<ControlPlane>) -> Self {
-        let bench = Self { plane: Some(plane.clone()), ..Self::offline() }.kubeconfig(|_, _| {});
+        let bench = Self {
+            plane: Some(plane.clone()),
+            ..Self::offline()
+        }
+        .kubeconfig(|_, _| {});
         bench.given(&[bench.namespace(&bench.ns)]);
         bench
     }
@@ -118,14 +141,27 @@ impl Bench {
     /// A YAML stream with the objects on lines 2, 4, 6 and so on.
     pub fn file(&self, objects: &[Value]) -> String {
         let name = format!("f{}.yaml", FILES.fetch_add(1, Ordering::Relaxed));
-        self.write(&name, objects.iter().map(|object| format!("---\n{object}\n")).collect::<String>())
+        self.write(
+            &name,
+            objects
+                .iter()
+                .map(|object| format!("---\n{object}\n"))
+                .collect::<String>(),
+        )
     }
 
     /// `args` is split at spaces.
     pub fn command(&self, program: impl AsRef<Path>, args: &str) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.args(args.split_whitespace()).env_clear().envs(&self.env).current_dir(self.folder.path());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(args.split_whitespace())
+            .env_clear()
+            .envs(&self.env)
+            .current_dir(self.folder.path());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -134,7 +170,10 @@ impl Bench {
     }
 
     pub fn run(&self, args: &str) -> Done {
-        self.plugin(args).output().expect("the plugin is built: run `cargo xtask test`").into()
+        self.plugin(args)
+            .output()
+            .expect("the plugin is built: run `cargo xtask test`")
+            .into()
     }
 
     /// `args` may start with another command.
@@ -144,7 +183,10 @@ impl Bench {
 
     /// The same, in the set `app`.
     pub fn in_set(&self, objects: &[Value], args: &str) -> Done {
-        self.apply(objects, &format!("{args} --applyset app --applyset-namespace {}", self.ns))
+        self.apply(
+            objects,
+            &format!("{args} --applyset app --applyset-namespace {}", self.ns),
+        )
     }
 
     pub fn kubectl(&self, args: &str) -> Done {
@@ -154,14 +196,22 @@ impl Bench {
     /// Runs the kubectl command that a message of the run suggests.
     #[track_caller]
     pub fn follow_kubectl_hint(&self, done: &Done) {
-        let command =
-            done.err.lines().find_map(|line| line.split_once("run: kubectl ")).expect("a hint with a command");
+        let command = done
+            .err
+            .lines()
+            .find_map(|line| line.split_once("run: kubectl "))
+            .expect("a hint with a command");
         self.kubectl(command.1).ok();
     }
 
     /// A shell script in a mount namespace of its own, where it may put files under /etc and /run. `$0` is the plugin.
     #[cfg(target_os = "linux")]
     pub fn in_private_mounts(&self, script: &str) -> Done {
-        self.command("unshare", "-rm sh -ec").arg(script).arg(programs::plugin()).output().unwrap().into()
+        self.command("unshare", "-rm sh -ec")
+            .arg(script)
+            .arg(programs::plugin())
+            .output()
+            .unwrap()
+            .into()
     }
 }

@@ -9,9 +9,19 @@ const OBSERVER: &str = "admin-0";
 
 pub fn path_of(object: &Value) -> String {
     let text = |value: &Value| value.as_str().unwrap().to_owned();
-    let (api_version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
-    let root = if api_version.contains('/') { "apis" } else { "api" };
-    let scope = object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+    let (api_version, kind) = (
+        text(&object["apiVersion"]),
+        text(&object["kind"]).to_lowercase(),
+    );
+    let root = if api_version.contains('/') {
+        "apis"
+    } else {
+        "api"
+    };
+    let scope = object["metadata"]["namespace"]
+        .as_str()
+        .map(|name| format!("/namespaces/{name}"))
+        .unwrap_or_default();
     let plural = match kind.strip_suffix('y') {
         Some(stem) => format!("{stem}ies"),
         None if kind.ends_with("ss") => format!("{kind}es"),
@@ -26,14 +36,39 @@ pub fn path_of(object: &Value) -> String {
 
 impl Bench {
     /// `suffix` is a subresource or a query.
-    pub fn send(&self, method: &str, content_type: &str, object: &Value, suffix: &str, body: &Value) -> Response {
-        let body = if body.is_null() { String::new() } else { body.to_string() };
+    pub fn send(
+        &self,
+        method: &str,
+        content_type: &str,
+        object: &Value,
+        suffix: &str,
+        body: &Value,
+    ) -> Response {
+        let body = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
         let path = path_of(object) + suffix;
-        self.plane().call(OBSERVER, method, &path, &[("Content-Type", content_type)], body.as_bytes()).unwrap()
+        self.plane()
+            .call(
+                OBSERVER,
+                method,
+                &path,
+                &[("Content-Type", content_type)],
+                body.as_bytes(),
+            )
+            .unwrap()
     }
 
     pub fn server_side_apply(&self, object: &Value, query: &str) -> Response {
-        self.send("PATCH", "application/apply-patch+yaml", object, &format!("?{query}"), object)
+        self.send(
+            "PATCH",
+            "application/apply-patch+yaml",
+            object,
+            &format!("?{query}"),
+            object,
+        )
     }
 
     /// Applies each object as `kubectl apply --server-side` would, waiting until its kind is served.
@@ -45,30 +80,52 @@ impl Bench {
         for object in objects {
             eventually(|| {
                 let response = self.server_side_apply(object, &format!("fieldManager={manager}"));
-                assert!(matches!(response.status, 200 | 201 | 404 | 500), "{}", response.json());
+                assert!(
+                    matches!(response.status, 200 | 201 | 404 | 500),
+                    "{}",
+                    response.json()
+                );
                 response.status < 300
             });
             if object["kind"] == "CustomResourceDefinition" {
-                eventually(|| self.get(object)["status"]["conditions"].to_string().contains("InitialNamesAccepted"));
+                eventually(|| {
+                    self.get(object)["status"]["conditions"]
+                        .to_string()
+                        .contains("InitialNamesAccepted")
+                });
             }
         }
     }
 
     /// Patches as a controller would.
     pub fn patch(&self, object: &Value, patch: Value) {
-        let response = self.send("PATCH", "application/merge-patch+json", object, "?fieldManager=controller", &patch);
+        let response = self.send(
+            "PATCH",
+            "application/merge-patch+json",
+            object,
+            "?fieldManager=controller",
+            &patch,
+        );
         assert_eq!(response.status, 200, "{}", response.json());
     }
 
     pub fn remove(&self, object: &Value) {
-        assert!(self.send("DELETE", "application/json", object, "", &Value::Null).status < 300);
+        assert!(
+            self.send("DELETE", "application/json", object, "", &Value::Null)
+                .status
+                < 300
+        );
     }
 
     /// The live object, or null.
     pub fn get(&self, object: &Value) -> Value {
         let response = self.send("GET", "application/json", object, "", &Value::Null);
         assert!(matches!(response.status, 200 | 404), "{}", response.json());
-        if response.status == 200 { response.json() } else { Value::Null }
+        if response.status == 200 {
+            response.json()
+        } else {
+            Value::Null
+        }
     }
 
     pub fn has(&self, object: &Value) -> bool {
@@ -80,19 +137,27 @@ impl Bench {
         // The server logs a request before it handles it, so nothing that has been answered is missing.
         let log = std::fs::read_to_string(self.plane().path("audit.log")).unwrap_or_default();
         let user = format!("\"user\":{{\"username\":\"{}\"", self.user);
-        let ours = log.lines().filter(|line| line.contains(&user) && line.contains("\"RequestReceived\""));
-        ours.map(|line| serde_json::from_str(line).unwrap()).collect()
+        let ours = log
+            .lines()
+            .filter(|line| line.contains(&user) && line.contains("\"RequestReceived\""));
+        ours.map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     /// The paths of this user's writes that were not dry runs or access reviews.
     pub fn writes(&self) -> Vec<String> {
-        let writes = self
-            .requests()
-            .into_iter()
-            .filter(|event| !["get", "list", "watch"].map(Value::from).contains(&event["verb"]));
+        let writes = self.requests().into_iter().filter(|event| {
+            !["get", "list", "watch"]
+                .map(Value::from)
+                .contains(&event["verb"])
+        });
         let uris = writes.map(|event| event["requestURI"].as_str().unwrap().to_owned());
-        let stored = uris.filter(|uri| !uri.contains("dryRun=All") && !uri.contains("/selfsubjectaccessreviews"));
-        stored.map(|uri| uri.split('?').next().unwrap().to_owned()).collect()
+        let stored = uris.filter(|uri| {
+            !uri.contains("dryRun=All") && !uri.contains("/selfsubjectaccessreviews")
+        });
+        stored
+            .map(|uri| uri.split('?').next().unwrap().to_owned())
+            .collect()
     }
 
     #[track_caller]
@@ -107,8 +172,7 @@ impl Bench {
     pub fn limited_to(&self, rules: Value) -> Self {
         let mut limited = self.clone();
         limited.user = self.user.replace("admin", "nobody");
-        let head =
-            |kind| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": self.ns}});
+        let head = |kind| json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": kind, "metadata": {"name": self.ns}});
         let binding = json!({"roleRef": {"kind": "ClusterRole", "name": self.ns}, "subjects": [{"kind": "User", "name": limited.user}]});
         self.given(&[
             super::with(head("ClusterRole"), json!({"rules": rules})),
@@ -118,7 +182,12 @@ impl Bench {
         let first = |key: &str| rules[0][key][0].as_str().unwrap().to_owned();
         eventually(|| {
             limited
-                .kubectl(&format!("auth can-i {} {}.{}", first("verbs"), first("resources"), first("apiGroups")))
+                .kubectl(&format!(
+                    "auth can-i {} {}.{}",
+                    first("verbs"),
+                    first("resources"),
+                    first("apiGroups")
+                ))
                 .status
                 == Some(0)
         });
@@ -131,13 +200,28 @@ impl Bench {
     }
 
     pub fn forward_to(&self, port: u16, request: &Request) -> Option<Response> {
-        let headers: Vec<_> =
-            ["Accept", "Content-Type"].into_iter().filter_map(|name| Some((name, request.header(name)?))).collect();
-        self.plane().call_at(port, &self.user, &request.method, &request.path, &headers, &request.body).ok()
+        let headers: Vec<_> = ["Accept", "Content-Type"]
+            .into_iter()
+            .filter_map(|name| Some((name, request.header(name)?)))
+            .collect();
+        self.plane()
+            .call_at(
+                port,
+                &self.user,
+                &request.method,
+                &request.path,
+                &headers,
+                &request.body,
+            )
+            .ok()
     }
 
     /// The same bench, where `act` happens just before the first request that meets `condition`.
-    pub fn before_first(&self, condition: fn(&Request) -> bool, act: impl Fn(&Bench) + Send + Sync + 'static) -> Self {
+    pub fn before_first(
+        &self,
+        condition: fn(&Request) -> bool,
+        act: impl Fn(&Bench) + Send + Sync + 'static,
+    ) -> Self {
         let once = Once::new();
         self.through(move |b, request| {
             if condition(request) {
@@ -149,9 +233,16 @@ impl Bench {
 
     /// `object`, with `owner` as its owner.
     pub fn owned_by(&self, owner: &Value, object: Value) -> Value {
-        let (metadata, version, kind) = (&self.get(owner)["metadata"], &owner["apiVersion"], &owner["kind"]);
+        let (metadata, version, kind) = (
+            &self.get(owner)["metadata"],
+            &owner["apiVersion"],
+            &owner["kind"],
+        );
         let reference = json!({"apiVersion": version, "kind": kind, "name": metadata["name"], "uid": metadata["uid"]});
-        super::with(object, json!({"metadata": {"ownerReferences": [reference]}}))
+        super::with(
+            object,
+            json!({"metadata": {"ownerReferences": [reference]}}),
+        )
     }
 
     /// Whether it exists and is not being deleted.
@@ -160,7 +251,10 @@ impl Bench {
     }
 
     /// The same bench behind a proxy. The rule answers, forwards with the bench that it is given, or hangs up with none.
-    pub fn through(&self, rule: impl Fn(&Bench, &Request) -> Option<Response> + Send + Sync + 'static) -> Self {
+    pub fn through(
+        &self,
+        rule: impl Fn(&Bench, &Request) -> Option<Response> + Send + Sync + 'static,
+    ) -> Self {
         let direct = Arc::new(self.clone());
         let url = web::http(move |request| rule(&direct, request));
         self.kubeconfig(|cluster, _| cluster["server"] = url.into())

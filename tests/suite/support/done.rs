@@ -14,15 +14,26 @@ pub struct Done {
 
 impl From<Output> for Done {
     fn from(output: Output) -> Self {
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { status: output.status.code(), out, err }
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self {
+            status: output.status.code(),
+            out,
+            err,
+        }
     }
 }
 
 impl Done {
     #[track_caller]
     pub fn exits(&self, status: i32) -> &Self {
-        assert_eq!(self.status, Some(status), "\n{:.3000}\n{:.3000}", self.out, self.err);
+        assert_eq!(
+            self.status,
+            Some(status),
+            "\n{:.3000}\n{:.3000}",
+            self.out,
+            self.err
+        );
         self
     }
 
@@ -34,28 +45,46 @@ impl Done {
     /// Standard error holds each of these.
     #[track_caller]
     pub fn says(&self, parts: &[&str]) -> &Self {
-        parts.iter().for_each(|part| assert!(self.err.contains(part), "no `{part}` in:\n{:.3000}", self.err));
+        parts.iter().for_each(|part| {
+            assert!(
+                self.err.contains(part),
+                "no `{part}` in:\n{:.3000}",
+                self.err
+            )
+        });
         self
     }
 
     /// Standard output holds each of these.
     #[track_caller]
     pub fn prints(&self, parts: &[&str]) -> &Self {
-        parts.iter().for_each(|part| assert!(self.out.contains(part), "no `{part}` in:\n{:.3000}", self.out));
+        parts.iter().for_each(|part| {
+            assert!(
+                self.out.contains(part),
+                "no `{part}` in:\n{:.3000}",
+                self.out
+            )
+        });
         self
     }
 
     /// Neither stream holds any of these.
     #[track_caller]
     pub fn omits(&self, parts: &[&str]) -> &Self {
-        parts
-            .iter()
-            .for_each(|part| assert!(!self.err.contains(part) && !self.out.contains(part), "`{part}` in: {self:?}"));
+        parts.iter().for_each(|part| {
+            assert!(
+                !self.err.contains(part) && !self.out.contains(part),
+                "`{part}` in: {self:?}"
+            )
+        });
         self
     }
 
     pub fn words(&self) -> Vec<&str> {
-        self.out.lines().filter_map(|line| line.split(' ').nth(1)).collect()
+        self.out
+            .lines()
+            .filter_map(|line| line.split(' ').nth(1))
+            .collect()
     }
 
     /// It succeeded, with these words after the objects' names.
@@ -67,7 +96,10 @@ impl Done {
 
     /// The JSON values on standard output.
     pub fn values(&self) -> Vec<Value> {
-        serde_json::Deserializer::from_str(&self.out).into_iter().map(Result::unwrap).collect()
+        serde_json::Deserializer::from_str(&self.out)
+            .into_iter()
+            .map(Result::unwrap)
+            .collect()
     }
 
     #[track_caller]

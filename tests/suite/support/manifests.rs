@@ -25,8 +25,12 @@ pub fn named(object: Value, name: &str) -> Value {
 
 /// A served storage version whose `spec` has these fields.
 pub fn version(name: &str, fields: &[(&str, &str)]) -> Value {
-    let fields: Value = fields.iter().map(|(name, schema)| (*name, yaml(schema))).collect();
-    let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}});
+    let fields: Value = fields
+        .iter()
+        .map(|(name, schema)| (*name, yaml(schema)))
+        .collect();
+    let schema =
+        json!({"type": "object", "properties": {"spec": {"type": "object", "properties": fields}}});
     json!({"name": name, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}})
 }
 
@@ -38,8 +42,10 @@ impl Bench {
 
     /// The last version is the one that is stored.
     pub fn crd_of(&self, versions: &[Value]) -> Value {
-        let versions =
-            versions.iter().zip(1..).map(|(one, count)| with(one.clone(), json!({"storage": count == versions.len()})));
+        let versions = versions
+            .iter()
+            .zip(1..)
+            .map(|(one, count)| with(one.clone(), json!({"storage": count == versions.len()})));
         json!({
             "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": self.widgets},
             "spec": {"group": self.group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": Vec::from_iter(versions)},
@@ -58,7 +64,12 @@ impl Bench {
     }
 
     pub fn widget_at(&self, version: &str, name: &str, spec: &str) -> Value {
-        self.object(&format!("{}/{version}", self.group), "Widget", name, &format!("spec: {spec}"))
+        self.object(
+            &format!("{}/{version}", self.group),
+            "Widget",
+            name,
+            &format!("spec: {spec}"),
+        )
     }
 
     pub fn config_map(&self, name: &str, data: &str) -> Value {
@@ -66,8 +77,9 @@ impl Bench {
     }
 
     pub fn deployment(&self, image: &str) -> Value {
-        let template =
-            format!("{{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{name: c, image: {image}}}]}}}}");
+        let template = format!(
+            "{{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{name: c, image: {image}}}]}}}}"
+        );
         self.object(
             "apps/v1",
             "Deployment",
@@ -78,7 +90,12 @@ impl Bench {
 
     pub fn job(&self, image: &str) -> Value {
         let pod = format!("{{restartPolicy: Never, containers: [{{name: c, image: {image}}}]}}");
-        self.object("batch/v1", "Job", "j", &format!("spec: {{template: {{spec: {pod}}}}}"))
+        self.object(
+            "batch/v1",
+            "Job",
+            "j",
+            &format!("spec: {{template: {{spec: {pod}}}}}"),
+        )
     }
 
     pub fn claim(&self, name: &str) -> Value {
@@ -88,7 +105,10 @@ impl Bench {
 
     /// A cluster-scoped object, named after this bench.
     pub fn global(&self, api_version: &str, kind: &str, rest: Value) -> Value {
-        with(json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": self.ns}}), rest)
+        with(
+            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": self.ns}}),
+            rest,
+        )
     }
 
     pub fn namespace(&self, name: &str) -> Value {
@@ -97,16 +117,23 @@ impl Bench {
 
     /// A CRD, a widget and a ConfigMap.
     pub fn small_bundle(&self) -> [Value; 3] {
-        [self.crd(), self.widget("a", "{size: 1}"), self.config_map("c", "{a: b}")]
+        [
+            self.crd(),
+            self.widget("a", "{size: 1}"),
+            self.config_map("c", "{a: b}"),
+        ]
     }
 
     /// `examples/shop`, in this test's group and in a namespace that does not exist yet.
     pub fn shop(&self) -> Vec<Value> {
         let files = ["app", "setup"].map(|name| {
-            std::fs::read_to_string(programs::project().join(format!("examples/shop/{name}.yaml"))).unwrap()
+            std::fs::read_to_string(programs::project().join(format!("examples/shop/{name}.yaml")))
+                .unwrap()
         });
-        let text =
-            files.join("---\n").replace("example.com", &self.group).replace(": shop", &format!(": {}-shop", self.ns));
+        let text = files
+            .join("---\n")
+            .replace("example.com", &self.group)
+            .replace(": shop", &format!(": {}-shop", self.ns));
         text.split("---\n").map(yaml).collect()
     }
 }

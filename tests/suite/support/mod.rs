@@ -29,7 +29,13 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
 
 /// `signal` is a flag of `kill`, such as `-TERM`.
 pub fn kill(running: &Child, signal: &str) {
-    assert!(Command::new("sh").args(["-c", &format!("kill {signal} {}", running.id())]).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", &format!("kill {signal} {}", running.id())])
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 pub fn base64(bytes: impl AsRef<[u8]>) -> String {

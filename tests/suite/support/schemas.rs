@@ -40,12 +40,19 @@ pub fn random(rng: &mut Rng, depth: u8) -> Value {
 
 /// Changes one node. The result need not be a schema that the server takes.
 pub fn edit(schema: &mut Value, rng: &mut Rng) {
-    let fields = schema["properties"].as_object().into_iter().flatten().map(|(key, _)| format!("/properties/{key}"));
+    let fields = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, _)| format!("/properties/{key}"));
     let others = ["items", "additionalProperties"]
         .into_iter()
         .filter(|key| schema[key].is_object())
         .map(|key| format!("/{key}"));
-    if let Some(child) = rng.choice(Vec::from_iter(fields.chain(others))).filter(|_| rng.u8(..5) < 2) {
+    if let Some(child) = rng
+        .choice(Vec::from_iter(fields.chain(others)))
+        .filter(|_| rng.u8(..5) < 2)
+    {
         return edit(schema.pointer_mut(&child).unwrap(), rng);
     }
     let toggled = |key: &str| json!({key: schema[key].is_null().then_some(true)});
@@ -67,25 +74,38 @@ pub fn edit(schema: &mut Value, rng: &mut Rng) {
 /// It holds more than the schema keeps, and never a default.
 pub fn value(schema: &Value, rng: &mut Rng) -> Value {
     let anything = |rng: &mut Rng| {
-        rng.choice([json!("x"), json!(1), json!({"a": 1, "z": {"b": 2}}), json!([{"c": "x"}])]).unwrap()
+        rng.choice([
+            json!("x"),
+            json!(1),
+            json!({"a": 1, "z": {"b": 2}}),
+            json!([{"c": "x"}]),
+        ])
+        .unwrap()
     };
     match schema["type"].as_str() {
         _ if schema["nullable"] == true && rng.u8(..4) == 0 => Value::Null,
         Some("string") => "x".into(),
         Some("integer") => 1.into(),
         Some("number") => rng.choice([json!(1), json!(1.5)]).unwrap(),
-        Some("array") => (0..rng.usize(..3)).map(|_| value(&schema["items"], rng)).collect(),
+        Some("array") => (0..rng.usize(..3))
+            .map(|_| value(&schema["items"], rng))
+            .collect(),
         Some("object") => {
             let mut object = json!({});
             for key in KEYS.into_iter().chain(["z"]) {
-                let declared =
-                    schema["properties"].get(key).or(schema.get("additionalProperties").filter(|one| one.is_object()));
+                let declared = schema["properties"].get(key).or(schema
+                    .get("additionalProperties")
+                    .filter(|one| one.is_object()));
                 if rng.u8(..4) > 0 {
-                    object[key] = declared.map(|declared| value(declared, rng)).unwrap_or_else(|| anything(rng));
+                    object[key] = declared
+                        .map(|declared| value(declared, rng))
+                        .unwrap_or_else(|| anything(rng));
                 }
             }
             if schema[EMBEDDED] == true
-                || schema[PRESERVE] == true && schema["additionalProperties"].is_null() && rng.bool()
+                || schema[PRESERVE] == true
+                    && schema["additionalProperties"].is_null()
+                    && rng.bool()
             {
                 let metadata = json!({"name": "n", "odd": (schema[EMBEDDED] != true && rng.bool()).then_some(1)});
                 object["apiVersion"] = "v1".into();

@@ -11,10 +11,16 @@ use serde_json::{Map, Value, json};
 /// About 40 KB of YAML, like a CRD of a cloud provider.
 fn crd(number: usize, version: &str) -> Value {
     let field = |index| {
-        (format!("field{index}"), json!({"type": "string", "description": "Says what this field is for. ".repeat(6)}))
+        (
+            format!("field{index}"),
+            json!({"type": "string", "description": "Says what this field is for. ".repeat(6)}),
+        )
     };
     let section = |index| {
-        (format!("section{index}"), json!({"type": "object", "properties": (0..12).map(field).collect::<Map<_, _>>()}))
+        (
+            format!("section{index}"),
+            json!({"type": "object", "properties": (0..12).map(field).collect::<Map<_, _>>()}),
+        )
     };
     let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": (0..10).map(section).collect::<Map<_, _>>()}}});
     let group = format!("g{}.example.com", number / 4);
@@ -29,7 +35,8 @@ fn crd(number: usize, version: &str) -> Value {
 }
 
 fn instance(number: usize, version: &str) -> Value {
-    let spec = json!({"section0": {"field0": format!("value {number}"), "field1": "the same in all"}});
+    let spec =
+        json!({"section0": {"field0": format!("value {number}"), "field1": "the same in all"}});
     json!({"apiVersion": format!("g0.example.com/{version}"), "kind": "Kind0", "metadata": {"name": format!("object-{number}")}, "spec": spec})
 }
 
@@ -45,20 +52,33 @@ fn save(folder: PathBuf, objects: impl Iterator<Item = Value>) -> Result<PathBuf
 
 /// Returns the bundle's folder. The instances are all of the first CRD.
 pub fn write(parent: &Path, crds: usize, instances: usize, version: &str) -> Result<PathBuf> {
-    let objects =
-        (0..crds).map(|number| crd(number, version)).chain((0..instances).map(|number| instance(number, version)));
-    save(parent.join(format!("{crds}-crds-{instances}-objects-{version}")), objects)
+    let objects = (0..crds)
+        .map(|number| crd(number, version))
+        .chain((0..instances).map(|number| instance(number, version)));
+    save(
+        parent.join(format!("{crds}-crds-{instances}-objects-{version}")),
+        objects,
+    )
 }
 
 /// The next release of such a bundle. Each CRD gains a field and loses an unused one, so its objects must be checked.
 pub fn next_release(parent: &Path, crds: usize, instances: usize) -> Result<PathBuf> {
     let changed = |number| {
         let mut crd = crd(number, "v1");
-        let fields = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"];
-        fields["section10"] = fields.as_object_mut().and_then(|fields| fields.remove("section9")).unwrap_or_default();
+        let fields = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+            ["properties"];
+        fields["section10"] = fields
+            .as_object_mut()
+            .and_then(|fields| fields.remove("section9"))
+            .unwrap_or_default();
         crd
     };
-    save(parent.join("next-release"), (0..crds).map(changed).chain((0..instances).map(|number| instance(number, "v1"))))
+    save(
+        parent.join("next-release"),
+        (0..crds)
+            .map(changed)
+            .chain((0..instances).map(|number| instance(number, "v1"))),
+    )
 }
 
 /// A chart that needs no rendering. Returns its `templates`, where each service has five objects.
@@ -69,15 +89,33 @@ pub fn services(parent: &Path, count: usize) -> Result<PathBuf> {
         let labels = json!({"app": name});
         let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "example.com/app:1"}]}});
         [
-            object("v1", "ServiceAccount", "automountServiceAccountToken", false.into()),
+            object(
+                "v1",
+                "ServiceAccount",
+                "automountServiceAccountToken",
+                false.into(),
+            ),
             object("v1", "ConfigMap", "data", json!({"level": "info"})),
             object("v1", "Secret", "data", json!({"key": "a2V5"})),
-            object("v1", "Service", "spec", json!({"selector": labels, "ports": [{"port": 80}]})),
-            object("apps/v1", "Deployment", "spec", json!({"selector": {"matchLabels": labels}, "template": pod})),
+            object(
+                "v1",
+                "Service",
+                "spec",
+                json!({"selector": labels, "ports": [{"port": 80}]}),
+            ),
+            object(
+                "apps/v1",
+                "Deployment",
+                "spec",
+                json!({"selector": {"matchLabels": labels}, "template": pod}),
+            ),
         ]
     };
     let chart = parent.join(format!("{count}-services"));
     let templates = save(chart.join("templates"), (0..count).flat_map(service))?;
-    fs::write(chart.join("Chart.yaml"), "{apiVersion: v2, name: services, version: 1.0.0}")?;
+    fs::write(
+        chart.join("Chart.yaml"),
+        "{apiVersion: v2, name: services, version: 1.0.0}",
+    )?;
     Ok(templates)
 }

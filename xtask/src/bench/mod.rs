@@ -40,11 +40,16 @@ pub enum Choice {
 pub fn run(choice: Choice, runs: usize) -> Result<()> {
     setup::for_tests()?;
     let (plugin, kubectl) = (build_plugin(true)?, programs::find(CURRENT, "kubectl")?);
-    let bench = Bench { plugin, kubectl, work: tempfile::tempdir()?, runs };
+    let bench = Bench {
+        plugin,
+        kubectl,
+        work: tempfile::tempdir()?,
+        runs,
+    };
     match choice {
         Choice::Usual => {
-            let generated =
-                [(20, 100), (100, 0)].map(|(crds, instances)| bundles::write(bench.work.path(), crds, instances, "v1"));
+            let generated = [(20, 100), (100, 0)]
+                .map(|(crds, instances)| bundles::write(bench.work.path(), crds, instances, "v1"));
             bench.installs(&generated.into_iter().collect::<Result<Vec<_>>>()?)?;
             bench.tasks()
         }
@@ -63,11 +68,23 @@ impl Bench {
                 Cost::of([Command::new(&self.kubectl).args(["version", "--client"])])?,
             ])
         };
-        compare("start-up", "kubectl", (0..21).map(start_up).collect::<Result<Vec<_>>>()?.into_iter());
+        compare(
+            "start-up",
+            "kubectl",
+            (0..21)
+                .map(start_up)
+                .collect::<Result<Vec<_>>>()?
+                .into_iter(),
+        );
         for bundle in bundles {
             let name = bundle.file_name().unwrap_or_default().display();
             let titles = ["install", "re-apply"].map(|phase| format!("{name}, {phase}"));
-            self.race(titles, "kubectl", || self.plugin_heat(bundle), || self.kubectl_heat(bundle))?;
+            self.race(
+                titles,
+                "kubectl",
+                || self.plugin_heat(bundle),
+                || self.kubectl_heat(bundle),
+            )?;
         }
         Ok(())
     }
@@ -80,9 +97,15 @@ impl Bench {
         plugin: impl Fn() -> Result<[Cost; N]>,
         peer: impl Fn() -> Result<[Cost; N]>,
     ) -> Result<()> {
-        let heats = (0..self.runs).map(|_| Ok([plugin()?, peer()?])).collect::<Result<Vec<_>>>()?;
+        let heats = (0..self.runs)
+            .map(|_| Ok([plugin()?, peer()?]))
+            .collect::<Result<Vec<_>>>()?;
         for (phase, title) in titles.iter().enumerate() {
-            compare(title.as_ref(), peer_name, heats.iter().map(|heat| heat.map(|costs| costs[phase])));
+            compare(
+                title.as_ref(),
+                peer_name,
+                heats.iter().map(|heat| heat.map(|costs| costs[phase])),
+            );
         }
         Ok(())
     }
@@ -110,22 +133,34 @@ impl Bench {
             command
         };
         let mut steps = Vec::new();
-        for (name, choice) in [("crds.yaml", "--only-crds"), ("rest.yaml", "--skip-kind=CustomResourceDefinition")] {
-            let (file, split) =
-                (plane.path(name), |form| ["--dry-run=client", "--validate=ignore", choice, "-o", form]);
+        for (name, choice) in [
+            ("crds.yaml", "--only-crds"),
+            ("rest.yaml", "--skip-kind=CustomResourceDefinition"),
+        ] {
+            let (file, split) = (plane.path(name), |form| {
+                ["--dry-run=client", "--validate=ignore", choice, "-o", form]
+            });
             if !output(self.apply(&plane, bundle).args(split("name")))?.is_empty() {
                 crate::run(
-                    self.apply(&plane, bundle).args(split("yaml")).stdout(File::create(&file)?).stderr(Stdio::null()),
+                    self.apply(&plane, bundle)
+                        .args(split("yaml"))
+                        .stdout(File::create(&file)?)
+                        .stderr(Stdio::null()),
                 )?;
                 steps.push(kubectl("apply --server-side -f", Some(&file)));
-                steps.extend(
-                    (name == "crds.yaml")
-                        .then(|| kubectl("wait --for=condition=Established --timeout=5m crd --all", None)),
-                );
+                steps.extend((name == "crds.yaml").then(|| {
+                    kubectl(
+                        "wait --for=condition=Established --timeout=5m crd --all",
+                        None,
+                    )
+                }));
             }
         }
         let first = Cost::of(&mut steps)?;
         sleep(SETTLE);
-        Ok([first, Cost::of([&mut kubectl("apply --server-side -R -f", Some(bundle))])?])
+        Ok([
+            first,
+            Cost::of([&mut kubectl("apply --server-side -R -f", Some(bundle))])?,
+        ])
     }
 }

@@ -14,19 +14,39 @@ impl Bench {
     pub(super) fn scale(&self) -> Result<()> {
         let row = |title: String, count: usize, cost: Cost| {
             let each = |figure: usize, unit: f64| cost.0[figure] * unit / count as f64;
-            println!("{title:28}{cost} {:7.3} ms CPU and {:6.1} KiB an object", each(1, 1e3), each(2, 1024.0));
+            println!(
+                "{title:28}{cost} {:7.3} ms CPU and {:6.1} KiB an object",
+                each(1, 1e3),
+                each(2, 1024.0)
+            );
         };
         for (crds, instances) in [(1, 1_000), (1, 10_000), (20, 0), (200, 0)] {
             let bundle = bundles::write(self.work.path(), crds, instances, "v1")?;
-            let heats = (0..self.runs).map(|_| self.plugin_heat(&bundle)).collect::<Result<Vec<_>>>()?;
-            let (count, noun) = if instances > 0 { (instances, "objects") } else { (crds, "CRDs") };
+            let heats = (0..self.runs)
+                .map(|_| self.plugin_heat(&bundle))
+                .collect::<Result<Vec<_>>>()?;
+            let (count, noun) = if instances > 0 {
+                (instances, "objects")
+            } else {
+                (crds, "CRDs")
+            };
             for (phase, title) in ["install", "re-apply"].into_iter().enumerate() {
-                row(format!("{title} {count} {noun}"), count, Cost::median(heats.iter().map(|heat| heat[phase])));
+                row(
+                    format!("{title} {count} {noun}"),
+                    count,
+                    Cost::median(heats.iter().map(|heat| heat[phase])),
+                );
             }
         }
         for count in [1_000, 10_000] {
-            let costs = (0..self.runs).map(|_| self.migration(count)).collect::<Result<Vec<_>>>()?;
-            row(format!("migrate {count} objects"), count, Cost::median(costs.into_iter()));
+            let costs = (0..self.runs)
+                .map(|_| self.migration(count))
+                .collect::<Result<Vec<_>>>()?;
+            row(
+                format!("migrate {count} objects"),
+                count,
+                Cost::median(costs.into_iter()),
+            );
         }
         Ok(())
     }
@@ -35,18 +55,34 @@ impl Bench {
     fn migration(&self, count: usize) -> Result<Cost> {
         let plane = ControlPlane::start(Options::default())?;
         Cost::of([&mut self.apply(&plane, &bundles::write(self.work.path(), 1, count, "v1")?)])?;
-        let (new, log) = (bundles::write(self.work.path(), 1, 0, "v2")?, plane.path("requests.jsonl"));
-        let mut first =
-            self.apply(&plane, &new).arg("--migrate").arg("--audit-log").arg(&log).stderr(Stdio::null()).spawn()?;
+        let (new, log) = (
+            bundles::write(self.work.path(), 1, 0, "v2")?,
+            plane.path("requests.jsonl"),
+        );
+        let mut first = self
+            .apply(&plane, &new)
+            .arg("--migrate")
+            .arg("--audit-log")
+            .arg(&log)
+            .stderr(Stdio::null())
+            .spawn()?;
         // Each rewrite logs about 500 bytes, so this is about halfway.
         while log.metadata().map_or(0, |log| log.len()) < count as u64 * 250 {
-            ensure!(first.try_wait()?.is_none(), "the migration ended before it could be killed");
+            ensure!(
+                first.try_wait()?.is_none(),
+                "the migration ended before it could be killed"
+            );
             sleep(Duration::from_millis(5));
         }
         first.kill()?;
         first.wait()?;
         let cost = Cost::of([self.apply(&plane, &new).arg("--migrate")])?;
-        let names = output(on_cluster(&self.kubectl, &plane).args(["get", "kind0s.v2.g0.example.com", "-o", "name"]))?;
+        let names = output(on_cluster(&self.kubectl, &plane).args([
+            "get",
+            "kind0s.v2.g0.example.com",
+            "-o",
+            "name",
+        ]))?;
         ensure!(names.lines().count() == count, "the migration lost objects");
         Ok(cost)
     }

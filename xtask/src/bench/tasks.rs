@@ -14,12 +14,19 @@ use crate::on_cluster;
 
 fn command(program: &Path, plane: &ControlPlane, words: &str, bundle: Option<&Path>) -> Command {
     let mut command = on_cluster(program, plane);
-    command.args(words.split(' ')).args(bundle).env("KUBECTL_APPLYSET", "true");
+    command
+        .args(words.split(' '))
+        .args(bundle)
+        .env("KUBECTL_APPLYSET", "true");
     command
 }
 
 fn with_pods() -> Result<Arc<ControlPlane>> {
-    let plane = Arc::new(ControlPlane::start(Options { controllers: true, workloads: true, ..Options::default() })?);
+    let plane = Arc::new(ControlPlane::start(Options {
+        controllers: true,
+        workloads: true,
+        ..Options::default()
+    })?);
     kubelet::start(&plane)?;
     sleep(SETTLE);
     Ok(plane)
@@ -28,7 +35,10 @@ fn with_pods() -> Result<Arc<ControlPlane>> {
 impl Bench {
     pub(super) fn tasks(&self) -> Result<()> {
         let work = self.work.path();
-        self.upgrade(&bundles::write(work, 20, 100, "v1")?, &bundles::next_release(work, 20, 100)?)?;
+        self.upgrade(
+            &bundles::write(work, 20, 100, "v1")?,
+            &bundles::next_release(work, 20, 100)?,
+        )?;
         self.prune(&bundles::services(work, 20)?, &bundles::services(work, 16)?)?;
         self.wait(&bundles::services(work, 10)?)?;
         self.inspect(200)
@@ -45,11 +55,24 @@ impl Bench {
         let heat = |program: &Path| {
             let plane = self.installed(old)?;
             let run = |status, verb| {
-                Cost::exiting(status, [&mut command(program, &plane, &format!("{verb} --server-side -Rf"), Some(new))])
+                Cost::exiting(
+                    status,
+                    [&mut command(
+                        program,
+                        &plane,
+                        &format!("{verb} --server-side -Rf"),
+                        Some(new),
+                    )],
+                )
             };
             Ok([run(1, "diff")?, run(0, "apply")?])
         };
-        self.race(["diff", "upgrade"], "kubectl", || heat(&self.plugin), || heat(&self.kubectl))
+        self.race(
+            ["diff", "upgrade"],
+            "kubectl",
+            || heat(&self.plugin),
+            || heat(&self.kubectl),
+        )
     }
 
     fn prune(&self, old: &Path, new: &Path) -> Result<()> {
@@ -66,7 +89,12 @@ impl Bench {
             Ok([run(old)?, run(old)?, run(new)?])
         };
         let titles = ["install in a set", "re-apply with --prune", "prune a fifth"];
-        self.race(titles, "kubectl", || heat(&self.plugin), || heat(&self.kubectl))
+        self.race(
+            titles,
+            "kubectl",
+            || heat(&self.plugin),
+            || heat(&self.kubectl),
+        )
     }
 
     fn wait(&self, templates: &Path) -> Result<()> {
@@ -76,13 +104,20 @@ impl Bench {
             Ok([Cost::of([&mut command(program, &plane, words, bundle)])?])
         };
         let plugin = || heat(&self.plugin, "--wait -f", Some(templates));
-        self.race(["install and wait"], "helm", plugin, || heat(&helm, "install --wait services", templates.parent()))?;
+        self.race(["install and wait"], "helm", plugin, || {
+            heat(&helm, "install --wait services", templates.parent())
+        })?;
 
         let plane = with_pods()?;
         let run = |flags| Cost::of([&mut command(&self.plugin, &plane, flags, Some(templates))]);
-        let (guarded, plain) = ("--applyset set --prune --wait -f", "--override-namespace kube-public -f");
+        let (guarded, plain) = (
+            "--applyset set --prune --wait -f",
+            "--override-namespace kube-public -f",
+        );
         // The plain one has a copy of its own, since it would take the set's label off.
-        let pairs = (0..=self.runs * 3).map(|_| sleep(SETTLE / 8)).map(|()| Ok([run(guarded)?, run(plain)?]));
+        let pairs = (0..=self.runs * 3)
+            .map(|_| sleep(SETTLE / 8))
+            .map(|()| Ok([run(guarded)?, run(plain)?]));
         compare(
             "re-apply with --applyset --prune --wait",
             "plain",
@@ -97,11 +132,22 @@ impl Bench {
         let kinds = Vec::from_iter((0..count).map(|number| format!("kind{number}s"))).join(",");
         let heat = |program: &Path, steps: &[&str]| {
             let plane = self.installed(&bundle)?;
-            let run = || Cost::of(&mut Vec::from_iter(steps.iter().map(|words| command(program, &plane, words, None))));
+            let run = || {
+                Cost::of(&mut Vec::from_iter(
+                    steps
+                        .iter()
+                        .map(|words| command(program, &plane, words, None)),
+                ))
+            };
             Ok([run()?, run()?])
         };
         let steps = ["get crd -o json", &format!("get {kinds} -A -o name")];
         let titles = ["first", "second"].map(|nth| format!("{nth} inspect of {count} CRDs"));
-        self.race(titles, "kubectl", || heat(&self.plugin, &["inspect"]), || heat(&self.kubectl, &steps))
+        self.race(
+            titles,
+            "kubectl",
+            || heat(&self.plugin, &["inspect"]),
+            || heat(&self.kubectl, &steps),
+        )
     }
 }

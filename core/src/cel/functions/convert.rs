@@ -14,11 +14,18 @@ const PLAIN_DOUBLES: std::ops::Range<f64> = 1e-4..1e6;
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'a> {
     let [value] = arguments else { return Ok(None) };
     Ok(Some(match (name, value) {
-        ("dyn", _) | ("bool", Bool(_)) | ("bytes", Bytes(_)) | ("string", Value::String(_)) => value.clone(),
+        ("dyn", _) | ("bool", Bool(_)) | ("bytes", Bytes(_)) | ("string", Value::String(_)) => {
+            value.clone()
+        }
         ("type", _) => Value::Type(type_name(value)?),
         ("int", Int(_) | Uint(_) | Double(_) | Value::String(_)) => Int(integer(value)?),
         ("uint", Int(_) | Uint(_) | Double(_) | Value::String(_)) => Uint(integer(value)?),
-        ("double", Value::String(text)) => Double(text.parse().ok().filter(|n: &f64| n.is_finite()).ok_or(MALFORMED)?),
+        ("double", Value::String(text)) => Double(
+            text.parse()
+                .ok()
+                .filter(|n: &f64| n.is_finite())
+                .ok_or(MALFORMED)?,
+        ),
         ("double", _) => Double(value.as_double().ok_or(MALFORMED)?),
         ("bool", Value::String(text)) => match &**text {
             "1" | "t" | "T" | "true" | "TRUE" | "True" => Bool(true),
@@ -27,7 +34,9 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
         },
         ("bytes", Value::String(text)) => Bytes(text.as_bytes().into()),
         ("string", Bytes(bytes)) => Value::string(str::from_utf8(bytes).or(Err(MALFORMED))?),
-        ("string", Bool(_) | Int(_) | Uint(_) | Double(_)) => Value::string(&scalar_text(value).ok_or(MALFORMED)?),
+        ("string", Bool(_) | Int(_) | Uint(_) | Double(_)) => {
+            Value::string(&scalar_text(value).ok_or(MALFORMED)?)
+        }
         _ => return Ok(None),
     }))
 }
@@ -35,7 +44,9 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
 pub fn scalar_text(value: &Value<'_>) -> Option<String> {
     match value {
         Bool(value) => Some(value.to_string()),
-        Double(number) if *number == 0.0 || PLAIN_DOUBLES.contains(&number.abs()) => Some(number.to_string()),
+        Double(number) if *number == 0.0 || PLAIN_DOUBLES.contains(&number.abs()) => {
+            Some(number.to_string())
+        }
         _ => value.as_integer().map(|number| number.to_string()),
     }
 }

@@ -33,21 +33,34 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Ans
         ("first", []) => Value::optional(Some(list.get(0, budget)?))?,
         ("last", []) => Value::optional(Some(list.get(list.len() - 1, budget)?))?,
         ("reverse", []) => Value::list(list.items(budget)?.into_iter().rev().collect())?,
-        ("slice", [Int(start), Int(end)]) if 0 <= *start && start <= end && *end <= list.len() as i64 => {
-            Value::list((*start..*end).map(|index| list.get(index as usize, budget)).collect::<Outcome<_>>()?)?
+        ("slice", [Int(start), Int(end)])
+            if 0 <= *start && start <= end && *end <= list.len() as i64 =>
+        {
+            Value::list(
+                (*start..*end)
+                    .map(|index| list.get(index as usize, budget))
+                    .collect::<Outcome<_>>()?,
+            )?
         }
-        ("sort", []) => {
-            sort_by_key(list.items(budget)?.into_iter().map(|item| (item.clone(), item)).collect(), budget)?
-        }
+        ("sort", []) => sort_by_key(
+            list.items(budget)?
+                .into_iter()
+                .map(|item| (item.clone(), item))
+                .collect(),
+            budget,
+        )?,
         ("distinct", []) => distinct(list, budget)?,
         ("flatten", []) => flatten(list, 1, budget)?,
         ("flatten", [Int(levels @ 0..)]) => flatten(list, *levels, budget)?,
         ("optional.unwrap" | "unwrapOpt", []) => present_values(list, budget)?,
-        ("sets.contains", [Value::List(other)]) => Bool(shared(list, other, budget)? == other.len()),
-        ("sets.intersects", [Value::List(other)]) => Bool(shared(list, other, budget)? > 0),
-        ("sets.equivalent", [Value::List(other)]) => {
-            Bool(shared(list, other, budget)? == other.len() && shared(other, list, budget)? == list.len())
+        ("sets.contains", [Value::List(other)]) => {
+            Bool(shared(list, other, budget)? == other.len())
         }
+        ("sets.intersects", [Value::List(other)]) => Bool(shared(list, other, budget)? > 0),
+        ("sets.equivalent", [Value::List(other)]) => Bool(
+            shared(list, other, budget)? == other.len()
+                && shared(other, list, budget)? == list.len(),
+        ),
         _ => return Ok(None),
     }))
 }
@@ -92,7 +105,10 @@ fn is_sorted(list: &List<'_>, budget: &mut Budget) -> Outcome<bool> {
 }
 
 /// Sorts items, each paired with its key.
-pub fn sort_by_key<'a>(mut pairs: Vec<(Value<'a>, Value<'a>)>, budget: &mut Budget) -> Outcome<Value<'a>> {
+pub fn sort_by_key<'a>(
+    mut pairs: Vec<(Value<'a>, Value<'a>)>,
+    budget: &mut Budget,
+) -> Outcome<Value<'a>> {
     let comparisons = pairs.len().max(2).ilog2() as usize;
     for (_, key) in &pairs {
         // Sorting may panic unless the order is total, which rules out NaN and a mix of types.
@@ -136,7 +152,9 @@ fn flatten<'a>(list: &List<'a>, levels: i64, budget: &mut Budget) -> Outcome<Val
 fn present_values<'a>(list: &List<'a>, budget: &mut Budget) -> Outcome<Value<'a>> {
     let mut values = Vec::new();
     for item in list.items(budget)? {
-        let Value::Optional(inner) = item else { return Err(Unevaluable::no_overload("optional.unwrap")) };
+        let Value::Optional(inner) = item else {
+            return Err(Unevaluable::no_overload("optional.unwrap"));
+        };
         values.extend(inner.as_deref().cloned());
     }
     Value::list(values)

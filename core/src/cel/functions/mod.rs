@@ -79,10 +79,16 @@ fn basic<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'a> 
         ("size", [Map(map)]) => Value::count(map.as_collection()?.len()),
         ("optional.none", []) => Optional(None),
         ("optional.of", [value]) => Value::optional(Some(value.clone()))?,
-        ("optional.ofNonZeroValue", [value]) => Value::optional((!is_zero(value)?).then(|| value.clone()))?,
+        ("optional.ofNonZeroValue", [value]) => {
+            Value::optional((!is_zero(value)?).then(|| value.clone()))?
+        }
         ("hasValue", [Optional(inner)]) => Bool(inner.is_some()),
-        ("value", [Optional(inner)]) => inner.as_deref().cloned().ok_or(Unevaluable::Failed("an optional is empty"))?,
-        ("or", [Optional(None), fallback @ Optional(_)]) | ("orValue", [Optional(None), fallback]) => fallback.clone(),
+        ("value", [Optional(inner)]) => inner
+            .as_deref()
+            .cloned()
+            .ok_or(Unevaluable::Failed("an optional is empty"))?,
+        ("or", [Optional(None), fallback @ Optional(_)])
+        | ("orValue", [Optional(None), fallback]) => fallback.clone(),
         _ => return Ok(None),
     }))
 }

@@ -17,15 +17,20 @@ pub struct NameFormat {
 
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Answer<'a> {
     Ok(match (name, arguments) {
-        (_, []) => name.strip_prefix("format.").and_then(NameFormat::named).map(Format),
+        (_, []) => name
+            .strip_prefix("format.")
+            .and_then(NameFormat::named)
+            .map(Format),
         // The server knows more formats, so an unknown name is not `optional.none()`.
-        ("format.named", [Str(name)]) => {
-            Some(Value::optional(Some(Format(NameFormat::named(name).ok_or_else(|| Unevaluable::missing(name))?)))?)
-        }
+        ("format.named", [Str(name)]) => Some(Value::optional(Some(Format(
+            NameFormat::named(name).ok_or_else(|| Unevaluable::missing(name))?,
+        )))?),
         ("validate", [Format(format), Str(text)]) => {
             budget.spend(2 + text.len() / 4)?;
             let complaints = Value::list(vec![Value::string("does not have the required format")])?;
-            Some(Value::optional((!format.allows(text)).then_some(complaints))?)
+            Some(Value::optional(
+                (!format.allows(text)).then_some(complaints),
+            )?)
         }
         _ => None,
     })
@@ -35,7 +40,9 @@ impl NameFormat {
     pub fn named(name: &str) -> Option<Self> {
         let accepts: fn(&str) -> bool = match name {
             "dns1123Label" | "dns1123LabelPrefix" => is_label,
-            "dns1035Label" | "dns1035LabelPrefix" => |text| is_label(text) && text.starts_with(char::is_alphabetic),
+            "dns1035Label" | "dns1035LabelPrefix" => {
+                |text| is_label(text) && text.starts_with(char::is_alphabetic)
+            }
             "dns1123Subdomain" | "dns1123SubdomainPrefix" => is_subdomain,
             "labelValue" => |text| text.is_empty() || is_plain_name(text),
             "qualifiedName" => |text| match text.split_once('/') {
@@ -44,13 +51,18 @@ impl NameFormat {
             },
             _ => return None,
         };
-        Some(Self { accepts, is_prefix: name.ends_with("Prefix") })
+        Some(Self {
+            accepts,
+            is_prefix: name.ends_with("Prefix"),
+        })
     }
 
     fn allows(&self, text: &str) -> bool {
         match text.as_bytes() {
             // The server puts one letter in the place of the dash and the byte before it.
-            [start @ .., _, b'-'] if self.is_prefix => (self.accepts)(&format!("{}a", String::from_utf8_lossy(start))),
+            [start @ .., _, b'-'] if self.is_prefix => {
+                (self.accepts)(&format!("{}a", String::from_utf8_lossy(start)))
+            }
             _ => (self.accepts)(text),
         }
     }
@@ -61,7 +73,9 @@ fn is_word(text: &str, punctuation: &str) -> bool {
     let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
     text.starts_with(is_alphanumeric)
         && text.ends_with(is_alphanumeric)
-        && text.chars().all(|c| is_alphanumeric(c) || punctuation.contains(c))
+        && text
+            .chars()
+            .all(|c| is_alphanumeric(c) || punctuation.contains(c))
 }
 
 fn is_subdomain(text: &str) -> bool {

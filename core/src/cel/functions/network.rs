@@ -19,7 +19,9 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
     Ok(Some(match (name, arguments) {
         ("isIP", [Str(text)]) => Bool(parse_ip(text).is_some()),
         ("ip", [Str(text)]) => Ip(parse_ip(text).ok_or(MALFORMED)?),
-        ("ip.isCanonical", [Str(text)]) => Bool(parse_ip(text).ok_or(MALFORMED)?.to_string() == **text),
+        ("ip.isCanonical", [Str(text)]) => {
+            Bool(parse_ip(text).ok_or(MALFORMED)?.to_string() == **text)
+        }
         ("isCIDR", [Str(text)]) => Bool(Cidr::parse(text).is_some()),
         ("cidr", [Str(text)]) => Value::Cidr(Cidr::parse(text).ok_or(MALFORMED)?),
         ("string", [Ip(address)]) => Value::string(&address.to_string()),
@@ -27,21 +29,31 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
         ("isUnspecified", [Ip(address)]) => Bool(address.is_unspecified()),
         ("isLoopback", [Ip(address)]) => Bool(address.is_loopback()),
         ("isLinkLocalUnicast", [Ip(address)]) => Bool(is_link_local_unicast(address)),
-        ("isLinkLocalMulticast", [Ip(IpAddr::V4(address))]) => Bool(matches!(address.octets(), [224, 0, 0, _])),
-        ("isLinkLocalMulticast", [Ip(IpAddr::V6(address))]) => Bool(address.segments()[0] & 0xff0f == 0xff02),
+        ("isLinkLocalMulticast", [Ip(IpAddr::V4(address))]) => {
+            Bool(matches!(address.octets(), [224, 0, 0, _]))
+        }
+        ("isLinkLocalMulticast", [Ip(IpAddr::V6(address))]) => {
+            Bool(address.segments()[0] & 0xff0f == 0xff02)
+        }
         ("isGlobalUnicast", [Ip(address)]) => {
-            let is_local = address.is_unspecified() || address.is_loopback() || is_link_local_unicast(address);
+            let is_local =
+                address.is_unspecified() || address.is_loopback() || is_link_local_unicast(address);
             Bool(!is_local && !address.is_multicast() && *address != Ipv4Addr::BROADCAST)
         }
         (_, [Value::Cidr(cidr), rest @ ..]) => match (name, rest) {
             ("string", []) => Value::string(&format!("{}/{}", cidr.address, cidr.prefix)),
             ("ip", []) => Ip(cidr.address),
             ("prefixLength", []) => Int(cidr.prefix.into()),
-            ("masked", []) => Value::Cidr(Cidr { address: cidr.mask(cidr.address), ..*cidr }),
+            ("masked", []) => Value::Cidr(Cidr {
+                address: cidr.mask(cidr.address),
+                ..*cidr
+            }),
             ("containsIP", [Ip(address)]) => Bool(cidr.contains(*address)),
             ("containsIP", [Str(text)]) => Bool(cidr.contains(parse_ip(text).ok_or(MALFORMED)?)),
             ("containsCIDR", [Value::Cidr(inner)]) => Bool(cidr.covers(inner)),
-            ("containsCIDR", [Str(text)]) => Bool(cidr.covers(&Cidr::parse(text).ok_or(MALFORMED)?)),
+            ("containsCIDR", [Str(text)]) => {
+                Bool(cidr.covers(&Cidr::parse(text).ok_or(MALFORMED)?))
+            }
             _ => return Ok(None),
         },
         _ => return Ok(None),
@@ -50,7 +62,9 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
 
 /// Kubernetes refuses an IPv4 address that is mapped into IPv6.
 fn parse_ip(text: &str) -> Option<IpAddr> {
-    text.parse().ok().filter(|address: &IpAddr| address.to_canonical() == *address)
+    text.parse()
+        .ok()
+        .filter(|address: &IpAddr| address.to_canonical() == *address)
 }
 
 fn is_link_local_unicast(address: &IpAddr) -> bool {
@@ -64,14 +78,22 @@ impl Cidr {
     fn parse(text: &str) -> Option<Self> {
         let (address, digits) = text.split_once('/')?;
         let (address, prefix) = (parse_ip(address)?, digits.parse::<u32>().ok()?);
-        let bits = if address.is_ipv4() { Ipv4Addr::BITS } else { Ipv6Addr::BITS };
+        let bits = if address.is_ipv4() {
+            Ipv4Addr::BITS
+        } else {
+            Ipv6Addr::BITS
+        };
         (prefix <= bits && prefix.to_string() == digits).then_some(Self { address, prefix })
     }
 
     fn mask(&self, address: IpAddr) -> IpAddr {
         match address {
-            IpAddr::V4(address) => (address & Ipv4Addr::from(!u32::MAX.unbounded_shr(self.prefix))).into(),
-            IpAddr::V6(address) => (address & Ipv6Addr::from(!u128::MAX.unbounded_shr(self.prefix))).into(),
+            IpAddr::V4(address) => {
+                (address & Ipv4Addr::from(!u32::MAX.unbounded_shr(self.prefix))).into()
+            }
+            IpAddr::V6(address) => {
+                (address & Ipv6Addr::from(!u128::MAX.unbounded_shr(self.prefix))).into()
+            }
         }
     }
 

@@ -25,35 +25,53 @@ pub struct Quantity {
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'a> {
     let (quantity, rest) = match (name, arguments) {
         ("isQuantity", [Str(text)]) => return Ok(Some(Bool(parse(text)?.is_some()))),
-        ("quantity", [Str(text)]) => return Ok(Some(Value::Quantity(Rc::new(parse(text)?.ok_or(UNSUPPORTED)?)))),
+        ("quantity", [Str(text)]) => {
+            return Ok(Some(Value::Quantity(Rc::new(
+                parse(text)?.ok_or(UNSUPPORTED)?,
+            ))));
+        }
         (_, [Value::Quantity(quantity), rest @ ..]) => (quantity, rest),
         _ => return Ok(None),
     };
     Ok(Some(match (name, rest) {
         ("sign", []) => Int(quantity.nanos.signum() as i64),
-        ("isInteger", []) if quantity.is_plain || quantity.nanos % NANOS_PER_UNIT != 0 => Bool(quantity.is_plain),
+        ("isInteger", []) if quantity.is_plain || quantity.nanos % NANOS_PER_UNIT != 0 => {
+            Bool(quantity.is_plain)
+        }
         ("asInteger", []) if quantity.is_plain => Int((quantity.nanos / NANOS_PER_UNIT) as i64),
         ("asApproximateFloat", []) => Value::Double(quantity.nanos as f64 / NANOS_PER_UNIT as f64),
         // The server gets the sign wrong when it negates this number.
         ("sub", [Int(i64::MIN)]) => return Err(OVERFLOW),
         ("add" | "sub", [Value::Quantity(other)]) => quantity.combine(name, other)?,
-        ("add" | "sub", [Int(other)]) => {
-            quantity.combine(name, &Quantity::new(i128::from(*other) * NANOS_PER_UNIT, true))?
+        ("add" | "sub", [Int(other)]) => quantity.combine(
+            name,
+            &Quantity::new(i128::from(*other) * NANOS_PER_UNIT, true),
+        )?,
+        (_, [Value::Quantity(other)]) => {
+            return Ok(comparison(name, quantity.nanos.cmp(&other.nanos)));
         }
-        (_, [Value::Quantity(other)]) => return Ok(comparison(name, quantity.nanos.cmp(&other.nanos))),
         _ => return Ok(None),
     }))
 }
 
 impl Quantity {
     fn new(nanos: i128, is_written_whole: bool) -> Self {
-        Self { nanos, is_plain: is_written_whole && (-MAX_PLAIN_NANOS..MAX_PLAIN_NANOS).contains(&nanos) }
+        Self {
+            nanos,
+            is_plain: is_written_whole && (-MAX_PLAIN_NANOS..MAX_PLAIN_NANOS).contains(&nanos),
+        }
     }
 
     fn combine<'a>(&self, name: &str, other: &Self) -> Outcome<Value<'a>> {
-        let nanos =
-            if name == "add" { self.nanos.checked_add(other.nanos) } else { self.nanos.checked_sub(other.nanos) };
-        Ok(Value::Quantity(Rc::new(Self::new(nanos.ok_or(OVERFLOW)?, self.is_plain && other.is_plain))))
+        let nanos = if name == "add" {
+            self.nanos.checked_add(other.nanos)
+        } else {
+            self.nanos.checked_sub(other.nanos)
+        };
+        Ok(Value::Quantity(Rc::new(Self::new(
+            nanos.ok_or(OVERFLOW)?,
+            self.is_plain && other.is_plain,
+        ))))
     }
 }
 
@@ -70,29 +88,52 @@ fn parse(text: &str) -> Outcome<Option<Quantity>> {
         take(&mut rest, "+");
     }
     let whole = take_while(&mut rest, |c| c.is_ascii_digit());
-    let fraction = if take(&mut rest, ".") { take_while(&mut rest, |c| c.is_ascii_digit()) } else { "" };
-    let Some((twos, tens)) = powers(rest).filter(|_| !text.is_empty()) else { return Ok(None) };
+    let fraction = if take(&mut rest, ".") {
+        take_while(&mut rest, |c| c.is_ascii_digit())
+    } else {
+        ""
+    };
+    let Some((twos, tens)) = powers(rest).filter(|_| !text.is_empty()) else {
+        return Ok(None);
+    };
     let nanos = nanos(whole, fraction, twos, tens).ok_or(UNSUPPORTED)?;
-    Ok(Some(Quantity::new(if is_negative { -nanos } else { nanos }, fraction.is_empty() && tens >= 0)))
+    Ok(Some(Quantity::new(
+        if is_negative { -nanos } else { nanos },
+        fraction.is_empty() && tens >= 0,
+    )))
 }
 
 /// The powers of two and of ten that a suffix stands for.
 fn powers(suffix: &str) -> Option<(u32, i64)> {
-    if let Some(index) = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"].iter().position(|known| *known == suffix) {
+    if let Some(index) = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]
+        .iter()
+        .position(|known| *known == suffix)
+    {
         return Some((10 * (index as u32 + 1), 0));
     }
-    match ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|known| *known == suffix) {
+    match ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]
+        .iter()
+        .position(|known| *known == suffix)
+    {
         Some(index) => Some((0, 3 * index as i64 - 9)),
         None => Some((0, suffix.strip_prefix(['e', 'E'])?.parse().ok()?)),
     }
 }
 
 fn nanos(whole: &str, fraction: &str, twos: u32, tens: i64) -> Option<i128> {
-    let digits = format!("{whole}{fraction}").parse::<u128>().ok()?.checked_mul(1 << twos)?;
+    let digits = format!("{whole}{fraction}")
+        .parse::<u128>()
+        .ok()?
+        .checked_mul(1 << twos)?;
     let exponent = tens.checked_add(9 - fraction.len() as i64)?;
     let power = 10_u128.checked_pow(exponent.unsigned_abs().try_into().ok()?)?;
     // The server rounds up to a whole nano.
-    let nanos = i128::try_from(if exponent < 0 { digits.div_ceil(power) } else { digits.checked_mul(power)? }).ok()?;
+    let nanos = i128::try_from(if exponent < 0 {
+        digits.div_ceil(power)
+    } else {
+        digits.checked_mul(power)?
+    })
+    .ok()?;
     // It also caps what has a binary suffix.
     (twos == 0 || nanos / NANOS_PER_UNIT < i64::MAX.into()).then_some(nanos)
 }

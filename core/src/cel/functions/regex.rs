@@ -44,7 +44,8 @@ const STEPS_PER_FOLDED_WIDE_CLASS: usize = 200_000;
 /// Room for a pattern of a hundred states on the largest string.
 const STEPS_PER_SCHEMA_PATTERN: u64 = 20_000_000;
 
-const UNSUPPORTED: Unevaluable = Unevaluable::Failed("a regular expression is malformed, too large or not supported");
+const UNSUPPORTED: Unevaluable =
+    Unevaluable::Failed("a regular expression is malformed, too large or not supported");
 
 /// A pattern, and the characters beyond ASCII that it is compiled for.
 type Key = (String, Vec<char>);
@@ -61,9 +62,15 @@ thread_local! {
 }
 
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Answer<'a> {
-    let [Str(text), Str(pattern), rest @ ..] = arguments else { return Ok(None) };
+    let [Str(text), Str(pattern), rest @ ..] = arguments else {
+        return Ok(None);
+    };
     let mut find = |most| find(text, pattern, most, budget);
-    let texts = |spans: Vec<Span>| spans.into_iter().map(|span| Value::string(text.get(span.range()).unwrap_or("")));
+    let texts = |spans: Vec<Span>| {
+        spans
+            .into_iter()
+            .map(|span| Value::string(text.get(span.range()).unwrap_or("")))
+    };
     Ok(Some(match (name, rest) {
         ("matches", []) => Bool(!find(1)?.is_empty()),
         ("find", []) => texts(find(1)?).next().unwrap_or(Value::string("")),
@@ -85,15 +92,26 @@ fn find(text: &str, pattern: &str, most: usize, budget: &mut Budget) -> Outcome<
         while spans.len() < most && from <= text.len() {
             // At worst, each search visits every state at every byte that is left.
             budget.spend(2)?;
-            budget.spend_bytes(regex.get_nfa().states().len().saturating_mul(text.len() - from + 1))?;
-            let Some(found) = regex.find(cache, Input::new(text).range(from..)) else { break };
+            budget.spend_bytes(
+                regex
+                    .get_nfa()
+                    .states()
+                    .len()
+                    .saturating_mul(text.len() - from + 1),
+            )?;
+            let Some(found) = regex.find(cache, Input::new(text).range(from..)) else {
+                break;
+            };
             // Go skips an empty match that touches the one before it.
             if !found.is_empty() || spans.last().is_none_or(|last| last.end != found.start()) {
                 spans.push(found.span());
             }
             from = found.end();
             if found.is_empty() {
-                from += text.get(from..).and_then(|rest| rest.chars().next()).map_or(1, char::len_utf8);
+                from += text
+                    .get(from..)
+                    .and_then(|rest| rest.chars().next())
+                    .map_or(1, char::len_utf8);
             }
         }
         Ok(spans)
@@ -101,7 +119,12 @@ fn find(text: &str, pattern: &str, most: usize, budget: &mut Budget) -> Outcome<
 }
 
 impl Compiled {
-    fn get(&mut self, pattern: &str, letters: Vec<char>, budget: &mut Budget) -> Outcome<&mut (PikeVM, Cache)> {
+    fn get(
+        &mut self,
+        pattern: &str,
+        letters: Vec<char>,
+        budget: &mut Budget,
+    ) -> Outcome<&mut (PikeVM, Cache)> {
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err(UNSUPPORTED);
         }
@@ -123,19 +146,32 @@ impl Compiled {
             self.bytes += bytes;
             self.by_pattern.insert(key.clone(), regex);
         }
-        self.by_pattern.get_mut(&key).and_then(Option::as_mut).ok_or(UNSUPPORTED)
+        self.by_pattern
+            .get_mut(&key)
+            .and_then(Option::as_mut)
+            .ok_or(UNSUPPORTED)
     }
 }
 
 /// An estimate from above of the work that the size of the result does not show.
 fn compilation_steps(pattern: &str) -> usize {
     let markers = ["\\p", "\\P", "\\x{", "\\D", "\\S", "\\W", "[:^"];
-    let wide_classes = markers.iter().map(|marker| pattern.matches(marker).count()).sum::<usize>()
+    let wide_classes = markers
+        .iter()
+        .map(|marker| pattern.matches(marker).count())
+        .sum::<usize>()
         + pattern.chars().filter(|c| !c.is_ascii()).count();
-    let ignores_case =
-        pattern.split("(?").skip(1).any(|mut flags| take_while(&mut flags, char::is_alphabetic).contains('i'));
+    let ignores_case = pattern
+        .split("(?")
+        .skip(1)
+        .any(|mut flags| take_while(&mut flags, char::is_alphabetic).contains('i'));
     STEPS_PER_PATTERN_BYTE * pattern.len()
-        + wide_classes * if ignores_case { STEPS_PER_FOLDED_WIDE_CLASS } else { STEPS_PER_WIDE_CLASS }
+        + wide_classes
+            * if ignores_case {
+                STEPS_PER_FOLDED_WIDE_CLASS
+            } else {
+                STEPS_PER_WIDE_CLASS
+            }
 }
 
 /// Sorted, and each once.
@@ -144,26 +180,41 @@ fn foreign_letters(text: &str, budget: &mut Budget) -> Outcome<Vec<char>> {
         return Ok(Vec::new());
     }
     budget.spend(text.len())?;
-    Ok(BTreeSet::from_iter(text.chars().filter(|c| !c.is_ascii())).into_iter().collect())
+    Ok(BTreeSet::from_iter(text.chars().filter(|c| !c.is_ascii()))
+        .into_iter()
+        .collect())
 }
 
 /// Cuts each class down to the ranges that a text of ASCII and these letters can meet. `\p{L}` has hundreds of others,
 /// and a counted repetition would copy them all each time.
 fn narrow(hir: Hir, letters: &[char]) -> Hir {
-    let each = |parts: Vec<Hir>| parts.into_iter().map(|part| narrow(part, letters)).collect();
+    let each = |parts: Vec<Hir>| {
+        parts
+            .into_iter()
+            .map(|part| narrow(part, letters))
+            .collect()
+    };
     match hir.into_kind() {
         HirKind::Class(Class::Unicode(class)) => {
             let ranges = class.iter().flat_map(|range| {
-                let inside = &letters
-                    [letters.partition_point(|c| *c < range.start())..letters.partition_point(|c| *c <= range.end())];
-                let ascii = range.start().is_ascii().then(|| (range.start(), range.end().min('\x7f')));
-                ascii.into_iter().chain(inside.first().copied().zip(inside.last().copied()))
+                let inside = &letters[letters.partition_point(|c| *c < range.start())
+                    ..letters.partition_point(|c| *c <= range.end())];
+                let ascii = range
+                    .start()
+                    .is_ascii()
+                    .then(|| (range.start(), range.end().min('\x7f')));
+                ascii
+                    .into_iter()
+                    .chain(inside.first().copied().zip(inside.last().copied()))
             });
-            Hir::class(Class::Unicode(ClassUnicode::new(ranges.map(|(start, end)| ClassUnicodeRange::new(start, end)))))
+            Hir::class(Class::Unicode(ClassUnicode::new(
+                ranges.map(|(start, end)| ClassUnicodeRange::new(start, end)),
+            )))
         }
-        HirKind::Repetition(repetition) => {
-            Hir::repetition(Repetition { sub: narrow(*repetition.sub, letters).into(), ..repetition })
-        }
+        HirKind::Repetition(repetition) => Hir::repetition(Repetition {
+            sub: narrow(*repetition.sub, letters).into(),
+            ..repetition
+        }),
         HirKind::Capture(group) => narrow(*group.sub, letters),
         HirKind::Concat(parts) => Hir::concat(each(parts)),
         HirKind::Alternation(parts) => Hir::alternation(each(parts)),
@@ -176,9 +227,13 @@ fn narrow(hir: Hir, letters: &[char]) -> Hir {
 
 fn compile(pattern: &str, letters: &[char]) -> Option<(PikeVM, Cache)> {
     let hir = syntax::parse_with(pattern, &syntax::Config::new().nest_limit(MAX_NESTING)).ok()?;
-    let config =
-        thompson::Config::new().nfa_size_limit(Some(MAX_COMPILED_BYTES)).which_captures(WhichCaptures::Implicit);
-    let nfa = thompson::Compiler::new().configure(config).build_from_hir(&narrow(hir, letters)).ok()?;
+    let config = thompson::Config::new()
+        .nfa_size_limit(Some(MAX_COMPILED_BYTES))
+        .which_captures(WhichCaptures::Implicit);
+    let nfa = thompson::Compiler::new()
+        .configure(config)
+        .build_from_hir(&narrow(hir, letters))
+        .ok()?;
     let regex = PikeVM::new_from_nfa(nfa).ok()?;
     let cache = regex.create_cache();
     Some((regex, cache))
@@ -200,7 +255,10 @@ fn translate(mut rest: &str) -> Option<String> {
             }
             '[' if rest.starts_with(':') => {
                 let (name, after) = rest.split_once(":]")?;
-                if !name.chars().all(|c| c.is_ascii_lowercase() || c == ':' || c == '^') {
+                if !name
+                    .chars()
+                    .all(|c| c.is_ascii_lowercase() || c == ':' || c == '^')
+                {
                     return None;
                 }
                 out.extend(["[", name, ":]"]);
@@ -220,7 +278,9 @@ fn translate(mut rest: &str) -> Option<String> {
 
 fn starts_with_count(mut rest: &str) -> bool {
     let count = take_while(&mut rest, |c| c.is_ascii_digit() || c == ',');
-    let is_padded = count.split(',').any(|number| number.len() > 1 && number.starts_with('0'));
+    let is_padded = count
+        .split(',')
+        .any(|number| number.len() > 1 && number.starts_with('0'));
     count.starts_with(|c: char| c.is_ascii_digit()) && !is_padded && rest.starts_with('}')
 }
 
@@ -233,7 +293,9 @@ fn translate_escape(rest: &mut &str) -> Option<String> {
         's' => r"[\t\n\f\r ]".into(),
         'S' => r"[^\t\n\f\r ]".into(),
         'b' => r"(?-u:\b)".into(),
-        c @ ('p' | 'P' | 'x') if rest.starts_with('{') => format!("\\{c}{}", take_while(rest, |c| c != '}')),
+        c @ ('p' | 'P' | 'x') if rest.starts_with('{') => {
+            format!("\\{c}{}", take_while(rest, |c| c != '}'))
+        }
         c @ ('p' | 'P' | 'x' | 'A' | 'z' | 'a' | 'f' | 'n' | 'r' | 't' | 'v') => format!("\\{c}"),
         c if c.is_ascii() && !c.is_ascii_alphanumeric() => format!("\\x{:02x}", u32::from(c)),
         _ => return None,

@@ -11,7 +11,9 @@ const OUT_OF_RANGE: Unevaluable = Unevaluable::Failed("a position is outside its
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Answer<'a> {
     let (text, rest) = match (name, arguments) {
         ("join", [Value::List(list)]) => return join(list, "", budget).map(Some),
-        ("join", [Value::List(list), Str(separator)]) => return join(list, separator, budget).map(Some),
+        ("join", [Value::List(list), Str(separator)]) => {
+            return join(list, separator, budget).map(Some);
+        }
         (_, [Str(text), rest @ ..]) => (&**text, rest),
         _ => return Ok(None),
     };
@@ -24,9 +26,10 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Ans
         ("trim", []) => Value::string(text.trim()),
         ("charAt", [Int(at)]) => Value::string(crate::cel::cut(&text[offset(text, *at)?..], 1)),
         ("substring", [Int(start)]) => Value::string(&text[offset(text, *start)?..]),
-        ("substring", [Int(start), Int(end)]) => {
-            Value::string(text.get(offset(text, *start)?..offset(text, *end)?).ok_or(OUT_OF_RANGE)?)
-        }
+        ("substring", [Int(start), Int(end)]) => Value::string(
+            text.get(offset(text, *start)?..offset(text, *end)?)
+                .ok_or(OUT_OF_RANGE)?,
+        ),
         ("indexOf", [Str(part)]) => position(text, text.find(&**part)),
         ("lastIndexOf", [Str(part)]) => position(text, text.rfind(&**part)),
         ("indexOf", [Str(part), Int(from)]) => {
@@ -38,13 +41,18 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Ans
             position(text, text[..end].rfind(&**part))
         }
         ("replace", [Str(old), Str(new)]) => replace(text, old, new, usize::MAX, budget)?,
-        ("replace", [Str(old), Str(new), Int(most)]) => replace(text, old, new, limit(*most), budget)?,
+        ("replace", [Str(old), Str(new), Int(most)]) => {
+            replace(text, old, new, limit(*most), budget)?
+        }
         ("split", [Str(separator)]) => split(text, separator, usize::MAX, budget)?,
         ("split", [Str(separator), Int(most)]) => split(text, separator, limit(*most), budget)?,
         ("format", [Value::List(values)]) => format(text, values, budget)?,
         ("strings.quote", []) if !text.contains(char::is_control) => {
             budget.spend(text.len())?;
-            Value::string(&format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")))
+            Value::string(&format!(
+                "\"{}\"",
+                text.replace('\\', "\\\\").replace('"', "\\\"")
+            ))
         }
         _ => return Ok(None),
     }))
@@ -53,17 +61,27 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Ans
 /// The byte offset of a position, which may be the end.
 fn offset(text: &str, position: i64) -> Outcome<usize> {
     let position = usize::try_from(position).or(Err(OUT_OF_RANGE))?;
-    text.char_indices().map(|(offset, _)| offset).chain([text.len()]).nth(position).ok_or(OUT_OF_RANGE)
+    text.char_indices()
+        .map(|(offset, _)| offset)
+        .chain([text.len()])
+        .nth(position)
+        .ok_or(OUT_OF_RANGE)
 }
 
 /// Servers differ on a search that starts at the end.
 fn inner_offset(text: &str, position: i64) -> Outcome<usize> {
     let offset = offset(text, position)?;
-    if offset < text.len() { Ok(offset) } else { Err(OUT_OF_RANGE) }
+    if offset < text.len() {
+        Ok(offset)
+    } else {
+        Err(OUT_OF_RANGE)
+    }
 }
 
 fn position<'a>(text: &str, offset: Option<usize>) -> Value<'a> {
-    offset.map_or(Int(-1), |offset| Value::count(text[..offset].chars().count()))
+    offset.map_or(Int(-1), |offset| {
+        Value::count(text[..offset].chars().count())
+    })
 }
 
 /// A negative count means no limit.
@@ -71,7 +89,13 @@ pub fn limit(most: i64) -> usize {
     usize::try_from(most).unwrap_or(usize::MAX)
 }
 
-fn replace<'a>(text: &str, old: &str, new: &str, most: usize, budget: &mut Budget) -> Outcome<Value<'a>> {
+fn replace<'a>(
+    text: &str,
+    old: &str,
+    new: &str,
+    most: usize,
+    budget: &mut Budget,
+) -> Outcome<Value<'a>> {
     for _ in text.matches(old).take(most) {
         budget.spend(1)?;
         budget.spend_bytes(new.len())?;
@@ -86,7 +110,10 @@ fn split<'a>(text: &str, separator: &str, most: usize, budget: &mut Budget) -> O
         budget.spend(2)?;
         let halves = match separator {
             _ if parts.len() + 1 == most => None,
-            "" => text.char_indices().nth(1).map(|(second, _)| text.split_at(second)),
+            "" => text
+                .char_indices()
+                .nth(1)
+                .map(|(second, _)| text.split_at(second)),
             _ => text.split_once(separator),
         };
         parts.push(Value::string(halves.map_or(text, |(part, _)| part)));
@@ -98,7 +125,9 @@ fn split<'a>(text: &str, separator: &str, most: usize, budget: &mut Budget) -> O
 fn join<'a>(list: &List<'a>, separator: &str, budget: &mut Budget) -> Outcome<Value<'a>> {
     let mut joined = String::new();
     for index in 0..list.len() {
-        let Str(part) = list.get(index, budget)? else { return Err(Unevaluable::no_overload("join")) };
+        let Str(part) = list.get(index, budget)? else {
+            return Err(Unevaluable::no_overload("join"));
+        };
         budget.spend_bytes(separator.len() + part.len())?;
         if index > 0 {
             joined.push_str(separator);

@@ -27,9 +27,13 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Ans
             parse_duration(text)?
         }
         ("timestamp", [Str(text)]) => parse_timestamp(text)?,
-        ("timestamp", [Int(seconds)]) => timestamp(DateTime::from_timestamp(*seconds, 0).map(Into::into))?,
+        ("timestamp", [Int(seconds)]) => {
+            timestamp(DateTime::from_timestamp(*seconds, 0).map(Into::into))?
+        }
         ("int", [Timestamp(time)]) => Int(time.timestamp()),
-        ("string", [Duration(nanos)]) if nanos % SECOND == 0 => Value::string(&format!("{}s", nanos / SECOND)),
+        ("string", [Duration(nanos)]) if nanos % SECOND == 0 => {
+            Value::string(&format!("{}s", nanos / SECOND))
+        }
         ("string", [Timestamp(time)]) if time.nanosecond() == 0 => {
             Value::string(&time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true))
         }
@@ -73,7 +77,10 @@ fn part<'a>(name: &str, time: &DateTime<FixedOffset>) -> Option<Value<'a>> {
 fn timestamp<'a>(time: Option<DateTime<FixedOffset>>) -> Outcome<Value<'a>> {
     match time {
         // Go knows no leap second, which chrono keeps as extra nanoseconds.
-        Some(time) if UNIX_SECONDS.contains(&time.timestamp()) && i64::from(time.nanosecond()) < SECOND => {
+        Some(time)
+            if UNIX_SECONDS.contains(&time.timestamp())
+                && i64::from(time.nanosecond()) < SECOND =>
+        {
             Ok(Timestamp(time))
         }
         _ => Err(BAD_TIMESTAMP),
@@ -99,7 +106,9 @@ pub fn parse_duration<'a>(mut text: &str) -> Outcome<Value<'a>> {
     }
     let mut total: i64 = 0;
     loop {
-        total = duration_term(&mut text).and_then(|term| total.checked_add(term)).ok_or(BAD_DURATION)?;
+        total = duration_term(&mut text)
+            .and_then(|term| total.checked_add(term))
+            .ok_or(BAD_DURATION)?;
         if text.is_empty() {
             return Ok(Duration(if is_negative { -total } else { total }));
         }
@@ -108,7 +117,11 @@ pub fn parse_duration<'a>(mut text: &str) -> Outcome<Value<'a>> {
 
 fn duration_term(rest: &mut &str) -> Option<i64> {
     let whole = take_while(rest, |c| c.is_ascii_digit());
-    let fraction = if take(rest, ".") { take_while(rest, |c| c.is_ascii_digit()) } else { "" };
+    let fraction = if take(rest, ".") {
+        take_while(rest, |c| c.is_ascii_digit())
+    } else {
+        ""
+    };
     let unit = match take_while(rest, char::is_alphabetic) {
         "ns" => 1,
         "us" | "µs" | "μs" => 1000,

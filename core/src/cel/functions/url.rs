@@ -21,7 +21,11 @@ pub struct Url {
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Answer<'a> {
     let url = match (name, arguments) {
         ("isURL", [Str(text)]) => return Ok(Some(Bool(parse(text, budget)?.is_some()))),
-        ("url", [Str(text)]) => return Ok(Some(Value::Url(Rc::new(parse(text, budget)?.ok_or(UNSUPPORTED)?)))),
+        ("url", [Str(text)]) => {
+            return Ok(Some(Value::Url(Rc::new(
+                parse(text, budget)?.ok_or(UNSUPPORTED)?,
+            ))));
+        }
         (_, [Value::Url(url)]) => url,
         _ => return Ok(None),
     };
@@ -42,7 +46,10 @@ fn parse(text: &str, budget: &mut Budget) -> Outcome<Option<Url>> {
     budget.spend(2 + text.len() / 4)?;
     let (mut rest, mut url) = (text, Url::default());
     if !text.starts_with('/') {
-        url.scheme = take_while(&mut rest, |c| c.is_ascii_alphanumeric() || "+-.".contains(c)).to_ascii_lowercase();
+        url.scheme = take_while(&mut rest, |c| {
+            c.is_ascii_alphanumeric() || "+-.".contains(c)
+        })
+        .to_ascii_lowercase();
         let has_scheme = url.scheme.starts_with(char::is_alphabetic) && take(&mut rest, ":");
         if !has_scheme && text != "*" {
             return Ok(None);
@@ -50,16 +57,27 @@ fn parse(text: &str, budget: &mut Budget) -> Outcome<Option<Url>> {
         if !take(&mut rest, "//") {
             return Err(UNSUPPORTED);
         }
-        url.host = take_while(&mut rest, |c| c.is_ascii_alphanumeric() || "-._".contains(c)).to_owned();
+        url.host = take_while(&mut rest, |c| {
+            c.is_ascii_alphanumeric() || "-._".contains(c)
+        })
+        .to_owned();
         if take(&mut rest, ":") {
-            url.host.extend([":", take_while(&mut rest, |c| c.is_ascii_digit())]);
+            url.host
+                .extend([":", take_while(&mut rest, |c| c.is_ascii_digit())]);
         }
     }
     if rest.starts_with('/') && !text.starts_with("//") {
-        url.path = take_while(&mut rest, |c| c.is_ascii_alphanumeric() || "/-._~$&+,:;=@".contains(c)).to_owned();
+        url.path = take_while(&mut rest, |c| {
+            c.is_ascii_alphanumeric() || "/-._~$&+,:;=@".contains(c)
+        })
+        .to_owned();
     }
     if take(&mut rest, "?") {
         take_while(&mut rest, |c| c.is_ascii_graphic() && c != '#');
     }
-    if rest.is_empty() { Ok(Some(url)) } else { Err(UNSUPPORTED) }
+    if rest.is_empty() {
+        Ok(Some(url))
+    } else {
+        Err(UNSUPPORTED)
+    }
 }

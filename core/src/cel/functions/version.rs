@@ -24,7 +24,11 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
                 [Bool(true)] => Some(parse_loosely(text)?),
                 _ => return Ok(None),
             };
-            if name == "isSemver" { Bool(version.is_some()) } else { Semver(Rc::new(version.ok_or(UNSUPPORTED)?)) }
+            if name == "isSemver" {
+                Bool(version.is_some())
+            } else {
+                Semver(Rc::new(version.ok_or(UNSUPPORTED)?))
+            }
         }
         ("major", [Semver(version)]) => number(version.major)?,
         ("minor", [Semver(version)]) => number(version.minor)?,
@@ -35,7 +39,11 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
 }
 
 fn parse(text: &str) -> Outcome<Option<Version>> {
-    if text.len() > MAX_VERSION_BYTES { Err(UNSUPPORTED) } else { Ok(Version::parse(text).ok()) }
+    if text.len() > MAX_VERSION_BYTES {
+        Err(UNSUPPORTED)
+    } else {
+        Ok(Version::parse(text).ok())
+    }
 }
 
 /// Allows a leading `v` and missing numbers. The server allows more, so a failure here proves nothing.

@@ -20,7 +20,9 @@ fn mutate(rng: &mut Rng, rule: &str) -> String {
             0 => Vec::new(),
             1 => chars[start..end].repeat(rng.usize(2..200)),
             _ => {
-                let symbols: Vec<char> = "()[]{}.,?:!-+*/%<=&|'\"\\`_09exurb^$ \n\0é😀".chars().collect();
+                let symbols: Vec<char> = "()[]{}.,?:!-+*/%<=&|'\"\\`_09exurb^$ \n\0é😀"
+                    .chars()
+                    .collect();
                 [&[symbols[rng.usize(..symbols.len())]], &chars[start..end]].concat()
             }
         };
@@ -31,7 +33,11 @@ fn mutate(rng: &mut Rng, rule: &str) -> String {
 
 /// Judges one rule for each seed, and returns the percentage that gave no doubt.
 fn fuzz(rule: impl Fn(&mut Rng) -> String) -> u64 {
-    let (sample, first, runs) = (sample(), setting("SEED", 0), setting("FUZZ_RUNS", DEFAULT_RUNS));
+    let (sample, first, runs) = (
+        sample(),
+        setting("SEED", 0),
+        setting("FUZZ_RUNS", DEFAULT_RUNS),
+    );
     let mut evaluated = 0;
     for seed in (0..runs).map(|run| first.wrapping_add(run)) {
         let mut rng = Rng::with_seed(seed);
@@ -39,7 +45,10 @@ fn fuzz(rule: impl Fn(&mut Rng) -> String) -> u64 {
         let Ok(judgement) = std::panic::catch_unwind(|| judge(&sample, entry.clone())) else {
             panic!("SEED={seed} panics: {entry}");
         };
-        assert!(judgement.errors.len() + judgement.doubts.len() <= 1, "SEED={seed}: {judgement:?}");
+        assert!(
+            judgement.errors.len() + judgement.doubts.len() <= 1,
+            "SEED={seed}: {judgement:?}"
+        );
         evaluated += u64::from(judgement.doubts.is_empty());
     }
     100 * evaluated / runs

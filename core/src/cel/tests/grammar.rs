@@ -75,7 +75,11 @@ const TYPES: [(char, &str, &str); 18] = [
         "[#S, #S] ; (#W + #W) ; #S.split(#S) ; #S.split(#S, #I) ; #S.findAll(#X) ; #S.findAll(#X, #I) ; \
          #M.map(k, k).sort() ; self.refs.map(r, r.name)",
     ),
-    ('M', "self.labels ; {'a': 'b'}", "{#S: #S, #S: #S} ; {?#S: #M[?#S]} ; #M.transformMap(k, v, v + #S)"),
+    (
+        'M',
+        "self.labels ; {'a': 'b'}",
+        "{#S: #S, #S: #S} ; {?#S: #M[?#S]} ; #M.transformMap(k, v, v + #S)",
+    ),
     (
         'O',
         "self.?count ; optional.of(0) ; self.numbers[?9]",
@@ -98,8 +102,16 @@ const TYPES: [(char, &str, &str); 18] = [
         "quantity(#S) ; quantity(string(#I) + 'Ki') ; quantity('1e' + string(#I)) ; #Q.add(#Q) ; \
          #Q.sub(#Q) ; #Q.sub(#I)",
     ),
-    ('P', "ip('0.0.0.0') ; ip('224.0.0.1') ; ip('fe80::1') ; ip('255.255.255.255')", "ip(#S) ; #C.ip()"),
-    ('C', "cidr('0.0.0.0/0') ; cidr('224.0.0.9/24') ; cidr('fe80::1/128')", "cidr(#S) ; #C.masked()"),
+    (
+        'P',
+        "ip('0.0.0.0') ; ip('224.0.0.1') ; ip('fe80::1') ; ip('255.255.255.255')",
+        "ip(#S) ; #C.ip()",
+    ),
+    (
+        'C',
+        "cidr('0.0.0.0/0') ; cidr('224.0.0.9/24') ; cidr('fe80::1/128')",
+        "cidr(#S) ; #C.masked()",
+    ),
     (
         'V',
         "semver('1.2.3-a+b') ; semver('1.2.3-a') ; semver('18446744073709551615.0.0')",
@@ -115,9 +127,13 @@ const TYPES: [(char, &str, &str); 18] = [
 
 /// An expression that usually has the type `letter`.
 pub fn expression(rng: &mut Rng, letter: char, depth: u32) -> String {
-    let wanted = TYPES.iter().find(|(known, ..)| *known == letter && rng.u8(..40) != 0);
+    let wanted = TYPES
+        .iter()
+        .find(|(known, ..)| *known == letter && rng.u8(..40) != 0);
     let (_, literals, forms) = wanted.unwrap_or_else(|| &TYPES[rng.usize(..TYPES.len())]);
-    let choices: Vec<_> = if depth == 0 { literals } else { forms }.split(" ; ").collect();
+    let choices: Vec<_> = if depth == 0 { literals } else { forms }
+        .split(" ; ")
+        .collect();
     let mut pieces = choices[rng.usize(..choices.len())].split('#');
     let mut text = pieces.next().unwrap().to_owned();
     for piece in pieces {

@@ -15,7 +15,12 @@ const RULES: &str = "x-kubernetes-validations";
 const STACK_BYTES: usize = 1024 * 1024;
 
 fn on_small_stack(test: impl FnOnce() + Send + 'static) {
-    std::thread::Builder::new().stack_size(STACK_BYTES).spawn(test).unwrap().join().unwrap();
+    std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(test)
+        .unwrap()
+        .join()
+        .unwrap();
 }
 
 fn rules_of(spec: Value) -> Rules {
@@ -34,16 +39,32 @@ fn judge(sample: &Value, entry: Value) -> Judgement {
 }
 
 fn rules_that_hold() -> impl Iterator<Item = &'static str> {
-    include_str!("holds.cel").lines().filter(|line| !line.is_empty() && !line.starts_with("//"))
+    include_str!("holds.cel")
+        .lines()
+        .filter(|line| !line.is_empty() && !line.starts_with("//"))
 }
 
 #[test]
 fn rules_mean_what_they_do_on_the_server() {
     let sample = sample();
     for rule in rules_that_hold() {
-        assert_eq!(judge(&sample, json!({"rule": rule})), Judgement::default(), "{rule}");
-        let negated = judge(&sample, json!({"rule": format!("!({rule}) // negated"), "message": "no"}));
-        assert_eq!(negated, Judgement { errors: vec!["spec: no".into()], doubts: vec![] }, "{rule}");
+        assert_eq!(
+            judge(&sample, json!({"rule": rule})),
+            Judgement::default(),
+            "{rule}"
+        );
+        let negated = judge(
+            &sample,
+            json!({"rule": format!("!({rule}) // negated"), "message": "no"}),
+        );
+        assert_eq!(
+            negated,
+            Judgement {
+                errors: vec!["spec: no".into()],
+                doubts: vec![]
+            },
+            "{rule}"
+        );
     }
 }
 
@@ -66,7 +87,11 @@ fn what_the_server_might_answer_differently_is_a_doubt() {
         "format.uuid().validate('a').hasValue()",
     ] {
         let judgement = judge(&sample, json!({"rule": rule}));
-        assert_eq!((judgement.errors.len(), judgement.doubts.len()), (0, 1), "{rule}");
+        assert_eq!(
+            (judgement.errors.len(), judgement.doubts.len()),
+            (0, 1),
+            "{rule}"
+        );
     }
 }
 
@@ -75,12 +100,30 @@ fn an_error_has_its_path_and_the_best_message() {
     let sample = sample();
     for (entry, error) in [
         ("{rule: ' false '}", "spec: failed rule: false"),
-        ("{rule: 'false', message: bad, fieldPath: .count}", "spec.count: bad"),
-        ("{rule: 'false', message: bad, fieldPath: \"['a.b']\"}", "spec['a.b']: bad"),
-        ("{rule: 'false', message: bad, messageExpression: 'self.name + \"!\"'}", "spec: héllo!"),
-        ("{rule: 'false', message: bad, messageExpression: self.absent}", "spec: bad"),
-        ("{rule: 'false', message: bad, messageExpression: '\" \"'}", "spec: bad"),
-        ("{rule: 'false', message: bad, messageExpression: 'string(size(lists.range(300000000)))'}", "spec: bad"),
+        (
+            "{rule: 'false', message: bad, fieldPath: .count}",
+            "spec.count: bad",
+        ),
+        (
+            "{rule: 'false', message: bad, fieldPath: \"['a.b']\"}",
+            "spec['a.b']: bad",
+        ),
+        (
+            "{rule: 'false', message: bad, messageExpression: 'self.name + \"!\"'}",
+            "spec: héllo!",
+        ),
+        (
+            "{rule: 'false', message: bad, messageExpression: self.absent}",
+            "spec: bad",
+        ),
+        (
+            "{rule: 'false', message: bad, messageExpression: '\" \"'}",
+            "spec: bad",
+        ),
+        (
+            "{rule: 'false', message: bad, messageExpression: 'string(size(lists.range(300000000)))'}",
+            "spec: bad",
+        ),
     ] {
         assert_eq!(judge(&sample, yaml(entry)).errors, [error]);
     }
@@ -92,23 +135,35 @@ fn the_root_has_no_path_and_sees_its_name() {
     let rules = Rules::of(&json!({"type": "object", RULES: entries})).unwrap();
     let judgement = rules.run(&json!({"metadata": {"name": "b"}}), None);
     assert_eq!(judgement.errors, ["bad"]);
-    assert_eq!(judgement.doubts, ["the rule `self.x` at the root cannot be evaluated here: there is no `x`"]);
+    assert_eq!(
+        judgement.doubts,
+        ["the rule `self.x` at the root cannot be evaluated here: there is no `x`"]
+    );
     assert!(Rules::of(&sample()["schema"]).is_none());
 }
 
 #[test]
 fn each_item_has_its_error_but_a_rule_has_one_doubt() {
     let item = json!({"type": "integer", RULES: [{"rule": "6 / self == 6", "message": "bad"}]});
-    let rules = rules_of(json!({"type": "object", "additionalProperties": {"type": "array", "items": item}}));
-    let judgement = rules.run(&json!({"spec": {"a": [0, 1, 2, null], "b": [3, 0], "c": null}}), None);
+    let rules = rules_of(
+        json!({"type": "object", "additionalProperties": {"type": "array", "items": item}}),
+    );
+    let judgement = rules.run(
+        &json!({"spec": {"a": [0, 1, 2, null], "b": [3, 0], "c": null}}),
+        None,
+    );
     assert_eq!(judgement.errors, ["spec.a[2]: bad", "spec.b[0]: bad"]);
-    assert!(matches!(&judgement.doubts[..], [doubt] if doubt.starts_with("the rule `6 / self == 6` at spec[*][*] ")));
+    assert!(
+        matches!(&judgement.doubts[..], [doubt] if doubt.starts_with("the rule `6 / self == 6` at spec[*][*] "))
+    );
 }
 
 #[test]
 fn old_items_are_paired_by_key_only() {
-    let (old, new) =
-        (yaml("spec: [{k: a, v: 1}, {k: b, v: 2}]"), yaml("spec: [{k: b, v: 2}, {k: c, v: 3}, {k: a, v: 4}]"));
+    let (old, new) = (
+        yaml("spec: [{k: a, v: 1}, {k: b, v: 2}]"),
+        yaml("spec: [{k: b, v: 2}, {k: c, v: 3}, {k: a, v: 4}]"),
+    );
     let immutable = json!({"rule": "self == oldSelf", "message": "bad"});
     let not_new = json!({"rule": "oldSelf.hasValue()", "optionalOldSelf": true, "message": "bad"});
     let only_in_name = json!({"rule": "self < 4 || 'oldSelf' == ''", "message": "bad"});
@@ -117,7 +172,12 @@ fn old_items_are_paired_by_key_only() {
         ("map", &immutable, None, &[]),
         ("atomic", &immutable, Some(&old), &[]),
         ("map", &not_new, Some(&old), &["spec[1].v: bad"]),
-        ("map", &not_new, None, &["spec[0].v: bad", "spec[1].v: bad", "spec[2].v: bad"]),
+        (
+            "map",
+            &not_new,
+            None,
+            &["spec[0].v: bad", "spec[1].v: bad", "spec[2].v: bad"],
+        ),
         ("map", &only_in_name, None, &["spec[2].v: bad"]),
     ] {
         let fields = json!({"k": {"type": "string"}, "v": {"type": "integer", RULES: [entry]}});

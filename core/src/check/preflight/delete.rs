@@ -13,30 +13,57 @@ use crate::plan::{Operation, Plan};
 
 /// The deletes that the plan expects to send: not those of the Namespaces that must stay.
 pub fn expected(plan: &Plan) -> Vec<(&Subject, &LiveObject)> {
-    let deletes =
-        plan.nodes.iter().filter_map(|node| Some((&plan.items[node.item?].subject, &**node.operation.deleted()?)));
-    deletes.filter(|(subject, live)| !subject.id.is_namespace() || plan.deletes.verdict.goes(live)).collect()
+    let deletes = plan.nodes.iter().filter_map(|node| {
+        Some((
+            &plan.items[node.item?].subject,
+            &**node.operation.deleted()?,
+        ))
+    });
+    deletes
+        .filter(|(subject, live)| !subject.id.is_namespace() || plan.deletes.verdict.goes(live))
+        .collect()
 }
 
 /// The rights for those deletes, and for the reads around them.
 pub fn rights(plan: &Plan) -> BTreeSet<Right> {
-    let expected = expected(plan).into_iter().map(|(_, live)| Access::delete(&live.target));
-    expected.flat_map(|access| Right::of(&access, false).collect::<Vec<_>>()).collect()
+    let expected = expected(plan)
+        .into_iter()
+        .map(|(_, live)| Access::delete(&live.target));
+    expected
+        .flat_map(|access| Right::of(&access, false).collect::<Vec<_>>())
+        .collect()
 }
 
 /// What stands against the plan, given the dry runs that failed.
-pub fn findings(plan: &Plan, failed: Vec<(&Subject, ApiError)>, missing: &BTreeSet<Right>) -> Vec<Problem> {
+pub fn findings(
+    plan: &Plan,
+    failed: Vec<(&Subject, ApiError)>,
+    missing: &BTreeSet<Right>,
+) -> Vec<Problem> {
     let mut by_name = HashMap::<&str, Vec<_>>::new();
     for (subject, _) in expected(plan) {
-        by_name.entry(&subject.id.name).or_default().push(&subject.id);
+        by_name
+            .entry(&subject.id.name)
+            .or_default()
+            .push(&subject.id);
     }
     // An object that cannot be read is not deleted either.
-    let mut problems = Vec::from_iter(plan.nodes.iter().filter_map(|node| match &node.operation {
-        Operation::Fail(problem) => Some(problem.clone().stopping("delete", &plan.items[node.item?].subject)),
-        _ => None,
+    let mut problems = Vec::from_iter(plan.nodes.iter().filter_map(|node| {
+        match &node.operation {
+            Operation::Fail(problem) => Some(
+                problem
+                    .clone()
+                    .stopping("delete", &plan.items[node.item?].subject),
+            ),
+            _ => None,
+        }
     }));
     for (subject, error) in failed {
-        let mut named = error.words().filter_map(|word| by_name.get(word)).flatten().filter(|id| **id != &subject.id);
+        let mut named = error
+            .words()
+            .filter_map(|word| by_name.get(word))
+            .flatten()
+            .filter(|id| **id != &subject.id);
         let is_mended = match &error.reason {
             Reason::NotFound | Reason::KindNotServed | Reason::Conflict => true,
             Reason::WebhookDown(name) => plan.own_webhooks.contains(name),
@@ -44,7 +71,9 @@ pub fn findings(plan: &Plan, failed: Vec<(&Subject, ApiError)>, missing: &BTreeS
             Reason::Denied => {
                 let is_later = Stage::of(&subject.id) != Stage::Custom;
                 is_later && error.words().any(|word| plan.own_webhooks.contains(word))
-                    || named.any(|id| error.may_name(id) && (is_later || Stage::of(id) == Stage::Custom))
+                    || named.any(|id| {
+                        error.may_name(id) && (is_later || Stage::of(id) == Stage::Custom)
+                    })
             }
             _ => super::is_told(&error, missing),
         };

@@ -26,7 +26,14 @@ impl<'a> Pending<'a> {
     pub fn of(snapshot: &'a Snapshot) -> Self {
         let (by_name, changing, namespaces, limited) = Default::default();
         let bundled = Bundled::of(snapshot.entries.iter());
-        let mut pending = Self { bundled, by_name, changing, namespaces, limited, may_cure_webhook: false };
+        let mut pending = Self {
+            bundled,
+            by_name,
+            changing,
+            namespaces,
+            limited,
+            may_cure_webhook: false,
+        };
         for entry in &snapshot.entries {
             let id = &entry.object.id;
             let trial = match snapshot.trials.get(&id.key()) {
@@ -40,25 +47,40 @@ impl<'a> Pending<'a> {
             } else if id.is("", "ResourceQuota") || id.is("", "LimitRange") {
                 pending.limited.extend(id.namespace.as_deref());
             }
-            let is_behind_webhook = matches!(entry.stage, Stage::Workload | Stage::Admission | Stage::Crd)
-                || ["Service", "Secret", "Endpoints"].iter().any(|kind| id.is("", kind));
+            let is_behind_webhook =
+                matches!(entry.stage, Stage::Workload | Stage::Admission | Stage::Crd)
+                    || ["Service", "Secret", "Endpoints"]
+                        .iter()
+                        .any(|kind| id.is("", kind));
             pending.may_cure_webhook |= is_behind_webhook && trial.error().is_none();
         }
         pending
     }
 
     pub fn may_mend(&self, entry: &Entry, error: &ApiError) -> bool {
-        let is_in =
-            |names: &HashSet<&str>| entry.object.id.namespace.as_deref().is_some_and(|name| names.contains(name));
+        let is_in = |names: &HashSet<&str>| {
+            entry
+                .object
+                .id
+                .namespace
+                .as_deref()
+                .is_some_and(|name| names.contains(name))
+        };
         let names_earlier = || {
-            let mut named = error.words().filter_map(|word| self.by_name.get(word)).flatten();
+            let mut named = error
+                .words()
+                .filter_map(|word| self.by_name.get(word))
+                .flatten();
             named.any(|other| {
-                other.stage <= entry.stage && !std::ptr::eq(*other, entry) && error.may_name(&other.object.id)
+                other.stage <= entry.stage
+                    && !std::ptr::eq(*other, entry)
+                    && error.may_name(&other.object.id)
             })
         };
         match error.reason {
             Reason::Missing { .. } => {
-                self.bundled.is_lacking(entry, error) || entry.stage >= Stage::Custom && names_earlier()
+                self.bundled.is_lacking(entry, error)
+                    || entry.stage >= Stage::Custom && names_earlier()
             }
             // The real write is retried until the cluster's controllers have caught up.
             Reason::NotReady => true,
@@ -66,9 +88,9 @@ impl<'a> Pending<'a> {
             Reason::Constrained => is_in(&self.namespaces) || is_in(&self.limited),
             Reason::Denied => is_in(&self.namespaces) || names_earlier(),
             // The access reviews judge a binding by its role as the input has it.
-            Reason::Forbidden if error.is_escalation() => {
-                references::of(&entry.object).iter().any(|role| self.changing.contains(role))
-            }
+            Reason::Forbidden if error.is_escalation() => references::of(&entry.object)
+                .iter()
+                .any(|role| self.changing.contains(role)),
             _ => false,
         }
     }

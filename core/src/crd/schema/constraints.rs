@@ -28,22 +28,45 @@ pub(in crate::crd) struct Breaches {
 
 impl Breaches {
     fn add(&mut self, path: &str, why: impl std::fmt::Display) {
-        self.errors.push(format!("{}: {:.300}", if path.is_empty() { "the object" } else { path }, why.to_string()));
+        self.errors.push(format!(
+            "{}: {:.300}",
+            if path.is_empty() { "the object" } else { path },
+            why.to_string()
+        ));
     }
 
-    fn count(&mut self, schema: &Value, [least, most]: [&str; 2], count: usize, path: &str, noun: &str) {
-        if let Some(least) = schema[least].as_u64().filter(|least| (count as u64) < *least) {
-            self.add(path, format!("must have at least {least} {noun}, and has {count}"));
+    fn count(
+        &mut self,
+        schema: &Value,
+        [least, most]: [&str; 2],
+        count: usize,
+        path: &str,
+        noun: &str,
+    ) {
+        if let Some(least) = schema[least]
+            .as_u64()
+            .filter(|least| (count as u64) < *least)
+        {
+            self.add(
+                path,
+                format!("must have at least {least} {noun}, and has {count}"),
+            );
         }
         if let Some(most) = schema[most].as_u64().filter(|most| count as u64 > *most) {
-            self.add(path, format!("must have at most {most} {noun}, and has {count}"));
+            self.add(
+                path,
+                format!("must have at most {most} {noun}, and has {count}"),
+            );
         }
     }
 }
 
 impl Constraints {
     pub fn new(schema: Value) -> Self {
-        Self { schema, enums: RefCell::default() }
+        Self {
+            schema,
+            enums: RefCell::default(),
+        }
     }
 
     pub fn breaches(&self, object: &Value) -> Breaches {
@@ -56,14 +79,26 @@ impl Constraints {
         if !schema.is_object() || value.is_null() && schema["nullable"] == true {
             return;
         }
-        let is_large_integer =
-            value.as_f64().is_some_and(|number| number.fract() == 0.0) && declared_type(schema).starts_with("int");
+        let is_large_integer = value.as_f64().is_some_and(|number| number.fract() == 0.0)
+            && declared_type(schema).starts_with("int");
         if !schema::fits_type(schema, value) && !is_large_integer {
-            return found
-                .add(path, format!("must be of type {}, and is {}", declared_type(schema), schema::type_of(value)));
+            return found.add(
+                path,
+                format!(
+                    "must be of type {}, and is {}",
+                    declared_type(schema),
+                    schema::type_of(value)
+                ),
+            );
         }
         if !self.allows(schema["enum"].list(), value) {
-            found.add(path, format!("must be one of {}", Sample::from_iter(schema["enum"].list())));
+            found.add(
+                path,
+                format!(
+                    "must be one of {}",
+                    Sample::from_iter(schema["enum"].list())
+                ),
+            );
         }
         match value {
             Value::String(text) => check_text(schema, text, path, found),
@@ -81,8 +116,17 @@ impl Constraints {
         let Some(text) = value.as_str().filter(|_| choices.len() > MOST_SEARCHED) else {
             return choices.is_empty() || choices.iter().any(|choice| same(choice, value));
         };
-        let index = || choices.iter().filter_map(|choice| choice.as_str().map(Into::into)).collect();
-        self.enums.borrow_mut().entry(choices.as_ptr().addr()).or_insert_with(index).contains(text)
+        let index = || {
+            choices
+                .iter()
+                .filter_map(|choice| choice.as_str().map(Into::into))
+                .collect()
+        };
+        self.enums
+            .borrow_mut()
+            .entry(choices.as_ptr().addr())
+            .or_insert_with(index)
+            .contains(text)
     }
 
     fn check_list(&self, schema: &Value, items: &[Value], path: &str, found: &mut Breaches) {
@@ -92,7 +136,13 @@ impl Constraints {
             let path = format!("{path}[{index}]");
             let identity = match schema[LIST_TYPE].text() {
                 "set" => Some(vec![item]),
-                "map" => Some(schema[LIST_KEYS].list().iter().map(|key| &item[key.text()]).collect()),
+                "map" => Some(
+                    schema[LIST_KEYS]
+                        .list()
+                        .iter()
+                        .map(|key| &item[key.text()])
+                        .collect(),
+                ),
                 _ => None,
             };
             if identity.is_some_and(|identity| !seen.insert(identity)) {
@@ -103,13 +153,26 @@ impl Constraints {
     }
 
     fn check_object(&self, schema: &Value, object: &Value, path: &str, found: &mut Breaches) {
-        found.count(schema, ["minProperties", "maxProperties"], object.entries().count(), path, "fields");
-        let missing = schema["required"].list().iter().map(Json::text).filter(|key| object.get(key).is_none());
+        found.count(
+            schema,
+            ["minProperties", "maxProperties"],
+            object.entries().count(),
+            path,
+            "fields",
+        );
+        let missing = schema["required"]
+            .list()
+            .iter()
+            .map(Json::text)
+            .filter(|key| object.get(key).is_none());
         for key in BTreeSet::from_iter(missing) {
             found.add(&join(path, key), "is required");
         }
         if schema[EMBEDDED] == true {
-            for key in ["apiVersion", "kind"].into_iter().filter(|key| object[key].text() == "") {
+            for key in ["apiVersion", "kind"]
+                .into_iter()
+                .filter(|key| object[key].text() == "")
+            {
                 found.add(&join(path, key), "is required in an embedded resource");
             }
             if object["kind"].text() != "" && !formats::is_kind(object["kind"].text()) {
@@ -119,21 +182,44 @@ impl Constraints {
         for (key, child) in object.entries() {
             match schema::field(schema, key) {
                 Some(field) => self.check(field, child, &join(path, key), found),
-                None if schema["additionalProperties"] == false => found.add(&join(path, key), "is forbidden"),
+                None if schema["additionalProperties"] == false => {
+                    found.add(&join(path, key), "is forbidden")
+                }
                 None => {}
             }
         }
     }
 
     fn check_branches(&self, schema: &Value, value: &Value, path: &str, found: &mut Breaches) {
-        schema["allOf"].list().iter().for_each(|branch| self.check(branch, value, path, found));
-        let not = schema.get("not").filter(|not| !not.is_hollow()).map_or(&[][..], std::slice::from_ref);
+        schema["allOf"]
+            .list()
+            .iter()
+            .for_each(|branch| self.check(branch, value, path, found));
+        let not = schema
+            .get("not")
+            .filter(|not| !not.is_hollow())
+            .map_or(&[][..], std::slice::from_ref);
         // A format errs towards accepting, so too many may seem to fit.
-        let has_format = |branches: &[Value]| branches.iter().any(|branch| branch["format"].is_string());
-        let most = |branches, most| if has_format(branches) { usize::MAX } else { most };
+        let has_format =
+            |branches: &[Value]| branches.iter().any(|branch| branch["format"].is_string());
+        let most = |branches, most| {
+            if has_format(branches) {
+                usize::MAX
+            } else {
+                most
+            }
+        };
         for (branches, wanted, why) in [
-            (schema["anyOf"].list(), 1..=usize::MAX, "must fit at least one schema of anyOf"),
-            (schema["oneOf"].list(), 1..=most(schema["oneOf"].list(), 1), "must fit exactly one schema of oneOf"),
+            (
+                schema["anyOf"].list(),
+                1..=usize::MAX,
+                "must fit at least one schema of anyOf",
+            ),
+            (
+                schema["oneOf"].list(),
+                1..=most(schema["oneOf"].list(), 1),
+                "must fit exactly one schema of oneOf",
+            ),
             (not, 0..=most(not, 0), "must not fit the schema of `not`"),
         ] {
             let mut tried = Breaches::default();
@@ -154,15 +240,27 @@ impl Constraints {
 }
 
 fn check_text(schema: &Value, text: &str, path: &str, found: &mut Breaches) {
-    found.count(schema, ["minLength", "maxLength"], text.chars().count(), path, "characters");
+    found.count(
+        schema,
+        ["minLength", "maxLength"],
+        text.chars().count(),
+        path,
+        "characters",
+    );
     if !formats::accepts(schema["format"].text(), text) {
         found.add(path, format!("is not a valid {}", schema["format"].text()));
     }
-    let Some(pattern) = schema["pattern"].as_str() else { return };
+    let Some(pattern) = schema["pattern"].as_str() else {
+        return;
+    };
     match pattern_matches(pattern, text) {
         Ok(true) => {}
         Ok(false) => found.add(path, format!("must match the pattern {pattern}")),
-        Err(_) => _ = found.doubts.insert(format!("the pattern {pattern:.200} cannot be evaluated here")),
+        Err(_) => {
+            _ = found.doubts.insert(format!(
+                "the pattern {pattern:.200} cannot be evaluated here"
+            ))
+        }
     }
 }
 
@@ -175,11 +273,22 @@ fn check_number(schema: &Value, number: &Value, path: &str, found: &mut Breaches
         let (bound, is_exclusive) = (&schema[bound], schema[exclusive] == true);
         // For an integer, the server cuts off the bound's fraction.
         let order = match number.as_i64() {
-            Some(number) => bound.as_f64().map(|float| number.cmp(&bound.as_i64().unwrap_or(float as i64))),
-            None => number.as_f64().zip(bound.as_f64()).and_then(|(number, bound)| number.partial_cmp(&bound)),
+            Some(number) => bound
+                .as_f64()
+                .map(|float| number.cmp(&bound.as_i64().unwrap_or(float as i64))),
+            None => number
+                .as_f64()
+                .zip(bound.as_f64())
+                .and_then(|(number, bound)| number.partial_cmp(&bound)),
         };
         if order == Some(beyond) || is_exclusive && order == Some(Equal) {
-            found.add(path, format!("must be {} {bound}, and is {number}", words[usize::from(is_exclusive)]));
+            found.add(
+                path,
+                format!(
+                    "must be {} {bound}, and is {number}",
+                    words[usize::from(is_exclusive)]
+                ),
+            );
         }
     }
     // The server compares fractions with a tolerance.

@@ -17,7 +17,10 @@ pub fn accepts(format: &str, text: &str) -> bool {
         "ipv4" => text.contains('.') && is_ip(text),
         "ipv6" => text.contains(':') && is_ip(text),
         "cidr" => text.split_once('/').is_some_and(|(ip, bits)| {
-            is_ip(ip) && bits.parse::<u8>().is_ok_and(|bits| bits <= if ip.contains(':') { 128 } else { 32 })
+            is_ip(ip)
+                && bits
+                    .parse::<u8>()
+                    .is_ok_and(|bits| bits <= if ip.contains(':') { 128 } else { 32 })
         }),
         "mac" => matches!(hex_digits(text, ":-."), Some(12 | 16 | 40)),
         "uuid" | "uuid3" | "uuid4" | "uuid5" => hex_digits(text, "-") == Some(32),
@@ -35,7 +38,9 @@ pub fn is_subdomain(name: &str) -> bool {
     let label = |label: &str| {
         !label.is_empty()
             && label.trim_matches('-') == label
-            && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+            && label
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
     };
     name.len() <= 253 && name.split('.').all(label)
 }
@@ -51,7 +56,10 @@ pub fn is_kind(kind: &str) -> bool {
 /// Decoding would be too strict: the server does not mind stray bits in the last character.
 fn is_base64_shaped(text: &str) -> bool {
     let body = text.trim_end_matches('=');
-    text.len().is_multiple_of(4) && body.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte))
+    text.len().is_multiple_of(4)
+        && body
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte))
 }
 
 fn is_date(text: &str) -> bool {
@@ -60,13 +68,17 @@ fn is_date(text: &str) -> bool {
 
 fn is_date_time(text: &str) -> bool {
     let mut parts = text.split(['T', 't']);
-    let (Some(date), Some((clock, rest))) = (parts.next(), parts.next().and_then(|time| time.split_at_checked(8)))
-    else {
+    let (Some(date), Some((clock, rest))) = (
+        parts.next(),
+        parts.next().and_then(|time| time.split_at_checked(8)),
+    ) else {
         return false;
     };
     let shape = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "0");
     let rest = shape(rest);
-    let fraction = ["Z", "z", "+00:00", "-00:00"].iter().find_map(|zone| rest.strip_suffix(zone));
+    let fraction = ["Z", "z", "+00:00", "-00:00"]
+        .iter()
+        .find_map(|zone| rest.strip_suffix(zone));
     is_date(date)
         && shape(clock) == "00:00:00"
         && clock.split(':').zip(["23", "59", "59"]).all(|(part, most)| part <= most)
@@ -81,5 +93,7 @@ fn is_ip(text: &str) -> bool {
 }
 
 fn hex_digits(text: &str, separators: &str) -> Option<usize> {
-    text.chars().filter(|c| !separators.contains(*c)).try_fold(0, |count, c| c.is_ascii_hexdigit().then_some(count + 1))
+    text.chars()
+        .filter(|c| !separators.contains(*c))
+        .try_fold(0, |count, c| c.is_ascii_hexdigit().then_some(count + 1))
 }

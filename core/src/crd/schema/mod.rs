@@ -19,7 +19,9 @@ pub const RULES: &str = "x-kubernetes-validations";
 
 /// The schema of a field, if one is declared.
 pub fn field<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
-    schema["properties"].get(key).or(Some(&schema["additionalProperties"]).filter(|extra| extra.is_object()))
+    schema["properties"]
+        .get(key)
+        .or(Some(&schema["additionalProperties"]).filter(|extra| extra.is_object()))
 }
 
 /// "a string", "an array" and so on.
@@ -35,7 +37,11 @@ pub fn type_of(value: &Value) -> &'static str {
 }
 
 pub fn declared_type(schema: &Value) -> &str {
-    if schema[INT_OR_STRING] == true { "int-or-string" } else { schema["type"].as_str().unwrap_or("any") }
+    if schema[INT_OR_STRING] == true {
+        "int-or-string"
+    } else {
+        schema["type"].as_str().unwrap_or("any")
+    }
 }
 
 pub fn fits_type(schema: &Value, value: &Value) -> bool {

@@ -38,16 +38,31 @@ enum Undeclared {
 
 impl<'a> Node<'a> {
     pub fn root(schema: &'a Value) -> Self {
-        Self { is_resource: true, ..Self::of(schema) }
+        Self {
+            is_resource: true,
+            ..Self::of(schema)
+        }
     }
 
     fn of(schema: &'a Value) -> Self {
-        let undeclared = if schema[PRESERVE] == true { Undeclared::Kept } else { Undeclared::Pruned };
-        Self { schema, undeclared, is_resource: schema[EMBEDDED] == true }
+        let undeclared = if schema[PRESERVE] == true {
+            Undeclared::Kept
+        } else {
+            Undeclared::Pruned
+        };
+        Self {
+            schema,
+            undeclared,
+            is_resource: schema[EMBEDDED] == true,
+        }
     }
 
     fn unpruned(schema: &'a Value) -> Self {
-        Self { schema, undeclared: Undeclared::KeptAtAnyDepth, is_resource: false }
+        Self {
+            schema,
+            undeclared: Undeclared::KeptAtAnyDepth,
+            is_resource: false,
+        }
     }
 
     /// None if the field is pruned.
@@ -57,18 +72,29 @@ impl<'a> Node<'a> {
 
     /// Any field that has no entry in `properties` and no meaning to Kubernetes.
     pub fn other_field(self) -> Option<Self> {
-        self.child("", self.schema.get("additionalProperties").filter(|extra| extra.is_object()))
+        self.child(
+            "",
+            self.schema
+                .get("additionalProperties")
+                .filter(|extra| extra.is_object()),
+        )
     }
 
     fn child(self, key: &str, declared: Option<&'a Value>) -> Option<Self> {
         let unpruned = Self::unpruned(declared.unwrap_or(&Value::Null));
         match (self.undeclared, declared) {
-            _ if self.is_resource && key == "metadata" => {
-                Some(Self { undeclared: Undeclared::Metadata, ..Self::unpruned(declared.unwrap_or(&OBJECT)) })
+            _ if self.is_resource && key == "metadata" => Some(Self {
+                undeclared: Undeclared::Metadata,
+                ..Self::unpruned(declared.unwrap_or(&OBJECT))
+            }),
+            _ if self.is_resource && matches!(key, "apiVersion" | "kind") => {
+                Some(Self::unpruned(&STRING))
             }
-            _ if self.is_resource && matches!(key, "apiVersion" | "kind") => Some(Self::unpruned(&STRING)),
             (Undeclared::KeptAtAnyDepth, _) => Some(unpruned),
-            (Undeclared::Metadata, _) => METADATA_FIELDS.split(' ').any(|known| known == key).then_some(unpruned),
+            (Undeclared::Metadata, _) => METADATA_FIELDS
+                .split(' ')
+                .any(|known| known == key)
+                .then_some(unpruned),
             (_, Some(declared)) => Some(Self::of(declared)),
             // A boolean keeps the keys, and prunes inside each value.
             _ if self.schema["additionalProperties"].is_boolean() => Some(Self::of(&Value::Null)),
@@ -81,16 +107,27 @@ impl<'a> Node<'a> {
         let items = Self::of(&self.schema["items"]);
         match self.undeclared {
             Undeclared::Pruned => items,
-            Undeclared::Kept => Self { undeclared: Undeclared::Kept, ..items },
+            Undeclared::Kept => Self {
+                undeclared: Undeclared::Kept,
+                ..items
+            },
             Undeclared::KeptAtAnyDepth | Undeclared::Metadata => Self::unpruned(items.schema),
         }
     }
 
     /// The fields that [`Self::other_field`] does not stand for.
     pub fn named_fields(self) -> impl Iterator<Item = &'a str> {
-        let implicit = ["apiVersion", "kind", "metadata"].into_iter().filter(move |_| self.is_resource);
-        let metadata = METADATA_FIELDS.split(' ').filter(move |_| self.is_metadata());
-        self.schema["properties"].entries().map(|(key, _)| key.as_str()).chain(implicit).chain(metadata)
+        let implicit = ["apiVersion", "kind", "metadata"]
+            .into_iter()
+            .filter(move |_| self.is_resource);
+        let metadata = METADATA_FIELDS
+            .split(' ')
+            .filter(move |_| self.is_metadata());
+        self.schema["properties"]
+            .entries()
+            .map(|(key, _)| key.as_str())
+            .chain(implicit)
+            .chain(metadata)
     }
 
     pub fn is_metadata(self) -> bool {
@@ -99,7 +136,11 @@ impl<'a> Node<'a> {
 
     /// Whether nothing at or below this place is ever pruned or refused.
     pub fn keeps_everything(self) -> bool {
-        self.schema.is_null() && matches!(self.undeclared, Undeclared::Kept | Undeclared::KeptAtAnyDepth)
+        self.schema.is_null()
+            && matches!(
+                self.undeclared,
+                Undeclared::Kept | Undeclared::KeptAtAnyDepth
+            )
     }
 
     pub fn keeps_null(self) -> bool {
@@ -140,7 +181,9 @@ fn prune(node: Node, value: &mut Value, path: &str, unknown: &mut Vec<String>) {
 
 /// Stores one field of an embedded resource's metadata as `ObjectMeta` would. False if it cannot.
 fn coerce_metadata(key: &str, value: &mut Value) -> bool {
-    let Ok(metadata) = serde_json::from_value::<ObjectMeta>(json!({key: value})) else { return false };
+    let Ok(metadata) = serde_json::from_value::<ObjectMeta>(json!({key: value})) else {
+        return false;
+    };
     *value = json!(metadata)[key].take();
     true
 }
@@ -154,7 +197,10 @@ pub fn drop_nulls(schema: Option<&Value>, value: &mut Value) {
                 return true;
             }
             drop_nulls(declared.flatten(), child);
-            !child.is_null() || declared.flatten().is_some_and(|declared| declared["nullable"] == true)
+            !child.is_null()
+                || declared
+                    .flatten()
+                    .is_some_and(|declared| declared["nullable"] == true)
         }),
         Value::Array(items) => {
             for item in items {
@@ -171,8 +217,12 @@ pub fn apply_defaults(schema: &Value, value: &mut Value) {
     }
     match value {
         Value::Object(map) => {
-            for (key, declared) in schema["properties"].entries().filter(|(_, field)| !field["default"].is_null()) {
-                map.entry(key).or_insert_with(|| declared["default"].clone());
+            for (key, declared) in schema["properties"]
+                .entries()
+                .filter(|(_, field)| !field["default"].is_null())
+            {
+                map.entry(key)
+                    .or_insert_with(|| declared["default"].clone());
             }
             for (key, child) in map {
                 if let Some(declared) = schema::field(schema, key) {
@@ -199,15 +249,31 @@ mod tests {
         let keep = "x-kubernetes-preserve-unknown-fields: true";
         let embedded = "type: object, x-kubernetes-embedded-resource: true";
         for (schema, written, stored) in [
-            ("{type: object, properties: {a: {type: string}}}".to_owned(), "{a: x, b: x}", "{a: x}"),
+            (
+                "{type: object, properties: {a: {type: string}}}".to_owned(),
+                "{a: x, b: x}",
+                "{a: x}",
+            ),
             (
                 format!("{{{keep}, properties: {{a: {{type: object}}}}}}"),
                 "{a: {x: 1}, b: {x: 1}}",
                 "{a: {}, b: {x: 1}}",
             ),
-            (format!("{{type: array, {keep}, items: {{type: object}}}}"), "[{a: {b: 1}}]", "[{a: {b: 1}}]"),
-            ("{type: object, additionalProperties: true}".into(), "{a: 1, b: [{c: 1}]}", "{a: 1, b: [{}]}"),
-            (format!("{{{keep}, additionalProperties: true}}"), "{a: {b: 1}}", "{a: {}}"),
+            (
+                format!("{{type: array, {keep}, items: {{type: object}}}}"),
+                "[{a: {b: 1}}]",
+                "[{a: {b: 1}}]",
+            ),
+            (
+                "{type: object, additionalProperties: true}".into(),
+                "{a: 1, b: [{c: 1}]}",
+                "{a: 1, b: [{}]}",
+            ),
+            (
+                format!("{{{keep}, additionalProperties: true}}"),
+                "{a: {b: 1}}",
+                "{a: {}}",
+            ),
             (
                 format!("{{{embedded}}}"),
                 "{kind: P, a: 1, metadata: {name: n, odd: 1, labels: {a: 1}}}",
@@ -218,12 +284,24 @@ mod tests {
                 "{a: null, b: null, c: null}",
                 "{a: 3, b: null}",
             ),
-            ("{additionalProperties: {default: 3}}".into(), "{a: null}", "{a: 3}"),
-            ("{items: {properties: {a: {default: 3}}, default: {}}}".into(), "[null]", "[{a: 3}]"),
+            (
+                "{additionalProperties: {default: 3}}".into(),
+                "{a: null}",
+                "{a: 3}",
+            ),
+            (
+                "{items: {properties: {a: {default: 3}}, default: {}}}".into(),
+                "[null]",
+                "[{a: 3}]",
+            ),
         ] {
             let mut object = json!({"kind": "K", "spec": yaml(written), "other": 1});
             assert_eq!(decode(&spec_schema(yaml(&schema)), &mut object)[0], "other");
-            assert_eq!(object, json!({"kind": "K", "spec": yaml(stored)}), "{schema}");
+            assert_eq!(
+                object,
+                json!({"kind": "K", "spec": yaml(stored)}),
+                "{schema}"
+            );
         }
     }
 }

@@ -23,16 +23,26 @@ pub struct Validator {
 
 impl Validator {
     pub fn new(schema: Value) -> Self {
-        Self { rules: Rules::of(&schema), constraints: Constraints::new(schema) }
+        Self {
+            rules: Rules::of(&schema),
+            constraints: Constraints::new(schema),
+        }
     }
 
     /// Prunes and defaults `object`, and judges it. `old` is the stored object that it would replace.
     pub fn admit(&self, object: &mut Value, old: Option<&Value>) -> Verdict {
         let unknown = pruning::decode(&self.constraints.schema, object);
         let Breaches { errors, doubts } = self.constraints.breaches(object);
-        let mut verdict = Verdict { unknown, errors, doubts: doubts.into_iter().collect() };
+        let mut verdict = Verdict {
+            unknown,
+            errors,
+            doubts: doubts.into_iter().collect(),
+        };
         if !formats::is_subdomain(object["metadata"]["name"].text()) {
-            verdict.errors.insert(0, "metadata.name: must be a lower-case DNS subdomain".into());
+            verdict.errors.insert(
+                0,
+                "metadata.name: must be a lower-case DNS subdomain".into(),
+            );
         }
         // Like the server, run no rule on values of the wrong shape.
         if let Some(rules) = self.rules.as_ref().filter(|_| verdict.errors.is_empty()) {
@@ -62,18 +72,54 @@ mod tests {
                       items: {type: object, properties: {k: {type: string, default: a}}}}";
         for (schema, good, bad) in [
             ("{type: integer}", "1", "1.5"),
-            ("{type: integer, minimum: 1, exclusiveMinimum: true}", "2", "1"),
+            (
+                "{type: integer, minimum: 1, exclusiveMinimum: true}",
+                "2",
+                "1",
+            ),
             ("{x-kubernetes-int-or-string: true}", "50%", "true"),
-            ("{type: array, items: {type: string, nullable: true}}", "[null]", "[1]"),
+            (
+                "{type: array, items: {type: string, nullable: true}}",
+                "[null]",
+                "[1]",
+            ),
             ("{type: string, enum: [a, a]}", "a", "b"),
             ("{type: string, pattern: '^\\d+$'}", "'12'", "x"),
-            ("{type: string, format: date-time}", "2020-01-02T03:04:05Z", "2020-01-02"),
-            ("{type: string, format: date-time}", "2020-01-02t03:04:05.6-07:00", "2020-01-02T03:04:05Z2"),
-            ("{type: string, format: date-time}", "2020-01-02T23:59:59Z", "2020-01-02T24:00:00Z"),
-            ("{type: object, required: [a], properties: {a: {type: string}}}", "{a: x}", "{a: null}"),
-            (r"{type: string, pattern: '^[\p{L}\p{Z}\p{N}_.:/=+\-@]{1,128}$'}", "Ünï 名前 ٣", "名前!"),
-            ("{type: string, pattern: '^(?i)k.$', maxLength: 2}", "\u{212a}é", "xé"),
-            ("{type: string, oneOf: [{format: ipv4}, {format: hostname}]}", "1.2.3.4", "a_b"),
+            (
+                "{type: string, format: date-time}",
+                "2020-01-02T03:04:05Z",
+                "2020-01-02",
+            ),
+            (
+                "{type: string, format: date-time}",
+                "2020-01-02t03:04:05.6-07:00",
+                "2020-01-02T03:04:05Z2",
+            ),
+            (
+                "{type: string, format: date-time}",
+                "2020-01-02T23:59:59Z",
+                "2020-01-02T24:00:00Z",
+            ),
+            (
+                "{type: object, required: [a], properties: {a: {type: string}}}",
+                "{a: x}",
+                "{a: null}",
+            ),
+            (
+                r"{type: string, pattern: '^[\p{L}\p{Z}\p{N}_.:/=+\-@]{1,128}$'}",
+                "Ünï 名前 ٣",
+                "名前!",
+            ),
+            (
+                "{type: string, pattern: '^(?i)k.$', maxLength: 2}",
+                "\u{212a}é",
+                "xé",
+            ),
+            (
+                "{type: string, oneOf: [{format: ipv4}, {format: hostname}]}",
+                "1.2.3.4",
+                "a_b",
+            ),
             ("{type: number, minimum: 1.5}", "1", "1.25"),
             (
                 "{type: integer, minimum: 9007199254740992, exclusiveMinimum: true}",
@@ -88,22 +134,38 @@ mod tests {
             ),
             ("{type: string, not: {enum: [a]}}", "b", "a"),
             (keyed, "[{}, {k: b}]", "[{}, {k: a}]"),
-            ("{type: object, x-kubernetes-embedded-resource: true}", "{apiVersion: v1, kind: K}", "{kind: K}"),
-            ("{type: integer, x-kubernetes-validations: [{rule: self % 2 == 0}]}", "2", "3"),
+            (
+                "{type: object, x-kubernetes-embedded-resource: true}",
+                "{apiVersion: v1, kind: K}",
+                "{kind: K}",
+            ),
+            (
+                "{type: integer, x-kubernetes-validations: [{rule: self % 2 == 0}]}",
+                "2",
+                "3",
+            ),
         ] {
             assert_eq!(judge(schema, good).errors, [""; 0], "{schema}");
             let errors = judge(schema, bad).errors;
-            assert!(errors.len() == 1 && errors[0].starts_with("spec"), "{schema}: {errors:?}");
+            assert!(
+                errors.len() == 1 && errors[0].starts_with("spec"),
+                "{schema}: {errors:?}"
+            );
         }
     }
 
     #[test]
     fn a_rule_that_cannot_be_evaluated_is_only_a_doubt() {
-        for schema in
-            ["{type: string, pattern: '\\Qa'}", "{type: string, x-kubernetes-validations: [{rule: self.novel()}]}"]
-        {
+        for schema in [
+            "{type: string, pattern: '\\Qa'}",
+            "{type: string, x-kubernetes-validations: [{rule: self.novel()}]}",
+        ] {
             let verdict = judge(schema, "b");
-            assert_eq!((verdict.errors.len(), verdict.doubts.len()), (0, 1), "{schema}");
+            assert_eq!(
+                (verdict.errors.len(), verdict.doubts.len()),
+                (0, 1),
+                "{schema}"
+            );
         }
     }
 }

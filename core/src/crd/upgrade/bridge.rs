@@ -28,7 +28,8 @@ impl Converter {
     /// A release that drops a version often drops its conversion too, so the live webhook is the first choice.
     /// If that is down, the new release may be what mends it.
     pub fn choose(live: &Definition, new: &Definition, live_webhook_answers: bool) -> Self {
-        if Self::live_webhook_knows(live, new) && (live_webhook_answers || !new.converts_by_webhook) {
+        if Self::live_webhook_knows(live, new) && (live_webhook_answers || !new.converts_by_webhook)
+        {
             Self::LiveWebhook
         } else if new.converts_by_webhook {
             Self::NewWebhook
@@ -55,14 +56,24 @@ pub fn bridge(live: &Value, new: &Value, phase: Phase, converter: Converter) -> 
         convert::to("v1", &mut live);
     }
     versions.extend(
-        live["spec"]["versions"].list().iter().filter(|old| after.version(old["name"].text()).is_none()).cloned(),
+        live["spec"]["versions"]
+            .list()
+            .iter()
+            .filter(|old| after.version(old["name"].text()).is_none())
+            .cloned(),
     );
-    let storage = if phase == Phase::Inspect { before.storage() } else { after.storage() };
+    let storage = if phase == Phase::Inspect {
+        before.storage()
+    } else {
+        after.storage()
+    };
     for version in &mut versions {
         let name = version["name"].text().to_owned();
         version.set(&["storage"], (name == storage).into());
         // What a webhook loses shows only at the version that it converts from.
-        if name == after.storage() || converter != Converter::None && before.stored_versions.contains(&name) {
+        if name == after.storage()
+            || converter != Converter::None && before.stored_versions.contains(&name)
+        {
             version.set(&["served"], true.into());
         }
         if name == after.storage()

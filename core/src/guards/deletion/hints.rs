@@ -11,16 +11,24 @@ pub const MARKED: &str = "to let both go, remove that mark";
 
 pub fn namespace_kept() -> String {
     let again = "run this again once it holds nothing else and all of it can be listed";
-    format!("{again}, or add --delete-contents to delete it with all that it holds\n{}", backup_hints::HINT_FOR_STORAGE)
+    format!(
+        "{again}, or add --delete-contents to delete it with all that it holds\n{}",
+        backup_hints::HINT_FOR_STORAGE
+    )
 }
 
 pub fn leave_set(member: &LiveObject) -> String {
-    format!("to take it out of the set, {}", applyset::how_to_leave(&member.target))
+    format!(
+        "to take it out of the set, {}",
+        applyset::how_to_leave(&member.target)
+    )
 }
 
 pub fn other_set(member: &LiveObject) -> String {
     let leave = applyset::how_to_leave(&member.target);
-    format!("it goes with that set's prune or delete --applyset. If the set no longer needs it, {leave}")
+    format!(
+        "it goes with that set's prune or delete --applyset. If the set no longer needs it, {leave}"
+    )
 }
 
 /// The hints for the refusal of one candidate.
@@ -36,9 +44,14 @@ impl Hints<'_> {
         match (self.purpose, self.candidate.origin) {
             (Purpose::Recreate, _) => "undo the change".into(),
             (Purpose::Prune, _) | (_, Origin::Instance) => {
-                format!("to keep the {}, annotate it in the cluster with helm.sh/resource-policy=keep", id.kind)
+                format!(
+                    "to keep the {}, annotate it in the cluster with helm.sh/resource-policy=keep",
+                    id.kind
+                )
             }
-            (Purpose::Delete, _) if id.is_crd() => "keep the CRDs with --skip-kind CustomResourceDefinition".into(),
+            (Purpose::Delete, _) if id.is_crd() => {
+                "keep the CRDs with --skip-kind CustomResourceDefinition".into()
+            }
             (Purpose::Delete, _) => format!("keep the {0} with --skip-kind {0}", id.kind),
         }
     }
@@ -57,24 +70,40 @@ impl Hints<'_> {
         if self.purpose == Purpose::Recreate {
             way_to_keep
         } else if holder.is_crd() {
-            format!("{way_to_keep}; or add --delete-instances to delete its instances too\n{}", backup_hints::HINT)
+            format!(
+                "{way_to_keep}; or add --delete-instances to delete its instances too\n{}",
+                backup_hints::HINT
+            )
         } else {
-            format!("{way_to_keep}; or consent to the loss with --delete-contents\n{}", backup_hints::HINT_FOR_STORAGE)
+            format!(
+                "{way_to_keep}; or consent to the loss with --delete-contents\n{}",
+                backup_hints::HINT_FOR_STORAGE
+            )
         }
     }
 
     /// How to save a dependent.
     pub fn keep_owner_of(&self, dependent: &LiveObject) -> String {
-        let is_stateful_sets = dependent.is_claim() && dependent.owners.iter().all(|owner| owner.kind == "StatefulSet");
+        let is_stateful_sets = dependent.is_claim()
+            && dependent
+                .owners
+                .iter()
+                .all(|owner| owner.kind == "StatefulSet");
         // A StatefulSet's controller would put a removed reference back, and a token has none.
         if is_stateful_sets {
             let policy = "persistentVolumeClaimRetentionPolicy.whenDeleted";
-            format!("{}; or first set {policy} to Retain in the claim's StatefulSet", self.keep())
+            format!(
+                "{}; or first set {policy} to Retain in the claim's StatefulSet",
+                self.keep()
+            )
         } else if dependent.owners.is_empty() {
             self.keep()
         } else {
             let kind = &dependent.target.resource.api.kind;
-            format!("{}; or first remove the ownerReferences of the owned {kind}", self.keep())
+            format!(
+                "{}; or first remove the ownerReferences of the owned {kind}",
+                self.keep()
+            )
         }
     }
 
@@ -86,7 +115,9 @@ impl Hints<'_> {
     pub fn why_it_remains(&self) -> &'static str {
         match self.purpose {
             Purpose::Delete => "it is left out, but the garbage collector would delete it",
-            Purpose::Prune | Purpose::Recreate => "it is to remain, but the garbage collector would delete it",
+            Purpose::Prune | Purpose::Recreate => {
+                "it is to remain, but the garbage collector would delete it"
+            }
         }
     }
 }

@@ -23,7 +23,10 @@ pub fn settle<'a>(graph: &'a Graph<'a>, consent: Consent) -> (Kept<'a>, Scene<'a
 
 /// The same by only those rules that need no list of dependents.
 pub fn settle_before_listing<'a>(graph: &'a Graph<'a>, consent: Consent) -> Scene<'a> {
-    settle_by(graph, consent, |scene, _, candidate| keep_for_itself(scene, candidate)).1
+    settle_by(graph, consent, |scene, _, candidate| {
+        keep_for_itself(scene, candidate)
+    })
+    .1
 }
 
 fn settle_by<'a>(
@@ -40,7 +43,14 @@ fn settle_by<'a>(
     }
     loop {
         let going = graph.going(|uid| keeper.kept.contains_key(uid));
-        let (scene, count) = (Scene { graph, going, consent }, keeper.kept.len());
+        let (scene, count) = (
+            Scene {
+                graph,
+                going,
+                consent,
+            },
+            keeper.kept.len(),
+        );
         for candidate in scene.going.candidates() {
             if let Some(fate) = rule(&scene, &keeper.kept, candidate) {
                 keeper.keep(candidate, fate);
@@ -72,17 +82,32 @@ struct Keeper<'a> {
 
 impl<'a> Keeper<'a> {
     fn new(cascade: &'a Cascade) -> Self {
-        let mut keeper = Self { cascade, by_key: HashMap::new(), crds_by_group: HashMap::new(), kept: HashMap::new() };
+        let mut keeper = Self {
+            cascade,
+            by_key: HashMap::new(),
+            crds_by_group: HashMap::new(),
+            kept: HashMap::new(),
+        };
         // What is recreated comes back, so whatever needs it will have it.
         if cascade.purpose == Purpose::Recreate {
             return keeper;
         }
-        for candidate in cascade.candidates.iter().filter(|candidate| !candidate.live.is_terminating) {
-            keeper.by_key.insert(candidate.live.target.id().key(), candidate);
+        for candidate in cascade
+            .candidates
+            .iter()
+            .filter(|candidate| !candidate.live.is_terminating)
+        {
+            keeper
+                .by_key
+                .insert(candidate.live.target.id().key(), candidate);
             if candidate.live.is_crd()
                 && let Some((_, group)) = candidate.live.target.name().split_once('.')
             {
-                keeper.crds_by_group.entry(group).or_default().push(candidate);
+                keeper
+                    .crds_by_group
+                    .entry(group)
+                    .or_default()
+                    .push(candidate);
             }
         }
         keeper
@@ -107,7 +132,10 @@ impl<'a> Keeper<'a> {
             }
             for candidate in needed {
                 if !self.kept.contains_key(candidate.live.uid.as_str()) {
-                    self.kept.insert(&candidate.live.uid, Fate::Stays(still_needed(candidate, id)));
+                    self.kept.insert(
+                        &candidate.live.uid,
+                        Fate::Stays(still_needed(candidate, id)),
+                    );
                     queue.push((Remaining::of_live(candidate.live.clone()), Reason::Kept));
                 }
             }
@@ -115,7 +143,9 @@ impl<'a> Keeper<'a> {
     }
 
     fn candidates_with(&self, keys: Vec<ObjectKey>) -> Vec<&'a Candidate> {
-        keys.iter().filter_map(|key| self.by_key.get(key).copied()).collect()
+        keys.iter()
+            .filter_map(|key| self.by_key.get(key).copied())
+            .collect()
     }
 
     /// Its Namespace and its CRD. Where its resource is not known, any CRD of its group may be the one.
@@ -125,7 +155,12 @@ impl<'a> Keeper<'a> {
             keys.push(ObjectKey::new("", "Namespace", None, namespace));
         }
         if let Some(resource) = &remaining.resource {
-            keys.push(ObjectKey::new(kinds::CRD_GROUP, kinds::CRD_KIND, None, &resource.name()));
+            keys.push(ObjectKey::new(
+                kinds::CRD_GROUP,
+                kinds::CRD_KIND,
+                None,
+                &resource.name(),
+            ));
         }
         let mut containers = self.candidates_with(keys);
         if remaining.resource.is_none() {
@@ -136,21 +171,40 @@ impl<'a> Keeper<'a> {
 }
 
 fn still_needed(candidate: &Candidate, by: &Identity) -> Problem {
-    candidate.subject.warning("is kept, since objects that remain need it").cause(format!("one of them is {by}"))
+    candidate
+        .subject
+        .warning("is kept, since objects that remain need it")
+        .cause(format!("one of them is {by}"))
 }
 
 fn in_other_set(Candidate { live, subject, .. }: &Candidate) -> Fate {
     let set = live.set.as_deref().unwrap_or_default();
-    let cause = format!("it has the label of {set}, and the input is not known to be that set's own");
-    Fate::Stays(subject.warning("is kept, since it is a member of a set").cause(cause).hint(hints::other_set(live)))
+    let cause =
+        format!("it has the label of {set}, and the input is not known to be that set's own");
+    Fate::Stays(
+        subject
+            .warning("is kept, since it is a member of a set")
+            .cause(cause)
+            .hint(hints::other_set(live)),
+    )
 }
 
 /// The CRDs and Namespaces that `delete -f` names and that belong to a set, unless the input is that set's own: every
 /// object of it is in the set, and it holds more than CRDs and Namespaces, which bundles often share.
 fn members_of_other_sets(cascade: &Cascade) -> Vec<&Candidate> {
-    let named = Vec::from_iter(cascade.candidates.iter().filter(|candidate| candidate.origin == Origin::Input));
+    let named = Vec::from_iter(
+        cascade
+            .candidates
+            .iter()
+            .filter(|candidate| candidate.origin == Origin::Input),
+    );
     let mut input = Vec::from_iter(named.iter().map(|candidate| &candidate.live));
-    input.extend(cascade.remaining.iter().filter_map(|left_out| left_out.live.as_ref()));
+    input.extend(
+        cascade
+            .remaining
+            .iter()
+            .filter_map(|left_out| left_out.live.as_ref()),
+    );
     let sets = HashSet::<_>::from_iter(input.iter().map(|live| &live.set));
     let is_whole = cascade.absent.is_empty() && cascade.unread.is_empty();
     let is_sets_own = is_whole && sets.len() == 1 && input.iter().any(|live| !live.is_container());
@@ -158,16 +212,27 @@ fn members_of_other_sets(cascade: &Cascade) -> Vec<&Candidate> {
     if is_sets_own || cascade.is_second_look {
         return Vec::new();
     }
-    let is_in_a_set = |live: &LiveObject| live.is_container() && live.set.is_some() && !live.is_terminating;
-    named.into_iter().filter(|candidate| is_in_a_set(&candidate.live)).collect()
+    let is_in_a_set =
+        |live: &LiveObject| live.is_container() && live.set.is_some() && !live.is_terminating;
+    named
+        .into_iter()
+        .filter(|candidate| is_in_a_set(&candidate.live))
+        .collect()
 }
 
 /// The reasons that lie in the candidate itself: it has changed its set, it is marked, or another object controls it.
 fn keep_for_itself(scene: &Scene, candidate: &Candidate) -> Option<Fate> {
-    let Candidate { live, subject, origin, .. } = candidate;
+    let Candidate {
+        live,
+        subject,
+        origin,
+        ..
+    } = candidate;
     if live.set != candidate.planned_set {
         if *origin == Origin::Member {
-            return Some(Fate::Stays(subject.warning("left the set during the run, and is kept")));
+            return Some(Fate::Stays(
+                subject.warning("left the set during the run, and is kept"),
+            ));
         }
         if live.is_container() && live.set.is_some() {
             return Some(in_other_set(candidate));
@@ -175,26 +240,45 @@ fn keep_for_itself(scene: &Scene, candidate: &Candidate) -> Option<Fate> {
     }
     if let (Some(mark), Origin::Member | Origin::Instance) = (live.mark, origin) {
         return Some(Fate::Stays(
-            subject.warning("is kept, since it is marked to stay").cause(format!("it has {mark}")),
+            subject
+                .warning("is kept, since it is marked to stay")
+                .cause(format!("it has {mark}")),
         ));
     }
     let controller = live.controller()?;
-    if *origin != Origin::Member || scene.going.has(&controller.uid) || scene.graph.is_owner_gone(live, controller) {
+    if *origin != Origin::Member
+        || scene.going.has(&controller.uid)
+        || scene.graph.is_owner_gone(live, controller)
+    {
         return None;
     }
     let owner = format!("{} \"{}\"", controller.kind, controller.name);
-    let cause = match scene.graph.cascade.surroundings.owners.get(&controller.uid).and_then(|one| one.obstacle()) {
+    let cause = match scene
+        .graph
+        .cascade
+        .surroundings
+        .owners
+        .get(&controller.uid)
+        .and_then(|one| one.obstacle())
+    {
         Some(obstacle) => format!("{owner} controls it, and may stay\n{}", obstacle.why()),
         None => format!("{owner} controls it, and stays"),
     };
-    let warning = subject.warning("is kept, since it is not the set's alone").cause(cause);
+    let warning = subject
+        .warning("is kept, since it is not the set's alone")
+        .cause(cause);
     Some(Fate::Stays(warning.hint(hints::leave_set(live))))
 }
 
 /// The reasons that lie in the objects around it. They keep a member of a set, which nobody has named, and a
 /// Namespace. For any other candidate they are a refusal.
 fn keep_for_others<'a>(scene: &Scene<'a>, kept: &Kept, candidate: &'a Candidate) -> Option<Fate> {
-    let Candidate { live, subject, origin, .. } = candidate;
+    let Candidate {
+        live,
+        subject,
+        origin,
+        ..
+    } = candidate;
     if *origin != Origin::Member && !live.is_namespace() {
         return None;
     }
@@ -205,17 +289,27 @@ fn keep_for_others<'a>(scene: &Scene<'a>, kept: &Kept, candidate: &'a Candidate)
     }
     let taken = scene.graph.taken_by(live, &scene.going);
     if let Some((marked, mark)) = scene.marked_among(live, &taken).first() {
-        let warning = subject.warning("is kept, since an object that is marked to stay would go with it");
+        let warning =
+            subject.warning("is kept, since an object that is marked to stay would go with it");
         let cause = format!("{} has {mark}", marked.target.id());
         return Some(Fate::Stays(warning.cause(cause).hint(hints::MARKED)));
     }
-    if let Some(dependent) = taken.iter().find(|dependent| kept.contains_key(dependent.uid.as_str())) {
+    if let Some(dependent) = taken
+        .iter()
+        .find(|dependent| kept.contains_key(dependent.uid.as_str()))
+    {
         let warning = subject.warning("is kept, since an object that is kept would go with it");
-        return Some(Fate::Stays(warning.cause(format!("it owns {}", dependent.target.id()))));
+        return Some(Fate::Stays(
+            warning.cause(format!("it owns {}", dependent.target.id())),
+        ));
     }
     if live.is_namespace() && scene.graph.cascade.purpose == Purpose::Delete {
-        let warning = subject.warning("is kept").cause(containers::objection(scene, live)?);
-        return Some(Fate::StaysUnlessEmptied(warning.hint(hints::namespace_kept())));
+        let warning = subject
+            .warning("is kept")
+            .cause(containers::objection(scene, live)?);
+        return Some(Fate::StaysUnlessEmptied(
+            warning.hint(hints::namespace_kept()),
+        ));
     }
     None
 }

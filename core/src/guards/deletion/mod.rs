@@ -64,7 +64,12 @@ impl Verdict {
     pub fn fate(&self, object: &LiveObject) -> Fate {
         match self.fates.get(&object.uid) {
             Some(fate) => fate.clone(),
-            None => Fate::Refused(object.subject().cannot(Severity::Refusal, "delete").cause("it was not judged")),
+            None => Fate::Refused(
+                object
+                    .subject()
+                    .cannot(Severity::Refusal, "delete")
+                    .cause("it was not judged"),
+            ),
         }
     }
 
@@ -79,10 +84,15 @@ impl Verdict {
     }
 
     /// Refuses these candidates with one message. Each keeps the first reason that it got.
-    fn refuse<'a>(&mut self, candidates: impl IntoIterator<Item = &'a LiveObject>, refusal: Problem) {
+    fn refuse<'a>(
+        &mut self,
+        candidates: impl IntoIterator<Item = &'a LiveObject>,
+        refusal: Problem,
+    ) {
         for candidate in candidates {
             if self.goes(candidate) {
-                self.fates.insert(candidate.uid.clone(), Fate::Refused(refusal.clone()));
+                self.fates
+                    .insert(candidate.uid.clone(), Fate::Refused(refusal.clone()));
             }
         }
         self.problems.push(refusal);
@@ -104,19 +114,30 @@ impl Judged {
     /// Asks the judge.
     pub fn new(cascade: Cascade, consent: Consent, policy: &impl Policy) -> Self {
         let verdict = judge_deletion(&cascade, consent, policy);
-        Self { cascade, consent, verdict }
+        Self {
+            cascade,
+            consent,
+            verdict,
+        }
     }
 
     /// The candidates that the run would delete if nothing refused it.
     pub fn not_kept(&self) -> impl Iterator<Item = &Candidate> {
-        self.cascade.candidates.iter().filter(|candidate| !self.verdict.stays(&candidate.live))
+        self.cascade
+            .candidates
+            .iter()
+            .filter(|candidate| !self.verdict.stays(&candidate.live))
     }
 }
 
 /// That of a run that deletes nothing.
 impl Default for Judged {
     fn default() -> Self {
-        Self { cascade: Cascade::new(Purpose::Delete), consent: Consent::default(), verdict: Verdict::default() }
+        Self {
+            cascade: Cascade::new(Purpose::Delete),
+            consent: Consent::default(),
+            verdict: Verdict::default(),
+        }
     }
 }
 
@@ -129,7 +150,11 @@ struct Scene<'a> {
 
 impl<'a> Scene<'a> {
     /// The marked objects that would go with `root`: among those that it takes, and inside any container among them.
-    fn marked_among(&self, root: &'a LiveObject, taken: &[&'a LiveObject]) -> Vec<(&'a LiveObject, KeepMark)> {
+    fn marked_among(
+        &self,
+        root: &'a LiveObject,
+        taken: &[&'a LiveObject],
+    ) -> Vec<(&'a LiveObject, KeepMark)> {
         let mut objects = taken.to_vec();
         for container in taken.iter().chain([&root]) {
             objects.extend(self.graph.cascade.surroundings.seen_in(container));
@@ -154,7 +179,9 @@ pub fn judge_deletion(cascade: &Cascade, consent: Consent, policy: &impl Policy)
     let (mut kept, scene) = keep::settle(&graph, consent);
     let mut verdict = Verdict::default();
     for candidate in &cascade.candidates {
-        let fate = kept.remove(candidate.live.uid.as_str()).unwrap_or(Fate::Goes);
+        let fate = kept
+            .remove(candidate.live.uid.as_str())
+            .unwrap_or(Fate::Goes);
         if let Fate::Stays(warning) = &fate {
             verdict.problems.push(warning.clone());
         }
@@ -175,7 +202,11 @@ pub fn judge_deletion(cascade: &Cascade, consent: Consent, policy: &impl Policy)
 }
 
 fn list_what_goes_along(scene: &Scene, verdict: &mut Verdict) {
-    let Scene { graph, going, consent } = scene;
+    let Scene {
+        graph,
+        going,
+        consent,
+    } = scene;
     let surroundings = &graph.cascade.surroundings;
     let (mut seen, mut containers) = (HashSet::new(), Vec::new());
     for candidate in going.candidates() {
@@ -191,7 +222,9 @@ fn list_what_goes_along(scene: &Scene, verdict: &mut Verdict) {
 
     for crd in containers.iter().filter(|object| object.is_crd()) {
         if containers::objection(scene, crd).is_none() {
-            let others = surroundings.seen_in(crd).filter(|instance| !graph.is_deleted_directly(instance));
+            let others = surroundings
+                .seen_in(crd)
+                .filter(|instance| !graph.is_deleted_directly(instance));
             verdict.other_instances.extend(others.cloned());
         }
     }
@@ -206,11 +239,25 @@ fn list_what_goes_along(scene: &Scene, verdict: &mut Verdict) {
             }
         }
         let listings = surroundings.contents_of(namespace);
-        unlisted = unlisted.or(listings.iter().find_map(|listing| listing.objects.obstacle().cloned()));
+        unlisted = unlisted.or(listings
+            .iter()
+            .find_map(|listing| listing.objects.obstacle().cloned()));
     }
-    verdict.consented.extend(verdict.dependents.iter().filter(|object| object.is_storage()).cloned());
+    verdict.consented.extend(
+        verdict
+            .dependents
+            .iter()
+            .filter(|object| object.is_storage())
+            .cloned(),
+    );
 
-    let label = |live: &LiveObject| format!("{} {}", live.target.resource.api.kind, live.target.id().short());
+    let label = |live: &LiveObject| {
+        format!(
+            "{} {}",
+            live.target.resource.api.kind,
+            live.target.id().short()
+        )
+    };
     let taken: Sample = verdict.consented.iter().map(label).collect();
     let mut causes = Vec::new();
     if taken.count > 0 {
@@ -222,8 +269,12 @@ fn list_what_goes_along(scene: &Scene, verdict: &mut Verdict) {
     if !causes.is_empty() {
         let title = match graph.cascade.purpose {
             Purpose::Prune => "the prune takes more than its members, as --delete-contents permits",
-            Purpose::Delete | Purpose::Recreate => "the delete takes more than it names, as --delete-contents permits",
+            Purpose::Delete | Purpose::Recreate => {
+                "the delete takes more than it names, as --delete-contents permits"
+            }
         };
-        verdict.problems.push(Problem::new(Severity::Warning, title).cause(causes.join("\n")));
+        verdict
+            .problems
+            .push(Problem::new(Severity::Warning, title).cause(causes.join("\n")));
     }
 }

@@ -49,13 +49,22 @@ pub struct Progress<'a> {
 impl<'a> Progress<'a> {
     /// Before the first delete.
     pub fn new(planned: &'a Judged) -> Self {
-        let Judged { cascade, verdict, .. } = planned;
-        let instances = verdict.other_instances.iter().map(|live| Candidate::unnamed(live.clone(), Origin::Instance));
+        let Judged {
+            cascade, verdict, ..
+        } = planned;
+        let instances = verdict
+            .other_instances
+            .iter()
+            .map(|live| Candidate::unnamed(live.clone(), Origin::Instance));
         let all = cascade.candidates.iter().cloned().chain(instances);
-        let (spared, pending): (Vec<_>, Vec<_>) = all.partition(|candidate| verdict.stays(&candidate.live));
+        let (spared, pending): (Vec<_>, Vec<_>) =
+            all.partition(|candidate| verdict.stays(&candidate.live));
         Self {
             planned,
-            pending: pending.into_iter().map(|candidate| (candidate.live.uid.clone(), candidate)).collect(),
+            pending: pending
+                .into_iter()
+                .map(|candidate| (candidate.live.uid.clone(), candidate))
+                .collect(),
             due_containers: HashSet::new(),
             deleted: Vec::new(),
             spared,
@@ -67,14 +76,22 @@ impl<'a> Progress<'a> {
         if object.is_container() {
             self.due_containers.insert(object.uid.clone());
             // Containers go last. Whatever else is still pending by then was blocked by a failure.
-            let is_blocked = |_: &String, one: &mut Candidate| !one.live.is_container() && one.origin != Origin::Parent;
-            self.spared.extend(self.pending.extract_if(.., is_blocked).map(|(_, candidate)| candidate));
+            let is_blocked = |_: &String, one: &mut Candidate| {
+                !one.live.is_container() && one.origin != Origin::Parent
+            };
+            self.spared.extend(
+                self.pending
+                    .extract_if(.., is_blocked)
+                    .map(|(_, candidate)| candidate),
+            );
         }
     }
 
     /// Takes in a new read of a candidate. Returns whether that differs from what the looks so far have judged.
     pub fn update(&mut self, live: LiveObject) -> bool {
-        let Some(candidate) = self.pending.get_mut(&live.uid) else { return false };
+        let Some(candidate) = self.pending.get_mut(&live.uid) else {
+            return false;
+        };
         let has_changed = candidate.live != live;
         candidate.live = live;
         has_changed
@@ -82,7 +99,11 @@ impl<'a> Progress<'a> {
 
     /// Notes that the object is deleted, or was found to be gone.
     pub fn deleted(&mut self, object: &LiveObject) {
-        self.deleted.extend(self.pending.remove(&object.uid).map(|candidate| candidate.live));
+        self.deleted.extend(
+            self.pending
+                .remove(&object.uid)
+                .map(|candidate| candidate.live),
+        );
     }
 
     /// Notes that the object stays after all.
@@ -92,8 +113,13 @@ impl<'a> Progress<'a> {
 
     /// The members of the set that the judge has kept, or whose delete has failed.
     pub fn spared_members(&self) -> Vec<Identity> {
-        let members = self.spared.iter().filter(|candidate| candidate.origin == Origin::Member);
-        members.map(|candidate| candidate.live.target.id()).collect()
+        let members = self
+            .spared
+            .iter()
+            .filter(|candidate| candidate.origin == Origin::Member);
+        members
+            .map(|candidate| candidate.live.target.id())
+            .collect()
     }
 
     /// What the next look may take over, given the ages of the last lists of the kinds that hold data and of all kinds.
@@ -119,7 +145,11 @@ impl<'a> Progress<'a> {
             override_namespace: planned.override_namespace.clone(),
             ..Cascade::new(planned.purpose)
         };
-        cascade.remaining.extend(self.spared.iter().map(|candidate| Remaining::of_live(candidate.live.clone())));
+        cascade.remaining.extend(
+            self.spared
+                .iter()
+                .map(|candidate| Remaining::of_live(candidate.live.clone())),
+        );
         let keeps_parent = !self.spared_members().is_empty();
         for candidate in self.pending.values() {
             let live = &candidate.live;
@@ -136,7 +166,10 @@ impl<'a> Progress<'a> {
             cascade.surroundings.listings = earlier.listings.clone();
         }
         if reuse == Reuse::OtherKinds {
-            cascade.surroundings.listings.retain(|(resource, _), _| !is_always_listed(resource));
+            cascade
+                .surroundings
+                .listings
+                .retain(|(resource, _), _| !is_always_listed(resource));
         }
         cascade
     }

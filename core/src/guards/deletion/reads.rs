@@ -36,19 +36,32 @@ pub enum Read {
 
 /// The kinds that are listed even if discovery fails, and anew before every delete. `crds` is the server's CRD API.
 pub fn always_listed(crds: Rc<Resource>) -> Vec<Rc<Resource>> {
-    let namespaced = [Resource::claims(), Resource::stateful_sets(), Resource::secrets(), Resource::config_maps()];
-    namespaced.into_iter().chain([Resource::volumes(), Resource::namespaces(), crds]).collect()
+    let namespaced = [
+        Resource::claims(),
+        Resource::stateful_sets(),
+        Resource::secrets(),
+        Resource::config_maps(),
+    ];
+    namespaced
+        .into_iter()
+        .chain([Resource::volumes(), Resource::namespaces(), crds])
+        .collect()
 }
 
 /// Whether the resource with this `plural.group` is one of those.
 pub fn is_always_listed(resource: &str) -> bool {
-    always_listed(Resource::crds("v1")).iter().any(|one| one.name() == resource)
+    always_listed(Resource::crds("v1"))
+        .iter()
+        .any(|one| one.name() == resource)
 }
 
 /// None once the cascade is complete. Dependents are looked for only if some candidate may go.
 pub fn next_read(cascade: &Cascade) -> Option<Read> {
     // What is read must do for any flags.
-    let consent = Consent { delete_instances: true, delete_contents: true };
+    let consent = Consent {
+        delete_instances: true,
+        delete_contents: true,
+    };
     let graph = Graph::new(cascade, consent);
     let scene = keep::settle_before_listing(&graph, consent);
     let surroundings = &cascade.surroundings;
@@ -62,7 +75,9 @@ pub fn next_read(cascade: &Cascade) -> Option<Read> {
     may_go.retain(|object| seen.insert(&object.uid));
 
     if !may_go.is_empty() {
-        let Some(kinds) = &surroundings.kinds else { return Some(Read::Kinds) };
+        let Some(kinds) = &surroundings.kinds else {
+            return Some(Read::Kinds);
+        };
         let collections = unlisted(cascade, kinds, &may_go);
         if !collections.is_empty() {
             return Some(Read::Listings(collections));
@@ -77,7 +92,9 @@ pub fn next_read(cascade: &Cascade) -> Option<Read> {
     for &object in &may_go {
         if object.is_container() && !surroundings.contents.contains_key(&object.uid) {
             containers.push(object.clone());
-        } else if object.is_stateful_set() && !surroundings.deleted_templates.contains_key(&object.uid) {
+        } else if object.is_stateful_set()
+            && !surroundings.deleted_templates.contains_key(&object.uid)
+        {
             stateful_sets.push(object.clone());
         }
     }
@@ -89,8 +106,16 @@ pub fn next_read(cascade: &Cascade) -> Option<Read> {
     }
 
     let mut crds = Vec::new();
-    for live in cascade.remaining.iter().filter_map(|remaining| remaining.live.as_ref()) {
-        if live.is_crd() && !surroundings.hides_instances.contains_key(live.target.name()) {
+    for live in cascade
+        .remaining
+        .iter()
+        .filter_map(|remaining| remaining.live.as_ref())
+    {
+        if live.is_crd()
+            && !surroundings
+                .hides_instances
+                .contains_key(live.target.name())
+        {
             crds.push(live.target.clone());
         }
     }
@@ -103,15 +128,28 @@ pub fn next_read(cascade: &Cascade) -> Option<Read> {
 /// The collections in which dependents may be, and that are not listed yet. An object can own those in its own
 /// namespace, and a cluster-scoped one any at all. Where all namespaces may not be listed at once, each is tried.
 fn unlisted(cascade: &Cascade, kinds: &StoredKinds, may_go: &[&LiveObject]) -> Vec<Target> {
-    let namespaces = BTreeSet::from_iter(may_go.iter().filter_map(|object| object.target.namespace.as_ref()));
-    let has_cluster_scoped = may_go.iter().any(|object| object.target.namespace.is_none());
+    let namespaces = BTreeSet::from_iter(
+        may_go
+            .iter()
+            .filter_map(|object| object.target.namespace.as_ref()),
+    );
+    let has_cluster_scoped = may_go
+        .iter()
+        .any(|object| object.target.namespace.is_none());
     let lists_everywhere = has_cluster_scoped || namespaces.len() > MOST_NAMESPACES_LISTED_APART;
     let listings = &cascade.surroundings.listings;
 
     let mut collections = Vec::new();
-    for resource in kinds.resources.iter().filter(|resource| resource.namespaced || has_cluster_scoped) {
+    for resource in kinds
+        .resources
+        .iter()
+        .filter(|resource| resource.namespaced || has_cluster_scoped)
+    {
         let lists_each = match listings.get(&(resource.name(), None)) {
-            Some(listing) => resource.namespaced && matches!(listing.objects.obstacle(), Some(Obstacle::NotAllowed(_))),
+            Some(listing) => {
+                resource.namespaced
+                    && matches!(listing.objects.obstacle(), Some(Obstacle::NotAllowed(_)))
+            }
             None if lists_everywhere => {
                 collections.push(resource.all());
                 false
@@ -137,11 +175,19 @@ fn unknown_owners(scene: &Scene, may_any_go: bool) -> Vec<(OwnerReference, Optio
         }
     }
     if may_any_go {
-        queue.extend(graph.objects().filter(|object| unknown::is_guarded(scene, object)));
+        queue.extend(
+            graph
+                .objects()
+                .filter(|object| unknown::is_guarded(scene, object)),
+        );
     }
     let (mut unknown, mut seen) = (Vec::new(), HashSet::new());
     while let Some(dependent) = queue.pop() {
-        for owner in dependent.owners.iter().filter(|owner| seen.insert(&owner.uid)) {
+        for owner in dependent
+            .owners
+            .iter()
+            .filter(|owner| seen.insert(&owner.uid))
+        {
             match graph.object(&owner.uid) {
                 Some(known) => queue.push(known),
                 None if graph.cascade.surroundings.owners.contains_key(&owner.uid) => {}

@@ -15,8 +15,14 @@ use crate::observed::{Observed, Obstacle, retention};
 use crate::testing::{Deny, seeds, yaml};
 
 const PURPOSES: [Purpose; 3] = [Purpose::Delete, Purpose::Prune, Purpose::Recreate];
-const NO_CONSENT: Consent = Consent { delete_instances: false, delete_contents: false };
-const FULL_CONSENT: Consent = Consent { delete_instances: true, delete_contents: true };
+const NO_CONSENT: Consent = Consent {
+    delete_instances: false,
+    delete_contents: false,
+};
+const FULL_CONSENT: Consent = Consent {
+    delete_instances: true,
+    delete_contents: true,
+};
 const KEEP: &str = "metadata: {annotations: {helm.sh/resource-policy: keep}}";
 
 /// An object whose UID is its name. `Database` is a cluster-scoped custom kind, and `Widget` a namespaced one.
@@ -29,7 +35,11 @@ fn object(kind: &str, name: &str, rest: &str) -> Value {
         _ => "",
     };
     let id = Identity::of_kind(group, kind);
-    let namespace = if kind == "Database" || kinds::is_cluster_scoped(&id) { None } else { Some("ns") };
+    let namespace = if kind == "Database" || kinds::is_cluster_scoped(&id) {
+        None
+    } else {
+        Some("ns")
+    };
     let mut object = json!({"apiVersion": id.api_version, "kind": kind, "metadata": {"name": name, "uid": name, "namespace": namespace}});
     json_patch::merge(&mut object, &yaml(rest));
     object
@@ -64,15 +74,23 @@ struct World {
 
 impl World {
     fn of(objects: &[Value]) -> Self {
-        Self { objects: objects.to_vec(), hidden: Vec::new() }
+        Self {
+            objects: objects.to_vec(),
+            hidden: Vec::new(),
+        }
     }
 
     fn hiding(self, hidden: &[&'static str]) -> Self {
-        Self { hidden: hidden.to_vec(), ..self }
+        Self {
+            hidden: hidden.to_vec(),
+            ..self
+        }
     }
 
     fn named(&self, name: &str) -> Option<&Value> {
-        self.objects.iter().find(|object| object["metadata"]["name"] == name)
+        self.objects
+            .iter()
+            .find(|object| object["metadata"]["name"] == name)
     }
 
     fn read<T>(&self, resource: &Resource, answer: T) -> Observed<T> {
@@ -88,12 +106,22 @@ impl World {
                 && (all.namespace.is_none() || one.target.namespace == all.namespace)
         };
         let objects: Rc<[_]> = self.objects.iter().map(live).filter(is_in).collect();
-        Listing { objects: self.read(&all.resource, objects), collection: Some(all) }
+        Listing {
+            objects: self.read(&all.resource, objects),
+            collection: Some(all),
+        }
     }
 
     fn resources(&self) -> Vec<Rc<Resource>> {
         let mut resources = always_listed(Resource::crds("v1"));
-        for kind in ["Widget", "Database", "Deployment", "ReplicaSet", "ServiceAccount", "ClusterRole"] {
+        for kind in [
+            "Widget",
+            "Database",
+            "Deployment",
+            "ReplicaSet",
+            "ServiceAccount",
+            "ClusterRole",
+        ] {
             resources.push(live(&plain(kind, "any")).target.resource);
         }
         resources
@@ -105,17 +133,26 @@ impl World {
         while let Some(read) = next_read(cascade) {
             let seen = &mut cascade.surroundings;
             match read {
-                Read::Kinds => seen.kinds = Some(StoredKinds { resources: self.resources(), undiscovered: Vec::new() }),
+                Read::Kinds => {
+                    seen.kinds = Some(StoredKinds {
+                        resources: self.resources(),
+                        undiscovered: Vec::new(),
+                    })
+                }
                 Read::Listings(collections) => {
                     lists += collections.len();
                     for all in collections {
-                        seen.listings.insert((all.resource.name(), all.namespace.clone()), self.list(all));
+                        seen.listings
+                            .insert((all.resource.name(), all.namespace.clone()), self.list(all));
                     }
                 }
                 Read::Owners(owners) => {
                     for (owner, _) in owners {
                         let resource = live(&plain(&owner.kind, "any")).target.resource;
-                        seen.owners.insert(owner.uid, self.read(&resource, self.named(&owner.name).map(live)));
+                        seen.owners.insert(
+                            owner.uid,
+                            self.read(&resource, self.named(&owner.name).map(live)),
+                        );
                     }
                 }
                 Read::Contents(containers) => {
@@ -133,13 +170,15 @@ impl World {
                 }
                 Read::DeletedTemplates(stateful_sets) => {
                     for LiveObject { target, uid, .. } in stateful_sets {
-                        let templates = retention::deleted_templates(self.named(&uid).unwrap(), "whenDeleted");
-                        seen.deleted_templates.insert(uid, self.read(&target.resource, templates));
+                        let templates =
+                            retention::deleted_templates(self.named(&uid).unwrap(), "whenDeleted");
+                        seen.deleted_templates
+                            .insert(uid, self.read(&target.resource, templates));
                     }
                 }
-                Read::HidesInstances(crds) => {
-                    seen.hides_instances.extend(crds.iter().map(|crd| (crd.name().into(), false)))
-                }
+                Read::HidesInstances(crds) => seen
+                    .hides_instances
+                    .extend(crds.iter().map(|crd| (crd.name().into(), false))),
             }
         }
         lists
@@ -152,7 +191,10 @@ impl World {
             let mut candidate = Candidate::unnamed(live(self.named(name).unwrap()), Origin::Member);
             if purpose != Purpose::Prune {
                 candidate.origin = Origin::Input;
-                candidate.subject.place = Some(crate::model::identity::Place { file: "test.yaml".into(), line: 1 });
+                candidate.subject.place = Some(crate::model::identity::Place {
+                    file: "test.yaml".into(),
+                    line: 1,
+                });
             }
             cascade.candidates.push(candidate);
         }
@@ -174,7 +216,15 @@ impl World {
         let object = live(self.named(name).unwrap());
         progress.start_turn(&object);
         progress.update(object.clone());
-        word(&self.judge(progress.cascade(&Default::default(), Reuse::Nothing), consent).verdict.fate(&object))
+        word(
+            &self
+                .judge(
+                    progress.cascade(&Default::default(), Reuse::Nothing),
+                    consent,
+                )
+                .verdict
+                .fate(&object),
+        )
     }
 }
 
@@ -187,39 +237,89 @@ fn word(fate: &Fate) -> &'static str {
 }
 
 fn words(judged: &Judged) -> String {
-    Vec::from_iter(judged.cascade.candidates.iter().map(|one| word(&judged.verdict.fate(&one.live)))).join(" ")
+    Vec::from_iter(
+        judged
+            .cascade
+            .candidates
+            .iter()
+            .map(|one| word(&judged.verdict.fate(&one.live))),
+    )
+    .join(" ")
 }
 
 #[test]
 fn no_command_takes_what_holds_data_whether_it_is_seen_hidden_or_late() {
     let owner = plain("Database", "owner");
     let table = [
-        (plain("PersistentVolumeClaim", "claim"), None, "persistentvolumeclaims"),
-        (plain("PersistentVolume", "volume"), None, "persistentvolumes"),
-        (plain("Namespace", "ns"), Some(plain("ConfigMap", "inside")), "namespaces"),
-        (plain(kinds::CRD_KIND, "widgets.a.b"), Some(plain("Widget", "instance")), "customresourcedefinitions"),
+        (
+            plain("PersistentVolumeClaim", "claim"),
+            None,
+            "persistentvolumeclaims",
+        ),
+        (
+            plain("PersistentVolume", "volume"),
+            None,
+            "persistentvolumes",
+        ),
+        (
+            plain("Namespace", "ns"),
+            Some(plain("ConfigMap", "inside")),
+            "namespaces",
+        ),
+        (
+            plain(kinds::CRD_KIND, "widgets.a.b"),
+            Some(plain("Widget", "instance")),
+            "customresourcedefinitions",
+        ),
         (object("Secret", "marked", KEEP), None, "secrets"),
     ];
     for (held, inside, plural) in table {
-        let with = |held: Value| World::of(&Vec::from_iter([owner.clone(), held].into_iter().chain(inside.clone())));
+        let with = |held: Value| {
+            World::of(&Vec::from_iter(
+                [owner.clone(), held].into_iter().chain(inside.clone()),
+            ))
+        };
         let (before, after) = (with(held.clone()), with(owned_by(&owner, held.clone())));
         let is_marked = plural == "secrets";
         for purpose in PURPOSES {
             let case = format!("{purpose:?} {plural}");
-            let expected = if is_marked && purpose == Purpose::Prune { "stays" } else { "refused" };
-            assert_eq!(after.fates(purpose, &["owner"], NO_CONSENT), expected, "seen: {case}");
+            let expected = if is_marked && purpose == Purpose::Prune {
+                "stays"
+            } else {
+                "refused"
+            };
             assert_eq!(
-                after.clone().hiding(&[plural]).fates(purpose, &["owner"], NO_CONSENT),
+                after.fates(purpose, &["owner"], NO_CONSENT),
+                expected,
+                "seen: {case}"
+            );
+            assert_eq!(
+                after
+                    .clone()
+                    .hiding(&[plural])
+                    .fates(purpose, &["owner"], NO_CONSENT),
                 "refused",
                 "hidden: {case}"
             );
 
             let planned = before.judge(before.cascade(purpose, &["owner"]), NO_CONSENT);
-            assert_eq!((words(&planned).as_str(), planned.verdict.problems.len()), ("goes", 0), "not owned: {case}");
-            assert_eq!(after.second_look(&mut Progress::new(&planned), "owner", NO_CONSENT), expected, "late: {case}");
+            assert_eq!(
+                (words(&planned).as_str(), planned.verdict.problems.len()),
+                ("goes", 0),
+                "not owned: {case}"
+            );
+            assert_eq!(
+                after.second_look(&mut Progress::new(&planned), "owner", NO_CONSENT),
+                expected,
+                "late: {case}"
+            );
 
             let consented = if is_marked { expected } else { "goes" };
-            assert_eq!(after.fates(purpose, &["owner"], FULL_CONSENT), consented, "with consent: {case}");
+            assert_eq!(
+                after.fates(purpose, &["owner"], FULL_CONSENT),
+                consented,
+                "with consent: {case}"
+            );
         }
     }
 }
@@ -228,13 +328,25 @@ fn no_command_takes_what_holds_data_whether_it_is_seen_hidden_or_late() {
 fn random_world(rng: &mut fastrand::Rng) -> World {
     let mut objects = vec![plain("Database", "o0")];
     for number in 1..rng.usize(2..9) {
-        let kinds =
-            ["Database", "Widget", "Deployment", "Secret", "ConfigMap", "PersistentVolumeClaim", "PersistentVolume"];
+        let kinds = [
+            "Database",
+            "Widget",
+            "Deployment",
+            "Secret",
+            "ConfigMap",
+            "PersistentVolumeClaim",
+            "PersistentVolume",
+        ];
         let kind = kinds[rng.usize(..kinds.len())];
         let is_marked = matches!(kind, "Secret" | "ConfigMap") && rng.bool();
-        let mut new = object(kind, &format!("o{number}"), if is_marked { KEEP } else { "{}" });
+        let mut new = object(
+            kind,
+            &format!("o{number}"),
+            if is_marked { KEEP } else { "{}" },
+        );
         for owner in &objects {
-            let may_own = owner["metadata"]["namespace"].is_null() || !new["metadata"]["namespace"].is_null();
+            let may_own =
+                owner["metadata"]["namespace"].is_null() || !new["metadata"]["namespace"].is_null();
             if may_own && rng.u8(..3) == 0 {
                 new = owned_by(owner, new);
             }
@@ -249,11 +361,16 @@ fn destroyed(world: &World, judged: &Judged) -> BTreeSet<String> {
     if judged.verdict.problems.iter().any(Problem::is_error) {
         return BTreeSet::new();
     }
-    let candidates = judged.cascade.candidates.iter().filter(|candidate| judged.verdict.goes(&candidate.live));
+    let candidates = judged
+        .cascade
+        .candidates
+        .iter()
+        .filter(|candidate| judged.verdict.goes(&candidate.live));
     let mut gone = BTreeSet::from_iter(candidates.map(|candidate| candidate.live.uid.clone()));
     // Owners come before their dependents.
     for object in world.objects.iter().map(live) {
-        if !object.owners.is_empty() && object.owners.iter().all(|owner| gone.contains(&owner.uid)) {
+        if !object.owners.is_empty() && object.owners.iter().all(|owner| gone.contains(&owner.uid))
+        {
             gone.insert(object.uid);
         }
     }
@@ -262,22 +379,51 @@ fn destroyed(world: &World, judged: &Judged) -> BTreeSet<String> {
 
 #[test]
 fn taking_a_right_away_never_deletes_more() {
-    let plurals =
-        ["databases", "widgets", "deployments", "secrets", "configmaps", "persistentvolumeclaims", "persistentvolumes"];
+    let plurals = [
+        "databases",
+        "widgets",
+        "deployments",
+        "secrets",
+        "configmaps",
+        "persistentvolumeclaims",
+        "persistentvolumes",
+    ];
     for mut rng in seeds(300) {
         let (mut world, purpose) = (random_world(&mut rng), PURPOSES[rng.usize(..3)]);
-        let customs = world.objects.iter().filter(|object| object["apiVersion"] == "a.b/v1" && rng.bool());
-        let names = Vec::from_iter(customs.map(|object| object["metadata"]["name"].text().to_owned()));
+        let customs = world
+            .objects
+            .iter()
+            .filter(|object| object["apiVersion"] == "a.b/v1" && rng.bool());
+        let names =
+            Vec::from_iter(customs.map(|object| object["metadata"]["name"].text().to_owned()));
         let names = Vec::from_iter(names.iter().map(String::as_str));
-        let run = |world: &World| destroyed(world, &world.judge(world.cascade(purpose, &names), NO_CONSENT));
+        let run = |world: &World| {
+            destroyed(
+                world,
+                &world.judge(world.cascade(purpose, &names), NO_CONSENT),
+            )
+        };
 
         let with_all_rights = run(&world);
-        for object in world.objects.iter().map(live).filter(|object| object.is_storage() || object.mark.is_some()) {
-            assert!(!with_all_rights.contains(&object.uid), "{} is lost", object.uid);
+        for object in world
+            .objects
+            .iter()
+            .map(live)
+            .filter(|object| object.is_storage() || object.mark.is_some())
+        {
+            assert!(
+                !with_all_rights.contains(&object.uid),
+                "{} is lost",
+                object.uid
+            );
         }
         for _ in 0..3 {
             world.hidden.push(plurals[rng.usize(..plurals.len())]);
-            assert!(run(&world).is_subset(&with_all_rights), "without {:?}", world.hidden);
+            assert!(
+                run(&world).is_subset(&with_all_rights),
+                "without {:?}",
+                world.hidden
+            );
         }
     }
 }
@@ -302,34 +448,61 @@ fn a_stateful_sets_claims_go_by_its_retention_policy() {
         ("Retain", "any", "persistentvolumeclaims", "goes"),
         ("Retain", "my-data-my-db-0", "statefulsets", "refused"),
     ] {
-        let world = World::of(&[database(policy), plain("PersistentVolumeClaim", claim)]).hiding(&[hidden]);
+        let world =
+            World::of(&[database(policy), plain("PersistentVolumeClaim", claim)]).hiding(&[hidden]);
         for purpose in [Purpose::Delete, Purpose::Prune] {
-            assert_eq!(world.fates(purpose, &["my-db"], NO_CONSENT), expected, "{policy} {claim} {hidden}");
+            assert_eq!(
+                world.fates(purpose, &["my-db"], NO_CONSENT),
+                expected,
+                "{policy} {claim} {hidden}"
+            );
         }
     }
     let owner = plain("Widget", "w");
-    let world =
-        World::of(&[owned_by(&owner, database("Delete")), owner, plain("PersistentVolumeClaim", "my-data-my-db-3")]);
+    let world = World::of(&[
+        owned_by(&owner, database("Delete")),
+        owner,
+        plain("PersistentVolumeClaim", "my-data-my-db-3"),
+    ]);
     assert_eq!(world.fates(Purpose::Prune, &["w"], NO_CONSENT), "refused");
 }
 
 #[test]
 fn a_built_in_kind_goes_on_with_a_warning_where_claims_cannot_be_listed() {
-    let world = World::of(&[plain("Deployment", "d")]).hiding(&["persistentvolumeclaims", "secrets"]);
+    let world =
+        World::of(&[plain("Deployment", "d")]).hiding(&["persistentvolumeclaims", "secrets"]);
     for purpose in PURPOSES {
         let judged = world.judge(world.cascade(purpose, &["d"]), NO_CONSENT);
-        let causes = Vec::from_iter(judged.verdict.problems.iter().map(|problem| problem.cause.as_deref().unwrap()));
+        let causes = Vec::from_iter(
+            judged
+                .verdict
+                .problems
+                .iter()
+                .map(|problem| problem.cause.as_deref().unwrap()),
+        );
         assert_eq!(words(&judged), "goes");
-        assert_eq!(causes, ["cannot list persistentvolumeclaims in namespace \"ns\": forbidden"]);
+        assert_eq!(
+            causes,
+            ["cannot list persistentvolumeclaims in namespace \"ns\": forbidden"]
+        );
     }
 }
 
 #[test]
 fn only_a_claim_that_the_input_names_needs_no_consent() {
     let owner = plain("Widget", "w");
-    let world = World::of(&[owned_by(&owner, plain("PersistentVolumeClaim", "claim")), owner]);
-    assert_eq!(world.fates(Purpose::Delete, &["claim", "w"], NO_CONSENT), "goes goes");
-    assert_eq!(world.fates(Purpose::Prune, &["claim", "w"], NO_CONSENT), "refused goes");
+    let world = World::of(&[
+        owned_by(&owner, plain("PersistentVolumeClaim", "claim")),
+        owner,
+    ]);
+    assert_eq!(
+        world.fates(Purpose::Delete, &["claim", "w"], NO_CONSENT),
+        "goes goes"
+    );
+    assert_eq!(
+        world.fates(Purpose::Prune, &["claim", "w"], NO_CONSENT),
+        "refused goes"
+    );
 }
 
 #[test]
@@ -346,26 +519,52 @@ fn a_member_stays_with_its_controller_and_then_nothing_is_listed() {
     let mut cascade = world.cascade(Purpose::Prune, &["s"]);
     assert_eq!(world.observe(&mut cascade), 0);
     assert_eq!(world.fates(Purpose::Prune, &["s"], FULL_CONSENT), "stays");
-    assert_eq!(world.clone().hiding(&["widgets"]).fates(Purpose::Prune, &["s"], FULL_CONSENT), "stays");
-    assert_eq!(world.fates(Purpose::Prune, &["s", "w"], NO_CONSENT), "goes goes");
-    assert_eq!(World::of(&world.objects[..1]).fates(Purpose::Prune, &["s"], NO_CONSENT), "goes");
+    assert_eq!(
+        world
+            .clone()
+            .hiding(&["widgets"])
+            .fates(Purpose::Prune, &["s"], FULL_CONSENT),
+        "stays"
+    );
+    assert_eq!(
+        world.fates(Purpose::Prune, &["s", "w"], NO_CONSENT),
+        "goes goes"
+    );
+    assert_eq!(
+        World::of(&world.objects[..1]).fates(Purpose::Prune, &["s"], NO_CONSENT),
+        "goes"
+    );
 }
 
 #[test]
 fn what_a_remaining_object_needs_stays_at_any_remove() {
-    let depends = |on: &str| format!("metadata: {{annotations: {{config.kubernetes.io/depends-on: '{on}'}}}}");
+    let depends = |on: &str| {
+        format!("metadata: {{annotations: {{config.kubernetes.io/depends-on: '{on}'}}}}")
+    };
     let world = World::of(&[
         object("Deployment", "app", &depends("a.b/namespaces/ns/Widget/w")),
         object("Widget", "w", &depends("/namespaces/ns/Secret/token")),
-        object("Secret", "token", "metadata: {annotations: {kubernetes.io/service-account.name: account}}"),
+        object(
+            "Secret",
+            "token",
+            "metadata: {annotations: {kubernetes.io/service-account.name: account}}",
+        ),
         plain("ServiceAccount", "account"),
         plain(kinds::CRD_KIND, "widgets.a.b"),
         plain("ConfigMap", "unneeded"),
     ]);
     for purpose in [Purpose::Delete, Purpose::Prune] {
-        let mut cascade = world.cascade(purpose, &["w", "token", "account", "widgets.a.b", "unneeded"]);
-        cascade.remaining.push(Remaining::of_live(live(&world.objects[0])));
-        assert_eq!(words(&world.judge(cascade, FULL_CONSENT)), "stays stays stays stays goes");
+        let mut cascade = world.cascade(
+            purpose,
+            &["w", "token", "account", "widgets.a.b", "unneeded"],
+        );
+        cascade
+            .remaining
+            .push(Remaining::of_live(live(&world.objects[0])));
+        assert_eq!(
+            words(&world.judge(cascade, FULL_CONSENT)),
+            "stays stays stays stays goes"
+        );
     }
 }
 
@@ -383,28 +582,58 @@ fn delete_leaves_a_sets_crd_to_that_set() {
         (&["widgets.a.b", "ours", "theirs"], "stays goes goes"),
         (&["widgets.a.b", "theirs"], "goes goes"),
     ] {
-        assert_eq!(world.fates(Purpose::Delete, names, FULL_CONSENT), expected, "{names:?}");
+        assert_eq!(
+            world.fates(Purpose::Delete, names, FULL_CONSENT),
+            expected,
+            "{names:?}"
+        );
     }
 }
 
 #[test]
 fn a_container_goes_only_with_what_is_owned_or_consented_to() {
     let owner = plain("Deployment", "operator");
-    for (container, kind) in [(plain(kinds::CRD_KIND, "widgets.a.b"), "widgets"), (plain("Namespace", "ns"), "widgets")]
-    {
+    for (container, kind) in [
+        (plain(kinds::CRD_KIND, "widgets.a.b"), "widgets"),
+        (plain("Namespace", "ns"), "widgets"),
+    ] {
         let names = [container["metadata"]["name"].text(), "operator"];
         let holding = |object: Value| World::of(&[container.clone(), owner.clone(), object]);
-        let stopped = if container["kind"] == "Namespace" { "stays goes" } else { "refused goes" };
-        let (foreign, marked) = (holding(plain("Widget", "w")), holding(object("Widget", "w", KEEP)));
+        let stopped = if container["kind"] == "Namespace" {
+            "stays goes"
+        } else {
+            "refused goes"
+        };
+        let (foreign, marked) = (
+            holding(plain("Widget", "w")),
+            holding(object("Widget", "w", KEEP)),
+        );
         assert_eq!(foreign.fates(Purpose::Delete, &names, NO_CONSENT), stopped);
-        assert_eq!(foreign.fates(Purpose::Prune, &names, NO_CONSENT), "refused goes");
-        assert_eq!(foreign.fates(Purpose::Delete, &names, FULL_CONSENT), "goes goes");
+        assert_eq!(
+            foreign.fates(Purpose::Prune, &names, NO_CONSENT),
+            "refused goes"
+        );
+        assert_eq!(
+            foreign.fates(Purpose::Delete, &names, FULL_CONSENT),
+            "goes goes"
+        );
         assert_eq!(marked.fates(Purpose::Delete, &names, FULL_CONSENT), stopped);
-        assert_eq!(marked.fates(Purpose::Prune, &names, FULL_CONSENT), "stays goes");
+        assert_eq!(
+            marked.fates(Purpose::Prune, &names, FULL_CONSENT),
+            "stays goes"
+        );
 
         let owned = holding(owned_by(&owner, plain("Widget", "w")));
-        assert_eq!(owned.fates(Purpose::Delete, &names, NO_CONSENT), "goes goes");
-        assert_eq!(owned.hiding(&[kind]).fates(Purpose::Delete, &names, NO_CONSENT), stopped);
+        assert_eq!(
+            owned.fates(Purpose::Delete, &names, NO_CONSENT),
+            "goes goes"
+        );
+        assert_eq!(
+            owned
+                .hiding(&[kind])
+                .fates(Purpose::Delete, &names, NO_CONSENT),
+            stopped
+        );
     }
 }
 
@@ -412,37 +641,68 @@ fn a_container_goes_only_with_what_is_owned_or_consented_to() {
 fn a_cascade_that_nobody_has_read_is_refused() {
     let world = World::of(&[plain("Widget", "w"), plain(kinds::CRD_KIND, "others.a.b")]);
     let cascade = world.cascade(Purpose::Delete, &["w", "others.a.b"]);
-    assert_eq!(words(&Judged::new(cascade, NO_CONSENT, &Deny(""))), "refused refused");
+    assert_eq!(
+        words(&Judged::new(cascade, NO_CONSENT, &Deny(""))),
+        "refused refused"
+    );
 }
 
 #[test]
 fn a_deny_rule_covers_dependents_and_contents_whatever_the_consent() {
     let (top, middle) = (plain("Deployment", "top"), plain("ConfigMap", "middle"));
-    let world =
-        World::of(&[owned_by(&middle, plain("Secret", "s")), owned_by(&top, middle), top, plain("Namespace", "ns")]);
-    for (purpose, name) in [(Purpose::Delete, "ns"), (Purpose::Prune, "top"), (Purpose::Recreate, "top")] {
-        let cascade = world.judge(world.cascade(purpose, &[name]), FULL_CONSENT).cascade;
-        assert_eq!(words(&Judged::new(cascade, FULL_CONSENT, &Deny("secrets"))), "refused");
+    let world = World::of(&[
+        owned_by(&middle, plain("Secret", "s")),
+        owned_by(&top, middle),
+        top,
+        plain("Namespace", "ns"),
+    ]);
+    for (purpose, name) in [
+        (Purpose::Delete, "ns"),
+        (Purpose::Prune, "top"),
+        (Purpose::Recreate, "top"),
+    ] {
+        let cascade = world
+            .judge(world.cascade(purpose, &[name]), FULL_CONSENT)
+            .cascade;
+        assert_eq!(
+            words(&Judged::new(cascade, FULL_CONSENT, &Deny("secrets"))),
+            "refused"
+        );
     }
 }
 
 #[test]
 fn the_last_of_two_owners_is_stopped_for_a_claim_that_both_have_come_to_own() {
-    let (first, second, claim) =
-        (plain("Widget", "first"), plain("Widget", "second"), plain("PersistentVolumeClaim", "c"));
+    let (first, second, claim) = (
+        plain("Widget", "first"),
+        plain("Widget", "second"),
+        plain("PersistentVolumeClaim", "c"),
+    );
     let before = World::of(&[first.clone(), second.clone(), claim.clone()]);
-    let planned = before.judge(before.cascade(Purpose::Prune, &["first", "second"]), NO_CONSENT);
+    let planned = before.judge(
+        before.cascade(Purpose::Prune, &["first", "second"]),
+        NO_CONSENT,
+    );
     let mut progress = Progress::new(&planned);
     progress.deleted(&live(&first));
     let after = World::of(&[owned_by(&first, owned_by(&second, claim)), second]);
-    assert_eq!(after.second_look(&mut progress, "second", NO_CONSENT), "refused");
+    assert_eq!(
+        after.second_look(&mut progress, "second", NO_CONSENT),
+        "refused"
+    );
 }
 
 #[test]
 fn a_namespace_stays_for_an_object_whose_delete_was_blocked() {
     let world = World::of(&[plain("Namespace", "ns"), plain("Secret", "blocked")]);
-    let planned = world.judge(world.cascade(Purpose::Delete, &["ns", "blocked"]), FULL_CONSENT);
-    assert_eq!(world.second_look(&mut Progress::new(&planned), "ns", NO_CONSENT), "stays");
+    let planned = world.judge(
+        world.cascade(Purpose::Delete, &["ns", "blocked"]),
+        FULL_CONSENT,
+    );
+    assert_eq!(
+        world.second_look(&mut Progress::new(&planned), "ns", NO_CONSENT),
+        "stays"
+    );
 }
 
 #[test]
@@ -454,10 +714,21 @@ fn the_hint_of_a_prune_never_skips_a_kind() {
         plain(kinds::CRD_KIND, "databases.a.b"),
         plain("Database", "theirs"),
     ]);
-    let problems = world.judge(world.cascade(Purpose::Prune, &["w", "databases.a.b"]), NO_CONSENT).verdict.problems;
-    let lines = problems
-        .iter()
-        .map(|one| [one.title.as_str(), one.cause.as_ref().unwrap(), one.hint.as_ref().unwrap()].join("\n"));
+    let problems = world
+        .judge(
+            world.cascade(Purpose::Prune, &["w", "databases.a.b"]),
+            NO_CONSENT,
+        )
+        .verdict
+        .problems;
+    let lines = problems.iter().map(|one| {
+        [
+            one.title.as_str(),
+            one.cause.as_ref().unwrap(),
+            one.hint.as_ref().unwrap(),
+        ]
+        .join("\n")
+    });
     insta::assert_snapshot!(Vec::from_iter(lines).join("\n\n"), @r#"
     cannot prune Widget "w", which owns PersistentVolumeClaim "data" in namespace "ns"
     it would go with its owner, and the data in it would be lost
@@ -478,62 +749,110 @@ fn a_member_stays_for_an_outsider_that_needs_it() {
     let account = plain("ServiceAccount", "account");
     for (outsider, expected) in [
         (object("Deployment", "let-go-earlier", depends), "stays"),
-        (owned_by(&account, object("Deployment", "collected", depends)), "goes"),
+        (
+            owned_by(&account, object("Deployment", "collected", depends)),
+            "goes",
+        ),
         (object("Secret", "for-ci", token), "stays"),
         (object("Secret", "account-token-x7k2p", token), "goes"),
     ] {
         let world = World::of(&[account.clone(), outsider]);
-        assert_eq!(world.fates(Purpose::Prune, &["account"], NO_CONSENT), expected, "{}", world.objects[1]);
-        assert_eq!(world.fates(Purpose::Delete, &["account"], NO_CONSENT), "goes");
+        assert_eq!(
+            world.fates(Purpose::Prune, &["account"], NO_CONSENT),
+            expected,
+            "{}",
+            world.objects[1]
+        );
+        assert_eq!(
+            world.fates(Purpose::Delete, &["account"], NO_CONSENT),
+            "goes"
+        );
     }
 }
 
 #[test]
 fn what_changes_its_set_during_the_run_stays() {
-    let in_set = |set: &str| format!("metadata: {{labels: {{applyset.kubernetes.io/part-of: {set}}}}}");
+    let in_set =
+        |set: &str| format!("metadata: {{labels: {{applyset.kubernetes.io/part-of: {set}}}}}");
     for (purpose, kind, before, after) in [
         (Purpose::Prune, "Secret", in_set("ours"), "{}".into()),
         (Purpose::Prune, "Secret", in_set("ours"), in_set("theirs")),
-        (Purpose::Delete, kinds::CRD_KIND, "{}".into(), in_set("theirs")),
+        (
+            Purpose::Delete,
+            kinds::CRD_KIND,
+            "{}".into(),
+            in_set("theirs"),
+        ),
     ] {
         let world = World::of(&[object(kind, "widgets.a.b", &before)]);
         let planned = world.judge(world.cascade(purpose, &["widgets.a.b"]), NO_CONSENT);
         let later = World::of(&[object(kind, "widgets.a.b", &after)]);
-        assert_eq!(later.second_look(&mut Progress::new(&planned), "widgets.a.b", NO_CONSENT), "stays");
+        assert_eq!(
+            later.second_look(&mut Progress::new(&planned), "widgets.a.b", NO_CONSENT),
+            "stays"
+        );
     }
 }
 
 #[test]
 fn no_flag_lets_a_prune_take_the_container_of_what_it_applies() {
     let owner = plain("Database", "owner");
-    for container in [plain("Namespace", "ns"), plain(kinds::CRD_KIND, "widgets.a.b")] {
+    for container in [
+        plain("Namespace", "ns"),
+        plain(kinds::CRD_KIND, "widgets.a.b"),
+    ] {
         let world = World::of(&[owned_by(&owner, container), owner.clone()]);
         let mut cascade = world.cascade(Purpose::Prune, &["owner"]);
-        cascade.remaining.push(Remaining { live: None, ..Remaining::of_live(live(&plain("Widget", "new"))) });
+        cascade.remaining.push(Remaining {
+            live: None,
+            ..Remaining::of_live(live(&plain("Widget", "new")))
+        });
         assert_eq!(words(&world.judge(cascade, FULL_CONSENT)), "refused");
     }
 }
 
 #[test]
 fn an_operators_claim_that_cannot_be_traced_stops_only_a_custom_resource() {
-    let claim = owned_by(&plain("Database", "unread"), plain("PersistentVolumeClaim", "theirs"));
-    let world = World::of(&[claim, plain("ConfigMap", "map"), plain("Widget", "w")]).hiding(&["databases"]);
-    assert_eq!(world.fates(Purpose::Prune, &["map", "w"], NO_CONSENT), "goes refused");
+    let claim = owned_by(
+        &plain("Database", "unread"),
+        plain("PersistentVolumeClaim", "theirs"),
+    );
+    let world =
+        World::of(&[claim, plain("ConfigMap", "map"), plain("Widget", "w")]).hiding(&["databases"]);
+    assert_eq!(
+        world.fates(Purpose::Prune, &["map", "w"], NO_CONSENT),
+        "goes refused"
+    );
 }
 
 #[test]
 fn a_refusal_that_offers_delete_contents_names_the_namespace_that_it_would_empty() {
     let owner = plain("Widget", "w");
     let claim = owned_by(&owner, plain("PersistentVolumeClaim", "c"));
-    let world = World::of(&[plain("Namespace", "ns"), owner, claim, plain("Secret", "theirs")]);
-    let problems = world.judge(world.cascade(Purpose::Delete, &["w", "ns"]), NO_CONSENT).verdict.problems;
-    assert!(problems.iter().any(|problem| problem.cause.as_ref().unwrap().contains("secret/theirs")));
+    let world = World::of(&[
+        plain("Namespace", "ns"),
+        owner,
+        claim,
+        plain("Secret", "theirs"),
+    ]);
+    let problems = world
+        .judge(world.cascade(Purpose::Delete, &["w", "ns"]), NO_CONSENT)
+        .verdict
+        .problems;
+    assert!(
+        problems
+            .iter()
+            .any(|problem| problem.cause.as_ref().unwrap().contains("secret/theirs"))
+    );
 }
 
 #[test]
 fn a_set_is_not_the_inputs_own_because_the_rest_of_the_input_is_gone() {
     let in_set = "metadata: {labels: {applyset.kubernetes.io/part-of: other}}";
-    let world = World::of(&[object(kinds::CRD_KIND, "widgets.a.b", in_set), object("Secret", "shared", in_set)]);
+    let world = World::of(&[
+        object(kinds::CRD_KIND, "widgets.a.b", in_set),
+        object("Secret", "shared", in_set),
+    ]);
     let mut cascade = world.cascade(Purpose::Delete, &["widgets.a.b", "shared"]);
     cascade.absent.push(Identity::of(&plain("Secret", "ours")));
     assert_eq!(words(&world.judge(cascade, NO_CONSENT)), "stays goes");
@@ -543,7 +862,10 @@ fn a_set_is_not_the_inputs_own_because_the_rest_of_the_input_is_gone() {
 fn only_an_ephemeral_claim_goes_with_its_pod() {
     let pod = plain("Pod", "p");
     for (claim, expected) in [("p-scratch", "goes"), ("ledger", "refused")] {
-        let world = World::of(&[owned_by(&pod, plain("PersistentVolumeClaim", claim)), pod.clone()]);
+        let world = World::of(&[
+            owned_by(&pod, plain("PersistentVolumeClaim", claim)),
+            pod.clone(),
+        ]);
         assert_eq!(world.fates(Purpose::Prune, &["p"], NO_CONSENT), expected);
     }
 }
@@ -551,6 +873,15 @@ fn only_an_ephemeral_claim_goes_with_its_pod() {
 #[test]
 fn a_rule_that_also_hides_a_stateful_sets_claims_still_protects_them() {
     let world = World::of(&[database("Delete")]).hiding(&["persistentvolumeclaims"]);
-    let cascade = world.judge(world.cascade(Purpose::Delete, &["my-db"]), FULL_CONSENT).cascade;
-    assert_eq!(words(&Judged::new(cascade, FULL_CONSENT, &Deny("persistentvolumeclaims"))), "refused");
+    let cascade = world
+        .judge(world.cascade(Purpose::Delete, &["my-db"]), FULL_CONSENT)
+        .cascade;
+    assert_eq!(
+        words(&Judged::new(
+            cascade,
+            FULL_CONSENT,
+            &Deny("persistentvolumeclaims")
+        )),
+        "refused"
+    );
 }

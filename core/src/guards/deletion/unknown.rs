@@ -21,11 +21,21 @@ pub fn must_be_listed(object: &Target) -> Vec<Target> {
     if !kinds::is_built_in(&object.resource.api.group) {
         namespaced.extend([Resource::secrets(), Resource::config_maps()]);
     }
-    let near = |resource: &Rc<Resource>| Target { namespace: object.namespace.clone(), ..resource.all() };
+    let near = |resource: &Rc<Resource>| Target {
+        namespace: object.namespace.clone(),
+        ..resource.all()
+    };
     let mut collections = Vec::from_iter(namespaced.iter().map(near));
     // Only a cluster-scoped object can own another.
     if object.namespace.is_none() {
-        collections.extend([Resource::volumes(), Resource::crds("v1"), Resource::namespaces()].map(|one| one.all()));
+        collections.extend(
+            [
+                Resource::volumes(),
+                Resource::crds("v1"),
+                Resource::namespaces(),
+            ]
+            .map(|one| one.all()),
+        );
     }
     collections
 }
@@ -39,9 +49,17 @@ pub fn blind_spots(scene: &Scene, policy: &impl Policy, verdict: &mut Verdict) {
             if object.is_custom_resource() {
                 refused.add(scene, candidate, must_be_listed(&object.target));
             } else if may_delete_claims(scene, object) {
-                let claims = Target { namespace: object.target.namespace.clone(), ..Resource::claims().all() };
+                let claims = Target {
+                    namespace: object.target.namespace.clone(),
+                    ..Resource::claims().all()
+                };
                 // Its claims are known to go, so a rule that protects them needs no list of them.
-                if scene.graph.cascade.surroundings.obstacle_to(&claims).is_some()
+                if scene
+                    .graph
+                    .cascade
+                    .surroundings
+                    .obstacle_to(&claims)
+                    .is_some()
                     && let Some(denial) = policy.forbids_deleting(&claims)
                 {
                     let verb = scene.graph.cascade.purpose.verb();
@@ -54,9 +72,14 @@ pub fn blind_spots(scene: &Scene, policy: &impl Policy, verdict: &mut Verdict) {
     }
     if !refused.collections.is_empty() {
         let refusal = refused.problem(scene, Severity::Refusal);
-        verdict.refuse(refused.candidates.iter().map(|candidate| &candidate.live), refusal);
+        verdict.refuse(
+            refused.candidates.iter().map(|candidate| &candidate.live),
+            refusal,
+        );
     } else if !warned.collections.is_empty() {
-        verdict.problems.push(warned.problem(scene, Severity::Warning));
+        verdict
+            .problems
+            .push(warned.problem(scene, Severity::Warning));
     }
     unread_owners(scene, verdict);
     unread_remaining(scene, verdict);
@@ -76,11 +99,20 @@ fn unlisted_kinds(scene: &Scene) -> Option<String> {
         return None;
     }
     let count = counted(kinds.len(), "kind");
-    Some(format!("the search for dependents left out {count}, in some or all namespaces: {}", Sample::from_iter(kinds)))
+    Some(format!(
+        "the search for dependents left out {count}, in some or all namespaces: {}",
+        Sample::from_iter(kinds)
+    ))
 }
 
 fn may_delete_claims(scene: &Scene, object: &LiveObject) -> bool {
-    match scene.graph.cascade.surroundings.deleted_templates.get(&object.uid) {
+    match scene
+        .graph
+        .cascade
+        .surroundings
+        .deleted_templates
+        .get(&object.uid)
+    {
         Some(Observed::Seen(templates)) => !templates.is_empty(),
         Some(Observed::Unknown(_)) | None => object.is_stateful_set(),
     }
@@ -101,7 +133,9 @@ impl<'a> Gaps<'a> {
                 true => scene.consent.delete_instances,
                 false => scene.consent.delete_contents,
             };
-            let Some(obstacle) = scene.graph.cascade.surroundings.obstacle_to(&collection) else { continue };
+            let Some(obstacle) = scene.graph.cascade.surroundings.obstacle_to(&collection) else {
+                continue;
+            };
             if is_consented {
                 continue;
             }
@@ -110,8 +144,13 @@ impl<'a> Gaps<'a> {
                 None if collection.resource.namespaced => " in all namespaces".into(),
                 None => String::new(),
             };
-            self.collections.insert(format!("{}{scope}", collection.resource.name()), obstacle);
-            if self.candidates.last().is_none_or(|last| last.live.uid != candidate.live.uid) {
+            self.collections
+                .insert(format!("{}{scope}", collection.resource.name()), obstacle);
+            if self
+                .candidates
+                .last()
+                .is_none_or(|last| last.live.uid != candidate.live.uid)
+            {
                 self.candidates.push(candidate);
             }
         }
@@ -121,7 +160,11 @@ impl<'a> Gaps<'a> {
         /// Enough to name every right that one object needs.
         const SHOWN: usize = 8;
         let purpose = scene.graph.cascade.purpose;
-        let names: Sample = self.candidates.iter().map(|candidate| &candidate.subject.id).collect();
+        let names: Sample = self
+            .candidates
+            .iter()
+            .map(|candidate| &candidate.subject.id)
+            .collect();
         let mut lines = Vec::new();
         for (collection, obstacle) in self.collections.iter().take(SHOWN) {
             lines.push(format!("cannot list {collection}: {}", obstacle.why()));
@@ -141,21 +184,34 @@ impl<'a> Gaps<'a> {
             }
         }
         let title = format!("cannot {} {names}: data may go too", purpose.verb());
-        Problem::new(severity, title).cause(lines.join("\n")).hint(hint)
+        Problem::new(severity, title)
+            .cause(lines.join("\n"))
+            .hint(hint)
     }
 }
 
 /// Whether an object's loss would be refused, so that its owners must be known.
 pub fn is_guarded(scene: &Scene, object: &LiveObject) -> bool {
     let is_precious = object.is_storage() || object.is_container() || object.own_mark().is_some();
-    !object.owners.is_empty() && !object.is_terminating && (is_precious || scene.graph.as_remaining(object).is_some())
+    !object.owners.is_empty()
+        && !object.is_terminating
+        && (is_precious || scene.graph.as_remaining(object).is_some())
 }
 
 /// An owner that cannot be read may itself be owned by a candidate.
 fn unread_owners(scene: &Scene, verdict: &mut Verdict) {
-    let Scene { graph, going, consent } = scene;
+    let Scene {
+        graph,
+        going,
+        consent,
+    } = scene;
     let (purpose, near) = (graph.cascade.purpose, Nearby::new(scene));
-    for UnreadOwner { dependent: object, cause, is_custom_resource } in below_unread_owners(scene) {
+    for UnreadOwner {
+        dependent: object,
+        cause,
+        is_custom_resource,
+    } in below_unread_owners(scene)
+    {
         if going.has(&object.uid) || !is_guarded(scene, object) {
             continue;
         }
@@ -178,14 +234,19 @@ fn unread_owners(scene: &Scene, verdict: &mut Verdict) {
         // where it may well own that owner: in its own namespace, and if that is no operator's resource.
         let is_at_stake = object.is_storage() || purpose == Purpose::Recreate;
         let may_well_own = |suspect: &LiveObject| {
-            is_at_stake && !is_custom_resource && suspect.target.namespace == object.target.namespace
+            is_at_stake
+                && !is_custom_resource
+                && suspect.target.namespace == object.target.namespace
         };
         if remaining.is_none() {
             suspects.retain(|suspect| suspect.is_custom_resource() || may_well_own(suspect));
         }
         if !suspects.is_empty() {
             let subject = remaining.map_or(object.subject(), |remaining| remaining.subject.clone());
-            let refusal = subject.says(Severity::Refusal, "may go with an owner that this run deletes");
+            let refusal = subject.says(
+                Severity::Refusal,
+                "may go with an owner that this run deletes",
+            );
             let deleted: Sample = suspects.iter().map(|suspect| suspect.target.id()).collect();
             let cause = format!("{cause}\nthat owner may in turn belong to {deleted}");
             verdict.refuse(suspects, refusal.cause(cause).hint(hint));
@@ -204,9 +265,18 @@ struct UnreadOwner<'a> {
 fn below_unread_owners<'a>(scene: &Scene<'a>) -> Vec<UnreadOwner<'a>> {
     let (graph, mut queue) = (scene.graph, Vec::new());
     for dependent in graph.objects() {
-        for owner in dependent.owners.iter().filter(|owner| graph.object(&owner.uid).is_none()) {
-            if let Some(Observed::Unknown(obstacle)) = graph.cascade.surroundings.owners.get(&owner.uid) {
-                let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
+        for owner in dependent
+            .owners
+            .iter()
+            .filter(|owner| graph.object(&owner.uid).is_none())
+        {
+            if let Some(Observed::Unknown(obstacle)) =
+                graph.cascade.surroundings.owners.get(&owner.uid)
+            {
+                let group = owner
+                    .api_version
+                    .split_once('/')
+                    .map_or("", |(group, _)| group);
                 queue.push(UnreadOwner {
                     dependent,
                     cause: obstacle.why(),
@@ -220,7 +290,10 @@ fn below_unread_owners<'a>(scene: &Scene<'a>) -> Vec<UnreadOwner<'a>> {
         if seen.insert((&unread.dependent.uid, unread.is_custom_resource)) {
             below.push(unread);
             let next = graph.dependents_of(&unread.dependent.uid);
-            queue.extend(next.iter().map(|&dependent| UnreadOwner { dependent, ..unread }));
+            queue.extend(next.iter().map(|&dependent| UnreadOwner {
+                dependent,
+                ..unread
+            }));
         }
     }
     below
@@ -229,15 +302,31 @@ fn below_unread_owners<'a>(scene: &Scene<'a>) -> Vec<UnreadOwner<'a>> {
 /// An object that must stay and that cannot be read may be owned by a custom resource that goes.
 fn unread_remaining(scene: &Scene, verdict: &mut Verdict) {
     let cascade = scene.graph.cascade;
-    let remaining = HashSet::<_>::from_iter(cascade.remaining.iter().map(|remaining| remaining.subject.id.key()));
-    let unread: Sample = cascade.unread.iter().filter(|id| remaining.contains(&id.key())).collect();
+    let remaining = HashSet::<_>::from_iter(
+        cascade
+            .remaining
+            .iter()
+            .map(|remaining| remaining.subject.id.key()),
+    );
+    let unread: Sample = cascade
+        .unread
+        .iter()
+        .filter(|id| remaining.contains(&id.key()))
+        .collect();
     let mut suspects = Vec::from_iter(scene.going.candidates().map(|candidate| &candidate.live));
     suspects.retain(|live| live.is_custom_resource());
     if unread.count > 0 && !suspects.is_empty() {
         let names: Sample = suspects.iter().map(|live| live.target.id()).collect();
-        let title = format!("cannot {} {names}: objects that must stay may go too", cascade.purpose.verb());
-        let refusal = Problem::new(Severity::Refusal, title).cause(format!("these cannot be read: {unread}"));
-        verdict.refuse(suspects, refusal.hint("allow this user and policy to get them"));
+        let title = format!(
+            "cannot {} {names}: objects that must stay may go too",
+            cascade.purpose.verb()
+        );
+        let refusal =
+            Problem::new(Severity::Refusal, title).cause(format!("these cannot be read: {unread}"));
+        verdict.refuse(
+            suspects,
+            refusal.hint("allow this user and policy to get them"),
+        );
     }
 }
 
@@ -248,7 +337,10 @@ impl<'a> Nearby<'a> {
     fn new(scene: &Scene<'a>) -> Self {
         let mut by_namespace = HashMap::<_, Vec<_>>::new();
         for Candidate { live, .. } in scene.going.candidates() {
-            by_namespace.entry(live.target.namespace.as_deref()).or_default().push(live);
+            by_namespace
+                .entry(live.target.namespace.as_deref())
+                .or_default()
+                .push(live);
         }
         Self(by_namespace)
     }

@@ -43,7 +43,10 @@ struct Loss {
 
 impl Evidence {
     pub fn untried(untried: Vec<String>) -> Self {
-        Self { untried, ..Self::default() }
+        Self {
+            untried,
+            ..Self::default()
+        }
     }
 
     pub(super) fn note_unknown(&mut self, finding: Finding) {
@@ -52,8 +55,10 @@ impl Evidence {
 
     pub(super) fn note_loss(&mut self, field: String, through: Option<&String>, object: &Value) {
         if self.losses.len() < MAX_FIELDS || self.losses.contains_key(&field) {
-            let loss =
-                self.losses.entry(field).or_insert(Loss { holders: Sample::default(), through: through.cloned() });
+            let loss = self.losses.entry(field).or_insert(Loss {
+                holders: Sample::default(),
+                through: through.cloned(),
+            });
             loss.holders.add(Identity::of(object).short());
         }
     }
@@ -62,7 +67,11 @@ impl Evidence {
     pub fn merge(&mut self, other: Self) {
         let weight = |loss: &Loss| (loss.through.is_none(), loss.holders.count);
         for (field, loss) in other.losses {
-            if self.losses.get(&field).is_none_or(|known| weight(known) < weight(&loss)) {
+            if self
+                .losses
+                .get(&field)
+                .is_none_or(|known| weight(known) < weight(&loss))
+            {
                 self.losses.insert(field, loss);
             }
         }
@@ -79,21 +88,31 @@ impl Evidence {
 
     /// For a look that is repeated before any object is rewritten: only what it did see counts now.
     pub fn only_losses(self) -> Self {
-        Self { losses: self.losses, ..Self::default() }
+        Self {
+            losses: self.losses,
+            ..Self::default()
+        }
     }
 
     /// Each field that would lose its value, and in how many objects.
     pub fn losses(&self) -> impl Iterator<Item = (&String, usize)> {
-        self.losses.iter().map(|(field, loss)| (field, loss.holders.count))
+        self.losses
+            .iter()
+            .map(|(field, loss)| (field, loss.holders.count))
     }
 
     pub fn verdict(&self) -> Verdict {
         let finding = |(field, Loss { holders, through }): (&String, &Loss)| {
             let objects = counted(holders.count, "stored object");
-            let when = through.as_ref().map(|version| format!(" at any write through {version}")).unwrap_or_default();
+            let when = through
+                .as_ref()
+                .map(|version| format!(" at any write through {version}"))
+                .unwrap_or_default();
             let keep = through
                 .as_ref()
-                .map_or("keep the field in the CRD".into(), |version| format!("give {version} the field"));
+                .map_or("keep the field in the CRD".into(), |version| {
+                    format!("give {version} the field")
+                });
             Finding {
                 cause: format!("{field} would lose its value{when} in {objects}: {holders}"),
                 remedy: format!("{keep}, move the values out of these objects first"),
@@ -102,16 +121,27 @@ impl Evidence {
         match (self.losses.is_empty(), self.unknown.is_empty()) {
             (true, true) => Verdict::Safe,
             (true, false) => Verdict::Unknown(self.unknown.clone()),
-            (false, _) => Verdict::Unsafe(self.losses.iter().map(finding).chain(self.unknown.clone()).collect()),
+            (false, _) => Verdict::Unsafe(
+                self.losses
+                    .iter()
+                    .map(finding)
+                    .chain(self.unknown.clone())
+                    .collect(),
+            ),
         }
     }
 
     pub fn problems(&self, crd: &Subject, verb: &str, allow_unsafe: bool) -> Vec<Problem> {
         let mut problems = Vec::new();
-        let copy = if self.unknown.is_empty() { backup_hints::HINT } else { backup_hints::HINT_FOR_UNSEEN };
+        let copy = if self.unknown.is_empty() {
+            backup_hints::HINT
+        } else {
+            backup_hints::HINT_FOR_UNSEEN
+        };
         for Finding { cause, remedy } in self.verdict().findings() {
             problems.push(if allow_unsafe {
-                crd.warning("may lose stored values, as --allow-unsafe permits").cause(cause)
+                crd.warning("may lose stored values, as --allow-unsafe permits")
+                    .cause(cause)
             } else {
                 crd.cannot(Severity::Refusal, verb)
                     .cause(cause)
@@ -120,22 +150,33 @@ impl Evidence {
             });
         }
         if !self.untried.is_empty() {
-            let warning = crd.warning("relies on its conversion webhook to keep every value, which was not checked");
-            let hint =
-                "with every stored version served, kubectl applycrd migrate --dry-run=server tries the storage version";
+            let warning = crd.warning(
+                "relies on its conversion webhook to keep every value, which was not checked",
+            );
+            let hint = "with every stored version served, kubectl applycrd migrate --dry-run=server tries the storage version";
             problems.push(warning.cause(self.untried.join("\n")).hint(hint));
         }
         if !self.unchecked_rules.is_empty() {
-            let warning = crd.warning("has tighter rules that its objects were not checked against");
+            let warning =
+                crd.warning("has tighter rules that its objects were not checked against");
             problems.push(warning.cause(self.unchecked_rules.join("\n")));
         }
         if let Some((breakers, breach)) = &self.breakers {
             let objects = counted(breakers.count, "stored object");
-            let warning = crd.warning(format!("has a tighter rule, broken by {objects}: {breakers}"));
-            problems.push(warning.cause(breach).hint("correct them, or the server may refuse their next update"));
+            let warning = crd.warning(format!(
+                "has a tighter rule, broken by {objects}: {breakers}"
+            ));
+            problems.push(
+                warning
+                    .cause(breach)
+                    .hint("correct them, or the server may refuse their next update"),
+            );
         }
         if self.relisted.count > 0 {
-            let warning = crd.warning(format!("changes the list type or keys of {}", self.relisted));
+            let warning = crd.warning(format!(
+                "changes the list type or keys of {}",
+                self.relisted
+            ));
             problems.push(warning.hint("server-side apply will merge these lists differently"));
         }
         problems
@@ -166,14 +207,20 @@ pub struct Comparison {
 impl Comparison {
     /// The objects of `live`, as its version `from` has them, against the schema `new`.
     pub fn new(live: &Value, crd: &Definition, from: &str, new: Value) -> Self {
-        let listed_at = if crd.serves(from) { Some(from) } else { crd.readable() };
+        let listed_at = if crd.serves(from) {
+            Some(from)
+        } else {
+            crd.readable()
+        };
         // Read through a webhook, another version says nothing about this one.
         let view = listed_at.filter(|version| *version == from || !crd.converts_by_webhook);
         let view = view.map(|version| schema_of(live, version));
         let comparison = Self::between(listed_at, from, schema_of(live, from), new, view.as_ref());
-        let is_only_a_view = !crd.converts_by_webhook && !crd.stored_versions.iter().any(|stored| stored == from);
+        let is_only_a_view =
+            !crd.converts_by_webhook && !crd.stored_versions.iter().any(|stored| stored == from);
         Self {
-            stored_as: (is_only_a_view && comparison.can_lose()).then(|| schema_of(live, crd.storage())),
+            stored_as: (is_only_a_view && comparison.can_lose())
+                .then(|| schema_of(live, crd.storage())),
             ..comparison
         }
     }
@@ -185,18 +232,37 @@ impl Comparison {
 
     /// Objects as a webhook converts them to `version`, whose live schema prunes nothing. `old` knows their defaults.
     pub fn converted(version: &str, old: Value, new: Value) -> Self {
-        let everything = Risk { path: String::new(), harm: loss::Harm::Closed, is_hidden: false };
+        let everything = Risk {
+            path: String::new(),
+            harm: loss::Harm::Closed,
+            is_hidden: false,
+        };
         let comparison = Self::between(Some(version), version, old, new, None);
-        Self { risks: vec![everything], tightened: Vec::new(), is_visible: true, ..comparison }
+        Self {
+            risks: vec![everything],
+            tightened: Vec::new(),
+            is_visible: true,
+            ..comparison
+        }
     }
 
-    fn between(listed_at: Option<&str>, from: &str, old: Value, new: Value, view: Option<&Value>) -> Self {
+    fn between(
+        listed_at: Option<&str>,
+        from: &str,
+        old: Value,
+        new: Value,
+        view: Option<&Value>,
+    ) -> Self {
         let mut tightened = changes::between(&old, &new);
         tightened.retain(|change| view.is_some() && change.may_reject_values());
         Self {
             listed_at: listed_at.map(Into::into),
             from: from.into(),
-            risks: if old == new { Vec::new() } else { loss::risks(&old, &new, view) },
+            risks: if old == new {
+                Vec::new()
+            } else {
+                loss::risks(&old, &new, view)
+            },
             tightened,
             old,
             new,
@@ -211,7 +277,11 @@ impl Comparison {
 
     /// The new schema is that of a version which is served, and stores nothing.
     pub fn through(self, version: &str) -> Self {
-        Self { through: Some(version.into()), tightened: Vec::new(), ..self }
+        Self {
+            through: Some(version.into()),
+            tightened: Vec::new(),
+            ..self
+        }
     }
 
     pub fn can_lose(&self) -> bool {
@@ -234,11 +304,13 @@ impl Comparison {
         if self.can_lose() {
             let mut lost = loss::lost_fields(&object, &self.old, &self.new);
             if let Some(stored_as) = &self.stored_as {
-                let [now, before] = [&self.new, &self.old].map(|schema| loss::lost_fields(&object, stored_as, schema));
+                let [now, before] = [&self.new, &self.old]
+                    .map(|schema| loss::lost_fields(&object, stored_as, schema));
                 lost.extend(now.difference(&before).cloned());
             }
             for field in lost {
-                self.evidence.note_loss(field, self.through.as_ref(), listed);
+                self.evidence
+                    .note_loss(field, self.through.as_ref(), listed);
             }
         }
         if !self.tightened.is_empty() {
@@ -247,32 +319,60 @@ impl Comparison {
     }
 
     fn note_breach(&mut self, object: &Value) {
-        let [old, new] = self.validators.get_or_init(|| [&self.old, &self.new].map(|one| Validator::new(one.clone())));
+        let [old, new] = self
+            .validators
+            .get_or_init(|| [&self.old, &self.new].map(|one| Validator::new(one.clone())));
         let mut after = new.admit(&mut object.clone(), None);
-        if after.errors.is_empty() && after.doubts.iter().all(|doubt| self.evidence.unchecked_rules.contains(doubt)) {
+        if after.errors.is_empty()
+            && after
+                .doubts
+                .iter()
+                .all(|doubt| self.evidence.unchecked_rules.contains(doubt))
+        {
             return;
         }
         let before = old.admit(&mut object.clone(), None);
-        after.doubts.retain(|doubt| !before.doubts.contains(doubt) && !self.evidence.unchecked_rules.contains(doubt));
+        after.doubts.retain(|doubt| {
+            !before.doubts.contains(doubt) && !self.evidence.unchecked_rules.contains(doubt)
+        });
         self.evidence.unchecked_rules.extend(after.doubts);
         self.evidence.unchecked_rules.truncate(MAX_FIELDS);
-        if let Some(breach) = after.errors.into_iter().find(|breach| !before.errors.contains(breach)) {
-            self.evidence.breakers.get_or_insert((Sample::default(), breach)).0.add(Identity::of(object).short());
+        if let Some(breach) = after
+            .errors
+            .into_iter()
+            .find(|breach| !before.errors.contains(breach))
+        {
+            self.evidence
+                .breakers
+                .get_or_insert((Sample::default(), breach))
+                .0
+                .add(Identity::of(object).short());
         }
     }
 
     /// `listed` says whether every object was visited.
     pub fn finish(self, listed: &Result<(), Obstacle>) -> Evidence {
         let mut evidence = self.evidence;
-        evidence.relisted = self.tightened.iter().filter(|change| change.effect == Effect::Relisted).collect();
+        evidence.relisted = self
+            .tightened
+            .iter()
+            .filter(|change| change.effect == Effect::Relisted)
+            .collect();
         let hidden: Sample = self.risks.iter().filter(|risk| risk.is_hidden).collect();
         match listed {
             Err(obstacle) if !self.risks.is_empty() => {
                 let (risks, why) = (Sample::from_iter(&self.risks), obstacle.why());
-                let cause = format!("it removes or retypes {risks}, and the stored objects cannot be listed: {why}");
-                evidence.unknown.push(Finding { cause, remedy: obstacle.remedy("list them") });
+                let cause = format!(
+                    "it removes or retypes {risks}, and the stored objects cannot be listed: {why}"
+                );
+                evidence.unknown.push(Finding {
+                    cause,
+                    remedy: obstacle.remedy("list them"),
+                });
             }
-            Err(obstacle) => evidence.unchecked_rules.push(format!("they cannot be listed: {}", obstacle.why())),
+            Err(obstacle) => evidence
+                .unchecked_rules
+                .push(format!("they cannot be listed: {}", obstacle.why())),
             Ok(()) if hidden.count > 0 && self.has_objects => {
                 let from = &self.from;
                 let cause = format!(

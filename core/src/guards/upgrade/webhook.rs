@@ -23,7 +23,12 @@ impl RoundTrip {
     pub fn new(live: &Value, version: &str, storage: &str) -> Self {
         let schema = schema_of(live, version);
         let risks = loss::risks(&schema, &schema_of(live, storage), None);
-        Self { version: version.into(), schema, risks, evidence: Evidence::default() }
+        Self {
+            version: version.into(),
+            schema,
+            risks,
+            evidence: Evidence::default(),
+        }
     }
 
     pub fn visit(&mut self, before: &Value, after: &Value) {
@@ -35,11 +40,18 @@ impl RoundTrip {
     /// `tried` says whether every object was visited.
     pub fn finish(mut self, tried: &Result<(), Obstacle>) -> Evidence {
         if let (Err(obstacle), false) = (tried, self.risks.is_empty()) {
-            let (version, risks, why) = (&self.version, Sample::from_iter(&self.risks), obstacle.why());
-            let cause =
-                format!("objects stored at {version} may lose {risks}, and their conversion cannot be tried: {why}");
-            self.evidence
-                .note_unknown(Finding { cause, remedy: obstacle.remedy("list them, and patch them as a dry run,") });
+            let (version, risks, why) = (
+                &self.version,
+                Sample::from_iter(&self.risks),
+                obstacle.why(),
+            );
+            let cause = format!(
+                "objects stored at {version} may lose {risks}, and their conversion cannot be tried: {why}"
+            );
+            self.evidence.note_unknown(Finding {
+                cause,
+                remedy: obstacle.remedy("list them, and patch them as a dry run,"),
+            });
         }
         self.evidence
     }
@@ -59,7 +71,12 @@ pub struct OneWay {
 impl OneWay {
     pub fn new(live: &Value, from: &str, to: &str) -> Self {
         let schemas = [from, to].map(|version| schema_of(live, version));
-        Self { from: from.into(), to: to.into(), schemas, evidence: Evidence::default() }
+        Self {
+            from: from.into(),
+            to: to.into(),
+            schemas,
+            evidence: Evidence::default(),
+        }
     }
 
     /// Whether the object holds a value that only the webhook can save.
@@ -83,7 +100,10 @@ impl OneWay {
     pub fn finish(mut self, tried: &Result<(), Obstacle>) -> Evidence {
         if let Err(obstacle) = tried {
             let Self { from, to, .. } = &self;
-            let why = format!("objects stored at {from} cannot be compared with {to}: {}", obstacle.why());
+            let why = format!(
+                "objects stored at {from} cannot be compared with {to}: {}",
+                obstacle.why()
+            );
             self.evidence.merge(Evidence::untried(vec![why]));
         }
         self.evidence

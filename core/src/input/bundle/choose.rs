@@ -15,16 +15,27 @@ pub struct Choice<'a> {
 
 impl<'a> Choice<'a> {
     pub fn new(selection: &'a Selection) -> Result<Self, Problem> {
-        let selector = Selector::parse(selection.selector.as_deref().unwrap_or_default()).map_err(|cause| {
-            let hint = "write it like app=web,tier!=db,env in (dev,test),!legacy";
-            Problem::new(Severity::BadInput, "cannot read --selector").cause(cause).hint(hint)
-        })?;
-        Ok(Self { selection, selector })
+        let selector = Selector::parse(selection.selector.as_deref().unwrap_or_default()).map_err(
+            |cause| {
+                let hint = "write it like app=web,tier!=db,env in (dev,test),!legacy";
+                Problem::new(Severity::BadInput, "cannot read --selector")
+                    .cause(cause)
+                    .hint(hint)
+            },
+        )?;
+        Ok(Self {
+            selection,
+            selector,
+        })
     }
 
     pub fn takes(&self, id: &Identity, labels: &Value) -> bool {
         (id.is_crd() || !self.selection.only_crds)
-            && !self.selection.skip_kinds.iter().any(|given| kinds::is_named(given, id))
+            && !self
+                .selection
+                .skip_kinds
+                .iter()
+                .any(|given| kinds::is_named(given, id))
             && self.selector.matches(labels)
     }
 }

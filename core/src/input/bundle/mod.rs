@@ -45,7 +45,13 @@ impl Bundle {
             Ok(choice) => choice,
             Err(problem) => return (Self::default(), vec![problem]),
         };
-        let (mut bundle, mut problems) = (Self { is_sound: true, ..Self::default() }, Vec::new());
+        let (mut bundle, mut problems) = (
+            Self {
+                is_sound: true,
+                ..Self::default()
+            },
+            Vec::new(),
+        );
         for Source { name, content } in sources {
             bundle.is_sound &= content.is_some();
             let count = bundle.objects.len() + bundle.skipped.len();
@@ -67,7 +73,11 @@ impl Bundle {
             }
         }
         bundle.skip_kinds = SkipKinds::new(selection, &bundle.skipped);
-        let crds = bundle.objects.iter().chain(&bundle.skipped).filter_map(|object| object.defines.as_deref());
+        let crds = bundle
+            .objects
+            .iter()
+            .chain(&bundle.skipped)
+            .filter_map(|object| object.defines.as_deref());
         bundle.learn_kinds(&Vec::from_iter(crds.map(KindNames::of_crd)));
         if bundle.is_sound && problems.is_empty() {
             problems.extend(bundle.emptiness(selection));
@@ -79,16 +89,29 @@ impl Bundle {
     /// Leaves out the objects of those of these kinds that `--skip-kind` calls by another name than their own.
     pub fn learn_kinds(&mut self, known: &[KindNames]) {
         self.skip_kinds.learn(known);
-        self.skipped.extend(self.objects.extract_if(.., |object| self.skip_kinds.covers(&object.id)));
+        self.skipped.extend(
+            self.objects
+                .extract_if(.., |object| self.skip_kinds.covers(&object.id)),
+        );
     }
 
     /// Takes out the CRDs that no URL can be made from. Only a command that talks of resources needs this.
     pub fn drop_unaddressable(&mut self) -> Vec<Problem> {
-        let cause = "spec.group, spec.names.plural and each version's name must be lower-case DNS names";
-        let faulty =
-            self.objects.extract_if(.., |object| object.defines.as_ref().is_some_and(|crd| !crd.is_addressable()));
+        let cause =
+            "spec.group, spec.names.plural and each version's name must be lower-case DNS names";
+        let faulty = self.objects.extract_if(.., |object| {
+            object
+                .defines
+                .as_ref()
+                .is_some_and(|crd| !crd.is_addressable())
+        });
         let problems: Vec<_> = faulty
-            .map(|object| object.cannot(Severity::BadInput, "use").cause(cause).hint("correct the CRD"))
+            .map(|object| {
+                object
+                    .cannot(Severity::BadInput, "use")
+                    .cause(cause)
+                    .hint("correct the CRD")
+            })
             .collect();
         self.is_sound &= problems.is_empty();
         problems
@@ -97,18 +120,24 @@ impl Bundle {
     /// Skips each object that `reason` has a warning for, and returns those.
     pub fn skip(&mut self, reason: impl Fn(&Object) -> Option<Problem>) -> Vec<Problem> {
         let mut warnings = Vec::new();
-        self.skipped.extend(
-            self.objects.extract_if(.., |object| reason(object).map(|warning| warnings.push(warning)).is_some()),
-        );
+        self.skipped.extend(self.objects.extract_if(.., |object| {
+            reason(object)
+                .map(|warning| warnings.push(warning))
+                .is_some()
+        }));
         warnings
     }
 
     fn emptiness(&self, selection: &Selection) -> Option<Problem> {
         let (title, hint) = match (&self.objects[..], &self.skipped[..]) {
-            ([], []) => ("the input has no objects", "check the files, and add -R to read the folders inside a folder"),
-            ([], _) if selection.selector.is_some() => {
-                ("no object matches the selector", "check -l against the objects' labels")
-            }
+            ([], []) => (
+                "the input has no objects",
+                "check the files, and add -R to read the folders inside a folder",
+            ),
+            ([], _) if selection.selector.is_some() => (
+                "no object matches the selector",
+                "check -l against the objects' labels",
+            ),
             _ => return None,
         };
         Some(Problem::new(Severity::BadInput, title).hint(hint))

@@ -25,23 +25,39 @@ pub fn from_arguments(arguments: &[String]) -> Result<Vec<CrdName>, Vec<Problem>
     for given in arguments {
         // kubectl's forms too: crd/NAME, and what `-o name` prints.
         let (kind, name) = given.split_once('/').unwrap_or(("crd", given));
-        let is_crd = ["crd", "customresourcedefinition"].iter().any(|word| kind.to_lowercase().starts_with(word));
+        let is_crd = ["crd", "customresourcedefinition"]
+            .iter()
+            .any(|word| kind.to_lowercase().starts_with(word));
         if is_crd && name.contains('.') && formats::is_subdomain(name) {
             names.push(CrdName(name.into(), None));
         } else {
-            let hint = "write it as PLURAL.GROUP, such as widgets.example.com, or give a file with -f";
-            problems.push(Problem::new(Severity::BadInput, format!("\"{given}\" is not the name of a CRD")).hint(hint));
+            let hint =
+                "write it as PLURAL.GROUP, such as widgets.example.com, or give a file with -f";
+            problems.push(
+                Problem::new(
+                    Severity::BadInput,
+                    format!("\"{given}\" is not the name of a CRD"),
+                )
+                .hint(hint),
+            );
         }
     }
-    if problems.is_empty() { Ok(names) } else { Err(problems) }
+    if problems.is_empty() {
+        Ok(names)
+    } else {
+        Err(problems)
+    }
 }
 
 pub fn from_manifests(objects: Vec<Object>) -> Result<Vec<CrdName>, Vec<Problem>> {
     let crds = objects.into_iter().filter(|object| object.id.is_crd());
-    let names: Vec<_> = crds.map(|object| CrdName(object.id.name.clone(), Some(object))).collect();
+    let names: Vec<_> = crds
+        .map(|object| CrdName(object.id.name.clone(), Some(object)))
+        .collect();
     if names.is_empty() {
         return Err(vec![
-            Problem::new(Severity::BadInput, "the input has no CRDs").hint("give the files that define them"),
+            Problem::new(Severity::BadInput, "the input has no CRDs")
+                .hint("give the files that define them"),
         ]);
     }
     Ok(names)
@@ -53,8 +69,15 @@ pub fn locate(mut names: Vec<CrdName>, crds: &Rc<Resource>) -> Vec<NamedCrd> {
     names.retain(|CrdName(name, _)| seen.insert(name.clone()));
     let locate = |CrdName(name, manifest)| {
         let target = crds.named(&name);
-        let subject = Subject { id: target.id(), place: manifest.as_ref().map(|object| object.place.clone()) };
-        NamedCrd { subject, target, expected: manifest.and_then(|object| object.defines) }
+        let subject = Subject {
+            id: target.id(),
+            place: manifest.as_ref().map(|object| object.place.clone()),
+        };
+        NamedCrd {
+            subject,
+            target,
+            expected: manifest.and_then(|object| object.defines),
+        }
     };
     names.into_iter().map(locate).collect()
 }

@@ -19,12 +19,16 @@ impl KindNames {
     /// Of the kind that a CRD defines.
     pub fn of_crd(crd: &Definition) -> Self {
         let aliases = crd.aliases.iter().chain([&crd.plural]).cloned().collect();
-        Self { id: Identity::of_kind(&crd.group, &crd.kind), aliases }
+        Self {
+            id: Identity::of_kind(&crd.group, &crd.kind),
+            aliases,
+        }
     }
 
     fn is_named(&self, given: &str) -> bool {
         let given = given.trim().to_lowercase();
-        let is_alias = |alias: &String| given == *alias || given == format!("{alias}.{}", self.id.group());
+        let is_alias =
+            |alias: &String| given == *alias || given == format!("{alias}.{}", self.id.group());
         kinds::is_named(&given, &self.id) || self.aliases.iter().any(is_alias)
     }
 }
@@ -50,9 +54,18 @@ impl SkipKinds {
     /// `skipped` are the objects that the flags have left out so far.
     pub fn new(selection: &Selection, skipped: &[Object]) -> Self {
         let mut all = Vec::new();
-        for given in selection.skip_kinds.iter().filter(|given| !given.trim().is_empty()) {
-            let named = skipped.iter().find(|object| kinds::is_named(given, &object.id));
-            all.push(SkipKind { given: given.clone(), kinds: Vec::from_iter(named.map(|one| one.id.group_kind())) });
+        for given in selection
+            .skip_kinds
+            .iter()
+            .filter(|given| !given.trim().is_empty())
+        {
+            let named = skipped
+                .iter()
+                .find(|object| kinds::is_named(given, &object.id));
+            all.push(SkipKind {
+                given: given.clone(),
+                kinds: Vec::from_iter(named.map(|one| one.id.group_kind())),
+            });
         }
         Self(all)
     }
@@ -65,7 +78,12 @@ impl SkipKinds {
     /// Notes which of these kinds the values name.
     pub fn learn(&mut self, known: &[KindNames]) {
         for SkipKind { given, kinds } in &mut self.0 {
-            kinds.extend(known.iter().filter(|kind| kind.is_named(given)).map(|kind| kind.id.group_kind()));
+            kinds.extend(
+                known
+                    .iter()
+                    .filter(|kind| kind.is_named(given))
+                    .map(|kind| kind.id.group_kind()),
+            );
         }
     }
 
@@ -77,7 +95,9 @@ impl SkipKinds {
     /// The selection, with each kind that was learnt under its own name.
     pub fn spelt_out(&self, selection: &Selection) -> Selection {
         let mut selection = selection.clone();
-        selection.skip_kinds.extend(self.0.iter().flat_map(|one| one.kinds.clone()));
+        selection
+            .skip_kinds
+            .extend(self.0.iter().flat_map(|one| one.kinds.clone()));
         selection
     }
 
@@ -87,8 +107,10 @@ impl SkipKinds {
         for one in &self.0 {
             if !skipped.iter().any(|object| one.covers(&object.id)) {
                 let title = format!("--skip-kind {} matches no object in the input", one.given);
-                warnings
-                    .push(Problem::new(Severity::Warning, title).hint("spell it as the manifests spell their kind"));
+                warnings.push(
+                    Problem::new(Severity::Warning, title)
+                        .hint("spell it as the manifests spell their kind"),
+                );
             }
         }
         warnings
@@ -96,15 +118,34 @@ impl SkipKinds {
 
     /// For a run that deletes: fails if a value is still unknown and names none of the kinds that a set's record
     /// lists, since the run would delete what the value was meant to keep.
-    pub fn check_known<'a>(&self, recorded: impl IntoIterator<Item = &'a String>) -> Result<(), Problem> {
-        let recorded = Vec::from_iter(recorded.into_iter().map(|kind| Identity::of_group_kind(kind)));
-        let is_unknown = |one: &&SkipKind| one.kinds.is_empty() && !recorded.iter().any(|id| one.covers(id));
-        let unknown: Sample = self.0.iter().filter(is_unknown).map(|one| &one.given).collect();
+    pub fn check_known<'a>(
+        &self,
+        recorded: impl IntoIterator<Item = &'a String>,
+    ) -> Result<(), Problem> {
+        let recorded = Vec::from_iter(
+            recorded
+                .into_iter()
+                .map(|kind| Identity::of_group_kind(kind)),
+        );
+        let is_unknown =
+            |one: &&SkipKind| one.kinds.is_empty() && !recorded.iter().any(|id| one.covers(id));
+        let unknown: Sample = self
+            .0
+            .iter()
+            .filter(is_unknown)
+            .map(|one| &one.given)
+            .collect();
         if unknown.count == 0 {
             return Ok(());
         }
-        let cause = format!("neither the input, the set nor the server has a kind that is called {unknown}");
+        let cause = format!(
+            "neither the input, the set nor the server has a kind that is called {unknown}"
+        );
         let hint = "spell it as kubectl api-resources does; this run would delete what it was meant to keep";
-        Err(Problem::new(Severity::BadInput, "--skip-kind names no kind").cause(cause).hint(hint))
+        Err(
+            Problem::new(Severity::BadInput, "--skip-kind names no kind")
+                .cause(cause)
+                .hint(hint),
+        )
     }
 }

@@ -18,20 +18,32 @@ pub struct Rest<'a> {
 impl Rest<'_> {
     pub fn documents(self) -> impl Iterator<Item = Document> {
         let mut json_fault = self.fault;
-        yaml::documents(self.text, self.line).map(move |document| match (document, json_fault.take()) {
-            // What looks like JSON and is not YAML either is best explained as JSON.
-            (Err(_), Some(fault)) => Err(fault),
-            (document, _) => document,
+        yaml::documents(self.text, self.line).map(move |document| {
+            match (document, json_fault.take()) {
+                // What looks like JSON and is not YAML either is best explained as JSON.
+                (Err(_), Some(fault)) => Err(fault),
+                (document, _) => document,
+            }
         })
     }
 }
 
 pub fn split(text: &str, mut found: impl FnMut(Document)) -> Option<Rest<'_>> {
-    let mut cursor = Cursor { text, offset: 0, line: 1 };
+    let mut cursor = Cursor {
+        text,
+        offset: 0,
+        line: 1,
+    };
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     loop {
         let rest = &text[stream.byte_offset()..];
-        let mut leave = |fault| Some(Rest { text: rest, line: cursor.line_of(rest), fault });
+        let mut leave = |fault| {
+            Some(Rest {
+                text: rest,
+                line: cursor.line_of(rest),
+                fault,
+            })
+        };
         let start = rest.trim_start();
         if !start.starts_with('{') {
             return leave(None);
@@ -47,10 +59,17 @@ pub fn split(text: &str, mut found: impl FnMut(Document)) -> Option<Rest<'_>> {
 }
 
 fn syntax(error: &serde_json::Error, first_line: usize) -> Fault {
-    let (line, message) = (first_line + error.line().saturating_sub(1), error.to_string());
+    let (line, message) = (
+        first_line + error.line().saturating_sub(1),
+        error.to_string(),
+    );
     match message.split(" at line ").next().unwrap_or_default() {
         "recursion limit exceeded" => Fault::too_deep(line),
-        cause => Fault::new(line, format!("invalid JSON: {cause}"), "check the commas, quotes and brackets here"),
+        cause => Fault::new(
+            line,
+            format!("invalid JSON: {cause}"),
+            "check the commas, quotes and brackets here",
+        ),
     }
 }
 
@@ -67,8 +86,12 @@ fn document(raw: &RawValue, cursor: &mut Cursor) -> Document {
 /// Gives numbers the form that kubectl sends. False if the value is nested too deeply.
 fn normalise(value: &mut Value, depth: usize) -> bool {
     match value {
-        Value::Array(items) => depth < MAX_NESTING && items.iter_mut().all(|item| normalise(item, depth + 1)),
-        Value::Object(map) => depth < MAX_NESTING && map.values_mut().all(|field| normalise(field, depth + 1)),
+        Value::Array(items) => {
+            depth < MAX_NESTING && items.iter_mut().all(|item| normalise(item, depth + 1))
+        }
+        Value::Object(map) => {
+            depth < MAX_NESTING && map.values_mut().all(|field| normalise(field, depth + 1))
+        }
         Value::Number(number) if !number.is_i64() => {
             *value = number.as_f64().map_or(Value::Null, scalar::json_number);
             true
@@ -82,9 +105,18 @@ fn locate(raw: &RawValue, value: &Value, cursor: &mut Cursor) -> Lines {
     let items = value["items"].as_array().and_then(|values| {
         let fields: BTreeMap<String, &RawValue> = serde_json::from_str(raw.get()).ok()?;
         let items: Vec<&RawValue> = serde_json::from_str(fields.get("items")?.get()).ok()?;
-        Some(items.iter().zip(values).map(|(raw, value)| locate(raw, value, cursor)).collect())
+        Some(
+            items
+                .iter()
+                .zip(values)
+                .map(|(raw, value)| locate(raw, value, cursor))
+                .collect(),
+        )
     });
-    Lines { line, items: items.unwrap_or_default() }
+    Lines {
+        line,
+        items: items.unwrap_or_default(),
+    }
 }
 
 /// Counts lines in one pass over the text.

@@ -60,10 +60,12 @@ impl<'a> Parser<'a> {
             }
             let raw = slot.assume_init_ref();
             let event = match raw.type_ {
-                sys::YAML_STREAM_START_EVENT | sys::YAML_DOCUMENT_START_EVENT | sys::YAML_DOCUMENT_END_EVENT => {
-                    Event::Boundary
+                sys::YAML_STREAM_START_EVENT
+                | sys::YAML_DOCUMENT_START_EVENT
+                | sys::YAML_DOCUMENT_END_EVENT => Event::Boundary,
+                sys::YAML_ALIAS_EVENT => {
+                    Event::Alias(copy(raw.data.alias.anchor).unwrap_or_default())
                 }
-                sys::YAML_ALIAS_EVENT => Event::Alias(copy(raw.data.alias.anchor).unwrap_or_default()),
                 sys::YAML_SCALAR_EVENT => {
                     let scalar = &raw.data.scalar;
                     let bytes = std::slice::from_raw_parts(scalar.value, scalar.length as usize);
@@ -75,8 +77,12 @@ impl<'a> Parser<'a> {
                         text: std::str::from_utf8_unchecked(bytes).to_owned(),
                     }
                 }
-                sys::YAML_SEQUENCE_START_EVENT => Event::SequenceStart(copy(raw.data.sequence_start.anchor)),
-                sys::YAML_MAPPING_START_EVENT => Event::MappingStart(copy(raw.data.mapping_start.anchor)),
+                sys::YAML_SEQUENCE_START_EVENT => {
+                    Event::SequenceStart(copy(raw.data.sequence_start.anchor))
+                }
+                sys::YAML_MAPPING_START_EVENT => {
+                    Event::MappingStart(copy(raw.data.mapping_start.anchor))
+                }
                 sys::YAML_SEQUENCE_END_EVENT | sys::YAML_MAPPING_END_EVENT => Event::CollectionEnd,
                 _ => Event::StreamEnd,
             };
@@ -90,17 +96,28 @@ impl<'a> Parser<'a> {
         // SAFETY: the parser is initialised, and its messages are static C strings or null.
         let (parser, problem, context) = unsafe {
             let parser = self.raw.assume_init_ref();
-            (parser, copy(parser.problem.cast()).unwrap_or_default(), copy(parser.context.cast()))
+            (
+                parser,
+                copy(parser.problem.cast()).unwrap_or_default(),
+                copy(parser.context.cast()),
+            )
         };
         let line = if parser.error == sys::YAML_READER_ERROR {
-            self.text.bytes().take(parser.problem_offset as usize).filter(|&byte| byte == b'\n').count()
+            self.text
+                .bytes()
+                .take(parser.problem_offset as usize)
+                .filter(|&byte| byte == b'\n')
+                .count()
         } else if problem.contains("end of stream") || problem.contains("expected ':'") {
             // The parser notices these far below the line to mend.
             parser.context_mark.line as usize
         } else {
             parser.problem_mark.line as usize
         };
-        SyntaxError { line, message: context.map_or(problem.clone(), |context| format!("{problem} {context}")) }
+        SyntaxError {
+            line,
+            message: context.map_or(problem.clone(), |context| format!("{problem} {context}")),
+        }
     }
 }
 
@@ -114,5 +131,9 @@ impl Drop for Parser<'_> {
 /// # Safety
 /// `text` is null or a C string.
 unsafe fn copy(text: *const u8) -> Option<String> {
-    (!text.is_null()).then(|| unsafe { CStr::from_ptr(text.cast()) }.to_string_lossy().into_owned())
+    (!text.is_null()).then(|| {
+        unsafe { CStr::from_ptr(text.cast()) }
+            .to_string_lossy()
+            .into_owned()
+    })
 }

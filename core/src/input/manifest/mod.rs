@@ -47,21 +47,42 @@ struct Fault {
 
 impl Fault {
     fn new(line: usize, cause: impl Into<String>, hint: &'static str) -> Self {
-        Self { line, cause: cause.into(), hint }
+        Self {
+            line,
+            cause: cause.into(),
+            hint,
+        }
     }
 
     fn too_deep(line: usize) -> Self {
-        Self::new(line, format!("nesting passes the limit of {MAX_NESTING} levels"), "flatten the document")
+        Self::new(
+            line,
+            format!("nesting passes the limit of {MAX_NESTING} levels"),
+            "flatten the document",
+        )
     }
 
     fn too_large(line: usize) -> Self {
-        let cause = format!("the object passes the size limit of {MAX_OBJECT_BYTES} bytes, which is the API server's");
-        Self::new(line, cause, "split it, or keep the large value outside the cluster")
+        let cause = format!(
+            "the object passes the size limit of {MAX_OBJECT_BYTES} bytes, which is the API server's"
+        );
+        Self::new(
+            line,
+            cause,
+            "split it, or keep the large value outside the cluster",
+        )
     }
 
     fn too_many_aliases(line: usize) -> Self {
-        let cause = format!("alias expansion passes the limit of {} MiB", MAX_ALIAS_BYTES >> 20);
-        Self::new(line, cause, "use fewer aliases, above all inside other anchors")
+        let cause = format!(
+            "alias expansion passes the limit of {} MiB",
+            MAX_ALIAS_BYTES >> 20
+        );
+        Self::new(
+            line,
+            cause,
+            "use fewer aliases, above all inside other anchors",
+        )
     }
 }
 
@@ -88,12 +109,25 @@ impl<'a> Text<'a> {
 }
 
 /// Splits one source, handing each object to `found` beside its labels. Returns every fault.
-pub async fn read(name: &str, source: &Text<'_>, mut found: impl AsyncFnMut(Object, Value)) -> Vec<Problem> {
+pub async fn read(
+    name: &str,
+    source: &Text<'_>,
+    mut found: impl AsyncFnMut(Object, Value),
+) -> Vec<Problem> {
     let text = lookalike::without_pull_lines(source.as_str());
     let (room, malformed) = (2 * text.len() + MAX_GROWTH_BYTES, source.is_malformed);
-    let mut splitter = Splitter { file: name.into(), malformed, room, faults: Vec::new(), objects: Vec::new() };
+    let mut splitter = Splitter {
+        file: name.into(),
+        malformed,
+        room,
+        faults: Vec::new(),
+        objects: Vec::new(),
+    };
     splitter.faults.extend(lookalike::whole_file(&text));
-    let rest = splitter.faults.is_empty().then(|| json_stream::split(&text, |document| splitter.document(document)));
+    let rest = splitter
+        .faults
+        .is_empty()
+        .then(|| json_stream::split(&text, |document| splitter.document(document)));
     let mut documents = rest.flatten().into_iter().flat_map(|rest| rest.documents());
     loop {
         for (object, labels) in std::mem::take(&mut splitter.objects) {
@@ -110,8 +144,14 @@ pub async fn read(name: &str, source: &Text<'_>, mut found: impl AsyncFnMut(Obje
         splitter.faults = vec![fault];
     }
     let problem = |fault: Fault| {
-        let place = Place { file: name.into(), line: fault.line };
-        Problem::new(Severity::BadInput, "cannot read this manifest").at(place).cause(fault.cause).hint(fault.hint)
+        let place = Place {
+            file: name.into(),
+            line: fault.line,
+        };
+        Problem::new(Severity::BadInput, "cannot read this manifest")
+            .at(place)
+            .cause(fault.cause)
+            .hint(fault.hint)
     };
     splitter.faults.into_iter().map(problem).collect()
 }
@@ -123,7 +163,9 @@ pub fn values(bytes: &[u8]) -> Vec<Result<(Value, usize), (usize, String)>> {
     let rest = json_stream::split(&text, |document| documents.push(document));
     documents.extend(rest.into_iter().flat_map(|rest| rest.documents()));
     let plain = |document: Document| {
-        document.map(|(value, lines)| (value, lines.line)).map_err(|fault| (fault.line, fault.cause))
+        document
+            .map(|(value, lines)| (value, lines.line))
+            .map_err(|fault| (fault.line, fault.cause))
     };
     documents.into_iter().map(plain).collect()
 }
@@ -153,14 +195,25 @@ impl Splitter {
             Some(Value::Array(items)) => items,
             Some(_) => {
                 let cause = "a top-level `items` makes this a list, but it is not an array";
-                return self.faults.push(Fault::new(lines.line, cause, "move or rename the field"));
+                return self
+                    .faults
+                    .push(Fault::new(lines.line, cause, "move or rename the field"));
             }
         };
-        let item_kind = value["kind"].text().strip_suffix("List").unwrap_or(value["kind"].text());
-        let unplaced = Lines { line: lines.line, items: Vec::new() };
+        let item_kind = value["kind"]
+            .text()
+            .strip_suffix("List")
+            .unwrap_or(value["kind"].text());
+        let unplaced = Lines {
+            line: lines.line,
+            items: Vec::new(),
+        };
         for (index, mut item) in items.into_iter().enumerate() {
             // The items of a typed list may leave their type to the list.
-            if item.is_object() && item["kind"].text().is_empty() && item["apiVersion"].text().is_empty() {
+            if item.is_object()
+                && item["kind"].text().is_empty()
+                && item["apiVersion"].text().is_empty()
+            {
                 item.set(&["kind"], item_kind.into());
                 item.set(&["apiVersion"], value["apiVersion"].clone());
             }
@@ -172,7 +225,13 @@ impl Splitter {
         if let Some(fault) = lookalike::document(&self.file, &value, line) {
             return self.faults.push(fault);
         }
-        let object = match Object::new(&mut value, Place { file: self.file.clone(), line }) {
+        let object = match Object::new(
+            &mut value,
+            Place {
+                file: self.file.clone(),
+                line,
+            },
+        ) {
             Ok(object) => object,
             Err(faults) => return self.faults.extend(faults),
         };
@@ -181,9 +240,16 @@ impl Splitter {
             self.faults.push(Fault::too_many_aliases(line));
         } else if self.malformed && object.mentions("\u{fffd}") {
             let cause = "the object holds bytes that are not valid UTF-8";
-            self.faults.push(Fault::new(line, cause, "save the file with the UTF-8 encoding"));
+            self.faults.push(Fault::new(
+                line,
+                cause,
+                "save the file with the UTF-8 encoding",
+            ));
         } else {
-            self.objects.push((object, value.unset(&["metadata", "labels"]).unwrap_or_default()));
+            self.objects.push((
+                object,
+                value.unset(&["metadata", "labels"]).unwrap_or_default(),
+            ));
         }
     }
 }

@@ -12,21 +12,33 @@ pub fn yaml(value: &Value) -> String {
     while json.contains(&word) {
         word = format!("quoted{};", fastrand::u64(..));
     }
-    let text = serde_yaml::to_string(&marked(value, &format!("\u{1}{word}"))).expect("a JSON value is valid YAML");
+    let text = serde_yaml::to_string(&marked(value, &format!("\u{1}{word}")))
+        .expect("a JSON value is valid YAML");
     text.replace(&format!("\\x01{word}"), "")
 }
 
 fn marked(value: &Value, mark: &str) -> serde_yaml::Value {
-    let string = |text: &str| if needs_quotes(text) { format!("{mark}{text}") } else { text.to_owned() }.into();
+    let string = |text: &str| {
+        if needs_quotes(text) {
+            format!("{mark}{text}")
+        } else {
+            text.to_owned()
+        }
+        .into()
+    };
     match value {
         Value::Null => serde_yaml::Value::Null,
         Value::Bool(truth) => (*truth).into(),
-        Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into),
+        Value::Number(number) => number
+            .as_i64()
+            .map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into),
         Value::String(text) => string(text),
         Value::Array(items) => items.iter().map(|item| marked(item, mark)).collect(),
-        Value::Object(map) => {
-            serde_yaml::Value::Mapping(map.iter().map(|(key, field)| (string(key), marked(field, mark))).collect())
-        }
+        Value::Object(map) => serde_yaml::Value::Mapping(
+            map.iter()
+                .map(|(key, field)| (string(key), marked(field, mark)))
+                .collect(),
+        ),
     }
 }
 
@@ -34,7 +46,9 @@ fn needs_quotes(text: &str) -> bool {
     // kubectl reads dates, times and `=` as strings, but other YAML 1.1 readers do not.
     let date_or_time = text.starts_with(|c: char| c.is_ascii_digit())
         && text.contains([':', '-'])
-        && text.chars().all(|c| c.is_ascii_digit() || ":-+._ TtZ".contains(c));
+        && text
+            .chars()
+            .all(|c| c.is_ascii_digit() || ":-+._ TtZ".contains(c));
     let odd_line_break = text.contains(['\u{85}', '\u{2028}', '\u{2029}']);
     scalar::typed(text).is_some() || matches!(text, "<<" | "=") || date_or_time || odd_line_break
 }

@@ -16,7 +16,10 @@ pub enum Scalar {
 
 pub fn resolve(text: String, tag: Option<&str>, plain: bool) -> Result<Scalar, String> {
     let Some(tag) = tag else {
-        return Ok(plain.then(|| typed(&text)).flatten().unwrap_or(Scalar::Text(text)));
+        return Ok(plain
+            .then(|| typed(&text))
+            .flatten()
+            .unwrap_or(Scalar::Text(text)));
     };
     let tag = tag.strip_prefix("tag:yaml.org,2002:").unwrap_or_default();
     match (tag, typed(&text)) {
@@ -38,8 +41,12 @@ pub fn resolve(text: String, tag: Option<&str>, plain: bool) -> Result<Scalar, S
 pub fn typed(text: &str) -> Option<Scalar> {
     Some(match text {
         "" | "~" | "null" | "Null" | "NULL" => Scalar::Null,
-        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => Scalar::Bool(true),
-        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => Scalar::Bool(false),
+        "y" | "Y" | "yes" | "Yes" | "YES" | "true" | "True" | "TRUE" | "on" | "On" | "ON" => {
+            Scalar::Bool(true)
+        }
+        "n" | "N" | "no" | "No" | "NO" | "false" | "False" | "FALSE" | "off" | "Off" | "OFF" => {
+            Scalar::Bool(false)
+        }
         ".nan" | ".NaN" | ".NAN" => Scalar::Float(f64::NAN),
         ".inf" | ".Inf" | ".INF" | "+.inf" | "+.Inf" | "+.INF" => Scalar::Float(f64::INFINITY),
         "-.inf" | "-.Inf" | "-.INF" => Scalar::Float(f64::NEG_INFINITY),
@@ -47,19 +54,25 @@ pub fn typed(text: &str) -> Option<Scalar> {
             let digits = text.replace('_', "");
             integer(&digits).or_else(|| float(&digits))?
         }
-        _ if text.starts_with('.') && underscores_separate_digits(text) => float(&text.replace('_', ""))?,
+        _ if text.starts_with('.') && underscores_separate_digits(text) => {
+            float(&text.replace('_', ""))?
+        }
         _ => return None,
     })
 }
 
 fn underscores_separate_digits(text: &str) -> bool {
     let digit = |c: char| c.is_ascii_digit();
-    text.match_indices('_').all(|(at, _)| text[..at].ends_with(digit) && text[at + 1..].starts_with(digit))
+    text.match_indices('_')
+        .all(|(at, _)| text[..at].ends_with(digit) && text[at + 1..].starts_with(digit))
 }
 
 fn integer(text: &str) -> Option<Scalar> {
     // kubectl also takes a sign after this one prefix.
-    if let Some(signed) = text.strip_prefix("0b").filter(|rest| rest.starts_with(['+', '-'])) {
+    if let Some(signed) = text
+        .strip_prefix("0b")
+        .filter(|rest| rest.starts_with(['+', '-']))
+    {
         return i64::from_str_radix(signed, 2).ok().map(Scalar::Int);
     }
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
@@ -70,19 +83,32 @@ fn integer(text: &str) -> Option<Scalar> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?;
-    let value = if text.starts_with('-') { -i128::from(magnitude) } else { i128::from(magnitude) };
-    i64::try_from(value).ok().map(Scalar::Int).or((unsigned == text).then_some(Scalar::Unsigned(magnitude)))
+    let magnitude = u64::from_str_radix(digits, radix)
+        .ok()
+        .filter(|_| !digits.starts_with('+'))?;
+    let value = if text.starts_with('-') {
+        -i128::from(magnitude)
+    } else {
+        i128::from(magnitude)
+    };
+    i64::try_from(value)
+        .ok()
+        .map(Scalar::Int)
+        .or((unsigned == text).then_some(Scalar::Unsigned(magnitude)))
 }
 
 fn float(text: &str) -> Option<Scalar> {
     // Rust also reads "+inf" and "-nan", and overflows to infinity. To kubectl those are strings.
-    text.parse().ok().filter(|number: &f64| number.is_finite()).map(Scalar::Float)
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite())
+        .map(Scalar::Float)
 }
 
 /// A float that prints as a 64-bit integer becomes one on its way through kubectl.
 pub fn json_number(number: f64) -> Value {
-    let whole = (number.fract() == 0.0 && number.abs() < 1e19).then(|| number.to_string().parse::<i64>().ok());
+    let whole = (number.fract() == 0.0 && number.abs() < 1e19)
+        .then(|| number.to_string().parse::<i64>().ok());
     whole.flatten().map_or(number.into(), Value::from)
 }
 
@@ -120,7 +146,10 @@ fn float_key(number: f32) -> String {
         return if number > 0.0 { ".inf" } else { "-.inf" }.into();
     }
     let scientific = format!("{number:e}");
-    match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
+    match scientific
+        .split_once('e')
+        .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)))
+    {
         Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
         _ => number.to_string(),
     }

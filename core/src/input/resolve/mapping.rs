@@ -27,19 +27,29 @@ pub struct Mapping {
 impl Mapping {
     pub fn of_bundle(objects: &[Object]) -> Self {
         let mut mapping = Self::default();
-        for (crd, place) in objects.iter().filter_map(|object| Some((object.defines.clone()?, object.place.clone()))) {
-            mapping.bundled.insert((crd.group.clone(), crd.kind.clone()), (crd, place));
+        for (crd, place) in objects
+            .iter()
+            .filter_map(|object| Some((object.defines.clone()?, object.place.clone())))
+        {
+            mapping
+                .bundled
+                .insert((crd.group.clone(), crd.kind.clone()), (crd, place));
         }
         for (crd, _) in mapping.bundled.values() {
             for resource in crd.served().map(|version| crd.resource(version)) {
-                mapping.known.insert((resource.api.api_version.clone(), crd.kind.clone()), resource);
+                mapping.known.insert(
+                    (resource.api.api_version.clone(), crd.kind.clone()),
+                    resource,
+                );
             }
         }
         mapping
     }
 
     pub fn find(&self, id: &Identity) -> Option<Rc<Resource>> {
-        self.known.get(&(id.api_version.clone(), id.kind.clone())).cloned()
+        self.known
+            .get(&(id.api_version.clone(), id.kind.clone()))
+            .cloned()
     }
 
     pub fn bundled_crd(&self, id: &Identity) -> Option<&(Rc<Definition>, Place)> {
@@ -47,11 +57,14 @@ impl Mapping {
     }
 
     pub fn served_anywhere(&self, id: &Identity) -> Option<Rc<Resource>> {
-        self.anywhere.get(&(id.api_version.clone(), id.kind.clone())).cloned()
+        self.anywhere
+            .get(&(id.api_version.clone(), id.kind.clone()))
+            .cloned()
     }
 
     pub fn learn_anywhere(&mut self, id: &Identity, resource: Rc<Resource>) {
-        self.anywhere.insert((id.api_version.clone(), id.kind.clone()), resource);
+        self.anywhere
+            .insert((id.api_version.clone(), id.kind.clone()), resource);
     }
 
     pub fn outage(&self, id: &Identity) -> Option<&ApiError> {
@@ -64,13 +77,20 @@ impl Mapping {
 
     /// The group-versions that discovery has to be asked about.
     pub fn wanted(&self, objects: &[Object]) -> BTreeSet<String> {
-        let unbundled = objects.iter().filter(|object| self.bundled_crd(&object.id).is_none());
-        unbundled.map(|object| object.id.api_version.clone()).collect()
+        let unbundled = objects
+            .iter()
+            .filter(|object| self.bundled_crd(&object.id).is_none());
+        unbundled
+            .map(|object| object.id.api_version.clone())
+            .collect()
     }
 
     pub fn learn(&mut self, api_version: &str, listed: &[APIResource]) {
         for (kind, resource) in resources(api_version, listed) {
-            if !self.bundled.contains_key(&(resource.api.group.clone(), kind.clone())) {
+            if !self
+                .bundled
+                .contains_key(&(resource.api.group.clone(), kind.clone()))
+            {
                 self.known.insert((api_version.into(), kind), resource);
             }
         }
@@ -81,7 +101,8 @@ impl Mapping {
         for id in objects.iter().map(|object| &object.id) {
             if self.bundled_crd(id).is_none() {
                 let resource = Resource::guessed(id, !kinds::is_cluster_scoped(id));
-                self.known.insert((id.api_version.clone(), id.kind.clone()), resource);
+                self.known
+                    .insert((id.api_version.clone(), id.kind.clone()), resource);
             }
         }
     }
@@ -90,17 +111,31 @@ impl Mapping {
 /// The API groups that the input's own APIServices provide. Applying the input may be what mends them.
 pub fn own_groups(objects: &[Object]) -> BTreeSet<String> {
     let services = objects.iter().filter(|object| object.id.is_api_service());
-    services.filter_map(|object| Some(object.id.name.split_once('.')?.1.to_owned())).collect()
+    services
+        .filter_map(|object| Some(object.id.name.split_once('.')?.1.to_owned()))
+        .collect()
 }
 
 /// One object of each `apiVersion` and kind.
 pub fn kinds_of<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Vec<&'a Identity> {
     let mut seen = BTreeSet::new();
-    objects.into_iter().map(|object| &object.id).filter(|id| seen.insert((&id.api_version, &id.kind))).collect()
+    objects
+        .into_iter()
+        .map(|object| &object.id)
+        .filter(|id| seen.insert((&id.api_version, &id.kind)))
+        .collect()
 }
 
 /// The kinds in one discovery document.
-pub fn resources(api_version: &str, listed: &[APIResource]) -> impl Iterator<Item = (String, Rc<Resource>)> {
+pub fn resources(
+    api_version: &str,
+    listed: &[APIResource],
+) -> impl Iterator<Item = (String, Rc<Resource>)> {
     let kinds = listed.iter().filter(|entry| !entry.name.contains('/'));
-    kinds.map(move |entry| (entry.kind.clone(), Resource::discovered(api_version, entry, listed)))
+    kinds.map(move |entry| {
+        (
+            entry.kind.clone(),
+            Resource::discovered(api_version, entry, listed),
+        )
+    })
 }

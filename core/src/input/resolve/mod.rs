@@ -43,8 +43,15 @@ pub struct Unserved {
 impl Unserved {
     /// Why nothing can be said about it, if its API is down.
     pub fn failure(&self) -> Option<Box<Problem>> {
-        let cause = format!("the API {} does not answer: {}", self.object.id.api_version, self.outage.as_ref()?);
-        Some(Box::new(Problem::failure(cause, "check the pods behind its APIService, then run the command again")))
+        let cause = format!(
+            "the API {} does not answer: {}",
+            self.object.id.api_version,
+            self.outage.as_ref()?
+        );
+        Some(Box::new(Problem::failure(
+            cause,
+            "check the pods behind its APIService, then run the command again",
+        )))
     }
 }
 
@@ -57,11 +64,19 @@ pub enum Purpose {
     Delete,
 }
 
-pub fn resolve(objects: Vec<Object>, mapping: &Mapping, selection: &Selection, purpose: Purpose) -> Resolved {
+pub fn resolve(
+    objects: Vec<Object>,
+    mapping: &Mapping,
+    selection: &Selection,
+    purpose: Purpose,
+) -> Resolved {
     let (mut resolved, mut vacated) = (Resolved::default(), BTreeSet::new());
     let (mut misplaced, mut relies_on_flag) = (Vec::new(), false);
     for mut object in objects {
-        let (found, served) = (mapping.find(&object.id), mapping.served_anywhere(&object.id));
+        let (found, served) = (
+            mapping.find(&object.id),
+            mapping.served_anywhere(&object.id),
+        );
         let resource = match purpose {
             Purpose::Delete if mapping.bundled_crd(&object.id).is_some() => served.or(found),
             Purpose::Delete => found.or(served),
@@ -72,16 +87,22 @@ pub fn resolve(objects: Vec<Object>, mapping: &Mapping, selection: &Selection, p
         };
         let Some(resource) = resource else {
             let outage = mapping.outage(&object.id).cloned();
-            let may_come = mapping.bundled_crd(&object.id).is_none() && !kinds::is_built_in(object.id.group());
+            let may_come =
+                mapping.bundled_crd(&object.id).is_none() && !kinds::is_built_in(object.id.group());
             match purpose {
-                Purpose::Apply { wait_for_kinds } if outage.is_none() && !(wait_for_kinds && may_come) => {
+                Purpose::Apply { wait_for_kinds }
+                    if outage.is_none() && !(wait_for_kinds && may_come) =>
+                {
                     resolved.problems.push(unknown_kind(mapping, &object));
                 }
                 _ => resolved.unserved.push(Unserved { object, outage }),
             }
             continue;
         };
-        if purpose == Purpose::Delete && object.id.is_crd() && object.id.api_version != resource.api.api_version {
+        if purpose == Purpose::Delete
+            && object.id.is_crd()
+            && object.id.api_version != resource.api.api_version
+        {
             convert_crd(&mut object, &resource);
         }
         let before = object.id.namespace.clone().filter(|_| resource.namespaced);
@@ -95,12 +116,21 @@ pub fn resolve(objects: Vec<Object>, mapping: &Mapping, selection: &Selection, p
         resolved.objects.push(Located { object, resource });
     }
     for object in &misplaced {
-        resolved.problems.push(namespaces::contradiction(object, selection, purpose, relies_on_flag));
+        resolved.problems.push(namespaces::contradiction(
+            object,
+            selection,
+            purpose,
+            relies_on_flag,
+        ));
     }
     resolved.keep_last_definitions();
-    resolved.objects.sort_by_key(|located| Stage::of(&located.object.id));
+    resolved
+        .objects
+        .sort_by_key(|located| Stage::of(&located.object.id));
     if purpose != Purpose::Delete {
-        resolved.problems.extend(namespaces::left_behind(&resolved.objects, &vacated));
+        resolved
+            .problems
+            .extend(namespaces::left_behind(&resolved.objects, &vacated));
     }
     resolved
 }
@@ -109,14 +139,25 @@ impl Resolved {
     fn keep_last_definitions(&mut self) {
         let mut positions = HashMap::new();
         for located in std::mem::take(&mut self.objects) {
-            let position = *positions.entry(located.object.id.key()).or_insert(self.objects.len());
+            let position = *positions
+                .entry(located.object.id.key())
+                .or_insert(self.objects.len());
             let Some(earlier) = self.objects.get_mut(position) else {
                 self.objects.push(located);
                 continue;
             };
             if earlier.object.json() != located.object.json() {
-                let cause = format!("this definition wins over a different one at {}", earlier.object.place);
-                self.problems.push(located.object.warning("is defined twice").cause(cause).hint("remove one of them"));
+                let cause = format!(
+                    "this definition wins over a different one at {}",
+                    earlier.object.place
+                );
+                self.problems.push(
+                    located
+                        .object
+                        .warning("is defined twice")
+                        .cause(cause)
+                        .hint("remove one of them"),
+                );
             }
             *earlier = located;
         }
@@ -133,9 +174,14 @@ fn convert_crd(object: &mut Object, crds: &Rc<Resource>) -> Problem {
         }
         lost
     });
-    let warning = object.warning(format!("was converted to {to}, since the server does not serve {from}"));
+    let warning = object.warning(format!(
+        "was converted to {to}, since the server does not serve {from}"
+    ));
     let hint = format!("to convert the file for good: kubectl applycrd convert --to {to} -f FILE");
-    Problem { cause: (!lost.is_empty()).then(|| lost.join("\n")), ..warning.hint(hint) }
+    Problem {
+        cause: (!lost.is_empty()).then(|| lost.join("\n")),
+        ..warning.hint(hint)
+    }
 }
 
 fn unknown_kind(mapping: &Mapping, object: &Object) -> Problem {
@@ -147,11 +193,19 @@ fn unknown_kind(mapping: &Mapping, object: &Object) -> Problem {
         format!("the CRD at {place} serves only [{served}]; set apiVersion to match")
     } else if let Some(other) = mapping.served_anywhere(id) {
         let api_version = &other.api.api_version;
-        format!("the server has {kind} in {api_version}; update the manifest, or leave it out with {skip}")
+        format!(
+            "the server has {kind} in {api_version}; update the manifest, or leave it out with {skip}"
+        )
     } else {
         let later = "if a controller registers it later, add --wait-for-kinds";
         format!("check the spelling, add its CRD, or leave it out with {skip}; {later}")
     };
-    let cause = format!("neither the cluster nor the input defines {kind} in {}", id.api_version);
-    object.cannot(Severity::BadInput, "apply").cause(cause).hint(hint)
+    let cause = format!(
+        "neither the cluster nor the input defines {kind} in {}",
+        id.api_version
+    );
+    object
+        .cannot(Severity::BadInput, "apply")
+        .cause(cause)
+        .hint(hint)
 }

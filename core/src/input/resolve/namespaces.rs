@@ -16,42 +16,64 @@ const PATH: &[&str] = &["metadata", "namespace"];
 
 /// Where the object goes, if its kind is namespaced.
 pub fn chosen<'a>(id: &'a Identity, selection: &'a Selection) -> Option<&'a String> {
-    [&selection.override_namespace, &id.namespace, &selection.namespace, &selection.context_namespace]
-        .into_iter()
-        .flatten()
-        .next()
+    [
+        &selection.override_namespace,
+        &id.namespace,
+        &selection.namespace,
+        &selection.context_namespace,
+    ]
+    .into_iter()
+    .flatten()
+    .next()
 }
 
 /// Whether the object names another namespace than `-n` does.
 pub fn contradicts_flag(id: &Identity, selection: &Selection) -> bool {
-    let differs = id.namespace.is_some() && selection.namespace.is_some() && id.namespace != selection.namespace;
+    let differs = id.namespace.is_some()
+        && selection.namespace.is_some()
+        && id.namespace != selection.namespace;
     differs && selection.override_namespace.is_none()
 }
 
 /// The error for such an object. `relies_on_flag` says whether other objects get their namespace from `-n`: without
 /// the flag those would be made anew in the context's namespace and pruned in their own, or deleted in the wrong one.
-pub fn contradiction(object: &Object, selection: &Selection, purpose: Purpose, relies_on_flag: bool) -> Problem {
+pub fn contradiction(
+    object: &Object,
+    selection: &Selection,
+    purpose: Purpose,
+    relies_on_flag: bool,
+) -> Problem {
     let own = object.id.namespace.as_deref().unwrap_or_default();
     let flag = selection.namespace.as_deref().unwrap_or_default();
     // Without -n, it would be another set.
-    let names_set = selection.applyset.as_ref().is_some_and(|set| set.namespace.is_none());
+    let names_set = selection
+        .applyset
+        .as_ref()
+        .is_some_and(|set| set.namespace.is_none());
     let mut hint = match (relies_on_flag, names_set) {
         (false, false) => "drop -n".into(),
         (false, true) => format!("replace -n with --applyset-namespace {flag}"),
-        (true, _) => format!("first write namespace: {flag} into each manifest that names none, and run this again"),
+        (true, _) => format!(
+            "first write namespace: {flag} into each manifest that names none, and run this again"
+        ),
     };
     // Under a set, moving the objects would prune the originals. In a delete it would name other objects.
     if selection.applyset.is_none() && purpose != Purpose::Delete && !object.is_copy() {
         hint += &format!("; or put every object there with --override-namespace {flag}");
     }
     let cause = format!("the object names the namespace \"{own}\", and -n says \"{flag}\"");
-    object.cannot(Severity::BadInput, "place").cause(cause).hint(hint)
+    object
+        .cannot(Severity::BadInput, "place")
+        .cause(cause)
+        .hint(hint)
 }
 
 /// Writes the object's namespace into it, or removes it if its kind is not namespaced.
 pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) {
     let own = object.id.namespace.as_ref();
-    let wanted = chosen(&object.id, selection).filter(|_| namespaced).cloned();
+    let wanted = chosen(&object.id, selection)
+        .filter(|_| namespaced)
+        .cloned();
     if wanted.as_ref() != own {
         object.edit(|value| match wanted {
             Some(namespace) => value.set(PATH, namespace.into()),
@@ -62,20 +84,32 @@ pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) {
 
 /// Where the object would be, if its kind is namespaced.
 pub fn placed(id: &Identity, selection: &Selection) -> Identity {
-    Identity { namespace: chosen(id, selection).cloned(), ..id.clone() }
+    Identity {
+        namespace: chosen(id, selection).cloned(),
+        ..id.clone()
+    }
 }
 
 /// Warns of references to the namespaces that `--override-namespace` moved objects out of.
 pub fn left_behind(objects: &[Located], vacated: &BTreeSet<String>) -> Vec<Problem> {
     let mut warnings = Vec::new();
     for Located { object, .. } in objects {
-        if vacated.is_empty() || !matches!(Stage::of(&object.id), Stage::Binding | Stage::Admission | Stage::Crd) {
+        if vacated.is_empty()
+            || !matches!(
+                Stage::of(&object.id),
+                Stage::Binding | Stage::Admission | Stage::Crd
+            )
+        {
             continue;
         }
         let value = object.value();
         if let Some(old) = references(&value).find(|namespace| vacated.contains(*namespace)) {
             let hint = "--override-namespace changes only metadata.namespace: edit the reference, or render the bundle for the new namespace";
-            warnings.push(object.warning(format!("still points at the namespace \"{old}\"")).hint(hint));
+            warnings.push(
+                object
+                    .warning(format!("still points at the namespace \"{old}\""))
+                    .hint(hint),
+            );
         }
     }
     warnings
@@ -83,8 +117,17 @@ pub fn left_behind(objects: &[Located], vacated: &BTreeSet<String>) -> Vec<Probl
 
 fn references(object: &Value) -> impl Iterator<Item = &str> {
     let conversion = &object["spec"]["conversion"];
-    let admission = object["webhooks"].list().iter().map(|hook| &hook["clientConfig"]);
-    let clients =
-        admission.chain([&conversion["webhook"]["clientConfig"], &conversion["webhookClientConfig"], &object["spec"]]);
-    clients.map(|client| &client["service"]).chain(object["subjects"].list()).map(|holder| holder["namespace"].text())
+    let admission = object["webhooks"]
+        .list()
+        .iter()
+        .map(|hook| &hook["clientConfig"]);
+    let clients = admission.chain([
+        &conversion["webhook"]["clientConfig"],
+        &conversion["webhookClientConfig"],
+        &object["spec"],
+    ]);
+    clients
+        .map(|client| &client["service"])
+        .chain(object["subjects"].list())
+        .map(|holder| holder["namespace"].text())
 }

@@ -5,7 +5,9 @@ use crate::model::problem::{Problem, Severity};
 
 impl From<ApiError> for Problem {
     fn from(error: ApiError) -> Self {
-        Self::new(Severity::Failure, "a request failed").hint(error.hint()).cause(error)
+        Self::new(Severity::Failure, "a request failed")
+            .hint(error.hint())
+            .cause(error)
     }
 }
 
@@ -26,17 +28,24 @@ impl ApiError {
             Reason::ConversionFailed if says("\" not found") => {
                 "the conversion webhook's Service does not exist: install what serves it, or correct the CRD's spec.conversion"
             }
-            Reason::WebhookDown(_) | Reason::ConversionFailed if says("x509") || says("certificate") => {
+            Reason::WebhookDown(_) | Reason::ConversionFailed
+                if says("x509") || says("certificate") =>
+            {
                 "the server does not trust the webhook: check its caBundle, and whatever injects that"
             }
             Reason::WebhookDown(_) | Reason::ConversionFailed => {
                 "check that the webhook's pods run, then run this again or raise --timeout"
             }
-            Reason::NotReady => "check that the cluster's controllers run, then run the command again",
-            Reason::KindNotServed => "check that its CRD or APIService serves this version, then run the command again",
-            Reason::NoAnswer | Reason::TooManyRequests | Reason::Unavailable | Reason::Expired(_) => {
-                "this outlasted the retries; run the command again to finish"
+            Reason::NotReady => {
+                "check that the cluster's controllers run, then run the command again"
             }
+            Reason::KindNotServed => {
+                "check that its CRD or APIService serves this version, then run the command again"
+            }
+            Reason::NoAnswer
+            | Reason::TooManyRequests
+            | Reason::Unavailable
+            | Reason::Expired(_) => "this outlasted the retries; run the command again to finish",
             Reason::Denied => "satisfy the cluster's admission rules, then run the command again",
             Reason::Unauthorized => "log in again, or check the kubeconfig's user",
             Reason::Forbidden if self.is_escalation() => {
@@ -63,14 +72,20 @@ impl ApiError {
             Reason::Rejected if says("invalid group/version") => {
                 "its managedFields name a version that is gone: run kubectl applycrd migrate on its CRD"
             }
-            Reason::Rejected if says("typed live object") || says("manager for existing fields") => {
+            Reason::Rejected
+                if says("typed live object") || says("manager for existing fields") =>
+            {
                 "the stored object does not fit its CRD's schema: correct it with kubectl edit"
             }
-            Reason::Rejected if says("too large") || says("larger than max") => "make the object smaller, or split it",
+            Reason::Rejected if says("too large") || says("larger than max") => {
+                "make the object smaller, or split it"
+            }
             Reason::Malformed(_) | Reason::Invalid | Reason::Rejected => {
                 "correct the manifest and run the command again"
             }
-            Reason::NotSent | Reason::Unreadable => "run the command again with -v to see the requests",
+            Reason::NotSent | Reason::Unreadable => {
+                "run the command again with -v to see the requests"
+            }
         }
     }
 }

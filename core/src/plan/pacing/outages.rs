@@ -51,19 +51,34 @@ struct Hang {
 
 impl Outages {
     pub fn admit(&self, scope: &Scope, timeout: Duration, now: Instant) -> Admission {
-        let Some(since) = self.hangs.values().map(|hang| hang.since).min() else { return Admission::Send };
+        let Some(since) = self.hangs.values().map(|hang| hang.since).min() else {
+            return Admission::Send;
+        };
         if let Some(hang) = self.hangs.get(&scope.activity) {
             let has_hung_here = hang.namespaces.contains(&scope.namespace);
             // Another namespace may be out of the fault's reach, and gets as long again.
-            let patience = if has_hung_here { Some(timeout) } else { (!hang.is_partial).then_some(timeout * 2) };
-            if patience.is_some_and(|patience| now >= hang.since + patience) && now < hang.last + FRESH {
-                let message = format!("not sent again, since others of its kind keep failing: {}", hang.error);
+            let patience = if has_hung_here {
+                Some(timeout)
+            } else {
+                (!hang.is_partial).then_some(timeout * 2)
+            };
+            if patience.is_some_and(|patience| now >= hang.since + patience)
+                && now < hang.last + FRESH
+            {
+                let message = format!(
+                    "not sent again, since others of its kind keep failing: {}",
+                    hang.error
+                );
                 return Admission::GiveUp(ApiError::new(hang.error.reason.clone(), message));
             } else if has_hung_here {
                 return Admission::Probe;
             }
         }
-        if self.answered.get(scope).is_some_and(|sent| *sent >= since) { Admission::Send } else { Admission::Probe }
+        if self.answered.get(scope).is_some_and(|sent| *sent >= since) {
+            Admission::Send
+        } else {
+            Admission::Probe
+        }
     }
 
     pub fn has_hung(&self, scope: &Scope) -> bool {
@@ -81,11 +96,25 @@ impl Outages {
     }
 
     /// Returns since when this fault has lasted.
-    pub fn failed(&mut self, scope: &Scope, error: &ApiError, sent: Instant, now: Instant) -> Instant {
-        let is_spared = self.answered.get(scope).is_some_and(|answered| *answered > sent);
+    pub fn failed(
+        &mut self,
+        scope: &Scope,
+        error: &ApiError,
+        sent: Instant,
+        now: Instant,
+    ) -> Instant {
+        let is_spared = self
+            .answered
+            .get(scope)
+            .is_some_and(|answered| *answered > sent);
         if now >= sent + SLOW && !is_spared {
-            let first =
-                Hang { since: sent, last: now, error: error.clone(), namespaces: HashSet::new(), is_partial: false };
+            let first = Hang {
+                since: sent,
+                last: now,
+                error: error.clone(),
+                namespaces: HashSet::new(),
+                is_partial: false,
+            };
             let hang = self.hangs.entry(scope.activity.clone()).or_insert(first);
             hang.last = now;
             hang.namespaces.insert(scope.namespace.clone());
@@ -121,7 +150,10 @@ mod tests {
     const TIMEOUT: Duration = Duration::from_secs(10);
 
     fn scope(activity: &str, namespace: &str) -> Scope {
-        Scope { activity: activity.into(), namespace: Some(namespace.into()) }
+        Scope {
+            activity: activity.into(),
+            namespace: Some(namespace.into()),
+        }
     }
 
     fn clock() -> impl Fn(u64) -> Instant {
@@ -136,12 +168,24 @@ mod tests {
     #[test]
     fn one_webhook_has_one_clock_and_a_quick_failure_stops_no_first_try() {
         let (mut outages, at) = (Outages::default(), clock());
-        assert_eq!(outages.failed(&scope("maps", "a"), &down(), at(0), at(0)), at(0));
+        assert_eq!(
+            outages.failed(&scope("maps", "a"), &down(), at(0), at(0)),
+            at(0)
+        );
         outages.answered(&scope("maps", "b"), None, at(1));
-        assert_eq!(outages.failed(&scope("secrets", "a"), &down(), at(20), at(20)), at(0));
-        assert_eq!(outages.admit(&scope("maps", "a"), TIMEOUT, at(20)), Admission::Send);
+        assert_eq!(
+            outages.failed(&scope("secrets", "a"), &down(), at(20), at(20)),
+            at(0)
+        );
+        assert_eq!(
+            outages.admit(&scope("maps", "a"), TIMEOUT, at(20)),
+            Admission::Send
+        );
         outages.answered(&scope("maps", "a"), Some(&down().reason), at(21));
-        assert_eq!(outages.failed(&scope("secrets", "a"), &down(), at(22), at(22)), at(22));
+        assert_eq!(
+            outages.failed(&scope("secrets", "a"), &down(), at(22), at(22)),
+            at(22)
+        );
     }
 
     #[test]
@@ -151,13 +195,21 @@ mod tests {
             let (mut outages, at, maps) = (Outages::default(), clock(), scope("maps", "a"));
             let (mut left, mut sent, mut now) = (objects, 0, 0);
             // In each round, as many first tries as may go out hang together.
-            while left > 0 && !matches!(outages.admit(&maps, TIMEOUT, at(now)), Admission::GiveUp(_)) {
+            while left > 0
+                && !matches!(outages.admit(&maps, TIMEOUT, at(now)), Admission::GiveUp(_))
+            {
                 let round = AT_ONCE.min(left);
                 outages.failed(&maps, &down(), at(now), at(now + hang));
                 (left, sent, now) = (left - round, sent + round, now + hang);
             }
-            assert!(now < TIMEOUT.as_secs() + hang, "{objects} objects took {now} s");
-            assert!(sent <= AT_ONCE * TIMEOUT.as_secs().div_ceil(hang) as usize, "{sent} of {objects} were sent");
+            assert!(
+                now < TIMEOUT.as_secs() + hang,
+                "{objects} objects took {now} s"
+            );
+            assert!(
+                sent <= AT_ONCE * TIMEOUT.as_secs().div_ceil(hang) as usize,
+                "{sent} of {objects} were sent"
+            );
         }
     }
 
@@ -165,19 +217,33 @@ mod tests {
     fn only_requests_like_those_that_hang_go_untried() {
         let (mut outages, at) = (Outages::default(), clock());
         let gives_up = |outages: &Outages, activity, namespace, now| {
-            matches!(outages.admit(&scope(activity, namespace), TIMEOUT, at(now)), Admission::GiveUp(_))
+            matches!(
+                outages.admit(&scope(activity, namespace), TIMEOUT, at(now)),
+                Admission::GiveUp(_)
+            )
         };
         outages.failed(&scope("maps", "a"), &down(), at(0), at(5));
-        assert_eq!(outages.admit(&scope("maps", "a"), TIMEOUT, at(5)), Admission::Probe);
+        assert_eq!(
+            outages.admit(&scope("maps", "a"), TIMEOUT, at(5)),
+            Admission::Probe
+        );
         outages.failed(&scope("maps", "a"), &down(), at(5), at(10));
         assert!(gives_up(&outages, "maps", "a", 10));
-        assert!(!gives_up(&outages, "maps", "b", 10) && !gives_up(&outages, "deployments", "a", 10));
-        assert!(!gives_up(&outages, "maps", "a", 12), "a later request tries for itself");
+        assert!(
+            !gives_up(&outages, "maps", "b", 10) && !gives_up(&outages, "deployments", "a", 10)
+        );
+        assert!(
+            !gives_up(&outages, "maps", "a", 12),
+            "a later request tries for itself"
+        );
 
         outages.failed(&scope("maps", "b"), &down(), at(15), at(20));
         assert!(gives_up(&outages, "maps", "c", 20));
         outages.answered(&scope("maps", "d"), None, at(20));
         assert!(!gives_up(&outages, "maps", "c", 20));
-        assert_eq!(outages.admit(&scope("maps", "d"), TIMEOUT, at(20)), Admission::Send);
+        assert_eq!(
+            outages.admit(&scope("maps", "d"), TIMEOUT, at(20)),
+            Admission::Send
+        );
     }
 }

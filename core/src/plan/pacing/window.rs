@@ -51,7 +51,11 @@ impl Window {
 
     pub fn taken(&mut self, now: Instant) {
         self.refusing_since = None;
-        if self.limit < self.most && self.changed.is_some_and(|changed| now >= changed + self.quiet) {
+        if self.limit < self.most
+            && self
+                .changed
+                .is_some_and(|changed| now >= changed + self.quiet)
+        {
             self.limit = (self.limit + self.step).min(self.most);
             self.quiet = (self.quiet / 2).max(SHORTEST_QUIET);
             (self.step, self.changed, self.has_grown) = (self.step * 2, Some(now), true);
@@ -66,7 +70,12 @@ mod tests {
     use super::*;
 
     /// Rounds of 50 ms against a server with so many seats. Returns how many requests were taken and refused.
-    fn simulate(window: &mut Window, now: &mut Instant, seats: usize, rounds: usize) -> (usize, usize) {
+    fn simulate(
+        window: &mut Window,
+        now: &mut Instant,
+        seats: usize,
+        rounds: usize,
+    ) -> (usize, usize) {
         let (mut taken, mut refused) = (0, 0);
         for _ in 0..rounds {
             let sent = window.limit();
@@ -98,7 +107,10 @@ mod tests {
     #[test]
     fn any_request_that_is_taken_starts_the_clock_anew() {
         let (mut window, start, second) = (Window::new(4), Instant::now(), Duration::from_secs(1));
-        assert_eq!([window.refused(1, start), window.refused(1, start + second)], [start; 2]);
+        assert_eq!(
+            [window.refused(1, start), window.refused(1, start + second)],
+            [start; 2]
+        );
         assert!(window.is_shut());
         window.taken(start + second);
         assert!(!window.is_shut());

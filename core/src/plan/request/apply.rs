@@ -59,25 +59,41 @@ impl UpdateRequests {
 impl<'a> ObjectRequests<'a> {
     /// `writing` is the run's.
     pub fn new(entry: &'a Entry, writing: &'a WriteOptions, safeguards: Safeguards) -> Self {
-        Self { entry, writing: entry.writing(writing), manifest: entry.object.clone(), safeguards }
+        Self {
+            entry,
+            writing: entry.writing(writing),
+            manifest: entry.object.clone(),
+            safeguards,
+        }
     }
 
     /// Whether a write must fail if the object has changed since it was read. A CRD is written only over the state
     /// that was judged, and any object only over the state that was reviewed or saved.
     pub fn is_conditional(&self) -> bool {
-        let Safeguards { is_live, backs_up, is_reviewed, .. } = self.safeguards;
+        let Safeguards {
+            is_live,
+            backs_up,
+            is_reviewed,
+            ..
+        } = self.safeguards;
         is_live && (self.manifest.id.is_crd() || is_reviewed || backs_up)
     }
 
     /// Whether a user who may only write the object can go on. Not where what is there must be judged or saved.
     pub fn may_write_unseen(&self) -> bool {
-        let Safeguards { backs_up, expects_plan, .. } = self.safeguards;
+        let Safeguards {
+            backs_up,
+            expects_plan,
+            ..
+        } = self.safeguards;
         !self.manifest.id.is_crd() && !backs_up && !expects_plan && self.writing.set_id.is_none()
     }
 
     /// What the guards say against a write over the live object, which is `json` and has this `metadata`.
     pub fn objection(&self, json: &Bytes, metadata: &ObjectMeta) -> Option<Problem> {
-        if let Some(objection) = joining::objection(&self.manifest, &self.entry.target, metadata, &self.writing) {
+        if let Some(objection) =
+            joining::objection(&self.manifest, &self.entry.target, metadata, &self.writing)
+        {
             return Some(objection);
         }
         // The check of the plan has judged the object that the snapshot saw.
@@ -94,7 +110,9 @@ impl<'a> ObjectRequests<'a> {
     }
 
     fn server_side_apply(&self) -> Method {
-        Method::Apply { force: self.writing.forces(&self.manifest.id) }
+        Method::Apply {
+            force: self.writing.forces(&self.manifest.id),
+        }
     }
 
     /// The create of the object. Without `was_seen_absent` it could not be read, and an apply may update it.
@@ -102,7 +120,9 @@ impl<'a> ObjectRequests<'a> {
         let is_apply = self.writing.strategy == Strategy::ServerSide;
         // An apply that may meet a live object must keep the precondition of an exported manifest.
         let is_export = (was_seen_absent || !is_apply)
-            && ["\"uid\":", "\"resourceVersion\":"].iter().any(|field| self.manifest.mentions(field))
+            && ["\"uid\":", "\"resourceVersion\":"]
+                .iter()
+                .any(|field| self.manifest.mentions(field))
             && export::has_precondition(&self.manifest.value());
         let mut new = self.manifest.clone();
         if is_export {
@@ -126,11 +146,18 @@ impl<'a> ObjectRequests<'a> {
         let mut saves = Vec::new();
         if self.safeguards.backs_up {
             let is_same = simulate::result(self.writing.strategy, &update, live) == *live;
-            let occasion = if is_same { Occasion::LikelyNoChange } else { Occasion::Change };
+            let occasion = if is_same {
+                Occasion::LikelyNoChange
+            } else {
+                Occasion::Change
+            };
             saves.push(Save::Copy(Rc::new(live.clone()), occasion));
         }
 
-        let Update { mut body, ownership } = update;
+        let Update {
+            mut body,
+            ownership,
+        } = update;
         if self.is_conditional() {
             update::expect_version(&mut body, live);
         }
@@ -140,11 +167,16 @@ impl<'a> ObjectRequests<'a> {
             Strategy::ServerSide | Strategy::Create => self.server_side_apply(),
         };
         let write = self.request(method, to_bytes(&body)).wanting_object();
-        let mut requests = UpdateRequests { adoption: None, write, warning };
+        let mut requests = UpdateRequests {
+            adoption: None,
+            write,
+            warning,
+        };
         if let Some(ownership) = ownership
             && ownership.needs_rewrite()
         {
-            let fields = ownership.managed_fields(&self.writing.field_manager, &self.manifest.id.api_version);
+            let fields = ownership
+                .managed_fields(&self.writing.field_manager, &self.manifest.id.api_version);
             let metadata = json!({"managedFields": fields, "resourceVersion": live["metadata"]["resourceVersion"]});
             let patch = self.request(Method::MergePatch, to_bytes(&json!({"metadata": metadata})));
             requests.adoption = Some(patch.wanting_object());

@@ -15,12 +15,19 @@ use crate::plan::Migration;
 const MANAGER: &str = "applycrd-migrate";
 
 fn patch(target: &Target, body: &Value) -> Request {
-    Request { validation: Validation::Ignore, ..Request::by(MANAGER, target, Method::MergePatch, to_bytes(body)) }
+    Request {
+        validation: Validation::Ignore,
+        ..Request::by(MANAGER, target, Method::MergePatch, to_bytes(body))
+    }
 }
 
 /// For a dry run that shows what storing `object` anew would make of it.
 pub fn round_trip(target: &Target, object: &Value) -> Request {
-    patch(target, &json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}})).wanting_object()
+    patch(
+        target,
+        &json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}}),
+    )
+    .wanting_object()
 }
 
 impl Migration {
@@ -29,7 +36,10 @@ impl Migration {
         let is_retired = |version: &str| !self.kept_versions.iter().any(|kept| kept == version);
         let fields = ownership::relabel(object, is_retired, &resource.api.api_version)?;
         let metadata = json!({"managedFields": fields, "resourceVersion": object["metadata"]["resourceVersion"]});
-        Some(patch(&resource.object(&Identity::of(object)), &json!({"metadata": metadata})))
+        Some(patch(
+            &resource.object(&Identity::of(object)),
+            &json!({"metadata": metadata}),
+        ))
     }
 
     /// Stores an object of the live `crd` anew. An empty patch does that, and cannot undo anyone's change.
@@ -46,6 +56,9 @@ impl Migration {
         let expected = json!({"resourceVersion": crd["metadata"]["resourceVersion"]});
         let body = json!({"metadata": expected, "status": {"storedVersions": [self.storage]}});
         let request = patch(&self.crd.status(), &body).wanting_object();
-        Request { saves: vec![Save::Copy(crd.clone(), Occasion::Change)], ..request }
+        Request {
+            saves: vec![Save::Copy(crd.clone(), Occasion::Change)],
+            ..request
+        }
     }
 }

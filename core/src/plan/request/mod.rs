@@ -107,7 +107,10 @@ pub enum Occasion {
 impl Request {
     /// A write by the user's field manager, which needs no backup and no review.
     pub fn new(target: &Target, method: Method, body: Bytes, writing: &WriteOptions) -> Self {
-        Self { validation: writing.validation, ..Self::by(&writing.field_manager, target, method, body) }
+        Self {
+            validation: writing.validation,
+            ..Self::by(&writing.field_manager, target, method, body)
+        }
     }
 
     /// The same by another manager.
@@ -126,22 +129,44 @@ impl Request {
 
     /// The delete of the object with this UID, in whatever state. It is for dry runs.
     pub fn delete(target: &Target, uid: &str, dependents: Dependents) -> Self {
-        Self::by("", target, Method::Delete { uid: uid.into(), resource_version: None, dependents }, Bytes::new())
+        Self::by(
+            "",
+            target,
+            Method::Delete {
+                uid: uid.into(),
+                resource_version: None,
+                dependents,
+            },
+            Bytes::new(),
+        )
     }
 
     /// The delete of an object in the very state that was judged.
     pub fn delete_as_judged(target: &Target, live: &ObjectMeta, dependents: Dependents) -> Self {
-        let (uid, resource_version) = (live.uid.clone().unwrap_or_default(), live.resource_version.clone());
+        let (uid, resource_version) = (
+            live.uid.clone().unwrap_or_default(),
+            live.resource_version.clone(),
+        );
         let method = match live.deletion_timestamp {
             Some(_) => Method::AlreadyDeleted,
-            None => Method::Delete { uid, resource_version, dependents },
+            None => Method::Delete {
+                uid,
+                resource_version,
+                dependents,
+            },
         };
-        Self { saves: vec![Save::Removal], ..Self::by("", target, method, Bytes::new()) }
+        Self {
+            saves: vec![Save::Removal],
+            ..Self::by("", target, method, Bytes::new())
+        }
     }
 
     /// The same request, answered with the whole object.
     pub fn wanting_object(self) -> Self {
-        Self { wants_object: true, ..self }
+        Self {
+            wants_object: true,
+            ..self
+        }
     }
 }
 

@@ -14,12 +14,19 @@ pub fn restore_managed_fields(entry: &Entry, live: &Value, writing: &WriteOption
     let former = entry.object.former_owners.as_deref().unwrap_or_default();
     let former: Value = serde_json::from_slice(former).unwrap_or_default();
     let fields = ownership::restored(live, &former["managedFields"], &writing.field_manager);
-    let mut body =
-        json!({"metadata": {"managedFields": fields, "resourceVersion": live["metadata"]["resourceVersion"]}});
+    let mut body = json!({"metadata": {"managedFields": fields, "resourceVersion": live["metadata"]["resourceVersion"]}});
     if former["lastApplied"].is_string() {
         body.set(last_applied::PATH, former["lastApplied"].clone());
     }
     // The annotation is all that this patch can come to own.
-    let request = Request::by(ownership::CLIENT_SIDE_MANAGER, &entry.target, Method::MergePatch, to_bytes(&body));
-    Request { validation: writing.validation, ..request }
+    let request = Request::by(
+        ownership::CLIENT_SIDE_MANAGER,
+        &entry.target,
+        Method::MergePatch,
+        to_bytes(&body),
+    );
+    Request {
+        validation: writing.validation,
+        ..request
+    }
 }

@@ -15,8 +15,16 @@ pub fn write_record(set: &ApplySet, record: &Record, parent: Option<&Parent>) ->
     if parent.is_some_and(|parent| parent.holds(record)) {
         return None;
     }
-    let body = record.manifest(set, parent.map_or(MUST_BE_ABSENT, |parent| &parent.resource_version));
-    let mut request = Request::by(MANAGER, &set.parent, Method::Apply { force: true }, to_bytes(&body));
+    let body = record.manifest(
+        set,
+        parent.map_or(MUST_BE_ABSENT, |parent| &parent.resource_version),
+    );
+    let mut request = Request::by(
+        MANAGER,
+        &set.parent,
+        Method::Apply { force: true },
+        to_bytes(&body),
+    );
     // A restore keeps our own record by --applyset, but cannot remake another tool's.
     if parent.is_some_and(|parent| parent.objection(set, &[]).is_some()) {
         request.saves.push(Save::Current);
@@ -27,5 +35,8 @@ pub fn write_record(set: &ApplySet, record: &Record, parent: Option<&Parent>) ->
 /// Takes the set's label off a member.
 pub fn leave_set(member: &LiveObject) -> Request {
     let body = json!({"metadata": {"uid": member.uid, "labels": {PART_OF: null}}});
-    Request { saves: vec![Save::Current], ..Request::by(MANAGER, &member.target, Method::MergePatch, to_bytes(&body)) }
+    Request {
+        saves: vec![Save::Current],
+        ..Request::by(MANAGER, &member.target, Method::MergePatch, to_bytes(&body))
+    }
 }

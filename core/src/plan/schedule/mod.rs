@@ -85,7 +85,13 @@ impl<'a> Scheduler<'a> {
                 states[*need].dependents.push((*edge, id));
             }
         }
-        let mut scheduler = Self { nodes, states, ready: Default::default(), in_slots: BTreeSet::new(), slots };
+        let mut scheduler = Self {
+            nodes,
+            states,
+            ready: Default::default(),
+            in_slots: BTreeSet::new(),
+            slots,
+        };
         scheduler.settle((0..nodes.len()).collect());
         scheduler
     }
@@ -123,8 +129,18 @@ impl<'a> Scheduler<'a> {
     pub fn finish(&mut self, node: NodeId, succeeded: bool) -> Vec<Blocked> {
         self.states[node].phase = Phase::Ended;
         self.in_slots.remove(&node);
-        let blocked = if succeeded { Vec::new() } else { self.block_dependents(node) };
-        self.settle(blocked.iter().map(|blocked| blocked.node).chain([node]).collect());
+        let blocked = if succeeded {
+            Vec::new()
+        } else {
+            self.block_dependents(node)
+        };
+        self.settle(
+            blocked
+                .iter()
+                .map(|blocked| blocked.node)
+                .chain([node])
+                .collect(),
+        );
         blocked
     }
 
@@ -137,13 +153,19 @@ impl<'a> Scheduler<'a> {
         while let Some(node) = failed.pop() {
             for (edge, dependent) in self.states[node].dependents.clone() {
                 let (is_barrier, state) = (self.is_barrier(dependent), &mut self.states[dependent]);
-                if matches!(edge, Edge::Requires | Edge::Guards) && state.phase == Phase::Waiting && !state.has_failed {
+                if matches!(edge, Edge::Requires | Edge::Guards)
+                    && state.phase == Phase::Waiting
+                    && !state.has_failed
+                {
                     state.has_failed = true;
                     failed.push(dependent);
                     // A barrier passes a failure on at once, and still stands for its other members.
                     if !is_barrier {
                         state.phase = Phase::Ended;
-                        blocked.push(Blocked { node: dependent, cause });
+                        blocked.push(Blocked {
+                            node: dependent,
+                            cause,
+                        });
                     }
                 }
             }
@@ -154,7 +176,9 @@ impl<'a> Scheduler<'a> {
 
     fn hold_of(&self, node: NodeId) -> Hold {
         let State { phase, held_by, .. } = &self.states[node];
-        let mut holders = Hold::ALL.into_iter().filter(|hold| held_by[*hold as usize] > 0);
+        let mut holders = Hold::ALL
+            .into_iter()
+            .filter(|hold| held_by[*hold as usize] > 0);
         match phase {
             _ if self.is_barrier(node) => holders.next_back().unwrap_or(Hold::Ended),
             // What waits for a stalled node is stalled alike, but only until that one ends.

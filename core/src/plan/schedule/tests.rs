@@ -22,9 +22,23 @@ fn graph(shapes: &[Shape]) -> Vec<Node> {
             1 => Operation::Report(Action::Unchanged, None),
             _ => Operation::Apply(entry.clone()),
         };
-        let edge = |edge: &Index| if *sort == 0 { Edge::Requires } else { *edge.get(&EDGES) };
-        let needs = needs.iter().filter(|_| id > 0).map(|(kind, need)| (edge(kind), need.index(id))).collect();
-        Node { item: None, operation, needs }
+        let edge = |edge: &Index| {
+            if *sort == 0 {
+                Edge::Requires
+            } else {
+                *edge.get(&EDGES)
+            }
+        };
+        let needs = needs
+            .iter()
+            .filter(|_| id > 0)
+            .map(|(kind, need)| (edge(kind), need.index(id)))
+            .collect();
+        Node {
+            item: None,
+            operation,
+            needs,
+        }
     };
     shapes.iter().enumerate().map(node).collect()
 }
@@ -46,7 +60,11 @@ impl Model<'_> {
     /// What a node waits for, with each barrier replaced by its members.
     fn needs(&self, node: NodeId) -> Vec<(Edge, NodeId)> {
         let expand = |&(edge, need): &(Edge, NodeId)| match self.nodes[need].operation {
-            Operation::Barrier => self.needs(need).into_iter().map(|(_, member)| (edge, member)).collect(),
+            Operation::Barrier => self
+                .needs(need)
+                .into_iter()
+                .map(|(_, member)| (edge, member))
+                .collect(),
             _ => vec![(edge, need)],
         };
         self.nodes[node].needs.iter().flat_map(expand).collect()
@@ -64,11 +82,18 @@ impl Model<'_> {
     /// A barrier counts as stalled only when all of its members that still hold are.
     fn is_stalled(&self, node: NodeId, ways: &[Stall]) -> bool {
         let members = |need: NodeId| match self.nodes[need].operation {
-            Operation::Barrier => self.needs(need).into_iter().map(|(_, member)| member).collect(),
+            Operation::Barrier => self
+                .needs(need)
+                .into_iter()
+                .map(|(_, member)| member)
+                .collect(),
             _ => vec![need],
         };
         let is_stuck_on = |&(edge, need): &(Edge, NodeId)| {
-            let holders: Vec<_> = members(need).into_iter().filter(|member| self.holds(edge, *member)).collect();
+            let holders: Vec<_> = members(need)
+                .into_iter()
+                .filter(|member| self.holds(edge, *member))
+                .collect();
             !holders.is_empty() && holders.iter().all(|holder| self.is_stalled(*holder, ways))
         };
         match self.seen[node] {
@@ -86,12 +111,18 @@ impl Model<'_> {
     }
 
     fn is_free(&self, node: NodeId) -> bool {
-        self.needs(node).into_iter().all(|(edge, need)| !self.holds(edge, need))
+        self.needs(node)
+            .into_iter()
+            .all(|(edge, need)| !self.holds(edge, need))
     }
 
     fn all(&self, wanted: impl Fn(Seen) -> bool) -> Vec<NodeId> {
-        let is_operation = |node: &NodeId| !matches!(self.nodes[*node].operation, Operation::Barrier);
-        (0..self.nodes.len()).filter(is_operation).filter(|node| wanted(self.seen[*node])).collect()
+        let is_operation =
+            |node: &NodeId| !matches!(self.nodes[*node].operation, Operation::Barrier);
+        (0..self.nodes.len())
+            .filter(is_operation)
+            .filter(|node| wanted(self.seen[*node]))
+            .collect()
     }
 
     fn in_slots(&self) -> usize {

@@ -13,11 +13,18 @@ pub fn as_json(rows: &[Row]) -> String {
             "release": row.release.as_ref().map(ToString::to_string), "needs": row.needs(), "findings": row.findings,
         })
     };
-    format!("{:#}\n", json!({"crds": Vec::from_iter(rows.iter().map(entry))}))
+    format!(
+        "{:#}\n",
+        json!({"crds": Vec::from_iter(rows.iter().map(entry))})
+    )
 }
 
 fn cells(row: &Row) -> [String; 7] {
-    let release = row.release.as_ref().map(|release| format!(" ({release})")).unwrap_or_default();
+    let release = row
+        .release
+        .as_ref()
+        .map(|release| format!(" ({release})"))
+        .unwrap_or_default();
     let cells = [
         row.crd.name.clone(),
         Vec::from_iter(row.crd.served()).join(","),
@@ -27,27 +34,54 @@ fn cells(row: &Row) -> [String; 7] {
         row.managers.join(",") + &release,
         row.needs().join(","),
     ];
-    cells.map(|cell| if cell.is_empty() { "-".into() } else { one_line(&cell) })
+    cells.map(|cell| {
+        if cell.is_empty() {
+            "-".into()
+        } else {
+            one_line(&cell)
+        }
+    })
 }
 
 /// Below it, each finding is a shell comment above its command.
 pub fn as_table(rows: &[Row]) -> String {
-    let head = ["NAME", "SERVED", "STORAGE", "STORED", "OBJECTS", "MANAGERS", "NEEDS"].map(String::from);
+    let head = [
+        "NAME", "SERVED", "STORAGE", "STORED", "OBJECTS", "MANAGERS", "NEEDS",
+    ]
+    .map(String::from);
     let lines = Vec::from_iter([head].into_iter().chain(rows.iter().map(cells)));
-    let widths: [usize; 7] =
-        std::array::from_fn(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; 7] = std::array::from_fn(|column| {
+        lines
+            .iter()
+            .map(|line| line[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let mut text = String::new();
     for line in &lines {
-        let padded = line.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}   ", width = width.min(300)));
+        let padded = line
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}   ", width = width.min(300)));
         text += String::from_iter(padded).trim_end();
         text += "\n";
     }
     for row in rows {
         for finding in &row.findings {
-            text += &format!("\n# {}: {}\n{}\n", row.crd.name, one_line(&finding.message), finding.command);
+            text += &format!(
+                "\n# {}: {}\n{}\n",
+                row.crd.name,
+                one_line(&finding.message),
+                finding.command
+            );
         }
     }
-    if rows.iter().filter(|row| row.needs().contains(&"migration")).count() > 1 {
+    if rows
+        .iter()
+        .filter(|row| row.needs().contains(&"migration"))
+        .count()
+        > 1
+    {
         text += "\n# All of the migrations\nkubectl applycrd migrate --all\n";
     }
     text

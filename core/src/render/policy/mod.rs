@@ -14,7 +14,13 @@ use crate::plan::request::Dependents;
 use crate::plan::{Plan, recreate};
 use crate::snapshot::Snapshot;
 
-const FIELDS: [&str; 5] = ["verbs", "apiGroups", "resources", "namespaces", "resourceNames"];
+const FIELDS: [&str; 5] = [
+    "verbs",
+    "apiGroups",
+    "resources",
+    "namespaces",
+    "resourceNames",
+];
 
 /// A value for each of [`FIELDS`]. None matches anything.
 type Need = [Option<String>; 5];
@@ -24,7 +30,12 @@ type Rule = [BTreeSet<String>; 5];
 /// In groups: one for each entry, and then others. `snapshot` need not have read the cluster: what a later run may find is allowed for.
 fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
     let mut groups = Vec::new();
-    for (item, entry) in plan.items.iter().skip(snapshot.skipped.len()).zip(&snapshot.entries) {
+    for (item, entry) in plan
+        .items
+        .iter()
+        .skip(snapshot.skipped.len())
+        .zip(&snapshot.entries)
+    {
         let (mut accesses, target) = (item.accesses.clone(), &entry.target);
         if let (Some(namespace), None) = (&target.namespace, &entry.namespace) {
             accesses.push(Access::get(&Resource::namespaces().named(namespace)));
@@ -34,7 +45,10 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
             // For the upgrade check.
             accesses.push(Access::list(&instances));
             if plan.options.upgrade.migrate {
-                accesses.extend([Access::rewrite(&instances), Access::trim_stored_versions(target)]);
+                accesses.extend([
+                    Access::rewrite(&instances),
+                    Access::trim_stored_versions(target),
+                ]);
             }
         }
         if plan.options.writing.may_recreate(&entry.object.id) {
@@ -42,7 +56,9 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
             if recreate::dependents(&entry.object.id) == Dependents::Collected {
                 accesses.extend(looks_before_deleting(target));
             }
-            if entry.object.id.is("", "Service") && !recreate::addresses(&entry.object.value()).is_empty() {
+            if entry.object.id.is("", "Service")
+                && !recreate::addresses(&entry.object.value()).is_empty()
+            {
                 accesses.push(Access::list(&target.resource.all()));
             }
         }
@@ -52,10 +68,19 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
         groups.push(accesses);
     }
     for target in &snapshot.order.outside {
-        groups.push([vec![Access::get(target)], Watched::unlisted(target).optional_accesses()].concat());
+        groups.push(
+            [
+                vec![Access::get(target)],
+                Watched::unlisted(target).optional_accesses(),
+            ]
+            .concat(),
+        );
     }
     if let Some(joining) = &snapshot.joining {
-        groups.push(vec![joining.set.access(), Access::get(&Resource::namespaces().named(joining.set.namespace()))]);
+        groups.push(vec![
+            joining.set.access(),
+            Access::get(&Resource::namespaces().named(joining.set.namespace())),
+        ]);
     }
     if plan.options.writing.helm_release.is_some() {
         groups.push(vec![Access::list(&Resource::crds("v1").all())]);
@@ -85,20 +110,38 @@ fn looks_before_deleting(target: &Target) -> Vec<Access> {
 fn unserved_needs(plan: &Plan, snapshot: &Snapshot) -> Vec<Need> {
     let mut needs = Vec::new();
     for id in snapshot.unserved.iter().map(|unserved| &unserved.object.id) {
-        let need = |verb: &Verb| [Some(verb.word().into()), Some(id.group().into()), None, None, Some(id.name.clone())];
-        needs.extend(access::write_verbs(plan.options.writing.strategy).iter().map(need));
+        let need = |verb: &Verb| {
+            [
+                Some(verb.word().into()),
+                Some(id.group().into()),
+                None,
+                None,
+                Some(id.name.clone()),
+            ]
+        };
+        needs.extend(
+            access::write_verbs(plan.options.writing.strategy)
+                .iter()
+                .map(need),
+        );
     }
     needs
 }
 
 /// Rules that differ in just one of `fields` can share it without allowing more.
 fn merge(needs: impl IntoIterator<Item = Need>, fields: &[usize]) -> BTreeSet<Rule> {
-    let mut rules: BTreeSet<Rule> = needs.into_iter().map(|need| need.map(BTreeSet::from_iter)).collect();
+    let mut rules: BTreeSet<Rule> = needs
+        .into_iter()
+        .map(|need| need.map(BTreeSet::from_iter))
+        .collect();
     for &field in fields {
         let mut merged = BTreeMap::<_, BTreeSet<String>>::new();
         for mut rule in rules {
             let values = std::mem::take(&mut rule[field]);
-            merged.entry((rule, values.is_empty())).or_default().extend(values);
+            merged
+                .entry((rule, values.is_empty()))
+                .or_default()
+                .extend(values);
         }
         let restore = |((mut rule, _), values): ((Rule, bool), _)| {
             rule[field] = values;

@@ -59,9 +59,18 @@ pub fn faults(crd: &Value, is_strict: bool) -> Vec<String> {
         );
         version(one, &path, &mut faults);
         let root = &one["schema"]["openAPIV3Schema"];
-        faults.unless(root.is_object(), &format!("{path}.schema.openAPIV3Schema"), "is required");
+        faults.unless(
+            root.is_object(),
+            &format!("{path}.schema.openAPIV3Schema"),
+            "is required",
+        );
         if root.is_object() {
-            schema::check(root, &format!("{} schema", one["name"].text()), is_strict, &mut faults);
+            schema::check(
+                root,
+                &format!("{} schema", one["name"].text()),
+                is_strict,
+                &mut faults,
+            );
         }
     }
     conversion(&spec["conversion"], &mut faults);
@@ -81,8 +90,16 @@ fn unknown_fields(spec: &Value, faults: &mut Faults) {
             );
         }
     };
-    check(spec, "spec", "group names scope versions conversion preserveUnknownFields");
-    check(&spec["names"], "spec.names", "plural singular shortNames kind listKind categories");
+    check(
+        spec,
+        "spec",
+        "group names scope versions conversion preserveUnknownFields",
+    );
+    check(
+        &spec["names"],
+        "spec.names",
+        "plural singular shortNames kind listKind categories",
+    );
     for (index, version) in spec["versions"].list().iter().enumerate() {
         let path = format!("spec.versions[{index}]");
         check(
@@ -90,8 +107,16 @@ fn unknown_fields(spec: &Value, faults: &mut Faults) {
             &path,
             "name served storage deprecated deprecationWarning schema subresources additionalPrinterColumns selectableFields",
         );
-        check(&version["schema"], &format!("{path}.schema"), "openAPIV3Schema");
-        check(&version["subresources"], &format!("{path}.subresources"), "status scale");
+        check(
+            &version["schema"],
+            &format!("{path}.schema"),
+            "openAPIV3Schema",
+        );
+        check(
+            &version["subresources"],
+            &format!("{path}.subresources"),
+            "status scale",
+        );
         for column in version["additionalPrinterColumns"].list() {
             check(
                 column,
@@ -104,27 +129,49 @@ fn unknown_fields(spec: &Value, faults: &mut Faults) {
 
 fn names(crd: &Value, faults: &mut Faults) {
     let (group, names) = (crd["spec"]["group"].text(), &crd["spec"]["names"]);
-    faults.unless(group.contains('.') && is_subdomain(group), "spec.group", "must be a DNS name with a dot");
+    faults.unless(
+        group.contains('.') && is_subdomain(group),
+        "spec.group",
+        "must be a DNS name with a dot",
+    );
     let name = format!("{}.{group}", names["plural"].text());
-    faults.unless(crd["metadata"]["name"] == name, "metadata.name", format!("must be {name}"));
-    let is_protected =
-        ["k8s.io", "kubernetes.io"].iter().any(|domain| format!(".{group}").ends_with(&format!(".{domain}")));
+    faults.unless(
+        crd["metadata"]["name"] == name,
+        "metadata.name",
+        format!("must be {name}"),
+    );
+    let is_protected = ["k8s.io", "kubernetes.io"]
+        .iter()
+        .any(|domain| format!(".{group}").ends_with(&format!(".{domain}")));
     let approval = &crd["metadata"]["annotations"]["api-approved.kubernetes.io"];
     faults.unless(
         !is_protected || !is_unset(approval),
         "metadata.annotations",
         "this group needs api-approved.kubernetes.io",
     );
-    faults.unless(is_kind(names["kind"].text()), "spec.names.kind", "must be a name of letters and digits");
+    faults.unless(
+        is_kind(names["kind"].text()),
+        "spec.names.kind",
+        "must be a name of letters and digits",
+    );
     let list_kind = &names["listKind"];
     faults.unless(
         is_unset(list_kind) || is_kind(list_kind.text()) && *list_kind != names["kind"],
         "spec.names.listKind",
         "must be a name other than the kind",
     );
-    let given = [&names["plural"]].into_iter().chain(Some(&names["singular"]).filter(|name| !is_unset(name)));
-    for name in given.chain(names["shortNames"].list()).chain(names["categories"].list()) {
-        faults.unless(is_label(name), "spec.names", format!("{name} is not a lower-case DNS label"));
+    let given = [&names["plural"]]
+        .into_iter()
+        .chain(Some(&names["singular"]).filter(|name| !is_unset(name)));
+    for name in given
+        .chain(names["shortNames"].list())
+        .chain(names["categories"].list())
+    {
+        faults.unless(
+            is_label(name),
+            "spec.names",
+            format!("{name} is not a lower-case DNS label"),
+        );
     }
 }
 
@@ -141,21 +188,37 @@ fn version(version: &Value, path: &str, faults: &mut Faults) {
         &format!("{path}.deprecationWarning"),
         "needs deprecated: true",
     );
-    for (index, column) in version["additionalPrinterColumns"].list().iter().enumerate() {
+    for (index, column) in version["additionalPrinterColumns"]
+        .list()
+        .iter()
+        .enumerate()
+    {
         let path = format!("{path}.additionalPrinterColumns[{index}]");
         faults.unless(
             column["name"].text() != "" && column["jsonPath"].text().starts_with('.'),
             &path,
             "needs a name, and a jsonPath that begins with a dot",
         );
-        let is_typed = ["integer", "number", "string", "boolean", "date"].contains(&column["type"].text());
-        faults.unless(is_typed, &path, "its type must be integer, number, string, boolean or date");
+        let is_typed =
+            ["integer", "number", "string", "boolean", "date"].contains(&column["type"].text());
+        faults.unless(
+            is_typed,
+            &path,
+            "its type must be integer, number, string, boolean or date",
+        );
     }
-    for keyword in
-        ["default", "allOf", "anyOf", "oneOf", "not", "x-kubernetes-embedded-resource", "x-kubernetes-map-type"]
-    {
+    for keyword in [
+        "default",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "not",
+        "x-kubernetes-embedded-resource",
+        "x-kubernetes-map-type",
+    ] {
         let value = &version["schema"]["openAPIV3Schema"][keyword];
-        let is_void = value.is_null() || keyword != "default" && (value.is_hollow() || *value == false);
+        let is_void =
+            value.is_null() || keyword != "default" && (value.is_hollow() || *value == false);
         faults.unless(
             is_void || !version["subresources"]["status"].is_object(),
             path,
@@ -163,7 +226,10 @@ fn version(version: &Value, path: &str, faults: &mut Faults) {
         );
     }
     let scale = &version["subresources"]["scale"];
-    for (field, start) in [("specReplicasPath", ".spec."), ("statusReplicasPath", ".status.")] {
+    for (field, start) in [
+        ("specReplicasPath", ".spec."),
+        ("statusReplicasPath", ".status."),
+    ] {
         faults.unless(
             scale.is_null() || scale[field].text().starts_with(start),
             &format!("{path}.subresources.scale.{field}"),
@@ -190,7 +256,10 @@ fn conversion(conversion: &Value, faults: &mut Faults) {
             );
             let is_known = |version: &Value| version == "v1" || version == "v1beta1";
             faults.unless(
-                webhook["conversionReviewVersions"].list().iter().any(is_known),
+                webhook["conversionReviewVersions"]
+                    .list()
+                    .iter()
+                    .any(is_known),
                 path,
                 "webhook.conversionReviewVersions needs v1",
             );
