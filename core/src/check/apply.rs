@@ -1,4 +1,5 @@
-//! What stops an apply before its first write: policy, missing namespaces, unsafe upgrades and unsafe recreations.
+//! What stops an apply before its first write: policy, missing namespaces, unsafe upgrades and
+//! unsafe recreations.
 
 use std::collections::BTreeMap;
 
@@ -16,6 +17,7 @@ use crate::observed::set_record::Joining;
 use crate::plan::Plan;
 use crate::snapshot::{Live, Snapshot};
 
+/// Checks the plan of an apply or of its dry run.
 pub fn apply(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl Policy) -> Review {
     let findings = [
         missing_namespaces(snapshot),
@@ -28,7 +30,8 @@ pub fn apply(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl 
     Review::of(plan, input, policy, findings)
 }
 
-/// A diff is how one finds out why an upgrade is refused, so that refusal does not stop it.
+/// Checks the plan of a diff. A diff is how one finds out why an upgrade is refused, so that
+/// refusal does not stop it.
 pub fn diff(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl Policy) -> Review {
     let findings = [
         missing_namespaces(snapshot),
@@ -40,23 +43,24 @@ pub fn diff(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl P
     Review::despite_refusals(plan, input, policy, findings)
 }
 
+/// What stands against the set's parent, and against each object's joining the set.
 fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     let Some(Joining { set, parent, .. }) = snapshot.joining.as_deref() else {
         return Vec::new();
     };
-    let mut problems = Vec::from_iter(
-        parent
-            .as_ref()
-            .and_then(|parent| parent.objection(set, &plan.options.writing.take_over)),
-    );
+    let mut problems = Vec::new();
+    if let Some(parent) = parent {
+        problems.extend(parent.objection(set, &plan.options.writing.take_over));
+    }
     if snapshot.missing_namespaces.contains(set.namespace()) {
         let problem = set
             .subject()
             .cannot(Severity::BadInput, "keep a set on")
             .cause("neither the cluster nor the input has that namespace");
-        problems.push(
-            problem.hint("add the Namespace to the input, add --create-namespace, or change --applyset-namespace"),
-        );
+        problems.push(problem.hint(
+            "add the Namespace to the input, add --create-namespace, or change \
+             --applyset-namespace",
+        ));
     }
     for entry in &snapshot.entries {
         if entry.target.id() == set.parent.id() {
@@ -85,8 +89,9 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     problems
 }
 
-/// Without `--applyset`, a recreated object gets the set's label from our manager, which makes it a member again only
-/// if that manager wrote the old one's.
+/// Refuses the recreations that would take an object out of its set. Without `--applyset`, a
+/// recreated object gets the set's label from our manager, which makes it a member again only if
+/// that manager wrote the old one's.
 fn memberships_lost(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
     let mut problems = Vec::new();
     for entry in &snapshot.entries {
@@ -114,43 +119,40 @@ fn memberships_lost(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem>
     problems
 }
 
+/// With `--helm-release`: the objects that another release owns, and the CRDs that have left this
+/// one.
 fn release_faults(snapshot: &Snapshot) -> Vec<Problem> {
     let Some((release, departed)) = &snapshot.release else {
         return Vec::new();
     };
-    let owned_by_others = snapshot.entries.iter().filter_map(|entry| {
-        release.owned_by_other_release(&entry.object.subject(), &entry.live.metadata()?)
-    });
-    match departed {
-        Ok(departed) => owned_by_others
-            .chain(departed.iter().map(Departed::problem))
-            .collect(),
-        Err(obstacle) => owned_by_others
-            .chain([departed_crds::unlisted(release, obstacle)])
-            .collect(),
+    let mut problems = Vec::new();
+    for entry in &snapshot.entries {
+        if let Some(live) = entry.live.metadata() {
+            problems.extend(release.owned_by_other_release(&entry.object.subject(), &live));
+        }
     }
+    match departed {
+        Ok(departed) => problems.extend(departed.iter().map(Departed::problem)),
+        Err(obstacle) => problems.push(departed_crds::unlisted(release, obstacle)),
+    }
+    problems
 }
 
-/// A preview keeps no order, so this looks at the plan of the apply.
+/// The error for annotations that order the objects in a cycle. A preview keeps no order, so this
+/// looks at the plan of the apply.
 fn cycle(plan: &Plan, snapshot: &Snapshot) -> Option<Problem> {
-    let plan = plan
-        .options
-        .wait
-        .then(|| crate::plan::apply::apply(snapshot, &plan.options))?;
+    if !plan.options.wait {
+        return None;
+    }
+    let plan = crate::plan::apply::apply(snapshot, &plan.options);
     let ring: Vec<_> = plan
         .cycle()?
         .into_iter()
         .map(|item| &plan.items[item].subject)
         .collect();
-    let lines = ring.iter().map(|one| {
-        format!(
-            "{}{}",
-            one.place
-                .as_ref()
-                .map(|place| format!("{place}: "))
-                .unwrap_or_default(),
-            one.id
-        )
+    let lines = ring.iter().map(|subject| match &subject.place {
+        Some(place) => format!("{place}: {}", subject.id),
+        None => subject.id.to_string(),
     });
     let cause = format!(
         "a cycle, in which each waits for the next:\n{}",
@@ -164,37 +166,45 @@ fn cycle(plan: &Plan, snapshot: &Snapshot) -> Option<Problem> {
     )
 }
 
+/// What the apply could lose: stored values, claims and memberships. Also the faults of a restore.
 fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
-    let upgrades = snapshot
-        .entries
-        .iter()
-        .filter_map(|entry| Some((entry.upgrade.as_ref()?, entry.object.subject())));
-    upgrades
-        .flat_map(|(upgrade, crd)| upgrade.problems(&crd, plan.options.upgrade))
-        .chain(scale_downs(snapshot, &plan.options))
-        .chain(memberships_lost(snapshot, &plan.options))
-        .chain(restore::findings(snapshot, &plan.options))
-        .collect()
+    let mut problems = Vec::new();
+    for entry in &snapshot.entries {
+        if let Some(upgrade) = &entry.upgrade {
+            problems.extend(upgrade.problems(&entry.object.subject(), plan.options.upgrade));
+        }
+    }
+    problems.extend(scale_downs(snapshot, &plan.options));
+    problems.extend(memberships_lost(snapshot, &plan.options));
+    problems.extend(restore::findings(snapshot, &plan.options));
+    problems
 }
 
+/// An error for each namespace that does not exist, at the first object that names it.
 fn missing_namespaces(snapshot: &Snapshot) -> Vec<Problem> {
     let mut users = BTreeMap::new();
     for entry in &snapshot.entries {
-        if let Some(name) = entry
-            .target
-            .namespace
-            .as_ref()
-            .filter(|name| snapshot.missing_namespaces.contains(*name))
+        if let Some(name) = &entry.target.namespace
+            && snapshot.missing_namespaces.contains(name)
         {
-            users.entry(name).or_insert((&entry.object, 0)).1 += 1;
+            let (_first, count) = users.entry(name).or_insert((&entry.object, 0));
+            *count += 1;
         }
     }
     let problems = users.into_iter().map(|(name, (first, count))| {
         let users = counted(count, "object");
-        let cause = format!("neither the cluster nor the input has the namespace \"{name}\", named by {users}");
-        let hint =
-            format!("add the Namespace to the input, add --create-namespace, or run: kubectl create namespace {name}");
-        first.cannot(Severity::BadInput, "apply").cause(cause).hint(hint)
+        let cause = format!(
+            "neither the cluster nor the input has the namespace \"{name}\", named by \
+             {users}"
+        );
+        let hint = format!(
+            "add the Namespace to the input, add --create-namespace, or run: kubectl \
+             create namespace {name}"
+        );
+        first
+            .cannot(Severity::BadInput, "apply")
+            .cause(cause)
+            .hint(hint)
     });
     problems.collect()
 }
@@ -212,20 +222,15 @@ fn scale_downs(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
         };
         let live: Value = serde_json::from_slice(json).unwrap_or_default();
         if snapshot.replaced.contains_key(&manifest.id.key()) {
-            problems.extend(
-                stateful_set::objection_to_recreation(manifest, &live)
-                    .map(|one| one.stopping("recreate", &manifest.subject())),
-            );
+            if let Some(objection) = stateful_set::objection_to_recreation(manifest, &live) {
+                problems.push(objection.stopping("recreate", &manifest.subject()));
+            }
             problems.extend(stateful_set::unadopted_pods(manifest, &live));
         } else {
-            let objection = stateful_set::objection_to_update(
-                manifest,
-                &live,
-                &entry.writing(&options.writing),
-            );
-            problems.extend(
-                objection.map(|objection| objection.stopping("apply", &manifest.subject())),
-            );
+            let writing = entry.writing(&options.writing);
+            if let Some(objection) = stateful_set::objection_to_update(manifest, &live, &writing) {
+                problems.push(objection.stopping("apply", &manifest.subject()));
+            }
         }
     }
     problems

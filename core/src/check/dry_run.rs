@@ -1,4 +1,5 @@
-//! The part of a preview that needs no server: what it cannot judge yet is judged by the CRD's schema.
+//! The part of a preview that needs no server: what it cannot judge yet is judged by the CRD's
+//! schema.
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -20,14 +21,18 @@ use crate::plan::references;
 use crate::snapshot::trial::Validated;
 use crate::snapshot::{Entry, Live};
 
+/// One object before and after a write that was only tried or predicted.
 pub struct Preview {
-    /// Null for a new object.
+    /// The live object, which is null for a new one.
     pub before: Value,
+    /// The object as the write would leave it.
     pub after: Value,
+    /// Who has validated `after`.
     pub validated: Validated,
 }
 
 impl Preview {
+    /// Whether the write would create the object, change it or leave it as it is.
     pub fn action(&self, entry: &Entry, writing: &WriteOptions) -> Action {
         let content = |object: &Value| entry.content(object.clone(), writing);
         match &self.before {
@@ -45,10 +50,8 @@ pub fn current_versions(crd: &Entry, strategy: Strategy) -> Vec<String> {
         (Live::Settled(_), Some(crd)) => return crd.served().map(str::to_owned).collect(),
         _ => return Vec::new(),
     };
-    let (live, new) = (
-        serde_json::from_slice(json).unwrap_or_default(),
-        crd.object.value(),
-    );
+    let live = serde_json::from_slice(json).unwrap_or_default();
+    let new = crd.object.value();
     let is_same = |version: &&str| {
         strategy == Strategy::Create
             || changes::between(&schema_of(&live, version), &schema_of(&new, version)).is_empty()
@@ -68,8 +71,10 @@ pub struct Bundled {
 }
 
 impl Bundled {
+    /// Collects the entries whose stage comes before the workloads.
     pub fn of<'a>(entries: impl Iterator<Item = &'a Rc<Entry>>) -> Self {
-        let (mut names, mut keys) = (HashSet::new(), HashSet::new());
+        let mut names = HashSet::new();
+        let mut keys = HashSet::new();
         for entry in entries.filter(|entry| entry.stage < Stage::Workload) {
             let id = &entry.object.id;
             for kind in [
@@ -88,7 +93,8 @@ impl Bundled {
         let Reason::Missing { kind, name } = &error.reason else {
             return false;
         };
-        // For a binding whose role is missing, the server gives the binding's own resource and the role's name.
+        // For a binding whose role is missing, the server gives the binding's own resource and the
+        // role's name.
         if *kind == entry.target.resource.api.plural && entry.object.id.group() == RBAC {
             return references::of(&entry.object)
                 .iter()
@@ -101,7 +107,8 @@ impl Bundled {
     }
 }
 
-/// Prunes, defaults and validates `after` as the server would. Any error among the problems fails the object.
+/// Prunes, defaults and validates `after` as the server would. Any error among the problems fails
+/// the object.
 pub fn admit(
     entry: &Entry,
     validator: &Validator,
@@ -109,15 +116,17 @@ pub fn admit(
     after: &mut Value,
     validation: Validation,
 ) -> Vec<Problem> {
-    let (object, has_status) = (&entry.object, entry.target.resource.has_status);
+    let object = &entry.object;
+    let has_status = entry.target.resource.has_status;
     // What the stored object holds beyond the manifest is the upgrade check's concern.
     let unknown = validator.admit(&mut object.value(), None).unknown;
     if has_status {
         after.unset(&["status"]);
     }
-    let old = Some(before).filter(|before| !before.is_null());
+    let old = if before.is_null() { None } else { Some(before) };
     let mut verdict = validator.admit(after, old);
-    // The server ignores a status that it will not store, and tolerates old faults in values that stay.
+    // The server ignores a status that it will not store, and tolerates old faults in values that
+    // stay.
     let tolerated = old
         .map(|old| validator.admit(&mut old.clone(), None).errors)
         .unwrap_or_default();
@@ -163,6 +172,7 @@ pub struct Unvalidated {
 }
 
 impl Unvalidated {
+    /// Records the object, unless the server has validated it.
     pub fn add(&mut self, object: &Object, validated: Validated) {
         let name = format!("{} {}", object.id.kind, object.id.short());
         match validated {
@@ -172,14 +182,15 @@ impl Unvalidated {
         }
     }
 
+    /// The line that ends an offline run, with how many objects were checked in each way.
     pub fn offline_note(&self) -> String {
-        let (checked, others) = (
-            counted(self.by_schema.len(), "object"),
-            self.by_nobody.len(),
-        );
+        let checked = counted(self.by_schema.len(), "object");
+        let others = self.by_nobody.len();
         format!("offline: {checked} checked against the input's CRDs, {others} for form only")
     }
 
+    /// One warning for the objects checked by schema and one for those checked for form, if there
+    /// are any.
     pub fn warnings(self) -> Vec<Problem> {
         let mut warnings = Vec::new();
         let by_schema = (

@@ -6,15 +6,19 @@ use crate::model::kinds;
 use crate::model::options::Validation;
 use crate::model::problem::{Problem, Severity};
 
+/// An error for a CRD that the server would refuse, or a warning for a kind that looks like a
+/// misspelt built-in one.
 pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
     let id = &object.id;
     if id.is_crd() && id.version() == "v1" {
         let faults = lint::faults(&object.value(), validation == Validation::Strict);
+        if faults.is_empty() {
+            return None;
+        }
         let problem = object
             .cannot(Severity::BadInput, "apply")
             .cause(faults.join("\n"));
-        return (!faults.is_empty())
-            .then(|| problem.hint("correct the CRD; the server would refuse it"));
+        return Some(problem.hint("correct the CRD; the server would refuse it"));
     }
     let (group, kind) = kinds::near_miss(id)?;
     let group = if group.is_empty() {

@@ -1,4 +1,5 @@
-//! The guards. Each takes the plan and what was observed, and returns what it found. Only they can let a plan run.
+//! The checks of a plan. Each takes the plan and what was observed, and returns what it found. Only
+//! they can let a plan run.
 
 pub mod apply;
 pub mod crds;
@@ -33,8 +34,9 @@ impl std::ops::Deref for Checked {
 
 /// The result of all checks of one plan.
 pub struct Review {
-    /// The refusals come last, where no other message can bury them.
+    /// The errors and warnings. The refusals come last, where no other message can bury them.
     pub problems: Vec<Problem>,
+    /// The plan, if it may run.
     pub checked: Option<Checked>,
 }
 
@@ -43,17 +45,20 @@ pub struct Review {
 pub struct InputFaults {
     /// Whether any was found and reported already.
     pub reported: bool,
+    /// The faults that are still to be reported.
     pub problems: Vec<Problem>,
 }
 
 impl InputFaults {
+    /// Whether any fault is an error, which stops the run.
     pub fn has_errors(&self) -> bool {
         self.reported || self.problems.iter().any(Problem::is_error)
     }
 }
 
 impl Review {
-    /// Adds policy's objections to the plan's requests, and the verdict on its deletes. Any error stops the plan.
+    /// Adds policy's objections to the plan's requests, and the verdict on its deletes. Any error
+    /// stops the plan.
     fn of(
         plan: Plan,
         input: InputFaults,
@@ -61,33 +66,42 @@ impl Review {
         mut findings: Vec<Problem>,
     ) -> Self {
         findings.extend(plan.deletes.verdict.problems.iter().cloned());
-        Self::by(plan, input, policy, findings)
+        Self::with_policy(plan, input, policy, findings)
     }
 
-    fn by(plan: Plan, input: InputFaults, policy: &impl Policy, findings: Vec<Problem>) -> Self {
+    /// Like [`Self::of`], without the verdict on the plan's deletes.
+    fn with_policy(
+        plan: Plan,
+        input: InputFaults,
+        policy: &impl Policy,
+        findings: Vec<Problem>,
+    ) -> Self {
         let mut problems = input.problems;
         for item in &plan.items {
             let denial = item
                 .accesses
                 .iter()
                 .find_map(|access| policy.demand(access).err());
-            problems.extend(denial.map(|denial| denial.stopping(plan.verb, &item.subject)));
+            if let Some(denial) = denial {
+                problems.push(denial.stopping(plan.verb, &item.subject));
+            }
         }
         problems.extend(findings);
         let is_sound = !input.reported && !problems.iter().any(Problem::is_error);
-        Self {
+        let checked = if is_sound { Some(Checked(plan)) } else { None };
+        let review = Self {
             problems: Vec::new(),
-            checked: is_sound.then_some(Checked(plan)),
-        }
-        .with(problems)
+            checked,
+        };
+        review.with(problems)
     }
 
     /// Adds the findings of a later check. Any error among them stops the plan.
-    pub fn and(self, findings: Vec<Problem>) -> Self {
-        let checked = self
-            .checked
-            .filter(|_| !findings.iter().any(Problem::is_error));
-        Self { checked, ..self }.with(findings)
+    pub fn and(mut self, findings: Vec<Problem>) -> Self {
+        if findings.iter().any(Problem::is_error) {
+            self.checked = None;
+        }
+        self.with(findings)
     }
 
     /// Holds each write of the plan to what was reviewed.
@@ -99,15 +113,14 @@ impl Review {
     }
 
     /// Adds the problems of a plan that is to follow. If that one may not run, nor may this one.
-    pub fn beside(self, problems: Vec<Problem>, may_run: bool) -> Self {
-        Self {
-            checked: self.checked.filter(|_| may_run),
-            ..self
+    pub fn beside(mut self, problems: Vec<Problem>, may_run: bool) -> Self {
+        if !may_run {
+            self.checked = None;
         }
-        .with(problems)
+        self.with(problems)
     }
 
-    /// For a plan that only shows: its refusals are told, and stop nothing.
+    /// Reviews a plan that only previews. Its refusals are reported, and stop nothing.
     fn despite_refusals(
         plan: Plan,
         input: InputFaults,
@@ -120,7 +133,7 @@ impl Review {
             .chain(plan.deletes.verdict.problems.iter().cloned());
         let (refusals, others) =
             findings.partition(|problem| problem.severity == Severity::Refusal);
-        Self::by(plan, input, policy, others).with(refusals)
+        Self::with_policy(plan, input, policy, others).with(refusals)
     }
 
     /// Adds problems that do not change whether the plan may run.

@@ -1,4 +1,5 @@
-//! What stops a prune, beside the verdict that its plan carries: signs that the input is short by accident.
+//! What stops a prune, beside the verdict that its plan carries: signs that the input is short by
+//! accident.
 
 use super::{InputFaults, Review};
 use crate::model::access::Policy;
@@ -14,7 +15,7 @@ const ALWAYS_ALLOWED: usize = 10;
 pub struct Completeness {
     /// How many members the set has before the run.
     pub members: usize,
-    /// From `--max-prune`.
+    /// The most members that may be pruned, from `--max-prune`.
     pub max_prune: Option<u32>,
     /// The sources that hold no object.
     pub empty_sources: Vec<String>,
@@ -22,13 +23,13 @@ pub struct Completeness {
     pub passed_over: Option<String>,
 }
 
-/// For an apply or its dry run.
+/// Checks the prune of an apply or of its dry run.
 pub fn prune(plan: Plan, input: &Completeness, policy: &impl Policy) -> Review {
     let findings = findings(&plan, input);
     Review::of(plan, InputFaults::default(), policy, findings)
 }
 
-/// For `diff`, which shows a prune that would be refused.
+/// Checks the prune of a `diff`, which also shows one that would be refused.
 pub fn diff(plan: Plan, input: &Completeness, policy: &impl Policy) -> Review {
     let findings = findings(&plan, input);
     Review::despite_refusals(plan, InputFaults::default(), policy, findings)
@@ -46,7 +47,7 @@ fn findings(plan: &Plan, input: &Completeness) -> Vec<Problem> {
         "{} would be pruned: {pruned}",
         counted(pruned.count, "member")
     );
-    let short = |cause: String| {
+    let incomplete = |cause: String| {
         Problem::new(
             Severity::BadInput,
             "cannot prune by an input that seems incomplete",
@@ -57,7 +58,7 @@ fn findings(plan: &Plan, input: &Completeness) -> Vec<Problem> {
     if let Some(path) = &input.passed_over {
         let hint = "add -R to read subfolders, and give a link to a folder with its own -f\n\
             if that is no part of the release, move it out of the folder";
-        problems.push(short(format!("{path} was not read")).hint(hint));
+        problems.push(incomplete(format!("{path} was not read")).hint(hint));
     }
     if !input.empty_sources.is_empty() {
         let cause = format!(
@@ -65,7 +66,7 @@ fn findings(plan: &Plan, input: &Completeness) -> Vec<Problem> {
             Sample::from_iter(&input.empty_sources)
         );
         problems.push(
-            short(cause)
+            incomplete(cause)
                 .hint("check what should have filled it; if it is meant to be empty, remove it"),
         );
     }

@@ -9,6 +9,7 @@ use crate::model::options::{ApplyOptions, Strategy};
 use crate::model::problem::{Problem, Severity};
 use crate::snapshot::{Entry, Snapshot};
 
+/// The errors and warnings about the input's copies from a backup, if it has any.
 pub fn findings(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
     let copies = Vec::from_iter(
         snapshot
@@ -22,7 +23,8 @@ pub fn findings(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
     };
     let refusal = |flag: &str, why: &str| {
         let hint = format!(
-            "restore it without {flag}; a copy that joins a release's files must lose its line `{BACKUP_MARK}…`"
+            "restore it without {flag}; a copy that joins a release's files must lose \
+             its line `{BACKUP_MARK}…`"
         );
         first
             .object
@@ -46,7 +48,8 @@ pub fn findings(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
     problems
 }
 
-/// A volume that outlived its claim still names the old one's UID.
+/// Warns of each claim that may not bind again. A volume that outlived its claim still names the
+/// old one's UID.
 fn unbound_claims(copies: &[&Entry]) -> Vec<Problem> {
     let of_kind = |kind| {
         copies
@@ -55,25 +58,32 @@ fn unbound_claims(copies: &[&Entry]) -> Vec<Problem> {
     };
     let volumes =
         HashSet::<_>::from_iter(of_kind("PersistentVolume").map(|entry| &*entry.object.id.name));
-    let warning = |Entry { object, .. }: &&Entry| {
-        let value = object.value();
-        let volume = Some(value["spec"]["volumeName"].text())
-            .filter(|name| !name.is_empty() && !volumes.contains(name))?;
-        let hint = "if that is Released, remove the uid from its spec.claimRef; if it is gone, so is its data";
-        Some(
-            object
-                .warning("binds again only if its volume is free")
+    let mut warnings = Vec::new();
+    for claim in of_kind("PersistentVolumeClaim") {
+        if claim.live.exists() {
+            continue;
+        }
+        let value = claim.object.value();
+        let volume = value["spec"]["volumeName"].text();
+        if volume.is_empty() || volumes.contains(volume) {
+            continue;
+        }
+        let hint = "if that is Released, remove the uid from its spec.claimRef; if it is gone, \
+            so is its data";
+        let warning = claim
+            .object
+            .warning("binds again only if its volume is free");
+        warnings.push(
+            warning
                 .cause(format!("it names the volume {volume}"))
                 .hint(hint),
-        )
-    };
-    of_kind("PersistentVolumeClaim")
-        .filter(|entry| !entry.live.exists())
-        .filter_map(warning)
-        .collect()
+        );
+    }
+    warnings
 }
 
-/// A set finds its members only among the kinds and namespaces that its parent lists.
+/// Warns of the first new copy that was a member of a set whose parent is not restored. A set finds
+/// its members only among the kinds and namespaces that its parent lists.
 fn unrecorded_member(copies: &[&Entry]) -> Option<Problem> {
     let parents = HashSet::<_>::from_iter(
         copies

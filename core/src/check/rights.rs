@@ -1,4 +1,5 @@
-//! A plan's accesses in the terms of RBAC, and the further rights that options roles and bindings takes.
+//! A plan's accesses in the terms of RBAC, and the further rights that writing roles and bindings
+//! takes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,18 +13,24 @@ use crate::model::problem::{Problem, Sample, Severity};
 use crate::plan::{Operation, Plan};
 use crate::snapshot::Entry;
 
-/// One question for the server's authorizer. Without a namespace or a name, it is about all of them.
+/// One question for the server's authorizer. Without a namespace or a name, it is about all of
+/// them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Right {
+    /// The API group, which is empty for the core API.
     pub group: String,
-    /// With any subresource. One that begins with `/` is a path.
+    /// The plural, with any subresource. One that begins with `/` is a non-resource path.
     pub resource: String,
+    /// The namespace, or `None` for all of them.
     pub namespace: Option<String>,
+    /// The RBAC verb, such as `get` or `bind`.
     pub verb: String,
+    /// The object's name, or `None` for all objects.
     pub name: Option<String>,
 }
 
 impl Right {
+    /// The right to use a verb on all objects of a resource, in all namespaces.
     pub fn new(verb: &str, group: &str, resource: &str) -> Self {
         Self {
             group: group.into(),
@@ -34,10 +41,12 @@ impl Right {
         }
     }
 
+    /// The right to do anything, as a cluster admin has it.
     pub fn everything() -> Self {
         Self::new("*", "*", "*")
     }
 
+    /// The same right, for all objects of its resource and namespace.
     pub fn for_any_name(&self) -> Self {
         Self {
             name: None,
@@ -45,19 +54,20 @@ impl Right {
         }
     }
 
-    /// `posts` says whether a create is a POST, whose path has no name for the authorizer to see.
+    /// The right for each verb of an access. `posts` says whether a create is a POST, whose path
+    /// has no name for the authorizer to see.
     pub fn of(Access { verbs, target }: &Access, posts: bool) -> impl Iterator<Item = Self> {
-        verbs.iter().map(move |verb| Self {
-            namespace: target.namespace.clone(),
-            name: target
-                .name
-                .clone()
-                .filter(|_| !(posts && *verb == Verb::Create)),
-            ..Self::new(
-                verb.word(),
-                &target.resource.api.group,
-                &target.full_resource(),
-            )
+        verbs.iter().map(move |verb| {
+            let is_post = posts && *verb == Verb::Create;
+            Self {
+                namespace: target.namespace.clone(),
+                name: if is_post { None } else { target.name.clone() },
+                ..Self::new(
+                    verb.word(),
+                    &target.resource.api.group,
+                    &target.full_resource(),
+                )
+            }
         })
     }
 
@@ -68,7 +78,7 @@ impl Right {
             (RBAC, "Role" | "ClusterRole") => (
                 "escalate",
                 entry.target.resource.api.plural.clone(),
-                Some(id.name.clone()).filter(|_| !posts),
+                if posts { None } else { Some(id.name.clone()) },
             ),
             (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
                 let role = &entry.object.value()["roleRef"];
@@ -89,27 +99,28 @@ impl Right {
 
     /// All that a role grants in `namespace`. An aggregated one may come to grant anything.
     pub fn granted_by(role: &Value, namespace: Option<&String>) -> BTreeSet<Self> {
-        let mut rights =
-            BTreeSet::from_iter(role["aggregationRule"].is_object().then(Self::everything));
+        let mut rights = BTreeSet::new();
+        if role["aggregationRule"].is_object() {
+            rights.insert(Self::everything());
+        }
         for rule in role["rules"].list() {
             let texts = |field: &str| rule[field].list().iter().map(Json::text);
             let mut names: Vec<_> = texts("resourceNames")
                 .map(|name| Some(name.to_owned()))
                 .collect();
-            names.resize(names.len().max(1), None);
+            if names.is_empty() {
+                names.push(None);
+            }
             for verb in texts("verbs") {
                 rights.extend(texts("nonResourceURLs").map(|path| Self::new(verb, "", path)));
-                for (group, resource) in texts("apiGroups")
-                    .flat_map(|group| texts("resources").map(move |one| (group, one)))
-                {
-                    let right = Self {
-                        namespace: namespace.cloned(),
-                        ..Self::new(verb, group, resource)
-                    };
-                    rights.extend(names.iter().map(|name| Self {
-                        name: name.clone(),
-                        ..right.clone()
-                    }));
+                for group in texts("apiGroups") {
+                    for resource in texts("resources") {
+                        rights.extend(names.iter().map(|name| Self {
+                            namespace: namespace.cloned(),
+                            name: name.clone(),
+                            ..Self::new(verb, group, resource)
+                        }));
+                    }
                 }
             }
         }
@@ -136,10 +147,19 @@ impl Right {
             };
             let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
             json!({"resourceAttributes": {
-                "verb": verb, "group": group, "resource": resource, "subresource": subresource, "namespace": namespace, "name": name
+                "verb": verb,
+                "group": group,
+                "resource": resource,
+                "subresource": subresource,
+                "namespace": namespace,
+                "name": name,
             }})
         };
-        json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview", "spec": spec})
+        json!({
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": "SelfSubjectAccessReview",
+            "spec": spec,
+        })
     }
 }
 
@@ -174,49 +194,36 @@ pub fn needed(plan: &Plan) -> BTreeSet<Right> {
 
 /// One problem for all that is missing, with a line for each resource in each namespace.
 pub fn lacking(missing: &BTreeSet<Right>) -> Option<Problem> {
-    let mut groups = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
-    for Right {
-        group,
-        resource,
-        namespace,
-        verb,
-        name,
-    } in missing
-    {
-        let (verbs, names) = groups.entry((resource, group, namespace)).or_default();
-        verbs.insert(verb.as_str());
-        names.extend(name);
+    if missing.is_empty() {
+        return None;
     }
-    let lines = groups
-        .into_iter()
-        .map(|((resource, group, namespace), (verbs, names))| {
-            let verbs = Vec::from_iter(verbs).join(", ");
-            let group = if group.is_empty() {
-                String::new()
-            } else {
-                format!(".{group}")
-            };
-            let namespace = namespace
-                .as_ref()
-                .map(|name| format!(" in namespace {name}"))
-                .unwrap_or_default();
-            let names = if names.is_empty() {
-                String::new()
-            } else {
-                format!(": {}", Sample::from_iter(names))
-            };
-            format!("{verbs} {resource}{group}{namespace}{names}")
-        });
+    let mut groups = BTreeMap::<_, (BTreeSet<_>, BTreeSet<_>)>::new();
+    for right in missing {
+        let key = (&right.resource, &right.group, &right.namespace);
+        let (verbs, names) = groups.entry(key).or_default();
+        verbs.insert(right.verb.as_str());
+        names.extend(&right.name);
+    }
+    let mut lines = Vec::new();
+    for ((resource, group, namespace), (verbs, names)) in groups {
+        let mut line = format!("{} {resource}", Vec::from_iter(verbs).join(", "));
+        if !group.is_empty() {
+            line += &format!(".{group}");
+        }
+        if let Some(namespace) = namespace {
+            line += &format!(" in namespace {namespace}");
+        }
+        if !names.is_empty() {
+            line += &format!(": {}", Sample::from_iter(names));
+        }
+        lines.push(line);
+    }
     let problem = Problem::new(
         Severity::Failure,
         "this user lacks rights that the run needs",
     );
     let hint = "grant them; for an apply, kubectl applycrd policy --rbac USER prints the roles";
-    (!missing.is_empty()).then(|| {
-        problem
-            .cause(lines.collect::<Vec<_>>().join("\n"))
-            .hint(hint)
-    })
+    Some(problem.cause(lines.join("\n")).hint(hint))
 }
 
 #[cfg(test)]

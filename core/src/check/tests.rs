@@ -81,8 +81,8 @@ proptest! {
     }
 }
 
-/// An established CRD whose versions each have these string fields, and are served unless their name ends in `-`.
-/// The last one stores, and all have.
+/// An established CRD whose versions each have these string fields, and are served unless their
+/// name ends in `-`. The last one stores, and all have.
 fn crd(versions: &[(&str, &[&str])]) -> Value {
     let version = |(index, (name, fields)): (usize, &(&str, &[&str]))| {
         let fields: Value = fields

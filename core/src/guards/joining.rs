@@ -1,4 +1,5 @@
-//! Whether an object that exists may join a set. A member may be pruned later, so nothing joins by accident.
+//! Whether an object that exists may join a set. A member may be pruned later, so nothing joins by
+//! accident.
 
 use std::collections::BTreeSet;
 
@@ -35,7 +36,8 @@ pub fn objection(
 fn owned_by_other_set(target: &Target, other: &str) -> Problem {
     let leave = how_to_leave(target);
     let hint = format!(
-        "to move it here, first {leave}\nthen run this again, and only then remove it from the other set's input"
+        "to move it here, first {leave}\nthen run this again, and only then remove \
+         it from the other set's input"
     );
     let refusal = Problem::new(Severity::Refusal, "it is another set's");
     refusal
@@ -64,8 +66,10 @@ fn owned_by_others(
     );
     let flag = crate::input::applyset::take_over_flag(first);
     let hint = format!(
-        "to share it, annotate its manifest with helm.sh/resource-policy: keep, so that it is never pruned\n\
-        to make it the set's alone, add {flag}, which also removes the fields that only that manager has set"
+        "to share it, annotate its manifest with helm.sh/resource-policy: keep, so that it is \
+         never pruned\n\
+         to make it the set's alone, add {flag}, which also removes the fields that only \
+         that manager has set"
     );
     Some(
         Problem::new(Severity::Refusal, "it is someone else's")
@@ -74,7 +78,8 @@ fn owned_by_others(
     )
 }
 
-/// The managers of the object, or none if any of them is ours. Those of `kubectl apply` count as ours.
+/// The managers of the object, or none if any of them is ours. Those of `kubectl apply` count as
+/// ours.
 fn foreign_managers<'a>(live: &'a ObjectMeta, writing: &WriteOptions) -> BTreeSet<&'a str> {
     let mut managers = BTreeSet::new();
     for entry in live.managed_fields.iter().flatten() {

@@ -1,4 +1,5 @@
-//! The judges of what could lose data. Each works from what was observed, before the run and again just before its write.
+//! The guards against losing data. Each works from what was observed, before the run and again just
+//! before its write.
 
 pub mod deletion;
 pub mod joining;

@@ -1,4 +1,5 @@
-//! What stops the write of a StatefulSet: a field that left its manifest would scale it down, and claims would go.
+//! What stops the write of a StatefulSet: a field that left its manifest would scale it down, and
+//! claims would go.
 
 use serde_json::Value;
 
@@ -17,7 +18,8 @@ pub fn needs_live(manifest: &Object) -> bool {
     manifest.id.is("apps", "StatefulSet")
 }
 
-/// Why the manifest may not be written over `live`. A number that the manifest writes out is meant, and passes.
+/// Why the manifest may not be written over `live`. A number that the manifest writes out is meant,
+/// and passes.
 pub fn objection_to_update(
     manifest: &Object,
     live: &Value,
@@ -26,11 +28,8 @@ pub fn objection_to_update(
     if !needs_live(manifest) || writing.strategy == Strategy::Create {
         return None;
     }
-    let after = simulate::result(
-        writing.strategy,
-        &update::prepare(manifest.value(), live, writing),
-        live,
-    );
+    let update = update::prepare(manifest.value(), live, writing);
+    let after = simulate::result(writing.strategy, &update, live);
     if retention::deleted_templates(&after, "whenScaled").is_empty() {
         return None;
     }
@@ -60,7 +59,8 @@ pub fn objection_to_unseen_update(manifest: &Object, writing: &WriteOptions) -> 
     Some(refusal(cause).hint("allow this user to get it, or set spec.replicas in the manifest"))
 }
 
-/// Why `live` may not be deleted and created again. A new object has nothing that its manifest lacks.
+/// Why `live` may not be deleted and created again. A new object has nothing that its manifest
+/// lacks.
 pub fn objection_to_recreation(manifest: &Object, live: &Value) -> Option<Problem> {
     if !needs_live(manifest) {
         return None;
@@ -74,10 +74,12 @@ fn dropped_field(live: &Value, after: &Value, loss: &str) -> Option<Problem> {
     let first = live.at(FIRST_ORDINAL).as_i64().unwrap_or(0);
     if replicas > 1 && after.at(REPLICAS).is_null() {
         let cause = format!(
-            "it has {replicas} replicas, and without spec.replicas would have 1: pods would go, and {loss}"
+            "it has {replicas} replicas, and without spec.replicas would have 1: pods \
+             would go, and {loss}"
         );
         let hint = format!(
-            "set spec.replicas: {replicas} in the manifest, and remove it again once an autoscaler owns the field"
+            "set spec.replicas: {replicas} in the manifest, and remove it again once an \
+             autoscaler owns the field"
         );
         return Some(refusal(&cause).hint(hint));
     }
@@ -98,14 +100,10 @@ fn refusal(cause: &str) -> Problem {
 
 /// A warning, if a recreated StatefulSet would not take over the pods of `live`.
 pub fn unadopted_pods(manifest: &Object, live: &Value) -> Option<Problem> {
-    let (labels, new) = (
-        &live["spec"]["template"]["metadata"]["labels"],
-        manifest.value(),
-    );
-    if new["spec"]["selector"]["matchLabels"]
-        .entries()
-        .all(|(key, value)| labels[key] == *value)
-    {
+    let pod_labels = &live["spec"]["template"]["metadata"]["labels"];
+    let new = manifest.value();
+    let mut selector = new["spec"]["selector"]["matchLabels"].entries();
+    if selector.all(|(key, value)| pod_labels[key] == *value) {
         return None;
     }
     let warning =

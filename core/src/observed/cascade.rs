@@ -1,4 +1,5 @@
-//! What a run means to delete, what must outlast it, and all that was read to learn what would go along.
+//! What a run means to delete, what must outlast it, and all that was read to learn what would go
+//! along.
 
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
@@ -76,7 +77,8 @@ impl Candidate {
     }
 }
 
-/// An object that must outlast the deletes: it is in the input of an apply, left out by a flag, or kept.
+/// An object that must outlast the deletes: it is in the input of an apply, left out by a flag, or
+/// kept.
 #[derive(Debug, Clone)]
 pub struct Remaining {
     /// Its name, in the namespace that it would have.
@@ -106,7 +108,8 @@ impl Remaining {
 
     /// An object that stays as it is.
     pub fn of_live(live: LiveObject) -> Self {
-        let (resource, relations) = (Some(live.target.resource.clone()), live.relations.clone());
+        let resource = Some(live.target.resource.clone());
+        let relations = live.relations.clone();
         Self {
             subject: live.subject(),
             resource,
@@ -168,7 +171,8 @@ pub struct StoredKinds {
 /// Names a list: a resource as `plural.group`, in one namespace or in all.
 pub type CollectionKey = (String, Option<String>);
 
-/// What was read about the dependents. An entry that is missing was never read, and counts as unknown.
+/// What was read about the dependents. An entry that is missing was never read, and counts as
+/// unknown.
 #[derive(Debug, Clone, Default)]
 pub struct Surroundings {
     /// Where dependents may be.
@@ -181,7 +185,8 @@ pub struct Surroundings {
     pub contents: BTreeMap<String, Vec<Listing>>,
     /// By the UID of each StatefulSet that may go: the claim templates whose claims go with it.
     pub deleted_templates: HashMap<String, Observed<Vec<String>>>,
-    /// By the name of each remaining CRD: whether it may have namespaced instances, and serves no version.
+    /// By the name of each remaining CRD: whether it may have namespaced instances, and serves no
+    /// version.
     pub hides_instances: BTreeMap<String, bool>,
 }
 
@@ -194,7 +199,8 @@ pub struct Cascade {
     pub candidates: Vec<Candidate>,
     /// What must outlast the deletes.
     pub remaining: Vec<Remaining>,
-    /// The input's objects that were gone before the run. Their dependents only await the garbage collector.
+    /// The input's objects that were gone before the run. Their dependents only await the garbage
+    /// collector.
     pub absent: Vec<Identity>,
     /// The input's objects that will stay, and may exist: they could not be read.
     pub unread: Vec<Identity>,

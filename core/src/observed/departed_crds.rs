@@ -7,7 +7,8 @@ use crate::input::helm::{NAME, NAMESPACE, OUTSIDE, Release, annotation};
 use crate::model::annotations::HELM_RESOURCE_POLICY;
 use crate::model::problem::{Problem, Severity, Subject, counted};
 
-/// Helm reads this mark from the live object, and knows only this spelling.
+/// Whether Helm would keep the CRD. Helm reads this mark from the live object, and knows only this
+/// spelling.
 fn is_kept(live: &ObjectMeta) -> bool {
     annotation(live, HELM_RESOURCE_POLICY).is_some_and(|policy| policy == "keep")
 }
@@ -15,53 +16,62 @@ fn is_kept(live: &ObjectMeta) -> bool {
 /// A CRD that the release owns, and that its next manifest lacks.
 #[derive(Debug)]
 pub struct Departed {
+    /// Names the CRD in a message.
     pub crd: Subject,
+    /// What `helm upgrade` would do to it.
     pub fate: Fate,
 }
 
+/// What `helm upgrade` does to a CRD that has left the release's templates.
 #[derive(Debug)]
 pub enum Fate {
-    /// For this reason.
+    /// Helm leaves the CRD in the cluster, for this reason.
     Stays(&'static str),
-    /// It is deleted, though the chart has it outside its templates.
+    /// Helm deletes the CRD, though the chart still has it outside its templates.
     Moved,
-    /// With so many objects.
+    /// Helm deletes the CRD, and with it this many objects.
     Deleted(Result<usize, Obstacle>),
 }
 
 impl Fate {
-    /// None if nothing becomes of it. `in_manifest` is none if the input lacks it. The objects are still to be counted.
+    /// Decides the fate of a live CRD, or returns `None` if the upgrade keeps it as it was.
+    /// `in_manifest` says whether the input has it among the templates, and is `None` if the input
+    /// lacks it. The caller must still count the objects of a [`Fate::Deleted`].
     pub fn of(live: &ObjectMeta, in_manifest: Option<bool>) -> Option<Self> {
-        Some(match (annotation(live, OUTSIDE).is_some(), in_manifest) {
-            (_, Some(true)) | (true, Some(false)) => return None,
-            (true, None) => Self::Stays("it came from crds/"),
-            _ if is_kept(live) => Self::Stays("it is marked to be kept"),
-            (false, Some(false)) => Self::Moved,
-            (false, None) => Self::Deleted(Ok(0)),
-        })
+        let came_from_outside = annotation(live, OUTSIDE).is_some();
+        match (came_from_outside, in_manifest) {
+            (_, Some(true)) | (true, Some(false)) => None,
+            (true, None) => Some(Self::Stays("it came from crds/")),
+            _ if is_kept(live) => Some(Self::Stays("it is marked to be kept")),
+            (false, Some(false)) => Some(Self::Moved),
+            (false, None) => Some(Self::Deleted(Ok(0))),
+        }
     }
 }
 
 impl Departed {
+    /// Describes the CRD's fate: a refusal if objects could be lost, and otherwise a warning.
     pub fn problem(&self) -> Problem {
         let name = &self.crd.id.name;
-        let left = |severity| {
+        let departure = |severity| {
             self.crd.says(
                 severity,
                 "belongs to the release, and is not among its new templates",
             )
         };
-        let stake = match &self.fate {
+        let lost_objects = match &self.fate {
             Fate::Stays(why) => {
                 let hint = format!(
-                    "if this warning stays, end it with: kubectl annotate crd {name} {NAME}- {NAMESPACE}-"
+                    "if this warning stays, end it with: kubectl annotate crd {name} {NAME}- \
+                     {NAMESPACE}-"
                 );
-                return left(Severity::Warning)
+                return departure(Severity::Warning)
                     .cause(format!("{why}, so Helm leaves it"))
                     .hint(hint);
             }
             Fate::Deleted(Ok(0)) => {
-                return left(Severity::Warning).cause("helm upgrade deletes it; it has no objects");
+                return departure(Severity::Warning)
+                    .cause("helm upgrade deletes it; it has no objects");
             }
             Fate::Moved => {
                 "any objects, also where the chart now has it in crds/ or as a hook".into()
@@ -71,10 +81,16 @@ impl Departed {
                 format!("its objects, which cannot be counted: {}", obstacle.why())
             }
         };
-        left(Severity::Refusal)
-            .cause(format!("helm upgrade deletes it and {stake}"))
-            .hint(format!("to keep it, run: kubectl annotate --overwrite crd {name} {HELM_RESOURCE_POLICY}=keep"))
-            .and_hint("if the chart still has it, give helm template --include-crds and the release's values")
+        departure(Severity::Refusal)
+            .cause(format!("helm upgrade deletes it and {lost_objects}"))
+            .hint(format!(
+                "to keep it, run: kubectl annotate --overwrite crd {name} \
+                 {HELM_RESOURCE_POLICY}=keep"
+            ))
+            .and_hint(
+                "if the chart still has it, give helm template --include-crds and the \
+                 release's values",
+            )
     }
 }
 

@@ -105,7 +105,8 @@ impl LiveObject {
         self.target.resource.is("", "PersistentVolumeClaim")
     }
 
-    /// Whether it is a claim or a volume. That of a pod's ephemeral volume, which has the pod's name, does not count.
+    /// Whether it is a claim or a volume. That of a pod's ephemeral volume, which has the pod's
+    /// name, does not count.
     pub fn is_storage(&self) -> bool {
         let is_its_pod = |owner: &OwnerReference| {
             owner.kind == "Pod" && self.target.name().starts_with(&format!("{}-", owner.name))
@@ -114,8 +115,9 @@ impl LiveObject {
         (self.is_claim() || self.target.resource.is("", "PersistentVolume")) && !is_scratch
     }
 
-    /// Whether a controller has made it from a template. Kubernetes copies annotations and labels from a Deployment to
-    /// its ReplicaSets, and from a template to its pods; such a copy says nothing of its own.
+    /// Whether a controller has made it from a template. Kubernetes copies annotations and labels
+    /// from a Deployment to its ReplicaSets, and from a template to its pods; such a copy says
+    /// nothing of its own.
     fn is_templated(&self) -> bool {
         const CONTROLLERS: [&str; 8] = [
             "CronJob",
@@ -137,8 +139,8 @@ impl LiveObject {
         if self.is_templated() { None } else { self.mark }
     }
 
-    /// Whether someone has said that it needs other objects. Old releases of Kubernetes, and OpenShift, make Secrets
-    /// for every ServiceAccount; those do not count.
+    /// Whether someone has said that it needs other objects. Old releases of Kubernetes, and
+    /// OpenShift, make Secrets for every ServiceAccount; those do not count.
     pub fn has_own_needs(&self) -> bool {
         let Some(account) = &self.relations.service_account else {
             return !self.relations.depends_on.is_empty() && !self.is_templated();

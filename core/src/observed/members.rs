@@ -18,13 +18,14 @@ use crate::model::resource::Resource;
 /// A live member of a set.
 #[derive(Debug, Clone)]
 pub struct Member {
-    /// The object.
+    /// The member's metadata, as it was listed.
     pub live: LiveObject,
     labels: Value,
 }
 
 impl Member {
-    /// None unless one of the record's managers wrote the set's label on it.
+    /// Returns the object as a member, or `None` unless one of the record's managers wrote the
+    /// set's label on it.
     pub fn of(
         set: &ApplySet,
         record: &Record,
@@ -44,7 +45,7 @@ impl Member {
         })
     }
 
-    /// Whether `-l`, `--skip-kind` and `--only-crds` leave it in.
+    /// Whether the member is selected by `-l`, `--skip-kind` and `--only-crds`.
     pub fn is_in_view(&self, choice: &Choice) -> bool {
         choice.takes(&self.live.target.id(), &self.labels)
     }
@@ -53,31 +54,32 @@ impl Member {
 /// A set's members, by what a prune or a delete means to do with them.
 #[derive(Debug, Default)]
 pub struct PruneCandidates {
-    /// To be deleted, if the judge agrees.
+    /// The members to be deleted, if the deletion guard agrees.
     pub leaving: Vec<LiveObject>,
-    /// Marked to stay. These leave the set, and not the cluster.
+    /// The members that are marked to stay. These leave the set, and not the cluster.
     pub marked: Vec<LiveObject>,
-    /// In the input, or out of view.
+    /// The members that are in the input, or that the flags do not select.
     pub staying: Vec<LiveObject>,
 }
 
 impl PruneCandidates {
-    /// `remaining` holds the input's objects, and gains the members that stay in the cluster. With no `choice`, nothing
-    /// is in view.
+    /// Sorts the members. `remaining` holds the input's objects, and gains the members that stay in
+    /// the cluster. With no `choice`, no member is selected, so all stay.
     pub fn of(
         members: Vec<Member>,
         remaining: &mut Vec<Remaining>,
         choice: Option<&Choice>,
     ) -> Self {
         let mut positions = HashMap::new();
-        for (position, one) in remaining.iter().enumerate() {
-            positions.extend(one.keys().into_iter().map(|key| (key, position)));
+        for (position, object) in remaining.iter().enumerate() {
+            positions.extend(object.keys().into_iter().map(|key| (key, position)));
         }
-        let (mut candidates, mut others) = (Self::default(), Vec::new());
+        let mut candidates = Self::default();
+        let mut not_in_input = Vec::new();
         for member in members {
             let position = positions.get(&member.live.target.id().key());
             if position.is_none() && choice.is_some_and(|choice| member.is_in_view(choice)) {
-                others.push(member.live);
+                not_in_input.push(member.live);
                 continue;
             }
             match position.map(|position| &mut remaining[*position]) {
@@ -93,10 +95,10 @@ impl PruneCandidates {
         let mut uids = HashSet::<_>::from_iter(
             remaining
                 .iter()
-                .flat_map(|one| &one.live)
+                .flat_map(|object| &object.live)
                 .map(|live| live.uid.clone()),
         );
-        for live in others {
+        for live in not_in_input {
             if !uids.insert(live.uid.clone()) {
                 continue;
             }

@@ -11,7 +11,8 @@ pub use self::live_object::LiveObject;
 use crate::model::api_error::{ApiError, Reason};
 use crate::model::problem::{Problem, Severity};
 
-/// The result of a read. It has no default, since "there is none" and "nobody looked" must not be confused.
+/// The result of a read. It has no default, since "there is none" and "nobody looked" must not be
+/// confused.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Observed<T> {
     /// The server answered with this.
@@ -40,7 +41,10 @@ impl<T> Observed<T> {
 
 impl<T> From<Result<T, Obstacle>> for Observed<T> {
     fn from(result: Result<T, Obstacle>) -> Self {
-        result.map_or_else(Self::Unknown, Self::Seen)
+        match result {
+            Ok(value) => Self::Seen(value),
+            Err(obstacle) => Self::Unknown(obstacle),
+        }
     }
 }
 
@@ -77,13 +81,14 @@ impl From<Problem> for Obstacle {
 }
 
 impl Obstacle {
-    /// The words of the server or of the policy.
+    /// The message from the server or from the policy.
     pub fn why(&self) -> &str {
         let (Self::NotAllowed(why) | Self::NotServed(why) | Self::Failed(why)) = self;
         why
     }
 
-    /// A hint. `right` is what was tried in all namespaces, such as "list CRDs".
+    /// A hint on how to remove the obstacle. `right` is what was tried in all namespaces, such as
+    /// "list CRDs".
     pub(crate) fn remedy(&self, right: &str) -> String {
         match self {
             Self::NotAllowed(_) => {

@@ -1,4 +1,4 @@
-//! What a set's parent says. This is a stored format.
+//! The record that an ApplySet's parent keeps in its annotations. This is a stored format.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -17,27 +17,31 @@ use crate::model::problem::{Problem, Severity};
 use crate::model::resource::{Resource, Target};
 
 const TOOLING: &str = "applyset.kubernetes.io/tooling";
-/// What kubectl 1.27 and 1.28 wrote in place of the kinds. Like later ones, we read it only where those are missing.
+/// The annotation that kubectl 1.27 and 1.28 wrote in place of the kinds. Like later releases of
+/// kubectl, we read it only where the kinds are missing.
 const RESOURCES: &str = "applyset.kubernetes.io/contains-group-resources";
 const RELEASE: &str = "kubectl-applycrd/release";
 const PRUNING: &str = "kubectl-applycrd/pruning";
 const TOOL: &str = "kubectl-applycrd";
 
+/// What a parent says about its set: where members may be, and which run wrote it last.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Record {
-    /// Each as `Kind.group`.
+    /// The kinds that members may have, each as `Kind.group`.
     pub kinds: BTreeSet<String>,
-    /// With the parent's own.
+    /// The namespaces that members may be in, including the parent's own.
     pub namespaces: BTreeSet<String>,
-    /// A label that another manager wrote makes no member.
+    /// The field managers that write the set's label. A label that another manager wrote makes no
+    /// member.
     pub managers: BTreeSet<String>,
     /// A hash of the names in the last run's input. By it a run sees that another has overtaken it.
     pub release: String,
-    /// A prune is due or under way, or was cut short.
+    /// Whether a prune is due, under way or was cut short.
     pub is_pruning: bool,
 }
 
 impl Record {
+    /// The record of a set whose members are exactly `ids`.
     pub fn of(set: &ApplySet, ids: &[Identity], writing: &WriteOptions) -> Self {
         let names = BTreeSet::from_iter(
             ids.iter()
@@ -55,10 +59,13 @@ impl Record {
             release,
             ..Self::default()
         };
-        ids.iter().for_each(|id| record.add(id));
+        for id in ids {
+            record.add(id);
+        }
         record
     }
 
+    /// Adds the kind and the namespace of one member.
     pub fn add(&mut self, id: &Identity) {
         self.kinds.insert(id.group_kind());
         self.namespaces.extend(id.namespace.clone());
@@ -80,24 +87,20 @@ impl Record {
         release(parent) == Some(&self.release)
     }
 
-    /// Both records' lists, under this one's release.
+    /// The union of both records' lists, under this record's release.
     pub fn with(&self, other: &Self) -> Self {
-        let (kinds, namespaces, managers) = (
-            &self.kinds | &other.kinds,
-            &self.namespaces | &other.namespaces,
-            &self.managers | &other.managers,
-        );
         Self {
-            kinds,
-            namespaces,
-            managers,
+            kinds: &self.kinds | &other.kinds,
+            namespaces: &self.namespaces | &other.namespaces,
+            managers: &self.managers | &other.managers,
             release: self.release.clone(),
             is_pruning: self.is_pruning || other.is_pruning,
         }
     }
 
+    /// The manifest of a parent that holds this record, to be written over `resource_version`.
     pub fn manifest(&self, set: &ApplySet, resource_version: &str) -> Value {
-        let others = self
+        let other_namespaces = self
             .namespaces
             .iter()
             .map(String::as_str)
@@ -105,7 +108,7 @@ impl Record {
         let mut annotations = json!({
             TOOLING: format!("{TOOL}/v{}", env!("CARGO_PKG_VERSION")),
             KINDS: Vec::from_iter(self.kinds.iter().map(String::as_str)).join(","),
-            NAMESPACES: Vec::from_iter(others).join(","),
+            NAMESPACES: Vec::from_iter(other_namespaces).join(","),
             MANAGERS: json!(self.managers).to_string(),
             RELEASE: self.release,
         });
@@ -113,55 +116,62 @@ impl Record {
             annotations[PRUNING] = "true".into();
         }
         let metadata = json!({
-            "name": set.parent.name(), "namespace": set.namespace(), "resourceVersion": resource_version,
-            "labels": {PARENT_ID: set.id}, "annotations": annotations,
+            "name": set.parent.name(),
+            "namespace": set.namespace(),
+            "resourceVersion": resource_version,
+            "labels": {PARENT_ID: set.id},
+            "annotations": annotations,
         });
         json!({"apiVersion": "v1", "kind": set.parent.resource.api.kind, "metadata": metadata})
     }
 }
 
-/// The live object of a set's name.
+/// The live object that has the name of a set's parent. It may turn out to be something else.
 #[derive(Debug, Clone)]
 pub struct Parent {
+    /// Its metadata.
     pub live: LiveObject,
+    /// The `resourceVersion` at which it was read.
     pub resource_version: String,
+    /// What its annotations say.
     pub record: Record,
-    /// From an old kubectl: each as `plural.group`. Only discovery can tell their kinds, which the record then gains.
+    /// The resources that an old kubectl recorded, each as `plural.group`. Only discovery can tell
+    /// their kinds, which the record then gains.
     pub resources: BTreeSet<String>,
+    /// The tool that manages the set, without its version.
     tool: String,
+    /// Whether it has the label with this set's id.
     has_id: bool,
 }
 
 impl Parent {
+    /// Reads the record from the object's labels and annotations.
     pub fn of(set: &ApplySet, metadata: ObjectMeta) -> Self {
-        let text = |key: &str| {
-            metadata
-                .annotations
-                .as_ref()
-                .and_then(|all| all.get(key))
-                .map_or("", String::as_str)
+        let annotation = |key: &str| metadata.annotations.as_ref()?.get(key);
+        let text = |key: &str| annotation(key).map_or("", String::as_str);
+        let tool = match text(TOOLING).rsplit_once('/') {
+            Some((tool, _version)) => tool.to_owned(),
+            None => text(TOOLING).to_owned(),
         };
-        let tool = text(TOOLING)
-            .rsplit_once('/')
-            .map_or(text(TOOLING), |(tool, _)| tool)
-            .to_owned();
         let managers = match tool.as_str() {
             "kubectl" | TOOL if text(MANAGERS).is_empty() => {
                 ["kubectl".into(), "kubectl-client-side-apply".into()].into()
             }
             _ => serde_json::from_str(text(MANAGERS)).unwrap_or([tool.clone()].into()),
         };
-        let namespaces = &names(text(NAMESPACES)) | &[set.namespace().to_owned()].into();
-        let has_kinds = metadata
-            .annotations
+        let mut namespaces = names(text(NAMESPACES));
+        namespaces.insert(set.namespace().to_owned());
+        let resources = if annotation(KINDS).is_some() {
+            BTreeSet::new()
+        } else {
+            names(text(RESOURCES))
+        };
+        let id = metadata
+            .labels
             .as_ref()
-            .is_some_and(|all| all.contains_key(KINDS));
+            .and_then(|labels| labels.get(PARENT_ID));
         Self {
-            resources: if has_kinds {
-                BTreeSet::new()
-            } else {
-                names(text(RESOURCES))
-            },
+            resources,
             record: Record {
                 kinds: names(text(KINDS)),
                 namespaces,
@@ -169,31 +179,27 @@ impl Parent {
                 release: text(RELEASE).into(),
                 is_pruning: text(PRUNING) == "true",
             },
-            has_id: metadata
-                .labels
-                .as_ref()
-                .and_then(|labels| labels.get(PARENT_ID))
-                == Some(&set.id),
+            has_id: id == Some(&set.id),
             resource_version: metadata.resource_version.clone().unwrap_or_default(),
             live: LiveObject::new(&set.parent.resource, metadata),
             tool,
         }
     }
 
+    /// Whether this tool wrote the parent with exactly this record, so that it needs no write.
     pub fn holds(&self, record: &Record) -> bool {
         self.tool == TOOL && self.record == *record
     }
 
+    /// Whether the object is marked as this set's parent, and does not merely have its name.
     pub fn is_a_parent(&self) -> bool {
         self.has_id && !self.tool.is_empty()
     }
 
-    /// Why it may not be used, if it may not.
+    /// Why this run may not use the object as the set's parent. `take_over` names the tools whose
+    /// sets it may take.
     pub fn objection(&self, set: &ApplySet, take_over: &[String]) -> Option<Problem> {
-        let (refusal, tool) = (
-            set.subject().cannot(Severity::Refusal, "keep a set on"),
-            &self.tool,
-        );
+        let refusal = set.subject().cannot(Severity::Refusal, "keep a set on");
         if !self.is_a_parent() {
             return Some(
                 refusal
@@ -201,39 +207,48 @@ impl Parent {
                     .hint("give --applyset another name"),
             );
         }
+        let tool = &self.tool;
+        if tool == TOOL || take_over.contains(tool) {
+            return None;
+        }
         let hint = format!(
             "if {tool} is to manage the set no longer, apply with {}",
             take_over_flag(tool)
         );
-        (tool != TOOL && !take_over.contains(tool)).then(|| {
+        Some(
             refusal
                 .cause(format!("the set belongs to {tool}"))
-                .hint(hint)
-        })
+                .hint(hint),
+        )
     }
 }
 
 /// A set as a run found it, beside what the input adds.
 #[derive(Debug)]
 pub struct Joining {
+    /// The set that `--applyset` names.
     pub set: ApplySet,
+    /// Its parent as the run first read it, if there was one.
     pub parent: Option<Parent>,
+    /// The record of the input's objects alone.
     pub input: Record,
 }
 
 impl Joining {
     /// What the parent must list before the first write.
     pub fn superset(&self) -> Record {
-        self.parent
-            .as_ref()
-            .map_or(self.input.clone(), |parent| self.input.with(&parent.record))
+        match &self.parent {
+            Some(parent) => self.input.with(&parent.record),
+            None => self.input.clone(),
+        }
     }
 
+    /// Whether the parent must be created or updated before the first write.
     pub fn changes_parent(&self) -> bool {
-        !self
-            .parent
-            .as_ref()
-            .is_some_and(|parent| parent.holds(&self.superset()))
+        match &self.parent {
+            Some(parent) => !parent.holds(&self.superset()),
+            None => true,
+        }
     }
 
     /// The record to write before the first object, over the `current` parent.
@@ -249,15 +264,22 @@ impl Joining {
         if release(current) != release(self.parent.as_ref()) && !self.input.is_release_of(current) {
             return Err(self.set.superseded());
         }
-        Ok(current.map_or(self.input.clone(), |parent| self.input.with(&parent.record)))
+        match current {
+            Some(parent) => Ok(self.input.with(&parent.record)),
+            None => Ok(self.input.clone()),
+        }
     }
 
-    /// The record to write after the last object. Another run may have narrowed the `current` one to its own kinds.
+    /// The record to write after the last object. Another run may have narrowed the `current` one
+    /// to its own kinds.
     pub fn confirmed(&self, current: Option<&Parent>) -> Result<Record, Problem> {
         if let Some(objection) = current.and_then(|parent| parent.objection(&self.set, &[])) {
             return Err(objection);
         }
-        Ok(current.map_or(self.input.clone(), |parent| parent.record.with(&self.input)))
+        match current {
+            Some(parent) => Ok(parent.record.with(&self.input)),
+            None => Ok(self.input.clone()),
+        }
     }
 }
 

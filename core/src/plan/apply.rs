@@ -16,7 +16,8 @@ use crate::model::problem::Problem;
 use crate::snapshot::trial::Trial;
 use crate::snapshot::{Entry, Live, Snapshot};
 
-/// Objects of kinds that are not served yet are left for a second plan.
+/// The plan that writes the snapshot's objects. Objects of kinds that are not served yet are left
+/// for a second plan.
 pub fn apply(snapshot: &Snapshot, options: &ApplyOptions) -> Plan {
     let mut planner = Planner::new(snapshot, options, Mode::Live);
     let mut firsts = Vec::new();
@@ -37,7 +38,8 @@ pub fn apply(snapshot: &Snapshot, options: &ApplyOptions) -> Plan {
     planner.plan
 }
 
-/// A dry run keeps nothing, so no order matters. Only failures pass on as they would in the apply.
+/// The plan of a dry run or a diff. A dry run keeps nothing, so no order matters. Only failures
+/// pass on as they would in the apply.
 pub fn preview(snapshot: &Snapshot, options: &ApplyOptions, mode: Mode) -> Plan {
     let mut planner = Planner::new(snapshot, options, mode);
     for entry in &snapshot.entries {
@@ -64,17 +66,17 @@ pub fn preview(snapshot: &Snapshot, options: &ApplyOptions, mode: Mode) -> Plan 
     }
     let mut plan = planner.plan;
     for unserved in &snapshot.unserved {
-        let preview = || Operation::PreviewUnserved(Box::new(unserved.object.clone()));
-        plan.begin(
-            unserved.object.subject(),
-            Vec::new(),
-            unserved.failure().map_or_else(preview, Operation::Fail),
-        );
+        let operation = match unserved.failure() {
+            Some(problem) => Operation::Fail(problem),
+            None => Operation::PreviewUnserved(Box::new(unserved.object.clone())),
+        };
+        plan.begin(unserved.object.subject(), Vec::new(), operation);
     }
     plan
 }
 
-/// For the objects whose kinds were waited for in vain, or that are blocked by a failure among the others.
+/// The plan that fails the objects whose kinds were waited for in vain, or that are blocked by a
+/// failure among the others.
 pub fn give_up(unserved: &[Unserved], options: &ApplyOptions, is_blocked: bool) -> Plan {
     let mut plan = Plan {
         options: options.clone(),
@@ -152,7 +154,8 @@ impl<'a> Planner<'a> {
                 }
             });
         }
-        let (crds_written, live_migrations) = (plan.barrier(&[]), plan.barrier(&[]));
+        let crds_written = plan.barrier(&[]);
+        let live_migrations = plan.barrier(&[]);
         Self {
             snapshot,
             mode,
@@ -168,6 +171,7 @@ impl<'a> Planner<'a> {
         self.waves[&self.snapshot.order.wave(entry)]
     }
 
+    /// Adds a node of the entry to a barrier, unless `depends-on` may hold the entry for long.
     fn join(&mut self, barrier: NodeId, entry: &Entry, member: NodeId) {
         if !self.snapshot.order.is_held(entry) {
             self.plan.join(barrier, member);
@@ -215,9 +219,12 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Adds the operations of any object but a CRD.
     fn add_object(&mut self, entry: &'a Rc<Entry>) {
-        let (id, stage, stages) = (&entry.object.id, entry.stage, self.stages(entry));
-        let (replaced, order) = (self.snapshot.replaced.get(&id.key()), &self.snapshot.order);
+        let id = &entry.object.id;
+        let stage = entry.stage;
+        let stages = self.stages(entry);
+        let replaced = self.snapshot.replaced.get(&id.key());
         let operation = match (&entry.live, replaced) {
             (_, Some(live)) => Operation::DeleteForRecreate(entry.clone(), live.clone()),
             (Live::Settled(json), _) => Operation::Report(Action::Unchanged, json.clone()),
@@ -237,7 +244,7 @@ impl<'a> Planner<'a> {
             .own_webhooks
             .extend(references::webhooks(&entry.object));
 
-        let (earlier, own) = match stage {
+        let (earlier, own_stage) = match stage {
             Stage::Namespace | Stage::Crd => return self.join(stages.everything, entry, last),
             Stage::Foundation => (None, Some(stages.foundations)),
             Stage::Binding => (Some(stages.foundations), Some(stages.bindings)),
@@ -245,51 +252,74 @@ impl<'a> Planner<'a> {
             Stage::Custom => (Some(stages.workloads), Some(stages.everything)),
             Stage::Admission => (Some(stages.everything), None),
         };
-        if let Some(own) = own {
-            self.join(own, entry, last);
+        if let Some(own_stage) = own_stage {
+            self.join(own_stage, entry, last);
         }
         let may_serve_webhook = matches!(stage, Stage::Workload | Stage::Admission)
             || id.is("", "Service")
             || id.is("", "Secret");
-        self.plan.wait(
-            node,
-            if may_serve_webhook {
-                Edge::Requires
-            } else {
-                Edge::After
-            },
-            self.live_migrations,
-        );
+        let edge = if may_serve_webhook {
+            Edge::Requires
+        } else {
+            Edge::After
+        };
+        self.plan.wait(node, edge, self.live_migrations);
         if let Some(earlier) = earlier {
-            // A change to a webhook may be the cure for a write that is being retried. A new one could only block it.
+            // A change to a webhook may be the cure for a write that is being retried. A new one
+            // could only block it.
             let is_new_admission =
                 stage == Stage::Admission && !id.is_api_service() && !entry.live.exists();
-            self.plan.wait(
-                node,
-                if is_new_admission {
-                    Edge::After
-                } else {
-                    Edge::Prefers
-                },
-                earlier,
-            );
+            let edge = if is_new_admission {
+                Edge::After
+            } else {
+                Edge::Prefers
+            };
+            self.plan.wait(node, edge, earlier);
         }
         if writes {
-            for key in references::of(&entry.object) {
-                // The annotations' order outranks this one.
-                if let Some((referenced, last)) = self.lasts.get(&key)
-                    && order.wave(referenced) <= order.wave(entry)
-                    && order
-                        .dependencies(referenced)
-                        .iter()
-                        .all(|one| order.dependencies(entry).contains(one))
-                {
-                    self.plan.wait(node, Edge::After, *last);
-                }
+            self.wait_for_references(entry, node);
+        }
+    }
+
+    /// Makes the entry's write wait for the objects that the server looks up when it takes the
+    /// entry.
+    fn wait_for_references(&mut self, entry: &Entry, node: NodeId) {
+        let order = &self.snapshot.order;
+        for key in references::of(&entry.object) {
+            let Some((referenced, last)) = self.lasts.get(&key) else {
+                continue;
+            };
+            // The annotations' order outranks this one.
+            let is_shared = |dependency| order.dependencies(entry).contains(dependency);
+            if order.wave(referenced) <= order.wave(entry)
+                && order.dependencies(referenced).iter().all(is_shared)
+            {
+                self.plan.wait(node, Edge::After, *last);
             }
         }
     }
 
+    /// The barrier of the workloads that may serve the CRD's new conversion webhook.
+    fn webhook_workloads(&self, crd: &Rc<Entry>) -> NodeId {
+        let is_instance = |entry: &&Rc<Entry>| {
+            entry
+                .crd
+                .as_ref()
+                .is_some_and(|its_crd| Rc::ptr_eq(its_crd, crd))
+        };
+        let instances = self.snapshot.entries.iter().filter(is_instance);
+        let first_use = instances
+            .map(|instance| self.snapshot.order.wave(instance))
+            .min();
+        // Its own wave's admission waits for it, so it cannot wait for a later one.
+        let latest_wave = first_use.unwrap_or(0).min(0);
+        match self.waves.range(..=latest_wave).next_back() {
+            Some((_, stages)) => stages.workloads,
+            None => self.stages(crd).workloads,
+        }
+    }
+
+    /// Adds the operations of a CRD, with any migration of its objects.
     fn add_crd(&mut self, entry: &'a Rc<Entry>) {
         let upgrade = entry.upgrade.as_deref();
         let converter = upgrade.and_then(|upgrade| upgrade.migration);
@@ -303,27 +333,8 @@ impl<'a> Planner<'a> {
         if body == Body::Bridge(Phase::Inspect) {
             let check = self.plan.then(Operation::CheckConverted(entry.clone()));
             if converter == Some(Converter::NewWebhook) {
-                let is_instance = |other: &&Rc<Entry>| {
-                    other.crd.as_ref().is_some_and(|crd| Rc::ptr_eq(crd, entry))
-                };
-                let first_use = self
-                    .snapshot
-                    .entries
-                    .iter()
-                    .filter(is_instance)
-                    .map(|one| self.snapshot.order.wave(one))
-                    .min();
-                // Its own wave's admission waits for it, so it cannot wait for a later one.
-                let wave = self
-                    .waves
-                    .range(..=first_use.unwrap_or(0).min(0))
-                    .next_back();
-                self.plan.wait(
-                    check,
-                    Edge::After,
-                    wave.map_or(self.stages(entry), |(_, stages)| *stages)
-                        .workloads,
-                );
+                let workloads = self.webhook_workloads(entry);
+                self.plan.wait(check, Edge::After, workloads);
             }
             self.install(entry, Body::Bridge(Phase::Migrate));
         }
@@ -374,6 +385,7 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Adds a write of the CRD, and the wait until it is served.
     fn install(&mut self, entry: &Rc<Entry>, body: Body) {
         self.plan.then(Operation::ApplyCrd(entry.clone(), body));
         self.plan.then(Operation::AwaitServed(entry.clone()));

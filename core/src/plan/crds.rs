@@ -13,6 +13,7 @@ use crate::snapshot::LiveCrd;
 /// A CRD, and the live one or why it cannot be migrated.
 pub type Observed = (NamedCrd, Result<LiveCrd, Problem>);
 
+/// The plan that waits until each CRD is established.
 pub fn wait(crds: &[NamedCrd]) -> Plan {
     let mut plan = Plan::new("wait for", &[]);
     for crd in crds {
@@ -30,18 +31,16 @@ pub fn wait(crds: &[NamedCrd]) -> Plan {
     plan
 }
 
-/// One CRD after another, since each holds a page of objects in memory.
+/// The plan that rewrites each CRD's objects at its storage version. It takes one CRD after
+/// another, since each holds a page of objects in memory.
 pub fn migrate(crds: &[Observed], allow_unsafe: bool) -> Plan {
     let mut plan = Plan::new("migrate", &[]);
     plan.options.upgrade.allow_unsafe = allow_unsafe;
     let mut previous = None;
-    for (
-        NamedCrd {
+    for (crd, live) in crds {
+        let NamedCrd {
             subject, target, ..
-        },
-        live,
-    ) in crds
-    {
+        } = crd;
         let live = match live {
             Ok(live) => live,
             Err(problem) => {
@@ -69,9 +68,10 @@ pub fn migrate(crds: &[Observed], allow_unsafe: bool) -> Plan {
         );
         plan.then(Operation::TrimStoredVersions(migration));
         let last = plan.then(Operation::ReportCrd(Action::Migrated, target.clone()));
-        if let Some(previous) = previous.replace(last) {
+        if let Some(previous) = previous {
             plan.wait(first, Edge::Prefers, previous);
         }
+        previous = Some(last);
     }
     plan
 }

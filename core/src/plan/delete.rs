@@ -11,7 +11,7 @@ use crate::model::access::Access;
 use crate::model::action::Action;
 use crate::model::annotations::Relations;
 use crate::model::kinds::Stage;
-use crate::model::problem::{Problem, Subject};
+use crate::model::problem::Subject;
 use crate::observed::LiveObject;
 use crate::observed::cascade::Origin;
 use crate::snapshot::{DeleteSnapshot, Entry, SetEnd};
@@ -26,7 +26,7 @@ struct Step {
 }
 
 impl Step {
-    /// One that sends no delete.
+    /// A step that sends no delete.
     fn without_delete(subject: Subject, accesses: Vec<Access>, operation: Operation) -> Self {
         Self {
             subject,
@@ -35,6 +35,15 @@ impl Step {
             operation,
             turn: Turn::First,
         }
+    }
+
+    /// A step that only reports the object as skipped.
+    fn kept(subject: Subject) -> Self {
+        Self::without_delete(
+            subject,
+            Vec::new(),
+            Operation::Report(Action::Skipped, None),
+        )
     }
 
     fn deleting(subject: Subject, live: &LiveObject, operation: Operation) -> Self {
@@ -82,24 +91,19 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
     steps.sort_by_key(|(_, (_, placed))| placed.position);
 
     // These two stand for the objects so far, those at the current position included.
-    let (mut all, mut custom_resources) = (plan.barrier(&[]), plan.barrier(&[]));
+    let mut all = plan.barrier(&[]);
+    let mut custom_resources = plan.barrier(&[]);
     let mut earlier = Earlier {
         all,
         custom_resources,
         waves: all,
     };
     let mut current: Option<Position> = None;
-    for (
-        index,
-        (
-            step,
-            Placed {
-                position,
-                dependents,
-            },
-        ),
-    ) in steps
-    {
+    for (index, (step, placed)) in steps {
+        let Placed {
+            position,
+            dependents,
+        } = placed;
         if current != Some(position) {
             let is_new_wave = !position.is_container
                 && current.is_some_and(|current| current.wave != position.wave);
@@ -108,7 +112,8 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
                 custom_resources,
                 waves: if is_new_wave { all } else { earlier.waves },
             };
-            (all, custom_resources) = (plan.barrier(&[all]), plan.barrier(&[custom_resources]));
+            all = plan.barrier(&[all]);
+            custom_resources = plan.barrier(&[custom_resources]);
             current = Some(position);
         }
         let is_waited_for =
@@ -127,7 +132,8 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
 }
 
 impl Plan {
-    /// Adds the step's item, and returns the node that ends it. `dependents` end the objects that depend on it.
+    /// Adds the step's item, and returns the node that ends it. `dependents` end the objects that
+    /// depend on it.
     fn add_step(&mut self, step: Step, earlier: Earlier, dependents: &[NodeId]) -> NodeId {
         let Step {
             subject,
@@ -136,7 +142,8 @@ impl Plan {
             turn,
             ..
         } = step;
-        let (stage, is_api_service) = (Stage::of(&subject.id), subject.id.is_api_service());
+        let stage = Stage::of(&subject.id);
+        let is_api_service = subject.id.is_api_service();
         let live = operation.deleted().cloned();
         let first = self.begin(subject, accesses, operation);
         self.latest().need = Need::Gone;
@@ -144,7 +151,8 @@ impl Plan {
 
         let after_others = match stage {
             _ if turn == Turn::ParentNamespace => Edge::Requires,
-            // What a CRD or a Namespace may take with it depends on which of the other deletes succeeded.
+            // What a CRD or a Namespace may take with it depends on which of the other deletes
+            // succeeded.
             Stage::Crd | Stage::Namespace => Edge::After,
             _ => Edge::Prefers,
         };
@@ -166,7 +174,8 @@ impl Plan {
     }
 }
 
-/// The objects that a flag leaves out, less the instances that go with their CRD: those have a line that says so.
+/// The objects that a flag leaves out, less the instances that go with their CRD: those have a line
+/// that says so.
 fn skipped(snapshot: &DeleteSnapshot) -> Vec<Object> {
     let deletes = &snapshot.deletes;
     let instances = HashSet::<_>::from_iter(
@@ -195,14 +204,14 @@ fn skipped(snapshot: &DeleteSnapshot) -> Vec<Object> {
         .collect()
 }
 
-/// For `diff`, which sends no delete.
+/// The plan of a prune for `diff`, which sends no delete.
 pub fn preview(snapshot: &DeleteSnapshot) -> Plan {
     let mut plan = delete(snapshot);
     for node in &mut plan.nodes {
         node.operation = match std::mem::replace(&mut node.operation, Operation::Barrier) {
             Operation::Prune(live, _) | Operation::Delete(live, _) => Operation::PreviewPrune(live),
             Operation::Barrier => Operation::Barrier,
-            // Only the first operation of an object gives its word.
+            // Only the first operation of an object decides its result.
             _ => Operation::Report(Action::Skipped, None),
         };
     }
@@ -213,6 +222,7 @@ pub fn preview(snapshot: &DeleteSnapshot) -> Plan {
 }
 
 impl Operation {
+    /// The object that this operation deletes, if it is a delete or a prune.
     pub fn deleted(&self) -> Option<&Rc<LiveObject>> {
         match self {
             Self::Delete(live, _) | Self::Prune(live, _) => Some(live),
@@ -221,14 +231,15 @@ impl Operation {
     }
 }
 
-/// For a run that reads nothing, since it is offline or its input is at fault. Each object counts as there.
+/// The plan of a run that reads nothing, since it is offline or its input is at fault. Each object
+/// is taken to exist.
 pub fn unobserved(entries: &[Entry], unserved: &[Unserved], skipped: &[Object]) -> Plan {
     let mut plan = Plan::new("delete", skipped);
     let served = entries
         .iter()
         .map(|entry| (&entry.object, Some(&entry.target)));
     let mut objects: Vec<_> = served
-        .chain(unserved.iter().map(|one| (&one.object, None)))
+        .chain(unserved.iter().map(|unserved| (&unserved.object, None)))
         .collect();
     objects.sort_by_key(|(object, _)| delete_order::stage_rank(&object.id));
     for (object, target) in objects {
@@ -242,21 +253,38 @@ pub fn unobserved(entries: &[Entry], unserved: &[Unserved], skipped: &[Object]) 
     plan
 }
 
+/// A step for each object that has a line of output, in no particular order of deletion.
 fn steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
-    let (cascade, verdict) = (&snapshot.deletes.cascade, &snapshot.deletes.verdict);
-    let kept = |subject| {
-        Step::without_delete(
-            subject,
-            Vec::new(),
-            Operation::Report(Action::Skipped, None),
-        )
-    };
+    let mut steps = input_steps(snapshot);
+    steps.extend(member_steps(snapshot));
+    if let Some(SetEnd::Delete(parent)) = &snapshot.set_end {
+        for step in &mut steps {
+            let id = &step.subject.id;
+            if id.is_namespace() && parent.target.namespace.as_ref() == Some(&id.name) {
+                step.turn = Turn::ParentNamespace;
+            }
+        }
+    }
+    for live in &snapshot.deletes.verdict.other_instances {
+        let operation = Operation::Delete(Rc::new(live.clone()), None);
+        steps.push(Step {
+            turn: Turn::OtherInstance,
+            ..Step::deleting(live.subject(), live, operation)
+        });
+    }
+    steps.extend(snapshot.unserved.iter().map(unserved_step));
+    steps
+}
+
+/// The steps for the objects that the input names.
+fn input_steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
     let mut steps = Vec::new();
     for (entry, live) in &snapshot.entries {
-        let (subject, accesses) = (entry.object.subject(), vec![Access::delete(&entry.target)]);
+        let subject = entry.object.subject();
+        let accesses = vec![Access::delete(&entry.target)];
         let written = Relations::of(&entry.object.id, |key| entry.object.annotation(key));
-        steps.push(match live {
-            Ok(Some(live)) if verdict.stays(live) => kept(subject),
+        let step = match live {
+            Ok(Some(live)) if snapshot.deletes.verdict.stays(live) => Step::kept(subject),
             Ok(Some(live)) => {
                 let operation =
                     Operation::Delete(Rc::new(live.clone()), Some(entry.object.json().clone()));
@@ -276,71 +304,52 @@ fn steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
                     ..Step::without_delete(subject, accesses, operation)
                 }
             }
-        });
-    }
-    let mut kept_members = Vec::new();
-    for member in cascade
-        .candidates
-        .iter()
-        .filter(|candidate| candidate.origin == Origin::Member)
-    {
-        let (subject, live) = (member.subject.clone(), Rc::new(member.live.clone()));
-        match &snapshot.set_end {
-            _ if verdict.stays(&live) => kept_members.push(kept(subject)),
-            Some(SetEnd::Narrow(rest)) => {
-                steps.push(Step::deleting(
-                    subject,
-                    &member.live,
-                    Operation::Prune(live, rest.clone()),
-                ));
-            }
-            _ => steps.push(Step::deleting(
-                subject,
-                &member.live,
-                Operation::Delete(live, None),
-            )),
-        }
-    }
-    for live in &snapshot.released {
-        let operation = Operation::LeaveSet(Rc::new(live.clone()));
-        steps.push(Step::without_delete(
-            live.subject(),
-            vec![Access::rewrite(&live.target)],
-            operation,
-        ));
-    }
-    steps.extend(kept_members);
-    if let Some(SetEnd::Delete(parent)) = &snapshot.set_end {
-        for step in &mut steps {
-            if step.subject.id.is_namespace()
-                && parent.target.namespace.as_ref() == Some(&step.subject.id.name)
-            {
-                step.turn = Turn::ParentNamespace;
-            }
-        }
-    }
-    for live in &verdict.other_instances {
-        let step = Step::deleting(
-            live.subject(),
-            live,
-            Operation::Delete(Rc::new(live.clone()), None),
-        );
-        steps.push(Step {
-            turn: Turn::OtherInstance,
-            ..step
-        });
-    }
-    for unserved in &snapshot.unserved {
-        let hint = "its APIService goes with the rest, and the object may remain behind it: apply both again, and delete once the API answers";
-        let fail = |problem: Box<Problem>| Operation::Fail(Box::new(problem.hint(hint)));
-        let operation = unserved
-            .failure()
-            .map_or(Operation::Report(Action::Absent, None), fail);
-        let step = Step::without_delete(unserved.object.subject(), Vec::new(), operation);
-        steps.push(Step {
-            turn: Turn::Unserved,
-            ..step
-        });
+        };
+        steps.push(step);
     }
     steps
+}
+
+/// The steps for a set's members: those that are deleted, those that leave the set, and those that
+/// are kept.
+fn member_steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
+    let mut steps = Vec::new();
+    let mut kept = Vec::new();
+    for member in &snapshot.deletes.cascade.candidates {
+        if member.origin != Origin::Member {
+            continue;
+        }
+        let subject = member.subject.clone();
+        if snapshot.deletes.verdict.stays(&member.live) {
+            kept.push(Step::kept(subject));
+            continue;
+        }
+        let live = Rc::new(member.live.clone());
+        let operation = match &snapshot.set_end {
+            Some(SetEnd::Narrow(rest)) => Operation::Prune(live, rest.clone()),
+            _ => Operation::Delete(live, None),
+        };
+        steps.push(Step::deleting(subject, &member.live, operation));
+    }
+    for live in &snapshot.released {
+        let accesses = vec![Access::rewrite(&live.target)];
+        let operation = Operation::LeaveSet(Rc::new(live.clone()));
+        steps.push(Step::without_delete(live.subject(), accesses, operation));
+    }
+    steps.extend(kept);
+    steps
+}
+
+/// The step for an object whose kind is not served. It counts as absent, unless its API has failed.
+fn unserved_step(unserved: &Unserved) -> Step {
+    let hint = "its APIService goes with the rest, and the object may remain behind it: \
+        apply both again, and delete once the API answers";
+    let operation = match unserved.failure() {
+        Some(problem) => Operation::Fail(Box::new(problem.hint(hint))),
+        None => Operation::Report(Action::Absent, None),
+    };
+    Step {
+        turn: Turn::Unserved,
+        ..Step::without_delete(unserved.object.subject(), Vec::new(), operation)
+    }
 }

@@ -1,4 +1,5 @@
-//! The order of deletes: sync waves and `depends-on` in reverse, and within a wave custom resources first.
+//! The order of deletes: sync waves and `depends-on` in reverse, and within a wave custom resources
+//! first.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -8,7 +9,7 @@ use crate::model::identity::Identity;
 use crate::model::kinds::Stage;
 use crate::observed::cascade::Cascade;
 
-/// Custom resources go while their controller runs.
+/// The stages in the order of a delete. Custom resources go first, while their controller runs.
 const STAGES: [Stage; 7] = [
     Stage::Custom,
     Stage::Admission,
@@ -24,9 +25,11 @@ const STAGES: [Stage; 7] = [
 pub enum Turn {
     /// The input's objects and a set's members.
     First,
-    /// Other instances of a CRD go after the input's own, so that no owner is left to make them again.
+    /// Other instances of a CRD go after the input's own, so that no owner is left to make them
+    /// again.
     OtherInstance,
-    /// A custom resource that a workload depends on goes after the others, which may need that workload.
+    /// A custom resource that a workload depends on goes after the others, which may need that
+    /// workload.
     Needed,
     /// The Namespace that holds the set's parent, and so its record of all the others.
     ParentNamespace,
@@ -37,12 +40,15 @@ pub enum Turn {
 /// Objects are deleted by rising position, and those at one position together.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
-    /// CRDs and Namespaces go last, since objects of any wave may need them.
+    /// Whether it is a CRD or a Namespace. CRDs and Namespaces go last, since objects of any wave
+    /// may need them.
     pub is_container: bool,
+    /// Its sync wave. The highest goes first.
     pub wave: Reverse<i64>,
     stage: usize,
     turn: Turn,
-    /// How many steps of `depends-on` have moved it ahead of the objects whose own wave and stage this is.
+    /// How many steps of `depends-on` have moved it ahead of the objects whose own wave and stage
+    /// this is.
     ahead: Reverse<usize>,
 }
 
@@ -56,12 +62,13 @@ pub fn stage_rank(id: &Identity) -> usize {
 
 /// One object's place in the order.
 pub struct Placed {
+    /// When it is deleted.
     pub position: Position,
     /// The indexes of the objects that depend on it, and must be gone before it.
     pub dependents: Vec<usize>,
 }
 
-/// Places each of the objects.
+/// Places each of the objects, and returns the places in the same order.
 pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Vec<Placed> {
     let mut positions = by_wave_and_stage(objects);
     let indexes: HashMap<_, _> = objects
@@ -69,25 +76,43 @@ pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Ve
         .enumerate()
         .map(|(index, (id, ..))| (id.key(), index))
         .collect();
-    let (mut dependents, mut needs) = (
-        vec![Vec::new(); objects.len()],
-        vec![Vec::new(); objects.len()],
-    );
+    let mut dependents = vec![Vec::new(); objects.len()];
+    let mut needs = vec![Vec::new(); objects.len()];
     for (index, (id, relations, _)) in objects.iter().enumerate() {
         // A token Secret and its account are ordered by their stages.
         let relations = Relations {
             service_account: None,
             ..Relations::clone(relations)
         };
-        for &needed in cascade
-            .needed_by(id, &relations)
-            .iter()
-            .filter_map(|key| indexes.get(key))
-        {
-            dependents[needed].push(index);
-            needs[index].push(needed);
+        for key in &cascade.needed_by(id, &relations) {
+            if let Some(&needed) = indexes.get(key) {
+                dependents[needed].push(index);
+                needs[index].push(needed);
+            }
         }
     }
+    delay_needed_custom_resources(objects, &needs, &mut positions);
+    move_dependents_ahead(&needs, &dependents, &mut positions);
+
+    let mut placed = Vec::new();
+    for (mut dependents, &position) in dependents.into_iter().zip(&positions) {
+        // The objects of a cycle keep the order of their stages.
+        dependents.retain(|dependent| positions[*dependent] < position);
+        placed.push(Placed {
+            position,
+            dependents,
+        });
+    }
+    placed
+}
+
+/// Gives [`Turn::Needed`] to each custom resource that an object of another stage depends on,
+/// directly or through other custom resources.
+fn delay_needed_custom_resources(
+    objects: &[(&Identity, &Relations, Turn)],
+    needs: &[Vec<usize>],
+    positions: &mut [Position],
+) {
     let is_custom = |index: usize| Stage::of(objects[index].0) == Stage::Custom;
     let mut queue = Vec::from_iter((0..objects.len()).filter(|index| !is_custom(*index)));
     while let Some(dependent) = queue.pop() {
@@ -98,10 +123,16 @@ pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Ve
             }
         }
     }
+}
 
-    // A dependent moves ahead of what it needs, and no further.
+/// Moves each dependent ahead of what it needs, and no further.
+fn move_dependents_ahead(
+    needs: &[Vec<usize>],
+    dependents: &[Vec<usize>],
+    positions: &mut [Position],
+) {
     let mut unplaced_needs = Vec::from_iter(needs.iter().map(Vec::len));
-    let mut queue = Vec::from_iter((0..objects.len()).filter(|index| unplaced_needs[*index] == 0));
+    let mut queue = Vec::from_iter((0..needs.len()).filter(|index| unplaced_needs[*index] == 0));
     while let Some(needed) = queue.pop() {
         let just_before = Position {
             ahead: Reverse(positions[needed].ahead.0 + 1),
@@ -117,22 +148,13 @@ pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Ve
             }
         }
     }
-
-    let mut placed = Vec::new();
-    for (mut dependents, &position) in dependents.into_iter().zip(&positions) {
-        // The objects of a cycle keep the order of their stages.
-        dependents.retain(|dependent| positions[*dependent] < position);
-        placed.push(Placed {
-            position,
-            dependents,
-        });
-    }
-    placed
 }
 
+/// The positions before `depends-on` is taken into account.
 fn by_wave_and_stage(objects: &[(&Identity, &Relations, Turn)]) -> Vec<Position> {
     let is_container = |id: &Identity| id.is_crd() || id.is_namespace();
-    let (mut waves, mut lowest_of_kind) = (Vec::new(), HashMap::new());
+    let mut waves = Vec::new();
+    let mut lowest_of_kind = HashMap::new();
     for (id, relations, turn) in objects {
         if *turn == Turn::First && !is_container(id) {
             let wave = relations.wave.unwrap_or(0);
@@ -141,22 +163,23 @@ fn by_wave_and_stage(objects: &[(&Identity, &Relations, Turn)]) -> Vec<Position>
             *lowest = wave.min(*lowest);
         }
     }
-    let (highest, lowest) = (waves.iter().max().copied(), waves.iter().min().copied());
+    let highest = waves.iter().max().copied();
+    let lowest = waves.iter().min().copied();
 
     let mut positions = Vec::new();
     for &(id, relations, turn) in objects {
         let wave = match turn {
             _ if is_container(id) => None,
             Turn::First | Turn::Needed | Turn::ParentNamespace => relations.wave,
-            // With the input's own of their kind, or else before any wave can take their controller.
+            // With the input's own of their kind, or else before any wave can take their
+            // controller.
             Turn::OtherInstance => lowest_of_kind.get(&id.group_kind()).copied().or(highest),
             Turn::Unserved => lowest,
         };
-        let (wave, stage) = (Reverse(wave.unwrap_or(0)), stage_rank(id));
         positions.push(Position {
             is_container: is_container(id),
-            wave,
-            stage,
+            wave: Reverse(wave.unwrap_or(0)),
+            stage: stage_rank(id),
             turn,
             ahead: Reverse(0),
         });

@@ -1,4 +1,5 @@
-//! Names a plan. It is always taken from the local prediction, so that it needs no more than reads.
+//! The digest that names a plan, for `--expect-plan`. It is always taken from the local prediction,
+//! so that it needs no more than reads.
 
 use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
@@ -34,18 +35,18 @@ pub struct Reviewed {
 }
 
 impl Reviewed {
-    /// None where the run's own writes of a CRD change what the server shows of the object, or of that CRD.
+    /// Records what a write of the entry would destroy in `live`. Returns `None` where the run's
+    /// own writes of a CRD change what the server shows of the object, or of that CRD.
     pub fn of(entry: &Rc<Entry>, live: &Value, writing: &WriteOptions) -> Option<Self> {
         let has_changing_crd = entry
             .crd
             .as_ref()
             .is_some_and(|crd| !matches!(crd.live, Live::Settled(_)));
-        if has_changing_crd
-            || entry
-                .upgrade
-                .as_ref()
-                .is_some_and(|upgrade| upgrade.migration.is_some())
-        {
+        let is_migrated = entry
+            .upgrade
+            .as_ref()
+            .is_some_and(|upgrade| upgrade.migration.is_some());
+        if has_changing_crd || is_migrated {
             return None;
         }
         let replaced = replaced_values(entry, live, None, writing)
@@ -90,7 +91,7 @@ fn changed_since_review(what: &str) -> Problem {
         .hint("review the change again with kubectl applycrd diff")
 }
 
-/// Each as its path and the live value.
+/// The live values that a write would replace, each as a pair of its path and the value.
 fn replaced_values(
     entry: &Entry,
     live: &Value,
@@ -121,7 +122,8 @@ fn changes(
 pub struct Digest(BTreeSet<Hash>);
 
 impl Digest {
-    /// `schema` is from the input's own CRD, since the cluster's may be hidden from one of the two users.
+    /// Adds the write of one object, if it changes anything. `schema` is from the input's own CRD,
+    /// since the cluster's may be hidden from one of the two users.
     pub fn add(
         &mut self,
         entry: &Entry,
@@ -129,29 +131,24 @@ impl Digest {
         schema: Option<&Value>,
         options: &ApplyOptions,
     ) {
-        let seen = replaced_values(entry, live, schema, &options.writing);
-        if !seen.is_empty() {
-            self.0.insert(hash(&json!([
-                sent(&entry.object, entry.target.resource.has_status),
-                seen
-            ])));
+        let replaced = replaced_values(entry, live, schema, &options.writing);
+        if !replaced.is_empty() {
+            let body = sent(&entry.object, entry.target.resource.has_status);
+            self.0.insert(hash(&json!([body, replaced])));
         }
         // What a webhook loses shows only in dry runs, which `--read-only` lacks.
-        if let Some(upgrade) = entry
-            .upgrade
-            .as_ref()
-            .filter(|one| options.upgrade.allow_unsafe && !one.before.converts_by_webhook)
+        if let Some(upgrade) = &entry.upgrade
+            && options.upgrade.allow_unsafe
+            && !upgrade.before.converts_by_webhook
         {
-            self.0.extend(
-                upgrade
-                    .evidence
-                    .losses()
-                    .map(|loss| hash(&json!(["lost", entry.object.id.name, loss]))),
-            );
+            for loss in upgrade.evidence.losses() {
+                self.0
+                    .insert(hash(&json!(["lost", entry.object.id.name, loss])));
+            }
         }
     }
 
-    /// For an object whose kind is not served yet.
+    /// Adds an object whose kind is not served yet.
     pub fn add_new(&mut self, object: &Object, namespace: Option<&String>) {
         self.0
             .insert(hash(&json!([sent(object, false), namespace])));
@@ -173,12 +170,13 @@ impl Digest {
         }
     }
 
-    /// `fate` tells a delete from a leaving of the set.
+    /// Adds an object that the prune removes. `fate` tells a delete from a leaving of the set.
     fn add_leaving(&mut self, id: &Identity, fate: &str) {
         self.0
             .insert(hash(&json!([fate, id.group_kind(), id.short()])));
     }
 
+    /// Returns the digest as `sha256:HEX`. It also covers the cluster and the flags.
     pub fn finish(self, cluster: &str, options: &ApplyOptions) -> String {
         let digest = hash(&json!([cluster, flags(options), self.0]));
         format!(
@@ -188,7 +186,8 @@ impl Digest {
     }
 }
 
-/// The options that bear on what a run does. Each field is named here, so that a new one must be given its place.
+/// The options that bear on what a run does. Each field is named here, so that a new one must be
+/// given its place.
 fn flags(options: &ApplyOptions) -> Value {
     let ApplyOptions {
         writing,
@@ -219,16 +218,17 @@ fn flags(options: &ApplyOptions) -> Value {
         helm_release: _,
         restores: _,
     } = writing;
-    let prune = prune.map(
-        |PruneOptions {
-             consent:
-                 Consent {
-                     delete_instances,
-                     delete_contents,
-                 },
-             max_members,
-         }| { json!([delete_instances, delete_contents, max_members]) },
-    );
+    let prune = prune.map(|prune| {
+        let PruneOptions {
+            consent,
+            max_members,
+        } = prune;
+        let Consent {
+            delete_instances,
+            delete_contents,
+        } = consent;
+        json!([delete_instances, delete_contents, max_members])
+    });
     let names =
         |given: &[String]| BTreeSet::from_iter(given.iter().map(|name| name.trim().to_lowercase()));
     let choices = [*strategy as u8, *force as u8, *validation as u8];
@@ -244,6 +244,7 @@ fn flags(options: &ApplyOptions) -> Value {
     ])
 }
 
+/// The manifest, without the fields that a write does not store.
 fn sent(object: &Object, has_status: bool) -> Value {
     let mut body = object.value();
     body.unset(&["metadata", "uid"]);
@@ -254,6 +255,7 @@ fn sent(object: &Object, has_status: bool) -> Value {
     body
 }
 
+/// The refusal for a plan whose digest, `actual`, is not the one given to `--expect-plan`.
 pub fn mismatch(actual: &str) -> Problem {
     let cause = format!(
         "its digest is {actual}: the input, the flags or the cluster differ from what was reviewed"

@@ -16,15 +16,15 @@ impl Plan {
         while let Some(node) = free.pop() {
             for &dependent in &dependents[node] {
                 unmet[dependent] -= 1;
-                free.extend((unmet[dependent] == 0).then_some(dependent));
+                if unmet[dependent] == 0 {
+                    free.push(dependent);
+                }
             }
         }
         // Each node that is left waits for another that is left.
-        let (mut node, mut path, mut seen_at) = (
-            unmet.iter().position(|count| *count > 0)?,
-            Vec::new(),
-            vec![None; unmet.len()],
-        );
+        let mut node = unmet.iter().position(|count| *count > 0)?;
+        let mut path = Vec::new();
+        let mut seen_at = vec![None; unmet.len()];
         while seen_at[node].is_none() {
             seen_at[node] = Some(path.len());
             path.push(node);

@@ -1,4 +1,5 @@
-//! All that a run will do, as one graph of operations. Planning does no I/O, and a plan runs only once it is checked.
+//! All that a run will do, as one graph of operations. Planning does no I/O, and a plan runs only
+//! once it is checked.
 
 pub mod apply;
 pub mod crds;
@@ -40,28 +41,34 @@ use crate::observed::LiveObject;
 use crate::observed::set_record::{Joining, Record};
 use crate::snapshot::Entry;
 
+/// The operations of one run, and the order among them.
 #[derive(Default)]
 pub struct Plan {
     /// What the command does to an object, as in "cannot apply".
     pub verb: &'static str,
-    /// In the order of the output.
+    /// The objects, in the order of the output.
     pub items: Vec<Item>,
-    /// Of those that are ready, the earlier starts first.
+    /// The operations. Of those that are ready, the earlier starts first.
     pub nodes: Vec<Node>,
+    /// The options of an apply. Other commands leave most at their defaults.
     pub options: ApplyOptions,
     /// What it deletes, and the verdict on that.
     pub deletes: Rc<Judged>,
     /// With `--expect-plan`: what the write of each object was seen to destroy.
     pub reviewed: HashMap<ObjectKey, Reviewed>,
-    /// The names of the input's admission webhooks. If one is down, the rest of the plan may be what mends it.
+    /// The names of the input's admission webhooks. If one is down, the rest of the plan may be
+    /// what mends it.
     pub own_webhooks: HashSet<String>,
 }
 
+/// An index into [`Plan::items`].
 pub type ItemId = usize;
+/// An index into [`Plan::nodes`].
 pub type NodeId = usize;
 
 /// One object, and so one line of output. Its operations form a chain.
 pub struct Item {
+    /// Names the object in a message.
     pub subject: Subject,
     /// What policy must allow.
     pub accesses: Vec<Access>,
@@ -69,7 +76,7 @@ pub struct Item {
     pub unused: &'static [Verb],
     /// The operation that ends it.
     pub last: NodeId,
-    /// It has no line of output: it is the keeping of a set's record.
+    /// Whether it has no line of output, as for the writes of a set's record.
     pub is_silent: bool,
     need: Need,
 }
@@ -83,101 +90,117 @@ enum Need {
     Gone,
 }
 
+/// One operation, and what it waits for.
 pub struct Node {
-    /// None for a barrier.
+    /// The object that it belongs to. A barrier has none.
     pub item: Option<ItemId>,
+    /// What it does.
     pub operation: Operation,
+    /// The nodes that it waits for, and how.
     pub needs: Vec<(Edge, NodeId)>,
 }
 
 /// How a node waits for another.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Edge {
-    /// Until that one ends, or is being retried.
+    /// It waits until the other ends, or is being retried.
     Prefers,
-    /// Until that one ends.
+    /// It waits until the other ends.
     After,
-    /// Until that one succeeds.
+    /// It waits until the other succeeds.
     Requires,
-    /// The same, unless that one is stuck on one of the input's own webhooks.
+    /// It waits until the other succeeds, unless that is stuck on one of the input's own webhooks.
     Guards,
 }
 
+/// One step of a plan, which the guest carries out.
 #[derive(Debug)]
 pub enum Operation {
     /// Stands for all the nodes that it needs, which keeps the edges linear in the objects.
     Barrier,
-    /// Nothing needs doing. It may come with the object to print.
+    /// Reports a result that needs no request. It may come with the object to print.
     Report(Action, Option<Bytes>),
-    /// The same, with the CRD as the server has it then.
+    /// Reports a result, with the CRD as the server has it then.
     ReportCrd(Action, Target),
+    /// Fails the object with a problem that is known already.
     Fail(Box<Problem>),
+    /// Shows what an apply of the object would do.
     Preview(Rc<Entry>),
-    /// Of an object whose kind is not served yet.
+    /// Previews an object whose kind is not served yet.
     PreviewUnserved(Box<Object>),
-    /// Of an object that would be deleted and created again.
+    /// Previews an object that would be deleted and created again.
     PreviewRecreate(Rc<Entry>),
+    /// Creates or updates the object.
     Apply(Rc<Entry>),
-    /// Deletes the live object, if the server still refuses its change as immutable and would take the new one.
+    /// Deletes the live object, if the server still refuses its change as immutable and would take
+    /// the new one.
     DeleteForRecreate(Rc<Entry>, Rc<LiveObject>),
-    /// An apply that reads first, whatever the snapshot saw.
+    /// Applies the object after a fresh read, whatever the snapshot saw.
     Recreate(Rc<Entry>),
     /// Gives the fields of a copy from a backup to those who owned them.
     RestoreManagedFields(Rc<Entry>),
-    /// Goes over the revision that was judged, or is judged anew.
+    /// Writes a CRD over the revision that was checked. If that has changed, the upgrade is checked
+    /// anew.
     ApplyCrd(Rc<Entry>, Body),
-    /// Until the CRD is served as it was last written.
+    /// Waits until the CRD is served as it was last written.
     AwaitServed(Rc<Entry>),
-    /// Until the CRD is served, whoever writes it.
+    /// Waits until the CRD is served, whoever writes it.
     AwaitEstablished(Box<NamedCrd>),
-    /// Until the object is ready. It may follow the end of its item, whose word it then leaves alone.
+    /// Waits until the object is ready. May run after the object's result is printed, and does not
+    /// change that result.
     AwaitReady(Rc<Watched>),
     /// Refuses if the new schema would prune what the webhook converts to.
     CheckConverted(Rc<Entry>),
+    /// Stores each of a CRD's objects anew, at the storage version.
     RewriteStored(Rc<Migration>),
+    /// Cuts the CRD's `status.storedVersions` down to the storage version.
     TrimStoredVersions(Rc<Migration>),
+    /// Repairs the `managedFields` that name a version which the CRD no longer has.
     RepairOwnership(Rc<Migration>),
-    /// Of the object with this UID only. It may come with the manifest to print.
+    /// Deletes the object, only if it still has this UID. It may come with the manifest to print.
     Delete(Rc<LiveObject>, Option<Bytes>),
+    /// Waits until the deleted object is gone.
     AwaitGone(Rc<LiveObject>),
-    /// Has the parent list all that the input adds.
+    /// Writes the set's parent, so that it lists all that the input adds.
     OpenSet(Rc<Joining>),
     /// Fails if another release has taken the set meanwhile, and leaves the input listed.
     ConfirmSet(Rc<Joining>),
     /// Fails if the release that had the set before has pruned one of these since it was read.
     ConfirmMembers {
+        /// The input's objects that existed when they were read.
         seen: Vec<Target>,
+        /// Whether the parent said that a prune was due or under way.
         may_be_pruning: bool,
     },
     /// Deletes a member, if it still is one and the set is still this release's.
     Prune(Rc<LiveObject>, Rc<(ApplySet, Record)>),
+    /// Shows that a member would be deleted.
     PreviewPrune(Rc<LiveObject>),
     /// Takes the set's label off an object that is marked to stay.
     LeaveSet(Rc<LiveObject>),
+    /// Rewrites the set's parent to list only what remains after the prune.
     NarrowSet(Rc<(ApplySet, Record)>),
     /// Deletes the parent, unless a member was spared.
     DeleteSet(Rc<LiveObject>),
 }
 
 impl Operation {
-    /// Whether it is one of the `--concurrency` that run at once. A wait holds no body in memory, and is not.
+    /// Whether it is one of the `--concurrency` that run at once. A wait holds no body in memory,
+    /// and is not.
     pub fn takes_slot(&self) -> bool {
-        use Operation::{
-            Apply, ApplyCrd, Delete, DeleteForRecreate, LeaveSet, Preview, PreviewPrune,
-            PreviewRecreate, Prune, Recreate, RestoreManagedFields,
-        };
         matches!(
             self,
-            Preview(_)
-                | PreviewRecreate(_)
-                | Apply(_)
-                | Recreate(_)
-                | ApplyCrd(..)
-                | DeleteForRecreate(..)
-                | Delete(..)
-        ) || matches!(
-            self,
-            Prune(..) | PreviewPrune(_) | LeaveSet(..) | RestoreManagedFields(_)
+            Self::Preview(_)
+                | Self::PreviewRecreate(_)
+                | Self::PreviewPrune(_)
+                | Self::Apply(_)
+                | Self::ApplyCrd(..)
+                | Self::Recreate(_)
+                | Self::RestoreManagedFields(_)
+                | Self::Delete(..)
+                | Self::DeleteForRecreate(..)
+                | Self::Prune(..)
+                | Self::LeaveSet(..)
         )
     }
 }
@@ -185,17 +208,22 @@ impl Operation {
 /// What the write of a CRD sends.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Body {
+    /// The CRD as the input has it.
     Manifest,
+    /// An interim CRD that has both the old and the new versions, for this phase of a migration.
     Bridge(Phase),
 }
 
 /// The rewriting of one CRD's stored objects.
 #[derive(Debug)]
 pub struct Migration {
+    /// The CRD whose objects are rewritten.
     pub crd: Target,
+    /// The version at which they are to be stored.
     pub storage: String,
     /// The versions that `managedFields` may go on naming.
     pub kept_versions: Vec<String>,
+    /// What converts them to that version.
     pub converter: Converter,
     /// The revision of the live CRD that the checks saw.
     pub judged: Option<Revision>,
@@ -204,7 +232,7 @@ pub struct Migration {
 }
 
 impl Plan {
-    /// Begins with a line for each object that a flag leaves out.
+    /// Starts a plan, with a line for each object that a flag leaves out.
     fn new(verb: &'static str, skipped: &[Object]) -> Self {
         let mut plan = Self {
             verb,
@@ -242,10 +270,8 @@ impl Plan {
     /// Adds an operation to the latest item.
     fn then(&mut self, operation: Operation) -> NodeId {
         let node = self.nodes.len();
-        let needs = vec![(
-            Edge::Requires,
-            std::mem::replace(&mut self.latest().last, node),
-        )];
+        let previous = std::mem::replace(&mut self.latest().last, node);
+        let needs = vec![(Edge::Requires, previous)];
         self.nodes.push(Node {
             item: Some(self.items.len() - 1),
             operation,
@@ -258,6 +284,7 @@ impl Plan {
         self.items.last_mut().expect("an item was begun")
     }
 
+    /// Adds a node that succeeds once all its members have.
     fn barrier(&mut self, members: &[NodeId]) -> NodeId {
         let needs = members
             .iter()
@@ -271,14 +298,17 @@ impl Plan {
         self.nodes.len() - 1
     }
 
+    /// Adds a member to a barrier.
     fn join(&mut self, barrier: NodeId, member: NodeId) {
         self.wait(barrier, Edge::Requires, member);
     }
 
+    /// Makes `node` wait for `other`.
     fn wait(&mut self, node: NodeId, edge: Edge, other: NodeId) {
         self.nodes[node].needs.push((edge, other));
     }
 
+    /// Whether no operation of the plan can change the cluster.
     pub fn only_previews(&self) -> bool {
         use Operation::{
             Barrier, Fail, Preview, PreviewPrune, PreviewRecreate, PreviewUnserved, Report,
@@ -301,32 +331,21 @@ impl Plan {
     /// Says why `item` was not tried after the node `failed` had failed.
     pub fn blocked(&self, item: ItemId, failed: NodeId) -> Problem {
         let failed = &self.nodes[failed];
-        let Item {
-            subject: Subject { id, .. },
-            need,
-            ..
-        } = &self.items[failed.item.expect("a barrier never fails")];
-        let problem = self.items[item]
+        let failed_item = &self.items[failed.item.expect("a barrier never fails")];
+        let id = &failed_item.subject.id;
+        let cause = match (&failed.operation, failed_item.need) {
+            (Operation::OpenSet(_), _) => format!("the set's record on {id} could not be written"),
+            (Operation::AwaitReady(_), _) => format!("it comes after {id}, which is not ready"),
+            (_, Need::Exists) => format!("it needs {id}, which failed"),
+            (_, Need::Migrated) => {
+                format!("the migration of {id} failed, and needs the webhook that runs now")
+            }
+            (_, Need::Gone) => format!("{id} is not gone, and may need it"),
+        };
+        self.items[item]
             .subject
-            .says(Severity::Failure, "is blocked");
-        match need {
-            _ if matches!(failed.operation, Operation::OpenSet(_)) => problem
-                .cause(format!("the set's record on {id} could not be written"))
-                .hint("mend that first, and run the command again"),
-            _ if matches!(failed.operation, Operation::AwaitReady(_)) => problem
-                .cause(format!("it comes after {id}, which is not ready"))
-                .hint("mend that first, and run the command again"),
-            Need::Exists => problem
-                .cause(format!("it needs {id}, which failed"))
-                .hint("mend that first, and run the command again"),
-            Need::Migrated => problem
-                .cause(format!(
-                    "the migration of {id} failed, and needs the webhook that runs now"
-                ))
-                .hint("mend that first, and run the command again"),
-            Need::Gone => problem
-                .cause(format!("{id} is not gone, and may need it"))
-                .hint("mend that first, and run the command again"),
-        }
+            .says(Severity::Failure, "is blocked")
+            .cause(cause)
+            .hint("mend that first, and run the command again")
     }
 }

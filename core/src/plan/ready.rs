@@ -12,6 +12,8 @@ use crate::model::kinds::Stage;
 use crate::model::problem::Problem;
 use crate::snapshot::Snapshot;
 
+/// The plan of `wait --for ready`. It waits for each object, and once all are ready checks each
+/// again.
 pub fn wait(snapshot: &Snapshot) -> Plan {
     let mut plan = Plan::new("wait for", &snapshot.skipped);
     let all = plan.barrier(&[]);
@@ -28,32 +30,36 @@ pub fn wait(snapshot: &Snapshot) -> Plan {
         plan.then(Operation::Report(Action::Ready, None));
     }
     for unserved in &snapshot.unserved {
-        let never_came = || {
+        let problem = unserved.failure().unwrap_or_else(|| {
             Box::new(Problem::failure(
                 "the server does not serve its kind",
                 "apply its CRD first",
             ))
-        };
+        });
         plan.begin(
             unserved.object.subject(),
             Vec::new(),
-            Operation::Fail(unserved.failure().unwrap_or_else(never_came)),
+            Operation::Fail(problem),
         );
     }
     plan
 }
 
 impl Plan {
+    /// Adds an item that only waits for an object, and returns its last node.
     fn await_ready(&mut self, watched: Watched) -> NodeId {
-        let (subject, accesses) = (watched.subject.clone(), vec![Access::get(&watched.target)]);
+        let subject = watched.subject.clone();
+        let accesses = vec![Access::get(&watched.target)];
         self.begin(subject, accesses, Operation::AwaitReady(Rc::new(watched)));
         self.then(Operation::Report(Action::Ready, None))
     }
 
-    /// `firsts` has the node that begins each of the snapshot's entries.
+    /// Adds a wait for each entry, and orders the entries by their waves and dependencies. `firsts`
+    /// has the node that begins each of the snapshot's entries.
     pub(super) fn add_waits(&mut self, snapshot: &Snapshot, firsts: &[NodeId]) {
         let order = &snapshot.order;
-        let (mut waits, mut waves) = (HashMap::<ObjectKey, _>::new(), BTreeMap::<_, Vec<_>>::new());
+        let mut waits = HashMap::<ObjectKey, NodeId>::new();
+        let mut waves = BTreeMap::<_, Vec<_>>::new();
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
             let item = self.nodes[first].item.expect("an entry is an item");
             let watched = Watched {
@@ -76,12 +82,10 @@ impl Plan {
             );
         }
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
-            for wait in order
-                .dependencies(entry)
-                .iter()
-                .filter_map(|id| waits.get(&id.key()))
-            {
-                self.wait(first, Edge::Requires, *wait);
+            for id in order.dependencies(entry) {
+                if let Some(wait) = waits.get(&id.key()) {
+                    self.wait(first, Edge::Requires, *wait);
+                }
             }
         }
         let all = Vec::from_iter(waves.values().flatten().map(|(_, wait)| *wait));
@@ -91,9 +95,9 @@ impl Plan {
                 self.wait(*first, Edge::Requires, earlier);
             }
             let waits = Vec::from_iter(members.into_iter().map(|(_, wait)| wait));
-            earlier = self.look_again(&waits);
+            earlier = self.recheck(&waits);
         }
-        self.look_again(&[all, vec![earlier]].concat());
+        self.recheck(&[all, vec![earlier]].concat());
     }
 
     fn add_wait(&mut self, item: ItemId, watched: Rc<Watched>, after: NodeId) -> NodeId {
@@ -105,9 +109,10 @@ impl Plan {
         self.nodes.len() - 1
     }
 
-    /// What was ready early may have failed while the others were awaited. Returns the barrier of the second looks.
-    fn look_again(&mut self, waits: &[NodeId]) -> NodeId {
-        let mut looks = vec![self.barrier(waits)];
+    /// Repeats the waits once all have ended, since what was ready early may have failed meanwhile.
+    /// Returns the barrier of the repeats.
+    fn recheck(&mut self, waits: &[NodeId]) -> NodeId {
+        let mut rechecks = vec![self.barrier(waits)];
         for wait in waits {
             if let Node {
                 item: Some(item),
@@ -115,9 +120,9 @@ impl Plan {
                 ..
             } = &self.nodes[*wait]
             {
-                looks.push(self.add_wait(*item, watched.clone(), looks[0]));
+                rechecks.push(self.add_wait(*item, watched.clone(), rechecks[0]));
             }
         }
-        self.barrier(&looks)
+        self.barrier(&rechecks)
     }
 }

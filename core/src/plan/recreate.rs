@@ -13,7 +13,8 @@ use crate::model::options::WriteOptions;
 use crate::model::problem::{Problem, Severity};
 use crate::snapshot::Entry;
 
-/// What becomes of the old object's dependents. A new StatefulSet adopts the old one's pods, and so their claims.
+/// What becomes of the old object's dependents. A new StatefulSet adopts the old one's pods, and so
+/// their claims.
 pub fn dependents(id: &Identity) -> Dependents {
     if id.is("apps", "StatefulSet") {
         Dependents::Orphaned
@@ -22,11 +23,15 @@ pub fn dependents(id: &Identity) -> Dependents {
     }
 }
 
-/// The entry to write once the old object is gone. One that was in a set stays in it, also without `--applyset`.
+/// The entry to write once the old object is gone. One that was in a set stays in it, also without
+/// `--applyset`.
 pub fn successor(entry: &Entry, writing: &WriteOptions) -> Entry {
     let mut object = entry.object.clone();
     let old_set = entry.live_object().and_then(|old| old.set);
-    if let (Some(set), None, false) = (old_set, &writing.set_id, object.is_copy()) {
+    if let Some(set) = old_set
+        && writing.set_id.is_none()
+        && !object.is_copy()
+    {
         object.mark("labels", &[(PART_OF, &set)]);
     }
     Entry {
@@ -69,20 +74,23 @@ pub fn faults(given: &[String], objects: &[Object]) -> Vec<Problem> {
     problems
 }
 
-/// The host knows only plurals, so one that does not follow from its kind is given to the flag beside that kind.
+/// Whether `given` is the plural or the name of this CRD. The host knows only plurals, so one that
+/// does not follow from its kind is given to the flag beside that kind.
 fn defines_plural(crd: &Object, given: &str) -> bool {
     crd.defines
         .as_ref()
         .is_some_and(|crd| given == crd.plural || given == crd.name)
 }
 
-/// The body of a dry run that creates the new object while `live` is still there, and holds its addresses.
+/// The body of a dry run that creates the new object while `live` is still there, and holds its
+/// addresses.
 pub fn beside(mut manifest: Value, live: &Value) -> Value {
     export::detach(&mut manifest);
     if !Identity::of(&manifest).is("", "Service") {
         return manifest;
     }
-    let (old, Some(new)) = (&live["spec"], manifest.get_mut("spec")) else {
+    let old = &live["spec"];
+    let Some(new) = manifest.get_mut("spec") else {
         return manifest;
     };
     let address = new["clusterIP"]
@@ -110,7 +118,8 @@ pub fn beside(mut manifest: Value, live: &Value) -> Value {
     manifest
 }
 
-/// The cluster IPs and node ports that a Service names. A dry run does not find out whether they are free.
+/// The cluster IPs and node ports that a Service names. A dry run does not find out whether they
+/// are free.
 pub fn addresses(service: &Value) -> Vec<Value> {
     let spec = &service["spec"];
     let ips = spec["clusterIPs"]

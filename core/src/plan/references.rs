@@ -7,11 +7,16 @@ use crate::model::kinds::RBAC;
 
 /// The objects without which this one is refused, or deleted again.
 pub fn of(object: &Object) -> Vec<ObjectKey> {
-    let (id, namespace) = (&object.id, object.id.namespace.as_deref());
+    let id = &object.id;
+    let namespace = id.namespace.as_deref();
     match (id.group(), id.kind.as_str()) {
         (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
             let role = &object.value()["roleRef"];
-            let namespace = namespace.filter(|_| role["kind"] == "Role");
+            let namespace = if role["kind"] == "Role" {
+                namespace
+            } else {
+                None
+            };
             vec![ObjectKey::new(
                 RBAC,
                 role["kind"].text(),

@@ -1,4 +1,5 @@
-//! The plans of one apply: the input, then any objects whose kinds are served only later, and last the prune.
+//! The plans of one apply: the input, then any objects whose kinds are served only later, and last
+//! the prune.
 
 use crate::model::options::Mode;
 
@@ -16,7 +17,7 @@ pub enum Ending {
 /// What follows a plan.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Next {
-    /// Nothing.
+    /// The run ends here.
     Stop,
     /// Wait until a missing kind is served, and plan its objects.
     AwaitKinds,
@@ -38,7 +39,7 @@ pub struct Sequence {
 }
 
 impl Sequence {
-    /// `waits` is for `--wait`.
+    /// Starts a sequence with no failure yet. `waits` is for `--wait`.
     pub fn new(mode: Mode, waits: bool, is_diff: bool) -> Self {
         Self {
             mode,
@@ -48,7 +49,8 @@ impl Sequence {
         }
     }
 
-    /// `has_unserved` says whether the plan left out objects whose kinds were not served.
+    /// Records how a plan ended, and says what follows. `has_unserved` says whether the plan left
+    /// out objects whose kinds were not served.
     pub fn after(&mut self, ending: Ending, has_unserved: bool) -> Next {
         self.has_failed |= ending == Ending::Failed;
         if ending == Ending::Stopped {

@@ -11,6 +11,7 @@ use crate::observed::set_record::Joining;
 use crate::snapshot::{Entry, SetEnd, Snapshot};
 
 impl Plan {
+    /// Adds an item for the set's parent that has no line of output.
     fn begin_silently(&mut self, set: &ApplySet, operation: Operation) -> NodeId {
         let node = self.begin(set.subject(), vec![set.access()], operation);
         self.latest().is_silent = true;
@@ -31,25 +32,23 @@ impl Plan {
             (true, Some(_)) => &[Verb::Create],
             (true, None) => &[],
         };
-        let home = snapshot
-            .namespace(joining.set.namespace())
-            .filter(|_| joining.parent.is_none());
+        // A new parent cannot be created before its Namespace.
+        let parent_namespace = match joining.parent {
+            Some(_) => None,
+            None => snapshot.namespace(joining.set.namespace()),
+        };
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
-            if home.is_some_and(|home| Rc::ptr_eq(home, entry)) {
+            if parent_namespace.is_some_and(|namespace| Rc::ptr_eq(namespace, entry)) {
                 self.wait(open, Edge::Requires, first);
             } else {
                 self.wait(first, Edge::Requires, open);
             }
         }
-        let (all, confirm) = (
-            self.barrier(&earlier),
-            self.then(Operation::ConfirmSet(joining.clone())),
-        );
+        let all = self.barrier(&earlier);
+        let confirm = self.then(Operation::ConfirmSet(joining.clone()));
         self.wait(confirm, Edge::After, all);
-        if let Some(parent) = joining
-            .parent
-            .as_ref()
-            .filter(|parent| parent.record.release != joining.input.release)
+        if let Some(parent) = &joining.parent
+            && parent.record.release != joining.input.release
         {
             let should_stay = |entry: &&Rc<Entry>| {
                 let exists = entry.live.exists() && !entry.live.is_terminating();
@@ -68,7 +67,8 @@ impl Plan {
         }
     }
 
-    /// `deleted` is the barrier of all deletes.
+    /// Adds the item that narrows, deletes or keeps the set's parent. `deleted` is the barrier of
+    /// all deletes.
     pub(super) fn end_set(&mut self, end: &SetEnd, deleted: NodeId) {
         let node = match end {
             SetEnd::Narrow(rest) => {

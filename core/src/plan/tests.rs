@@ -70,7 +70,8 @@ pub fn dropping_a_version(entry: &mut Entry, converter: Converter) {
     }
 }
 
-/// Everything exists as its manifest has it, with its name as its UID, and the flags consent to all.
+/// Everything exists as its manifest has it, with its name as its UID, and the flags consent to
+/// all.
 pub fn delete_snapshot(documents: &[&str]) -> DeleteSnapshot {
     let (mut snapshot, mut cascade) = (DeleteSnapshot::default(), Cascade::new(Purpose::Delete));
     for entry in entries(documents) {
@@ -104,8 +105,9 @@ enum Fault {
     Stalls(Stall),
 }
 
-/// Runs a plan in rounds, in which all that may start does. The first `operation` of the object `name` meets the
-/// fault. One that stalls ends only when nothing else can go on, which the trace shows as `…`.
+/// Runs a plan in rounds, in which all that may start does. The first `operation` of the object
+/// `name` meets the fault. One that stalls ends only when nothing else can go on, which the trace
+/// shows as `…`.
 fn trace(plan: &Plan, (name, operation): (&str, &str), fault: Fault) -> String {
     let label = |node: NodeId| {
         let debug = format!("{:?}", plan.nodes[node].operation);

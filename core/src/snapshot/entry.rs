@@ -29,46 +29,58 @@ use crate::observed::LiveObject;
 /// One object of the input, beside what the cluster holds for it.
 #[derive(Debug)]
 pub struct Entry {
+    /// The manifest.
     pub object: Object,
+    /// Where the object is, or will be, on the server.
     pub target: Target,
+    /// When its kind is written, relative to other kinds.
     pub stage: Stage,
+    /// What the cluster holds under its name.
     pub live: Live,
-    /// For a CRD that exists.
+    /// The change to the CRD, if this is a CRD that exists.
     pub upgrade: Option<Box<Upgrade>>,
     /// Its Namespace, if the input has that.
     pub namespace: Option<Rc<Entry>>,
     /// Its CRD, if the input has that.
     pub crd: Option<Rc<Entry>>,
-    /// No manifest holds it: a flag asks for it.
+    /// Whether a flag asks for the object, and no manifest holds it.
     pub is_implied: bool,
 }
 
 /// What is known of one live object.
 #[derive(Debug, Clone, Default)]
 pub enum Live {
+    /// The object has not been read.
     #[default]
     Unread,
+    /// The server has no such object.
     Absent,
-    /// A write would change nothing. The object is kept only if it will be printed.
+    /// The object exists, and a write would change nothing. Its JSON is kept only if it will be
+    /// printed.
     Settled(Option<Bytes>),
+    /// The object exists, with this JSON.
     Present(Bytes),
+    /// The read failed.
     Failed(ApiError),
 }
 
 impl From<Result<Option<Bytes>, ApiError>> for Live {
     fn from(answer: Result<Option<Bytes>, ApiError>) -> Self {
-        answer.map_or_else(Self::Failed, |json| {
-            json.map_or(Self::Absent, Self::Present)
-        })
+        match answer {
+            Ok(Some(json)) => Self::Present(json),
+            Ok(None) => Self::Absent,
+            Err(error) => Self::Failed(error),
+        }
     }
 }
 
 impl Live {
-    /// False also where that is not known.
+    /// Whether the object is known to exist.
     pub fn exists(&self) -> bool {
         matches!(self, Self::Present(_) | Self::Settled(_))
     }
 
+    /// Parses the metadata of a [`Live::Present`] object. Every other state has none.
     pub fn metadata(&self) -> Option<ObjectMeta> {
         let Self::Present(json) = self else {
             return None;
@@ -78,6 +90,7 @@ impl Live {
             .map(|head| head.metadata)
     }
 
+    /// Whether the object is known to have a `deletionTimestamp`.
     pub fn is_terminating(&self) -> bool {
         self.metadata()
             .is_some_and(|metadata| metadata.deletion_timestamp.is_some())
@@ -85,7 +98,7 @@ impl Live {
 }
 
 impl Entry {
-    /// One for each resolved object, with nothing read yet.
+    /// Makes an entry for each resolved object, with nothing read yet.
     pub fn all(objects: Vec<Located>) -> Vec<Self> {
         objects
             .into_iter()
@@ -93,6 +106,7 @@ impl Entry {
             .collect()
     }
 
+    /// Makes the entry for an object of this resource, with nothing read yet.
     pub fn new(object: Object, resource: &Rc<Resource>) -> Self {
         let (target, stage) = (resource.object(&object.id), Stage::of(&object.id));
         Self {
@@ -107,7 +121,8 @@ impl Entry {
         }
     }
 
-    /// What a write would make of `live`, which is null for a new object. `schema` is that of a custom resource.
+    /// What a write would make of `live`, which is null for a new object. `schema` is that of a
+    /// custom resource.
     pub fn predict(
         &self,
         live: &Value,
@@ -123,7 +138,7 @@ impl Entry {
         )
     }
 
-    /// For asking about its health.
+    /// What a health check needs to know about the object.
     pub fn watched(&self) -> Watched {
         Watched {
             subject: self.object.subject(),
@@ -136,10 +151,8 @@ impl Entry {
 
     /// The live object, if the snapshot has it.
     pub fn live_object(&self) -> Option<LiveObject> {
-        Some(LiveObject::new(
-            &self.target.resource,
-            self.live.metadata()?,
-        ))
+        let metadata = self.live.metadata()?;
+        Some(LiveObject::new(&self.target.resource, metadata))
     }
 
     /// The entries that must exist before it can.
@@ -152,7 +165,8 @@ impl Entry {
         !self.is_implied && !self.object.is_copy()
     }
 
-    /// How it is written. An implied object is only ever created.
+    /// The run's write options, as they hold for this object. An implied object is only ever
+    /// created.
     pub fn writing<'a>(&self, writing: &'a WriteOptions) -> Cow<'a, WriteOptions> {
         if self.joins_set() {
             return Cow::Borrowed(writing);
@@ -175,7 +189,8 @@ impl Entry {
         content::content(live, &self.object, &self.target.resource, writing)
     }
 
-    /// Whether writing it would change nothing in `live`. `schema` is that of a custom resource, if it is known.
+    /// Whether writing it would change nothing in `live`. `schema` is that of a custom resource, if
+    /// it is known.
     pub fn is_no_op(&self, live: &[u8], schema: Option<&Value>, writing: &WriteOptions) -> bool {
         // An interrupted restore may have left its ownership to be handed back.
         if self.object.is_copy() {
@@ -184,7 +199,8 @@ impl Entry {
         let Ok(live) = serde_json::from_slice(live) else {
             return false;
         };
-        let (id, has_status) = (&self.object.id, self.target.resource.has_status);
+        let id = &self.object.id;
+        let has_status = self.target.resource.has_status;
         if readiness::is_terminating(&live)
             || id.is_crd() && readiness::readiness(&live) != Readiness::Established
         {

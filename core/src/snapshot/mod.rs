@@ -29,14 +29,16 @@ use crate::observed::departed_crds::Departed;
 use crate::observed::set_record::{Joining, Record};
 use crate::observed::{LiveObject, Obstacle};
 
-/// For an apply or its preview.
+/// The input of an apply or its preview, with all that was read for it.
 #[derive(Default)]
 pub struct Snapshot {
-    /// In the order of an apply.
+    /// The objects whose kinds are served, in the order of an apply.
     pub entries: Vec<Rc<Entry>>,
+    /// The objects that a flag leaves out.
     pub skipped: Vec<Object>,
+    /// The objects whose kinds the server does not serve yet.
     pub unserved: Vec<Unserved>,
-    /// Those that objects name, and that neither the input nor the cluster has.
+    /// The namespaces that objects name, and that neither the input nor the cluster has.
     pub missing_namespaces: BTreeSet<String>,
     /// What the server said to a dry run of each write, if it was asked.
     pub trials: HashMap<ObjectKey, Trial>,
@@ -44,13 +46,13 @@ pub struct Snapshot {
     pub replaced: HashMap<ObjectKey, Rc<LiveObject>>,
     /// What the garbage collector would take with them, and the verdict on that.
     pub deletes: Rc<Judged>,
-    /// For the first plan of a run with `--applyset`.
+    /// The set that the objects join. Only the first plan of a run with `--applyset` has it.
     pub joining: Option<Rc<Joining>>,
     /// For `policy --prune`: the collections in which members may be.
     pub prunable: Vec<Target>,
     /// With `--helm-release`: the CRDs that it owns and the input lacks.
     pub release: Option<(Release, Result<Vec<Departed>, Obstacle>)>,
-    /// Empty without `--wait`.
+    /// The order that annotations ask for. It is empty without `--wait`.
     pub order: Order,
     /// The input's Namespaces, by name.
     namespaces: HashMap<String, Rc<Entry>>,
@@ -59,6 +61,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// A snapshot with no entries yet.
     pub fn new(skipped: Vec<Object>, unserved: Vec<Unserved>) -> Self {
         Self {
             skipped,
@@ -67,7 +70,7 @@ impl Snapshot {
         }
     }
 
-    /// Of a cluster of which only the kinds are known.
+    /// A snapshot of a cluster of which only the kinds are known.
     pub fn unread(entries: Vec<Entry>, unserved: Vec<Unserved>) -> Self {
         let mut snapshot = Self::new(Vec::new(), unserved);
         for mut entry in entries {
@@ -82,7 +85,7 @@ impl Snapshot {
         let later = self
             .unserved
             .iter()
-            .map(|one| namespaces::placed(&one.object.id, selection));
+            .map(|unserved| namespaces::placed(&unserved.object.id, selection));
         self.entries
             .iter()
             .filter(|entry| !entry.is_implied)
@@ -91,10 +94,12 @@ impl Snapshot {
             .collect()
     }
 
+    /// The input's Namespace of this name.
     pub fn namespace(&self, name: &str) -> Option<&Rc<Entry>> {
         self.namespaces.get(name)
     }
 
+    /// The input's CRD that defines this resource.
     pub fn crd(&self, resource: &Resource) -> Option<&Rc<Entry>> {
         self.crds.get(&resource.name())
     }
@@ -110,6 +115,7 @@ impl Snapshot {
         entry.crd = self.crds.get(&entry.target.resource.name()).cloned();
     }
 
+    /// Appends an entry. If it is a Namespace or a CRD, later entries can be linked to it.
     pub fn push(&mut self, entry: Entry) {
         let entry = Rc::new(entry);
         if entry.stage == Stage::Namespace {
@@ -123,33 +129,41 @@ impl Snapshot {
     }
 }
 
-/// For a delete.
+/// The input of a delete or a prune, with all that was read for it.
 #[derive(Default)]
 pub struct DeleteSnapshot {
-    /// The input's objects, each with its live one. With `--applyset`, only those that are absent or unread.
+    /// The input's objects, each with its live one. With `--applyset`, only those that are absent
+    /// or unread.
     pub entries: Vec<(Entry, Result<Option<LiveObject>, Problem>)>,
+    /// The objects that a flag leaves out.
     pub skipped: Vec<Object>,
+    /// The objects whose kinds the server does not serve.
     pub unserved: Vec<Unserved>,
     /// What is to be deleted, and the verdict on that.
     pub deletes: Rc<Judged>,
     /// The members that are marked to stay, and leave the set.
     pub released: Vec<LiveObject>,
+    /// What becomes of the set's parent, with `--applyset`.
     pub set_end: Option<SetEnd>,
 }
 
 /// What becomes of a set's parent once its members are deleted.
 pub enum SetEnd {
-    /// It comes to list only this.
+    /// The parent stays, and is rewritten with this smaller record.
     Narrow(Rc<(ApplySet, Record)>),
+    /// The parent is deleted, since no member stays.
     Delete(LiveObject),
-    /// Some members stay.
+    /// The parent is left as it is, since some members stay.
     Keep(ApplySet),
+    /// The set has no parent.
     Absent(ApplySet),
 }
 
 /// A live CRD, for `migrate`.
 pub struct LiveCrd {
+    /// Its names and versions.
     pub definition: Definition,
+    /// The revision at which it was read.
     pub revision: Revision,
     /// What its objects showed, or policy's objection to rewriting them.
     pub evidence: Result<Evidence, Problem>,

@@ -11,111 +11,119 @@ use crate::model::options::Selection;
 use crate::model::problem::{Problem, Severity};
 use crate::model::resource::Target;
 
+/// The sync wave and the dependencies of each object.
 #[derive(Default)]
 pub struct Order {
-    /// Where it is not 0.
+    /// The wave of each object that names one. The others are in wave 0.
     waves: HashMap<ObjectKey, i64>,
+    /// What each object's `depends-on` names.
     dependencies: HashMap<ObjectKey, Vec<Identity>>,
     /// The dependencies that only the cluster has.
     pub outside: Vec<Target>,
 }
 
 impl Order {
+    /// Reads the annotations of every entry. Also returns a problem for each that cannot be parsed.
     pub fn of(snapshot: &Snapshot, selection: &Selection) -> (Self, Vec<Problem>) {
-        let (mut order, mut problems) = (Self::default(), Vec::new());
-        let keys: HashSet<_> = snapshot
-            .entries
-            .iter()
-            .map(|entry| entry.object.id.key())
-            .collect();
+        let mut order = Self::default();
+        let mut problems = Vec::new();
+        let input_keys = keys_of(snapshot);
         for entry in &snapshot.entries {
-            let (object, key) = (&entry.object, entry.object.id.key());
-            let mut fault = |cause: String, hint| {
-                problems.push(
-                    object
-                        .cannot(Severity::BadInput, "order")
-                        .cause(cause)
-                        .hint(hint),
-                )
+            let object = &entry.object;
+            let key = object.id.key();
+            let mut report = |cause: String, hint| {
+                let problem = object.cannot(Severity::BadInput, "order");
+                problems.push(problem.cause(cause).hint(hint));
             };
-            // Objects of any wave may need these.
-            if let Some(wave) = object
-                .annotation(SYNC_WAVE)
-                .filter(|_| entry.stage > Stage::Crd)
+            // Namespaces and CRDs have no wave, since objects of any wave may need them.
+            if entry.stage > Stage::Crd
+                && let Some(text) = object.annotation(SYNC_WAVE)
             {
-                match wave.trim().parse() {
-                    Ok(wave) => drop(order.waves.insert(key.clone(), wave)),
-                    Err(_) => fault(format!("{SYNC_WAVE} is \"{wave}\""), "give a whole number"),
+                if let Ok(wave) = text.trim().parse() {
+                    order.waves.insert(key.clone(), wave);
+                } else {
+                    report(format!("{SYNC_WAVE} is \"{text}\""), "give a whole number");
                 }
             }
-            for text in object
-                .annotation(DEPENDS_ON)
-                .unwrap_or_default()
-                .split(',')
-                .map(str::trim)
-                .filter(|text| !text.is_empty())
-            {
+            let depends_on = object.annotation(DEPENDS_ON).unwrap_or_default();
+            for text in depends_on.split(',').map(str::trim) {
+                if text.is_empty() {
+                    continue;
+                }
                 let Some(id) = annotations::dependency(text) else {
-                    fault(
+                    report(
                         format!("{DEPENDS_ON} has \"{text}\""),
                         "write GROUP/namespaces/NAMESPACE/KIND/NAME, or GROUP/KIND/NAME",
                     );
                     continue;
                 };
-                let moved = Identity {
-                    namespace: id
-                        .namespace
-                        .as_ref()
-                        .and(selection.override_namespace.clone()),
-                    ..id.clone()
+                // A dependency within the input moves with it to the overriding namespace.
+                let mut moved = id.clone();
+                if moved.namespace.is_some() {
+                    moved.namespace = selection.override_namespace.clone();
+                }
+                let dependency = if input_keys.contains(&moved.key()) {
+                    moved
+                } else {
+                    id
                 };
-                order.dependencies.entry(key.clone()).or_default().push(
-                    if keys.contains(&moved.key()) {
-                        moved
-                    } else {
-                        id
-                    },
-                );
+                order
+                    .dependencies
+                    .entry(key.clone())
+                    .or_default()
+                    .push(dependency);
             }
         }
         (order, problems)
     }
 
+    /// The entry's sync wave, which is 0 unless it names another.
     pub fn wave(&self, entry: &Entry) -> i64 {
         self.waves.get(&entry.object.id.key()).copied().unwrap_or(0)
     }
 
-    /// Their versions are not known.
+    /// The objects that the entry's `depends-on` names. Their API versions are not known.
     pub fn dependencies(&self, entry: &Entry) -> &[Identity] {
         self.dependencies
             .get(&entry.object.id.key())
             .map_or(&[], Vec::as_slice)
     }
 
-    /// Whether it may wait long, so that no stage should wait for it.
+    /// Whether the entry, its Namespace or its CRD has dependencies. It may then wait long, so no
+    /// stage should wait for it.
     pub fn is_held(&self, entry: &Entry) -> bool {
         !self.dependencies(entry).is_empty() || entry.needs().any(|need| self.is_held(need))
     }
 
-    /// The dependencies that are not among the snapshot's entries, each once and with its first dependent.
+    /// The dependencies that are not among the snapshot's entries, each once and with its first
+    /// dependent.
     pub fn foreign<'a>(&'a self, snapshot: &'a Snapshot) -> Vec<(&'a Identity, &'a Entry)> {
-        let mut seen: HashSet<_> = snapshot
-            .entries
-            .iter()
-            .map(|entry| entry.object.id.key())
-            .collect();
-        let all = snapshot.entries.iter().flat_map(|entry| {
-            self.dependencies(entry)
-                .iter()
-                .map(move |id| (id, &**entry))
-        });
-        all.filter(|(id, _)| seen.insert(id.key())).collect()
+        let mut seen = keys_of(snapshot);
+        let mut foreign = Vec::new();
+        for entry in &snapshot.entries {
+            for id in self.dependencies(entry) {
+                if seen.insert(id.key()) {
+                    foreign.push((id, &**entry));
+                }
+            }
+        }
+        foreign
     }
 }
 
+fn keys_of(snapshot: &Snapshot) -> HashSet<ObjectKey> {
+    snapshot
+        .entries
+        .iter()
+        .map(|entry| entry.object.id.key())
+        .collect()
+}
+
+/// The error for a dependency that neither the input nor the cluster has.
 pub fn unfound(dependency: &Identity, dependent: &Entry) -> Problem {
     let cause = format!(
-        "it depends on {dependency}, which is neither in the cluster nor among what this run applies first"
+        "it depends on {dependency}, which is neither in the cluster nor among what \
+         this run applies first"
     );
     dependent
         .object

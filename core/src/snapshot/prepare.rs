@@ -6,13 +6,16 @@ use crate::model::kinds::{RBAC, Stage};
 use crate::model::options::{Strategy, WriteOptions};
 use crate::model::problem::{Problem, Severity};
 
-/// Whether it has nulls to drop by its schema. In a merge patch a null is an instruction to remove the field.
+/// Whether the entry is a custom resource with nulls to drop by its schema. In a merge patch a null
+/// is an instruction to remove the field.
 pub fn has_nulls(entry: &Entry, writing: &WriteOptions) -> bool {
     entry.stage == Stage::Custom
         && writing.strategy != Strategy::Merge
         && entry.object.mentions(":null")
 }
 
+/// Drops placeholder CA bundles and aggregated rules from the manifest, and adds the annotation of
+/// `--save-config`. Fails if that annotation is too large.
 pub fn prepare(
     Entry { object, stage, .. }: &mut Entry,
     writing: &WriteOptions,
@@ -24,7 +27,11 @@ pub fn prepare(
         object.edit(update::drop_placeholder_rules);
     }
     let limit = last_applied::MAX_ANNOTATION_BYTES;
-    if writing.save_config && object.edit(last_applied::record) > limit {
+    if !writing.save_config {
+        return Ok(());
+    }
+    let annotation_bytes = object.edit(last_applied::record);
+    if annotation_bytes > limit {
         let cause = format!(
             "with --save-config its annotations would pass the server's limit of {limit} bytes"
         );

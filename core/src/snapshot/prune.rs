@@ -1,4 +1,5 @@
-//! `--prune` and `delete --applyset`: from a set's members to the candidates for deletion, and to the set's next record.
+//! `--prune` and `delete --applyset`: from a set's members to the candidates for deletion, and to
+//! the set's next record.
 
 use std::collections::{HashMap, HashSet};
 
@@ -35,22 +36,19 @@ pub fn cascade(
         live: None,
     });
     for entry in &snapshot.entries {
-        let (id, resource) = (entry.object.id.clone(), Some(entry.target.resource.clone()));
+        let id = entry.object.id.clone();
+        let resource = Some(entry.target.resource.clone());
         cascade.remaining.push(Remaining {
             live: entry.live_object(),
             ..Remaining::of_manifest(&entry.object, id, resource)
         });
     }
-    for object in snapshot
-        .skipped
-        .iter()
-        .chain(snapshot.unserved.iter().map(|one| &one.object))
-    {
-        cascade.remaining.push(Remaining::of_manifest(
-            object,
-            placed(&object.id, selection),
-            None,
-        ));
+    let unserved = snapshot.unserved.iter().map(|unserved| &unserved.object);
+    for object in snapshot.skipped.iter().chain(unserved) {
+        let id = placed(&object.id, selection);
+        cascade
+            .remaining
+            .push(Remaining::of_manifest(object, id, None));
     }
     // Flags that leave no object say nothing about what should remain.
     let choice = Choice::new(selection)?;
@@ -81,7 +79,8 @@ pub fn narrowed_record(joining: &Joining, members: &PruneCandidates) -> Record {
     record
 }
 
-/// Points a member at a version that is still served after the apply, which may retire the one that it was listed at.
+/// Points a member at a version that is still served after the apply, which may retire the one that
+/// it was listed at.
 pub fn follow_upgrade(member: &mut LiveObject, snapshot: &Snapshot) {
     let resource = &member.target.resource;
     let Some(crd) = snapshot
@@ -97,8 +96,9 @@ pub fn follow_upgrade(member: &mut LiveObject, snapshot: &Snapshot) {
     }
 }
 
-/// For `delete --applyset`: makes the set's members the candidates, in place of the input's objects, which must be
-/// among them. Returns a warning for each that is not. `choice` says which members are in view.
+/// For `delete --applyset`: makes the set's members the candidates, in place of the input's
+/// objects, which must be among them. Returns a warning for each that is not. `choice` says which
+/// members the flags select.
 pub fn take_members(
     snapshot: &mut DeleteSnapshot,
     cascade: &mut Cascade,
@@ -110,7 +110,8 @@ pub fn take_members(
         .entries
         .retain(|(_, live)| !matches!(live, Ok(Some(_))));
     let uids = HashSet::<_>::from_iter(members.iter().map(|member| &member.live.uid));
-    let (mut named, mut warnings) = (HashMap::new(), Vec::new());
+    let mut named = HashMap::new();
+    let mut warnings = Vec::new();
     for Candidate { live, subject, .. } in std::mem::take(&mut cascade.candidates) {
         if uids.contains(&live.uid) {
             named.insert(live.uid, subject);

@@ -20,19 +20,25 @@ pub enum Validated {
 /// How the dry run of one write ended.
 #[derive(Debug, Clone)]
 pub enum Trial {
+    /// The write would succeed, as far as it was validated.
     Passed {
+        /// Who has validated the object.
         validated: Validated,
+        /// Whether the write would create or change the object.
         changes: bool,
     },
     /// The change is refused as immutable, and the object may be deleted and created again.
     Replaces,
-    /// The same, but the delete or the create would fail.
+    /// The change is refused as immutable, and the delete or the create would fail too.
     Irreplaceable(ApiError),
+    /// The server refuses the write.
     Rejected(ApiError),
+    /// The dry run got no verdict from the server, because of this problem.
     Stopped(Problem),
 }
 
 impl Trial {
+    /// The server's error, if it refused.
     pub fn error(&self) -> Option<&ApiError> {
         match self {
             Self::Irreplaceable(error) | Self::Rejected(error) => Some(error),
@@ -40,6 +46,7 @@ impl Trial {
         }
     }
 
+    /// Explains the error of a [`Trial::Irreplaceable`] to the user.
     pub fn irreplaceable(error: &ApiError, entry: &Entry, writing: &WriteOptions) -> Problem {
         rejection::explain(error.clone(), &entry.object, writing)
             .and_hint("it needs recreating, and was not deleted")

@@ -13,25 +13,26 @@ use crate::plan::{Operation, Plan};
 
 /// The deletes that the plan expects to send: not those of the Namespaces that must stay.
 pub fn expected(plan: &Plan) -> Vec<(&Subject, &LiveObject)> {
-    let deletes = plan.nodes.iter().filter_map(|node| {
-        Some((
-            &plan.items[node.item?].subject,
-            &**node.operation.deleted()?,
-        ))
-    });
+    let mut deletes = Vec::new();
+    for node in &plan.nodes {
+        let (Some(item), Some(live)) = (node.item, node.operation.deleted()) else {
+            continue;
+        };
+        let subject = &plan.items[item].subject;
+        if !subject.id.is_namespace() || plan.deletes.verdict.goes(live) {
+            deletes.push((subject, &**live));
+        }
+    }
     deletes
-        .filter(|(subject, live)| !subject.id.is_namespace() || plan.deletes.verdict.goes(live))
-        .collect()
 }
 
 /// The rights for those deletes, and for the reads around them.
 pub fn rights(plan: &Plan) -> BTreeSet<Right> {
-    let expected = expected(plan)
-        .into_iter()
-        .map(|(_, live)| Access::delete(&live.target));
-    expected
-        .flat_map(|access| Right::of(&access, false).collect::<Vec<_>>())
-        .collect()
+    let mut rights = BTreeSet::new();
+    for (_, live) in expected(plan) {
+        rights.extend(Right::of(&Access::delete(&live.target), false));
+    }
+    rights
 }
 
 /// What stands against the plan, given the dry runs that failed.
@@ -48,23 +49,25 @@ pub fn findings(
             .push(&subject.id);
     }
     // An object that cannot be read is not deleted either.
-    let mut problems = Vec::from_iter(plan.nodes.iter().filter_map(|node| {
-        match &node.operation {
-            Operation::Fail(problem) => Some(
+    let mut problems = Vec::new();
+    for node in &plan.nodes {
+        if let Operation::Fail(problem) = &node.operation
+            && let Some(item) = node.item
+        {
+            problems.push(
                 problem
                     .clone()
-                    .stopping("delete", &plan.items[node.item?].subject),
-            ),
-            _ => None,
+                    .stopping("delete", &plan.items[item].subject),
+            );
         }
-    }));
+    }
     for (subject, error) in failed {
         let mut named = error
             .words()
             .filter_map(|word| by_name.get(word))
             .flatten()
             .filter(|id| **id != &subject.id);
-        let is_mended = match &error.reason {
+        let is_excused = match &error.reason {
             Reason::NotFound | Reason::KindNotServed | Reason::Conflict => true,
             Reason::WebhookDown(name) => plan.own_webhooks.contains(name),
             // The input's admission goes after its custom resources, and before all else.
@@ -75,9 +78,9 @@ pub fn findings(
                         error.may_name(id) && (is_later || Stage::of(id) == Stage::Custom)
                     })
             }
-            _ => super::is_told(&error, missing),
+            _ => super::is_explained_by(&error, missing),
         };
-        if !is_mended {
+        if !is_excused {
             problems.push(Problem::from(error.clone()).stopping("delete", subject));
         }
     }

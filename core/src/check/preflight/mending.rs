@@ -1,4 +1,5 @@
-//! Which faults of a dry run another write of the same run may mend. Those are no reason to refuse it.
+//! Which faults of a dry run another write of the same run may mend. Those are no reason to refuse
+//! it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,8 +14,10 @@ use crate::snapshot::{Entry, Snapshot};
 /// The writes that will change something.
 pub struct Pending<'a> {
     bundled: Bundled,
+    /// The entries that change, by their names.
     by_name: HashMap<&'a str, Vec<&'a Entry>>,
     changing: HashSet<ObjectKey>,
+    /// The Namespaces that change.
     namespaces: HashSet<&'a str>,
     /// The namespaces whose quotas or limit ranges change.
     limited: HashSet<&'a str>,
@@ -23,15 +26,14 @@ pub struct Pending<'a> {
 }
 
 impl<'a> Pending<'a> {
+    /// Collects the changing writes from the snapshot's dry runs.
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        let (by_name, changing, namespaces, limited) = Default::default();
-        let bundled = Bundled::of(snapshot.entries.iter());
         let mut pending = Self {
-            bundled,
-            by_name,
-            changing,
-            namespaces,
-            limited,
+            bundled: Bundled::of(snapshot.entries.iter()),
+            by_name: HashMap::new(),
+            changing: HashSet::new(),
+            namespaces: HashSet::new(),
+            limited: HashSet::new(),
             may_cure_webhook: false,
         };
         for entry in &snapshot.entries {
@@ -57,6 +59,8 @@ impl<'a> Pending<'a> {
         pending
     }
 
+    /// Whether another write of the run may remove the cause of the error that the entry's dry run
+    /// got.
     pub fn may_mend(&self, entry: &Entry, error: &ApiError) -> bool {
         let is_in = |names: &HashSet<&str>| {
             entry

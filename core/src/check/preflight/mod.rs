@@ -1,4 +1,5 @@
-//! `--preflight`: what the server's answers to dry runs and access reviews mean for a run that has written nothing.
+//! `--preflight`: what the server's answers to dry runs and access reviews mean for a run that has
+//! written nothing.
 
 pub mod delete;
 mod mending;
@@ -21,13 +22,14 @@ use crate::snapshot::{Entry, Live, Snapshot};
 
 /// Whether the server can say anything about this write before the run has begun.
 pub fn can_try(entry: &Entry) -> bool {
-    let is_waited_out = |entry: &Entry| {
+    let is_terminating_container = |entry: &Entry| {
         (entry.object.id.is_crd() || entry.object.id.is_namespace()) && entry.live.is_terminating()
     };
-    !is_waited_out(entry) && !entry.needs().any(|need| is_waited_out(need))
+    !is_terminating_container(entry) && !entry.needs().any(|need| is_terminating_container(need))
 }
 
-/// For each role and binding that the server could not validated: the right to grant it, and the rights that do as well.
+/// For each role and binding that the server could not validate: the right to grant it, and the
+/// rights that the role grants, which do as well.
 pub fn grants(snapshot: &Snapshot, writing: &WriteOptions) -> Vec<(Right, BTreeSet<Right>)> {
     let entries: HashMap<_, _> = snapshot
         .entries
@@ -40,13 +42,16 @@ pub fn grants(snapshot: &Snapshot, writing: &WriteOptions) -> Vec<(Right, BTreeS
         let Some(right) = Right::to_grant(entry, posts) else {
             continue;
         };
-        let role = references::of(&entry.object)
-            .first()
-            .map_or(Some(entry), |role| entries.get(role).copied());
+        // A binding refers to its role. A role refers to nothing, and stands for itself.
+        let role = match references::of(&entry.object).first() {
+            Some(role) => entries.get(role).copied(),
+            None => Some(entry),
+        };
+        let Some(role) = role else { continue };
         let trial = |entry: &Entry| snapshot.trials.get(&entry.object.id.key());
-        let is_judged = match trial(entry) {
+        let is_validated = match trial(entry) {
             None => true,
-            // A binding is judged by its role as the cluster has it now.
+            // A binding is validated by its role as the cluster has it now.
             Some(
                 Trial::Passed {
                     validated: Validated::ByServer,
@@ -55,18 +60,14 @@ pub fn grants(snapshot: &Snapshot, writing: &WriteOptions) -> Vec<(Right, BTreeS
                 | Trial::Replaces,
             ) => {
                 right.verb != "bind"
-                    || !matches!(
-                        role.and_then(|role| trial(role)),
-                        Some(Trial::Passed { changes: true, .. })
-                    )
+                    || !matches!(trial(role), Some(Trial::Passed { changes: true, .. }))
             }
             Some(_) => false,
         };
-        if let (Some(role), false) = (role, is_judged) {
-            grants.push((
-                right,
-                Right::granted_by(&role.object.value(), entry.object.id.namespace.as_ref()),
-            ));
+        if !is_validated {
+            let granted =
+                Right::granted_by(&role.object.value(), entry.object.id.namespace.as_ref());
+            grants.push((right, granted));
         }
     }
     grants
@@ -92,21 +93,23 @@ pub fn rights_to_rebind<'a>(
     rights
 }
 
-/// `reason` is RBAC's account of why the user has one of those rights.
+/// A refusal, if deleting the binding would take away this user's right to create it again.
+/// `reason` is RBAC's account of why the user has one of the [`rights_to_rebind`].
 pub fn lockout(binding: &Entry, reason: &str) -> Option<Problem> {
     let id = &binding.object.id;
-    let name = id.namespace.as_ref().map_or(id.name.clone(), |namespace| {
-        format!("{}/{namespace}", id.name)
-    });
+    let name = match &id.namespace {
+        Some(namespace) => format!("{}/{namespace}", id.name),
+        None => id.name.clone(),
+    };
+    if !reason.contains(&format!("by {} \"{name}\"", id.kind)) {
+        return None;
+    }
     let refusal = binding
         .object
         .cannot(Severity::Refusal, "recreate")
-        .cause("this user's right to create it again comes from it");
-    reason
-        .contains(&format!("by {} \"{name}\"", id.kind))
-        .then(|| {
-            refusal.hint("give the new binding another name, or have another user recreate it")
-        })
+        .cause("this user's right to create it again comes from it")
+        .hint("give the new binding another name, or have another user recreate it");
+    Some(refusal)
 }
 
 /// What stands against an apply, and a note on what could not be judged.
@@ -115,8 +118,9 @@ pub fn findings(
     writing: &WriteOptions,
     missing: &BTreeSet<Right>,
 ) -> (Vec<Problem>, Option<String>) {
-    let (pending, mut problems, mut unjudged) =
-        (Pending::of(snapshot), Vec::new(), snapshot.unserved.len());
+    let pending = Pending::of(snapshot);
+    let mut problems = Vec::new();
+    let mut unvalidated = snapshot.unserved.len();
     for entry in &snapshot.entries {
         let Some(trial) = snapshot.trials.get(&entry.object.id.key()) else {
             continue;
@@ -127,7 +131,9 @@ pub fn findings(
                 ..
             }
             | Trial::Replaces => continue,
-            Trial::Irreplaceable(error) | Trial::Rejected(error) if is_told(error, missing) => {
+            Trial::Irreplaceable(error) | Trial::Rejected(error)
+                if is_explained_by(error, missing) =>
+            {
                 continue;
             }
             Trial::Irreplaceable(error) if !pending.may_mend(entry, error) => {
@@ -142,21 +148,24 @@ pub fn findings(
                 ..problem.clone()
             },
             _ => {
-                unjudged += 1;
+                unvalidated += 1;
                 continue;
             }
         };
         problems.push(problem.stopping("apply", &entry.object.subject()));
     }
     problems.extend(rights::lacking(missing));
+    if unvalidated == 0 {
+        return (problems, None);
+    }
     let note = format!(
         "preflight: the server cannot validated {} before the rest is applied",
-        counted(unjudged, "object")
+        counted(unvalidated, "object")
     );
-    (problems, (unjudged > 0).then_some(note))
+    (problems, Some(note))
 }
 
-/// Whether the list of missing rights says it already.
-fn is_told(error: &ApiError, missing: &BTreeSet<Right>) -> bool {
+/// Whether the error only repeats what the list of missing rights says.
+fn is_explained_by(error: &ApiError, missing: &BTreeSet<Right>) -> bool {
     error.is_about_rights() && !missing.is_empty()
 }

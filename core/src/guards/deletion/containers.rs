@@ -1,4 +1,5 @@
-//! What stands against the delete of a CRD or a Namespace: it holds something that the run does not account for.
+//! What stands against the delete of a CRD or a Namespace: it holds something that the run does not
+//! account for.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,5 @@
-//! Works out what Kubernetes deletes along with an object, as its garbage collector and its controllers would.
+//! Works out what Kubernetes deletes along with an object, as its garbage collector and its
+//! controllers would.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -16,8 +17,9 @@ pub struct Graph<'a> {
     objects: BTreeMap<&'a str, &'a LiveObject>,
     /// By an owner's UID. A dependent goes when all its owners have.
     dependents: HashMap<&'a str, Vec<&'a LiveObject>>,
-    /// By UID, what goes with an object whatever its `ownerReferences` say: an account's token Secrets, a StatefulSet's
-    /// claims under `whenDeleted: Delete`, and with consent a CRD's instances.
+    /// By UID, what goes with an object whatever its `ownerReferences` say: an account's token
+    /// Secrets, a StatefulSet's claims under `whenDeleted: Delete`, and with consent a CRD's
+    /// instances.
     taken_by_controller: HashMap<&'a str, Vec<&'a LiveObject>>,
     /// The UIDs of what the run deletes, or has deleted, by requests of its own.
     deleted_directly: HashSet<&'a str>,
@@ -186,7 +188,8 @@ impl<'a> Graph<'a> {
         self.remaining.get(&object.target.id().key()).copied()
     }
 
-    /// An object that needs this one, and that is neither the run's nor collected with one of the run's.
+    /// An object that needs this one, and that is neither the run's nor collected with one of the
+    /// run's.
     pub fn outsider_that_needs(
         &self,
         object: &LiveObject,
@@ -301,7 +304,8 @@ impl<'a> Graph<'a> {
         going
     }
 
-    /// What goes because `root` does, at any remove. What is terminating already is no longer the run's doing.
+    /// What goes because `root` does, at any remove. What is terminating already is no longer the
+    /// run's doing.
     pub fn taken_by(&self, root: &'a LiveObject, going: &Going) -> Vec<&'a LiveObject> {
         let (mut taken, mut seen, mut queue) =
             (Vec::new(), HashSet::from([root.uid.as_str()]), vec![root]);

@@ -1,5 +1,6 @@
-//! The ways forward from the judge's findings. Each must be safe to follow under the command that prints it: in an
-//! apply, `--skip-kind` would also leave every other object of that kind at its old release.
+//! The ways forward from the judge's findings. Each must be safe to follow under the command that
+//! prints it: in an apply, `--skip-kind` would also leave every other object of that kind at its
+//! old release.
 
 use crate::input::applyset;
 use crate::model::backup_hints;

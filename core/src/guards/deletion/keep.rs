@@ -1,4 +1,5 @@
-//! Which candidates stay in the cluster, each with a warning that says why, while the rest of the run goes on.
+//! Which candidates stay in the cluster, each with a warning that says why, while the rest of the
+//! run goes on.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,7 +15,8 @@ use crate::observed::cascade::{Candidate, Cascade, Origin, Purpose, Remaining};
 /// By the UID of each candidate that stays.
 pub type Kept<'a> = HashMap<&'a str, Fate>;
 
-/// A candidate that stays no longer takes its dependents, and has needs of its own. So this repeats until no more stay.
+/// A candidate that stays no longer takes its dependents, and has needs of its own. So this repeats
+/// until no more stay.
 pub fn settle<'a>(graph: &'a Graph<'a>, consent: Consent) -> (Kept<'a>, Scene<'a>) {
     settle_by(graph, consent, |scene, kept, candidate| {
         keep_for_itself(scene, candidate).or_else(|| keep_for_others(scene, kept, candidate))
@@ -43,14 +45,12 @@ fn settle_by<'a>(
     }
     loop {
         let going = graph.going(|uid| keeper.kept.contains_key(uid));
-        let (scene, count) = (
-            Scene {
-                graph,
-                going,
-                consent,
-            },
-            keeper.kept.len(),
-        );
+        let scene = Scene {
+            graph,
+            going,
+            consent,
+        };
+        let count = keeper.kept.len();
         for candidate in scene.going.candidates() {
             if let Some(fate) = rule(&scene, &keeper.kept, candidate) {
                 keeper.keep(candidate, fate);
@@ -67,8 +67,9 @@ fn settle_by<'a>(
 enum Reason {
     /// The judge keeps it.
     Kept,
-    /// It is in the input of an apply, or a flag leaves it out. That does not keep a CRD or a Namespace which
-    /// `delete -f` names: the guards of a container, and their flags, decide about those.
+    /// It is in the input of an apply, or a flag leaves it out. That does not keep a CRD or a
+    /// Namespace which `delete -f` names: the guards of a container, and their flags, decide about
+    /// those.
     LeftOut,
 }
 
@@ -148,9 +149,11 @@ impl<'a> Keeper<'a> {
             .collect()
     }
 
-    /// Its Namespace and its CRD. Where its resource is not known, any CRD of its group may be the one.
+    /// Its Namespace and its CRD. Where its resource is not known, any CRD of its group may be the
+    /// one.
     fn containers_of(&self, remaining: &Remaining) -> Vec<&'a Candidate> {
-        let (id, mut keys) = (&remaining.subject.id, Vec::new());
+        let id = &remaining.subject.id;
+        let mut keys = Vec::new();
         if let Some(namespace) = &id.namespace {
             keys.push(ObjectKey::new("", "Namespace", None, namespace));
         }
@@ -189,8 +192,9 @@ fn in_other_set(Candidate { live, subject, .. }: &Candidate) -> Fate {
     )
 }
 
-/// The CRDs and Namespaces that `delete -f` names and that belong to a set, unless the input is that set's own: every
-/// object of it is in the set, and it holds more than CRDs and Namespaces, which bundles often share.
+/// The CRDs and Namespaces that `delete -f` names and that belong to a set, unless the input is
+/// that set's own: every object of it is in the set, and it holds more than CRDs and Namespaces,
+/// which bundles often share.
 fn members_of_other_sets(cascade: &Cascade) -> Vec<&Candidate> {
     let named = Vec::from_iter(
         cascade
@@ -220,7 +224,8 @@ fn members_of_other_sets(cascade: &Cascade) -> Vec<&Candidate> {
         .collect()
 }
 
-/// The reasons that lie in the candidate itself: it has changed its set, it is marked, or another object controls it.
+/// The reasons that lie in the candidate itself: it has changed its set, it is marked, or another
+/// object controls it.
 fn keep_for_itself(scene: &Scene, candidate: &Candidate) -> Option<Fate> {
     let Candidate {
         live,
@@ -270,8 +275,8 @@ fn keep_for_itself(scene: &Scene, candidate: &Candidate) -> Option<Fate> {
     Some(Fate::Stays(warning.hint(hints::leave_set(live))))
 }
 
-/// The reasons that lie in the objects around it. They keep a member of a set, which nobody has named, and a
-/// Namespace. For any other candidate they are a refusal.
+/// The reasons that lie in the objects around it. They keep a member of a set, which nobody has
+/// named, and a Namespace. For any other candidate they are a refusal.
 fn keep_for_others<'a>(scene: &Scene<'a>, kept: &Kept, candidate: &'a Candidate) -> Option<Fate> {
     let Candidate {
         live,

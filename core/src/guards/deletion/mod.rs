@@ -1,8 +1,9 @@
 //! The one guard for everything that deletes: `delete`, `--prune` and `--recreate`.
 //!
-//! A command fills a [`Cascade`] with its candidates. [`next_read`] says what must be read to learn what would go with
-//! them, and [`judge_deletion`] then gives each candidate its [`Fate`]. Both run before the first write, and again
-//! just before each delete, on the cascade that [`Progress`] makes.
+//! A command fills a [`Cascade`] with its candidates. [`next_read`] says what must be read to learn
+//! what would go with them, and [`judge_deletion`] then gives each candidate its [`Fate`]. Both run
+//! before the first write, and again just before each delete, on the cascade that [`Progress`]
+//! makes.
 
 mod containers;
 mod graph;
@@ -35,7 +36,8 @@ pub enum Fate {
     Goes,
     /// It is left in the cluster with this warning, and the run goes on.
     Stays(Problem),
-    /// The same for a Namespace in a `delete`, which may still go if the other deletes leave it empty.
+    /// The same for a Namespace in a `delete`, which may still go if the other deletes leave it
+    /// empty.
     StaysUnlessEmptied(Problem),
     /// Its delete stops the run.
     Refused(Problem),
@@ -50,12 +52,13 @@ pub struct Verdict {
     pub problems: Vec<Problem>,
     /// A line on what could not be seen, where that stops nothing.
     pub note: Option<String>,
-    /// The instances of the CRDs that go, beside the candidates. They are deleted while their controller still runs.
+    /// The instances of the CRDs that go, beside the candidates. They are deleted while their
+    /// controller still runs.
     pub other_instances: Vec<LiveObject>,
     /// What the garbage collector or a controller takes along.
     pub dependents: Vec<LiveObject>,
-    /// What only `--delete-contents` lets go: owned storage, and the contents of Namespaces. Other dependents are left
-    /// out, since their owners stand for them and they come and go.
+    /// What only `--delete-contents` lets go: owned storage, and the contents of Namespaces. Other
+    /// dependents are left out, since their owners stand for them and they come and go.
     pub consented: Vec<LiveObject>,
 }
 
@@ -149,7 +152,8 @@ struct Scene<'a> {
 }
 
 impl<'a> Scene<'a> {
-    /// The marked objects that would go with `root`: among those that it takes, and inside any container among them.
+    /// The marked objects that would go with `root`: among those that it takes, and inside any
+    /// container among them.
     fn marked_among(
         &self,
         root: &'a LiveObject,
@@ -159,7 +163,8 @@ impl<'a> Scene<'a> {
         for container in taken.iter().chain([&root]) {
             objects.extend(self.graph.cascade.surroundings.seen_in(container));
         }
-        let (mut marked, mut seen) = (Vec::new(), HashSet::new());
+        let mut marked = Vec::new();
+        let mut seen = HashSet::new();
         for object in objects {
             if let Some(mark) = object.own_mark()
                 && !object.is_terminating
@@ -208,7 +213,8 @@ fn list_what_goes_along(scene: &Scene, verdict: &mut Verdict) {
         consent,
     } = scene;
     let surroundings = &graph.cascade.surroundings;
-    let (mut seen, mut containers) = (HashSet::new(), Vec::new());
+    let mut seen = HashSet::new();
+    let mut containers = Vec::new();
     for candidate in going.candidates() {
         containers.push(&candidate.live);
         for dependent in graph.taken_by(&candidate.live, going) {

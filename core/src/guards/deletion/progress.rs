@@ -8,11 +8,14 @@ use crate::model::identity::Identity;
 use crate::observed::LiveObject;
 use crate::observed::cascade::{Candidate, Cascade, Origin, Remaining, Surroundings};
 
-/// With more deletes than this to come, a look for each few would take time that grows with the square of their number.
+/// With more deletes than this to come, a look for each few would take time that grows with the
+/// square of their number.
 const BULK: usize = 200;
-/// In bulk, lists are reused for this many times as long as they took. Looking then takes a fifth of the run at most.
+/// In bulk, lists are reused for this many times as long as they took. Looking then takes a fifth
+/// of the run at most.
 const BULK_REUSE: u32 = 4;
-/// The kinds that hold no data are listed again after this long, or after ten times as long as that took.
+/// The kinds that hold no data are listed again after this long, or after ten times as long as that
+/// took.
 const ALL_KINDS_REUSE: Duration = Duration::from_secs(5);
 
 /// When some lists were taken.
@@ -71,7 +74,8 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// Notes that the turn of an object has come. A CRD or a Namespace is looked into only from then on.
+    /// Notes that the turn of an object has come. A CRD or a Namespace is looked into only from
+    /// then on.
     pub fn start_turn(&mut self, object: &LiveObject) {
         if object.is_container() {
             self.due_containers.insert(object.uid.clone());
@@ -87,7 +91,8 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// Takes in a new read of a candidate. Returns whether that differs from what the looks so far have judged.
+    /// Takes in a new read of a candidate. Returns whether that differs from what the looks so far
+    /// have judged.
     pub fn update(&mut self, live: LiveObject) -> bool {
         let Some(candidate) = self.pending.get_mut(&live.uid) else {
             return false;
@@ -122,7 +127,8 @@ impl<'a> Progress<'a> {
             .collect()
     }
 
-    /// What the next look may take over, given the ages of the last lists of the kinds that hold data and of all kinds.
+    /// What the next look may take over, given the ages of the last lists of the kinds that hold
+    /// data and of all kinds.
     pub fn reuse(&self, data_kinds: Age, all_kinds: Age) -> Reuse {
         if self.pending.len() > BULK && data_kinds.since < data_kinds.took * BULK_REUSE {
             Reuse::AllLists
@@ -133,7 +139,8 @@ impl<'a> Progress<'a> {
         }
     }
 
-    /// The cascade for the next look, with nothing read yet but the lists that it takes over from `earlier`.
+    /// The cascade for the next look, with nothing read yet but the lists that it takes over from
+    /// `earlier`.
     pub fn cascade(&self, earlier: &Surroundings, reuse: Reuse) -> Cascade {
         let planned = &self.planned.cascade;
         let mut cascade = Cascade {

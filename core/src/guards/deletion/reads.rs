@@ -34,7 +34,8 @@ pub enum Read {
     HidesInstances(Vec<Target>),
 }
 
-/// The kinds that are listed even if discovery fails, and anew before every delete. `crds` is the server's CRD API.
+/// The kinds that are listed even if discovery fails, and anew before every delete. `crds` is the
+/// server's CRD API.
 pub fn always_listed(crds: Rc<Resource>) -> Vec<Rc<Resource>> {
     let namespaced = [
         Resource::claims(),
@@ -88,7 +89,8 @@ pub fn next_read(cascade: &Cascade) -> Option<Read> {
         return Some(Read::Owners(owners));
     }
 
-    let (mut containers, mut stateful_sets) = (Vec::new(), Vec::new());
+    let mut containers = Vec::new();
+    let mut stateful_sets = Vec::new();
     for &object in &may_go {
         if object.is_container() && !surroundings.contents.contains_key(&object.uid) {
             containers.push(object.clone());
@@ -125,8 +127,9 @@ pub fn next_read(cascade: &Cascade) -> Option<Read> {
     None
 }
 
-/// The collections in which dependents may be, and that are not listed yet. An object can own those in its own
-/// namespace, and a cluster-scoped one any at all. Where all namespaces may not be listed at once, each is tried.
+/// The collections in which dependents may be, and that are not listed yet. An object can own those
+/// in its own namespace, and a cluster-scoped one any at all. Where all namespaces may not be
+/// listed at once, each is tried.
 fn unlisted(cascade: &Cascade, kinds: &StoredKinds, may_go: &[&LiveObject]) -> Vec<Target> {
     let namespaces = BTreeSet::from_iter(
         may_go
@@ -165,10 +168,12 @@ fn unlisted(cascade: &Cascade, kinds: &StoredKinds, may_go: &[&LiveObject]) -> V
     collections
 }
 
-/// Walks up the `ownerReferences` to the owners that no list has shown, since the garbage collector will walk down
-/// them. It starts from the members that have a controller and, if anything may go, from each guarded object.
+/// Walks up the `ownerReferences` to the owners that no list has shown, since the garbage collector
+/// will walk down them. It starts from the members that have a controller and, if anything may go,
+/// from each guarded object.
 fn unknown_owners(scene: &Scene, may_any_go: bool) -> Vec<(OwnerReference, Option<String>)> {
-    let (graph, mut queue) = (scene.graph, Vec::new());
+    let graph = scene.graph;
+    let mut queue = Vec::new();
     for candidate in &graph.cascade.candidates {
         if candidate.origin == Origin::Member && candidate.live.controller().is_some() {
             queue.push(&candidate.live);
@@ -181,7 +186,8 @@ fn unknown_owners(scene: &Scene, may_any_go: bool) -> Vec<(OwnerReference, Optio
                 .filter(|object| unknown::is_guarded(scene, object)),
         );
     }
-    let (mut unknown, mut seen) = (Vec::new(), HashSet::new());
+    let mut unknown = Vec::new();
+    let mut seen = HashSet::new();
     while let Some(dependent) = queue.pop() {
         for owner in dependent
             .owners

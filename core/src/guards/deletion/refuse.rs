@@ -1,4 +1,5 @@
-//! Which deletes stop the run, because of something that was seen: data, a marked object or a policy's `deny` rule.
+//! Which deletes stop the run, because of something that was seen: data, a marked object or a
+//! policy's `deny` rule.
 
 use std::collections::HashSet;
 
@@ -44,7 +45,8 @@ impl Rules<'_> {
 
     /// "cannot delete Widget "a", which owns Secret "s"".
     fn cannot_delete_owner_of(&self, dependent: &LiveObject) -> Problem {
-        let (graph, id) = (self.scene.graph, &self.candidate.subject.id);
+        let graph = self.scene.graph;
+        let id = &self.candidate.subject.id;
         let place = match graph.as_remaining(dependent) {
             Some(remaining) => remaining.subject.place.clone(),
             None => self.candidate.subject.place.clone(),
@@ -87,7 +89,8 @@ impl Rules<'_> {
 
     /// Something that must stay would go with it.
     fn dependents(&self, verdict: &Verdict) -> Vec<Problem> {
-        let (mut refusals, mut marked) = (Vec::new(), HashSet::new());
+        let mut refusals = Vec::new();
+        let mut marked = HashSet::new();
         for (object, mark) in self.scene.marked_among(&self.candidate.live, &self.taken) {
             let cause = format!(
                 "{} would go with it, and is marked to stay by {mark}",
@@ -153,8 +156,8 @@ impl Rules<'_> {
         None
     }
 
-    /// An object that must remain, inside a CRD or a Namespace that goes as a dependent. Only in `delete -f` can a flag
-    /// consent to that.
+    /// An object that must remain, inside a CRD or a Namespace that goes as a dependent. Only in
+    /// `delete -f` can a flag consent to that.
     fn remaining_inside(&self, container: &LiveObject) -> Option<&Remaining> {
         let cascade = self.scene.graph.cascade;
         if !container.is_container()

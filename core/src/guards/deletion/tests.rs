@@ -1,4 +1,5 @@
-//! The observer's reads and the judge together, over a list of objects and a list of what the user may not read.
+//! The observer's reads and the judge together, over a list of objects and a list of what the user
+//! may not read.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -25,7 +26,8 @@ const FULL_CONSENT: Consent = Consent {
 };
 const KEEP: &str = "metadata: {annotations: {helm.sh/resource-policy: keep}}";
 
-/// An object whose UID is its name. `Database` is a cluster-scoped custom kind, and `Widget` a namespaced one.
+/// An object whose UID is its name. `Database` is a cluster-scoped custom kind, and `Widget` a
+/// namespaced one.
 fn object(kind: &str, name: &str, rest: &str) -> Value {
     let group = match kind {
         "Widget" | "Database" => "a.b",

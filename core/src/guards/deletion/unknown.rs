@@ -1,7 +1,8 @@
 //! Which deletes stop the run, because of something that could not be seen.
 //!
-//! Operators make their custom resources own claims, Secrets and much else. Kubernetes' own controllers do that for a
-//! StatefulSet's claims only. So a list that fails stops the delete of those two, and other kinds go on with a warning.
+//! Operators make their custom resources own claims, Secrets and much else. Kubernetes' own
+//! controllers do that for a StatefulSet's claims only. So a list that fails stops the delete of
+//! those two, and other kinds go on with a warning.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
@@ -14,8 +15,8 @@ use crate::model::resource::{Resource, Target};
 use crate::observed::cascade::{Candidate, Purpose};
 use crate::observed::{LiveObject, Observed, Obstacle};
 
-/// The collections without which the delete of `object`, or of any object of a collection, cannot be judged in full.
-/// They are those that hold data, and the StatefulSets that hold claims.
+/// The collections without which the delete of `object`, or of any object of a collection, cannot
+/// be judged in full. They are those that hold data, and the StatefulSets that hold claims.
 pub fn must_be_listed(object: &Target) -> Vec<Target> {
     let mut namespaced = vec![Resource::claims(), Resource::stateful_sets()];
     if !kinds::is_built_in(&object.resource.api.group) {
@@ -42,7 +43,8 @@ pub fn must_be_listed(object: &Target) -> Vec<Target> {
 
 /// Refuses the candidates that may take along data which is hidden from this user or this policy.
 pub fn blind_spots(scene: &Scene, policy: &impl Policy, verdict: &mut Verdict) {
-    let (mut refused, mut warned) = (Gaps::default(), Gaps::default());
+    let mut refused = Gaps::default();
+    let mut warned = Gaps::default();
     for candidate in scene.going.candidates() {
         let taken = scene.graph.taken_by(&candidate.live, &scene.going);
         for object in taken.into_iter().chain([&candidate.live]) {
@@ -91,7 +93,9 @@ fn unlisted_kinds(scene: &Scene) -> Option<String> {
     let surroundings = &scene.graph.cascade.surroundings;
     let mut kinds = BTreeSet::new();
     for listing in surroundings.listings.values() {
-        if let (Some(collection), Some(_)) = (&listing.collection, listing.objects.obstacle()) {
+        if let Some(collection) = &listing.collection
+            && listing.objects.obstacle().is_some()
+        {
             kinds.insert(collection.resource.name());
         }
     }
@@ -129,9 +133,10 @@ struct Gaps<'a> {
 impl<'a> Gaps<'a> {
     fn add(&mut self, scene: &Scene, candidate: &'a Candidate, collections: Vec<Target>) {
         for collection in collections {
-            let is_consented = match collection.resource.is_crds() {
-                true => scene.consent.delete_instances,
-                false => scene.consent.delete_contents,
+            let is_consented = if collection.resource.is_crds() {
+                scene.consent.delete_instances
+            } else {
+                scene.consent.delete_contents
             };
             let Some(obstacle) = scene.graph.cascade.surroundings.obstacle_to(&collection) else {
                 continue;
@@ -205,7 +210,8 @@ fn unread_owners(scene: &Scene, verdict: &mut Verdict) {
         going,
         consent,
     } = scene;
-    let (purpose, near) = (graph.cascade.purpose, Nearby::new(scene));
+    let purpose = graph.cascade.purpose;
+    let near = Nearby::new(scene);
     for UnreadOwner {
         dependent: object,
         cause,
@@ -219,9 +225,10 @@ fn unread_owners(scene: &Scene, verdict: &mut Verdict) {
         let mut suspects = near.possible_owners_of(object);
         let remaining = graph.as_remaining(object);
         if remaining.is_none() && object.own_mark().is_none() {
-            let (is_consented, flag) = match object.is_crd() {
-                true => (consent.delete_instances, "--delete-instances"),
-                false => (consent.delete_contents, "--delete-contents"),
+            let (is_consented, flag) = if object.is_crd() {
+                (consent.delete_instances, "--delete-instances")
+            } else {
+                (consent.delete_contents, "--delete-contents")
             };
             if is_consented {
                 continue;
@@ -230,8 +237,9 @@ fn unread_owners(scene: &Scene, verdict: &mut Verdict) {
                 hint += &format!(", or consent with {flag}");
             }
         }
-        // A cluster has many such objects, whose owners most users cannot read. A built-in kind is refused for one only
-        // where it may well own that owner: in its own namespace, and if that is no operator's resource.
+        // A cluster has many such objects, whose owners most users cannot read. A built-in kind is
+        // refused for one only where it may well own that owner: in its own namespace, and if that
+        // is no operator's resource.
         let is_at_stake = object.is_storage() || purpose == Purpose::Recreate;
         let may_well_own = |suspect: &LiveObject| {
             is_at_stake
@@ -263,7 +271,8 @@ struct UnreadOwner<'a> {
 }
 
 fn below_unread_owners<'a>(scene: &Scene<'a>) -> Vec<UnreadOwner<'a>> {
-    let (graph, mut queue) = (scene.graph, Vec::new());
+    let graph = scene.graph;
+    let mut queue = Vec::new();
     for dependent in graph.objects() {
         for owner in dependent
             .owners
@@ -285,7 +294,8 @@ fn below_unread_owners<'a>(scene: &Scene<'a>) -> Vec<UnreadOwner<'a>> {
             }
         }
     }
-    let (mut below, mut seen) = (Vec::new(), HashSet::new());
+    let mut below = Vec::new();
+    let mut seen = HashSet::new();
     while let Some(unread) = queue.pop() {
         if seen.insert((&unread.dependent.uid, unread.is_custom_resource)) {
             below.push(unread);

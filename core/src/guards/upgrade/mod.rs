@@ -1,5 +1,7 @@
-//! Whether a CRD may change, or be migrated: what must be looked at, and what follows from it.
+//! Whether a CRD may change, or be migrated: which stored objects must be checked, and what follows
+//! from them.
 
+mod evidence;
 pub mod stored;
 pub mod verdict;
 pub mod webhook;
@@ -19,30 +21,37 @@ use crate::model::problem::{Problem, Sample, Severity, Subject, counted};
 /// A live CRD beside the manifest that will replace it, and what its objects showed.
 #[derive(Debug, Clone)]
 pub struct Upgrade {
+    /// The live CRD.
     pub before: Definition,
+    /// The CRD as the manifest has it.
     pub after: Definition,
-    /// Of the live CRD, unless it will not be written.
+    /// The revision of the live CRD, unless it will not be written.
     pub revision: Option<Revision>,
     /// The objects whose `managedFields` name a version that `after` lacks.
     pub stale: Sample,
     /// How objects are converted, if they must be rewritten before the new CRD can go in.
     pub migration: Option<Converter>,
+    /// What the checks of the stored objects showed.
     pub evidence: Evidence,
     /// Policy's objection to a rewrite that this upgrade needs.
     pub denial: Option<Problem>,
 }
 
-/// What has to be read before a verdict.
+/// The checks of stored objects that must be made before a verdict.
 #[derive(Default)]
 pub struct Looks {
+    /// The checks of objects against another schema.
     pub comparisons: Vec<Comparison>,
+    /// The dry runs of a rewrite through the conversion webhook.
     pub round_trips: Vec<RoundTrip>,
+    /// The reads of objects at two versions, through the conversion webhook.
     pub one_ways: Vec<OneWay>,
-    /// What no look can show.
+    /// The conversions that no check can show, each as a sentence.
     pub untried: Vec<String>,
 }
 
 impl Looks {
+    /// Adds the comparison, unless the schemas alone show that no object can be harmed.
     fn compare(&mut self, comparison: Comparison) {
         if comparison.needs_objects() {
             self.comparisons.push(comparison);
@@ -51,7 +60,8 @@ impl Looks {
 }
 
 impl Upgrade {
-    /// Before anything is known of the stored objects.
+    /// The upgrade from the CRD `live` to the manifest `new`, before anything is known of the
+    /// stored objects.
     pub fn new(live: &Value, new: &Value) -> Self {
         Self {
             revision: Some(Revision::of(live)),
@@ -59,6 +69,7 @@ impl Upgrade {
         }
     }
 
+    /// Like [`Self::new`], from parsed definitions and with no revision.
     pub fn between(before: Definition, after: Definition) -> Self {
         Self {
             before,
@@ -71,10 +82,12 @@ impl Upgrade {
         }
     }
 
+    /// Whether the scope changes between Namespaced and Cluster.
     pub fn is_rescoped(&self) -> bool {
         self.before.namespaced != self.after.namespaced
     }
 
+    /// Whether the new CRD lacks a version that the live one has.
     pub fn removes_versions(&self) -> bool {
         self.before
             .versions
@@ -87,92 +100,53 @@ impl Upgrade {
         self.is_rescoped() || !self.before.dropped_by(&self.after).is_empty()
     }
 
+    /// Whether the stored objects must be rewritten before the new CRD can go in.
     pub fn needs_migration(&self, options: UpgradeOptions) -> bool {
         !self.before.dropped_by(&self.after).is_empty()
             || options.migrate && self.stale.count > 0 && self.removes_versions()
     }
 
-    /// Clients may name a version in `managedFields` until the moment that it is removed.
+    /// Whether the objects' `managedFields` must be repaired after the upgrade. Clients may name a
+    /// version in `managedFields` until the moment that it is removed.
     pub fn needs_repair(&self, options: UpgradeOptions) -> bool {
         options.migrate && (self.stale.count > 0 || self.removes_versions())
     }
 
-    /// The looks that must succeed, and those that the migration repeats once its webhook is up.
+    /// Returns the checks that must succeed now, and then those that the migration repeats once its
+    /// webhook is up.
     pub fn looks(&self, live: &Value, new: &Value) -> (Looks, Looks) {
-        let (
-            Self {
-                before,
-                after,
-                migration,
-                ..
-            },
-            storage,
-        ) = (self, self.after.storage());
-        let (mut required, mut early) = (Looks::default(), Looks::default());
+        let Self {
+            before,
+            after,
+            migration,
+            ..
+        } = self;
+        let storage = after.storage();
+        let mut required = Looks::default();
+        let mut early = Looks::default();
         if self.is_rescoped() || !readiness::was_established(live) {
             return (required, early);
         }
-        let is_stored = |version: &str| {
-            before
-                .stored_versions
-                .iter()
-                .any(|stored| stored == version)
-        };
-        let compare = |from: &str, to: &str| {
-            let comparison = Comparison::new(live, before, from, schema_of(new, to));
-            if to == storage || is_stored(to) {
-                comparison
-            } else {
-                comparison.through(to)
-            }
-        };
         for name in after.versions.iter().map(|version| version.name.as_str()) {
             if *migration == Some(Converter::NewWebhook)
                 && name == storage
-                && !is_stored(name)
+                && !self.is_stored(name)
                 && before.serves(name)
             {
-                early.compare(compare(name, name));
-            } else if is_stored(name)
+                early.compare(self.comparison(live, new, name, name));
+            } else if self.is_stored(name)
                 || before.serves(name) && (after.serves(name) || name == storage)
             {
-                required.compare(compare(name, name));
+                required.compare(self.comparison(live, new, name, name));
             }
         }
-        // Without a webhook, a write only relabels an object and prunes it by each schema on its way.
         if !after.converts_by_webhook {
-            let is_converted_first = *migration == Some(Converter::LiveWebhook);
-            let is_relabelled =
-                migration.is_some() || before.storage() != storage || before.converts_by_webhook;
-            if is_relabelled && !is_converted_first {
-                for stored in before
-                    .stored_versions
-                    .iter()
-                    .filter(|stored| *stored != storage)
-                {
-                    required.compare(compare(stored, storage));
-                }
-            }
-            let source = if is_converted_first {
-                storage
-            } else {
-                before.readable().unwrap_or(before.storage())
-            };
-            for version in after.served().filter(|version| *version != storage) {
-                if before.converts_by_webhook || !before.serves(version) {
-                    required.compare(
-                        Comparison::new(live, before, source, schema_of(new, version))
-                            .through(version),
-                    );
-                }
-            }
+            self.look_without_webhook(live, new, &mut required);
         }
         // The live CRD already shows what the rewrite will do, unless the new schema keeps more.
-        let keeps_no_more =
-            || loss::risks(&schema_of(new, storage), &schema_of(live, storage), None).is_empty();
         if *migration == Some(Converter::LiveWebhook)
             && before.storage() == storage
-            && keeps_no_more()
+            && loss::risks(&schema_of(new, storage), &schema_of(live, storage), None).is_empty()
         {
             early.round_trips = migration_looks(live).round_trips;
         }
@@ -182,9 +156,62 @@ impl Upgrade {
         (required, early)
     }
 
-    /// For each version that starts to store or to be served, and lacks a field of the one that stores now.
+    /// Whether the live CRD has the version in `status.storedVersions`.
+    fn is_stored(&self, version: &str) -> bool {
+        self.before
+            .stored_versions
+            .iter()
+            .any(|stored| stored == version)
+    }
+
+    /// Compares the objects at the live version `from` with the new schema of the version `to`.
+    fn comparison(&self, live: &Value, new: &Value, from: &str, to: &str) -> Comparison {
+        let comparison = Comparison::new(live, &self.before, from, schema_of(new, to));
+        if to == self.after.storage() || self.is_stored(to) {
+            comparison
+        } else {
+            comparison.through(to)
+        }
+    }
+
+    /// Adds the checks between versions for a new CRD that has no conversion webhook. A write then
+    /// only relabels an object, and prunes it by each schema on its way.
+    fn look_without_webhook(&self, live: &Value, new: &Value, looks: &mut Looks) {
+        let Self {
+            before,
+            after,
+            migration,
+            ..
+        } = self;
+        let storage = after.storage();
+        let is_converted_first = *migration == Some(Converter::LiveWebhook);
+        let is_relabelled =
+            migration.is_some() || before.storage() != storage || before.converts_by_webhook;
+        if is_relabelled && !is_converted_first {
+            for stored in &before.stored_versions {
+                if stored != storage {
+                    looks.compare(self.comparison(live, new, stored, storage));
+                }
+            }
+        }
+        let source = if is_converted_first {
+            storage
+        } else {
+            before.readable().unwrap_or(before.storage())
+        };
+        for version in after.served().filter(|version| *version != storage) {
+            if before.converts_by_webhook || !before.serves(version) {
+                let comparison = Comparison::new(live, before, source, schema_of(new, version));
+                looks.compare(comparison.through(version));
+            }
+        }
+    }
+
+    /// Adds a check for each version that starts to store or to be served, and lacks a field of the
+    /// one that stores now.
     fn look_through_webhook(&self, live: &Value, new: &Value, looks: &mut Looks) {
-        let (Self { before, after, .. }, from) = (self, self.before.storage());
+        let Self { before, after, .. } = self;
+        let from = before.storage();
         let newly_served = after.served().filter(|version| !before.serves(version));
         let entered: BTreeSet<_> = newly_served
             .chain([after.storage()])
@@ -207,6 +234,7 @@ impl Upgrade {
         }
     }
 
+    /// The refusals and warnings for this upgrade, once its evidence is in.
     pub fn problems(&self, crd: &Subject, options: UpgradeOptions) -> Vec<Problem> {
         let Self {
             before,
@@ -217,7 +245,9 @@ impl Upgrade {
         let mut problems = Vec::new();
         let refusal = || crd.cannot(Severity::Refusal, "upgrade");
         if self.is_rescoped() {
-            let hint = "the server cannot do that in place: save the objects with kubectl get -A -o yaml, remove the CRD with kubectl applycrd delete --backup DIR, apply it anew and create them again";
+            let hint = "the server cannot do that in place: save the objects with kubectl get -A \
+                -o yaml, remove the CRD with kubectl applycrd delete --backup DIR, apply it anew \
+                and create them again";
             problems.push(
                 refusal()
                     .cause("its scope changes between Namespaced and Cluster")
@@ -257,20 +287,23 @@ impl Upgrade {
             let warning = crd.warning("may break server-side apply of its objects");
             problems.push(warning.cause(cause).hint("add --migrate to repair them"));
         }
-        problems.extend(
-            self.denial
-                .clone()
-                .map(|denial| denial.stopping("migrate", crd)),
-        );
+        if let Some(denial) = &self.denial {
+            problems.push(denial.clone().stopping("migrate", crd));
+        }
         problems
     }
 }
 
+/// The versions that a rewrite passes through: the one that it is sent to, and the one that stores.
+fn versions_of_rewrite(crd: &Definition) -> BTreeSet<&str> {
+    crd.readable().into_iter().chain([crd.storage()]).collect()
+}
+
 /// What must be read before every object of `live` is stored anew.
 pub fn migration_looks(live: &Value) -> Looks {
-    let (crd, mut looks) = (Definition::of(live), Looks::default());
-    // A rewrite passes through the version that it is sent to, and then the one that stores.
-    let on_the_way: BTreeSet<_> = crd.readable().into_iter().chain([crd.storage()]).collect();
+    let crd = Definition::of(live);
+    let mut looks = Looks::default();
+    let on_the_way = versions_of_rewrite(&crd);
     for from in &crd.stored_versions {
         for to in on_the_way.iter().filter(|to| *to != from) {
             if crd.converts_by_webhook && crd.serves(from) && *to == crd.storage() {
@@ -291,43 +324,48 @@ pub fn migration_looks(live: &Value) -> Looks {
     looks
 }
 
-/// Someone changed the CRD from `before` to `after` while `count` of its objects were being rewritten.
+/// A refusal, if values may have been lost because someone changed the CRD from `before` to `after`
+/// while `count` of its objects were being rewritten.
 pub fn changed_under_migration(before: &Value, after: &Value, count: usize) -> Option<Problem> {
     let crd = Definition::of(before);
-    let on_the_way: BTreeSet<_> = crd.readable().into_iter().chain([crd.storage()]).collect();
-    let risks = |version: &&str| {
-        loss::risks(
-            &schema_of(before, version),
-            &schema_of(after, version),
-            None,
-        )
-    };
-    let risks: Sample = on_the_way
-        .iter()
-        .filter(|one| Definition::of(after).version(one).is_some())
-        .flat_map(risks)
+    let changed = Definition::of(after);
+    let risks: Sample = versions_of_rewrite(&crd)
+        .into_iter()
+        .filter(|version| changed.version(version).is_some())
+        .flat_map(|version| {
+            loss::risks(
+                &schema_of(before, version),
+                &schema_of(after, version),
+                None,
+            )
+        })
         .collect();
+    if count == 0 || risks.count == 0 {
+        return None;
+    }
     let objects = counted(count, "object");
     let cause = format!(
-        "someone narrowed its schema during the migration, and up to {objects} may have lost {risks}"
+        "someone narrowed its schema during the migration, and up to {objects} may \
+         have lost {risks}"
     );
-    let hint = "restore the CRD, which brings the values back in the other objects, and check these against a backup";
-    (count > 0 && risks.count > 0).then(|| {
+    let hint = "restore the CRD, which brings the values back in the other objects, and \
+        check these against a backup";
+    Some(
         Problem::new(Severity::Refusal, "the CRD changed")
             .cause(cause)
-            .hint(hint)
-    })
+            .hint(hint),
+    )
 }
 
-/// What must be read while the inspecting bridge `live` is in place: the objects as its webhook converts them.
+/// What must be read while the inspecting bridge `live` is in place: the objects as its webhook
+/// converts them.
 pub fn conversion_looks(live: &Value, new: &Value) -> Looks {
-    let (bridge, after) = (Definition::of(live), Definition::of(new));
+    let bridge = Definition::of(live);
+    let after = Definition::of(new);
     let mut looks = Looks::default();
     if bridge.storage() != after.storage() {
-        let (old, new) = (
-            schema_of(live, bridge.storage()),
-            schema_of(new, after.storage()),
-        );
+        let old = schema_of(live, bridge.storage());
+        let new = schema_of(new, after.storage());
         looks.compare(Comparison::converted(after.storage(), old, new));
     }
     looks

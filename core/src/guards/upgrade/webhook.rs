@@ -1,4 +1,5 @@
-//! What a conversion webhook does to stored objects. Schemas cannot tell its renames from its losses, so it is tried.
+//! What a conversion webhook does to stored objects. Schemas cannot tell its renames from its
+//! losses, so it is tried.
 
 use serde_json::Value;
 
@@ -10,8 +11,10 @@ use crate::crd::upgrade::loss::Risk;
 use crate::model::problem::Sample;
 use crate::observed::Obstacle;
 
-/// Objects at an old version, beside what a dry run of their rewrite gives back. Only that can judge a webhook.
+/// Compares objects at an old version with what a dry run of their rewrite gives back. Only that
+/// shows what a webhook keeps.
 pub struct RoundTrip {
+    /// The old version, at which the objects are read and written.
     pub version: String,
     schema: Value,
     /// What the schemas alone would lose.
@@ -20,6 +23,7 @@ pub struct RoundTrip {
 }
 
 impl RoundTrip {
+    /// Prepares to try the objects of the `live` CRD from `version` to `storage` and back.
     pub fn new(live: &Value, version: &str, storage: &str) -> Self {
         let schema = schema_of(live, version);
         let risks = loss::risks(&schema, &schema_of(live, storage), None);
@@ -31,22 +35,24 @@ impl RoundTrip {
         }
     }
 
+    /// Notes the fields that one object had `before` the dry run and lacks `after` it.
     pub fn visit(&mut self, before: &Value, after: &Value) {
         for field in loss::missing_fields(before, after, &self.schema, &self.schema) {
             self.evidence.note_loss(field, None, before);
         }
     }
 
-    /// `tried` says whether every object was visited.
+    /// Returns what the objects showed. `tried` says whether every object was visited.
     pub fn finish(mut self, tried: &Result<(), Obstacle>) -> Evidence {
-        if let (Err(obstacle), false) = (tried, self.risks.is_empty()) {
-            let (version, risks, why) = (
-                &self.version,
-                Sample::from_iter(&self.risks),
-                obstacle.why(),
-            );
+        if let Err(obstacle) = tried
+            && !self.risks.is_empty()
+        {
+            let version = &self.version;
+            let risks = Sample::from_iter(&self.risks);
+            let why = obstacle.why();
             let cause = format!(
-                "objects stored at {version} may lose {risks}, and their conversion cannot be tried: {why}"
+                "objects stored at {version} may lose {risks}, and their conversion cannot \
+                 be tried: {why}"
             );
             self.evidence.note_unknown(Finding {
                 cause,
@@ -59,33 +65,40 @@ impl RoundTrip {
 
 /// Objects at a stored version, beside the same objects read at the version that will store them.
 ///
-/// The way back cannot be tried until that version stores. But a value that is gone, with nothing new anywhere in the
-/// object to stand for it, is lost for certain.
+/// The way back cannot be tried until that version stores. But a value that is gone, with nothing
+/// new anywhere in the object to stand for it, is lost for certain.
 pub struct OneWay {
+    /// The version at which the objects are stored now.
     pub from: String,
+    /// The version that the webhook converts them to.
     pub to: String,
-    schemas: [Value; 2],
+    from_schema: Value,
+    to_schema: Value,
     evidence: Evidence,
 }
 
 impl OneWay {
+    /// Prepares to compare two served versions of the `live` CRD.
     pub fn new(live: &Value, from: &str, to: &str) -> Self {
-        let schemas = [from, to].map(|version| schema_of(live, version));
         Self {
             from: from.into(),
             to: to.into(),
-            schemas,
+            from_schema: schema_of(live, from),
+            to_schema: schema_of(live, to),
             evidence: Evidence::default(),
         }
     }
 
     /// Whether the object holds a value that only the webhook can save.
     pub fn is_at_risk(&self, object: &Value) -> bool {
-        !loss::lost_fields(object, &self.schemas[0], &self.schemas[1]).is_empty()
+        !loss::lost_fields(object, &self.from_schema, &self.to_schema).is_empty()
     }
 
+    /// Notes the fields that one object loses in its conversion, unless the converted object has
+    /// something new that could hold their values.
     pub fn visit(&mut self, before: &Value, mut converted: Value) {
-        let [from, to] = &self.schemas;
+        let from = &self.from_schema;
+        let to = &self.to_schema;
         converted["apiVersion"] = before["apiVersion"].clone();
         let is_same = |field: &str| before["metadata"][field] == converted["metadata"][field];
         let has_nothing_new = loss::missing_fields(&converted, before, to, to).is_empty();
@@ -96,7 +109,7 @@ impl OneWay {
         }
     }
 
-    /// `tried` says whether every object was visited.
+    /// Returns what the objects showed. `tried` says whether every object was visited.
     pub fn finish(mut self, tried: &Result<(), Obstacle>) -> Evidence {
         if let Err(obstacle) = tried {
             let Self { from, to, .. } = &self;

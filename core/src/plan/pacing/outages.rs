@@ -1,4 +1,5 @@
-//! What all requests know together, so that a thousand objects behind one fault cost about one `--timeout`.
+//! Tracks the faults that many requests share, so that a thousand objects behind one fault cost
+//! about one `--timeout`.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -7,19 +8,22 @@ use crate::model::api_error::{ApiError, Reason};
 
 /// A request that takes this long to fail is too dear to repeat for every object.
 const SLOW: Duration = Duration::from_secs(1);
-/// How long one such failure speaks for the requests behind it.
+/// How long after one such failure the requests behind it may be given up unsent.
 const FRESH: Duration = Duration::from_secs(1);
 
 /// The requests that one fault is likely to hit alike.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Scope {
-    /// Such as "writing configmaps".
+    /// What the requests do, such as "writing configmaps".
     pub activity: String,
+    /// The namespace that they go to, if any.
     pub namespace: Option<String>,
 }
 
+/// Whether a request may be sent, given the recent faults.
 #[derive(Debug, PartialEq)]
 pub enum Admission {
+    /// It may go at once.
     Send,
     /// It may well hang, so only a few of its activity go at a time.
     Probe,
@@ -27,12 +31,14 @@ pub enum Admission {
     GiveUp(ApiError),
 }
 
+/// The faults that are thought to last, and since when.
 #[derive(Default)]
 pub struct Outages {
     /// Since when each webhook has been down, whatever it guards.
     webhooks: HashMap<String, Instant>,
     /// Since when each activity has been failing for any other reason.
     activities: HashMap<String, Instant>,
+    /// The slow failures of each activity.
     hangs: HashMap<String, Hang>,
     /// When the last request that got an answer was sent.
     answered: HashMap<Scope, Instant>,
@@ -50,6 +56,7 @@ struct Hang {
 }
 
 impl Outages {
+    /// Decides whether a request in this scope is sent, sent with care, or given up.
     pub fn admit(&self, scope: &Scope, timeout: Duration, now: Instant) -> Admission {
         let Some(since) = self.hangs.values().map(|hang| hang.since).min() else {
             return Admission::Send;
@@ -59,10 +66,13 @@ impl Outages {
             // Another namespace may be out of the fault's reach, and gets as long again.
             let patience = if has_hung_here {
                 Some(timeout)
+            } else if hang.is_partial {
+                None
             } else {
-                (!hang.is_partial).then_some(timeout * 2)
+                Some(timeout * 2)
             };
-            if patience.is_some_and(|patience| now >= hang.since + patience)
+            if let Some(patience) = patience
+                && now >= hang.since + patience
                 && now < hang.last + FRESH
             {
                 let message = format!(
@@ -70,7 +80,8 @@ impl Outages {
                     hang.error
                 );
                 return Admission::GiveUp(ApiError::new(hang.error.reason.clone(), message));
-            } else if has_hung_here {
+            }
+            if has_hung_here {
                 return Admission::Probe;
             }
         }
@@ -81,6 +92,8 @@ impl Outages {
         }
     }
 
+    /// Whether requests of this activity have failed slowly in this namespace, or wherever they
+    /// were tried.
     pub fn has_hung(&self, scope: &Scope) -> bool {
         self.hangs
             .get(&scope.activity)
@@ -95,7 +108,8 @@ impl Outages {
         }
     }
 
-    /// Returns since when this fault has lasted.
+    /// Records the failure of a request that went out at `sent`. Returns since when this fault has
+    /// lasted.
     pub fn failed(
         &mut self,
         scope: &Scope,
@@ -103,11 +117,11 @@ impl Outages {
         sent: Instant,
         now: Instant,
     ) -> Instant {
-        let is_spared = self
+        let was_answered_since = self
             .answered
             .get(scope)
             .is_some_and(|answered| *answered > sent);
-        if now >= sent + SLOW && !is_spared {
+        if now >= sent + SLOW && !was_answered_since {
             let first = Hang {
                 since: sent,
                 last: now,
@@ -119,14 +133,14 @@ impl Outages {
             hang.last = now;
             hang.namespaces.insert(scope.namespace.clone());
         }
-        *match &error.reason {
+        let since = match &error.reason {
             Reason::WebhookDown(name) => self.webhooks.entry(name.clone()),
             _ => self.activities.entry(scope.activity.clone()),
-        }
-        .or_insert(sent)
+        };
+        *since.or_insert(sent)
     }
 
-    /// The request got its final answer, after it had last failed for `reason`.
+    /// Records that a request got its final answer, after it had last failed for `reason`.
     pub fn answered(&mut self, scope: &Scope, reason: Option<&Reason>, sent: Instant) {
         self.activities.remove(&scope.activity);
         if let Some(Reason::WebhookDown(name)) = reason {

@@ -1,27 +1,35 @@
-//! How many requests may be in flight. It shrinks with each 429, and grows back while there is none.
+//! How many requests may be in flight. It shrinks with each 429, and grows back while there is
+//! none.
 
 use std::time::{Duration, Instant};
 
-/// How long the server must refuse nothing before the window grows. It lengthens whenever growing was wrong.
+/// How long the server must refuse nothing before the window grows. It lengthens whenever growing
+/// was wrong.
 const SHORTEST_QUIET: Duration = Duration::from_millis(100);
 const LONGEST_QUIET: Duration = Duration::from_secs(8);
 
+/// A limit on the requests in flight, which adapts to the server's 429 answers.
 pub struct Window {
     limit: usize,
-    most: usize,
+    max_limit: usize,
+    /// How much the limit grows next time.
     step: usize,
+    /// How long the limit must hold before it grows.
     quiet: Duration,
+    /// When the limit was last set.
     changed: Option<Instant>,
+    /// Whether the limit has grown since the last 429.
     has_grown: bool,
     /// The first 429 since the server last took a request.
     refusing_since: Option<Instant>,
 }
 
 impl Window {
-    pub fn new(most: usize) -> Self {
+    /// A window that starts at `max_limit` requests, and never grows beyond that.
+    pub fn new(max_limit: usize) -> Self {
         Self {
-            limit: most,
-            most,
+            limit: max_limit,
+            max_limit,
             step: 1,
             quiet: SHORTEST_QUIET,
             changed: None,
@@ -30,6 +38,7 @@ impl Window {
         }
     }
 
+    /// How many requests may be in flight now.
     pub fn limit(&self) -> usize {
         self.limit
     }
@@ -39,26 +48,32 @@ impl Window {
         self.limit == 1 && self.refusing_since.is_some()
     }
 
-    /// `in_flight` counts the refused request. Returns since when the server has taken nothing.
+    /// Records a 429, and shrinks the window. `in_flight` counts the refused request. Returns since
+    /// when the server has taken nothing.
     pub fn refused(&mut self, in_flight: usize, now: Instant) -> Instant {
         if std::mem::take(&mut self.has_grown) {
             self.quiet = (self.quiet * 4).min(LONGEST_QUIET);
         }
         self.limit = self.limit.min(in_flight.saturating_sub(1)).max(1);
-        (self.step, self.changed) = (1, Some(now));
+        self.step = 1;
+        self.changed = Some(now);
         *self.refusing_since.get_or_insert(now)
     }
 
+    /// Records that the server took a request, and grows the window if it has been quiet for long
+    /// enough.
     pub fn taken(&mut self, now: Instant) {
         self.refusing_since = None;
-        if self.limit < self.most
+        if self.limit < self.max_limit
             && self
                 .changed
                 .is_some_and(|changed| now >= changed + self.quiet)
         {
-            self.limit = (self.limit + self.step).min(self.most);
+            self.limit = (self.limit + self.step).min(self.max_limit);
             self.quiet = (self.quiet / 2).max(SHORTEST_QUIET);
-            (self.step, self.changed, self.has_grown) = (self.step * 2, Some(now), true);
+            self.step *= 2;
+            self.changed = Some(now);
+            self.has_grown = true;
         }
     }
 }
@@ -69,7 +84,8 @@ mod tests {
 
     use super::*;
 
-    /// Rounds of 50 ms against a server with so many seats. Returns how many requests were taken and refused.
+    /// Rounds of 50 ms against a server with so many seats. Returns how many requests were taken
+    /// and refused.
     fn simulate(
         window: &mut Window,
         now: &mut Instant,

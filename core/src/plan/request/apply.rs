@@ -1,4 +1,5 @@
-//! The requests that write one object of the input. This is the only place where the strategies differ.
+//! The requests that write one object of the input. This is the only place where the strategies
+//! differ.
 
 use std::borrow::Cow;
 use std::rc::Rc;
@@ -34,14 +35,16 @@ pub struct ObjectRequests<'a> {
     entry: &'a Entry,
     /// How the entry is written.
     pub writing: Cow<'a, WriteOptions>,
-    /// What is sent: the entry's manifest, unless a migration's bridge or `--validate` has changed it.
+    /// What is sent: the entry's manifest, unless a migration's bridge or `--validate` has changed
+    /// it.
     pub manifest: Object,
     safeguards: Safeguards,
 }
 
 /// The requests that update an object.
 pub struct UpdateRequests {
-    /// A patch of `managedFields` that must come first, so that our earlier updates count as applies.
+    /// A patch of `managedFields` that must come first, so that our earlier updates count as
+    /// applies.
     pub adoption: Option<Request>,
     /// The write of the manifest.
     pub write: Request,
@@ -67,8 +70,9 @@ impl<'a> ObjectRequests<'a> {
         }
     }
 
-    /// Whether a write must fail if the object has changed since it was read. A CRD is written only over the state
-    /// that was judged, and any object only over the state that was reviewed or saved.
+    /// Whether a write must fail if the object has changed since it was read. A CRD is written only
+    /// over the state that was judged, and any object only over the state that was reviewed or
+    /// saved.
     pub fn is_conditional(&self) -> bool {
         let Safeguards {
             is_live,
@@ -79,7 +83,8 @@ impl<'a> ObjectRequests<'a> {
         is_live && (self.manifest.id.is_crd() || is_reviewed || backs_up)
     }
 
-    /// Whether a user who may only write the object can go on. Not where what is there must be judged or saved.
+    /// Whether a user who may only write the object can go on. Not where what is there must be
+    /// judged or saved.
     pub fn may_write_unseen(&self) -> bool {
         let Safeguards {
             backs_up,
@@ -89,7 +94,8 @@ impl<'a> ObjectRequests<'a> {
         !self.manifest.id.is_crd() && !backs_up && !expects_plan && self.writing.set_id.is_none()
     }
 
-    /// What the guards say against a write over the live object, which is `json` and has this `metadata`.
+    /// What the guards say against a write over the live object, which is `json` and has this
+    /// `metadata`.
     pub fn objection(&self, json: &Bytes, metadata: &ObjectMeta) -> Option<Problem> {
         if let Some(objection) =
             joining::objection(&self.manifest, &self.entry.target, metadata, &self.writing)
@@ -115,7 +121,8 @@ impl<'a> ObjectRequests<'a> {
         }
     }
 
-    /// The create of the object. Without `was_seen_absent` it could not be read, and an apply may update it.
+    /// The create of the object. Without `was_seen_absent` it could not be read, and an apply may
+    /// update it.
     pub fn create(&self, was_seen_absent: bool) -> Request {
         let is_apply = self.writing.strategy == Strategy::ServerSide;
         // An apply that may meet a live object must keep the precondition of an exported manifest.
@@ -177,7 +184,10 @@ impl<'a> ObjectRequests<'a> {
         {
             let fields = ownership
                 .managed_fields(&self.writing.field_manager, &self.manifest.id.api_version);
-            let metadata = json!({"managedFields": fields, "resourceVersion": live["metadata"]["resourceVersion"]});
+            let metadata = json!({
+                "managedFields": fields,
+                "resourceVersion": live["metadata"]["resourceVersion"],
+            });
             let patch = self.request(Method::MergePatch, to_bytes(&json!({"metadata": metadata})));
             requests.adoption = Some(patch.wanting_object());
         }
@@ -187,8 +197,9 @@ impl<'a> ObjectRequests<'a> {
     }
 }
 
-/// Whether the first write of a CRD could harm its stored objects, so that a backup must hold them too. A bridge leads
-/// to their migration, and under `--allow-unsafe` any change of the versions may prune them.
+/// Whether the first write of a CRD could harm its stored objects, so that a backup must hold them
+/// too. A bridge leads to their migration, and under `--allow-unsafe` any change of the versions
+/// may prune them.
 pub fn may_harm_instances(live: &Value, new: &Value, is_bridge: bool, allow_unsafe: bool) -> bool {
     is_bridge || allow_unsafe && live["spec"]["versions"] != new["spec"]["versions"]
 }

@@ -31,18 +31,23 @@ pub fn round_trip(target: &Target, object: &Value) -> Request {
 }
 
 impl Migration {
-    /// The patch of an object whose `managedFields` name a version that goes. None if they name none.
+    /// The patch of an object whose `managedFields` name a version that goes. None if they name
+    /// none.
     pub fn repair(&self, resource: &Rc<Resource>, object: &Value) -> Option<Request> {
         let is_retired = |version: &str| !self.kept_versions.iter().any(|kept| kept == version);
         let fields = ownership::relabel(object, is_retired, &resource.api.api_version)?;
-        let metadata = json!({"managedFields": fields, "resourceVersion": object["metadata"]["resourceVersion"]});
+        let metadata = json!({
+            "managedFields": fields,
+            "resourceVersion": object["metadata"]["resourceVersion"],
+        });
         Some(patch(
             &resource.object(&Identity::of(object)),
             &json!({"metadata": metadata}),
         ))
     }
 
-    /// Stores an object of the live `crd` anew. An empty patch does that, and cannot undo anyone's change.
+    /// Stores an object of the live `crd` anew. An empty patch does that, and cannot undo anyone's
+    /// change.
     pub fn rewrite(&self, resource: &Rc<Resource>, object: &Value, crd: &Rc<Value>) -> Request {
         let unchanged = || patch(&resource.object(&Identity::of(object)), &json!({}));
         Request {

@@ -1,5 +1,6 @@
-//! Every write and delete, as data. Each is made here from the plan and the live object, and says what `--backup` must
-//! save first and what `--expect-plan` must check. One function of the guest sends them all.
+//! Every write and delete, as data. Each is made here from the plan and the live object, and says
+//! what `--backup` must save first and what `--expect-plan` must check. One function of the guest
+//! sends them all.
 
 pub mod apply;
 pub mod migration;
@@ -17,7 +18,8 @@ use serde_json::Value;
 use crate::model::options::{Validation, WriteOptions};
 use crate::model::resource::Target;
 
-/// No object has this `resourceVersion`, and a create ignores it. So an apply that names it can only create.
+/// No object has this `resourceVersion`, and a create ignores it. So an apply that names it can
+/// only create.
 pub const MUST_BE_ABSENT: &str = "1";
 
 /// One request that changes an object.
@@ -27,7 +29,8 @@ pub struct Request {
     pub target: Target,
     /// How it is changed.
     pub method: Method,
-    /// JSON. A write that is conditional has the `resourceVersion` in here. That of a delete is empty.
+    /// JSON. A write that is conditional has the `resourceVersion` in here. That of a delete is
+    /// empty.
     pub body: Bytes,
     /// The field manager.
     pub manager: String,
@@ -64,8 +67,8 @@ pub enum Method {
         /// What becomes of the objects that it owns.
         dependents: Dependents,
     },
-    /// A GET, in place of the delete of an object that is terminating. A second delete would replace the way in which
-    /// the first treats the dependents.
+    /// A GET, in place of the delete of an object that is terminating. A second delete would
+    /// replace the way in which the first treats the dependents.
     AlreadyDeleted,
 }
 
@@ -143,10 +146,8 @@ impl Request {
 
     /// The delete of an object in the very state that was judged.
     pub fn delete_as_judged(target: &Target, live: &ObjectMeta, dependents: Dependents) -> Self {
-        let (uid, resource_version) = (
-            live.uid.clone().unwrap_or_default(),
-            live.resource_version.clone(),
-        );
+        let uid = live.uid.clone().unwrap_or_default();
+        let resource_version = live.resource_version.clone();
         let method = match live.deletion_timestamp {
             Some(_) => Method::AlreadyDeleted,
             None => Method::Delete {

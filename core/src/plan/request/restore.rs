@@ -8,13 +8,17 @@ use crate::model::json::Json;
 use crate::model::options::WriteOptions;
 use crate::snapshot::Entry;
 
-/// Gives each field of a copy from a backup to the manager that owned it. If the restore's manager kept them all, its
-/// next apply would remove what others had added. `live` is the object after the copy was written.
+/// Gives each field of a copy from a backup to the manager that owned it. If the restore's manager
+/// kept them all, its next apply would remove what others had added. `live` is the object after the
+/// copy was written.
 pub fn restore_managed_fields(entry: &Entry, live: &Value, writing: &WriteOptions) -> Request {
     let former = entry.object.former_owners.as_deref().unwrap_or_default();
     let former: Value = serde_json::from_slice(former).unwrap_or_default();
     let fields = ownership::restored(live, &former["managedFields"], &writing.field_manager);
-    let mut body = json!({"metadata": {"managedFields": fields, "resourceVersion": live["metadata"]["resourceVersion"]}});
+    let mut body = json!({"metadata": {
+        "managedFields": fields,
+        "resourceVersion": live["metadata"]["resourceVersion"],
+    }});
     if former["lastApplied"].is_string() {
         body.set(last_applied::PATH, former["lastApplied"].clone());
     }

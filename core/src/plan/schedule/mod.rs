@@ -1,4 +1,5 @@
-//! Says which of a plan's operations may start. Every command runs on this, and it knows neither time nor I/O.
+//! Says which of a plan's operations may start. Every command runs on this, and it knows neither
+//! time nor I/O.
 
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ enum Hold {
 impl Hold {
     const ALL: [Self; 4] = [Self::Ended, Self::OnOwnWebhook, Self::Retried, Self::Active];
 
+    /// Whether a node in this state holds back one that waits for it by `edge`.
     fn holds(self, edge: Edge) -> bool {
         match edge {
             Edge::Prefers => self == Self::Active,
@@ -28,9 +30,10 @@ impl Hold {
     }
 }
 
-/// Why a running operation is not getting on.
+/// Why a running operation makes no progress.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Stall {
+    /// Its request failed, and is being retried.
     Retried,
     /// One of the input's own admission webhooks is down.
     OnOwnWebhook,
@@ -56,21 +59,26 @@ struct State {
 /// A node that will never start, since `cause` failed.
 #[derive(Debug, PartialEq)]
 pub struct Blocked {
+    /// The node that is blocked.
     pub node: NodeId,
+    /// The node that failed.
     pub cause: NodeId,
 }
 
+/// Hands out a plan's nodes as their needs are met, and limits how many run at once.
 pub struct Scheduler<'a> {
     nodes: &'a [Node],
     states: Vec<State>,
-    /// Those that may start: without a slot, and with one.
+    /// The nodes that may start: first those that need no slot, then those that need one.
     ready: [BTreeSet<NodeId>; 2],
-    /// Those that run in a slot. One that stalls gives its slot up.
+    /// The nodes that run in a slot. One that stalls gives its slot up.
     in_slots: BTreeSet<NodeId>,
     slots: usize,
 }
 
 impl<'a> Scheduler<'a> {
+    /// A scheduler with nothing started. `slots` is how many operations that take a slot may run at
+    /// once.
     pub fn new(nodes: &'a [Node], slots: usize) -> Self {
         let state = |node: &Node| State {
             phase: Phase::Waiting,
@@ -92,40 +100,45 @@ impl<'a> Scheduler<'a> {
             in_slots: BTreeSet::new(),
             slots,
         };
-        scheduler.settle((0..nodes.len()).collect());
+        scheduler.propagate((0..nodes.len()).collect());
         scheduler
     }
 
     /// The next operation that may start, which then counts as running.
     pub fn start(&mut self) -> Option<NodeId> {
         let [slotless, slotted] = &mut self.ready;
-        let node = match slotless.pop_first() {
-            Some(node) => node,
-            None if self.in_slots.len() < self.slots => slotted.pop_first().inspect(|node| {
-                self.in_slots.insert(*node);
-            })?,
-            None => return None,
+        let node = if let Some(node) = slotless.pop_first() {
+            node
+        } else if self.in_slots.len() < self.slots {
+            let node = slotted.pop_first()?;
+            self.in_slots.insert(node);
+            node
+        } else {
+            return None;
         };
         self.states[node].phase = Phase::Running(None);
         Some(node)
     }
 
+    /// Records that a running node makes no progress. It gives up its slot, and nodes that wait for
+    /// it only weakly may start.
     pub fn stall(&mut self, node: NodeId, stall: Stall) {
         if let Phase::Running(None | Some(Stall::Retried)) = self.states[node].phase {
             self.states[node].phase = Phase::Running(Some(stall));
             self.in_slots.remove(&node);
-            self.settle(vec![node]);
+            self.propagate(vec![node]);
         }
     }
 
-    /// For when nothing has ended for a long while: a request that hangs is as good as one that is retried.
+    /// Stalls every node that has a slot. It is for when nothing has ended for a long while: a
+    /// request that hangs counts as one that is retried.
     pub fn stall_all_in_slots(&mut self) {
         for node in self.in_slots.clone() {
             self.stall(node, Stall::Retried);
         }
     }
 
-    /// Returns the nodes that its failure blocks.
+    /// Ends a node. If it failed, returns the nodes that will never start because of that.
     pub fn finish(&mut self, node: NodeId, succeeded: bool) -> Vec<Blocked> {
         self.states[node].phase = Phase::Ended;
         self.in_slots.remove(&node);
@@ -134,13 +147,9 @@ impl<'a> Scheduler<'a> {
         } else {
             self.block_dependents(node)
         };
-        self.settle(
-            blocked
-                .iter()
-                .map(|blocked| blocked.node)
-                .chain([node])
-                .collect(),
-        );
+        let mut ended: Vec<_> = blocked.iter().map(|blocked| blocked.node).collect();
+        ended.push(node);
+        self.propagate(ended);
         blocked
     }
 
@@ -149,17 +158,20 @@ impl<'a> Scheduler<'a> {
     }
 
     fn block_dependents(&mut self, cause: NodeId) -> Vec<Blocked> {
-        let (mut blocked, mut failed) = (Vec::new(), vec![cause]);
+        let mut blocked = Vec::new();
+        let mut failed = vec![cause];
         while let Some(node) = failed.pop() {
             for (edge, dependent) in self.states[node].dependents.clone() {
-                let (is_barrier, state) = (self.is_barrier(dependent), &mut self.states[dependent]);
+                let is_barrier = self.is_barrier(dependent);
+                let state = &mut self.states[dependent];
                 if matches!(edge, Edge::Requires | Edge::Guards)
                     && state.phase == Phase::Waiting
                     && !state.has_failed
                 {
                     state.has_failed = true;
                     failed.push(dependent);
-                    // A barrier passes a failure on at once, and still stands for its other members.
+                    // A barrier passes a failure on at once, and still stands for its other
+                    // members.
                     if !is_barrier {
                         state.phase = Phase::Ended;
                         blocked.push(Blocked {
@@ -191,9 +203,10 @@ impl<'a> Scheduler<'a> {
     }
 
     /// Passes on what has changed about these nodes.
-    fn settle(&mut self, mut changed: Vec<NodeId>) {
+    fn propagate(&mut self, mut changed: Vec<NodeId>) {
         while let Some(node) = changed.pop() {
-            let (is_barrier, new) = (self.is_barrier(node), self.hold_of(node));
+            let is_barrier = self.is_barrier(node);
+            let new = self.hold_of(node);
             let state = &mut self.states[node];
             let ready = &mut self.ready[usize::from(self.nodes[node].operation.takes_slot())];
             if !is_barrier && state.phase == Phase::Waiting && state.held_by == [0; 4] {
