@@ -7,12 +7,14 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use super::value::{List, Map, TOO_DEEP, Value};
 use super::{Budget, Outcome, Unevaluable};
 
-/// Comparison recurses, on top of the evaluation that asks for it. Real objects are far shallower.
+/// How many levels a comparison may descend. It recurses, on top of the evaluation that asks for
+/// it. Real objects are far shallower.
 const MAX_DEPTH: usize = 64;
 
 /// Hashing a value and finding its place takes several times as long as evaluating a node.
 const STEPS_PER_HASH: usize = 4;
 
+/// Whether `a == b` in CEL. Numbers of different types can be equal.
 pub fn equal<'a>(a: &Value<'a>, b: &Value<'a>, budget: &mut Budget) -> Outcome<bool> {
     equal_at(a, b, 0, budget)
 }
@@ -38,26 +40,23 @@ fn equal_at<'a>(a: &Value<'a>, b: &Value<'a>, depth: usize, budget: &mut Budget)
     })
 }
 
-/// As on the server, the list on the left decides whether order matters.
+/// Compares two lists. As on the server, the list on the left decides whether order matters.
 fn equal_lists<'a>(a: &List<'a>, b: &List<'a>, depth: usize, budget: &mut Budget) -> Outcome<bool> {
     if a.len() != b.len() {
         return Ok(false);
     }
     if a.is_unordered() {
-        let set = Set {
+        let mut set = Set {
             depth,
             ..Set::default()
-        }
-        .with(a, budget)?;
+        };
+        set.insert_all(a, budget)?;
         return Ok(set.count_in(b, budget)? == b.len());
     }
     for index in 0..a.len() {
-        if !equal_at(
-            &a.get(index, budget)?,
-            &b.get(index, budget)?,
-            depth,
-            budget,
-        )? {
+        let left = a.get(index, budget)?;
+        let right = b.get(index, budget)?;
+        if !equal_at(&left, &right, depth, budget)? {
             return Ok(false);
         }
     }
@@ -68,8 +67,8 @@ fn equal_maps<'a>(a: &Map<'a>, b: &Map<'a>, depth: usize, budget: &mut Budget) -
     if a.len() != b.len() {
         return Ok(false);
     }
-    for (key, ours) in a.entries(budget)? {
-        let theirs = match (b, &key) {
+    for (key, left) in a.entries(budget)? {
+        let right = match (b, &key) {
             // These keys are field names as stored, not as a rule escapes them.
             (Map::Stored(fields, shape), Value::String(name)) => {
                 budget.spend_bytes(name.len())?;
@@ -80,20 +79,23 @@ fn equal_maps<'a>(a: &Map<'a>, b: &Map<'a>, depth: usize, budget: &mut Budget) -
             }
             _ => b.get(&key, budget)?,
         };
-        match theirs {
-            Some(theirs) if equal_at(&ours, &theirs, depth, budget)? => {}
-            _ => return Ok(false),
+        let Some(right) = right else {
+            return Ok(false);
+        };
+        if !equal_at(&left, &right, depth, budget)? {
+            return Ok(false);
         }
     }
     Ok(true)
 }
 
+/// Orders two values as `<` does, and charges for it. Fails if they have no order.
 pub fn order(a: &Value<'_>, b: &Value<'_>, budget: &mut Budget) -> Outcome<Ordering> {
     budget.spend_bytes(a.text_bytes().min(b.text_bytes()))?;
     scalar_order(a, b).ok_or(Unevaluable::Failed("two values have no order"))
 }
 
-/// The caller pays for the text that is compared.
+/// Orders two scalars, if they have an order. The caller must charge for the text that is compared.
 pub fn scalar_order(a: &Value<'_>, b: &Value<'_>) -> Option<Ordering> {
     match (a, b) {
         (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
@@ -108,7 +110,7 @@ pub fn scalar_order(a: &Value<'_>, b: &Value<'_>) -> Option<Ordering> {
     }
 }
 
-/// Distinct values. Those with the same hash are compared, and paid for, one by one.
+/// A set of distinct values. Those with the same hash are compared, and charged for, one by one.
 #[derive(Default)]
 pub struct Set<'a> {
     buckets: BTreeMap<u64, Vec<Value<'a>>>,
@@ -117,17 +119,18 @@ pub struct Set<'a> {
 }
 
 impl<'a> Set<'a> {
-    pub fn with(mut self, list: &List<'a>, budget: &mut Budget) -> Outcome<Self> {
+    /// Adds every item of `list`.
+    pub fn insert_all(&mut self, list: &List<'a>, budget: &mut Budget) -> Outcome<()> {
         for item in list.items(budget)? {
             self.insert(item, budget)?;
         }
-        Ok(self)
+        Ok(())
     }
 
-    /// Whether the value is new.
+    /// Adds a value, and returns whether it is new.
     pub fn insert(&mut self, value: Value<'a>, budget: &mut Budget) -> Outcome<bool> {
         let hash = hash(&value, self.depth, budget)?;
-        let is_new = !self.holds(hash, &value, budget)?;
+        let is_new = !self.contains(hash, &value, budget)?;
         if is_new {
             self.buckets.entry(hash).or_default().push(value);
         }
@@ -138,12 +141,15 @@ impl<'a> Set<'a> {
     pub fn count_in(&self, list: &List<'a>, budget: &mut Budget) -> Outcome<usize> {
         let mut count = 0;
         for item in list.items(budget)? {
-            count += usize::from(self.holds(hash(&item, self.depth, budget)?, &item, budget)?);
+            let hash = hash(&item, self.depth, budget)?;
+            if self.contains(hash, &item, budget)? {
+                count += 1;
+            }
         }
         Ok(count)
     }
 
-    fn holds(&self, hash: u64, value: &Value<'a>, budget: &mut Budget) -> Outcome<bool> {
+    fn contains(&self, hash: u64, value: &Value<'a>, budget: &mut Budget) -> Outcome<bool> {
         for candidate in self.buckets.get(&hash).into_iter().flatten() {
             if equal_at(candidate, value, self.depth, budget)? {
                 return Ok(true);
@@ -153,14 +159,16 @@ impl<'a> Set<'a> {
     }
 }
 
-/// The same for equal values, so it ignores the order of items and the type of a number.
+/// Hashes a value. Equal values must have the same hash, so this ignores the order of items and the
+/// type of a number.
 fn hash(value: &Value<'_>, depth: usize, budget: &mut Budget) -> Outcome<u64> {
     if depth > MAX_DEPTH {
         return Err(TOO_DEEP);
     }
     budget.spend(STEPS_PER_HASH)?;
     budget.spend_bytes(value.text_bytes())?;
-    let (mut hasher, mut children) = (DefaultHasher::new(), Vec::new());
+    let mut hasher = DefaultHasher::new();
+    let mut children = Vec::new();
     match value {
         Value::String(text) => text.hash(&mut hasher),
         Value::Bytes(bytes) => bytes.hash(&mut hasher),
@@ -168,17 +176,14 @@ fn hash(value: &Value<'_>, depth: usize, budget: &mut Budget) -> Outcome<u64> {
         Value::Timestamp(time) => time.hash(&mut hasher),
         Value::List(list) => children = list.items(budget)?,
         Value::Map(map) => {
-            children = map
-                .entries(budget)?
-                .into_iter()
-                .map(|(_, value)| value)
-                .collect()
+            let entries = map.entries(budget)?;
+            children = entries.into_iter().map(|(_, value)| value).collect();
         }
-        // Adding zero turns -0.0 into 0.0.
-        _ => value
-            .as_double()
-            .map(|number| (number + 0.0).to_bits())
-            .hash(&mut hasher),
+        _ => {
+            // Adding zero turns -0.0 into 0.0.
+            let bits = value.as_double().map(|number| (number + 0.0).to_bits());
+            bits.hash(&mut hasher);
+        }
     }
     let mut sum = hasher.finish();
     for child in &children {

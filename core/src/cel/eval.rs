@@ -1,4 +1,5 @@
-//! Walks the tree of an expression. Each kind of node has its own method, which keeps the recursive frames small.
+//! Walks the tree of an expression. Each kind of node has its own method, which keeps the recursive
+//! frames small.
 
 use super::functions::lists;
 use super::operators::lookup;
@@ -6,6 +7,7 @@ use super::syntax::{Element, Kind, Literal, Loop, LoopKind, Node};
 use super::value::{Text, Value};
 use super::{Budget, Outcome, Unevaluable, functions, operators};
 
+/// The names that stand for a type, as in `type(x) == int`, unless a variable hides them.
 const TYPES: [&str; 10] = [
     "bool",
     "bytes",
@@ -24,16 +26,20 @@ const VARIABLES_PER_STEP: usize = 8;
 
 const NOT_OPTIONAL: Unevaluable = Unevaluable::Failed("a value is not an optional");
 
+/// The state of one evaluation.
 pub struct Evaluator<'a, 'b> {
-    /// The innermost comes last.
+    /// The variables in scope, with the innermost last.
     pub variables: Vec<(&'a str, Value<'a>)>,
+    /// The budget that every step is charged to.
     pub budget: &'b mut Budget,
 }
 
-/// The index or key of one round of a loop, and its value.
-type Round<'a> = (Value<'a>, Value<'a>);
+/// A pair of values for one iteration of a loop: its two variables, or its first variable and the
+/// value of its body.
+type Iteration<'a> = (Value<'a>, Value<'a>);
 
 impl<'a> Evaluator<'a, '_> {
+    /// Computes the value of `node`.
     pub fn evaluate(&mut self, node: &'a Node) -> Outcome<Value<'a>> {
         self.budget.spend(1)?;
         match &*node.kind {
@@ -53,7 +59,7 @@ impl<'a> Evaluator<'a, '_> {
                 optional,
             } => self.index(operand, index, *optional),
             Kind::Logic { decisive, terms } => {
-                decide(*decisive, terms.iter().map(|term| self.condition(term)))
+                short_circuit(*decisive, terms.iter().map(|term| self.condition(term)))
             }
             Kind::Conditional {
                 condition,
@@ -73,9 +79,9 @@ impl<'a> Evaluator<'a, '_> {
                 right,
             } => self.binary(operator, left, right),
             Kind::Call { name, arguments } => self.call(name, arguments),
-            Kind::Loop(looped) => match looped.kind {
-                LoopKind::OptMap | LoopKind::OptFlatMap => self.map_optional(looped),
-                _ => self.run_loop(looped),
+            Kind::Loop(loop_macro) => match loop_macro.kind {
+                LoopKind::OptMap | LoopKind::OptFlatMap => self.map_optional(loop_macro),
+                _ => self.run_loop(loop_macro),
             },
         }
     }
@@ -109,6 +115,7 @@ impl<'a> Evaluator<'a, '_> {
         }
     }
 
+    /// Evaluates an element of a list or map literal. Returns `None` if it is to be left out.
     fn element(&mut self, element: &'a Element) -> Outcome<Option<Value<'a>>> {
         match self.evaluate(&element.value)? {
             value if !element.optional => Ok(Some(value)),
@@ -120,7 +127,9 @@ impl<'a> Evaluator<'a, '_> {
     fn list(&mut self, elements: &'a [Element]) -> Outcome<Value<'a>> {
         let mut items = Vec::new();
         for element in elements {
-            items.extend(self.element(element)?);
+            if let Some(item) = self.element(element)? {
+                items.push(item);
+            }
         }
         Value::list(items)
     }
@@ -142,20 +151,24 @@ impl<'a> Evaluator<'a, '_> {
     }
 
     fn index(&mut self, operand: &'a Node, index: &'a Node, optional: bool) -> Outcome<Value<'a>> {
-        let (operand, index) = (self.evaluate(operand)?, self.evaluate(index)?);
+        let operand = self.evaluate(operand)?;
+        let index = self.evaluate(index)?;
         self.access(&operand, &index, optional)
     }
 
+    /// Reads a field or an index. A missing one is an error, unless the access or the operand is
+    /// optional.
     fn access(
         &mut self,
         operand: &Value<'a>,
         key: &Value<'a>,
         optional: bool,
     ) -> Outcome<Value<'a>> {
-        match (lookup(operand, key, self.budget)?, key) {
-            (found, _) if optional || matches!(operand, Value::Optional(_)) => {
-                Value::optional(found)
-            }
+        let found = lookup(operand, key, self.budget)?;
+        if optional || matches!(operand, Value::Optional(_)) {
+            return Value::optional(found);
+        }
+        match (found, key) {
             (Some(value), _) => Ok(value),
             (None, Value::String(name)) => Err(Unevaluable::missing(name)),
             (None, _) => Err(Unevaluable::Failed("an index or key does not exist")),
@@ -164,13 +177,13 @@ impl<'a> Evaluator<'a, '_> {
 
     fn has(&mut self, operand: &'a Node, field: &'a str) -> Outcome<Value<'a>> {
         let operand = self.evaluate(operand)?;
-        Ok(Value::Bool(
-            lookup(&operand, &Value::String(Text::Stored(field)), self.budget)?.is_some(),
-        ))
+        let found = lookup(&operand, &Value::String(Text::Stored(field)), self.budget)?;
+        Ok(Value::Bool(found.is_some()))
     }
 
     fn binary(&mut self, operator: &str, left: &'a Node, right: &'a Node) -> Outcome<Value<'a>> {
-        let (left, right) = (self.evaluate(left)?, self.evaluate(right)?);
+        let left = self.evaluate(left)?;
+        let right = self.evaluate(right)?;
         operators::binary(operator, &left, &right, self.budget)
     }
 
@@ -188,47 +201,45 @@ impl<'a> Evaluator<'a, '_> {
     }
 
     /// Evaluates `node` with the loop's variables bound to `values`.
-    fn bound(
+    fn evaluate_with(
         &mut self,
-        looped: &'a Loop,
+        loop_macro: &'a Loop,
         values: [&Value<'a>; 2],
         node: &'a Node,
     ) -> Outcome<Value<'a>> {
         let outer = self.variables.len();
-        self.variables.extend(
-            looped
-                .variables
-                .iter()
-                .map(String::as_str)
-                .zip(values.into_iter().cloned()),
-        );
+        for (name, value) in loop_macro.variables.iter().zip(values) {
+            self.variables.push((name, value.clone()));
+        }
         let result = self.evaluate(node);
         self.variables.truncate(outer);
         result
     }
 
-    fn map_optional(&mut self, looped: &'a Loop) -> Outcome<Value<'a>> {
-        let Value::Optional(inner) = self.evaluate(&looped.range)? else {
+    /// Evaluates `optMap` or `optFlatMap`.
+    fn map_optional(&mut self, loop_macro: &'a Loop) -> Outcome<Value<'a>> {
+        let Value::Optional(inner) = self.evaluate(&loop_macro.range)? else {
             return Err(NOT_OPTIONAL);
         };
         let Some(inner) = inner else {
             return Ok(Value::Optional(None));
         };
-        let result = self.bound(looped, [&inner, &inner], &looped.body)?;
-        if looped.kind == LoopKind::OptMap {
+        let result = self.evaluate_with(loop_macro, [&inner, &inner], &loop_macro.body)?;
+        if loop_macro.kind == LoopKind::OptMap {
             Value::optional(Some(result))
         } else {
             Ok(result)
         }
     }
 
-    /// What a loop's first and second variable are in each round. A lone variable is a list's item, or a map's key.
-    fn rounds(&mut self, looped: &Loop, range: &Value<'a>) -> Outcome<Vec<Round<'a>>> {
+    /// Lists the values of a loop's first and second variable in each iteration. They are an index
+    /// or a key and its value, but a lone variable over a list is the item.
+    fn iterations(&mut self, loop_macro: &Loop, range: &Value<'a>) -> Outcome<Vec<Iteration<'a>>> {
         match range {
             Value::Map(map) => map.as_collection()?.entries(self.budget),
             Value::List(list) => {
                 let items = list.items(self.budget)?.into_iter();
-                Ok(match looped.variables.len() {
+                Ok(match loop_macro.variables.len() {
                     1 => items.map(|item| (item, Value::Null)).collect(),
                     _ => (0..).map(Value::Int).zip(items).collect(),
                 })
@@ -239,36 +250,49 @@ impl<'a> Evaluator<'a, '_> {
         }
     }
 
-    fn run_loop(&mut self, looped: &'a Loop) -> Outcome<Value<'a>> {
-        let range = self.evaluate(&looped.range)?;
-        let rounds = self.rounds(looped, &range)?;
-        if !matches!(looped.kind, LoopKind::All | LoopKind::Exists) {
-            let results = self.results(looped, rounds)?;
-            return gather(looped.kind, results, self.budget);
+    fn run_loop(&mut self, loop_macro: &'a Loop) -> Outcome<Value<'a>> {
+        let range = self.evaluate(&loop_macro.range)?;
+        let iterations = self.iterations(loop_macro, &range)?;
+        if !matches!(loop_macro.kind, LoopKind::All | LoopKind::Exists) {
+            let results = self.results(loop_macro, iterations)?;
+            return loop_value(loop_macro.kind, results, self.budget);
         }
-        let terms = rounds
-            .iter()
-            .map(|(first, second)| self.bound(looped, [first, second], &looped.body)?.as_bool());
-        decide(looped.kind == LoopKind::Exists, terms)
+        let terms = iterations.iter().map(|(first, second)| {
+            self.evaluate_with(loop_macro, [first, second], &loop_macro.body)?
+                .as_bool()
+        });
+        short_circuit(loop_macro.kind == LoopKind::Exists, terms)
     }
 
-    /// The first variable and the value of the body, for each round that passes the filter.
-    fn results(&mut self, looped: &'a Loop, rounds: Vec<Round<'a>>) -> Outcome<Vec<Round<'a>>> {
+    /// Lists the first variable and the value of the body, for each iteration that passes the
+    /// filter.
+    fn results(
+        &mut self,
+        loop_macro: &'a Loop,
+        iterations: Vec<Iteration<'a>>,
+    ) -> Outcome<Vec<Iteration<'a>>> {
         let mut results = Vec::new();
-        for (first, second) in rounds {
-            if let Some(filter) = &looped.filter
-                && !self.bound(looped, [&first, &second], filter)?.as_bool()?
+        for (first, second) in iterations {
+            if let Some(filter) = &loop_macro.filter
+                && !self
+                    .evaluate_with(loop_macro, [&first, &second], filter)?
+                    .as_bool()?
             {
                 continue;
             }
-            let result = self.bound(looped, [&first, &second], &looped.body)?;
+            let result = self.evaluate_with(loop_macro, [&first, &second], &loop_macro.body)?;
             results.push((first, result));
         }
         Ok(results)
     }
 }
 
-fn gather<'a>(kind: LoopKind, results: Vec<Round<'a>>, budget: &mut Budget) -> Outcome<Value<'a>> {
+/// Builds the value of a loop from the results of its iterations.
+fn loop_value<'a>(
+    kind: LoopKind,
+    results: Vec<Iteration<'a>>,
+    budget: &mut Budget,
+) -> Outcome<Value<'a>> {
     match kind {
         LoopKind::ToList => Value::list(results.into_iter().map(|(_, result)| result).collect()),
         LoopKind::ToMap => Value::map(results, budget),
@@ -289,15 +313,23 @@ fn gather<'a>(kind: LoopKind, results: Vec<Round<'a>>, budget: &mut Budget) -> O
     }
 }
 
-/// CEL's logic: one decisive term settles the result, even if an earlier term has failed.
-fn decide<'a>(decisive: bool, terms: impl Iterator<Item = Outcome<bool>>) -> Outcome<Value<'a>> {
-    let mut undecided = Ok(!decisive);
+/// Combines the terms of `||`, `&&`, `exists` or `all`. One term that equals `decisive` settles the
+/// result, even if an earlier term has failed.
+fn short_circuit<'a>(
+    decisive: bool,
+    terms: impl Iterator<Item = Outcome<bool>>,
+) -> Outcome<Value<'a>> {
+    let mut first_error = None;
     for term in terms {
         match term {
             Ok(value) if value == decisive => return Ok(Value::Bool(decisive)),
             Err(Unevaluable::OverBudget) => return Err(Unevaluable::OverBudget),
-            _ => undecided = undecided.and(term),
+            Err(error) if first_error.is_none() => first_error = Some(error),
+            Ok(_) | Err(_) => {}
         }
     }
-    undecided.map(Value::Bool)
+    match first_error {
+        Some(error) => Err(error),
+        None => Ok(Value::Bool(!decisive)),
+    }
 }

@@ -3,32 +3,40 @@
 use super::syntax::Literal;
 use super::{Outcome, Unevaluable};
 
-/// The API server's parser stops at as many code points.
+/// The length of the longest expression. The API server's parser stops at as many code points.
 const MAX_TEXT_BYTES: usize = 100_000;
 
-/// Looking up a variable or a function is a single step, so a name must be quick to compare.
+/// The length of the longest name. Looking up a variable or a function is a single step, so a name
+/// must be quick to compare.
 const MAX_NAME_BYTES: usize = 256;
 
-/// Each comes before any that it starts with.
+/// The operators and punctuation. The first match wins, so `<=` must come before `<`.
 const SYMBOLS: [&str; 24] = [
     "==", "!=", "<=", ">=", "&&", "||", "<", ">", "(", ")", "[", "]", "{", "}", ".", ",", "?", ":",
     "+", "-", "*", "/", "%", "!",
 ];
 
 const BAD_STRING: Unevaluable = Unevaluable::Syntax("a string in it is malformed");
+/// The error for an expression or a name that exceeds our limit on its length.
 pub const TOO_LONG: Unevaluable = Unevaluable::Syntax("it, or a name in it, is too long");
+/// The error for a numeric literal that cannot be read, or does not fit its type.
 pub const BAD_NUMBER: Unevaluable =
     Unevaluable::Syntax("a number in it is malformed or out of range");
 
+/// One word, symbol or literal of an expression.
 #[derive(Clone, PartialEq)]
 pub enum Token<'t> {
+    /// The name of a variable, a field or a function.
     Name(&'t str),
+    /// An operator, including `in`, or punctuation.
     Symbol(&'static str),
     /// The digits of an `int`. Whether they fit depends on a sign before them.
     Digits(u64),
+    /// Any literal other than an `int`.
     Literal(Literal),
 }
 
+/// Splits `text` into tokens, skipping whitespace and comments.
 pub fn tokens(text: &str) -> Outcome<Vec<Token<'_>>> {
     if text.len() > MAX_TEXT_BYTES {
         return Err(TOO_LONG);
@@ -62,10 +70,18 @@ pub fn take(rest: &mut &str, prefix: &str) -> bool {
     true
 }
 
+/// Removes the first of `prefixes` that `rest` starts with, and returns it.
+fn take_any(rest: &mut &str, prefixes: &[&'static str]) -> Option<&'static str> {
+    let prefix = *prefixes.iter().find(|prefix| rest.starts_with(**prefix))?;
+    *rest = &rest[prefix.len()..];
+    Some(prefix)
+}
+
 fn starts_with_digit(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit())
 }
 
+/// Removes the next token from `rest`, and returns it.
 fn token<'t>(rest: &mut &'t str) -> Outcome<Token<'t>> {
     if starts_with_digit(rest.strip_prefix('.').unwrap_or(rest)) {
         return number(rest).ok_or(BAD_NUMBER);
@@ -77,7 +93,7 @@ fn token<'t>(rest: &mut &'t str) -> Outcome<Token<'t>> {
             .ok_or(BAD_STRING);
     }
     match word {
-        "" => match SYMBOLS.into_iter().find(|symbol| take(rest, symbol)) {
+        "" => match take_any(rest, &SYMBOLS) {
             Some(symbol) => Ok(Token::Symbol(symbol)),
             None => Err(Unevaluable::Syntax("it has an unexpected character")),
         },
@@ -89,6 +105,7 @@ fn token<'t>(rest: &mut &'t str) -> Outcome<Token<'t>> {
     }
 }
 
+/// Removes a numeric literal from `rest`. Returns `None` if it is malformed or out of range.
 fn number<'t>(rest: &mut &'t str) -> Option<Token<'t>> {
     let start = *rest;
     let radix = if take(rest, "0x") { 16 } else { 10 };
@@ -105,18 +122,19 @@ fn number<'t>(rest: &mut &'t str) -> Option<Token<'t>> {
     }
     if has_fraction || has_exponent {
         let double: f64 = start[..start.len() - rest.len()].parse().ok()?;
-        return double
-            .is_finite()
-            .then_some(Token::Literal(Literal::Double(double)));
+        if !double.is_finite() {
+            return None;
+        }
+        return Some(Token::Literal(Literal::Double(double)));
     }
     let value = u64::from_str_radix(digits, radix).ok()?;
-    Some(if take(rest, "u") || take(rest, "U") {
-        Token::Literal(Literal::Uint(value))
-    } else {
-        Token::Digits(value)
-    })
+    if take(rest, "u") || take(rest, "U") {
+        return Some(Token::Literal(Literal::Uint(value)));
+    }
+    Some(Token::Digits(value))
 }
 
+/// Removes a string or bytes literal from `rest`. `prefix` is the letters before its first quote.
 fn quoted(prefix: &str, rest: &mut &str) -> Option<Literal> {
     let (is_bytes, is_raw) = match prefix {
         "" => (false, false),
@@ -125,9 +143,7 @@ fn quoted(prefix: &str, rest: &mut &str) -> Option<Literal> {
         "br" => (true, true),
         _ => return None,
     };
-    let quote = ["\"\"\"", "'''", "\"", "'"]
-        .into_iter()
-        .find(|quote| take(rest, quote))?;
+    let quote = take_any(rest, &["\"\"\"", "'''", "\"", "'"])?;
     let mut content = Vec::new();
     while !take(rest, quote) {
         let mut c = take_char(rest)?;
@@ -152,6 +168,7 @@ fn quoted(prefix: &str, rest: &mut &str) -> Option<Literal> {
     })
 }
 
+/// Removes the first character from `rest`, and returns it.
 pub fn take_char(rest: &mut &str) -> Option<char> {
     let mut chars = rest.chars();
     let first = chars.next();
@@ -159,7 +176,7 @@ pub fn take_char(rest: &mut &str) -> Option<char> {
     first
 }
 
-/// What the text after a backslash stands for.
+/// Removes the escape sequence that follows a backslash, and returns the character it stands for.
 fn escaped(rest: &mut &str) -> Option<char> {
     if rest.starts_with(['0', '1', '2', '3']) {
         return code_point(rest, 3, 8);

@@ -1,8 +1,10 @@
 //! Evaluates CEL, the language of a CRD's `x-kubernetes-validations`, within a budget.
 //!
-//! A rule is untrusted input and a panic cannot be caught, so everything here keeps three invariants:
+//! A rule is untrusted input and a panic cannot be caught, so everything here keeps three
+//! invariants:
 //! - Work and memory that depend on the input are charged to a `Budget`.
-//! - Expressions and the values that they build have a bounded depth, so recursion over them is safe.
+//! - Expressions and the values that they build have a bounded depth, so recursion over them is
+//!   safe.
 //! - Where the API server's answer might differ, the answer here is [`Unevaluable`], never a guess.
 
 mod budget;
@@ -14,6 +16,7 @@ mod operators;
 mod parser;
 mod rule;
 mod rules;
+mod run;
 mod shape;
 mod syntax;
 #[cfg(test)]
@@ -22,6 +25,7 @@ mod value;
 
 use std::fmt;
 
+use crate::model::json::Json;
 use budget::Budget;
 pub use functions::quantity::same_quantity;
 pub use functions::regex::pattern_matches;
@@ -41,31 +45,27 @@ impl Expression {
         })
     }
 
-    /// Why the server is sure to refuse `text`, if it is. Limits and unsupported syntax are ours alone.
+    /// Returns the syntax error in `text`, if the API server is sure to refuse it too. The server
+    /// may accept what exceeds our limits, or uses syntax that we do not support.
     pub fn syntax_fault(text: &str) -> Option<Unevaluable> {
-        let is_limit = |why: &Unevaluable| [syntax::TOO_DEEP, lexer::TOO_LONG].contains(why);
-        let has_message_literal = text.split('{').rev().skip(1).any(|before| {
-            before
-                .trim_end()
-                .ends_with(|c: char| c.is_alphanumeric() || c == '_')
-        });
-        Self::compile(text)
-            .err()
-            .filter(|why| !is_limit(why) && !has_message_literal && !text.contains('`'))
+        let error = Self::compile(text).err()?;
+        let exceeds_our_limits = error == syntax::TOO_DEEP || error == lexer::TOO_LONG;
+        let may_be_unsupported = has_message_literal(text) || text.contains('`');
+        if exceeds_our_limits || may_be_unsupported {
+            return None;
+        }
+        Some(error)
     }
 
-    /// Each field of the object is a variable, and `self` is all of it.
+    /// Evaluates the expression as a condition on `object`. Each top-level field of the object is a
+    /// variable, and `self` is the whole object.
     pub fn holds_for(&self, object: &serde_json::Value) -> Result<bool, Unevaluable> {
         let mut budget = Budget::new(rule::STEPS_PER_EVALUATION);
-        let fields = object
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(name, value)| (name.as_str(), value));
-        let variables = fields
-            .chain([("self", object)])
-            .map(|(name, json)| Ok((name, shape::UNTYPED.read(json, &mut budget)?)));
-        let variables = variables.collect::<Outcome<Vec<_>>>()?;
+        let mut variables = Vec::new();
+        for (name, field) in object.entries() {
+            variables.push((name.as_str(), shape::UNTYPED.read(field, &mut budget)?));
+        }
+        variables.push(("self", shape::UNTYPED.read(object, &mut budget)?));
         self.evaluate(&variables, &mut budget)?.as_bool()
     }
 
@@ -74,20 +74,20 @@ impl Expression {
         variables: &[(&'a str, Value<'a>)],
         budget: &mut Budget,
     ) -> Outcome<Value<'a>> {
-        eval::Evaluator {
+        let mut evaluator = eval::Evaluator {
             variables: variables.to_vec(),
             budget,
-        }
-        .evaluate(&self.root)
+        };
+        evaluator.evaluate(&self.root)
     }
 }
 
-/// Why an expression has no value here. It may well have one on the API server.
+/// The reason why an expression has no value here. It may well have one on the API server.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Unevaluable {
     /// The budget ran out. Unlike the other reasons, `||` and `&&` cannot overrule this one.
     OverBudget,
-    /// The text is no expression, or is too long or too deep.
+    /// The text is not a valid expression, or is too long or too deeply nested.
     Syntax(&'static str),
     /// An operation failed, or is not supported.
     Failed(&'static str),
@@ -97,18 +97,19 @@ pub enum Unevaluable {
     NoOverload(String),
 }
 
+/// The result of any step of parsing or evaluating.
 type Outcome<T> = Result<T, Unevaluable>;
 
-/// How much of a name a reason keeps, so that failing is cheap however long the name is.
+/// How much of a name an error keeps, so that failing is cheap however long the name is.
 const MAX_NAME_CHARS: usize = 60;
 
 impl Unevaluable {
     fn missing(name: &str) -> Self {
-        Self::Missing(cut(name, MAX_NAME_CHARS).to_owned())
+        Self::Missing(first_chars(name, MAX_NAME_CHARS).to_owned())
     }
 
     fn no_overload(name: &str) -> Self {
-        Self::NoOverload(cut(name, MAX_NAME_CHARS).to_owned())
+        Self::NoOverload(first_chars(name, MAX_NAME_CHARS).to_owned())
     }
 }
 
@@ -125,8 +126,17 @@ impl fmt::Display for Unevaluable {
 
 impl std::error::Error for Unevaluable {}
 
-fn cut(text: &str, chars: usize) -> &str {
-    text.char_indices()
-        .nth(chars)
-        .map_or(text, |(end, _)| &text[..end])
+/// The first `count` characters of `text`, or all of it if it is shorter.
+fn first_chars(text: &str, count: usize) -> &str {
+    match text.char_indices().nth(count) {
+        Some((end, _)) => &text[..end],
+        None => text,
+    }
+}
+
+/// Whether a name stands before a brace, as in the Protobuf message literal `Name{field: 1}`.
+fn has_message_literal(text: &str) -> bool {
+    let is_name_char = |c: char| c.is_alphanumeric() || c == '_';
+    text.match_indices('{')
+        .any(|(brace, _)| text[..brace].trim_end().ends_with(is_name_char))
 }

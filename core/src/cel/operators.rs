@@ -5,9 +5,11 @@ use super::functions::time;
 use super::value::Value;
 use super::{Budget, Outcome, Unevaluable};
 
+/// The error for a calculation whose result does not exist, or does not fit its type.
 pub const OVERFLOW: Unevaluable =
     Unevaluable::Failed("a number is out of range, or is divided by zero");
 
+/// Applies a comparison, `in` or an arithmetic operator.
 pub fn binary<'a>(
     operator: &str,
     left: &Value<'a>,
@@ -41,6 +43,7 @@ fn is_in<'a>(wanted: &Value<'a>, collection: &Value<'a>, budget: &mut Budget) ->
     }
 }
 
+/// Applies `+`, `-`, `*`, `/` or `%`. `+` also concatenates strings, bytes and lists.
 pub fn arithmetic<'a>(
     operator: &str,
     left: &Value<'a>,
@@ -50,13 +53,13 @@ pub fn arithmetic<'a>(
     use Value::{Bytes, Double, Duration, Int, List, String, Timestamp, Uint};
     budget.spend_bytes(left.text_bytes() + right.text_bytes())?;
     match (left, operator, right) {
-        (Int(a), _, Int(b)) => integer(operator, *a, *b).map(Int),
-        (Uint(a), _, Uint(b)) => integer(operator, *a, *b).map(Uint),
+        (Int(a), _, Int(b)) => integer_arithmetic(operator, *a, *b).map(Int),
+        (Uint(a), _, Uint(b)) => integer_arithmetic(operator, *a, *b).map(Uint),
         (Double(a), "+", Double(b)) => Ok(Double(a + b)),
         (Double(a), "-", Double(b)) => Ok(Double(a - b)),
         (Double(a), "*", Double(b)) => Ok(Double(a * b)),
         (Double(a), "/", Double(b)) => Ok(Double(a / b)),
-        (Duration(a), "+" | "-", Duration(b)) => integer(operator, *a, *b).map(Duration),
+        (Duration(a), "+" | "-", Duration(b)) => integer_arithmetic(operator, *a, *b).map(Duration),
         (Timestamp(at), "+", Duration(by)) | (Duration(by), "+", Timestamp(at)) => {
             time::shift(at, *by)
         }
@@ -78,7 +81,7 @@ pub fn arithmetic<'a>(
     }
 }
 
-fn integer<T: Into<i128> + TryFrom<i128>>(operator: &str, a: T, b: T) -> Outcome<T> {
+fn integer_arithmetic<T: Into<i128> + TryFrom<i128>>(operator: &str, a: T, b: T) -> Outcome<T> {
     let (a, b): (i128, i128) = (a.into(), b.into());
     let result = match operator {
         "+" => a.checked_add(b),
@@ -90,7 +93,8 @@ fn integer<T: Into<i128> + TryFrom<i128>>(operator: &str, a: T, b: T) -> Outcome
     T::try_from(result.ok_or(OVERFLOW)?).or(Err(OVERFLOW))
 }
 
-/// `operand[key]` or `operand.key`, or none if there is no such entry. It looks inside an optional.
+/// Reads `operand[key]` or `operand.key`, or returns `None` if there is no such entry. If the
+/// operand is an optional, this reads from the value inside it.
 pub fn lookup<'a>(
     operand: &Value<'a>,
     key: &Value<'_>,

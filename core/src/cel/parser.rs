@@ -6,6 +6,7 @@ use super::{Outcome, Unevaluable, functions, lexer};
 
 const MALFORMED: Unevaluable = Unevaluable::Syntax("its syntax is wrong or not supported");
 
+/// Parses the whole of `text` as one expression.
 pub fn parse(text: &str) -> Outcome<Node> {
     let mut tokens = lexer::tokens(text)?;
     tokens.reverse();
@@ -31,12 +32,13 @@ fn precedence(symbol: &str) -> Option<u8> {
 }
 
 struct Parser<'t> {
-    /// The next token is the last.
+    /// The tokens that are left, in reverse order, so that `pop` gives the next one.
     tokens: Vec<Token<'t>>,
     depth: usize,
 }
 
 impl Parser<'_> {
+    /// Consumes the next token if it is this symbol, and returns whether it was.
     fn take(&mut self, symbol: &'static str) -> bool {
         self.tokens
             .pop_if(|next| *next == Token::Symbol(symbol))
@@ -51,7 +53,8 @@ impl Parser<'_> {
         }
     }
 
-    /// Every recursion passes here. Parentheses nest without making nodes, so the limit on trees is not enough.
+    /// Runs `parse` one level deeper. Every recursion must go through here: parentheses nest
+    /// without making nodes, so the limit on the depth of trees is not enough.
     fn nested(&mut self, parse: impl FnOnce(&mut Self) -> Outcome<Node>) -> Outcome<Node> {
         if self.depth == MAX_DEPTH {
             return Err(TOO_DEEP);
@@ -70,15 +73,16 @@ impl Parser<'_> {
             }
             let then = parser.binary(0)?;
             parser.expect(":")?;
+            let otherwise = parser.expression()?;
             Node::new(Kind::Conditional {
                 condition,
                 then,
-                otherwise: parser.expression()?,
+                otherwise,
             })
         })
     }
 
-    /// Operands joined by operators that bind more tightly than `floor`.
+    /// Parses operands joined by operators that bind more tightly than `floor`.
     fn binary(&mut self, floor: u8) -> Outcome<Node> {
         let mut left = self.unary()?;
         while let Some(&Token::Symbol(operator)) = self.tokens.last()
@@ -96,16 +100,18 @@ impl Parser<'_> {
                 })?
             } else {
                 self.tokens.pop();
+                let right = self.nested(|parser| parser.binary(level))?;
                 Node::new(Kind::Binary {
                     operator,
                     left,
-                    right: self.nested(|parser| parser.binary(level))?,
+                    right,
                 })?
             };
         }
         Ok(left)
     }
 
+    /// Parses an operand, with any `!` or `-` before it and any fields, calls or indices after it.
     fn unary(&mut self) -> Outcome<Node> {
         let is_signed_int = matches!(self.tokens[..], [.., Token::Digits(_), Token::Symbol("-")]);
         for operator in ["!", "-"] {
@@ -128,6 +134,7 @@ impl Parser<'_> {
         }
     }
 
+    /// Parses what follows `operand[`.
     fn index(&mut self, operand: Node) -> Outcome<Node> {
         let Element {
             value: index,
@@ -141,6 +148,7 @@ impl Parser<'_> {
         })
     }
 
+    /// Parses what follows `operand.`, which is a field or a call.
     fn member(&mut self, operand: Node) -> Outcome<Node> {
         let optional = self.take("?");
         let Some(Token::Name(name)) = self.tokens.pop() else {
@@ -154,24 +162,27 @@ impl Parser<'_> {
             });
         }
         let arguments = self.sequence(")", Self::expression)?;
-        Node::new(match &*operand.kind {
-            Kind::Variable(namespace) if functions::is_namespaced(namespace, name) => Kind::Call {
-                name: format!("{namespace}.{name}"),
-                arguments,
-            },
-            _ => Kind::call(name, Some(operand), arguments)?,
-        })
+        if let Kind::Variable(namespace) = &*operand.kind
+            && functions::is_namespaced(namespace, name)
+        {
+            let name = format!("{namespace}.{name}");
+            return Node::new(Kind::Call { name, arguments });
+        }
+        Node::new(Kind::method_call(name, operand, arguments)?)
     }
 
+    /// Parses a literal, a variable, a function call or an expression in parentheses.
     fn primary(&mut self) -> Outcome<Node> {
         let sign = if self.take("-") { -1 } else { 1 };
         let kind = match self.tokens.pop().ok_or(MALFORMED)? {
             Token::Literal(literal) => Kind::Literal(literal),
-            Token::Digits(digits) => Kind::Literal(Literal::Int(
-                i64::try_from(sign * i128::from(digits)).or(Err(BAD_NUMBER))?,
-            )),
+            Token::Digits(digits) => {
+                let value = i64::try_from(sign * i128::from(digits)).or(Err(BAD_NUMBER))?;
+                Kind::Literal(Literal::Int(value))
+            }
             Token::Name(name) if self.take("(") => {
-                Kind::call(name, None, self.sequence(")", Self::expression)?)?
+                let arguments = self.sequence(")", Self::expression)?;
+                Kind::function_call(name, arguments)?
             }
             Token::Name(name) => Kind::Variable(name.to_owned()),
             Token::Symbol("[") => Kind::List(self.sequence("]", Self::element)?),
@@ -187,28 +198,21 @@ impl Parser<'_> {
     }
 
     fn element(&mut self) -> Outcome<Element> {
-        Ok(Element {
-            optional: self.take("?"),
-            value: self.expression()?,
-        })
+        let optional = self.take("?");
+        let value = self.expression()?;
+        Ok(Element { value, optional })
     }
 
+    /// Parses `key: value` in a map literal. A `?` before the key makes the value optional.
     fn entry(&mut self) -> Outcome<(Node, Element)> {
-        let Element {
-            value: key,
-            optional,
-        } = self.element()?;
+        let optional = self.take("?");
+        let key = self.expression()?;
         self.expect(":")?;
-        Ok((
-            key,
-            Element {
-                value: self.expression()?,
-                optional,
-            },
-        ))
+        let value = self.expression()?;
+        Ok((key, Element { value, optional }))
     }
 
-    /// Items between commas, up to and including `close`.
+    /// Parses items that are separated by commas, up to and including `close`.
     fn sequence<T>(
         &mut self,
         close: &'static str,
@@ -217,7 +221,8 @@ impl Parser<'_> {
         let mut items = Vec::new();
         // The grammar allows a comma with nothing before it.
         if close != ")" && self.take(",") {
-            return self.expect(close).map(|_| items);
+            self.expect(close)?;
+            return Ok(items);
         }
         while !self.take(close) {
             items.push(item(self)?);

@@ -1,4 +1,4 @@
-//! What a schema says about how a rule sees the JSON of an object.
+//! Converts the JSON of an object to CEL values, of the types that its schema declares.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as JsonValue;
 
 use super::functions::time;
-use super::lexer::{take, take_char};
+use super::lexer::take_char;
 use super::value::{List, Map, Text, Value};
 use super::{Budget, Outcome, Unevaluable};
 use crate::model::json::Json;
 
-/// A field with one of these names is written `__name__`. Newer servers also accept most of them as they are.
+/// The field names that a rule writes as `__name__`. Newer servers also accept most of them as they
+/// are.
 const RESERVED_WORDS: [&str; 21] = [
     "true",
     "false",
@@ -36,7 +37,13 @@ const RESERVED_WORDS: [&str; 21] = [
     "while",
 ];
 
-const ESCAPES: [(&str, char); 3] = [("__dot__", '.'), ("__dash__", '-'), ("__slash__", '/')];
+/// How a rule writes the characters of a field name that CEL does not allow in a name.
+const ESCAPES: [(&str, &str); 4] = [
+    ("__underscores__", "__"),
+    ("__dot__", "."),
+    ("__dash__", "-"),
+    ("__slash__", "/"),
+];
 
 /// The shape of JSON that no schema describes.
 pub static UNTYPED: Shape = Shape {
@@ -47,6 +54,7 @@ pub static UNTYPED: Shape = Shape {
     is_unordered: false,
 };
 
+/// The parts of a schema that decide which CEL value a piece of JSON becomes.
 pub struct Shape {
     scalar: Scalar,
     properties: BTreeMap<String, Shape>,
@@ -54,9 +62,11 @@ pub struct Shape {
     element: Option<Box<Shape>>,
     /// Whether it has `apiVersion`, `kind` and `metadata` without declaring them.
     is_resource: bool,
+    /// Whether it is a list whose `x-kubernetes-list-type` is `set` or `map`.
     pub is_unordered: bool,
 }
 
+/// The CEL type that a JSON string or number is converted to.
 #[derive(Clone, Copy, PartialEq)]
 enum Scalar {
     Untyped,
@@ -71,6 +81,7 @@ enum Scalar {
 }
 
 impl Shape {
+    /// Reads the shape from an OpenAPI schema. `is_root` says that it describes a whole object.
     pub fn of(schema: &JsonValue, is_root: bool) -> Self {
         let scalar = match (schema["type"].text(), schema["format"].text()) {
             _ if schema["x-kubernetes-int-or-string"] == true => Scalar::Integer,
@@ -94,10 +105,12 @@ impl Shape {
         }
     }
 
+    /// The shape of a list's items or a map's values, which is untyped if the schema has none.
     pub fn element(&self) -> &Self {
         self.element.as_deref().unwrap_or(&UNTYPED)
     }
 
+    /// The shape of the field or map entry that is stored under `name`.
     pub fn field(&self, name: &str) -> &Self {
         self.properties.get(name).unwrap_or(self.element())
     }
@@ -107,6 +120,7 @@ impl Shape {
         self.scalar != Scalar::Untyped && self.element.is_none()
     }
 
+    /// Converts `json` to a CEL value. Lists and maps are borrowed, and converted as they are read.
     pub fn read<'a>(&'a self, json: &'a JsonValue, budget: &mut Budget) -> Outcome<Value<'a>> {
         match json {
             JsonValue::Null => Ok(Value::Null),
@@ -120,7 +134,8 @@ impl Shape {
         }
     }
 
-    /// Reads the field that a rule calls `name`.
+    /// Reads the field that a rule calls `name`, which may be escaped. Returns `None` if the field
+    /// is absent.
     pub fn read_field<'a>(
         &'a self,
         fields: &'a serde_json::Map<String, JsonValue>,
@@ -148,12 +163,11 @@ impl Shape {
             // The server hides an undeclared field even when it preserves it.
             None => return Err(Unevaluable::missing(name)),
         };
-        // A field that is null counts as absent.
-        fields
-            .get(name)
-            .filter(|json| !json.is_null())
-            .map(|json| shape.read(json, budget))
-            .transpose()
+        match fields.get(name) {
+            // A field that is null counts as absent.
+            None | Some(JsonValue::Null) => Ok(None),
+            Some(json) => shape.read(json, budget).map(Some),
+        }
     }
 
     fn read_number<'a>(&self, number: &serde_json::Number) -> Option<Value<'a>> {
@@ -191,25 +205,23 @@ pub fn element_schema(schema: &JsonValue) -> Option<&JsonValue> {
         .find(|element| element.is_object())
 }
 
+/// Turns a field name as a rule writes it, such as `a__dash__b`, into the name in the object.
 fn unescape(name: &str) -> String {
-    if let Some(word) = name
-        .strip_prefix("__")
-        .and_then(|rest| rest.strip_suffix("__"))
+    if let Some(rest) = name.strip_prefix("__")
+        && let Some(word) = rest.strip_suffix("__")
         && RESERVED_WORDS.contains(&word)
     {
         return word.to_owned();
     }
-    let (mut rest, mut unescaped) = (name, String::new());
+    let mut rest = name;
+    let mut unescaped = String::new();
     while !rest.is_empty() {
-        if take(&mut rest, "__underscores__") {
-            unescaped.push_str("__");
-        } else if let Some((_, c)) = ESCAPES
-            .into_iter()
-            .find(|(escape, _)| take(&mut rest, escape))
+        if let Some((escape, meaning)) = ESCAPES.iter().find(|(escape, _)| rest.starts_with(escape))
         {
+            unescaped.push_str(meaning);
+            rest = &rest[escape.len()..];
+        } else if let Some(c) = take_char(&mut rest) {
             unescaped.push(c);
-        } else {
-            unescaped.extend(take_char(&mut rest));
         }
     }
     unescaped

@@ -1,4 +1,5 @@
-//! The values of an evaluation. All are cheap to clone, and those from the object are read in place.
+//! The values of an evaluation. All are cheap to clone, and those from the object are read in
+//! place.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -11,101 +12,140 @@ use super::functions::{Cidr, NameFormat, Quantity, Url};
 use super::shape::Shape;
 use super::{Budget, Outcome, Unevaluable};
 
-/// Comparing and dropping a value recurse. Rules build values two or three levels deep.
+/// The depth of the deepest value that a rule may build, because comparing and dropping a value
+/// recurse. Real rules build values two or three levels deep.
 const MAX_BUILT_DEPTH: usize = 32;
 
-/// Even a map of one entry allocates room for about a dozen.
+/// The fixed cost of building a map. Even a map of one entry allocates room for about a dozen.
 const STEPS_PER_MAP: usize = 16;
 
-/// An entry holds three values, in a tree that may be half empty.
+/// The cost of each entry of a map. It holds three values, in a tree that may be half empty.
 const STEPS_PER_ENTRY: usize = 3;
 
+/// The error for a value that is nested too deeply to be built or compared.
 pub const TOO_DEEP: Unevaluable = Unevaluable::Failed("a value is nested too deeply");
 
+/// A CEL value. It may borrow from the object, the schema and the expression.
 #[derive(Clone)]
 pub enum Value<'a> {
+    /// The value `null`.
     Null,
+    /// A `bool`.
     Bool(bool),
+    /// An `int`, which is also what the integers of an object are read as.
     Int(i64),
+    /// A `uint`, such as `1u`.
     Uint(u64),
+    /// A `double`.
     Double(f64),
+    /// A `string`.
     String(Text<'a>),
+    /// A `bytes`, such as a field with `format: byte`.
     Bytes(Rc<[u8]>),
+    /// A `list`.
     List(List<'a>),
+    /// A `map`, or an object with declared fields.
     Map(Map<'a>),
+    /// `optional.of(value)`, or `optional.none()`.
     Optional(Option<Rc<Value<'a>>>),
+    /// A type, by its name, as `type(value)` returns it.
     Type(&'a str),
-    /// In nanoseconds.
+    /// A duration, in nanoseconds.
     Duration(i64),
+    /// A point in time, with the offset that it was written in.
     Timestamp(DateTime<FixedOffset>),
+    /// The result of `quantity()`.
     Quantity(Rc<Quantity>),
+    /// The result of `ip()`.
     Ip(IpAddr),
+    /// The result of `cidr()`.
     Cidr(Cidr),
+    /// The result of `url()`.
     Url(Rc<Url>),
+    /// The result of `semver()`.
     Semver(Rc<semver::Version>),
+    /// A named format, such as `format.dns1123Label()`.
     Format(NameFormat),
 }
 
+/// The content of a CEL string.
 #[derive(Clone)]
 pub enum Text<'a> {
+    /// Text that is borrowed from the object or the expression.
     Stored(&'a str),
+    /// Text that the evaluation has computed.
     Built(Rc<str>),
 }
 
+/// The content of a CEL list.
 #[derive(Clone)]
 pub enum List<'a> {
+    /// An array of the object, with its shape. Its items are converted when they are read.
     Stored(&'a [serde_json::Value], &'a Shape),
+    /// A list that the evaluation has computed. `depth` counts the levels of computed values.
     Built {
         items: Rc<[Value<'a>]>,
         depth: usize,
     },
 }
 
+/// The content of a CEL map, or of an object with declared fields.
 #[derive(Clone)]
 pub enum Map<'a> {
+    /// A part of the object, with its shape. Its fields are converted when they are read.
     Stored(&'a serde_json::Map<String, serde_json::Value>, &'a Shape),
+    /// A map that the evaluation has computed. Each entry holds its key as written, and its value.
     Built {
         entries: Rc<BTreeMap<Key, (Value<'a>, Value<'a>)>>,
         depth: usize,
     },
 }
 
-/// What a map is searched by: `1` and `1u` find the same entry.
+/// The key that a computed map is searched by.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum Key {
+    /// A `bool` key.
     Bool(bool),
+    /// An `int` or `uint` key, so that `1` and `1u` find the same entry.
     Integer(i128),
+    /// A `string` key.
     String(String),
 }
 
 impl<'a> Value<'a> {
+    /// Creates a string from a copy of `text`.
     pub fn string(text: &str) -> Self {
         Self::String(Text::Built(text.into()))
     }
 
+    /// Creates an `int` from a size or an index.
     pub fn count(count: usize) -> Self {
         Self::Int(count as i64)
     }
 
+    /// Creates an optional, unless it would be nested too deeply.
     pub fn optional(value: Option<Self>) -> Outcome<Self> {
-        depth_around(&value)?;
+        container_depth(&value)?;
         Ok(Self::Optional(value.map(Rc::new)))
     }
 
-    /// The caller has paid for the items.
+    /// Creates a list, unless it would be nested too deeply. The caller must already have charged
+    /// the items to the budget.
     pub fn list(items: Vec<Self>) -> Outcome<Self> {
         Ok(Self::List(List::Built {
-            depth: depth_around(&items)?,
+            depth: container_depth(&items)?,
             items: items.into(),
         }))
     }
 
+    /// Creates a map from keys and their values, and charges for it. A repeated key is an error.
     pub fn map(pairs: Vec<(Self, Self)>, budget: &mut Budget) -> Outcome<Self> {
         budget.spend(STEPS_PER_MAP + STEPS_PER_ENTRY * pairs.len())?;
-        let depth = depth_around(pairs.iter().map(|(_, value)| value))?;
+        let depth = container_depth(pairs.iter().map(|(_, value)| value))?;
         let mut entries = BTreeMap::new();
-        for pair in pairs {
-            if entries.insert(Key::of(&pair.0, budget)?, pair).is_some() {
+        for (key, value) in pairs {
+            let search_key = Key::of(&key, budget)?;
+            if entries.insert(search_key, (key, value)).is_some() {
                 return Err(Unevaluable::Failed("a map repeats a key"));
             }
         }
@@ -115,6 +155,7 @@ impl<'a> Value<'a> {
         }))
     }
 
+    /// Reads the value as a condition. Anything but a `bool` is an error.
     pub fn as_bool(&self) -> Outcome<bool> {
         match self {
             Self::Bool(value) => Ok(*value),
@@ -122,6 +163,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The number in an `int` or a `uint`.
     pub fn as_integer(&self) -> Option<i128> {
         match *self {
             Self::Int(value) => Some(value.into()),
@@ -130,6 +172,7 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The number in a `double`, an `int` or a `uint`, rounded if need be.
     pub fn as_double(&self) -> Option<f64> {
         match *self {
             Self::Double(value) => Some(value),
@@ -155,7 +198,8 @@ impl<'a> Value<'a> {
     }
 }
 
-fn depth_around<'v, 'a: 'v>(values: impl IntoIterator<Item = &'v Value<'a>>) -> Outcome<usize> {
+/// The depth of a container that holds these values. Fails if that is over the limit.
+fn container_depth<'v, 'a: 'v>(values: impl IntoIterator<Item = &'v Value<'a>>) -> Outcome<usize> {
     let depth = 1 + values.into_iter().map(Value::depth).max().unwrap_or(0);
     if depth > MAX_BUILT_DEPTH {
         Err(TOO_DEEP)
@@ -176,6 +220,7 @@ impl Deref for Text<'_> {
 }
 
 impl<'a> List<'a> {
+    /// The number of items.
     pub fn len(&self) -> usize {
         match self {
             Self::Stored(items, _) => items.len(),
@@ -183,22 +228,25 @@ impl<'a> List<'a> {
         }
     }
 
-    /// Whether the schema makes it a set or a keyed list.
+    /// Whether its `x-kubernetes-list-type` is `set` or `map`, so that order does not matter.
     pub fn is_unordered(&self) -> bool {
         matches!(self, Self::Stored(_, shape) if shape.is_unordered)
     }
 
+    /// Reads one item, and charges for it. An index that is out of range is an error.
     pub fn get(&self, index: usize, budget: &mut Budget) -> Outcome<Value<'a>> {
         const OUT_OF_RANGE: Unevaluable = Unevaluable::Failed("an index is out of range");
         budget.spend(1)?;
         match self {
-            Self::Stored(items, shape) => shape
-                .element()
-                .read(items.get(index).ok_or(OUT_OF_RANGE)?, budget),
+            Self::Stored(items, shape) => {
+                let item = items.get(index).ok_or(OUT_OF_RANGE)?;
+                shape.element().read(item, budget)
+            }
             Self::Built { items, .. } => items.get(index).cloned().ok_or(OUT_OF_RANGE),
         }
     }
 
+    /// Reads all items, and charges for each.
     pub fn items(&self, budget: &mut Budget) -> Outcome<Vec<Value<'a>>> {
         (0..self.len())
             .map(|index| self.get(index, budget))
@@ -207,6 +255,7 @@ impl<'a> List<'a> {
 }
 
 impl<'a> Map<'a> {
+    /// The number of entries or fields.
     pub fn len(&self) -> usize {
         match self {
             Self::Stored(fields, _) => fields.len(),
@@ -214,7 +263,8 @@ impl<'a> Map<'a> {
         }
     }
 
-    /// Fails for an object with declared fields, which the server does not treat as a collection.
+    /// Checks that this can be measured, searched or looped over. An object with declared fields
+    /// cannot, because the server does not treat it as a collection.
     pub fn as_collection(&self) -> Outcome<&Self> {
         match self {
             Self::Stored(_, shape) if shape.is_struct() => {
@@ -224,31 +274,33 @@ impl<'a> Map<'a> {
         }
     }
 
+    /// Reads the value of `key`, or returns `None` if there is no such entry.
     pub fn get(&self, key: &Value<'_>, budget: &mut Budget) -> Outcome<Option<Value<'a>>> {
         match (self, key) {
             (Self::Stored(fields, shape), Value::String(name)) => {
                 shape.read_field(fields, name, budget)
             }
             (Self::Stored(..), _) => Err(Unevaluable::Failed("a key is not a string")),
-            (Self::Built { entries, .. }, _) => Ok(entries
-                .get(&Key::of(key, budget)?)
-                .map(|pair| pair.1.clone())),
+            (Self::Built { entries, .. }, _) => {
+                let entry = entries.get(&Key::of(key, budget)?);
+                Ok(entry.map(|(_, value)| value.clone()))
+            }
         }
     }
 
+    /// Reads all keys with their values, and charges for each.
     pub fn entries(&self, budget: &mut Budget) -> Outcome<Vec<(Value<'a>, Value<'a>)>> {
         budget.spend(2 * self.len())?;
         match self {
-            Self::Stored(fields, shape) => fields
-                .iter()
-                .map(|(name, json)| {
+            Self::Stored(fields, shape) => {
+                let mut entries = Vec::new();
+                for (name, json) in *fields {
                     budget.spend_bytes(name.len())?;
-                    Ok((
-                        Value::String(Text::Stored(name)),
-                        shape.field(name).read(json, budget)?,
-                    ))
-                })
-                .collect(),
+                    let value = shape.field(name).read(json, budget)?;
+                    entries.push((Value::String(Text::Stored(name)), value));
+                }
+                Ok(entries)
+            }
             Self::Built { entries, .. } => Ok(entries.values().cloned().collect()),
         }
     }

@@ -1,4 +1,5 @@
-//! Kubernetes' own kinds, by the rules of `kubectl rollout status` and of each API.
+//! Decides the health of Kubernetes' own kinds, by the rules of `kubectl rollout status` and of
+//! each API.
 
 use serde_json::Value;
 
@@ -7,7 +8,9 @@ use crate::crd::readiness;
 use crate::crd::readiness::Readiness;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
+use crate::model::metadata::Metadata;
 
+/// The function that decides the health of this kind, if the kind reports any.
 fn rule(id: &Identity) -> Option<fn(&Value) -> Health> {
     Some(match (id.group(), id.kind.as_str()) {
         ("apps" | "extensions", "Deployment") => deployment,
@@ -24,15 +27,20 @@ fn rule(id: &Identity) -> Option<fn(&Value) -> Health> {
     })
 }
 
-/// Whether it takes more than its existence to be ready.
+/// Whether this is a built-in kind whose status must be read, because existing is not enough.
 pub fn has_status(id: &Identity) -> bool {
     rule(id).is_some()
 }
 
+/// Decides the health of an object of a built-in kind.
 pub fn judge(id: &Identity, object: &Value) -> Health {
-    rule(id).map_or_else(Health::exists, |rule| rule(object))
+    match rule(id) {
+        Some(rule) => rule(object),
+        None => Health::exists(),
+    }
 }
 
+/// The condition of this type, or null.
 fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     object["status"]["conditions"]
         .list()
@@ -41,6 +49,7 @@ fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
         .unwrap_or(&Value::Null)
 }
 
+/// A count in the status, which is left out when it is zero.
 fn count(object: &Value, field: &str) -> i64 {
     object["status"][field].as_i64().unwrap_or(0)
 }
@@ -49,33 +58,41 @@ fn replicas(object: &Value) -> i64 {
     object["spec"]["replicas"].as_i64().unwrap_or(1)
 }
 
-/// Each need is a count in the status, the least that it may be, and a word for it.
-fn rollout(object: &Value, wanted: i64, needs: &[(&str, i64, &str)]) -> Health {
-    let short = needs
-        .iter()
-        .find(|(field, least, _)| count(object, field) < *least);
-    let reason = match (short, count(object, "replicas") - wanted) {
-        _ if object["status"]["observedGeneration"].is_null() => {
-            "no controller has reported on it".into()
-        }
-        (Some((field, least, word)), _) => {
-            format!("{} of {least} pods are {word}", count(object, field))
-        }
-        (None, old @ 1..) => format!(
-            "the rollout is under way, with {} pods for {wanted}",
-            wanted + old
-        ),
-        (None, _) => return Health::ready(format!("{wanted} of {wanted} pods are ready")),
+/// Decides the health of a workload that should have `wanted` pods. Each of `minimums` is the name
+/// of a count in the status, the least that it may be, and the word for the pods that it counts.
+fn rollout(object: &Value, wanted: i64, minimums: &[(&str, i64, &str)]) -> Health {
+    let Some(reason) = why_unfinished(object, wanted, minimums) else {
+        return Health::ready(format!("{wanted} of {wanted} pods are ready"));
     };
-    match condition(object, "ReplicaFailure") {
-        failure if failure["status"] == "True" => {
-            Health::progressing(format!("{reason}; {}", failure["message"].text()))
-        }
-        _ if object["spec"]["paused"] == true => {
-            Health::progressing(format!("{reason}; it is paused"))
-        }
-        _ => Health::progressing(reason),
+    let failure = condition(object, "ReplicaFailure");
+    if failure["status"] == "True" {
+        Health::progressing(format!("{reason}; {}", failure["message"].text()))
+    } else if object["spec"]["paused"] == true {
+        Health::progressing(format!("{reason}; it is paused"))
+    } else {
+        Health::progressing(reason)
     }
+}
+
+/// What a rollout still waits for, or `None` if it has finished.
+fn why_unfinished(object: &Value, wanted: i64, minimums: &[(&str, i64, &str)]) -> Option<String> {
+    if object["status"]["observedGeneration"].is_null() {
+        return Some("no controller has reported on it".into());
+    }
+    for &(field, minimum, word) in minimums {
+        let actual = count(object, field);
+        if actual < minimum {
+            return Some(format!("{actual} of {minimum} pods are {word}"));
+        }
+    }
+    let total = count(object, "replicas");
+    let surplus = total - wanted;
+    if surplus > 0 {
+        return Some(format!(
+            "the rollout is under way, with {total} pods for {wanted}"
+        ));
+    }
+    None
 }
 
 fn deployment(object: &Value) -> Health {
@@ -96,18 +113,18 @@ fn deployment(object: &Value) -> Health {
     health
 }
 
-/// With `OnDelete`, no controller will replace the old pods.
-fn rolls(object: &Value) -> bool {
+/// Whether the controller replaces old pods by itself, which it does not with `OnDelete`.
+fn replaces_old_pods(object: &Value) -> bool {
     object["spec"]["updateStrategy"]["type"] != "OnDelete"
 }
 
 fn stateful_set(object: &Value) -> Health {
     let wanted = replicas(object);
-    let held = object["spec"]["updateStrategy"]["rollingUpdate"]["partition"]
+    let partition = object["spec"]["updateStrategy"]["rollingUpdate"]["partition"]
         .as_i64()
         .unwrap_or(0);
-    let updated = if rolls(object) {
-        wanted.saturating_sub(held)
+    let updated = if replaces_old_pods(object) {
+        wanted.saturating_sub(partition)
     } else {
         0
     };
@@ -116,17 +133,17 @@ fn stateful_set(object: &Value) -> Health {
     } else {
         0
     };
-    let needs = [
+    let minimums = [
         ("readyReplicas", wanted, "ready"),
         ("updatedReplicas", updated, "updated"),
         ("availableReplicas", available, "available"),
     ];
-    rollout(object, wanted, &needs)
+    rollout(object, wanted, &minimums)
 }
 
 fn daemon_set(object: &Value) -> Health {
     let wanted = count(object, "desiredNumberScheduled");
-    let updated = if rolls(object) { wanted } else { 0 };
+    let updated = if replaces_old_pods(object) { wanted } else { 0 };
     rollout(
         object,
         wanted,
@@ -146,21 +163,28 @@ fn replica_set(object: &Value) -> Health {
 }
 
 fn job(object: &Value) -> Health {
-    let holds =
-        |kind| Some(condition(object, kind)).filter(|condition| condition["status"] == "True");
-    if let Some(failure) = holds("Failed").or(holds("FailureTarget")) {
+    let true_condition = |kind| {
+        let found = condition(object, kind);
+        if found["status"] == "True" {
+            Some(found)
+        } else {
+            None
+        }
+    };
+    if let Some(failure) = true_condition("Failed").or(true_condition("FailureTarget")) {
         Health::failed(format!(
             "{}: {}",
             failure["reason"].text(),
             failure["message"].text()
         ))
-    } else if holds("Complete").is_some() {
+    } else if true_condition("Complete").is_some() {
         Health::ready("it is complete")
     } else if object["spec"]["suspend"] == true {
         Health::ready("it is suspended, as its spec asks")
     } else {
-        let [active, succeeded, failed] =
-            ["active", "succeeded", "failed"].map(|field| count(object, field));
+        let active = count(object, "active");
+        let succeeded = count(object, "succeeded");
+        let failed = count(object, "failed");
         Health::progressing(format!(
             "it is not complete; its pods: {active} active, {succeeded} succeeded, {failed} failed"
         ))
@@ -181,26 +205,34 @@ fn pod(object: &Value) -> Health {
     }
 }
 
-/// For a changed pod whose kubelet keeps no `observedGeneration`. A runtime may add a registry or a tag to the name.
+/// Whether a changed pod still runs an image that its spec no longer names. This is only for a
+/// kubelet that keeps no `observedGeneration`.
 fn runs_old_image(pod: &Value) -> bool {
-    let is_old = |container: &Value| {
-        let report = pod["status"]["containerStatuses"]
-            .list()
+    let has_changed = Metadata::of(pod).generation() > Some(1);
+    if !has_changed || !pod["status"]["observedGeneration"].is_null() {
+        return false;
+    }
+    let statuses = pod["status"]["containerStatuses"].list();
+    for container in pod["spec"]["containers"].list() {
+        let status = statuses
             .iter()
-            .find(|report| report["name"] == container["name"]);
-        let (wanted, running) = (
-            container["image"].text(),
-            report.map_or("", |report| report["image"].text()),
-        );
-        !wanted.contains('@')
-            && !running.starts_with("sha256:")
-            && !running
-                .trim_end_matches(":latest")
-                .ends_with(wanted.trim_end_matches(":latest"))
-    };
-    pod["metadata"]["generation"].as_i64() > Some(1)
-        && pod["status"]["observedGeneration"].is_null()
-        && pod["spec"]["containers"].list().iter().any(is_old)
+            .find(|status| status["name"] == container["name"]);
+        let running = status.map_or("", |status| status["image"].text());
+        if is_other_image(container["image"].text(), running) {
+            return true;
+        }
+    }
+    false
+}
+
+/// Whether the names show that `running` is not the `wanted` image. A runtime may add a registry or
+/// a tag to the name, and a digest cannot be compared with a name.
+fn is_other_image(wanted: &str, running: &str) -> bool {
+    if wanted.contains('@') || running.starts_with("sha256:") {
+        return false;
+    }
+    let wanted = wanted.trim_end_matches(":latest");
+    !running.trim_end_matches(":latest").ends_with(wanted)
 }
 
 fn claim(object: &Value) -> Health {
@@ -211,13 +243,15 @@ fn claim(object: &Value) -> Health {
     }
 }
 
-/// Whether an unbound claim of this class only waits for a pod that uses it.
+/// Whether an unbound PersistentVolumeClaim of this StorageClass only waits for a pod to use it.
 pub fn waits_for_consumer(claim: &Value, class: &Value) -> bool {
     class["volumeBindingMode"] == "WaitForFirstConsumer"
         && claim["status"]["phase"] == "Pending"
         && !readiness::is_terminating(claim)
         && claim["spec"]["volumeName"].text().is_empty()
-        && claim["metadata"]["annotations"]["volume.kubernetes.io/selected-node"].is_null()
+        && Metadata::of(claim)
+            .annotation("volume.kubernetes.io/selected-node")
+            .is_none()
 }
 
 fn service(object: &Value) -> Health {

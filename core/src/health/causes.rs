@@ -1,4 +1,4 @@
-//! Why a workload is not ready, from its pods and from events.
+//! Explains why a workload is not ready, from its pods and from events.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -6,155 +6,196 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube_core::{Selector, SelectorExt};
 use serde_json::Value;
 
-use super::{Health, has_status};
+use super::{Health, has_status, reason_and_message};
 use crate::model::identity::Identity;
 use crate::model::json::Json;
+use crate::model::metadata::Metadata;
 use crate::model::resource::{Resource, Target};
 
-/// The pods and the events that may explain this object.
+/// How many of a workload's unready pods are described.
+const MAX_PODS_SHOWN: usize = 3;
+
+/// The collections that may explain this object: first the pods of its namespace, then the events.
+/// Each is `None` if it cannot help.
 pub fn sources(id: &Identity) -> [Option<Target>; 2] {
-    let namespace = id.namespace.as_deref().filter(|_| has_status(id));
+    let Some(namespace) = id.namespace.as_deref() else {
+        return [None, None];
+    };
+    if !has_status(id) {
+        return [None, None];
+    }
     let has_pods = id.group() != "" || id.kind == "ReplicationController";
-    [
-        namespace
-            .filter(|_| has_pods)
-            .map(|name| Resource::pods().all_in(name)),
-        namespace.map(|name| Resource::events().all_in(name)),
-    ]
+    let pods = if has_pods {
+        Some(Resource::pods().all_in(namespace))
+    } else {
+        None
+    };
+    [pods, Some(Resource::events().all_in(namespace))]
 }
 
-/// For a pod that is not ready.
+/// Explains why a pod is not ready.
 pub fn of_pod(pod: &Value) -> String {
     let status = &pod["status"];
-    let containers = status["initContainerStatuses"]
+    let unscheduled = status["conditions"]
         .list()
         .iter()
-        .chain(status["containerStatuses"].list());
-    let unmet = status["conditions"]
-        .list()
+        .find(|condition| condition["type"] == "PodScheduled" && condition["status"] == "False");
+    if let Some(condition) = unscheduled {
+        return reason_and_message(condition);
+    }
+    if status["reason"].is_string() {
+        return reason_and_message(status);
+    }
+    let init_containers = status["initContainerStatuses"].list();
+    let containers = status["containerStatuses"].list();
+    let worst = init_containers
         .iter()
-        .find(|one| one["type"] == "PodScheduled" && one["status"] == "False");
-    let own = unmet.or(Some(status).filter(|status| status["reason"].is_string()));
-    let worst = containers
+        .chain(containers)
         .filter_map(of_container)
-        .max_by_key(|(weight, _)| *weight)
-        .map(|(_, cause)| cause);
-    own.map(reason_and_message)
-        .or(worst)
-        .unwrap_or_else(|| format!("it is {}", status["phase"].as_str().unwrap_or("Pending")))
+        .max_by_key(|(trouble, _)| *trouble);
+    match worst {
+        Some((_, cause)) => cause,
+        None => format!("it is {}", status["phase"].as_str().unwrap_or("Pending")),
+    }
 }
 
-/// The cause, and how much it tells.
-fn of_container(container: &Value) -> Option<(u8, String)> {
-    let (state, name) = (&container["state"], container["name"].text());
-    let exit = |ended: &Value| {
-        format!(
-            "exit code {} ({})",
-            ended["exitCode"],
-            ended["reason"].text()
-        )
-    };
-    let last = container["lastState"]
-        .get("terminated")
-        .map(|ended| format!("; last {}", exit(ended)))
-        .unwrap_or_default();
-    let (weight, cause) = match (&state["waiting"], &state["terminated"]) {
-        _ if container["ready"] == true => return None,
-        (_, ended) if ended["exitCode"] == 0 => return None,
-        (_, ended @ Value::Object(_)) => (2, exit(ended)),
-        (waiting, _) if waiting["reason"] == "PodInitializing" => (0, reason_and_message(waiting)),
-        (waiting @ Value::Object(_), _) => (2, reason_and_message(waiting)),
-        _ => (1, "it runs, and is not ready".into()),
-    };
-    Some((weight, format!("container {name}: {cause}{last}")))
+/// The ways in which a container is not ready, from the least telling to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Trouble {
+    Initializing,
+    RunningUnready,
+    NotRunning,
 }
 
-fn reason_and_message(holder: &Value) -> String {
-    let parts = [holder["reason"].text(), holder["message"].text().trim()];
-    parts
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join(": ")
+/// Explains why a container is not ready. Returns `None` if it is ready, or has succeeded.
+fn of_container(container: &Value) -> Option<(Trouble, String)> {
+    let waiting = &container["state"]["waiting"];
+    let terminated = &container["state"]["terminated"];
+    if container["ready"] == true || terminated["exitCode"] == 0 {
+        return None;
+    }
+    let (trouble, cause) = if terminated.is_object() {
+        (Trouble::NotRunning, describe_exit(terminated))
+    } else if waiting["reason"] == "PodInitializing" {
+        (Trouble::Initializing, reason_and_message(waiting))
+    } else if waiting.is_object() {
+        (Trouble::NotRunning, reason_and_message(waiting))
+    } else {
+        (Trouble::RunningUnready, "it runs, and is not ready".into())
+    };
+    let last_exit = match container["lastState"].get("terminated") {
+        Some(terminated) => format!("; last {}", describe_exit(terminated)),
+        None => String::new(),
+    };
+    let name = container["name"].text();
+    Some((trouble, format!("container {name}: {cause}{last_exit}")))
+}
+
+fn describe_exit(terminated: &Value) -> String {
+    let reason = terminated["reason"].text();
+    format!("exit code {} ({reason})", terminated["exitCode"])
 }
 
 /// The unready pods of one namespace.
 #[derive(Default)]
-pub struct Pods(Vec<(BTreeMap<String, String>, String)>);
+pub struct Pods(Vec<UnreadyPod>);
+
+struct UnreadyPod {
+    labels: BTreeMap<String, String>,
+    cause: String,
+}
 
 impl Pods {
+    /// Records a pod, unless it is ready, has succeeded or is being deleted.
     pub fn add(&mut self, pod: &Value) {
-        let (status, metadata) = (&pod["status"], &pod["metadata"]);
+        let status = &pod["status"];
+        let metadata = Metadata::of(pod);
         let is_ready = status["conditions"]
             .list()
             .iter()
-            .any(|one| one["type"] == "Ready" && one["status"] == "True");
-        if !is_ready && status["phase"] != "Succeeded" && metadata["deletionTimestamp"].is_null() {
-            let labels = metadata["labels"]
-                .entries()
-                .map(|(key, value)| (key.clone(), value.text().into()));
-            self.0.push((
-                labels.collect(),
-                format!("pod {}: {}", metadata["name"].text(), of_pod(pod)),
-            ));
+            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
+        if is_ready || status["phase"] == "Succeeded" || metadata.is_terminating() {
+            return;
         }
+        let labels = pod["metadata"]["labels"]
+            .entries()
+            .map(|(key, value)| (key.clone(), value.text().into()))
+            .collect();
+        let cause = format!("pod {}: {}", metadata.name(), of_pod(pod));
+        self.0.push(UnreadyPod { labels, cause });
     }
 
-    /// The first few that the workload selects.
+    /// Explains the first few unready pods that the workload's selector matches.
     pub fn of(&self, workload: &Value) -> Vec<String> {
-        let selector = &workload["spec"]["selector"];
-        let is_plain = selector.entries().all(|(_, value)| value.is_string());
-        let selector = if is_plain {
-            serde_json::json!({"matchLabels": selector})
-        } else {
-            selector.clone()
-        };
-        let selector = serde_json::from_value::<LabelSelector>(selector)
-            .ok()
-            .and_then(|one| Selector::try_from(one).ok());
-        let Some(selector) = selector.filter(|selector| !selector.selects_all()) else {
+        let Some(selector) = pod_selector(workload) else {
             return Vec::new();
         };
+        if selector.selects_all() {
+            return Vec::new();
+        }
         self.0
             .iter()
-            .filter(|(labels, _)| selector.matches(labels))
-            .map(|(_, cause)| cause.clone())
-            .take(3)
+            .filter(|pod| selector.matches(&pod.labels))
+            .map(|pod| pod.cause.clone())
+            .take(MAX_PODS_SHOWN)
             .collect()
     }
 }
 
+/// Parses `spec.selector`, which is either a LabelSelector or a plain map of labels.
+fn pod_selector(workload: &Value) -> Option<Selector> {
+    let selector = &workload["spec"]["selector"];
+    let is_label_map = selector.entries().all(|(_, value)| value.is_string());
+    let selector = if is_label_map {
+        serde_json::json!({"matchLabels": selector})
+    } else {
+        selector.clone()
+    };
+    let selector: LabelSelector = serde_json::from_value(selector).ok()?;
+    Selector::try_from(selector).ok()
+}
+
 /// The last warning about each object of one namespace, by UID.
 #[derive(Default)]
-pub struct Warnings(HashMap<String, (String, String)>);
+pub struct Warnings(HashMap<String, Warning>);
 
-fn time(event: &Value) -> &str {
+#[derive(Default)]
+struct Warning {
+    time: String,
+    cause: String,
+}
+
+/// When an event last occurred, as text that sorts by time.
+fn last_seen(event: &Value) -> &str {
     event["lastTimestamp"]
         .as_str()
         .unwrap_or(event["metadata"]["creationTimestamp"].text())
 }
 
 impl Warnings {
+    /// Records a warning event, unless a later one about the same object is known.
     pub fn add(&mut self, event: &Value) {
-        let last = self
-            .0
-            .entry(event["involvedObject"]["uid"].text().into())
-            .or_default();
-        if *last.0 <= *time(event) {
-            *last = (time(event).into(), reason_and_message(event));
+        let uid = event["involvedObject"]["uid"].text();
+        let last = self.0.entry(uid.into()).or_default();
+        if last.time.as_str() <= last_seen(event) {
+            *last = Warning {
+                time: last_seen(event).into(),
+                cause: reason_and_message(event),
+            };
         }
     }
 
+    /// Words the last warning about `object`, if there is one.
     pub fn of(&self, object: &Value) -> Option<String> {
-        self.0
-            .get(object["metadata"]["uid"].text())
-            .map(|(_, cause)| format!("its last warning was {cause}"))
+        let warning = self.0.get(Metadata::of(object).uid())?;
+        Some(format!("its last warning was {}", warning.cause))
     }
 }
 
-/// How a Job ended that the cluster has since deleted, by the events about its name. `uid` is its own, if that was seen.
+/// Finds out how a Job ended that the cluster has since deleted, from the events about its name.
+/// `uid` is the Job's UID, if that was seen. Otherwise the UID in the newest event is used.
 pub fn of_expired_job(events: &[Value], uid: Option<&str>) -> Option<Health> {
-    let newest = events.iter().max_by_key(|event| time(event))?;
+    let newest = events.iter().max_by_key(|event| last_seen(event))?;
     let uid = uid.unwrap_or(newest["involvedObject"]["uid"].text());
     events
         .iter()

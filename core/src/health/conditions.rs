@@ -1,97 +1,105 @@
-//! Reads one list of conditions, of either polarity.
+//! Reads a list of conditions, in which `True` may be good news (`Ready`) or bad (`Degraded`).
 
 use serde_json::Value;
 
 use super::words::{Tone, tone};
-use super::{Health, describe, is_behind, truth, words};
+use super::{Health, condition_status, describe, is_stale, words};
 use crate::model::json::Json;
 
-/// These count even beside a true `Ready`.
+/// The condition types that count against an object even when its `Ready` is true.
 const VITAL: &str =
     "Ready Available Healthy Synced Reconciled Programmed Accepted ResolvedRefs Succeeded";
 
-/// Beside a true `Ready`, any other verb is taken for a feature, such as `Logging`.
-const WORK: &str = "progress progressing reconciling pending updating upgrading rolling restarting creating deleting installing \
-    deploying provisioning migrating issuing scaling not";
+/// The words in a condition's type that mean work under way. When `Ready` is true, any other verb
+/// is taken for the name of a feature, such as `Logging`.
+const WORK_IN_PROGRESS: &str = "progress progressing reconciling pending updating upgrading \
+    rolling restarting creating deleting installing deploying provisioning migrating issuing \
+    scaling not";
 
+/// The words in a condition's type for a state that someone asked for, or that does not stop the
+/// object from working.
+const HARMLESS: &str = "warning warnings paused suspended stopped disabled deprecated";
+
+/// Whether the list has a `Ready` condition that is true.
 pub fn is_ready(conditions: &[Value]) -> bool {
     conditions
         .iter()
-        .any(|condition| condition["type"] == "Ready" && truth(condition) == "True")
+        .any(|condition| condition["type"] == "Ready" && condition_status(condition) == "True")
 }
 
-/// What each condition says, if it says anything.
+/// Returns the health that each condition suggests, leaving out those that suggest nothing.
 pub fn read(conditions: &[Value], object: &Value) -> Vec<Health> {
     let is_ready = is_ready(conditions);
-    let is_all_behind = conditions
+    let are_all_stale = conditions
         .iter()
-        .all(|condition| is_behind(condition, object));
-    let read = |condition: &Value| {
-        if !is_behind(condition, object) {
-            return read_current(condition, is_ready);
+        .all(|condition| is_stale(condition, object));
+    let has_completed = conditions.iter().any(is_completion);
+    let mut signals = Vec::new();
+    for condition in conditions {
+        let kind = condition["type"].text();
+        if condition["status"].is_null() || (has_completed && kind == "Running") {
+            continue;
         }
-        let is_vital = condition["type"] == "Ready"
-            || !is_ready && words::is_among(condition["type"].text(), VITAL);
-        (is_vital || is_all_behind)
-            .then(|| Health::progressing("its controller has not seen the last change"))
-    };
-    let has_ended = conditions.iter().any(|one| {
-        words::is_among(one["type"].text(), "Succeeded Complete Completed") && truth(one) == "True"
-    });
-    conditions
-        .iter()
-        .filter(|condition| {
-            !(condition["status"].is_null() || has_ended && condition["type"] == "Running")
-        })
-        .filter_map(read)
-        .collect()
+        if is_stale(condition, object) {
+            let is_vital = kind == "Ready" || (!is_ready && words::is_among(kind, VITAL));
+            if is_vital || are_all_stale {
+                signals.push(Health::progressing(
+                    "its controller has not seen the last change",
+                ));
+            }
+        } else if let Some(signal) = read_current(condition, is_ready) {
+            signals.push(signal);
+        }
+    }
+    signals
 }
 
+/// Whether the condition says that the object has run to its end.
+fn is_completion(condition: &Value) -> bool {
+    words::is_among(condition["type"].text(), "Succeeded Complete Completed")
+        && condition_status(condition) == "True"
+}
+
+/// Reads a condition that is not stale. `is_ready` says whether the list has a true `Ready`.
 fn read_current(condition: &Value, is_ready: bool) -> Option<Health> {
-    let (kind, truth, said) = (
-        condition["type"].text(),
-        truth(condition),
-        describe(condition),
-    );
-    let reason = tone(condition["reason"].text());
-    let is_fault = reason == Some(Tone::Bad) || condition["severity"] == "Error";
-    let unready = |said| {
+    let kind = condition["type"].text();
+    let status = condition_status(condition);
+    let description = describe(condition);
+    let reason_tone = tone(condition["reason"].text());
+    let is_fault = reason_tone == Some(Tone::Bad) || condition["severity"] == "Error";
+    let unready = |description| {
         Some(if is_fault {
-            Health::failing(said)
+            Health::failing(description)
         } else {
-            Health::progressing(said)
+            Health::progressing(description)
         })
     };
-    match (polarity(kind), truth) {
-        (_, "True") if kind == "Stalled" => Some(Health::failed(said)),
-        (Some(Tone::Bad), "True") => Some(Health::failing(said)),
+    match (polarity(kind), status) {
+        (_, "True") if kind == "Stalled" => Some(Health::failed(description)),
+        (Some(Tone::Bad), "True") => Some(Health::failing(description)),
         // As on a Deployment, `Progressing` may stay true once all is well.
-        (Some(Tone::Busy), "True") if reason == Some(Tone::Good) => None,
-        (Some(Tone::Busy), "True") if is_ready && !has_word(kind, WORK) => None,
-        (Some(Tone::Busy), "True") => unready(said),
-        (Some(Tone::Busy), "False") if is_fault => unready(said),
-        (Some(Tone::Busy), "Unknown") if !is_ready => unready(said),
-        (Some(Tone::Bad), "False") => Some(Health::ready(said)),
-        (Some(Tone::Good), "True") if is_fault && !is_ready => unready(said),
+        (Some(Tone::Busy), "True") if reason_tone == Some(Tone::Good) => None,
+        (Some(Tone::Busy), "True") if is_ready && !has_word(kind, WORK_IN_PROGRESS) => None,
+        (Some(Tone::Busy), "True") => unready(description),
+        (Some(Tone::Busy), "False") if is_fault => unready(description),
+        (Some(Tone::Busy), "Unknown") if !is_ready => unready(description),
+        (Some(Tone::Bad), "False") => Some(Health::ready(description)),
+        (Some(Tone::Good), "True") if is_fault && !is_ready => unready(description),
         // That a reconciliation runs says nothing of how it ends.
         (Some(Tone::Good), "True") if kind == "Running" && condition["reason"] == "Running" => None,
-        (Some(Tone::Good), "True") => Some(Health::ready(said)),
+        (Some(Tone::Good), "True") => Some(Health::ready(description)),
         (Some(Tone::Good), _) if is_ready && !words::is_among(kind, VITAL) => None,
         (Some(Tone::Good), _) if is_optional(kind) && !is_fault => None,
-        (Some(Tone::Good), _) => unready(said),
-        (None, "False") if is_fault && !is_ready => unready(said),
-        (None, "True") if reason == Some(Tone::Good) => Some(Health::ready(said)),
+        (Some(Tone::Good), _) => unready(description),
+        (None, "False") if is_fault && !is_ready => unready(description),
+        (None, "True") if reason_tone == Some(Tone::Good) => Some(Health::ready(description)),
         _ => None,
     }
 }
 
 /// What it means if a condition of this type is true.
 fn polarity(kind: &str) -> Option<Tone> {
-    // Someone asked for these, or they do not stop the object from working.
-    if has_word(
-        kind,
-        "warning warnings paused suspended stopped disabled deprecated",
-    ) {
+    if has_word(kind, HARMLESS) {
         return None;
     }
     tone(kind)
@@ -103,7 +111,7 @@ fn has_word(kind: &str, list: &str) -> bool {
         .any(|word| words::is_among(word, list))
 }
 
-/// A feature may be off while all is well.
+/// Whether the type names a feature, such as `BackupEnabled`, which may be off while all is well.
 fn is_optional(kind: &str) -> bool {
     words::split(kind)
         .last()

@@ -2,99 +2,141 @@
 
 use serde_json::Value;
 
-use super::general::{DEPTH, FLAGS, READY_COUNTS};
+use super::general::{FLAGS, MAX_PART_DEPTH};
+use super::replicas::READY_COUNTS;
 use super::words;
 use crate::crd::{Definition, schema, schema_of};
 use crate::model::json::Json;
 
+/// What the schema and the printer columns of one version of a CRD say about its status.
 #[derive(Debug, Default)]
 pub struct Declared {
     /// Whether there is any status to wait for.
-    pub(super) reports: bool,
-    pub(super) has_subresource: bool,
-    /// It has conditions, a phase, a flag or a count, and not only a generation.
+    pub(super) reports_status: bool,
+    /// Whether the version has the `status` subresource.
+    pub(super) has_status_subresource: bool,
+    /// Whether the status has conditions, a phase, a flag or a count, and not only a generation.
     pub(super) has_verdict: bool,
-    /// The conditions that sum it up, as its printer columns show.
-    pub(super) summaries: Vec<&'static str>,
-    /// What the server puts there before any controller does.
+    /// The types of the conditions that sum up the object, as its printer columns show.
+    pub(super) summary_conditions: Vec<&'static str>,
+    /// The default of `status`, which the server fills in before any controller writes to it.
     pub(super) default: Value,
-    pub(super) counts_ready: bool,
-    /// The paths below `status` that columns show as a state.
+    /// Whether the status has `readyReplicas`.
+    pub(super) has_ready_replicas: bool,
+    /// The paths below `status` that printer columns show as the object's state.
     pub(super) phase_columns: Vec<String>,
 }
 
 impl Declared {
+    /// Reads what `crd` declares for one of its versions.
     pub fn of(crd: &Value, version: &str) -> Self {
         let schema = schema_of(crd, version);
-        let (spec, status) = (&crd["spec"], &schema["properties"]["status"]);
-        let versions = spec["versions"]
-            .list()
-            .iter()
-            .filter(|one| one["name"] == version);
-        let mut declared = Self {
-            has_subresource: Definition::of(crd)
-                .version(version)
-                .is_some_and(|version| version.has_status),
-            counts_ready: status["properties"].get("readyReplicas").is_some(),
-            ..Self::default()
-        };
-        let mut shows_conditions = false;
-        for column in versions
-            .chain([spec])
-            .flat_map(|holder| holder["additionalPrinterColumns"].list())
-        {
-            let path = column["jsonPath"]
-                .as_str()
-                .unwrap_or(column["JSONPath"].text());
-            let Some(path) = path.strip_prefix(".status.") else {
-                continue;
-            };
-            let is_state = words::names_main_phase(column["name"].text())
-                || column["name"].text().eq_ignore_ascii_case("ready");
-            if path.starts_with("conditions[") {
-                shows_conditions = true;
-                declared.summaries.extend(
-                    ["Ready", "Programmed"]
-                        .into_iter()
-                        .filter(|kind| path.split(['"', '\'']).any(|part| part == *kind)),
-                );
-            } else if is_state && !path.contains('[') && !path.to_lowercase().ends_with("message") {
-                declared.phase_columns.push(path.into());
-            }
+        let status = &schema["properties"]["status"];
+        let fields = &status["properties"];
+        let has_status_subresource = Definition::of(crd)
+            .version(version)
+            .is_some_and(|version| version.has_status);
+        let columns = StatusColumns::of(crd, version);
+        let has_verdict =
+            has_verdict(status, 0) || columns.shows_conditions || !columns.phases.is_empty();
+        let is_free_form =
+            has_status_subresource && status[schema::PRESERVE] == true && fields.is_hollow();
+        Self {
+            reports_status: has_verdict
+                || is_free_form
+                || fields.get("observedGeneration").is_some(),
+            has_status_subresource,
+            has_verdict,
+            summary_conditions: columns.summary_conditions,
+            default: status["default"].clone(),
+            has_ready_replicas: fields.get("readyReplicas").is_some(),
+            phase_columns: columns.phases,
         }
-        declared.has_verdict =
-            has_verdict(status, 0) || shows_conditions || !declared.phase_columns.is_empty();
-        let is_free_form = declared.has_subresource
-            && status[schema::PRESERVE] == true
-            && status["properties"].is_hollow();
-        declared.default = status["default"].clone();
-        declared.reports = declared.has_verdict
-            || is_free_form
-            || status["properties"].get("observedGeneration").is_some();
-        declared
     }
 
-    /// For a kind whose CRD cannot be read, and that has no status subresource.
+    /// Declares that there is no status to wait for. This is for a kind whose CRD cannot be read,
+    /// and that has no status subresource.
     pub fn nothing() -> Self {
         Self::default()
     }
 }
 
+/// What the `additionalPrinterColumns` of a version show of the status.
+#[derive(Default)]
+struct StatusColumns {
+    shows_conditions: bool,
+    summary_conditions: Vec<&'static str>,
+    phases: Vec<String>,
+}
+
+impl StatusColumns {
+    fn of(crd: &Value, version: &str) -> Self {
+        let spec = &crd["spec"];
+        let versions = spec["versions"]
+            .list()
+            .iter()
+            .filter(|entry| entry["name"] == version);
+        let mut columns = Self::default();
+        // A v1beta1 CRD may have its columns in `spec`, for all versions.
+        for holder in versions.chain([spec]) {
+            for column in holder["additionalPrinterColumns"].list() {
+                columns.add(column);
+            }
+        }
+        columns
+    }
+
+    fn add(&mut self, column: &Value) {
+        let path = column["jsonPath"]
+            .as_str()
+            .unwrap_or(column["JSONPath"].text());
+        let Some(path) = path.strip_prefix(".status.") else {
+            return;
+        };
+        let name = column["name"].text();
+        let is_state = words::names_main_phase(name) || name.eq_ignore_ascii_case("ready");
+        if path.starts_with("conditions[") {
+            self.shows_conditions = true;
+            for kind in ["Ready", "Programmed"] {
+                if path.split(['"', '\'']).any(|part| part == kind) {
+                    self.summary_conditions.push(kind);
+                }
+            }
+        } else if is_state && !path.contains('[') && !path.to_lowercase().ends_with("message") {
+            self.phases.push(path.into());
+        }
+    }
+}
+
+/// Whether `schema`, which lies `depth` levels below `status`, has a field that tells the state.
 fn has_verdict(schema: &Value, depth: usize) -> bool {
     schema["properties"].entries().any(|(key, field)| {
-        let is_count = depth == 0 && READY_COUNTS.contains(&key.as_str());
-        let is_flag = depth == 0 && FLAGS.contains(&key.as_str());
-        let is_phase = field["type"] == "string"
-            && if depth == 0 {
-                words::names_phase(key)
-            } else {
-                depth == 1 && words::names_main_phase(key)
-            };
-        // A list may rightly stay empty, unless it is where the conditions are kept.
-        let below = || match field.get("items") {
-            Some(item) => item["properties"].get("conditions").is_some(),
-            None => has_verdict(field, depth + 1),
-        };
-        key == "conditions" || is_count || is_flag || is_phase || depth < DEPTH && below()
+        tells_state(key, field, depth)
+            || (depth < MAX_PART_DEPTH && has_nested_verdict(field, depth + 1))
     })
+}
+
+/// Whether a field holds conditions, a count, a flag or a phase.
+fn tells_state(key: &str, field: &Value, depth: usize) -> bool {
+    if key == "conditions" {
+        return true;
+    }
+    let is_string = field["type"] == "string";
+    match depth {
+        0 => {
+            READY_COUNTS.contains(&key)
+                || FLAGS.contains(&key)
+                || (is_string && words::names_phase(key))
+        }
+        1 => is_string && words::names_main_phase(key),
+        _ => false,
+    }
+}
+
+fn has_nested_verdict(field: &Value, depth: usize) -> bool {
+    match field.get("items") {
+        // A list may rightly stay empty, unless it is where the conditions are kept.
+        Some(item) => item["properties"].get("conditions").is_some(),
+        None => has_verdict(field, depth),
+    }
 }

@@ -1,36 +1,16 @@
-//! The one rule for custom resources: gathers what the status says by each convention, and lets the worst decide.
+//! Decides the health of a custom resource that has no rule of its own. Each convention that its
+//! status follows (conditions, phases, flags, counts) gives a signal, and the worst signal decides.
 
 use serde_json::Value;
 
 use super::words::{Tone, tone};
-use super::{Declared, Health, State, conditions, words};
+use super::{Declared, Health, State, conditions, replicas, words};
 use crate::model::json::Json;
 
+/// The fields of a status that are true when all is well.
 pub(super) const FLAGS: [&str; 5] = ["applied", "ready", "healthy", "readyToUse", "available"];
-pub(super) const READY_COUNTS: [&str; 7] = [
-    "readyReplicas",
-    "availableReplicas",
-    "readyInstances",
-    "availableNodes",
-    "numberReady",
-    "currentHealthy",
-    "ready",
-];
-const UPDATED_COUNTS: [&str; 3] = [
-    "updatedReplicas",
-    "updatedReadyReplicas",
-    "updatedNumberScheduled",
-];
-const WANTED_COUNTS: [&str; 8] = [
-    "replicas",
-    "instances",
-    "size",
-    "desiredReplicas",
-    "expectedNodes",
-    "desiredNumberScheduled",
-    "expectedMachines",
-    "desiredHealthy",
-];
+
+/// The fields of a status that hold an error.
 const ERRORS: [&str; 6] = [
     "failureMessage",
     "failureReason",
@@ -39,139 +19,191 @@ const ERRORS: [&str; 6] = [
     "errorMessage",
     "errorDescription",
 ];
-/// Words in the names of the parts that tell of the past, or copy a spec.
-const ASIDES: &str = "history previous spec measurements events";
-/// How far below `status` a part may report.
-pub(super) const DEPTH: usize = 3;
 
+/// The words in the names of fields that tell of the past, or copy a spec, and so are not read.
+const IGNORED_PARTS: &str = "history previous spec measurements events";
+
+/// How many levels below `status` are searched for parts that report their own state.
+pub(super) const MAX_PART_DEPTH: usize = 3;
+
+/// Decides the health of a custom resource. `declared` is what its CRD says, if that is known.
 pub fn judge(object: &Value, declared: Option<&Declared>) -> Health {
-    let (status, own) = (&object["status"], object["status"]["conditions"].list());
-    if declared.is_some_and(|declared| {
-        declared.reports && !status.is_hollow() && *status == declared.default
-    }) {
+    let status = &object["status"];
+    if let Some(declared) = declared
+        && declared.reports_status
+        && !status.is_hollow()
+        && *status == declared.default
+    {
         return Health::progressing("no controller has reported on it");
     }
-    let mut signs = conditions::read(own, object);
-    let [wanted, reported] =
-        [&object["spec"]["parentRefs"], &status["parents"]].map(|parents| parents.list().len());
-    if (1..wanted).contains(&reported) {
-        signs.push(Health::progressing(format!(
-            "{reported} of its {wanted} parents have reported on it"
-        )));
+    let signals = collect_signals(object, declared);
+    let Some(worst) = signals.iter().min_by_key(|signal| rank(signal)) else {
+        return without_signals(status, declared);
+    };
+    if !worst.is_ready() {
+        return with_message(worst.clone(), status);
     }
-    let is_ready = conditions::is_ready(own);
-    let columns = declared
-        .into_iter()
-        .flat_map(|declared| &declared.phase_columns);
-    signs.extend(
-        columns
-            .filter_map(|column| field("", column, status.at(&Vec::from_iter(column.split('.'))))),
-    );
-    for (key, value) in status.entries() {
-        let is_main = words::names_main_phase(key) || FLAGS.contains(&key.as_str());
-        if is_main || !is_ready && is_side_phase(key, value) {
-            signs.extend(field("", key, value));
-        }
+    if let Some(kind) = missing_summary_condition(status, declared) {
+        return Health::progressing(format!("its controller has not reported {kind}"));
     }
-    let has_phase = status
+    worst.clone()
+}
+
+/// Sorts the worst signal first: a final failure, any failure, progress, and then readiness. Among
+/// equals, one from the `Ready` condition comes first.
+fn rank(signal: &Health) -> (bool, bool, bool, bool) {
+    (
+        !signal.is_final,
+        signal.state != State::Failed,
+        signal.is_ready(),
+        !signal.reason.starts_with("Ready "),
+    )
+}
+
+/// Gathers what the status says by each convention. Of two signals that rank alike, the earlier one
+/// is reported.
+fn collect_signals(object: &Value, declared: Option<&Declared>) -> Vec<Health> {
+    let status = &object["status"];
+    let top_conditions = status["conditions"].list();
+    let has_ready_condition = conditions::is_ready(top_conditions);
+    let has_good_phase = status
         .entries()
         .any(|(key, value)| words::names_main_phase(key) && tone(value.text()) == Some(Tone::Good));
-    if !is_ready {
-        let has_good_word = signs.iter().any(Health::is_ready);
-        signs.extend(counts(
-            object,
-            declared.map_or(!has_good_word, |declared| declared.counts_ready),
-        ));
-        let error = ERRORS.iter().find(|key| {
-            !status[key].is_hollow()
-                && status[key] != ""
-                && status[key] != false
-                && status[key] != 0
-        });
-        signs.extend(
-            error
-                .filter(|_| !has_phase)
-                .map(|key| Health::failing(format!("{key}: {}", text_of(&status[key])))),
-        );
+
+    let mut signals = conditions::read(top_conditions, object);
+    signals.extend(missing_parents(object));
+    if let Some(declared) = declared {
+        for column in &declared.phase_columns {
+            let path: Vec<&str> = column.split('.').collect();
+            signals.extend(read_field("", column, status.at(&path)));
+        }
+    }
+    for (key, value) in status.entries() {
+        let is_main = words::names_main_phase(key) || FLAGS.contains(&key.as_str());
+        if is_main || (!has_ready_condition && is_side_phase(key, value)) {
+            signals.extend(read_field("", key, value));
+        }
+    }
+    if !has_ready_condition {
+        let keeps_ready_replicas = match declared {
+            Some(declared) => declared.has_ready_replicas,
+            None => !signals.iter().any(Health::is_ready),
+        };
+        signals.extend(replicas::judge(object, keeps_ready_replicas));
+        if !has_good_phase {
+            signals.extend(reported_error(status));
+        }
     }
     let mut parts = Parts {
         object,
-        is_summed_up: is_ready || has_phase,
-        signs,
+        is_whole_ready: has_ready_condition || has_good_phase,
+        signals,
     };
     parts.visit(status, "", 0);
+    parts.signals
+}
 
-    let rank = |sign: &&Health| {
-        (
-            !sign.is_final,
-            sign.state != State::Failed,
-            sign.is_ready(),
-            !sign.reason.starts_with("Ready "),
-        )
+/// The signal for a route on which some of its `parentRefs` have reported, but not all.
+fn missing_parents(object: &Value) -> Option<Health> {
+    let wanted = object["spec"]["parentRefs"].list().len();
+    let reported = object["status"]["parents"].list().len();
+    if reported == 0 || reported >= wanted {
+        return None;
+    }
+    Some(Health::progressing(format!(
+        "{reported} of its {wanted} parents have reported on it"
+    )))
+}
+
+/// The signal for the first of [`ERRORS`] that is set.
+fn reported_error(status: &Value) -> Option<Health> {
+    for key in ERRORS {
+        let error = &status[key];
+        let is_unset = error.is_hollow() || *error == "" || *error == false || *error == 0;
+        if !is_unset {
+            return Some(Health::failing(format!("{key}: {}", text_of(error))));
+        }
+    }
+    None
+}
+
+/// The type of a condition that the CRD's printer columns show, and that the status lacks.
+fn missing_summary_condition(status: &Value, declared: Option<&Declared>) -> Option<&'static str> {
+    let conditions = status["conditions"].list();
+    let is_missing = |kind: &&str| {
+        conditions
+            .iter()
+            .all(|condition| condition["type"] != *kind)
     };
-    let unknown = status
+    declared?
+        .summary_conditions
+        .iter()
+        .copied()
+        .find(is_missing)
+}
+
+/// Decides the health of an object whose status gives no signal.
+fn without_signals(status: &Value, declared: Option<&Declared>) -> Health {
+    let unknown_phase = status
         .entries()
         .find(|(key, value)| words::names_main_phase(key) && !value.text().is_empty());
-    let lacking = declared
-        .into_iter()
-        .flat_map(|declared| &declared.summaries)
-        .find(|kind| own.iter().all(|one| one["type"] != **kind));
-    match (parts.signs.iter().min_by_key(rank), unknown) {
-        (Some(worst), _) if !worst.is_ready() => with_message(worst.clone(), status),
-        (Some(_), _) if let Some(kind) = lacking => {
-            Health::progressing(format!("its controller has not reported {kind}"))
-        }
-        (Some(best), _) => best.clone(),
-        (None, Some((key, phase))) => with_message(
-            Health::progressing(format!("{key} is {}", phase.text())),
-            status,
-        ),
-        (None, None) => without_signs(object, declared),
+    if let Some((key, phase)) = unknown_phase {
+        let health = Health::progressing(format!("{key} is {}", phase.text()));
+        return with_message(health, status);
+    }
+    if declared.is_some_and(|declared| !declared.reports_status) {
+        Health::ready("it exists, and its kind reports no state")
+    } else if has_controller_finished(status, declared) {
+        Health::ready("its controller has reported no fault")
+    } else if status.is_hollow() {
+        Health::progressing("no controller has reported on it")
+    } else {
+        Health::progressing("its controller has not reported a state")
     }
 }
 
-fn without_signs(object: &Value, declared: Option<&Declared>) -> Health {
-    let status = &object["status"];
-    let has_reported = match declared {
-        Some(declared) if !declared.reports => {
-            return Health::ready("it exists, and its kind reports no state");
-        }
-        Some(declared) if !declared.summaries.is_empty() => false,
-        _ if status.get("conditions").is_some_and(Json::is_hollow) => false,
-        _ => {
-            let is_written = |value: &Value| {
-                !value.text().is_empty() || value.as_i64() > Some(0) || *value == true
-            };
-            let holds =
-                |condition: &Value| condition["status"] == "True" && condition["type"] != "Running";
-            let has_outputs = status.entries().any(|(_, value)| {
-                is_written(value) || value.entries().any(|(_, inner)| is_written(inner))
-            });
-            // A controller that keeps conditions has not finished while it has set none.
-            status["conditions"].list().iter().any(holds)
-                || has_outputs && declared.is_none_or(|declared| !declared.has_verdict)
-        }
-    };
-    match has_reported {
-        true => Health::ready("its controller has reported no fault"),
-        false if status.is_hollow() => Health::progressing("no controller has reported on it"),
-        false => Health::progressing("its controller has not reported a state"),
+/// Whether a status that gives no signal still shows that the controller has done its work.
+fn has_controller_finished(status: &Value, declared: Option<&Declared>) -> bool {
+    if declared.is_some_and(|declared| !declared.summary_conditions.is_empty()) {
+        return false;
     }
+    // A controller that keeps conditions has not finished while it has set none.
+    if status.get("conditions").is_some_and(Json::is_hollow) {
+        return false;
+    }
+    let has_true_condition = status["conditions"]
+        .list()
+        .iter()
+        .any(|condition| condition["status"] == "True" && condition["type"] != "Running");
+    let expects_verdict = declared.is_some_and(|declared| declared.has_verdict);
+    has_true_condition || (!expects_verdict && has_outputs(status))
 }
 
+/// Whether a field of the status, or one a level further down, holds text, a positive integer or
+/// `true`.
+fn has_outputs(status: &Value) -> bool {
+    let is_written =
+        |value: &Value| !value.text().is_empty() || value.as_i64() > Some(0) || *value == true;
+    status
+        .entries()
+        .any(|(_, value)| is_written(value) || value.entries().any(|(_, inner)| is_written(inner)))
+}
+
+/// Words a value for the user: a string as it is, an object by its `message`, and the rest as JSON.
 fn text_of(value: &Value) -> String {
-    value
-        .as_str()
-        .or(value["message"].as_str())
-        .map_or_else(|| value.to_string(), str::to_owned)
+    match value.as_str().or(value["message"].as_str()) {
+        Some(text) => text.to_owned(),
+        None => value.to_string(),
+    }
 }
 
+/// Appends the status's own message to the reason, unless the reason already has it.
 fn with_message(health: Health, status: &Value) -> Health {
-    match ["message", "reason", "phaseReason"]
+    let message = ["message", "reason", "phaseReason"]
         .iter()
         .map(|key| status[key].text())
-        .find(|text| !text.is_empty())
-    {
+        .find(|text| !text.is_empty());
+    match message {
         Some(message) if !health.reason.contains(message) => Health {
             reason: format!("{}: {message}", health.reason),
             ..health
@@ -180,7 +212,7 @@ fn with_message(health: Health, status: &Value) -> Health {
     }
 }
 
-/// The phase of a part or a feature, unless that is switched off.
+/// Whether a field holds the phase of a part or a feature that is not switched off.
 fn is_side_phase(key: &str, value: &Value) -> bool {
     words::names_phase(key)
         && !words::is_among(
@@ -189,25 +221,26 @@ fn is_side_phase(key: &str, value: &Value) -> bool {
         )
 }
 
-/// One phase or flag.
-fn field(path: &str, key: &str, value: &Value) -> Option<Health> {
+/// The signal of one phase or flag. `path` is where it lies, and is empty or ends in a dot.
+fn read_field(path: &str, key: &str, value: &Value) -> Option<Health> {
     let tone = match value {
         Value::Bool(true) => Tone::Good,
         Value::Bool(false) => Tone::Busy,
         _ => phase_tone(value.as_str()?)?,
     };
-    let said = format!("{path}{key} is {}", text_of(value));
+    let reason = format!("{path}{key} is {}", text_of(value));
     Some(match tone {
-        Tone::Good => Health::ready(said),
-        Tone::Busy => Health::progressing(said),
-        Tone::Bad => Health::failing(said),
+        Tone::Good => Health::ready(reason),
+        Tone::Busy => Health::progressing(reason),
+        Tone::Bad => Health::failing(reason),
     })
 }
 
+/// The tone of a phase, which may also be a ratio such as `2/3`, or a boolean in a string.
 fn phase_tone(text: &str) -> Option<Tone> {
-    if let Some((Ok(ready), Ok(wanted))) = text
-        .split_once('/')
-        .map(|(ready, wanted)| (ready.parse::<u32>(), wanted.parse::<u32>()))
+    if let Some((ready, wanted)) = text.split_once('/')
+        && let Ok(ready) = ready.parse::<u32>()
+        && let Ok(wanted) = wanted.parse::<u32>()
     {
         return Some(if ready < wanted {
             Tone::Busy
@@ -222,95 +255,64 @@ fn phase_tone(text: &str) -> Option<Tone> {
     }
 }
 
-/// `is_expected` says whether the controller keeps `readyReplicas`, which Go leaves out when it is zero.
-fn counts(object: &Value, is_expected: bool) -> Option<Health> {
-    let (spec, status) = (&object["spec"], &object["status"]);
-    let in_spec = ["replicas", "instances"]
-        .iter()
-        .find_map(|key| spec[key].as_i64());
-    let wanted = in_spec.or_else(|| WANTED_COUNTS.iter().find_map(|key| status[key].as_i64()))?;
-    let mut counts: Vec<_> = READY_COUNTS
-        .iter()
-        .filter_map(|key| Some((*key, status[key].as_i64()?)))
-        .collect();
-    if counts.is_empty() && is_expected && status["replicas"].is_i64() {
-        counts.push(("readyReplicas", 0));
-    }
-    let strategy = &spec["updateStrategy"];
-    let keeps_old = [
-        &strategy["partition"],
-        &strategy["rollingUpdate"]["partition"],
-    ]
-    .iter()
-    .any(|held| !held.is_null() && **held != 0);
-    let updated = UPDATED_COUNTS
-        .iter()
-        .filter(|_| !keeps_old && strategy["type"] != "OnDelete");
-    let updated: Vec<_> = updated
-        .filter_map(|key| Some((*key, status[key].as_i64()?)))
-        .collect();
-    let has_old = updated
-        .iter()
-        .any(|(_, updated)| status["replicas"].as_i64() > Some(*updated));
-    let (key, least) = counts
-        .into_iter()
-        .chain(updated)
-        .min_by_key(|(_, count)| *count)?;
-    let said = format!("{key} is {least} of {wanted}");
-    Some(match least < wanted {
-        true => Health::progressing(said),
-        false if has_old => Health::progressing("its old replicas have yet to go"),
-        false => Health::ready(said),
-    })
-}
-
 /// Walks the maps and lists below `status`, such as a route's parents.
 struct Parts<'a> {
     object: &'a Value,
-    /// The status has a good word for the whole, so that only the health of a part counts against it.
-    is_summed_up: bool,
-    signs: Vec<Health>,
+    /// Whether the whole object has a true `Ready` or a good phase. If so, only a part's `health`
+    /// field counts against it.
+    is_whole_ready: bool,
+    signals: Vec<Health>,
 }
 
 impl Parts<'_> {
+    /// Collects the signals of the parts in `map`, which lies at `path`, `depth` levels down.
     fn visit(&mut self, map: &Value, path: &str, depth: usize) {
-        let is_part = |key: &String| {
-            key != "conditions"
-                && !words::split(key)
-                    .iter()
-                    .any(|word| words::is_among(word, ASIDES))
-        };
-        for (key, child) in map
-            .entries()
-            .filter(|(key, _)| depth < DEPTH && is_part(key))
-        {
+        if depth >= MAX_PART_DEPTH {
+            return;
+        }
+        for (key, child) in map.entries() {
+            if !may_hold_parts(key) {
+                continue;
+            }
             let path = format!("{path}{key}.");
-            for part in child
-                .list()
-                .iter()
-                .chain([child])
-                .filter(|part| part.is_object())
-            {
-                let named = part.entries().filter(|(key, value)| {
-                    is_side_phase(key, value) || FLAGS.contains(&key.as_str())
-                });
-                let mut signs: Vec<_> = named
-                    .filter_map(|(key, value)| field(&path, key, value))
-                    .collect();
-                if self.is_summed_up {
-                    signs.retain(|sign| sign.reason.starts_with(&format!("{path}health ")));
-                } else {
-                    let nested =
-                        conditions::read(part["conditions"].list(), self.object).into_iter();
-                    signs.extend(nested.map(|sign| Health {
-                        reason: format!("in {key}, {}", sign.reason),
-                        is_final: false,
-                        ..sign
-                    }));
+            // The child is either a list of parts or a part itself.
+            for part in child.list().iter().chain([child]) {
+                if part.is_object() {
+                    self.read_part(part, key, &path);
+                    self.visit(part, &path, depth + 1);
                 }
-                self.signs.extend(signs);
-                self.visit(part, &path, depth + 1);
             }
         }
     }
+
+    /// Collects the signals of one part's own phases, flags and conditions.
+    fn read_part(&mut self, part: &Value, name: &str, path: &str) {
+        for (key, value) in part.entries() {
+            let tells_state = is_side_phase(key, value) || FLAGS.contains(&key.as_str());
+            if !tells_state {
+                continue;
+            }
+            let Some(signal) = read_field(path, key, value) else {
+                continue;
+            };
+            if !self.is_whole_ready || signal.reason.starts_with(&format!("{path}health ")) {
+                self.signals.push(signal);
+            }
+        }
+        if self.is_whole_ready {
+            return;
+        }
+        for signal in conditions::read(part["conditions"].list(), self.object) {
+            self.signals.push(Health {
+                reason: format!("in {name}, {}", signal.reason),
+                is_final: false,
+                ..signal
+            });
+        }
+    }
+}
+
+fn may_hold_parts(key: &str) -> bool {
+    let is_ignored = |word: &String| words::is_among(word, IGNORED_PARTS);
+    key != "conditions" && !words::split(key).iter().any(is_ignored)
 }

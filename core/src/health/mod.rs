@@ -1,13 +1,15 @@
-//! Whether an object works: from its status, and from what its CRD declares.
+//! Decides whether an object is ready, from its status and from what its CRD declares.
 
 mod built_in;
 pub mod causes;
 mod conditions;
 mod declared;
 mod general;
+mod replicas;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod watched;
 mod words;
 
 use serde_json::Value;
@@ -15,28 +17,34 @@ use serde_json::Value;
 pub use self::built_in::{has_status, waits_for_consumer};
 pub use self::declared::Declared;
 pub use self::rules::Rules;
+pub use self::watched::Watched;
 use crate::crd::readiness;
-use crate::input::manifest::Object;
-use crate::model::access::Access;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::kinds;
-use crate::model::problem::Subject;
-use crate::model::resource::Target;
+use crate::model::metadata::Metadata;
 
+/// The outcome of a health check.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum State {
+    /// The object works, or has nothing to report.
     Ready,
+    /// The object is not ready yet, and shows no failure.
     Progressing,
+    /// The object reports a failure. It may still recover, unless [`Health::is_final`] is set.
     Failed,
+    /// The object does not exist.
     Absent,
 }
 
+/// The state of one object, with the reason for it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Health {
+    /// Whether the object is ready, progressing, failed or absent.
     pub state: State,
+    /// Why it is in that state, as a phrase for the user.
     pub reason: String,
-    /// Waiting will not help.
+    /// Whether the object has failed for good, so that waiting will not help.
     pub is_final: bool,
 }
 
@@ -49,19 +57,22 @@ impl Health {
         }
     }
 
+    /// The health of an object that works.
     pub fn ready(reason: impl ToString) -> Self {
         Self::new(State::Ready, reason)
     }
 
+    /// The health of an object that is not ready yet.
     pub fn progressing(reason: impl ToString) -> Self {
         Self::new(State::Progressing, reason)
     }
 
-    /// It looks failed, and may yet recover.
+    /// The health of an object that reports a failure, but may yet recover.
     fn failing(reason: impl ToString) -> Self {
         Self::new(State::Failed, reason)
     }
 
+    /// The health of an object that has failed for good.
     pub fn failed(reason: impl ToString) -> Self {
         Self {
             is_final: true,
@@ -69,126 +80,83 @@ impl Health {
         }
     }
 
+    /// The health of an object that does not exist.
     pub fn absent(reason: impl ToString) -> Self {
         Self::new(State::Absent, reason)
     }
 
+    /// The health of an object that is ready merely because it exists.
     pub fn exists() -> Self {
         Self::ready("it exists")
     }
 
+    /// Whether the state is [`State::Ready`].
     pub fn is_ready(&self) -> bool {
         self.state == State::Ready
     }
 }
 
-/// An object whose health is asked for.
-#[derive(Debug)]
-pub struct Watched {
-    pub subject: Subject,
-    pub target: Target,
-    /// Its CRD, if the input has that.
-    pub crd: Option<Object>,
-    /// It is a Job that the cluster deletes once it has finished.
-    pub expires: bool,
-    /// This run has just written it or read it.
-    pub is_known_to_exist: bool,
-}
-
-impl Watched {
-    /// One that no manifest holds.
-    pub fn unlisted(target: &Target) -> Self {
-        let subject = Subject {
-            id: target.id(),
-            place: None,
-        };
-        Self {
-            subject,
-            target: target.clone(),
-            crd: None,
-            expires: false,
-            is_known_to_exist: false,
-        }
-    }
-
-    /// The reads that a wait can do without, at the cost of more requests or of less detail.
-    pub fn optional_accesses(&self) -> Vec<Access> {
-        let (id, target) = (&self.subject.id, &self.target);
-        let mut accesses = Vec::new();
-        if has_status(id) || !kinds::is_built_in(id.group()) {
-            accesses.push(Access::list(&target.collection()));
-        }
-        if !kinds::is_built_in(id.group()) && self.crd.is_none() {
-            accesses.push(Access::get(
-                &crate::model::resource::Resource::crds("v1").named(&target.resource.name()),
-            ));
-        }
-        if id.is("", "PersistentVolumeClaim") {
-            accesses.push(Access::get(
-                &crate::model::resource::Resource::storage_classes().all(),
-            ));
-        }
-        accesses.extend(causes::sources(id).iter().flatten().map(Access::list));
-        accesses
-    }
-}
-
-/// `declared` is none if the kind has no CRD, or that is not at hand.
+/// Decides the health of `object`, by the first of these that applies: a CEL rule for its kind, the
+/// logic for a built-in kind, and the conventions of custom resources. `declared` is `None` if the
+/// kind has no CRD, or the CRD is not available.
 pub fn judge(id: &Identity, object: &Value, declared: Option<&Declared>, rules: &Rules) -> Health {
     if readiness::is_terminating(object) {
         return Health::progressing("it is being deleted");
     }
     // Without the subresource, each write of the status is itself a new generation.
-    let counts_generations = declared.is_none_or(|declared| declared.has_subresource);
-    if counts_generations && is_behind(&object["status"], object) {
+    let counts_generations = declared.is_none_or(|declared| declared.has_status_subresource);
+    if counts_generations && is_stale(&object["status"], object) {
         return Health::progressing("its controller has not seen the last change");
     }
-    rules
-        .judge(id, object)
-        .unwrap_or_else(|| match kinds::is_built_in(id.group()) {
-            true => built_in::judge(id, object),
-            false => general::judge(object, declared),
-        })
+    if let Some(health) = rules.judge(id, object) {
+        return health;
+    }
+    if kinds::is_built_in(id.group()) {
+        built_in::judge(id, object)
+    } else {
+        general::judge(object, declared)
+    }
 }
 
-/// Whether a status, or one condition, is about an earlier generation. Some controllers put a hash there.
-fn is_behind(report: &Value, object: &Value) -> bool {
+/// Whether the `observedGeneration` of a status, or of one condition, is older than the object's
+/// generation. Some controllers put a hash there, which never counts as older.
+fn is_stale(report: &Value, object: &Value) -> bool {
     let observed = &report["observedGeneration"];
     let observed = observed.as_i64().or_else(|| observed.text().parse().ok());
-    observed
-        .zip(object["metadata"]["generation"].as_i64())
-        .is_some_and(|(observed, current)| observed < current)
+    match (observed, Metadata::of(object).generation()) {
+        (Some(observed), Some(current)) => observed < current,
+        _ => false,
+    }
 }
 
-/// `Ready is False: NoDisk: the pool is full`.
+/// Words a condition for the user, such as `Ready is False: NoDisk: the pool is full`.
 fn describe(condition: &Value) -> String {
-    let head = format!(
-        "{} is {}",
-        condition["type"].as_str().unwrap_or("a condition"),
-        truth(condition)
-    );
-    let parts = [
-        &*head,
-        condition["reason"].text(),
-        condition["message"].text().trim(),
-    ];
-    parts
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .collect::<Vec<_>>()
-        .join(": ")
+    let kind = condition["type"].as_str().unwrap_or("a condition");
+    let status = condition_status(condition);
+    let details = reason_and_message(condition);
+    if details.is_empty() {
+        format!("{kind} is {status}")
+    } else {
+        format!("{kind} is {status}: {details}")
+    }
 }
 
-/// Controllers also write booleans and lower case.
-fn truth(condition: &Value) -> &'static str {
-    let status = &condition["status"];
-    let is = |word: &str| status.text().eq_ignore_ascii_case(word);
-    match status.as_bool() {
-        Some(true) => "True",
-        Some(false) => "False",
-        None => ["True", "False"]
-            .into_iter()
-            .find(|word| is(word))
-            .unwrap_or("Unknown"),
+/// Joins the `reason` and the `message` of a condition, a status or an event. Either may be
+/// missing.
+fn reason_and_message(holder: &Value) -> String {
+    let mut parts = vec![holder["reason"].text(), holder["message"].text().trim()];
+    parts.retain(|part| !part.is_empty());
+    parts.join(": ")
+}
+
+/// The `status` of a condition, as `True`, `False` or `Unknown`. Controllers also write booleans
+/// and lower case.
+fn condition_status(condition: &Value) -> &'static str {
+    match &condition["status"] {
+        Value::Bool(true) => "True",
+        Value::Bool(false) => "False",
+        Value::String(text) if text.eq_ignore_ascii_case("True") => "True",
+        Value::String(text) if text.eq_ignore_ascii_case("False") => "False",
+        _ => "Unknown",
     }
 }

@@ -11,6 +11,7 @@ const MALFORMED: Unevaluable = Unevaluable::Failed("a value cannot be converted"
 /// Outside this range, servers differ on whether a double is written with an exponent.
 const PLAIN_DOUBLES: std::ops::Range<f64> = 1e-4..1e6;
 
+/// Calls `type`, `dyn` or a conversion such as `int`, if one matches.
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'a> {
     let [value] = arguments else { return Ok(None) };
     Ok(Some(match (name, value) {
@@ -20,12 +21,10 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
         ("type", _) => Value::Type(type_name(value)?),
         ("int", Int(_) | Uint(_) | Double(_) | Value::String(_)) => Int(integer(value)?),
         ("uint", Int(_) | Uint(_) | Double(_) | Value::String(_)) => Uint(integer(value)?),
-        ("double", Value::String(text)) => Double(
-            text.parse()
-                .ok()
-                .filter(|n: &f64| n.is_finite())
-                .ok_or(MALFORMED)?,
-        ),
+        ("double", Value::String(text)) => match text.parse::<f64>() {
+            Ok(number) if number.is_finite() => Double(number),
+            _ => return Err(MALFORMED),
+        },
         ("double", _) => Double(value.as_double().ok_or(MALFORMED)?),
         ("bool", Value::String(text)) => match &**text {
             "1" | "t" | "T" | "true" | "TRUE" | "True" => Bool(true),
@@ -41,6 +40,8 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
     }))
 }
 
+/// Writes a bool or a number as the server does. Returns `None` for other types, and for a double
+/// on which servers differ.
 pub fn scalar_text(value: &Value<'_>) -> Option<String> {
     match value {
         Bool(value) => Some(value.to_string()),

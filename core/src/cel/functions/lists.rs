@@ -10,9 +10,11 @@ use crate::cel::value::Value::{Bool, Int};
 use crate::cel::value::{List, TOO_DEEP, Value};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
-/// Each level is one more pass over the items. Real rules flatten one or two.
+/// The most levels that `flatten` removes. Each is one more pass over the items. Real rules flatten
+/// one or two.
 const MAX_FLATTEN_LEVELS: i64 = 32;
 
+/// Calls `lists.range` or a function whose first argument is a list, if one matches.
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Answer<'a> {
     let (list, rest) = match (name, arguments) {
         ("lists.range", [Int(end @ 0..)]) => {
@@ -36,30 +38,25 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Ans
         ("slice", [Int(start), Int(end)])
             if 0 <= *start && start <= end && *end <= list.len() as i64 =>
         {
-            Value::list(
-                (*start..*end)
-                    .map(|index| list.get(index as usize, budget))
-                    .collect::<Outcome<_>>()?,
-            )?
+            let items = (*start..*end).map(|index| list.get(index as usize, budget));
+            Value::list(items.collect::<Outcome<_>>()?)?
         }
-        ("sort", []) => sort_by_key(
-            list.items(budget)?
-                .into_iter()
-                .map(|item| (item.clone(), item))
-                .collect(),
-            budget,
-        )?,
+        ("sort", []) => {
+            let items = list.items(budget)?;
+            let pairs = items.into_iter().map(|item| (item.clone(), item)).collect();
+            sort_by_key(pairs, budget)?
+        }
         ("distinct", []) => distinct(list, budget)?,
         ("flatten", []) => flatten(list, 1, budget)?,
         ("flatten", [Int(levels @ 0..)]) => flatten(list, *levels, budget)?,
         ("optional.unwrap" | "unwrapOpt", []) => present_values(list, budget)?,
         ("sets.contains", [Value::List(other)]) => {
-            Bool(shared(list, other, budget)? == other.len())
+            Bool(count_shared(list, other, budget)? == other.len())
         }
-        ("sets.intersects", [Value::List(other)]) => Bool(shared(list, other, budget)? > 0),
+        ("sets.intersects", [Value::List(other)]) => Bool(count_shared(list, other, budget)? > 0),
         ("sets.equivalent", [Value::List(other)]) => Bool(
-            shared(list, other, budget)? == other.len()
-                && shared(other, list, budget)? == list.len(),
+            count_shared(list, other, budget)? == other.len()
+                && count_shared(other, list, budget)? == list.len(),
         ),
         _ => return Ok(None),
     }))
@@ -79,6 +76,7 @@ fn index_of<'a>(
     Ok(Int(-1))
 }
 
+/// The least item if `better` is `Less`, or the greatest if it is `Greater`.
 fn extreme<'a>(list: &List<'a>, better: Ordering, budget: &mut Budget) -> Outcome<Value<'a>> {
     let mut best = list.get(0, budget)?;
     for item in list.items(budget)? {
@@ -104,7 +102,7 @@ fn is_sorted(list: &List<'_>, budget: &mut Budget) -> Outcome<bool> {
     Ok(true)
 }
 
-/// Sorts items, each paired with its key.
+/// Sorts pairs of an item and its key by the key, and returns the list of the items.
 pub fn sort_by_key<'a>(
     mut pairs: Vec<(Value<'a>, Value<'a>)>,
     budget: &mut Budget,
@@ -123,7 +121,8 @@ pub fn sort_by_key<'a>(
 }
 
 fn distinct<'a>(list: &List<'a>, budget: &mut Budget) -> Outcome<Value<'a>> {
-    let (mut seen, mut kept) = (Set::default(), Vec::new());
+    let mut seen = Set::default();
+    let mut kept = Vec::new();
     for item in list.items(budget)? {
         if seen.insert(item.clone(), budget)? {
             kept.push(item);
@@ -155,12 +154,16 @@ fn present_values<'a>(list: &List<'a>, budget: &mut Budget) -> Outcome<Value<'a>
         let Value::Optional(inner) = item else {
             return Err(Unevaluable::no_overload("optional.unwrap"));
         };
-        values.extend(inner.as_deref().cloned());
+        if let Some(value) = inner {
+            values.push(Value::clone(&value));
+        }
     }
     Value::list(values)
 }
 
 /// How many items of `other` are in `list`.
-fn shared<'a>(list: &List<'a>, other: &List<'a>, budget: &mut Budget) -> Outcome<usize> {
-    Set::default().with(list, budget)?.count_in(other, budget)
+fn count_shared<'a>(list: &List<'a>, other: &List<'a>, budget: &mut Budget) -> Outcome<usize> {
+    let mut set = Set::default();
+    set.insert_all(list, budget)?;
+    set.count_in(other, budget)
 }

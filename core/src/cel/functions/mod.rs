@@ -1,6 +1,8 @@
-//! The functions that the API server offers to a rule, as far as they can be given the same results here.
+//! The functions that the API server offers to a rule, as far as they can be given the same results
+//! here.
 
 mod convert;
+mod go_regex;
 pub mod lists;
 mod names;
 mod network;
@@ -20,9 +22,10 @@ use super::operators::OVERFLOW;
 use super::value::Value;
 use super::{Budget, Outcome, Unevaluable};
 
-/// The result of a call, or none if a family of functions has no such overload.
+/// The result of a call, or `None` if a family of functions has no such overload.
 type Answer<'a> = Outcome<Option<Value<'a>>>;
 
+/// A group of functions, which takes the name and the arguments of a call.
 type Family = for<'a> fn(&str, &[Value<'a>], &mut Budget) -> Answer<'a>;
 
 const FAMILIES: [Family; 11] = [
@@ -52,7 +55,8 @@ pub fn is_namespaced(namespace: &str, name: &str) -> bool {
     }
 }
 
-/// Pays for one quick pass over the text of each argument. A function pays for anything beyond that itself.
+/// Calls the function `name`. The receiver of a method is its first argument. This charges for one
+/// quick pass over the text of each argument, and the function charges for anything more.
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Outcome<Value<'a>> {
     for argument in arguments {
         budget.spend_bytes(argument.text_bytes())?;
@@ -65,7 +69,7 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Out
     Err(Unevaluable::no_overload(name))
 }
 
-/// Unary operators, sizes and optionals.
+/// Calls a unary operator, `size`, or a function on optionals.
 fn basic<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'a> {
     use Value::{Bool, Bytes, Double, Duration, Int, List, Map, Optional, String};
     Ok(Some(match (name, arguments) {
@@ -80,7 +84,11 @@ fn basic<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'a> 
         ("optional.none", []) => Optional(None),
         ("optional.of", [value]) => Value::optional(Some(value.clone()))?,
         ("optional.ofNonZeroValue", [value]) => {
-            Value::optional((!is_zero(value)?).then(|| value.clone()))?
+            if is_zero(value)? {
+                Optional(None)
+            } else {
+                Value::optional(Some(value.clone()))?
+            }
         }
         ("hasValue", [Optional(inner)]) => Bool(inner.is_some()),
         ("value", [Optional(inner)]) => inner
@@ -104,7 +112,7 @@ fn is_zero(value: &Value<'_>) -> Outcome<bool> {
     }
 }
 
-/// The three methods by which quantities and versions are compared.
+/// Answers one of the three methods by which quantities and versions are compared.
 fn comparison<'a>(name: &str, order: std::cmp::Ordering) -> Option<Value<'a>> {
     match name {
         "isLessThan" => Some(Value::Bool(order.is_lt())),

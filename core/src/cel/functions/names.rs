@@ -8,6 +8,7 @@ use crate::cel::{Budget, Unevaluable};
 const MAX_LABEL_BYTES: usize = 63;
 const MAX_SUBDOMAIN_BYTES: usize = 253;
 
+/// A format that a name can be validated against.
 #[derive(Clone, Copy)]
 pub struct NameFormat {
     accepts: fn(&str) -> bool,
@@ -15,28 +16,33 @@ pub struct NameFormat {
     is_prefix: bool,
 }
 
+/// Calls a function of the `format` namespace, or a format's `validate`, if one matches.
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Answer<'a> {
-    Ok(match (name, arguments) {
-        (_, []) => name
-            .strip_prefix("format.")
-            .and_then(NameFormat::named)
-            .map(Format),
-        // The server knows more formats, so an unknown name is not `optional.none()`.
-        ("format.named", [Str(name)]) => Some(Value::optional(Some(Format(
-            NameFormat::named(name).ok_or_else(|| Unevaluable::missing(name))?,
-        )))?),
+    match (name, arguments) {
+        (_, []) => {
+            let format = name.strip_prefix("format.").and_then(NameFormat::named);
+            Ok(format.map(Format))
+        }
+        ("format.named", [Str(name)]) => {
+            // The server knows more formats, so an unknown name is not `optional.none()`.
+            let format = NameFormat::named(name).ok_or_else(|| Unevaluable::missing(name))?;
+            Value::optional(Some(Format(format))).map(Some)
+        }
         ("validate", [Format(format), Str(text)]) => {
             budget.spend(2 + text.len() / 4)?;
-            let complaints = Value::list(vec![Value::string("does not have the required format")])?;
-            Some(Value::optional(
-                (!format.allows(text)).then_some(complaints),
-            )?)
+            if format.allows(text) {
+                return Ok(Some(Value::Optional(None)));
+            }
+            let errors = Value::list(vec![Value::string("does not have the required format")])?;
+            Value::optional(Some(errors)).map(Some)
         }
-        _ => None,
-    })
+        _ => Ok(None),
+    }
 }
 
 impl NameFormat {
+    /// Looks up a format by its name, such as `dns1123Label`. Returns `None` if it is not
+    /// supported.
     pub fn named(name: &str) -> Option<Self> {
         let accepts: fn(&str) -> bool = match name {
             "dns1123Label" | "dns1123LabelPrefix" => is_label,
@@ -68,7 +74,7 @@ impl NameFormat {
     }
 }
 
-/// Letters and digits, with `punctuation` allowed between them.
+/// Whether `text` consists of letters and digits, with `punctuation` allowed between them.
 fn is_word(text: &str, punctuation: &str) -> bool {
     let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
     text.starts_with(is_alphanumeric)

@@ -9,12 +9,14 @@ use crate::cel::{Budget, Unevaluable};
 
 const MALFORMED: Unevaluable = Unevaluable::Failed("an IP address or a CIDR is malformed");
 
+/// An address with a prefix length, such as `10.0.0.1/8`. The address is kept as it was written.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Cidr {
     address: IpAddr,
     prefix: u32,
 }
 
+/// Calls a function that parses or examines an IP address or a CIDR, if one matches.
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'a> {
     Ok(Some(match (name, arguments) {
         ("isIP", [Str(text)]) => Bool(parse_ip(text).is_some()),
@@ -40,31 +42,35 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
                 address.is_unspecified() || address.is_loopback() || is_link_local_unicast(address);
             Bool(!is_local && !address.is_multicast() && *address != Ipv4Addr::BROADCAST)
         }
-        (_, [Value::Cidr(cidr), rest @ ..]) => match (name, rest) {
-            ("string", []) => Value::string(&format!("{}/{}", cidr.address, cidr.prefix)),
-            ("ip", []) => Ip(cidr.address),
-            ("prefixLength", []) => Int(cidr.prefix.into()),
-            ("masked", []) => Value::Cidr(Cidr {
-                address: cidr.mask(cidr.address),
-                ..*cidr
-            }),
-            ("containsIP", [Ip(address)]) => Bool(cidr.contains(*address)),
-            ("containsIP", [Str(text)]) => Bool(cidr.contains(parse_ip(text).ok_or(MALFORMED)?)),
-            ("containsCIDR", [Value::Cidr(inner)]) => Bool(cidr.covers(inner)),
-            ("containsCIDR", [Str(text)]) => {
-                Bool(cidr.covers(&Cidr::parse(text).ok_or(MALFORMED)?))
-            }
-            _ => return Ok(None),
-        },
+        (_, [Value::Cidr(cidr), rest @ ..]) => return call_cidr_method(name, cidr, rest),
         _ => return Ok(None),
     }))
 }
 
-/// Kubernetes refuses an IPv4 address that is mapped into IPv6.
+fn call_cidr_method<'a>(name: &str, cidr: &Cidr, arguments: &[Value<'a>]) -> Answer<'a> {
+    Ok(Some(match (name, arguments) {
+        ("string", []) => Value::string(&format!("{}/{}", cidr.address, cidr.prefix)),
+        ("ip", []) => Ip(cidr.address),
+        ("prefixLength", []) => Int(cidr.prefix.into()),
+        ("masked", []) => Value::Cidr(Cidr {
+            address: cidr.mask(cidr.address),
+            ..*cidr
+        }),
+        ("containsIP", [Ip(address)]) => Bool(cidr.contains(*address)),
+        ("containsIP", [Str(text)]) => Bool(cidr.contains(parse_ip(text).ok_or(MALFORMED)?)),
+        ("containsCIDR", [Value::Cidr(inner)]) => Bool(cidr.covers(inner)),
+        ("containsCIDR", [Str(text)]) => Bool(cidr.covers(&Cidr::parse(text).ok_or(MALFORMED)?)),
+        _ => return Ok(None),
+    }))
+}
+
+/// Parses an address as Kubernetes does, which refuses an IPv4 address that is mapped into IPv6.
 fn parse_ip(text: &str) -> Option<IpAddr> {
-    text.parse()
-        .ok()
-        .filter(|address: &IpAddr| address.to_canonical() == *address)
+    let address: IpAddr = text.parse().ok()?;
+    if address.to_canonical() != address {
+        return None;
+    }
+    Some(address)
 }
 
 fn is_link_local_unicast(address: &IpAddr) -> bool {
@@ -77,15 +83,21 @@ fn is_link_local_unicast(address: &IpAddr) -> bool {
 impl Cidr {
     fn parse(text: &str) -> Option<Self> {
         let (address, digits) = text.split_once('/')?;
-        let (address, prefix) = (parse_ip(address)?, digits.parse::<u32>().ok()?);
+        let address = parse_ip(address)?;
+        let prefix: u32 = digits.parse().ok()?;
         let bits = if address.is_ipv4() {
             Ipv4Addr::BITS
         } else {
             Ipv6Addr::BITS
         };
-        (prefix <= bits && prefix.to_string() == digits).then_some(Self { address, prefix })
+        // The length may have no sign and no leading zero.
+        if prefix > bits || prefix.to_string() != digits {
+            return None;
+        }
+        Some(Self { address, prefix })
     }
 
+    /// Clears the bits of `address` that lie beyond this prefix.
     fn mask(&self, address: IpAddr) -> IpAddr {
         match address {
             IpAddr::V4(address) => {

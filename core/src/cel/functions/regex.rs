@@ -1,4 +1,5 @@
-//! Regular expressions in Go's dialect. They run on a plain NFA, whose worst case is known before it starts.
+//! Regular expressions in Go's dialect. They run on a plain NFA, whose worst case is known before
+//! it starts.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,19 +12,21 @@ use regex_automata::{Input, Span};
 use regex_syntax::hir::{Class, ClassUnicode, ClassUnicodeRange, Hir, HirKind, Repetition};
 
 use super::Answer;
+use super::go_regex::translate;
 use super::strings::limit;
-use crate::cel::lexer::{take, take_char, take_while};
+use crate::cel::lexer::take_while;
 use crate::cel::value::Value;
 use crate::cel::value::Value::{Bool, Int, String as Str};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
-/// The longest real patterns, for IPv6 addresses, have about a thousand.
+/// The length of the longest pattern. The longest real ones, for IPv6 addresses, have about a
+/// thousand bytes.
 const MAX_PATTERN_BYTES: usize = 4096;
 
-/// Compiling recurses over groups, classes and repetitions.
+/// How deeply a pattern may nest. Compiling recurses over groups, classes and repetitions.
 const MAX_NESTING: u32 = 32;
 
-/// Room for several thousand states, such as `.{1,253}` needs.
+/// The size of the largest NFA. It has room for several thousand states, such as `.{1,253}` needs.
 const MAX_COMPILED_BYTES: usize = 512 * 1024;
 
 /// The cache starts afresh beyond this size.
@@ -41,7 +44,7 @@ const STEPS_PER_WIDE_CLASS: usize = 2000;
 /// To ignore case, the compiler may visit each code point of a class.
 const STEPS_PER_FOLDED_WIDE_CLASS: usize = 200_000;
 
-/// Room for a pattern of a hundred states on the largest string.
+/// The budget for a schema's `pattern`, enough for a hundred states on the largest string.
 const STEPS_PER_SCHEMA_PATTERN: u64 = 20_000_000;
 
 const UNSUPPORTED: Unevaluable =
@@ -50,55 +53,69 @@ const UNSUPPORTED: Unevaluable =
 /// A pattern, and the characters beyond ASCII that it is compiled for.
 type Key = (String, Vec<char>);
 
+/// A cache of compiled patterns. One that does not compile is remembered as `None`.
 #[derive(Default)]
-struct Compiled {
+struct PatternCache {
     by_pattern: BTreeMap<Key, Option<(PikeVM, Cache)>>,
     bytes: usize,
 }
 
 thread_local! {
     /// Shared by all rules, so that its size has one bound however many schemas there are.
-    static COMPILED: RefCell<Compiled> = RefCell::default();
+    static PATTERN_CACHE: RefCell<PatternCache> = RefCell::default();
 }
 
+/// Calls `matches`, `find` or `findAll`, if one of them takes these arguments.
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Answer<'a> {
     let [Str(text), Str(pattern), rest @ ..] = arguments else {
         return Ok(None);
     };
-    let mut find = |most| find(text, pattern, most, budget);
-    let texts = |spans: Vec<Span>| {
-        spans
-            .into_iter()
-            .map(|span| Value::string(text.get(span.range()).unwrap_or("")))
-    };
     Ok(Some(match (name, rest) {
-        ("matches", []) => Bool(!find(1)?.is_empty()),
-        ("find", []) => texts(find(1)?).next().unwrap_or(Value::string("")),
-        ("findAll", []) => Value::list(texts(find(usize::MAX)?).collect())?,
-        ("findAll", [Int(most)]) => Value::list(texts(find(limit(*most))?).collect())?,
+        ("matches", []) => Bool(!find(text, pattern, 1, budget)?.is_empty()),
+        ("find", []) => match find(text, pattern, 1, budget)?.first() {
+            Some(span) => matched_text(text, span),
+            None => Value::string(""),
+        },
+        ("findAll", []) => find_all(text, pattern, usize::MAX, budget)?,
+        ("findAll", [Int(max_count)]) => find_all(text, pattern, limit(*max_count), budget)?,
         _ => return Ok(None),
     }))
 }
 
-/// For a schema's `pattern`.
+/// Whether a schema's `pattern` matches anywhere in `text`. Fails if the pattern is malformed, not
+/// supported or too costly.
 pub fn pattern_matches(pattern: &str, text: &str) -> Result<bool, Unevaluable> {
-    Ok(!find(text, pattern, 1, &mut Budget::new(STEPS_PER_SCHEMA_PATTERN))?.is_empty())
+    let mut budget = Budget::new(STEPS_PER_SCHEMA_PATTERN);
+    let spans = find(text, pattern, 1, &mut budget)?;
+    Ok(!spans.is_empty())
 }
 
-fn find(text: &str, pattern: &str, most: usize, budget: &mut Budget) -> Outcome<Vec<Span>> {
-    COMPILED.with_borrow_mut(|compiled| {
-        let (regex, cache) = compiled.get(pattern, foreign_letters(text, budget)?, budget)?;
-        let (mut spans, mut from) = (Vec::<Span>::new(), 0);
-        while spans.len() < most && from <= text.len() {
+fn matched_text<'a>(text: &str, span: &Span) -> Value<'a> {
+    Value::string(text.get(span.range()).unwrap_or(""))
+}
+
+fn find_all<'a>(
+    text: &str,
+    pattern: &str,
+    max_count: usize,
+    budget: &mut Budget,
+) -> Outcome<Value<'a>> {
+    let spans = find(text, pattern, max_count, budget)?;
+    Value::list(spans.iter().map(|span| matched_text(text, span)).collect())
+}
+
+/// Finds the first `max_count` matches of `pattern` that do not overlap.
+fn find(text: &str, pattern: &str, max_count: usize, budget: &mut Budget) -> Outcome<Vec<Span>> {
+    PATTERN_CACHE.with_borrow_mut(|compiled| {
+        let letters = non_ascii_chars(text, budget)?;
+        let (regex, cache) = compiled.get(pattern, letters, budget)?;
+        let state_count = regex.get_nfa().states().len();
+        let mut spans: Vec<Span> = Vec::new();
+        let mut from = 0;
+        while spans.len() < max_count && from <= text.len() {
             // At worst, each search visits every state at every byte that is left.
             budget.spend(2)?;
-            budget.spend_bytes(
-                regex
-                    .get_nfa()
-                    .states()
-                    .len()
-                    .saturating_mul(text.len() - from + 1),
-            )?;
+            budget.spend_bytes(state_count.saturating_mul(text.len() - from + 1))?;
             let Some(found) = regex.find(cache, Input::new(text).range(from..)) else {
                 break;
             };
@@ -108,17 +125,17 @@ fn find(text: &str, pattern: &str, most: usize, budget: &mut Budget) -> Outcome<
             }
             from = found.end();
             if found.is_empty() {
-                from += text
-                    .get(from..)
-                    .and_then(|rest| rest.chars().next())
-                    .map_or(1, char::len_utf8);
+                let next_char = text.get(from..).and_then(|rest| rest.chars().next());
+                from += next_char.map_or(1, char::len_utf8);
             }
         }
         Ok(spans)
     })
 }
 
-impl Compiled {
+impl PatternCache {
+    /// Returns the NFA of `pattern` for a text with these letters, compiling it if it is not
+    /// cached.
     fn get(
         &mut self,
         pattern: &str,
@@ -132,13 +149,16 @@ impl Compiled {
         if !self.by_pattern.contains_key(&key) {
             budget.spend(STEPS_PER_COMPILATION + compilation_steps(pattern))?;
             let regex = translate(pattern).and_then(|translated| compile(&translated, &key.1));
-            let bytes = regex.as_ref().map_or(MAX_COMPILED_BYTES, |(regex, cache)| {
-                size_of::<(PikeVM, Cache)>()
-                    + pattern.len()
-                    + size_of_val(&key.1[..])
-                    + regex.get_nfa().memory_usage()
-                    + cache.memory_usage()
-            });
+            let bytes = match &regex {
+                Some((regex, cache)) => {
+                    size_of::<(PikeVM, Cache)>()
+                        + pattern.len()
+                        + size_of_val(&key.1[..])
+                        + regex.get_nfa().memory_usage()
+                        + cache.memory_usage()
+                }
+                None => MAX_COMPILED_BYTES,
+            };
             budget.spend_bytes(bytes)?;
             if self.bytes > MAX_CACHED_BYTES {
                 *self = Self::default();
@@ -153,42 +173,40 @@ impl Compiled {
     }
 }
 
-/// An estimate from above of the work that the size of the result does not show.
+/// An upper estimate of the work of compiling that the size of the result does not show.
 fn compilation_steps(pattern: &str) -> usize {
     let markers = ["\\p", "\\P", "\\x{", "\\D", "\\S", "\\W", "[:^"];
-    let wide_classes = markers
+    let marked_classes: usize = markers
         .iter()
         .map(|marker| pattern.matches(marker).count())
-        .sum::<usize>()
-        + pattern.chars().filter(|c| !c.is_ascii()).count();
+        .sum();
+    let wide_classes = marked_classes + pattern.chars().filter(|c| !c.is_ascii()).count();
     let ignores_case = pattern
         .split("(?")
         .skip(1)
         .any(|mut flags| take_while(&mut flags, char::is_alphabetic).contains('i'));
-    STEPS_PER_PATTERN_BYTE * pattern.len()
-        + wide_classes
-            * if ignores_case {
-                STEPS_PER_FOLDED_WIDE_CLASS
-            } else {
-                STEPS_PER_WIDE_CLASS
-            }
+    let steps_per_class = if ignores_case {
+        STEPS_PER_FOLDED_WIDE_CLASS
+    } else {
+        STEPS_PER_WIDE_CLASS
+    };
+    STEPS_PER_PATTERN_BYTE * pattern.len() + wide_classes * steps_per_class
 }
 
-/// Sorted, and each once.
-fn foreign_letters(text: &str, budget: &mut Budget) -> Outcome<Vec<char>> {
+/// The characters of `text` that are not ASCII, sorted and without repeats.
+fn non_ascii_chars(text: &str, budget: &mut Budget) -> Outcome<Vec<char>> {
     if text.is_ascii() {
         return Ok(Vec::new());
     }
     budget.spend(text.len())?;
-    Ok(BTreeSet::from_iter(text.chars().filter(|c| !c.is_ascii()))
-        .into_iter()
-        .collect())
+    let distinct: BTreeSet<char> = text.chars().filter(|c| !c.is_ascii()).collect();
+    Ok(distinct.into_iter().collect())
 }
 
-/// Cuts each class down to the ranges that a text of ASCII and these letters can meet. `\p{L}` has hundreds of others,
-/// and a counted repetition would copy them all each time.
+/// Cuts each class down to the ranges that a text of ASCII and these letters can meet. `\p{L}` has
+/// hundreds of others, and a counted repetition would copy them all each time.
 fn narrow(hir: Hir, letters: &[char]) -> Hir {
-    let each = |parts: Vec<Hir>| {
+    let narrow_all = |parts: Vec<Hir>| {
         parts
             .into_iter()
             .map(|part| narrow(part, letters))
@@ -196,33 +214,39 @@ fn narrow(hir: Hir, letters: &[char]) -> Hir {
     };
     match hir.into_kind() {
         HirKind::Class(Class::Unicode(class)) => {
-            let ranges = class.iter().flat_map(|range| {
-                let inside = &letters[letters.partition_point(|c| *c < range.start())
-                    ..letters.partition_point(|c| *c <= range.end())];
-                let ascii = range
-                    .start()
-                    .is_ascii()
-                    .then(|| (range.start(), range.end().min('\x7f')));
-                ascii
-                    .into_iter()
-                    .chain(inside.first().copied().zip(inside.last().copied()))
-            });
-            Hir::class(Class::Unicode(ClassUnicode::new(
-                ranges.map(|(start, end)| ClassUnicodeRange::new(start, end)),
-            )))
+            Hir::class(Class::Unicode(narrow_class(&class, letters)))
         }
         HirKind::Repetition(repetition) => Hir::repetition(Repetition {
             sub: narrow(*repetition.sub, letters).into(),
             ..repetition
         }),
         HirKind::Capture(group) => narrow(*group.sub, letters),
-        HirKind::Concat(parts) => Hir::concat(each(parts)),
-        HirKind::Alternation(parts) => Hir::alternation(each(parts)),
+        HirKind::Concat(parts) => Hir::concat(narrow_all(parts)),
+        HirKind::Alternation(parts) => Hir::alternation(narrow_all(parts)),
         HirKind::Class(class) => Hir::class(class),
         HirKind::Literal(literal) => Hir::literal(literal.0),
         HirKind::Look(look) => Hir::look(look),
         HirKind::Empty => Hir::empty(),
     }
+}
+
+/// Keeps, of each range, its ASCII part and the span of the sorted `letters` that lie in it.
+fn narrow_class(class: &ClassUnicode, letters: &[char]) -> ClassUnicode {
+    let mut ranges = Vec::new();
+    for range in class.iter() {
+        if range.start().is_ascii() {
+            ranges.push(ClassUnicodeRange::new(
+                range.start(),
+                range.end().min('\x7f'),
+            ));
+        }
+        let start = letters.partition_point(|c| *c < range.start());
+        let end = letters.partition_point(|c| *c <= range.end());
+        if start < end {
+            ranges.push(ClassUnicodeRange::new(letters[start], letters[end - 1]));
+        }
+    }
+    ClassUnicode::new(ranges)
 }
 
 fn compile(pattern: &str, letters: &[char]) -> Option<(PikeVM, Cache)> {
@@ -237,67 +261,4 @@ fn compile(pattern: &str, letters: &[char]) -> Option<(PikeVM, Cache)> {
     let regex = PikeVM::new_from_nfa(nfa).ok()?;
     let cache = regex.create_cache();
     Some((regex, cache))
-}
-
-/// Rewrites what the two dialects read differently: Go's `\d`, `\s`, `\w` and `\b` know only ASCII, its classes
-/// have no operators and do not nest, and a brace that starts no count is a literal.
-fn translate(mut rest: &str) -> Option<String> {
-    let (mut out, mut in_class) = (String::new(), false);
-    while let Some(c) = take_char(&mut rest) {
-        match c {
-            '\\' => out.push_str(&translate_escape(&mut rest)?),
-            '[' if !in_class => {
-                in_class = true;
-                out.push_str(if take(&mut rest, "^") { "[^" } else { "[" });
-                if take(&mut rest, "]") {
-                    out.push_str("\\]");
-                }
-            }
-            '[' if rest.starts_with(':') => {
-                let (name, after) = rest.split_once(":]")?;
-                if !name
-                    .chars()
-                    .all(|c| c.is_ascii_lowercase() || c == ':' || c == '^')
-                {
-                    return None;
-                }
-                out.extend(["[", name, ":]"]);
-                rest = after;
-            }
-            '[' | '&' | '~' if in_class => out.extend(['\\', c]),
-            '-' if in_class && rest.starts_with('-') => return None,
-            '{' if !starts_with_count(rest) => out.push_str("\\{"),
-            _ => {
-                in_class &= c != ']';
-                out.push(c);
-            }
-        }
-    }
-    Some(out)
-}
-
-fn starts_with_count(mut rest: &str) -> bool {
-    let count = take_while(&mut rest, |c| c.is_ascii_digit() || c == ',');
-    let is_padded = count
-        .split(',')
-        .any(|number| number.len() > 1 && number.starts_with('0'));
-    count.starts_with(|c: char| c.is_ascii_digit()) && !is_padded && rest.starts_with('}')
-}
-
-fn translate_escape(rest: &mut &str) -> Option<String> {
-    Some(match take_char(rest)? {
-        'd' => "[0-9]".into(),
-        'D' => "[^0-9]".into(),
-        'w' => "[0-9A-Za-z_]".into(),
-        'W' => "[^0-9A-Za-z_]".into(),
-        's' => r"[\t\n\f\r ]".into(),
-        'S' => r"[^\t\n\f\r ]".into(),
-        'b' => r"(?-u:\b)".into(),
-        c @ ('p' | 'P' | 'x') if rest.starts_with('{') => {
-            format!("\\{c}{}", take_while(rest, |c| c != '}'))
-        }
-        c @ ('p' | 'P' | 'x' | 'A' | 'z' | 'a' | 'f' | 'n' | 'r' | 't' | 'v') => format!("\\{c}"),
-        c if c.is_ascii() && !c.is_ascii_alphanumeric() => format!("\\x{:02x}", u32::from(c)),
-        _ => return None,
-    })
 }

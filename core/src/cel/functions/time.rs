@@ -19,6 +19,7 @@ const UNIX_SECONDS: std::ops::RangeInclusive<i64> = -62_135_596_800..=253_402_30
 const BAD_TIMESTAMP: Unevaluable = Unevaluable::Failed("a timestamp is malformed or out of range");
 const BAD_DURATION: Unevaluable = Unevaluable::Failed("a duration is malformed or out of range");
 
+/// Calls a function that creates, converts or examines a timestamp or a duration, if one matches.
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Answer<'a> {
     Ok(Some(match (name, arguments) {
         ("duration", [same @ Duration(_)]) | ("timestamp", [same @ Timestamp(_)]) => same.clone(),
@@ -41,16 +42,19 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Ans
         ("getMinutes", [Duration(nanos)]) => Int(nanos / MINUTE),
         ("getSeconds", [Duration(nanos)]) => Int(nanos / SECOND),
         ("getMilliseconds", [Duration(nanos)]) => Int(nanos / MILLISECOND),
-        (_, [Timestamp(time)]) => return Ok(part(name, &time.to_utc().into())),
+        (_, [Timestamp(time)]) => return Ok(component(name, &time.to_utc().into())),
         (_, [Timestamp(time), Str(zone)]) => {
-            return Ok(offset(zone).and_then(|zone| part(name, &time.with_timezone(&zone))));
+            let Some(offset) = parse_zone(zone) else {
+                return Ok(None);
+            };
+            return Ok(component(name, &time.with_timezone(&offset)));
         }
         _ => return Ok(None),
     }))
 }
 
-/// There is no database of named zones here.
-fn offset(zone: &str) -> Option<FixedOffset> {
+/// Parses `UTC` or an offset such as `+01:00`. There is no database of named zones here.
+fn parse_zone(zone: &str) -> Option<FixedOffset> {
     match zone {
         "UTC" => FixedOffset::east_opt(0),
         _ if zone.len() == "+01:00".len() && !zone.starts_with("-00") => zone.parse().ok(),
@@ -58,7 +62,8 @@ fn offset(zone: &str) -> Option<FixedOffset> {
     }
 }
 
-fn part<'a>(name: &str, time: &DateTime<FixedOffset>) -> Option<Value<'a>> {
+/// Calls a method such as `getHours`, which reads one component of a timestamp.
+fn component<'a>(name: &str, time: &DateTime<FixedOffset>) -> Option<Value<'a>> {
     Some(Int(match name {
         "getFullYear" => time.year().into(),
         "getMonth" => time.month0().into(),
@@ -74,28 +79,28 @@ fn part<'a>(name: &str, time: &DateTime<FixedOffset>) -> Option<Value<'a>> {
     }))
 }
 
+/// Makes a CEL timestamp of `time`. Fails if there is none, or if CEL cannot represent it.
 fn timestamp<'a>(time: Option<DateTime<FixedOffset>>) -> Outcome<Value<'a>> {
-    match time {
-        // Go knows no leap second, which chrono keeps as extra nanoseconds.
-        Some(time)
-            if UNIX_SECONDS.contains(&time.timestamp())
-                && i64::from(time.nanosecond()) < SECOND =>
-        {
-            Ok(Timestamp(time))
-        }
-        _ => Err(BAD_TIMESTAMP),
+    let time = time.ok_or(BAD_TIMESTAMP)?;
+    // Go knows no leap second, which chrono keeps as extra nanoseconds.
+    let is_leap_second = i64::from(time.nanosecond()) >= SECOND;
+    if is_leap_second || !UNIX_SECONDS.contains(&time.timestamp()) {
+        return Err(BAD_TIMESTAMP);
     }
+    Ok(Timestamp(time))
 }
 
+/// Adds a duration, which may be negative, to a timestamp.
 pub fn shift<'a>(time: &DateTime<FixedOffset>, nanos: i64) -> Outcome<Value<'a>> {
     timestamp(time.checked_add_signed(TimeDelta::nanoseconds(nanos)))
 }
 
+/// Parses a timestamp in the notation of RFC 3339.
 pub fn parse_timestamp<'a>(text: &str) -> Outcome<Value<'a>> {
     timestamp(DateTime::parse_from_rfc3339(text).ok())
 }
 
-/// Reads Go's notation, such as `-1h2.5m`.
+/// Parses a duration in Go's notation, such as `-1h2.5m`.
 pub fn parse_duration<'a>(mut text: &str) -> Outcome<Value<'a>> {
     let is_negative = take(&mut text, "-");
     if !is_negative {
@@ -106,15 +111,15 @@ pub fn parse_duration<'a>(mut text: &str) -> Outcome<Value<'a>> {
     }
     let mut total: i64 = 0;
     loop {
-        total = duration_term(&mut text)
-            .and_then(|term| total.checked_add(term))
-            .ok_or(BAD_DURATION)?;
+        let term = duration_term(&mut text).ok_or(BAD_DURATION)?;
+        total = total.checked_add(term).ok_or(BAD_DURATION)?;
         if text.is_empty() {
             return Ok(Duration(if is_negative { -total } else { total }));
         }
     }
 }
 
+/// Removes one number and its unit from `rest`, and returns them in nanoseconds.
 fn duration_term(rest: &mut &str) -> Option<i64> {
     let whole = take_while(rest, |c| c.is_ascii_digit());
     let fraction = if take(rest, ".") {

@@ -10,11 +10,12 @@ use crate::cel::value::Value;
 use crate::cel::value::Value::{Bool, Int, Semver, String as Str};
 use crate::cel::{Budget, Outcome, Unevaluable};
 
-/// Comparing two versions is a single step, so they must be short.
+/// The length of the longest version. Comparing two is a single step, so they must be short.
 const MAX_VERSION_BYTES: usize = 128;
 
 const UNSUPPORTED: Unevaluable = Unevaluable::Failed("a version is malformed or unusual");
 
+/// Calls `semver`, `isSemver` or a method of a version, if one matches.
 pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'a> {
     let number = |number: u64| i64::try_from(number).map(Int).or(Err(OVERFLOW));
     Ok(Some(match (name, arguments) {
@@ -46,7 +47,8 @@ fn parse(text: &str) -> Outcome<Option<Version>> {
     }
 }
 
-/// Allows a leading `v` and missing numbers. The server allows more, so a failure here proves nothing.
+/// Parses a version that may have a leading `v` and missing numbers. The server allows more, so a
+/// failure here proves nothing.
 fn parse_loosely(text: &str) -> Outcome<Version> {
     let text = text.strip_prefix('v').unwrap_or(text);
     for padding in ["", ".0", ".0.0"] {
