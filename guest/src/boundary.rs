@@ -41,40 +41,31 @@ mirror!(Verb => host::Verb: Get, List, Create, Update, Patch, Delete);
 mirror!(Severity => events::Severity: Warning, Failure, Refusal, BadInput);
 mirror!(events::Severity => Severity: Warning, Failure, Refusal, BadInput);
 mirror!(Action => events::Action:
-    Created, Configured, Recreated, Unchanged, Deleted, Pruned, Absent, Skipped, Established, Ready, Migrated, Blocked, Failed);
+    Created, Configured, Recreated, Unchanged, Deleted, Pruned, Absent, Skipped, Established,
+    Ready, Migrated, Blocked, Failed);
 mirror!(State => events::State: Ready, Progressing, Failed, Absent);
 
 impl From<Problem> for events::Problem {
-    fn from(
-        Problem {
-            severity,
-            place,
-            title,
-            cause,
-            hint,
-            ..
-        }: Problem,
-    ) -> Self {
+    fn from(problem: Problem) -> Self {
         Self {
-            severity: severity.into(),
-            place,
-            title,
-            cause,
-            hint,
+            severity: problem.severity.into(),
+            place: problem.place,
+            title: problem.title,
+            cause: problem.cause,
+            hint: problem.hint,
         }
     }
 }
 
 impl From<events::Problem> for Problem {
-    fn from(
-        events::Problem {
+    fn from(problem: events::Problem) -> Self {
+        let events::Problem {
             severity,
             place,
             title,
             cause,
             hint,
-        }: events::Problem,
-    ) -> Self {
+        } = problem;
         Self {
             place,
             cause,
@@ -95,17 +86,7 @@ impl From<job::Selection> for Selection {
             selector,
             applyset,
         } = selection;
-        let applyset = applyset.map(
-            |job::SetName {
-                 is_config_map,
-                 name,
-                 namespace,
-             }| SetName {
-                is_config_map,
-                name,
-                namespace,
-            },
-        );
+        let applyset = applyset.map(SetName::from);
         Self {
             namespace,
             context_namespace,
@@ -118,13 +99,27 @@ impl From<job::Selection> for Selection {
     }
 }
 
+impl From<job::SetName> for SetName {
+    fn from(set: job::SetName) -> Self {
+        let job::SetName {
+            is_config_map,
+            name,
+            namespace,
+        } = set;
+        Self {
+            is_config_map,
+            name,
+            namespace,
+        }
+    }
+}
+
 impl From<job::Consent> for Consent {
-    fn from(
-        job::Consent {
+    fn from(consent: job::Consent) -> Self {
+        let job::Consent {
             delete_instances,
             delete_contents,
-        }: job::Consent,
-    ) -> Self {
+        } = consent;
         Self {
             delete_instances,
             delete_contents,
@@ -144,12 +139,11 @@ impl From<job::WriteOptions> for WriteOptions {
             recreate,
             helm_release,
         } = options;
-        let (strategy, force, validation) = (strategy.into(), force.into(), validation.into());
         Self {
-            strategy,
+            strategy: strategy.into(),
             field_manager,
-            force,
-            validation,
+            force: force.into(),
+            validation: validation.into(),
             save_config,
             take_over,
             recreate,
@@ -195,6 +189,7 @@ impl From<job::ApplyOptions> for ApplyOptions {
     }
 }
 
+/// Translates an access into the form in which the host's policy is asked about it.
 pub fn access(Access { verbs, target }: &Access, dry_run: bool) -> host::Access {
     host::Access {
         verbs: verbs.iter().map(|verb| (*verb).into()).collect(),

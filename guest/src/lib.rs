@@ -1,5 +1,5 @@
-//! The sandboxed half of `kubectl applycrd`. It reads and writes through `boundary` and `wasi:http`, and leaves every
-//! decision to `applycrd_core`.
+//! The sandboxed half of `kubectl applycrd`. It reads and writes through `boundary` and
+//! `wasi:http`, and leaves every decision to `applycrd_core`.
 
 #![cfg(target_arch = "wasm32")]
 
@@ -11,7 +11,7 @@ mod observe;
 mod report;
 mod write;
 
-/// The component's one export.
+/// The component's one export, through which the host runs a command.
 pub struct Plugin;
 
 impl boundary::Guest for Plugin {

@@ -7,10 +7,11 @@ use applycrd_core::model::problem::{Problem, Repetition};
 use crate::boundary::events::{Event, Repeatable, Status};
 use crate::boundary::host::emit;
 
-/// Shows in the progress display for as long as it lives.
+/// An entry in the progress display, which is shown until this value is dropped.
 pub struct Waiting(String);
 
 impl Waiting {
+    /// Shows that the run is waiting for `what`.
     pub fn on(what: String) -> Self {
         emit(&Event::Waiting(what.clone()));
         Self(what)
@@ -23,20 +24,24 @@ impl Drop for Waiting {
     }
 }
 
+/// Reports a problem. One that may recur for many objects carries a key by which the host can group
+/// it.
 pub fn problem(problem: Problem) {
-    emit(&match problem.repetition() {
+    let event = match problem.repetition() {
         Some(Repetition { key, object }) => Event::Repeatable(Repeatable {
             problem: problem.into(),
             key,
             object,
         }),
         None => Event::Problem(problem.into()),
-    });
+    };
+    emit(&event);
 }
 
+/// Reports each of the problems, in order.
 pub fn problems(problems: impl IntoIterator<Item = Problem>) {
-    for one in problems {
-        problem(one);
+    for problem in problems {
+        self::problem(problem);
     }
 }
 
@@ -47,19 +52,21 @@ pub fn all_but_one_error(mut problems: Vec<Problem>) -> Result<(), Problem> {
         .rposition(Problem::is_error)
         .map(|index| problems.remove(index));
     self::problems(problems);
-    error.map_or(Ok(()), Err)
+    match error {
+        Some(error) => Err(error),
+        None => Ok(()),
+    }
 }
 
+/// Reports an object's health. `is_news` says whether a wait's log should have a line for it.
 pub fn status(id: &Identity, health: &Health, is_news: bool) {
-    let (
-        Identity {
-            api_version,
-            kind,
-            namespace,
-            name,
-        },
-        reason,
-    ) = (id.clone(), health.reason.replace('\n', "; "));
+    let Identity {
+        api_version,
+        kind,
+        namespace,
+        name,
+    } = id.clone();
+    let reason = health.reason.replace('\n', "; ");
     emit(&Event::Status(Status {
         api_version,
         kind,
@@ -71,14 +78,17 @@ pub fn status(id: &Identity, health: &Health, is_news: bool) {
     }));
 }
 
+/// Sends a remark for the user that is not a problem.
 pub fn note(text: String) {
     emit(&Event::Note(text));
 }
 
+/// Reports that a difference was found. The text is empty if it was printed in another form.
 pub fn difference(text: String) {
     emit(&Event::Difference(text));
 }
 
+/// Sends text that is the command's own output, such as a manifest or a table.
 pub fn document(text: String) {
     emit(&Event::Document(text));
 }

@@ -1,4 +1,5 @@
-//! Asks what the server serves, one group-version at a time, since one broken aggregated API fails full discovery.
+//! Asks what the server serves, one group-version at a time, since one broken aggregated API fails
+//! full discovery.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -20,17 +21,17 @@ use super::time::{Poll, sleep};
 use super::{Call, Cluster, parse};
 use crate::report::Waiting;
 
-/// How long a second server behind the same address may lag behind the first.
+/// How long a second API server behind the same address may lag behind the first.
 const LAG: Duration = Duration::from_secs(1);
 
-/// A document, or none for a 404, and when it was asked for.
+/// When a document was last asked for, and its body, which is `None` after a 404.
 type Cached = Option<(Instant, Option<Bytes>)>;
 
-/// Shares each answer among all who are waiting for something in the same document.
+/// The cache of discovery documents, by path. All who wait for the same document share one request.
 pub type Documents = RefCell<HashMap<String, Rc<Mutex<Cached>>>>;
 
 impl Cluster {
-    /// The document as it was no earlier than `since`.
+    /// Gets a document, or takes it from the cache if it was asked for at `since` or later.
     async fn document(&self, path: String, since: Instant) -> Result<Option<Bytes>, ApiError> {
         let slot = self
             .shared
@@ -40,7 +41,9 @@ impl Cluster {
             .or_default()
             .clone();
         let mut cached = slot.lock().await;
-        if let Some((_, document)) = cached.as_ref().filter(|(asked, _)| *asked >= since) {
+        if let Some((asked, document)) = cached.as_ref()
+            && *asked >= since
+        {
             return Ok(document.clone());
         }
         let asked = Instant::now();
@@ -53,7 +56,8 @@ impl Cluster {
         Ok(document)
     }
 
-    /// The resources of a group-version. There are none if it is not served.
+    /// Lists the resources of a group-version, as of `since` or later. There are none if it is not
+    /// served.
     pub async fn resources(
         &self,
         api_version: &str,
@@ -69,7 +73,7 @@ impl Cluster {
         Ok(parse::<List>(&body)?.resources.unwrap_or_default())
     }
 
-    /// A group's `apiVersion`s, the preferred one first.
+    /// Lists a group's `apiVersion`s, the preferred one first.
     pub async fn versions(&self, group: &str, since: Instant) -> Result<Vec<String>, ApiError> {
         if group.is_empty() {
             return Ok(vec!["v1".into()]);
@@ -86,12 +90,8 @@ impl Cluster {
 
     /// Every `apiVersion` that the server has, each group's preferred one first.
     pub async fn all_versions(&self, since: Instant) -> Result<Vec<String>, ApiError> {
-        let groups: APIGroupList = parse(
-            &self
-                .document("/apis".into(), since)
-                .await?
-                .unwrap_or_default(),
-        )?;
+        let body = self.document("/apis".into(), since).await?;
+        let groups: APIGroupList = parse(&body.unwrap_or_default())?;
         let versions = groups
             .groups
             .into_iter()
@@ -100,9 +100,11 @@ impl Cluster {
         Ok(["v1".into()].into_iter().chain(versions).collect())
     }
 
-    /// Whether discovery, which lags, stops listing a resource that has just answered with a 404.
-    pub async fn has_dropped(&self, resource: &Resource) -> bool {
-        let (poll, mut since) = (Poll::new(self.briefly().timeout), self.started);
+    /// Whether discovery confirms that a resource which has just answered with a 404 is gone.
+    /// Discovery lags, so this waits a moment for it.
+    pub async fn is_gone_from_discovery(&self, resource: &Resource) -> bool {
+        let poll = Poll::new(self.with_short_timeout().timeout);
+        let mut since = self.started;
         loop {
             match self.resources(&resource.api.api_version, since).await {
                 Ok(listed) if listed.iter().all(|entry| entry.name != resource.api.plural) => {
@@ -122,11 +124,8 @@ impl Cluster {
             version_path(&format!("{}/{version}", crd.group))
         );
         let body = self.document(path, Instant::now()).await.ok()??;
-        let name = format!(
-            "{}.{version}.{}",
-            crd.group.rsplit('.').collect::<Vec<_>>().join("."),
-            crd.kind
-        );
+        let reversed_group = crd.group.rsplit('.').collect::<Vec<_>>().join(".");
+        let name = format!("{reversed_group}.{version}.{}", crd.kind);
         let mut node = str::from_utf8(&body).ok()?;
         for key in ["components", "schemas", &name] {
             node = serde_json::from_str::<Fields>(node).ok()?.get(key)?.get();
@@ -134,22 +133,24 @@ impl Cluster {
         parse(node.as_bytes()).ok()
     }
 
-    /// Waits until writes are stored at the CRD's storage version. Behind a load balancer each answer comes from one
-    /// server, so all answers must agree for a while.
-    pub async fn until_storing(&self, crd: &Definition) -> Result<(), Problem> {
+    /// Waits until writes are stored at the CRD's storage version. Behind a load balancer each
+    /// answer comes from one server, so all answers must agree for a while.
+    pub async fn until_storage_version(&self, crd: &Definition) -> Result<(), Problem> {
         let _waiting = Waiting::on(format!("CRD {} to store at {}", crd.name, crd.storage()));
-        let (poll, hash) = (Poll::new(self.timeout), readiness::storage_hash(crd));
+        let poll = Poll::new(self.timeout);
+        let hash = readiness::storage_hash(crd);
         let api_version = format!("{}/{}", crd.group, crd.readable().unwrap_or(crd.storage()));
         let mut agreed_since = None;
         loop {
             let listed = self.resources(&api_version, Instant::now()).await?;
             let resource = listed.iter().find(|resource| resource.name == crd.plural);
-            if resource.is_none_or(|resource| {
-                resource
-                    .storage_version_hash
-                    .as_ref()
-                    .is_some_and(|shown| *shown != hash)
-            }) {
+            let is_behind = match resource {
+                Some(resource) => {
+                    matches!(&resource.storage_version_hash, Some(shown) if *shown != hash)
+                }
+                None => true,
+            };
+            if is_behind {
                 agreed_since = None;
                 if !poll.again().await {
                     let cause = format!("the server does not store at {} yet", crd.storage());

@@ -34,26 +34,29 @@ struct Name {
 }
 
 impl Cluster {
-    /// Visits the objects of these names. True if that was all, so that the others do not exist. False if gets would be
-    /// cheaper for the others, or a list is not allowed.
-    pub async fn gather(
+    /// Lists the collection, and visits the objects that have these names. Returns true if the
+    /// result is complete, so that a name which was not visited does not exist. Returns false if
+    /// gets would be cheaper for the rest, or a list is not allowed.
+    pub async fn get_by_listing(
         &self,
-        all: &Target,
+        collection: &Target,
         names: &HashSet<String>,
         form: Form,
         mut visit: impl AsyncFnMut(String, Bytes),
     ) -> Result<bool, ApiError> {
         if names.len() < FEWEST_LISTED
             || host::limits_responses()
-            || !self.permits(&Access::list(all))
+            || !self.permits(&Access::list(collection))
         {
             return Ok(false);
         }
         // The first page tells how many others there are, and how large they are.
         let mut pages = self
-            .pages(all, form)
+            .pages(collection, form)
             .of_size((names.len() * 2).min(100) as u32);
-        let (mut passed, mut bytes, mut found) = (0, 0, 0);
+        let mut listed = 0;
+        let mut bytes = 0;
+        let mut found = 0;
         loop {
             let mut page = Vec::new();
             match pages.next(|item: Box<RawValue>| page.push(item)).await {
@@ -62,45 +65,42 @@ impl Cluster {
                 Ok(_) => {}
             }
             for json in page {
-                (passed, bytes) = (passed + 1, bytes + json.get().len());
+                listed += 1;
+                bytes += json.get().len();
                 let item: Item = parse(json.get().as_bytes())?;
                 if names.contains(&item.metadata.name) {
                     found += 1;
-                    visit(
-                        item.metadata.name,
-                        if item.kind.is_some() {
-                            whole(json)
-                        } else {
-                            typed(&json, all)
-                        },
-                    )
-                    .await;
+                    let object = if item.kind.is_some() {
+                        into_bytes(json)
+                    } else {
+                        with_type_meta(&json, collection)
+                    };
+                    visit(item.metadata.name, object).await;
                 }
             }
             match pages.remaining() {
                 None => return Ok(true),
                 Some(_) if found == names.len() => return Ok(true),
-                Some(remaining) if passed + remaining > names.len() * LISTED_PER_GET => {
+                Some(remaining) if listed + remaining > names.len() * LISTED_PER_GET => {
                     return Ok(false);
                 }
                 Some(_) => {
-                    pages = pages.of_size(
-                        (BYTES_PER_PAGE / (1 + bytes / passed.max(1))).clamp(10, MOST_PER_PAGE)
-                            as u32,
-                    )
+                    let average_size = 1 + bytes / listed.max(1);
+                    let page_size = (BYTES_PER_PAGE / average_size).clamp(10, MOST_PER_PAGE);
+                    pages = pages.of_size(page_size as u32);
                 }
             }
         }
     }
 }
 
-fn whole(json: Box<RawValue>) -> Bytes {
+fn into_bytes(json: Box<RawValue>) -> Bytes {
     Box::<str>::from(json).into_boxed_bytes().into()
 }
 
-/// The items of a built-in kind leave their type to the list.
-fn typed(json: &RawValue, all: &Target) -> Bytes {
-    let api = &all.resource.api;
+/// Adds `apiVersion` and `kind`, which the items in a list of a built-in kind lack.
+fn with_type_meta(json: &RawValue, collection: &Target) -> Bytes {
+    let api = &collection.resource.api;
     let head = format!(
         "{{\"apiVersion\":{},\"kind\":{},",
         json!(api.api_version),

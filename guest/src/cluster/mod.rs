@@ -31,18 +31,23 @@ const JSON: &str = "application/json";
 /// How long to retry a read whose failure is itself an answer.
 const BRIEF: Duration = Duration::from_secs(2);
 
-/// A handle to the cluster, which by itself can only read and send dry runs. Its clones share the connection and all that it has learnt.
+/// A handle to the cluster, which by itself can only read and send dry runs. Its clones share the
+/// connection, the discovery cache and the state of retries.
 #[derive(Clone)]
 pub struct Cluster {
     shared: Rc<Shared>,
+    /// How long this handle retries a request, or waits for something.
     pub timeout: Duration,
+    /// The value of `--concurrency`.
     pub concurrency: usize,
+    /// Whether the run is live, a dry run, read-only or offline.
     pub mode: Mode,
+    /// When the run began. Given as `since`, it accepts any cached discovery document.
     pub started: Instant,
     on_retry: Option<Rc<OnRetry>>,
 }
 
-/// Hears that a request is being retried, and the name of the webhook if that stays down.
+/// A callback for each retry of a request. It gets the webhook's name if one stays down.
 type OnRetry = dyn Fn(Option<&str>);
 
 struct Shared {
@@ -54,12 +59,15 @@ struct Shared {
 /// How much of an object the answer should hold.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
+    /// The whole object.
     Whole,
+    /// Only its metadata, as `PartialObjectMetadata`.
     Metadata,
 }
 
 impl Form {
-    /// Unlike kube's own, these let an aggregated API answer with the whole object.
+    /// The `Accept` header. Unlike kube's own, it lets an aggregated API answer with the whole
+    /// object.
     fn accept(self, is_list: bool) -> &'static str {
         match (self, is_list) {
             (Self::Whole, _) => JSON,
@@ -76,7 +84,7 @@ impl Form {
 /// A request that can be sent again.
 struct Call<'a> {
     request: http::Request<Bytes>,
-    /// None for discovery.
+    /// What the request is about. `None` for discovery.
     target: Option<&'a Target>,
     scope: Scope,
 }
@@ -121,28 +129,32 @@ impl<'a> Call<'a> {
     }
 }
 
+/// A successful response.
 pub struct Reply {
+    /// Whether the status was 201 Created.
     pub created: bool,
+    /// The response's JSON.
     pub body: Bytes,
 }
 
 /// The last answer to a request that may have been sent several times.
 pub struct Exchange {
+    /// The response to the last try, or why that failed.
     pub result: Result<Reply, ApiError>,
     /// Whether an earlier try may have taken effect without our hearing of it.
     pub repeated: bool,
 }
 
+/// Parses the JSON of a response.
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, ApiError> {
     serde_json::from_slice(body).map_err(ApiError::unreadable)
 }
 
 impl Cluster {
+    /// Makes the client for a run. It sends nothing yet.
     pub fn new(pace: Pace, mode: Mode) -> Self {
-        let (timeout, concurrency) = (
-            Duration::from_millis(pace.timeout_ms),
-            pace.concurrency as usize,
-        );
+        let timeout = Duration::from_millis(pace.timeout_ms);
+        let concurrency = pace.concurrency as usize;
         let retries = retry::Retries::new(timeout, concurrency);
         Self {
             shared: Rc::new(Shared {
@@ -158,22 +170,24 @@ impl Cluster {
         }
     }
 
-    /// The same cluster, with little patience for a fault.
-    pub fn briefly(&self) -> Self {
+    /// Returns a handle that retries for no longer than [`BRIEF`].
+    pub fn with_short_timeout(&self) -> Self {
         Self {
             timeout: self.timeout.min(BRIEF),
             ..self.clone()
         }
     }
 
-    /// The same cluster, with no retries.
-    pub fn once(&self) -> Self {
+    /// Returns a handle that does not retry.
+    pub fn without_retries(&self) -> Self {
         Self {
             timeout: Duration::ZERO,
             ..self.clone()
         }
     }
 
+    /// Returns a handle that calls `listener` when it retries a request, with the webhook's name if
+    /// one stays down.
     pub fn on_retry(&self, listener: impl Fn(Option<&str>) + 'static) -> Self {
         Self {
             on_retry: Some(Rc::new(listener)),
@@ -181,7 +195,8 @@ impl Cluster {
         }
     }
 
-    /// The same cluster, for dry runs in the course of a live run. Policy is then asked about those.
+    /// Returns a handle for dry runs in the course of a live run. Policy is then asked about dry
+    /// runs.
     pub fn as_dry_run(&self) -> Self {
         let mode = if self.mode.is_live() {
             Mode::ServerDryRun
@@ -195,30 +210,29 @@ impl Cluster {
     }
 
     /// Runs up to `--concurrency` tasks at once, and yields their results in order.
-    pub fn each<I: IntoIterator<Item: Future>>(
+    pub fn run_each<I: IntoIterator<Item: Future>>(
         &self,
         tasks: I,
     ) -> impl Stream<Item = <I::Item as Future>::Output> + use<I> {
         stream::iter(tasks).buffered(self.concurrency)
     }
 
-    pub async fn all<I: IntoIterator<Item: Future>>(
+    /// Runs up to `--concurrency` tasks at once, and collects their results in order.
+    pub async fn run_all<I: IntoIterator<Item: Future>>(
         &self,
         tasks: I,
     ) -> Vec<<I::Item as Future>::Output> {
-        self.each(tasks).collect().await
+        self.run_each(tasks).collect().await
     }
 
     async fn read(&self, target: &Target, form: Form) -> Result<Bytes, ApiError> {
         let request = target.requests().get(target.name(), &GetParams::default());
-        Ok(self
-            .send(Call::new("reading", target, form.accept(false), request))
-            .await
-            .result?
-            .body)
+        let call = Call::new("reading", target, form.accept(false), request);
+        let reply = self.send(call).await.result?;
+        Ok(reply.body)
     }
 
-    /// The body, or none if the server shows no such object or kind.
+    /// Gets an object's JSON. Returns `None` if the server shows no such object or kind.
     pub async fn get_json_if_served(
         &self,
         target: &Target,
@@ -232,7 +246,7 @@ impl Cluster {
         }
     }
 
-    /// The same, parsed.
+    /// Gets and parses an object. Returns `None` if the server shows no such object or kind.
     pub async fn get_if_served(
         &self,
         target: &Target,
@@ -244,7 +258,8 @@ impl Cluster {
             .transpose()
     }
 
-    /// None only on proof that there is no such object: the server says so by name, or no longer has its kind.
+    /// Gets and parses an object. Returns `None` only on proof that there is no such object: the
+    /// server says so by name, or discovery no longer has its kind.
     pub async fn get_or_prove_absent<T: DeserializeOwned>(
         &self,
         target: &Target,
@@ -255,7 +270,7 @@ impl Cluster {
             Err(error) if error.reason == Reason::NotFound => Ok(None),
             Err(error)
                 if error.reason == Reason::KindNotServed
-                    && self.has_dropped(&target.resource).await =>
+                    && self.is_gone_from_discovery(&target.resource).await =>
             {
                 Ok(None)
             }

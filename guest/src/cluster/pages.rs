@@ -15,11 +15,12 @@ use super::{Call, Cluster, Form, parse};
 
 const METADATA_PER_PAGE: u32 = 250;
 
+/// A list in progress, which requests each page when it is asked for.
 pub struct Pages<'a> {
     cluster: &'a Cluster,
     target: &'a Target,
     form: Form,
-    /// None after the last page.
+    /// The parameters of the next request. `None` after the last page.
     params: Option<ListParams>,
     /// How many objects follow, if the server said so.
     remaining: usize,
@@ -34,6 +35,7 @@ struct Page<'a> {
 }
 
 impl Cluster {
+    /// Prepares a list of the collection. It does not ask policy, and sends nothing yet.
     pub fn pages<'a>(&'a self, target: &'a Target, form: Form) -> Pages<'a> {
         // A hundred objects of the largest size still fit the host's limit on a response.
         let limit = if form == Form::Whole {
@@ -50,9 +52,11 @@ impl Cluster {
         }
     }
 
-    /// One request will do where the server says how many objects follow the first.
-    pub async fn count(&self, all: &Target) -> Result<usize, ApiError> {
-        let (mut pages, mut count) = (self.pages(all, Form::Metadata).of_size(1), 0);
+    /// Counts the objects of a collection. One request will do where the server says how many
+    /// objects follow the first.
+    pub async fn count(&self, collection: &Target) -> Result<usize, ApiError> {
+        let mut pages = self.pages(collection, Form::Metadata).of_size(1);
+        let mut count = 0;
         while pages.remaining == 0 && pages.next(|_: IgnoredAny| count += 1).await? {
             pages = pages.of_size(METADATA_PER_PAGE);
         }
@@ -72,11 +76,13 @@ impl Cluster {
 }
 
 impl Pages<'_> {
-    /// None after the last page. Zero if the server does not say.
+    /// How many objects are still to come: zero if the server does not say, and `None` after the
+    /// last page.
     pub fn remaining(&self) -> Option<usize> {
         self.params.as_ref().map(|_| self.remaining)
     }
 
+    /// Sets how many objects each further page may hold.
     pub fn of_size(self, limit: u32) -> Self {
         Self {
             params: self.params.map(|params| params.limit(limit)),
@@ -84,6 +90,7 @@ impl Pages<'_> {
         }
     }
 
+    /// Sets the field selector.
     pub fn with_fields(self, selector: &str) -> Self {
         Self {
             params: self.params.map(|params| params.fields(selector)),
@@ -91,6 +98,7 @@ impl Pages<'_> {
         }
     }
 
+    /// Sets the label selector.
     pub fn with_labels(self, selector: &str) -> Self {
         Self {
             params: self.params.map(|params| params.labels(selector)),
@@ -98,6 +106,7 @@ impl Pages<'_> {
         }
     }
 
+    /// Visits the objects of all remaining pages.
     pub async fn visit_all<T: DeserializeOwned>(
         mut self,
         mut visit: impl FnMut(T),
@@ -106,7 +115,7 @@ impl Pages<'_> {
         Ok(())
     }
 
-    /// Visits the objects of the next page. False if there is none.
+    /// Visits the objects of the next page. Returns false if there is no next page.
     pub async fn next<T: DeserializeOwned>(
         &mut self,
         mut visit: impl FnMut(T),
@@ -139,11 +148,11 @@ impl Pages<'_> {
             .remaining_item_count
             .and_then(|count| count.try_into().ok())
             .unwrap_or(0);
-        self.params = page
-            .metadata
-            .continue_
-            .filter(|token| !token.is_empty())
-            .map(|token| params.continue_token(&token));
+        if let Some(token) = page.metadata.continue_
+            && !token.is_empty()
+        {
+            self.params = Some(params.continue_token(&token));
+        }
         for item in page.items.unwrap_or_default() {
             visit(parse(item.get().as_bytes())?);
         }

@@ -1,4 +1,5 @@
-//! Asks what the host's policy and the server's authorizer would say, so that a run can stop before its first write.
+//! Asks what the host's policy and the server's authorizer would say, so that a run can stop before
+//! its first write.
 
 use applycrd_core::check::rights::Right;
 use applycrd_core::model::access::{Access, Policy, Verb};
@@ -13,31 +14,25 @@ use crate::boundary;
 use crate::boundary::host;
 
 impl Cluster {
-    /// None if it is denied, or else what the authorizer says about why not.
+    /// Asks the server whether this user has a right. Returns the authorizer's reason for allowing
+    /// it, or `None` if it is denied.
     pub async fn authorization(&self, right: &Right) -> Result<Option<String>, ApiError> {
-        let (all, params) = (
-            Access::review().target,
-            PostParams {
-                dry_run: !self.mode.is_live(),
-                field_manager: None,
-            },
-        );
-        let built = all
+        let reviews = Access::review().target;
+        let params = PostParams {
+            dry_run: !self.mode.is_live(),
+            field_manager: None,
+        };
+        let built = reviews
             .requests()
             .create(&params, right.review().to_string().into());
-        let review: Value = parse(
-            &self
-                .send(Call::new("asking for", &all, JSON, built))
-                .await
-                .result?
-                .body,
-        )?;
-        Ok((review["status"]["allowed"] == true).then(|| {
-            review["status"]["reason"]
-                .as_str()
-                .unwrap_or_default()
-                .into()
-        }))
+        let call = Call::new("asking for", &reviews, JSON, built);
+        let reply = self.send(call).await.result?;
+        let review: Value = parse(&reply.body)?;
+        if review["status"]["allowed"] != true {
+            return Ok(None);
+        }
+        let reason = review["status"]["reason"].as_str().unwrap_or_default();
+        Ok(Some(reason.into()))
     }
 }
 
@@ -51,8 +46,10 @@ impl Policy for Cluster {
         if self.mode.is_offline() {
             return Ok(());
         }
-        host::demand(&boundary::access(access, !self.mode.is_live()))
-            .map_or(Ok(()), |denial| Err(denial.into()))
+        match host::demand(&boundary::access(access, !self.mode.is_live())) {
+            Some(denial) => Err(denial.into()),
+            None => Ok(()),
+        }
     }
 
     fn forbids_deleting(&self, target: &Target) -> Option<Problem> {

@@ -10,7 +10,7 @@ use applycrd_core::plan::pacing::{Admission, Outages};
 use http::{Method, header};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::throttle::{Place, Throttle};
+use super::throttle::{Permit, Throttle};
 use super::time::{jittered, sleep};
 use super::{Call, Cluster, Exchange, Reply, transport};
 use crate::report;
@@ -18,37 +18,40 @@ use crate::report::Waiting;
 
 const FIRST_DELAY: Duration = Duration::from_millis(40);
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
-/// How long a failed retry keeps its seat empty, which bounds the load that a lasting fault puts on the server.
-const SEAT_PAUSE: Duration = Duration::from_millis(200);
+/// How long a failed retry keeps its probe permit, which bounds the load that a lasting fault puts
+/// on the server.
+const PROBE_PAUSE: Duration = Duration::from_millis(200);
 /// A webhook that fails for less than this is not down.
 const WEBHOOK_GRACE: Duration = Duration::from_secs(2);
 
-/// What all requests share.
+/// The state of throttling and of outages, which all requests share.
 pub struct Retries {
-    /// The run's own, whatever patience one handle has.
+    /// The run's `--timeout`, even where a handle has a shorter one.
     timeout: Duration,
     reads: Throttle,
     writes: Throttle,
     outages: RefCell<Outages>,
-    /// By activity: for the few requests that may test a fault at once, so that there is room for its cure.
-    seats: RefCell<HashMap<String, Arc<Semaphore>>>,
+    /// Probe permits, by activity. Only a few requests at once may test whether a fault is over,
+    /// which leaves room for the request that would mend it.
+    probes: RefCell<HashMap<String, Arc<Semaphore>>>,
+    /// The activities and reasons whose retries the user has been told of.
     announced: RefCell<HashSet<(String, Reason)>>,
-    /// The server stayed away for a whole `--timeout`.
+    /// The error for all further requests, once the server has not answered for a whole
+    /// `--timeout`.
     gone: RefCell<Option<ApiError>>,
 }
 
 impl Retries {
+    /// Starts with no known outage, and with separate throttles for reads and for writes.
     pub fn new(timeout: Duration, concurrency: usize) -> Self {
-        let (outages, seats, announced, gone) = Default::default();
-        let (reads, writes) = (Throttle::new(concurrency), Throttle::new(concurrency));
         Self {
             timeout,
-            reads,
-            writes,
-            outages,
-            seats,
-            announced,
-            gone,
+            reads: Throttle::new(concurrency),
+            writes: Throttle::new(concurrency),
+            outages: RefCell::default(),
+            probes: RefCell::default(),
+            announced: RefCell::default(),
+            gone: RefCell::default(),
         }
     }
 }
@@ -59,16 +62,21 @@ struct Failure {
     since: Instant,
 }
 
-/// Leave to send one try.
+/// Permission to send one try.
 struct Turn<'a> {
-    place: Place<'a>,
-    seat: Option<OwnedSemaphorePermit>,
+    permit: Permit<'a>,
+    /// Held only by a try that tests whether a fault is over.
+    probe: Option<OwnedSemaphorePermit>,
 }
 
 impl Cluster {
+    /// Sends the request, and retries transient failures until this handle's timeout.
     pub(super) async fn send(&self, call: Result<Call<'_>, ApiError>) -> Exchange {
         let mut repeated = false;
-        let result = async { self.send_until_answered(&call?, &mut repeated).await }.await;
+        let result = match call {
+            Ok(call) => self.send_until_answered(&call, &mut repeated).await,
+            Err(error) => Err(error),
+        };
         Exchange { result, repeated }
     }
 
@@ -78,28 +86,29 @@ impl Cluster {
         repeated: &mut bool,
     ) -> Result<Reply, ApiError> {
         let outages = &self.shared.retries.outages;
-        let writes = ![Method::GET, Method::DELETE].contains(call.request.method());
-        let (mut delay, mut renewed, mut waiting, mut failure) =
-            (FIRST_DELAY, false, None, None::<Failure>);
+        let is_write = ![Method::GET, Method::DELETE].contains(call.request.method());
+        let mut delay = FIRST_DELAY;
+        let mut has_renewed = false;
+        let mut waiting = None;
+        let mut failure: Option<Failure> = None;
         loop {
-            let Turn { place, seat } = self.turn(call, failure.as_ref()).await?;
+            let Turn { permit, probe } = self.turn(call, failure.as_ref()).await?;
             let sent = Instant::now();
             let (result, retry_after) = self.attempt(call).await;
             let error = match result {
                 // The host renews an expired credential when it sees this.
-                Err(error)
-                    if error.reason == Reason::Unauthorized
-                        && !std::mem::replace(&mut renewed, true) =>
-                {
+                Err(error) if error.reason == Reason::Unauthorized && !has_renewed => {
+                    has_renewed = true;
                     continue;
                 }
                 Err(error)
-                    if error.is_transient() || writes && error.reason == Reason::KindNotServed =>
+                    if error.is_transient()
+                        || (is_write && error.reason == Reason::KindNotServed) =>
                 {
                     error
                 }
                 result => {
-                    place.taken();
+                    permit.accepted();
                     outages.borrow_mut().answered(
                         &call.scope,
                         failure.as_ref().map(|last| &last.error.reason),
@@ -111,9 +120,9 @@ impl Cluster {
             *repeated |= error.may_have_acted();
             let is_busy = error.reason == Reason::TooManyRequests;
             // While the server takes nothing at all, its pause holds for every request.
-            let holds_all_back = is_busy && place.is_shut();
+            let holds_all_back = is_busy && permit.is_shut();
             let since = if is_busy {
-                place.refused()
+                permit.refused()
             } else {
                 let since = outages
                     .borrow_mut()
@@ -121,7 +130,12 @@ impl Cluster {
                 failure.as_ref().map_or(since, |last| last.since.min(since))
             };
             let left = self.timeout.saturating_sub(since.elapsed());
-            let _held = (holds_all_back && !left.is_zero()).then_some(place);
+            let _held = if holds_all_back && !left.is_zero() {
+                Some(permit)
+            } else {
+                drop(permit);
+                None
+            };
             if left.is_zero() {
                 self.check_whether_gone(&error, since).await;
                 return Err(error);
@@ -130,25 +144,25 @@ impl Cluster {
             if error.reason != Reason::KindNotServed || delay >= Duration::from_millis(500) {
                 self.announce(call, &error, since);
             }
-            waiting
-                .get_or_insert_with(|| Waiting::on(format!("a retry of {}", call.scope.activity)));
+            if waiting.is_none() {
+                waiting = Some(Waiting::on(format!("a retry of {}", call.scope.activity)));
+            }
             let pause = retry_after
                 .unwrap_or_default()
                 .max(jittered(delay))
                 .min(left);
-            sleep(pause.min(SEAT_PAUSE)).await;
-            drop(seat);
-            sleep(pause.saturating_sub(SEAT_PAUSE)).await;
-            (delay, failure) = (
-                (delay * 2).min(LONGEST_DELAY),
-                Some(Failure { error, since }),
-            );
+            sleep(pause.min(PROBE_PAUSE)).await;
+            drop(probe);
+            sleep(pause.saturating_sub(PROBE_PAUSE)).await;
+            delay = (delay * 2).min(LONGEST_DELAY);
+            failure = Some(Failure { error, since });
         }
     }
 
     /// Waits until the request may be sent, or fails if there is no point.
     async fn turn(&self, call: &Call<'_>, failure: Option<&Failure>) -> Result<Turn<'_>, ApiError> {
-        let (retries, scope) = (&self.shared.retries, &call.scope);
+        let retries = &self.shared.retries;
+        let scope = &call.scope;
         let throttle = if call.request.method() == Method::GET {
             &retries.reads
         } else {
@@ -156,8 +170,10 @@ impl Cluster {
         };
         let lasting =
             || failure.filter(|last| retries.outages.borrow().lasts(scope, &last.error.reason));
-        let needs_seat = || {
-            retries.gone.borrow().clone().map_or(Ok(()), Err)?;
+        let needs_probe = || {
+            if let Some(error) = retries.gone.borrow().clone() {
+                return Err(error);
+            }
             match retries
                 .outages
                 .borrow()
@@ -169,82 +185,77 @@ impl Cluster {
             }
         };
         loop {
-            let mut seat = None;
-            if needs_seat()? {
+            let mut probe = None;
+            if needs_probe()? {
                 let new = || Arc::new(Semaphore::new((self.concurrency / 8).max(1)));
-                let seats = retries
-                    .seats
+                let probes = retries
+                    .probes
                     .borrow_mut()
                     .entry(scope.activity.clone())
                     .or_insert_with(new)
                     .clone();
-                let is_queued = seats.available_permits() == 0;
+                let is_queued = probes.available_permits() == 0;
                 if is_queued && retries.outages.borrow().has_hung(scope) {
-                    self.tell_of_retry(None);
+                    self.notify_retry(None);
                 }
-                seat = seats.acquire_owned().await.ok();
-                if let Some(last) =
-                    lasting().filter(|last| is_queued && last.since.elapsed() >= self.timeout)
+                probe = probes.acquire_owned().await.ok();
+                if let Some(last) = lasting()
+                    && is_queued
+                    && last.since.elapsed() >= self.timeout
                 {
                     return Err(last.error.clone());
                 }
-                if !needs_seat()? {
-                    seat = None;
+                if !needs_probe()? {
+                    probe = None;
                 }
             }
-            let place = throttle.enter().await;
+            let permit = throttle.enter().await;
             // A fault may have come to light while it waited.
-            if !needs_seat()? || seat.is_some() {
-                return Ok(Turn { place, seat });
+            if !needs_probe()? || probe.is_some() {
+                return Ok(Turn { permit, probe });
             }
         }
     }
 
+    /// Tells the user of a retry, once for each activity and reason, and tells the listener.
     fn announce(&self, call: &Call<'_>, error: &ApiError, since: Instant) {
         let activity = &call.scope.activity;
-        if self
-            .shared
-            .retries
-            .announced
-            .borrow_mut()
-            .insert((activity.clone(), error.reason.clone()))
-        {
+        let key = (activity.clone(), error.reason.clone());
+        let is_first = self.shared.retries.announced.borrow_mut().insert(key);
+        if is_first {
             report::note(format!("retrying {activity}: {error}"));
         }
         match &error.reason {
             // A busy server is no reason to let later writes go first.
             Reason::TooManyRequests => {}
             Reason::WebhookDown(name) if since.elapsed() >= WEBHOOK_GRACE.min(self.timeout / 4) => {
-                self.tell_of_retry(Some(name));
+                self.notify_retry(Some(name));
             }
-            _ => self.tell_of_retry(None),
+            _ => self.notify_retry(None),
         }
     }
 
-    fn tell_of_retry(&self, webhook: Option<&str>) {
+    fn notify_retry(&self, webhook: Option<&str>) {
         if let Some(listener) = &self.on_retry {
             listener(webhook);
         }
     }
 
-    /// Tells a server that is gone from a link that loses just one request.
+    /// Asks for `/version`, to tell a server that is gone from a link that loses just one request.
     async fn check_whether_gone(&self, error: &ApiError, since: Instant) {
-        if error.reason == Reason::NoAnswer
-            && since.elapsed() >= self.shared.retries.timeout
-            && let Ok(version) = Call::discovery("/version")
-            && let (
-                Err(ApiError {
-                    reason: Reason::NoAnswer,
-                    ..
-                }),
-                _,
-            ) = self.attempt(&version).await
-        {
+        if error.reason != Reason::NoAnswer || since.elapsed() < self.shared.retries.timeout {
+            return;
+        }
+        let Ok(version) = Call::discovery("/version") else {
+            return;
+        };
+        let (result, _) = self.attempt(&version).await;
+        if result.is_err_and(|error| error.reason == Reason::NoAnswer) {
             self.shared.retries.gone.replace(Some(error.clone()));
         }
     }
 
-    /// One try, and the server's `Retry-After`.
+    /// Sends the request once. Returns the result, and the server's `Retry-After`.
     async fn attempt(&self, call: &Call<'_>) -> (Result<Reply, ApiError>, Option<Duration>) {
         let answer = async {
             let mut request = call.request.clone().map(kube::client::Body::from);

@@ -1,4 +1,4 @@
-//! Queues requests for a place in a [`Window`].
+//! Limits how many requests are in flight, to the size of a [`Window`].
 
 use std::cell::{Cell, RefCell};
 use std::time::Instant;
@@ -6,16 +6,19 @@ use std::time::Instant;
 use applycrd_core::plan::pacing::Window;
 use tokio::sync::Semaphore;
 
+/// A semaphore whose size follows what the server can take.
 pub struct Throttle {
     window: RefCell<Window>,
     free: Semaphore,
-    /// How many places there are, free or not. Those beyond the limit are withdrawn as they come back.
+    /// How many permits exist, free or not. Those beyond the limit are withdrawn as they come back.
     issued: Cell<usize>,
 }
 
-pub struct Place<'a>(&'a Throttle);
+/// Permission to have one request in flight. Dropping it lets the next one go.
+pub struct Permit<'a>(&'a Throttle);
 
 impl Throttle {
+    /// Starts by allowing `concurrency` requests at once.
     pub fn new(concurrency: usize) -> Self {
         Self {
             window: Window::new(concurrency).into(),
@@ -24,13 +27,14 @@ impl Throttle {
         }
     }
 
-    pub async fn enter(&self) -> Place<'_> {
+    /// Waits until another request may be sent.
+    pub async fn enter(&self) -> Permit<'_> {
         self.free
             .acquire()
             .await
             .expect("it is never closed")
             .forget();
-        Place(self)
+        Permit(self)
     }
 
     fn in_flight(&self) -> usize {
@@ -38,12 +42,13 @@ impl Throttle {
     }
 }
 
-impl Place<'_> {
-    pub fn taken(&self) {
+impl Permit<'_> {
+    /// Records that the server has accepted the request.
+    pub fn accepted(&self) {
         self.0.window.borrow_mut().taken(Instant::now());
     }
 
-    /// Returns since when the server has taken nothing.
+    /// Records a 429 Too Many Requests. Returns since when the server has accepted nothing.
     pub fn refused(&self) -> Instant {
         self.0
             .window
@@ -51,19 +56,21 @@ impl Place<'_> {
             .refused(self.0.in_flight(), Instant::now())
     }
 
+    /// Whether the server accepts no requests at all.
     pub fn is_shut(&self) -> bool {
         self.0.window.borrow().is_shut()
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let Throttle {
             window,
             free,
             issued,
         } = self.0;
-        let (limit, others) = (window.borrow().limit(), issued.get() - 1);
+        let limit = window.borrow().limit();
+        let others = issued.get() - 1;
         if others < limit {
             issued.set(limit);
             free.add_permits(limit - others);

@@ -2,18 +2,21 @@
 
 use std::time::{Duration, Instant};
 
+/// Waits for the duration. A zero duration does not yield to other tasks.
 pub async fn sleep(duration: Duration) {
     if !duration.is_zero() {
         wstd::task::sleep(duration.into()).await;
     }
 }
 
-/// Between half of `delay` and all of it, so that clients that failed together do not return together.
+/// Picks a time between half of `delay` and all of it, so that clients that failed together do not
+/// return together.
 pub fn jittered(delay: Duration) -> Duration {
     delay.mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
-/// Paces a wait: quickly at first, and then so that looking late adds at most an eighth to it.
+/// Paces a polling loop: quickly at first, and then so that the pauses add at most an eighth to the
+/// wait.
 pub struct Poll {
     started: Instant,
     timeout: Duration,
@@ -23,6 +26,7 @@ impl Poll {
     const SHORTEST: Duration = Duration::from_millis(10);
     const LONGEST: Duration = Duration::from_secs(1);
 
+    /// Starts a wait that may last for `timeout`.
     pub fn new(timeout: Duration) -> Self {
         Self {
             started: Instant::now(),
@@ -30,32 +34,31 @@ impl Poll {
         }
     }
 
+    /// How long the wait has lasted.
     pub fn elapsed(&self) -> Duration {
         self.started.elapsed()
     }
 
+    /// Whether the timeout has passed.
     pub fn is_over(&self) -> bool {
         self.elapsed() >= self.timeout
     }
 
-    /// Sleeps until the next look. False once time is up.
+    /// Sleeps until the next poll is due. Returns false, at once, if time is up.
     pub async fn again(&self) -> bool {
         self.again_since(self.started).await
     }
 
-    /// The same, where time counts anew from a later sign of progress.
+    /// Like [`Self::again`], but the timeout counts from `progress` if that is after the start.
     pub async fn again_since(&self, progress: Instant) -> bool {
         let left = self
             .timeout
             .saturating_sub(self.started.max(progress).elapsed());
-        if !left.is_zero() {
-            sleep(
-                (self.elapsed() / 8)
-                    .clamp(Self::SHORTEST, Self::LONGEST)
-                    .min(left),
-            )
-            .await;
+        if left.is_zero() {
+            return false;
         }
-        !left.is_zero()
+        let pause = (self.elapsed() / 8).clamp(Self::SHORTEST, Self::LONGEST);
+        sleep(pause.min(left)).await;
+        true
     }
 }

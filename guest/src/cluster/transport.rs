@@ -7,7 +7,8 @@ use http_body_util::Full;
 use kube::client::Body;
 use wstd::http::ErrorCode;
 
-/// The guest does not know where the cluster is. The gate takes this name to mean it, and refuses any other.
+/// Makes a path into a URL on the host name `cluster`. The guest does not know where the cluster
+/// is: the host's gate takes this name to mean it, and refuses any other.
 pub fn address(path: &http::Uri) -> Result<http::Uri, ApiError> {
     format!("https://cluster{path}")
         .parse()
@@ -16,7 +17,8 @@ pub fn address(path: &http::Uri) -> Result<http::Uri, ApiError> {
 
 /// Runs the guest's one root future.
 pub fn block_on(work: impl Future<Output = ()>) {
-    // kube queues requests for a tokio task, while wstd does all the waiting. So tokio gets a turn after each poll.
+    // kube queues requests for a tokio task, while wstd does all the waiting. So tokio gets a turn
+    // after each poll.
     let tokio = tokio::runtime::Builder::new_current_thread()
         .build()
         .expect("a runtime without I/O needs nothing");
@@ -29,6 +31,7 @@ pub fn block_on(work: impl Future<Output = ()>) {
     }));
 }
 
+/// Makes a `kube::Client` whose requests go through the host.
 pub fn client() -> kube::Client {
     // kube wants a future that is `Send`. wstd's are not, but the handle of a task is.
     kube::Client::new(
@@ -69,9 +72,10 @@ async fn send(
 /// Takes our error back out of kube's.
 pub fn cause(error: kube::Error) -> ApiError {
     match error {
-        kube::Error::Service(inner) => inner
-            .downcast()
-            .map_or_else(|other| ApiError::new(Reason::NoAnswer, other), |ours| *ours),
+        kube::Error::Service(inner) => match inner.downcast() {
+            Ok(ours) => *ours,
+            Err(other) => ApiError::new(Reason::NoAnswer, other),
+        },
         other => ApiError::new(Reason::NoAnswer, other),
     }
 }

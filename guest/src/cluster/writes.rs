@@ -12,7 +12,8 @@ use kube::core::params::{
 use super::{Call, Cluster, Exchange, Form};
 
 impl Cluster {
-    /// Asks the server what it would make of the request. Nothing is stored, whatever the run's mode.
+    /// Asks the server what it would make of the request. Nothing is stored, whatever the run's
+    /// mode.
     pub async fn dry_run(&self, request: &Request) -> Exchange {
         self.send(call(request, true)).await
     }
@@ -23,6 +24,7 @@ impl Cluster {
     }
 }
 
+/// Builds the HTTP request.
 fn call(request: &Request, dry_run: bool) -> Result<Call<'_>, ApiError> {
     let Request {
         target,
@@ -32,21 +34,15 @@ fn call(request: &Request, dry_run: bool) -> Result<Call<'_>, ApiError> {
         ..
     } = request;
     let is_apply = matches!(method, Method::Apply { .. });
-    let validation = match request.validation {
-        // An apply refuses unknown fields in any case. Validation only adds a second parse, in search of repeated
-        // keys, which this body cannot have. For a CRD that is a fifth of the server's work on the request.
-        _ if is_apply && target.resource.is_crds() => ValidationDirective::Ignore,
-        Validation::Strict => ValidationDirective::Strict,
-        Validation::Warn => ValidationDirective::Warn,
-        Validation::Ignore => ValidationDirective::Ignore,
-    };
-    let accept = if request.wants_object {
+    let validation = field_validation(request);
+    let form = if request.wants_object {
         Form::Whole
     } else {
         Form::Metadata
-    }
-    .accept(false);
-    let (requests, name) = (target.requests(), target.name());
+    };
+    let accept = form.accept(false);
+    let requests = target.requests();
+    let name = target.name();
     let post = PostParams {
         dry_run,
         field_manager: Some(manager.clone()),
@@ -102,24 +98,16 @@ fn call(request: &Request, dry_run: bool) -> Result<Call<'_>, ApiError> {
                     ..params.preconditions(preconditions)
                 },
             );
-            return Call::new(
-                if dry_run {
-                    "dry runs of deleting"
-                } else {
-                    "deleting"
-                },
-                target,
-                accept,
-                built,
-            );
+            let doing = if dry_run {
+                "dry runs of deleting"
+            } else {
+                "deleting"
+            };
+            return Call::new(doing, target, accept, built);
         }
     };
-    let call = Call::new(
-        if dry_run { "dry runs of" } else { "writing" },
-        target,
-        accept,
-        built,
-    )?;
+    let doing = if dry_run { "dry runs of" } else { "writing" };
+    let call = Call::new(doing, target, accept, built)?;
     let body = if is_apply {
         valid_as_yaml(body.clone())
     } else {
@@ -131,7 +119,22 @@ fn call(request: &Request, dry_run: bool) -> Result<Call<'_>, ApiError> {
     })
 }
 
-/// `PostParams` has no field for this.
+/// The value of the request's `fieldValidation` parameter.
+fn field_validation(request: &Request) -> ValidationDirective {
+    // An apply refuses unknown fields in any case. Validation only adds a second parse, in search
+    // of repeated keys, which this body cannot have. For a CRD that is a fifth of the server's work
+    // on the request.
+    if matches!(request.method, Method::Apply { .. }) && request.target.resource.is_crds() {
+        return ValidationDirective::Ignore;
+    }
+    match request.validation {
+        Validation::Strict => ValidationDirective::Strict,
+        Validation::Warn => ValidationDirective::Warn,
+        Validation::Ignore => ValidationDirective::Ignore,
+    }
+}
+
+/// Adds `fieldValidation` to the URL, since `PostParams` has no field for it.
 fn validated(
     mut request: http::Request<Vec<u8>>,
     validation: &ValidationDirective,
@@ -146,7 +149,8 @@ fn validated(
     Ok(request)
 }
 
-/// The server reads an apply as YAML, which refuses or folds some characters that JSON takes as they are.
+/// Escapes the characters that JSON takes as they are and YAML refuses or folds, since the server
+/// reads an apply as YAML.
 fn valid_as_yaml(json: Bytes) -> Bytes {
     let is_odd = |c: char| {
         matches!(

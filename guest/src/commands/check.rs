@@ -5,11 +5,13 @@ use applycrd_core::model::options::Selection;
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::render::check;
 
-use super::load;
+use super::load::load;
 use crate::boundary::host::Input;
 use crate::boundary::job::CheckJob;
 use crate::report;
 
+/// Prints how the input's CRDs differ from those of `--old`. A breaking change is reported as a
+/// difference.
 pub async fn check(job: CheckJob) -> Result<(), Problem> {
     let old = load(Input::OldRelease, &Selection::default()).await;
     let new = load(Input::Manifests, &Selection::default()).await;
@@ -28,8 +30,13 @@ pub async fn check(job: CheckJob) -> Result<(), Problem> {
             report::document(line);
         }
     }
-    let [breaking, warnings, harmless] = [Level::Breaking, Level::Warning, Level::Info]
-        .map(|level| findings.iter().filter(|one| one.level == level).count());
+    let [breaking, warnings, harmless] =
+        [Level::Breaking, Level::Warning, Level::Info].map(|level| {
+            findings
+                .iter()
+                .filter(|finding| finding.level == level)
+                .count()
+        });
     report::note(format!(
         "{breaking} breaking, {warnings} to look at, {harmless} harmless"
     ));

@@ -3,11 +3,12 @@
 use applycrd_core::crd::convert;
 use applycrd_core::input::manifest::print;
 
-use super::load;
+use super::load::load;
 use crate::boundary::host::Input;
 use crate::boundary::job::{ConvertJob, CrdApi};
 use crate::report;
 
+/// Prints the input as YAML, with each CRD converted. It warns of what a conversion loses.
 pub async fn convert(job: ConvertJob) {
     let bundle = load(Input::Manifests, &job.selection.into()).await;
     if !bundle.is_sound {
@@ -26,16 +27,10 @@ pub async fn convert(job: ConvertJob) {
             Vec::new()
         };
         if !lost.is_empty() {
-            report::problem(
-                object
-                    .warning(format!("does not convert exactly to {version}"))
-                    .cause(lost.join("\n")),
-            );
+            let warning = object.warning(format!("does not convert exactly to {version}"));
+            report::problem(warning.cause(lost.join("\n")));
         }
-        report::document(format!(
-            "{}{}",
-            if index == 0 { "" } else { "---\n" },
-            print::yaml(&value)
-        ));
+        let separator = if index == 0 { "" } else { "---\n" };
+        report::document(format!("{separator}{}", print::yaml(&value)));
     }
 }

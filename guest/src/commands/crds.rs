@@ -9,7 +9,8 @@ use applycrd_core::render::inspect::Outline;
 use applycrd_core::{check, plan};
 use serde_json::json;
 
-use super::{carry_out, load};
+use super::load::load;
+use super::report_and_execute;
 use crate::boundary::host::Input;
 use crate::boundary::job::{MigrateJob, WaitJob};
 use crate::cluster::Cluster;
@@ -17,27 +18,23 @@ use crate::execute::output::Output;
 use crate::observe::{census, kinds, upgrade};
 use crate::report;
 
+/// Runs `wait`, which ends when the chosen CRDs are established and served.
 pub async fn wait(job: WaitJob) -> Result<(), Problem> {
-    let (cluster, mut output) = (&Cluster::new(job.pace, Mode::Live), Output::new(job.output));
+    let cluster = &Cluster::new(job.pace, Mode::Live);
+    let mut output = Output::new(job.output);
     let Some(crds) = crds(cluster, &job.crd_names, &job.selection.into()).await? else {
         return Ok(());
     };
-    carry_out(
-        check::crds::wait(plan::crds::wait(&crds), Default::default(), cluster),
-        cluster,
-        &Rules::default(),
-        &mut output,
-    )
-    .await;
+    let review = check::crds::wait(plan::crds::wait(&crds), Default::default(), cluster);
+    report_and_execute(review, cluster, &Rules::default(), &mut output).await;
     output.print_objects();
     Ok(())
 }
 
+/// Runs `migrate`, which rewrites the objects of the chosen CRDs at their storage versions.
 pub async fn migrate(job: MigrateJob) -> Result<(), Problem> {
-    let (cluster, mut output) = (
-        &Cluster::new(job.pace, job.mode.into()),
-        Output::new(job.output),
-    );
+    let cluster = &Cluster::new(job.pace, job.mode.into());
+    let mut output = Output::new(job.output);
     let selection = &job.selection.into();
     let crds = if job.all {
         Some(outdated(cluster, selection).await?)
@@ -45,36 +42,24 @@ pub async fn migrate(job: MigrateJob) -> Result<(), Problem> {
         crds(cluster, &job.crd_names, selection).await?
     };
     let Some(crds) = crds else { return Ok(()) };
-    let observed = cluster
-        .all(
-            crds.iter()
-                .map(async |crd| (crd.clone(), upgrade::migration(cluster, &crd.target).await)),
-        )
-        .await;
+    let reads = crds
+        .iter()
+        .map(async |crd| (crd.clone(), upgrade::migration(cluster, &crd.target).await));
+    let observed = cluster.run_all(reads).await;
     let plan = plan::crds::migrate(&observed, job.allow_unsafe);
-    carry_out(
-        check::crds::migrate(plan, &observed, cluster),
-        cluster,
-        &Rules::default(),
-        &mut output,
-    )
-    .await;
+    let review = check::crds::migrate(plan, &observed, cluster);
+    report_and_execute(review, cluster, &Rules::default(), &mut output).await;
     output.print_objects();
     Ok(())
 }
 
 /// The cluster's CRDs that have an old stored version.
 async fn outdated(cluster: &Cluster, selection: &Selection) -> Result<Vec<NamedCrd>, Problem> {
-    let (choice, api) = (
-        Choice::new(selection)?,
-        kinds::crd_api(cluster, "v1").await?,
-    );
+    let choice = Choice::new(selection)?;
+    let api = kinds::crd_api(cluster, "v1").await?;
+    let outlines = census::outlines(cluster, &api).await?;
     let mut crds = Vec::new();
-    for outline in census::outlines(cluster, &api)
-        .await?
-        .into_iter()
-        .filter(Outline::needs_migration)
-    {
+    for outline in outlines.into_iter().filter(Outline::needs_migration) {
         let target = api.named(&outline.metadata.name.unwrap_or_default());
         if choice.takes(&target.id(), &json!(outline.metadata.labels)) {
             crds.push(NamedCrd {
@@ -93,7 +78,8 @@ async fn outdated(cluster: &Cluster, selection: &Selection) -> Result<Vec<NamedC
     Ok(crds)
 }
 
-/// None if the input has a fault, which is reported.
+/// The CRDs that the arguments name, or else those of the input. `None` if either has a fault,
+/// which is reported.
 async fn crds(
     cluster: &Cluster,
     names: &[String],
@@ -110,10 +96,10 @@ async fn crds(
         named::from_arguments(names)
     };
     match names {
-        Ok(names) => Ok(Some(named::locate(
-            names,
-            &kinds::crd_api(cluster, "v1").await?,
-        ))),
+        Ok(names) => {
+            let api = kinds::crd_api(cluster, "v1").await?;
+            Ok(Some(named::locate(names, &api)))
+        }
         Err(problems) => {
             report::problems(problems);
             Ok(None)

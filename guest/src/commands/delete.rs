@@ -8,19 +8,19 @@ use applycrd_core::model::problem::Problem;
 use applycrd_core::snapshot::Entry;
 use applycrd_core::{check, plan};
 
-use super::{KindLookup, carry_out, load_addressable};
+use super::load::{KindLookup, load_addressable};
+use super::report_and_execute;
 use crate::boundary::job::DeleteJob;
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
 use crate::observe::delete::Input;
-use crate::observe::kinds::Discovery;
+use crate::observe::discovery::Discovery;
 use crate::observe::{delete, preflight};
 
+/// Runs `delete`, live or as a dry run.
 pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
-    let (cluster, mut output) = (
-        &Cluster::new(job.pace, job.mode.into()),
-        Output::new(job.output),
-    );
+    let cluster = &Cluster::new(job.pace, job.mode.into());
+    let mut output = Output::new(job.output);
     let selection = &job.selection.into();
     let bundle = load_addressable(job.has_input, selection, KindLookup::Everywhere(cluster)).await;
     let mapping = Discovery::new(cluster, &bundle.objects, Purpose::Delete)
@@ -46,14 +46,17 @@ pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
             selection,
             skip_kinds: &bundle.skip_kinds,
         };
-        plan::delete::delete(&delete::snapshot(cluster, input, job.consent.into()).await?)
+        let snapshot = delete::snapshot(cluster, input, job.consent.into()).await?;
+        plan::delete::delete(&snapshot)
     };
     let mut review = check::delete::delete(plan, faults, cluster);
-    if let Some(plan) = review.checked.as_ref().filter(|_| job.preflight) {
+    if job.preflight
+        && let Some(plan) = &review.checked
+    {
         let findings = preflight::delete(cluster, plan).await?;
         review = review.and(findings);
     }
-    carry_out(review, cluster, &Rules::default(), &mut output).await;
+    report_and_execute(review, cluster, &Rules::default(), &mut output).await;
     output.print_objects();
     Ok(())
 }

@@ -11,34 +11,38 @@ use crate::cluster::Cluster;
 use crate::observe::{census, kinds};
 use crate::report;
 
+/// Prints a row for each of the named CRDs, or for all of the cluster's if none is named.
 pub async fn inspect(job: InspectJob) -> Result<(), Problem> {
-    let Ok(names) = named::from_arguments(&job.crd_names).map_err(report::problems) else {
-        return Ok(());
+    let names = match named::from_arguments(&job.crd_names) {
+        Ok(names) => names,
+        Err(problems) => {
+            report::problems(problems);
+            return Ok(());
+        }
     };
     let cluster = &Cluster::new(job.pace, Mode::Live);
     let crds = kinds::crd_api(cluster, "v1").await?;
     let outlines = match &named::locate(names, &crds)[..] {
         [] => census::outlines(cluster, &crds).await?,
-        named => cluster
-            .all(named.iter().map(|crd| read(cluster, crd)))
-            .await
-            .into_iter()
-            .flatten()
-            .collect(),
+        named => {
+            let reads = named.iter().map(|crd| read(cluster, crd));
+            cluster.run_all(reads).await.into_iter().flatten().collect()
+        }
     };
-    let taker = census::Taker::new(cluster);
+    let taker = census::CensusTaker::new(cluster);
     let rows = outlines.iter().map(async |outline| {
         let (census, unseen) = taker.take(outline).await;
-        let crd = Subject {
-            id: crds
-                .named(outline.metadata.name.as_deref().unwrap_or_default())
-                .id(),
-            place: None,
-        };
-        report::problems(unseen.map(|problem| problem.stopping("see the objects of", &crd)));
+        if let Some(problem) = unseen {
+            let name = outline.metadata.name.as_deref().unwrap_or_default();
+            let crd = Subject {
+                id: crds.named(name).id(),
+                place: None,
+            };
+            report::problem(problem.stopping("see the objects of", &crd));
+        }
         Row::new(outline, census)
     });
-    let rows = cluster.all(rows).await;
+    let rows = cluster.run_all(rows).await;
     if job.is_json {
         report::document(print::as_json(&rows));
     } else if !rows.is_empty() {
@@ -49,13 +53,13 @@ pub async fn inspect(job: InspectJob) -> Result<(), Problem> {
     Ok(())
 }
 
-/// One that cannot be read is reported, and stops no other.
+/// Reads one CRD. If that fails it reports why, and the other CRDs are still shown.
 async fn read(cluster: &Cluster, crd: &NamedCrd) -> Option<Outline> {
-    let absent = || Problem::failure("it does not exist", "check its name with kubectl get crd");
-    let outline = census::outline(cluster, &crd.target)
-        .await
-        .and_then(|found| found.ok_or_else(absent));
-    outline
-        .map_err(|problem| report::problem(problem.stopping("inspect", &crd.subject)))
-        .ok()
+    let problem = match census::outline(cluster, &crd.target).await {
+        Ok(Some(outline)) => return Some(outline),
+        Ok(None) => Problem::failure("it does not exist", "check its name with kubectl get crd"),
+        Err(problem) => problem,
+    };
+    report::problem(problem.stopping("inspect", &crd.subject));
+    None
 }

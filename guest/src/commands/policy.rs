@@ -1,4 +1,5 @@
-//! `policy`: the least policy, or the least roles, under which an apply of the input succeeds, now and on later runs.
+//! `policy`: the least policy, or the least roles, under which an apply of the input succeeds, now
+//! and on later runs.
 
 use applycrd_core::check::InputFaults;
 use applycrd_core::input::applyset::ApplySet;
@@ -6,32 +7,29 @@ use applycrd_core::input::resolve;
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::kinds::Stage;
-use applycrd_core::model::options::{ApplyOptions, Mode};
+use applycrd_core::model::options::{ApplyOptions, Mode, Selection};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::set_record::{Joining, Record};
 use applycrd_core::plan;
 use applycrd_core::render::policy;
 use applycrd_core::snapshot::{Entry, Snapshot, implied_namespaces};
 
-use super::load_for_writing;
+use super::load::load_for_writing;
 use crate::boundary::job::PolicyJob;
 use crate::cluster::{Cluster, Form};
-use crate::observe::kinds::Discovery;
+use crate::observe::discovery::Discovery;
 use crate::observe::{order, set};
 use crate::report;
 
+/// Plans an apply of the input, and prints the policy file or the RBAC roles that it needs.
 pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
-    let (cluster, selection, options) = (
-        Cluster::new(job.pace, Mode::Live),
-        job.selection.into(),
-        ApplyOptions::from(job.options),
-    );
-    let (bundle, purpose) = (
-        load_for_writing(&cluster, &selection, &options, async |_| {}).await,
-        Purpose::Apply {
-            wait_for_kinds: options.wait_for_kinds,
-        },
-    );
+    let cluster = Cluster::new(job.pace, Mode::Live);
+    let selection = job.selection.into();
+    let options = ApplyOptions::from(job.options);
+    let bundle = load_for_writing(&cluster, &selection, &options, async |_| {}).await;
+    let purpose = Purpose::Apply {
+        wait_for_kinds: options.wait_for_kinds,
+    };
     let mapping = Discovery::new(&cluster, &bundle.objects, purpose)
         .mapping(&bundle.objects)
         .await?;
@@ -51,45 +49,16 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
             implied_namespaces::imply(&mut entries, &bundle.skipped, set.as_ref());
         }
         // A Role needs its Namespace first.
-        for entry in entries
-            .iter_mut()
-            .filter(|entry| job.rbac.is_some() && entry.stage == Stage::Namespace)
-        {
-            if cluster.permits(&Access::get(&entry.target)) {
-                entry.live = cluster
-                    .get_json_if_served(&entry.target, Form::Metadata)
-                    .await
-                    .into();
-            }
+        if job.rbac.is_some() {
+            read_namespaces(&cluster, &mut entries).await;
         }
         let mut snapshot = Snapshot::unread(entries, unserved);
         if options.wait {
-            faults
-                .problems
-                .extend(order::read(&cluster, &mut snapshot, &selection, false).await);
+            let problems = order::read(&cluster, &mut snapshot, &selection, false).await;
+            faults.problems.extend(problems);
         }
         if let Some(set) = set {
-            let input = Record::of(&set, &snapshot.ids(&selection), &options.writing);
-            let parent = if options.prune.is_some() {
-                set::parent(&cluster, &set).await?
-            } else {
-                None
-            };
-            let joining = Joining { set, parent, input };
-            if options.prune.is_some() {
-                let record = joining.superset();
-                snapshot.prunable = set::collections(&cluster, &record).await?;
-                // The server may not have these kinds yet.
-                for resource in snapshot
-                    .entries
-                    .iter()
-                    .filter(|entry| entry.crd.is_some())
-                    .map(|entry| &entry.target.resource)
-                {
-                    snapshot.prunable.extend(record.collections(resource));
-                }
-            }
-            snapshot.joining = Some(joining.into());
+            join_set(&cluster, &mut snapshot, set, &selection, &options).await?;
         }
         let plan = plan::apply::apply(&snapshot, &options);
         report::document(match &job.rbac {
@@ -98,5 +67,48 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
         });
     }
     report::problems(faults.problems);
+    Ok(())
+}
+
+/// Finds out which of the input's Namespaces exist, as far as policy allows.
+async fn read_namespaces(cluster: &Cluster, entries: &mut [Entry]) {
+    for entry in entries {
+        if entry.stage == Stage::Namespace && cluster.permits(&Access::get(&entry.target)) {
+            let answer = cluster
+                .get_json_if_served(&entry.target, Form::Metadata)
+                .await;
+            entry.live = answer.into();
+        }
+    }
+}
+
+/// Gives the snapshot its set, and with `--prune` the collections that may hold members.
+async fn join_set(
+    cluster: &Cluster,
+    snapshot: &mut Snapshot,
+    set: ApplySet,
+    selection: &Selection,
+    options: &ApplyOptions,
+) -> Result<(), Problem> {
+    let input = Record::of(&set, &snapshot.ids(selection), &options.writing);
+    let parent = if options.prune.is_some() {
+        set::parent(cluster, &set).await?
+    } else {
+        None
+    };
+    let joining = Joining { set, parent, input };
+    if options.prune.is_some() {
+        let record = joining.superset();
+        snapshot.prunable = set::collections(cluster, &record).await?;
+        // The server may not have the kinds of the input's own CRDs yet.
+        for entry in &snapshot.entries {
+            if entry.crd.is_some() {
+                snapshot
+                    .prunable
+                    .extend(record.collections(&entry.target.resource));
+            }
+        }
+    }
+    snapshot.joining = Some(joining.into());
     Ok(())
 }

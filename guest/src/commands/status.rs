@@ -14,20 +14,20 @@ use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::snapshot::{Entry, Snapshot};
 use applycrd_core::{check, health, plan};
 
-use super::{KindLookup, carry_out, load_addressable, load_health_rules};
+use super::load::{KindLookup, load_addressable, load_health_rules};
+use super::report_and_execute;
 use crate::boundary::job::StatusJob;
 use crate::cluster::Cluster;
 use crate::execute::output::Output;
+use crate::observe::discovery::Discovery;
 use crate::observe::health::Watcher;
-use crate::observe::kinds::Discovery;
 use crate::observe::set;
 use crate::report;
 
+/// Runs `status`, which reports the health of the input's objects and the set's members once.
 pub async fn status(job: StatusJob) -> Result<(), Problem> {
-    let (cluster, selection) = (
-        &Cluster::new(job.pace, Mode::Live),
-        Selection::from(job.selection),
-    );
+    let cluster = &Cluster::new(job.pace, Mode::Live);
+    let selection = Selection::from(job.selection);
     let lookup = match ApplySet::of(&selection) {
         _ if job.local => KindLookup::Nowhere,
         Some(_) => KindLookup::Everywhere(cluster),
@@ -46,44 +46,41 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
     let (snapshot, faults) = locate(&discovery, &bundle, &selection).await?;
     let is_sound = !faults.has_errors();
     report::problems(faults.problems);
-    if is_sound {
-        let mut all = Vec::from_iter(snapshot.entries.iter().map(|entry| entry.watched()));
-        let given: HashSet<_> = all.iter().map(|watched| watched.subject.id.key()).collect();
-        all.extend(
-            members(cluster, &bundle.skip_kinds.spelt_out(&selection))
-                .await?
-                .into_iter()
-                .filter(|member| !given.contains(&member.subject.id.key())),
-        );
-        if all.is_empty() && snapshot.unserved.is_empty() {
-            return Err(
-                Problem::new(Severity::BadInput, "there is no object to judge")
-                    .hint("check -l and --skip-kind"),
-            );
+    if !is_sound {
+        return Ok(());
+    }
+    let mut objects = Vec::from_iter(snapshot.entries.iter().map(|entry| entry.watched()));
+    let given: HashSet<_> = objects
+        .iter()
+        .map(|watched| watched.subject.id.key())
+        .collect();
+    for member in members(cluster, &bundle.skip_kinds.spelt_out(&selection)).await? {
+        if !given.contains(&member.subject.id.key()) {
+            objects.push(member);
         }
-        show(cluster, &all, &rules).await?;
-        for unserved in &snapshot.unserved {
-            match unserved.failure() {
-                Some(problem) => {
-                    report::problem(problem.stopping("read", &unserved.object.subject()))
-                }
-                None => report::status(
-                    &unserved.object.id,
-                    &Health::absent("the server does not serve its kind"),
-                    true,
-                ),
-            }
+    }
+    if objects.is_empty() && snapshot.unserved.is_empty() {
+        let problem = Problem::new(Severity::BadInput, "there is no object to judge");
+        return Err(problem.hint("check -l and --skip-kind"));
+    }
+    show(cluster, &objects, &rules).await?;
+    for unserved in &snapshot.unserved {
+        if let Some(problem) = unserved.failure() {
+            report::problem(problem.stopping("read", &unserved.object.subject()));
+        } else {
+            let health = Health::absent("the server does not serve its kind");
+            report::status(&unserved.object.id, &health, true);
         }
     }
     Ok(())
 }
 
+/// Runs `wait --for ready`, which waits for the input's kinds to be served and then for its objects
+/// to be ready.
 pub async fn wait(job: StatusJob) -> Result<(), Problem> {
-    let (cluster, selection, mut output) = (
-        &Cluster::new(job.pace, Mode::Live),
-        job.selection.into(),
-        Output::new(job.output),
-    );
+    let cluster = &Cluster::new(job.pace, Mode::Live);
+    let selection = job.selection.into();
+    let mut output = Output::new(job.output);
     let mut bundle = load_addressable(true, &selection, KindLookup::InputGroups(cluster)).await;
     report::problems(bundle.skip(helm::idle_hook));
     let rules = load_health_rules(&mut bundle);
@@ -94,19 +91,15 @@ pub async fn wait(job: StatusJob) -> Result<(), Problem> {
             || snapshot.unserved.is_empty()
             || !discovery.until_any_is_served(&snapshot.unserved).await
         {
-            carry_out(
-                check::crds::wait(plan::ready::wait(&snapshot), faults, cluster),
-                cluster,
-                &rules,
-                &mut output,
-            )
-            .await;
+            let review = check::crds::wait(plan::ready::wait(&snapshot), faults, cluster);
+            report_and_execute(review, cluster, &rules, &mut output).await;
             return Ok(());
         }
     }
 }
 
-/// An object is the same one at whichever version the server has.
+/// Finds the resource of each object, at whichever version the server has, since it is the same
+/// object at all of them.
 async fn locate(
     discovery: &Discovery<'_>,
     bundle: &Bundle,
@@ -129,7 +122,8 @@ async fn locate(
     ))
 }
 
-/// Those of `--applyset` that are in view. Where there is no set, its parent stands for them, and is absent.
+/// The members of `--applyset` that the selection includes. If the set does not exist, this returns
+/// its parent, which is then reported as absent.
 async fn members(cluster: &Cluster, selection: &Selection) -> Result<Vec<Watched>, Problem> {
     let Some(set) = ApplySet::of(selection) else {
         return Ok(Vec::new());
@@ -137,14 +131,13 @@ async fn members(cluster: &Cluster, selection: &Selection) -> Result<Vec<Watched
     let Some(parent) = set::parent(cluster, &set).await? else {
         return Ok(vec![Watched::unlisted(&set.parent)]);
     };
-    parent
-        .objection(&set, &[])
-        .filter(|_| !parent.is_a_parent())
-        .map_or(Ok(()), Err)?;
-    let (choice, members) = (
-        Choice::new(selection)?,
-        set::members(cluster, &set, &parent.record).await?,
-    );
+    if !parent.is_a_parent()
+        && let Some(objection) = parent.objection(&set, &[])
+    {
+        return Err(objection);
+    }
+    let choice = Choice::new(selection)?;
+    let members = set::members(cluster, &set, &parent.record).await?;
     Ok(members
         .iter()
         .filter(|member| member.is_in_view(&choice))
@@ -152,37 +145,37 @@ async fn members(cluster: &Cluster, selection: &Selection) -> Result<Vec<Watched
         .collect())
 }
 
-async fn show(cluster: &Cluster, all: &[Watched], rules: &Rules) -> Result<(), Problem> {
+/// Reads each object, and reports its health.
+async fn show(cluster: &Cluster, objects: &[Watched], rules: &Rules) -> Result<(), Problem> {
     let watcher = Watcher::new(rules);
-    for watched in all {
+    for watched in objects {
         cluster
             .demand(&Access::get(&watched.target))
             .map_err(|denial| denial.stopping("read", &watched.subject))?;
         watcher.watch(watched);
     }
-    let looks = all.iter().map(async |watched| {
-        Ok(watcher
-            .explain(
-                cluster,
-                watched,
-                watcher
-                    .look(cluster, watched, cluster.started, None)
-                    .await?,
-            )
-            .await)
-    });
-    for (watched, health) in all.iter().zip(cluster.all(looks).await) {
+    let looks = objects
+        .iter()
+        .map(async |watched| -> Result<Health, Problem> {
+            let look = watcher
+                .look(cluster, watched, cluster.started, None)
+                .await?;
+            Ok(watcher.explain(cluster, watched, look).await)
+        });
+    for (watched, health) in objects.iter().zip(cluster.run_all(looks).await) {
         match health {
             Ok(health) => report::status(&watched.subject.id, &health, true),
-            Err::<_, Problem>(problem) => {
-                report::problem(problem.stopping("read", &watched.subject))
-            }
+            Err(problem) => report::problem(problem.stopping("read", &watched.subject)),
         }
     }
     Ok(())
 }
 
+/// Reports the health of the objects as the input has them, for `--local`.
 fn local(bundle: &Bundle, rules: &Rules) {
+    if !bundle.is_sound {
+        return;
+    }
     let crds = bundle
         .objects
         .iter()
@@ -192,7 +185,7 @@ fn local(bundle: &Bundle, rules: &Rules) {
         .map(|(crd, object)| ((crd.group.as_str(), crd.kind.as_str()), object))
         .collect();
     let mut declared = HashMap::new();
-    for object in bundle.objects.iter().filter(|_| bundle.is_sound) {
+    for object in &bundle.objects {
         let id = &object.id;
         let of_crd = || {
             crds.get(&(id.group(), id.kind.as_str()))
@@ -201,10 +194,7 @@ fn local(bundle: &Bundle, rules: &Rules) {
         let declared = declared
             .entry((&id.api_version, &id.kind))
             .or_insert_with(of_crd);
-        report::status(
-            id,
-            &health::judge(id, &object.as_exported(), declared.as_ref(), rules),
-            true,
-        );
+        let health = health::judge(id, &object.as_exported(), declared.as_ref(), rules);
+        report::status(id, &health, true);
     }
 }

@@ -1,4 +1,5 @@
-//! The operations on one CRD. Each write goes over a revision that was judged, or is judged anew.
+//! The operations on one CRD. Each write goes over the revision that was checked. If the CRD has
+//! changed since, it is checked again.
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -23,7 +24,8 @@ use serde_json::Value;
 use super::migration::Migrator;
 use super::pacing::Pacing;
 use super::ready;
-use super::ready::{SchemaChanges, WrittenBy};
+use super::ready::WrittenBy;
+use super::schema_changes::SchemaChanges;
 use super::sender::Sender;
 use crate::cluster::{Cluster, Form};
 use crate::observe::stored;
@@ -33,11 +35,11 @@ use crate::{cluster, report};
 /// How long another API server behind the same address may keep a CRD's last schema.
 const SCHEMA_LAG: Duration = Duration::from_secs(2);
 
-/// What one CRD's operations hand on to each other.
+/// The state that the operations on one CRD share.
 pub struct CrdRun<'a> {
     sender: &'a Sender<'a>,
     options: &'a ApplyOptions,
-    /// None for a CRD that did not exist.
+    /// The revision that the upgrade was checked against. `None` for a CRD that did not exist.
     judged: RefCell<Option<Revision>>,
     has_written: Cell<bool>,
     last_write: RefCell<Option<LastWrite>>,
@@ -58,20 +60,20 @@ fn converter(entry: &Entry) -> Option<Converter> {
 }
 
 impl<'a> CrdRun<'a> {
+    /// Starts with nothing written. `judged` is the revision that the plan was checked against.
     pub fn new(
         sender: &'a Sender<'a>,
         options: &'a ApplyOptions,
         judged: Option<Revision>,
     ) -> Self {
-        let (has_written, last_write, rewritten, schema_settles) = Default::default();
         Self {
             sender,
             options,
             judged: judged.into(),
-            has_written,
-            last_write,
-            rewritten,
-            schema_settles,
+            has_written: Cell::new(false),
+            last_write: RefCell::default(),
+            rewritten: RefCell::default(),
+            schema_settles: Cell::default(),
         }
     }
 
@@ -80,6 +82,8 @@ impl<'a> CrdRun<'a> {
         self.schema_settles.get()
     }
 
+    /// Writes the CRD, either as its manifest has it or as a bridge that holds both releases'
+    /// versions.
     pub async fn write(
         &self,
         cluster: &Cluster,
@@ -94,27 +98,21 @@ impl<'a> CrdRun<'a> {
             Live::Unread
         };
         let was_settled = matches!(live, Live::Settled(_));
-        let (mut object, mut changes) = (entry.object.clone(), SchemaChanges::default());
+        let mut object = entry.object.clone();
+        let mut changes = SchemaChanges::default();
         let guard = async |json: &Bytes| {
             if self.options.writing.strategy == Strategy::Create {
                 return Ok(Guarded::default());
             }
-            let (live, mut new) = (
-                Rc::new(cluster::parse::<Value>(json)?),
-                entry.object.value(),
-            );
+            let live = Rc::new(cluster::parse::<Value>(json)?);
+            let mut new = entry.object.value();
             if *self.judged.borrow() != Some(Revision::of(&live)) {
                 self.judge_again(cluster, entry, body, &live, &new).await?;
             }
             let mut saves = Vec::new();
-            if is_first
-                && may_harm_instances(
-                    &live,
-                    &new,
-                    body != Body::Manifest,
-                    self.options.upgrade.allow_unsafe,
-                )
-            {
+            let is_bridge = body != Body::Manifest;
+            let allow_unsafe = self.options.upgrade.allow_unsafe;
+            if is_first && may_harm_instances(&live, &new, is_bridge, allow_unsafe) {
                 saves.push(Save::Instances(live.clone()));
             }
             if let Body::Bridge(phase) = body {
@@ -139,7 +137,7 @@ impl<'a> CrdRun<'a> {
         let written = writer
             .write_guarded(live, guard)
             .await
-            .map_err(|unwritten| unwritten.explain(&entry.object, &self.options.writing))?;
+            .map_err(|error| error.explain(&entry.object, &self.options.writing))?;
         if let (Some(json), Body::Bridge(_)) = (&written.object, body) {
             self.judged
                 .replace(Some(Revision::of(&cluster::parse(json)?)));
@@ -153,7 +151,7 @@ impl<'a> CrdRun<'a> {
         Ok(written)
     }
 
-    /// Someone else has created or changed the CRD since it was checked.
+    /// Checks the upgrade again, after someone else has created or changed the CRD.
     async fn judge_again(
         &self,
         cluster: &Cluster,
@@ -171,7 +169,8 @@ impl<'a> CrdRun<'a> {
                 is_live_webhook,
             ));
         }
-        upgrade.evidence = stored::look(cluster, &upgrade.before, upgrade.looks(live, new).0).await;
+        let (required, _) = upgrade.looks(live, new);
+        upgrade.evidence = stored::look(cluster, &upgrade.before, required).await;
         let changed = "someone else changed the CRD after it was checked";
         report::all_but_one_error(upgrade.problems(&entry.object.subject(), self.options.upgrade))
             .map_err(|problem| problem.and_hint(changed))?;
@@ -213,7 +212,11 @@ impl<'a> CrdRun<'a> {
         if action == Action::Created && object.id.version() == "v1" {
             return ready::until_listed(cluster, pacing, &entry.target, crd).await;
         }
-        let expected = Some(crd).filter(|_| self.options.writing.strategy != Strategy::Create);
+        let expected = if self.options.writing.strategy == Strategy::Create {
+            None
+        } else {
+            Some(crd)
+        };
         ready::until_ready(cluster, pacing, &entry.target, expected, WrittenBy::ThisRun).await?;
         if action == Action::Configured {
             changes.until_live(cluster, crd).await;
@@ -222,19 +225,16 @@ impl<'a> CrdRun<'a> {
         Ok(())
     }
 
-    /// With the inspecting bridge in place: refuses if the new schema would prune what the webhook converts to.
+    /// Refuses the upgrade if the new schema would prune what the webhook converts to. The
+    /// inspecting bridge must be in place.
     pub async fn check_converted(&self, cluster: &Cluster, entry: &Entry) -> Result<(), Problem> {
         let live = cluster
             .get_if_served(&entry.target, Form::Whole)
             .await?
             .unwrap_or_default();
         let bridge = Definition::of(&live);
-        let evidence = stored::look(
-            cluster,
-            &bridge,
-            upgrade::conversion_looks(&live, &entry.object.value()),
-        )
-        .await;
+        let looks = upgrade::conversion_looks(&live, &entry.object.value());
+        let evidence = stored::look(cluster, &bridge, looks).await;
         let state = format!(
             "the CRD now has both releases' versions and still stores at {}",
             bridge.storage()
@@ -247,18 +247,21 @@ impl<'a> CrdRun<'a> {
         .map_err(|problem| problem.and_hint(format!("no object was rewritten: {state}")))
     }
 
+    /// Rewrites the stored objects at the storage version, and remembers under which revision of
+    /// the CRD.
     pub async fn rewrite_stored(&self, migrator: &Migrator<'_>) -> Result<(), Problem> {
         // What a webhook does could not be judged before the bridge was in place.
-        let judged = self
-            .judged
-            .borrow()
-            .clone()
-            .filter(|_| migrator.migration.converter == Converter::None);
-        self.rewritten
-            .replace(Some(migrator.rewrite_stored(judged.as_ref()).await?));
+        let judged = if migrator.migration.converter == Converter::None {
+            self.judged.borrow().clone()
+        } else {
+            None
+        };
+        let rewritten = migrator.rewrite_stored(judged.as_ref()).await?;
+        self.rewritten.replace(Some(rewritten));
         Ok(())
     }
 
+    /// Leaves only the storage version in `status.storedVersions`, once the objects are rewritten.
     pub async fn trim_stored_versions(&self, migrator: &Migrator<'_>) -> Result<(), Problem> {
         let rewritten = self.rewritten.take();
         let trimmed = migrator.trim_stored_versions(rewritten.clone()).await?;

@@ -16,15 +16,16 @@ use applycrd_core::plan::request::{Dependents, Request};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use super::second_look::{SecondLook, still_there};
+use super::second_look::{SecondLook, current_metadata};
 use super::sender::Sender;
 use super::set;
 use crate::cluster::time::Poll;
 use crate::cluster::{self, Cluster, Form, Head};
 use crate::report::{self, Waiting};
-use crate::write::Outlet;
+use crate::write::RequestSink;
 
-/// A delete is conditional on the state that was judged, which a busy controller may leave a few times in a row.
+/// How often a delete is sent at most. A delete is conditional on the state that was judged, which
+/// a busy controller may leave a few times in a row.
 const MOST_TRIES: usize = 20;
 
 /// What the deletes of one run share.
@@ -33,22 +34,26 @@ pub struct Deletion<'a> {
     own_webhooks: &'a HashSet<String>,
     second_look: SecondLook<'a>,
     /// The UIDs of what the server is still deleting.
-    lingering: RefCell<HashSet<String>>,
-    /// While the first ones linger, asking about thousands more would only load the server.
+    terminating: RefCell<HashSet<String>>,
+    /// Limits how many terminating objects are polled at once. While the first ones linger, asking
+    /// about thousands more would only load the server.
     watchers: Semaphore,
 }
 
 /// One delete of a plan.
 pub struct Delete<'a> {
+    /// How messages name the object.
     pub subject: &'a Subject,
+    /// The object as the plan saw it.
     pub object: &'a LiveObject,
+    /// Whether its dependents are garbage-collected or orphaned.
     pub dependents: Dependents,
     /// In a prune, the set and its record under this run's release.
     pub pruned_from: Option<&'a (ApplySet, Record)>,
 }
 
 impl<'a> Delete<'a> {
-    /// One that takes the object's dependents along, and is no prune.
+    /// A delete that takes the object's dependents along, and is not part of a prune.
     pub fn of(subject: &'a Subject, object: &'a LiveObject) -> Self {
         Self {
             subject,
@@ -60,27 +65,27 @@ impl<'a> Delete<'a> {
 }
 
 impl<'a> Deletion<'a> {
+    /// Prepares for the plan's deletes. At most `concurrency` objects are waited for at once.
     pub fn new(plan: &'a Plan, sender: &'a Sender<'a>, concurrency: usize) -> Self {
         Self {
             sender,
             own_webhooks: &plan.own_webhooks,
             second_look: SecondLook::new(&plan.deletes),
-            lingering: RefCell::default(),
+            terminating: RefCell::default(),
             watchers: Semaphore::new(concurrency),
         }
     }
 
-    /// The one way to delete, for every command. The result is `Deleted`, `Absent` or `Skipped`.
+    /// Checks again that the delete is safe, and sends it. Every command deletes through this. The
+    /// result is `Deleted`, `Absent` or `Skipped`.
     pub async fn delete(&self, cluster: &Cluster, delete: Delete<'_>) -> Result<Action, Problem> {
         let result = self.delete_if_judged_safe(cluster, &delete).await;
-        self.second_look.ended(
-            delete.object,
-            matches!(result, Ok(Action::Deleted | Action::Absent)),
-        );
+        let is_deleted = matches!(result, Ok(Action::Deleted | Action::Absent));
+        self.second_look.ended(delete.object, is_deleted);
         result
     }
 
-    /// The members of the set that the judge has kept, or whose delete has failed.
+    /// The members of the set that the last check has kept, or whose delete has failed.
     pub fn spared_members(&self) -> Vec<Identity> {
         self.second_look.spared_members()
     }
@@ -96,12 +101,13 @@ impl<'a> Deletion<'a> {
             dependents,
             pruned_from,
         } = *delete;
-        let (mut may_have_deleted, mut tries) = (false, 0);
+        let mut may_have_deleted = false;
+        let mut tries = 0;
         loop {
             let judged = match dependents {
                 Dependents::Collected => self.second_look.fate(cluster, object).await?,
                 // Nothing goes with it, so there is nothing to judge.
-                Dependents::Orphaned => still_there(cluster, object)
+                Dependents::Orphaned => current_metadata(cluster, object)
                     .await?
                     .map(|live| (Fate::Goes, live)),
             };
@@ -119,10 +125,11 @@ impl<'a> Deletion<'a> {
                 Some((Fate::Goes, live)) => live,
             };
             let request = Request::delete_as_judged(&object.target, &live, dependents);
-            // A dry run cannot delete the input's own webhook, so it does not wait for that to come back.
+            // A dry run cannot delete the input's own webhook, so it does not wait for that to come
+            // back.
             let may_be_stuck = !cluster.mode.is_live() && !self.own_webhooks.is_empty();
             let patience = if may_be_stuck {
-                &cluster.briefly()
+                &cluster.with_short_timeout()
             } else {
                 cluster
             };
@@ -152,7 +159,7 @@ impl<'a> Deletion<'a> {
                 Err(error)
                     if matches!(error.reason, Reason::NotFound | Reason::KindNotServed)
                         && tries < MOST_TRIES
-                        && still_there(cluster, object).await?.is_none() => {}
+                        && current_metadata(cluster, object).await?.is_none() => {}
                 Err(error) => return Err(error.into()),
             }
         }
@@ -160,7 +167,7 @@ impl<'a> Deletion<'a> {
 
     fn expect_to_go(&self, cluster: &Cluster, object: &LiveObject) {
         if cluster.mode.is_live() {
-            self.lingering.borrow_mut().insert(object.uid.clone());
+            self.terminating.borrow_mut().insert(object.uid.clone());
         }
     }
 
@@ -171,13 +178,13 @@ impl<'a> Deletion<'a> {
         subject: &Subject,
         object: &LiveObject,
     ) -> Result<(), Problem> {
-        if !self.lingering.borrow_mut().remove(&object.uid) {
+        if !self.terminating.borrow_mut().remove(&object.uid) {
             return Ok(());
         }
         let poll = Poll::new(cluster.timeout);
         let _watching = self.watchers.acquire().await;
         let _waiting = Waiting::on(format!("{} to go", subject.id));
-        while let Some(live) = still_there(cluster, object).await? {
+        while let Some(live) = current_metadata(cluster, object).await? {
             if !poll.again().await {
                 let held_by = live
                     .finalizers
@@ -192,17 +199,16 @@ impl<'a> Deletion<'a> {
     }
 }
 
-/// For an object that is no longer there. Another of its name may be.
+/// Returns `Absent` for an object that is gone, with a warning if another now has its name.
 async fn absent(
     cluster: &Cluster,
     subject: &Subject,
     object: &LiveObject,
 ) -> Result<Action, Problem> {
-    if cluster
-        .get_or_prove_absent::<Head>(&object.target, Form::Metadata)
-        .await?
-        .is_some()
-    {
+    let replacement: Option<Head> = cluster
+        .get_or_prove_absent(&object.target, Form::Metadata)
+        .await?;
+    if replacement.is_some() {
         let warning =
             subject.warning("was replaced meanwhile by another of its name, which is left alone");
         report::problem(warning.hint("run the command again to delete that one"));

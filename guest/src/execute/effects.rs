@@ -20,7 +20,7 @@ use bytes::Bytes;
 
 use super::crd::CrdRun;
 use super::deletion::{Delete, Deletion};
-use super::health::Waits;
+use super::health::HealthWaits;
 use super::migration::Migrator;
 use super::output::Shown;
 use super::pacing::Pacing;
@@ -38,12 +38,16 @@ const FRESH: Duration = Duration::from_secs(5);
 /// What an operation adds to its object's output.
 #[derive(Default)]
 pub struct Effect {
+    /// What happened to the object, if this operation has a say in that.
     pub action: Option<Action>,
+    /// The object's JSON, for `-o json` and `-o yaml`.
     pub object: Option<Bytes>,
+    /// The object's part of a diff.
     pub difference: Option<String>,
 }
 
 impl Effect {
+    /// An effect with no difference to show.
     pub fn of(action: Action, object: Option<Bytes>) -> Self {
         Self {
             action: Some(action),
@@ -59,6 +63,7 @@ impl From<Written> for Effect {
     }
 }
 
+/// Performs the operations of one plan, and holds the state that they share.
 pub struct Effects<'a> {
     plan: &'a Plan,
     sender: &'a Sender<'a>,
@@ -68,12 +73,13 @@ pub struct Effects<'a> {
     previewer: Previewer<'a>,
     deletion: Deletion<'a>,
     pacing: Pacing,
-    waits: Waits<'a>,
-    /// By the CRD's name.
+    waits: HealthWaits<'a>,
+    /// The state of each CRD's operations, by the CRD's name.
     crds: RefCell<HashMap<String, Rc<CrdRun<'a>>>>,
 }
 
 impl<'a> Effects<'a> {
+    /// Prepares to perform the plan's operations, all of whose writes go through `sender`.
     pub fn new(
         plan: &'a Plan,
         sender: &'a Sender<'a>,
@@ -90,26 +96,29 @@ impl<'a> Effects<'a> {
             previewer: Previewer::new(plan, shown),
             deletion: Deletion::new(plan, sender, cluster.concurrency),
             pacing: Pacing::default(),
-            waits: Waits::new(rules),
+            waits: HealthWaits::new(rules),
             crds: RefCell::default(),
         }
     }
 
-    // Thousands of these may exist at once, so the large futures are boxed only by those that need them.
+    /// Performs the operation of one node of the plan.
+    ///
+    /// Thousands of these futures may exist at once, so each large one is boxed, and only by the
+    /// operation that needs it.
     pub async fn perform(&self, cluster: &Cluster, node: NodeId) -> Result<Effect, Problem> {
         let node = &self.plan.nodes[node];
         let subject = &self.plan.items[node.item.expect("a barrier is never started")].subject;
-        let nothing = |()| Effect::default();
+        let writing = &self.plan.options.writing;
         match &node.operation {
             Operation::Barrier => Ok(Effect::default()),
             Operation::Report(action, object) => Ok(Effect::of(*action, object.clone())),
             Operation::ReportCrd(action, _) if self.shown != Shown::Objects => {
                 Ok(Effect::of(*action, None))
             }
-            Operation::ReportCrd(action, crd) => Ok(Effect::of(
-                *action,
-                Box::pin(cluster.get_json_if_served(crd, Form::Whole)).await?,
-            )),
+            Operation::ReportCrd(action, crd) => {
+                let object = Box::pin(cluster.get_json_if_served(crd, Form::Whole)).await?;
+                Ok(Effect::of(*action, object))
+            }
             Operation::Fail(problem) => Err(*problem.clone()),
             Operation::Preview(entry) => Box::pin(self.previewer.show(cluster, entry)).await,
             Operation::PreviewUnserved(object) => Ok(self.previewer.show_unserved(object)),
@@ -120,44 +129,42 @@ impl<'a> Effects<'a> {
             Operation::DeleteForRecreate(entry, old) => {
                 let is_going = Box::pin(recreate::delete_old(
                     cluster,
-                    &self.plan.options.writing,
+                    writing,
                     &self.deletion,
                     entry,
                     old,
                 ))
                 .await?;
-                Ok(Effect {
-                    action: is_going.then_some(Action::Deleted),
-                    ..Effect::default()
-                })
+                if is_going {
+                    Ok(Effect::of(Action::Deleted, None))
+                } else {
+                    Ok(Effect::default())
+                }
             }
             Operation::Recreate(entry) => {
-                let new = Box::new(successor(entry, &self.plan.options.writing));
+                let new = Box::new(successor(entry, writing));
                 Box::pin(self.apply(cluster, &new, &Live::Unread)).await
             }
-            Operation::RestoreManagedFields(entry) => Box::pin(restore::managed_fields(
-                cluster,
-                self.sender,
-                &self.plan.options.writing,
-                entry,
-            ))
-            .await
-            .map(nothing),
-            Operation::ApplyCrd(entry, body) => {
-                Ok(Box::pin(
-                    self.crd_of(entry)
-                        .write(cluster, entry, *body, self.answer()),
-                )
-                .await?
-                .into())
+            Operation::RestoreManagedFields(entry) => {
+                Box::pin(restore::managed_fields(
+                    cluster,
+                    self.sender,
+                    writing,
+                    entry,
+                ))
+                .await?;
+                Ok(Effect::default())
             }
-            Operation::AwaitServed(entry) => Box::pin(self.crd_of(entry).until_served(
-                cluster,
-                entry,
-                &self.pacing,
-            ))
-            .await
-            .map(nothing),
+            Operation::ApplyCrd(entry, body) => {
+                let crd = self.crd_of(entry);
+                let written = Box::pin(crd.write(cluster, entry, *body, self.answer())).await?;
+                Ok(written.into())
+            }
+            Operation::AwaitServed(entry) => {
+                let crd = self.crd_of(entry);
+                Box::pin(crd.until_served(cluster, entry, &self.pacing)).await?;
+                Ok(Effect::default())
+            }
             Operation::AwaitEstablished(crd) => {
                 let expected = crd.expected.as_deref();
                 Box::pin(ready::until_ready(
@@ -167,105 +174,93 @@ impl<'a> Effects<'a> {
                     expected,
                     WrittenBy::Others,
                 ))
-                .await
-                .map(nothing)
+                .await?;
+                Ok(Effect::default())
             }
-            Operation::AwaitReady(watched) => Box::pin(self.waits.until_ready(cluster, watched))
-                .await
-                .map(nothing),
+            Operation::AwaitReady(watched) => {
+                Box::pin(self.waits.until_ready(cluster, watched)).await?;
+                Ok(Effect::default())
+            }
             Operation::CheckConverted(entry) => {
-                Box::pin(self.crd_of(entry).check_converted(cluster, entry))
-                    .await
-                    .map(nothing)
+                Box::pin(self.crd_of(entry).check_converted(cluster, entry)).await?;
+                Ok(Effect::default())
             }
             Operation::RewriteStored(migration) => {
                 let (crd, migrator) = self.migration(cluster, subject, migration);
-                Box::pin(crd.rewrite_stored(&migrator)).await.map(nothing)
+                Box::pin(crd.rewrite_stored(&migrator)).await?;
+                Ok(Effect::default())
             }
             Operation::TrimStoredVersions(migration) => {
                 let (crd, migrator) = self.migration(cluster, subject, migration);
-                Box::pin(crd.trim_stored_versions(&migrator))
-                    .await
-                    .map(nothing)
+                Box::pin(crd.trim_stored_versions(&migrator)).await?;
+                Ok(Effect::default())
             }
-            Operation::RepairOwnership(migration) => Box::pin(
-                self.migration(cluster, subject, migration)
-                    .1
-                    .repair_ownership(),
-            )
-            .await
-            .map(nothing),
+            Operation::RepairOwnership(migration) => {
+                let (_, migrator) = self.migration(cluster, subject, migration);
+                Box::pin(migrator.repair_ownership()).await?;
+                Ok(Effect::default())
+            }
             Operation::Delete(live, manifest) => {
                 let action =
                     Box::pin(self.deletion.delete(cluster, Delete::of(subject, live))).await?;
-                Ok(Effect::of(
-                    action,
-                    manifest.clone().filter(|_| action == Action::Deleted),
-                ))
+                let object = if action == Action::Deleted {
+                    manifest.clone()
+                } else {
+                    None
+                };
+                Ok(Effect::of(action, object))
             }
-            Operation::OpenSet(joining) => Box::pin(set::open(
-                cluster,
-                self.sender,
-                joining,
-                &self.plan.options.writing.take_over,
-            ))
-            .await
-            .map(|()| Effect::of(Action::Unchanged, None)),
-            Operation::ConfirmSet(joining) => Box::pin(set::confirm(cluster, self.sender, joining))
-                .await
-                .map(nothing),
+            Operation::OpenSet(joining) => {
+                Box::pin(set::open(cluster, self.sender, joining, &writing.take_over)).await?;
+                Ok(Effect::of(Action::Unchanged, None))
+            }
+            Operation::ConfirmSet(joining) => {
+                Box::pin(set::confirm(cluster, self.sender, joining)).await?;
+                Ok(Effect::default())
+            }
             Operation::ConfirmMembers {
                 seen,
                 may_be_pruning,
-            } => Box::pin(set::confirm_members(cluster, seen, *may_be_pruning))
-                .await
-                .map(nothing),
-            Operation::NarrowSet(rest) => Box::pin(set::narrow(
-                cluster,
-                self.sender,
-                rest,
-                &self.deletion.spared_members(),
-            ))
-            .await
-            .map(|()| Effect::of(Action::Unchanged, None)),
+            } => {
+                Box::pin(set::confirm_members(cluster, seen, *may_be_pruning)).await?;
+                Ok(Effect::default())
+            }
+            Operation::NarrowSet(rest) => {
+                let spared = self.deletion.spared_members();
+                Box::pin(set::narrow(cluster, self.sender, rest, &spared)).await?;
+                Ok(Effect::of(Action::Unchanged, None))
+            }
             Operation::Prune(live, rest) => {
                 Box::pin(self.prune(cluster, rest, subject, live)).await
             }
             Operation::PreviewPrune(live) => {
                 Box::pin(self.previewer.show_pruned(cluster, live)).await
             }
-            Operation::LeaveSet(live) => Box::pin(set::leave(cluster, self.sender, subject, live))
-                .await
-                .map(|()| Effect::of(Action::Skipped, None)),
+            Operation::LeaveSet(live) => {
+                Box::pin(set::leave(cluster, self.sender, subject, live)).await?;
+                Ok(Effect::of(Action::Skipped, None))
+            }
             Operation::DeleteSet(_) if !self.deletion.spared_members().is_empty() => {
                 Ok(Effect::of(Action::Skipped, None))
             }
-            // It may have gone with its Namespace.
             Operation::DeleteSet(parent) => {
-                Box::pin(self.deletion.delete(cluster, Delete::of(subject, parent)))
-                    .await
-                    .map(|action| {
-                        Effect::of(
-                            if action == Action::Absent {
-                                Action::Deleted
-                            } else {
-                                action
-                            },
-                            None,
-                        )
-                    })
+                let delete = Delete::of(subject, parent);
+                match Box::pin(self.deletion.delete(cluster, delete)).await? {
+                    // It may have gone with its Namespace.
+                    Action::Absent => Ok(Effect::of(Action::Deleted, None)),
+                    action => Ok(Effect::of(action, None)),
+                }
             }
             Operation::AwaitGone(live) => {
-                Box::pin(self.deletion.until_gone(cluster, subject, live))
-                    .await
-                    .map(nothing)
+                Box::pin(self.deletion.until_gone(cluster, subject, live)).await?;
+                Ok(Effect::default())
             }
         }
     }
 
-    /// Says what holds for the plan as a whole.
+    /// Reports what a preview could not validate, once for the whole plan.
     pub fn finish(self, cluster: &Cluster) {
-        self.previewer.say_who_judged(cluster);
+        self.previewer.report_unvalidated(cluster);
     }
 
     async fn apply(
@@ -292,10 +287,10 @@ impl<'a> Effects<'a> {
             .crd
             .as_ref()
             .and_then(|crd| self.crd_of(crd).schema_settles());
-        let written = writer.after_schema_change(settles).write(live).await;
-        Ok(written
-            .map_err(|unwritten| unwritten.explain(&entry.object, &self.plan.options.writing))?
-            .into())
+        match writer.after_schema_change(settles).write(live).await {
+            Ok(written) => Ok(written.into()),
+            Err(error) => Err(error.explain(&entry.object, &self.plan.options.writing)),
+        }
     }
 
     async fn prune(
@@ -305,26 +300,17 @@ impl<'a> Effects<'a> {
         subject: &Subject,
         live: &LiveObject,
     ) -> Result<Effect, Problem> {
-        let action = self
-            .deletion
-            .delete(
-                cluster,
-                Delete {
-                    pruned_from: Some(rest),
-                    ..Delete::of(subject, live)
-                },
-            )
-            .await?;
-        Ok(Effect::of(
-            if action == Action::Deleted {
-                Action::Pruned
-            } else {
-                action
-            },
-            None,
-        ))
+        let delete = Delete {
+            pruned_from: Some(rest),
+            ..Delete::of(subject, live)
+        };
+        match self.deletion.delete(cluster, delete).await? {
+            Action::Deleted => Ok(Effect::of(Action::Pruned, None)),
+            action => Ok(Effect::of(action, None)),
+        }
     }
 
+    /// How much of a written object to ask the server for.
     fn answer(&self) -> Form {
         if self.shown == Shown::Objects {
             Form::Whole
@@ -333,6 +319,7 @@ impl<'a> Effects<'a> {
         }
     }
 
+    /// The state of one CRD's operations, which the first of them creates.
     fn crd(&self, name: &str, judged: Option<&Revision>) -> Rc<CrdRun<'a>> {
         let new = || {
             Rc::new(CrdRun::new(

@@ -19,16 +19,17 @@ use crate::report::Waiting;
 const FRESH: Duration = Duration::from_secs(1);
 
 /// What the waits of one plan share.
-pub struct Waits<'a> {
+pub struct HealthWaits<'a> {
     rules: &'a Rules,
     watcher: Watcher<'a>,
-    /// Once one object has failed for good, the run cannot succeed.
+    /// The first object that has failed for good, after which the run cannot succeed.
     failed: OnceCell<Identity>,
-    /// When each object was last seen ready, or none if that is for good.
+    /// When each object was last seen ready, or `None` if it need never be read again.
     ready: RefCell<HashMap<Target, Option<Instant>>>,
 }
 
-impl<'a> Waits<'a> {
+impl<'a> HealthWaits<'a> {
+    /// Prepares for waits that judge health by these rules.
     pub fn new(rules: &'a Rules) -> Self {
         Self {
             rules,
@@ -38,12 +39,11 @@ impl<'a> Waits<'a> {
         }
     }
 
+    /// Waits until the object is ready. Fails if it or another object fails for good, or time is
+    /// up.
     pub async fn until_ready(&self, cluster: &Cluster, watched: &Watched) -> Result<(), Problem> {
         let id = &watched.subject.id;
-        let earlier = self.ready.borrow().get(&watched.target).copied();
-        if earlier.is_some_and(|seen| {
-            seen.is_none_or(|seen| seen.elapsed() < FRESH) || self.failed.get().is_some()
-        }) {
+        if self.needs_no_new_look(watched) {
             return Ok(());
         }
         // The apply of a CRD has waited for it already.
@@ -62,28 +62,21 @@ impl<'a> Waits<'a> {
         self.watcher.forget(watched);
         let look = look.map_err(|problem| problem.stopping("wait for", &watched.subject))?;
         if look.health.is_ready() {
-            self.ready.borrow_mut().insert(
-                watched.target.clone(),
-                Some(look.time).filter(|_| !id.is("batch", "Job")),
-            );
+            // A Job that is complete stays so.
+            let seen = if id.is("batch", "Job") {
+                None
+            } else {
+                Some(look.time)
+            };
+            self.ready.borrow_mut().insert(watched.target.clone(), seen);
             return Ok(());
         }
-        let (verdict, hint) = match self.failed.get() {
-            _ if look.health.is_final && id.is("batch", "Job") => {
-                ("has failed", "mend the cause, delete the Job, and run the command again".into())
-            }
-            _ if look.health.is_final => ("has failed", "mend the cause, and run the command again".into()),
-            Some(failed) => ("is not ready", format!("the wait ended early, since {failed} has failed")),
-            None if id.is("apps", "StatefulSet") => (
-                "is not ready",
-                "mend the cause, or raise --timeout; an unready pod of an old revision must be deleted by hand".into(),
-            ),
-            None if !is_built_in(id.group()) => (
-                "is not ready",
-                "mend the cause, or raise --timeout; if it does work, say what ready means with --health-rules".into(),
-            ),
-            None => ("is not ready", "mend the cause, or raise --timeout".into()),
+        let verdict = if look.health.is_final {
+            "has failed"
+        } else {
+            "is not ready"
         };
+        let hint = self.hint(id, &look.health);
         if look.health.is_final {
             self.failed.get_or_init(|| id.clone());
         }
@@ -96,13 +89,46 @@ impl<'a> Waits<'a> {
             .hint(hint))
     }
 
+    /// Whether the object was seen ready before, and that still counts.
+    fn needs_no_new_look(&self, watched: &Watched) -> bool {
+        match self.ready.borrow().get(&watched.target) {
+            None => false,
+            Some(None) => true,
+            Some(Some(seen)) => seen.elapsed() < FRESH || self.failed.get().is_some(),
+        }
+    }
+
+    /// What to do about an object that did not become ready.
+    fn hint(&self, id: &Identity, health: &Health) -> String {
+        if health.is_final && id.is("batch", "Job") {
+            "mend the cause, delete the Job, and run the command again".into()
+        } else if health.is_final {
+            "mend the cause, and run the command again".into()
+        } else if let Some(failed) = self.failed.get() {
+            format!("the wait ended early, since {failed} has failed")
+        } else if id.is("apps", "StatefulSet") {
+            "mend the cause, or raise --timeout; an unready pod of an old revision must be \
+             deleted by hand"
+                .into()
+        } else if !is_built_in(id.group()) {
+            "mend the cause, or raise --timeout; if it does work, say what ready means with \
+             --health-rules"
+                .into()
+        } else {
+            "mend the cause, or raise --timeout".into()
+        }
+    }
+
+    /// Polls the object and reports each change of its health, until the wait is over.
     async fn last_look(
         &self,
         cluster: &Cluster,
         watched: &Watched,
         began: Instant,
     ) -> Result<Look, Problem> {
-        let (id, mut since, mut uid) = (&watched.subject.id, began, None);
+        let id = &watched.subject.id;
+        let mut since = began;
+        let mut uid = None;
         let mut shown = None::<(Health, Waiting)>;
         loop {
             let look = self.watcher.look(cluster, watched, since, uid).await?;
@@ -122,12 +148,11 @@ impl<'a> Waits<'a> {
                 return Ok(look);
             }
             if has_changed {
-                shown = Some((
-                    health.clone(),
-                    Waiting::on(format!("{} {}: {}", id.kind, id.short(), health.reason)),
-                ));
+                let waiting = Waiting::on(format!("{} {}: {}", id.kind, id.short(), health.reason));
+                shown = Some((health.clone(), waiting));
             }
-            (since, uid) = (look.time, look.uid);
+            since = look.time;
+            uid = look.uid;
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Rewrites every stored object at the storage version, and only then trims `status.storedVersions`.
+//! Rewrites every stored object at the storage version, and only then trims
+//! `status.storedVersions`.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -20,19 +21,26 @@ use crate::cluster::time::Poll;
 use crate::cluster::{Cluster, Form};
 use crate::observe::stored;
 use crate::report::Waiting;
-use crate::write::{Outlet, Unwritten};
+use crate::write::{RequestSink, WriteError};
 use crate::{cluster, report};
 
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 const MAX_FAILURES_LISTED: usize = 100;
-/// An injector or a second run may change the CRD once or twice. More than that will not stop by itself.
+/// How often a migration starts over at most. An injector or a second run may change the CRD once
+/// or twice. More than that will not stop by itself.
 const MAX_PASSES: usize = 5;
 
+/// Performs the steps of one CRD's storage migration.
 pub struct Migrator<'a> {
+    /// The handle for reads.
     pub cluster: &'a Cluster,
+    /// Sends the patches.
     pub sender: &'a Sender<'a>,
+    /// The migration as it was planned.
     pub migration: &'a Migration,
+    /// How messages name the CRD.
     pub subject: &'a Subject,
+    /// Whether the user accepts that a rewrite may lose data.
     pub allow_unsafe: bool,
 }
 
@@ -55,11 +63,13 @@ impl Migrator<'_> {
             .ok_or_else(|| Problem::failure("it no longer exists", "find out who deleted it"))
     }
 
-    /// Returns the revision of the CRD that held throughout. One other than `judged` is judged first.
+    /// Rewrites every object at the storage version, and returns the revision of the CRD that held
+    /// throughout. A revision other than `judged` is checked for data loss first.
     pub async fn rewrite_stored(&self, judged: Option<&Revision>) -> Result<Revision, Problem> {
         for _ in 0..MAX_PASSES {
             let live = self.read().await?;
-            let (crd, revision) = (Definition::of(&live), Revision::of(&live));
+            let crd = Definition::of(&live);
+            let revision = Revision::of(&live);
             if crd.storage() != self.migration.storage {
                 return Err(Problem::failure(
                     "its storage version changed during the migration",
@@ -69,31 +79,23 @@ impl Migrator<'_> {
             let resource = crd.instances()?;
             let is_judged = judged == Some(&revision);
             if !is_judged {
-                self.judge(
-                    stored::look(self.cluster, &crd, upgrade::migration_looks(&live)).await,
-                )?;
+                self.judge(self.evidence(&crd, &live).await)?;
             }
-            self.cluster.until_storing(&crd).await?;
+            self.cluster.until_storage_version(&crd).await?;
             if is_judged && self.migration.follows_bridge && !self.allow_unsafe {
-                self.judge(
-                    stored::look(self.cluster, &crd, upgrade::migration_looks(&live))
-                        .await
-                        .only_losses(),
-                )?;
+                self.judge(self.evidence(&crd, &live).await.only_losses())?;
             }
             let count = self
                 .patch_all(&resource, Pass::Rewrite(&live, &revision))
                 .await?;
             let after = self.read().await?;
             if revision.has_same_spec(&Revision::of(&after)) {
-                let (objects, preview) = (
-                    counted(count, "object"),
-                    if !self.cluster.mode.is_live() {
-                        " (dry run)"
-                    } else {
-                        ""
-                    },
-                );
+                let objects = counted(count, "object");
+                let preview = if self.cluster.mode.is_live() {
+                    ""
+                } else {
+                    " (dry run)"
+                };
                 report::note(format!(
                     "{}: {objects} rewritten at {}{preview}",
                     crd.name,
@@ -101,8 +103,8 @@ impl Migrator<'_> {
                 ));
                 return Ok(revision);
             }
-            if let Some(problem) = upgrade::changed_under_migration(&live, &after, count)
-                .filter(|_| self.cluster.mode.is_live())
+            if self.cluster.mode.is_live()
+                && let Some(problem) = upgrade::changed_under_migration(&live, &after, count)
             {
                 return Err(problem);
             }
@@ -110,6 +112,12 @@ impl Migrator<'_> {
         Err(keeps_changing())
     }
 
+    /// Reads the stored objects, to learn what a rewrite would do to them.
+    async fn evidence(&self, crd: &Definition, live: &Value) -> Evidence {
+        stored::look(self.cluster, crd, upgrade::migration_looks(live)).await
+    }
+
+    /// Reports what the evidence shows, and fails if that forbids the migration.
     fn judge(&self, evidence: Evidence) -> Result<(), Problem> {
         let state = format!(
             "the CRD stores at {}, and storedVersions is as it was",
@@ -119,18 +127,21 @@ impl Migrator<'_> {
             .map_err(|problem| problem.and_hint(state))
     }
 
-    /// `rewritten` is the revision that the objects were rewritten under. Returns the one that results.
+    /// Leaves only the storage version in `status.storedVersions`, and returns the CRD's new
+    /// revision. `rewritten` is the revision that the objects were rewritten under.
     pub async fn trim_stored_versions(
         &self,
         mut rewritten: Option<Revision>,
     ) -> Result<Revision, Problem> {
-        let (mut poll, mut passes) = (Poll::new(self.cluster.timeout), 0);
+        let mut poll = Poll::new(self.cluster.timeout);
+        let mut passes = 0;
         loop {
             let live = self.read().await?;
             if Definition::of(&live).stored_versions == [&*self.migration.storage] {
                 return Ok(Revision::of(&live));
             }
-            // Objects may have been stored at another version meanwhile, even if the CRD looks as it did.
+            // Objects may have been stored at another version meanwhile, even if the CRD looks as
+            // it did.
             if Some(Revision::of(&live)) != rewritten {
                 passes += 1;
                 if passes == MAX_PASSES {
@@ -140,12 +151,8 @@ impl Migrator<'_> {
                 poll = Poll::new(self.cluster.timeout);
                 continue;
             }
-            match self
-                .sender
-                .send(self.cluster, &self.migration.trim_stored_versions(&live))
-                .await?
-                .result
-            {
+            let request = self.migration.trim_stored_versions(&live);
+            match self.sender.send(self.cluster, &request).await?.result {
                 Ok(trimmed) => return Ok(Revision::of(&cluster::parse(&trimmed.body)?)),
                 Err(error) if error.reason == Reason::Conflict && poll.again().await => {}
                 Err(error) => return Err(error.into()),
@@ -159,9 +166,11 @@ impl Migrator<'_> {
         let Ok(resource) = crd.instances() else {
             return Ok(());
         };
-        if self.cluster.permits(&Access::list(&resource.all()))
-            && let count @ 1.. = self.patch_all(&resource, Pass::Repair).await?
-        {
+        if !self.cluster.permits(&Access::list(&resource.all())) {
+            return Ok(());
+        }
+        let count = self.patch_all(&resource, Pass::Repair).await?;
+        if count > 0 {
             report::note(format!(
                 "{}: managedFields repaired in {}",
                 crd.name,
@@ -171,18 +180,22 @@ impl Migrator<'_> {
         Ok(())
     }
 
-    /// Returns how many objects were patched.
+    /// Patches the objects a page at a time, and returns how many. A rewrite ends early if the
+    /// CRD's spec changes.
     async fn patch_all(&self, resource: &Rc<Resource>, pass: Pass<'_>) -> Result<usize, Problem> {
-        let (cluster, all, name) = (self.cluster, resource.all(), self.migration.crd.name());
-        let mut pages = cluster.pages(&all, Form::Metadata);
-        let (mut done, mut failed, mut failures, mut shown) = (0, 0, Vec::new(), Instant::now());
+        let cluster = self.cluster;
+        let collection = resource.all();
+        let name = self.migration.crd.name();
+        let mut pages = cluster.pages(&collection, Form::Metadata);
+        let mut done = 0;
+        let mut failed = 0;
+        let mut failures = Vec::new();
+        let mut shown = Instant::now();
         loop {
             let _waiting = Waiting::on(format!("the migration of {name} ({done} rewritten)"));
             let mut page = Vec::new();
-            if !pages
-                .next(|object: Value| page.extend(self.request(resource, &object, pass)))
-                .await?
-            {
+            let add_request = |object: Value| page.extend(self.request(resource, &object, pass));
+            if !pages.next(add_request).await? {
                 break;
             }
             if let Pass::Rewrite(_, revision) = pass {
@@ -197,12 +210,12 @@ impl Migrator<'_> {
             let tasks = page
                 .into_iter()
                 .map(async |request| (request.target.id(), self.patch(request, pass).await));
-            let mut results = std::pin::pin!(cluster.each(tasks));
+            let mut results = std::pin::pin!(cluster.run_each(tasks));
             while let Some((id, result)) = results.next().await {
                 match result {
                     Ok(exists) => done += usize::from(exists),
-                    Err(Unwritten::Stopped(problem)) => return Err(problem),
-                    Err(Unwritten::Rejected(error)) => {
+                    Err(WriteError::Stopped(problem)) => return Err(problem),
+                    Err(WriteError::Rejected(error)) => {
                         failed += 1;
                         if failed <= MAX_FAILURES_LISTED {
                             failures.push(format!("{}: {error}", id.short()));
@@ -216,25 +229,12 @@ impl Migrator<'_> {
             }
         }
         if failed > 0 {
-            let cause = format!(
-                "{} could not be rewritten:\n{}",
-                counted(failed, "object"),
-                failures.join("\n")
-            );
-            let state = if matches!(pass, Pass::Rewrite(..)) {
-                "storedVersions is as it was; "
-            } else {
-                ""
-            };
-            return Err(Problem::failure(
-                cause,
-                format!("{state}mend these and run the command again"),
-            ));
+            return Err(not_rewritten(failed, &failures, pass));
         }
         Ok(done)
     }
 
-    /// None if the pass leaves this object alone.
+    /// The patch for one object, or `None` if the pass leaves it alone.
     fn request(&self, resource: &Rc<Resource>, object: &Value, pass: Pass<'_>) -> Option<Request> {
         match pass {
             Pass::Rewrite(crd, _) => Some(self.migration.rewrite(resource, object, crd)),
@@ -242,9 +242,10 @@ impl Migrator<'_> {
         }
     }
 
-    /// Sends the request, and a new one for as long as others are faster. False if the object is gone.
-    async fn patch(&self, mut request: Request, pass: Pass<'_>) -> Result<bool, Unwritten> {
-        let (poll, target) = (Poll::new(self.cluster.timeout), request.target.clone());
+    /// Sends the patch, and a new one after each conflict. Returns false if the object is gone.
+    async fn patch(&self, mut request: Request, pass: Pass<'_>) -> Result<bool, WriteError> {
+        let poll = Poll::new(self.cluster.timeout);
+        let target = request.target.clone();
         loop {
             match self.sender.send(self.cluster, &request).await?.result {
                 Ok(_) => return Ok(true),
@@ -266,6 +267,23 @@ impl Migrator<'_> {
             request = next;
         }
     }
+}
+
+/// The problem for `count` objects whose patch failed, of which `failures` describes the first.
+fn not_rewritten(count: usize, failures: &[String], pass: Pass<'_>) -> Problem {
+    let cause = format!(
+        "{} could not be rewritten:\n{}",
+        counted(count, "object"),
+        failures.join("\n")
+    );
+    let state = match pass {
+        Pass::Rewrite(..) => "storedVersions is as it was; ",
+        Pass::Repair => "",
+    };
+    Problem::failure(
+        cause,
+        format!("{state}mend these and run the command again"),
+    )
 }
 
 fn keeps_changing() -> Problem {

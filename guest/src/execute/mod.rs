@@ -6,12 +6,14 @@ mod deletion;
 mod effects;
 mod health;
 mod migration;
+mod outcomes;
 pub mod output;
 mod pacing;
 pub mod preview;
 mod ready;
 mod recreate;
 mod restore;
+mod schema_changes;
 mod second_look;
 mod sender;
 mod set;
@@ -41,6 +43,7 @@ enum Event {
     Ended(NodeId, Result<Effect, Problem>),
     /// A request is being retried, perhaps for want of this webhook.
     Retried(NodeId, Option<String>),
+    /// It is time to check whether the running operations have stalled.
     Alarm,
 }
 
@@ -53,29 +56,26 @@ pub async fn run(plan: &Checked, cluster: &Cluster, rules: &Rules, output: &mut 
             return Ending::Stopped;
         }
     };
-    let (effects, mut has_failed) = (
-        Effects::new(plan, &sender, cluster, rules, output.shown()),
-        false,
-    );
-    let (mut lines, mut scheduler) = (
-        output.begin(plan),
-        Scheduler::new(&plan.nodes, cluster.concurrency),
-    );
+    let effects = Effects::new(plan, &sender, cluster, rules, output.shown());
+    let mut has_failed = false;
+    let mut outcomes = output.begin(plan);
+    let mut scheduler = Scheduler::new(&plan.nodes, cluster.concurrency);
     let (retried, mut retries) = mpsc::unbounded();
     let perform = async |node: NodeId| {
         let retried = retried.clone();
         let listener = move |webhook: Option<&str>| {
-            drop(retried.unbounded_send((node, webhook.map(str::to_owned))))
+            retried
+                .unbounded_send((node, webhook.map(str::to_owned)))
+                .ok();
         };
-        (
-            node,
-            effects.perform(&cluster.on_retry(listener), node).await,
-        )
+        let result = effects.perform(&cluster.on_retry(listener), node).await;
+        (node, result)
     };
     let mut running = FuturesUnordered::new();
     // With nothing succeeding for this long, the writes under way are taken to hang.
     let patience = (cluster.timeout / 4).clamp(Duration::from_millis(100), Duration::from_secs(15));
-    let (mut progress, mut alarm) = (Instant::now(), Box::pin(sleep(patience)));
+    let mut progress = Instant::now();
+    let mut alarm = Box::pin(sleep(patience));
     loop {
         while let Some(node) = scheduler.start() {
             running.push(perform(node));
@@ -99,21 +99,19 @@ pub async fn run(plan: &Checked, cluster: &Cluster, rules: &Rules, output: &mut 
                 }
                 has_failed |= result.is_err();
                 let blocked = scheduler.finish(node, result.is_ok());
-                lines.ended(node, result);
+                outcomes.ended(node, result);
                 for blocked in blocked {
-                    lines.blocked(&blocked);
+                    outcomes.blocked(&blocked);
                 }
             }
             Event::Retried(node, webhook) => {
                 let is_own = webhook.is_some_and(|name| plan.own_webhooks.contains(&name));
-                scheduler.stall(
-                    node,
-                    if is_own {
-                        Stall::OnOwnWebhook
-                    } else {
-                        Stall::Retried
-                    },
-                );
+                let stall = if is_own {
+                    Stall::OnOwnWebhook
+                } else {
+                    Stall::Retried
+                };
+                scheduler.stall(node, stall);
             }
             Event::Alarm => {
                 let left = patience.saturating_sub(progress.elapsed());
@@ -125,7 +123,7 @@ pub async fn run(plan: &Checked, cluster: &Cluster, rules: &Rules, output: &mut 
         }
     }
     drop(running);
-    lines.finish();
+    outcomes.finish();
     effects.finish(cluster);
     if has_failed {
         Ending::Failed

@@ -10,14 +10,16 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
 
 use crate::cluster::time::Poll;
 
-/// The server establishes CRDs in the order of their arrival, so only the groups at the front are worth asking about.
+/// How many API groups are polled at once. The server establishes CRDs in the order of their
+/// arrival, so only the groups at the front are worth asking about.
 const FRONT: usize = 4;
 /// How long all CRDs may go without one becoming ready before one is read whole, to learn why.
 const STALL: Duration = Duration::from_millis(700);
 
-/// The CRDs of a group share one, as they share discovery's documents.
+/// A group's turn to be polled. The CRDs of a group share one, as they share discovery's documents.
 type Place = OnceCell<Option<OwnedSemaphorePermit>>;
 
+/// The queue of API groups whose new CRDs are waited for, and when the last CRD became ready.
 pub struct Pacing {
     front: Arc<Semaphore>,
     places: RefCell<HashMap<String, Weak<Place>>>,
@@ -40,7 +42,8 @@ impl Default for Pacing {
 }
 
 impl Pacing {
-    /// Waits until the group is at the front. It stays there while any of its CRDs holds the result.
+    /// Waits until the group is at the front. It stays there while any of its CRDs holds the
+    /// result.
     pub async fn place_for(&self, group: &str) -> Rc<Place> {
         let place = self
             .places
@@ -57,30 +60,35 @@ impl Pacing {
         place
     }
 
-    /// How old the documents may be that the next in line starts with.
+    /// The time from which on discovery documents are new enough for the next group in the queue.
     pub fn fresh(&self) -> Instant {
         self.fresh.get()
     }
 
-    /// A CRD was listed in documents no older than `since`.
+    /// Records that a CRD was listed in documents no older than `since`.
     pub fn saw_ready(&self, since: Instant) {
         self.last_ready.set(Instant::now());
         self.fresh.set(since);
     }
 
-    /// Sleeps until the next look. Time is up only when no other CRD has become ready for as long either.
+    /// Sleeps until the next look. Time is up only when no other CRD has become ready for as long
+    /// either.
     pub async fn again(&self, poll: &Poll) -> bool {
         poll.again_since(self.last_ready.get()).await
     }
 
+    /// How long it is since any CRD became ready.
     pub fn stalled(&self) -> Duration {
         self.last_ready.get().elapsed()
     }
 
-    /// Lets the waits take turns at reading their CRDs.
+    /// Whether a wait that has stalled for this long may read its CRD now. The waits take turns at
+    /// that.
     pub fn may_ask_why(&self, stalled: Duration) -> bool {
         let may = stalled > STALL && self.last_asked_why.get().elapsed() > STALL / 2;
-        may.then(|| self.last_asked_why.set(Instant::now()))
-            .is_some()
+        if may {
+            self.last_asked_why.set(Instant::now());
+        }
+        may
     }
 }

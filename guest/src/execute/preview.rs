@@ -25,33 +25,38 @@ use crate::cluster::{Cluster, Form};
 use crate::observe::dry_run::{DryRunner, read};
 use crate::observe::schemas::Schemas;
 use crate::report;
-use crate::write::Unwritten;
+use crate::write::WriteError;
 
-/// For an offline run that its checks have stopped: a linter reports every fault in one run.
+/// Validates each object against its schema. This is for an offline run that its checks have
+/// stopped, since a linter should report every fault in one run.
 pub async fn lint(cluster: &Cluster, snapshot: &Snapshot, writing: &WriteOptions) {
     let schemas = Schemas::default();
     for entry in &snapshot.entries {
         if let Some(validator) = schemas.validator(cluster, entry).await {
-            report::problems(dry_run::admit(
+            let mut object = entry.object.value();
+            let problems = dry_run::admit(
                 entry,
                 &validator,
                 &Value::Null,
-                &mut entry.object.value(),
+                &mut object,
                 writing.validation,
-            ));
+            );
+            report::problems(problems);
         }
     }
 }
 
+/// Performs the preview operations of one plan.
 pub(super) struct Previewer<'a> {
     writing: &'a WriteOptions,
     shown: Shown,
     runner: DryRunner<'a>,
-    /// None until something is previewed.
-    unjudged: RefCell<Option<Unvalidated>>,
+    /// The objects that the server did not validate. `None` until something is previewed.
+    unvalidated: RefCell<Option<Unvalidated>>,
 }
 
 impl<'a> Previewer<'a> {
+    /// Prepares to preview the plan's entries.
     pub fn new(plan: &'a Plan, shown: Shown) -> Self {
         let entries = plan.nodes.iter().filter_map(|node| match &node.operation {
             Operation::Preview(entry) | Operation::PreviewRecreate(entry) => Some(entry),
@@ -62,17 +67,20 @@ impl<'a> Previewer<'a> {
             writing: &plan.options.writing,
             shown,
             runner,
-            unjudged: RefCell::default(),
+            unvalidated: RefCell::default(),
         }
     }
 
+    /// Previews the create or update of one object.
     pub async fn show(&self, cluster: &Cluster, entry: &Entry) -> Result<Effect, Problem> {
-        self.unjudged.borrow_mut().get_or_insert_default();
-        let (preview, writing) = (self.runner.run(cluster, entry).await, self.writing);
-        let preview = preview.map_err(|unwritten| {
-            let may_only_read = matches!(&unwritten, Unwritten::Rejected(error) if error.is_about_rights())
-                && cluster.mode != Mode::ReadOnly;
-            let problem = unwritten.explain(&entry.object, writing);
+        self.unvalidated.borrow_mut().get_or_insert_default();
+        let writing = self.writing;
+        let preview = self.runner.run(cluster, entry).await;
+        let preview = preview.map_err(|error| {
+            let lacks_rights =
+                matches!(&error, WriteError::Rejected(error) if error.is_about_rights());
+            let may_only_read = lacks_rights && cluster.mode != Mode::ReadOnly;
+            let problem = error.explain(&entry.object, writing);
             if may_only_read && self.shown.is_diff() {
                 problem.and_hint("or add --read-only, which needs only get and list")
             } else {
@@ -85,13 +93,15 @@ impl<'a> Previewer<'a> {
         }))
     }
 
-    /// The server gives no object for a name that is taken, so this shows the manifest's changes to the old one.
+    /// Previews the recreation of an object. The server gives no object for a name that is taken,
+    /// so this shows the manifest's changes to the old one.
     pub async fn show_recreated(
         &self,
         cluster: &Cluster,
         entry: &Entry,
     ) -> Result<Effect, Problem> {
-        let (writing, (_, before)) = (self.writing, read(cluster, entry).await?);
+        let writing = self.writing;
+        let (_, before) = read(cluster, entry).await?;
         let validated = if self.runner.has_new_schema(entry) {
             Validated::BySchema
         } else {
@@ -109,20 +119,18 @@ impl<'a> Previewer<'a> {
         )
     }
 
+    /// Previews the prune of a member of the set.
     pub async fn show_pruned(
         &self,
         cluster: &Cluster,
         live: &LiveObject,
     ) -> Result<Effect, Problem> {
-        let before = content::without_bookkeeping(
-            cluster
-                .get_if_served(&live.target, Form::Whole)
-                .await?
-                .unwrap_or_default(),
-        );
+        let object = cluster.get_if_served(&live.target, Form::Whole).await?;
+        let before = content::without_bookkeeping(object.unwrap_or_default());
         Ok(self.difference(&live.target.id(), Action::Pruned, before, Value::Null))
     }
 
+    /// Previews the create of an object whose kind is not served yet, from its manifest alone.
     pub fn show_unserved(&self, object: &Object) -> Effect {
         let preview = Preview {
             before: Value::Null,
@@ -144,7 +152,7 @@ impl<'a> Previewer<'a> {
             after,
             validated,
         } = preview;
-        self.unjudged
+        self.unvalidated
             .borrow_mut()
             .get_or_insert_default()
             .add(object, validated);
@@ -160,10 +168,10 @@ impl<'a> Previewer<'a> {
     fn difference(&self, id: &Identity, action: Action, before: Value, after: Value) -> Effect {
         let difference = match (self.shown, action) {
             (Shown::Differences(DiffForm::Summary), _) => {
-                Difference::of(id, action, before, after).map(|one| one.summary())
+                Difference::of(id, action, before, after).map(|change| change.summary())
             }
             (Shown::Differences(DiffForm::Json), _) => {
-                Difference::of(id, action, before, after).map(|one| one.json().to_string())
+                Difference::of(id, action, before, after).map(|change| change.json().to_string())
             }
             (_, Action::Recreated) => Some(format!(
                 "# {id}: recreated, without what others added to it\n{}",
@@ -180,16 +188,19 @@ impl<'a> Previewer<'a> {
         }
     }
 
-    pub fn say_who_judged(self, cluster: &Cluster) {
-        match self.unjudged.into_inner() {
+    /// Reports what the server did not validate, if anything was previewed.
+    pub fn report_unvalidated(self, cluster: &Cluster) {
+        match self.unvalidated.into_inner() {
             Some(_) if cluster.mode == Mode::ReadOnly => {
                 report::note(
                     "predicted from reads: defaults, admission and immutable fields are not in it"
                         .into(),
                 );
             }
-            Some(unjudged) if cluster.mode.is_offline() => report::note(unjudged.offline_note()),
-            Some(unjudged) => report::problems(unjudged.warnings()),
+            Some(unvalidated) if cluster.mode.is_offline() => {
+                report::note(unvalidated.offline_note())
+            }
+            Some(unvalidated) => report::problems(unvalidated.warnings()),
             None => {}
         }
     }

@@ -1,18 +1,16 @@
 //! Waits until the server really serves a CRD. It needs no right to list or watch.
 //!
-//! Discovery is the proof: it lists a kind only after `Established`, and its documents are small and shared. The CRD
-//! itself, which may be a megabyte, is read when discovery cannot tell, or to learn why it stays silent.
+//! Discovery is the proof: it lists a kind only after `Established`, and its documents are small
+//! and shared. The CRD itself, which may be a megabyte, is read when discovery cannot tell, or to
+//! learn why it stays silent.
 
 use std::time::{Duration, Instant};
 
 use applycrd_core::crd::readiness::Readiness;
-use applycrd_core::crd::upgrade::changes;
-use applycrd_core::crd::upgrade::changes::Change;
-use applycrd_core::crd::{Definition, readiness, schema_of};
+use applycrd_core::crd::{Definition, readiness};
 use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::model::resource::Target;
-use serde_json::Value;
 
 use super::pacing::Pacing;
 use crate::cluster::time::{Poll, sleep};
@@ -20,19 +18,21 @@ use crate::cluster::{Cluster, Form};
 use crate::report;
 use crate::report::Waiting;
 
-/// How long all CRDs may go without one becoming ready before those at the front make room for the others.
+/// How long all CRDs may go without one becoming ready before those at the front make room for the
+/// others.
 const LONG_STALL: Duration = Duration::from_secs(5);
-/// How long a condition may lag behind the update that mends it, and a second server behind the first.
-const LAG: Duration = Duration::from_secs(1);
-/// How long to look for a new schema in the OpenAPI document, which a busy server is slow to rebuild.
-const PUBLISHING: Duration = Duration::from_secs(10);
+/// How long a condition may lag behind the update that mends it, and a second server behind the
+/// first.
+pub(super) const LAG: Duration = Duration::from_secs(1);
 
-/// For a CRD that was seen established and is not written.
+/// Whether discovery lists every served version of a CRD that was seen established and is not
+/// written.
 pub async fn is_listed(cluster: &Cluster, crd: &Definition) -> Result<bool, ApiError> {
     Ok(unlisted(cluster, crd, cluster.started).await?.is_none())
 }
 
-/// Waits for a CRD that was just created. The server is at its busiest now, and each question slows it.
+/// Waits for a CRD that was just created. The server is at its busiest now, and each question slows
+/// it.
 pub async fn until_listed(
     cluster: &Cluster,
     pacing: &Pacing,
@@ -40,9 +40,11 @@ pub async fn until_listed(
     crd: &Definition,
 ) -> Result<(), Problem> {
     let _waiting = Waiting::on(format!("CRD {} to be served", crd.name));
-    let (poll, written) = (Poll::new(cluster.timeout), Instant::now());
+    let poll = Poll::new(cluster.timeout);
+    let written = Instant::now();
     let place = pacing.place_for(&crd.group).await;
-    let (mut since, mut asked_at) = (written.max(pacing.fresh()), Duration::ZERO);
+    let mut since = written.max(pacing.fresh());
+    let mut asked_at = Duration::ZERO;
     while crd.served().next().is_some() {
         if unlisted(cluster, crd, since).await?.is_none() {
             pacing.saw_ready(since);
@@ -70,9 +72,10 @@ pub async fn until_listed(
     watch(cluster, pacing, target, None, WrittenBy::ThisRun, poll).await
 }
 
+/// Who wrote the CRD that is waited for, which decides whether a fault may still pass.
 #[derive(Clone, Copy, PartialEq)]
 pub enum WrittenBy {
-    /// What only another change can mend is final.
+    /// This run wrote it, so a fault that only another change can mend is final.
     ThisRun,
     /// Others are at work: the CRD may appear, or get its certificate, at any time.
     Others,
@@ -101,6 +104,7 @@ pub async fn until_ready(
     .await
 }
 
+/// Polls the CRD and discovery until the CRD is served, cannot be, or time is up.
 async fn watch(
     cluster: &Cluster,
     pacing: &Pacing,
@@ -124,7 +128,8 @@ async fn watch(
             Some((Readiness::Stuck(why), ..)) if is_final => {
                 return Err(Problem::failure(
                     why,
-                    "change its names; deleting the CRD that already has them would delete its objects too",
+                    "change its names; deleting the CRD that already has them would delete \
+                     its objects too",
                 ));
             }
             Some((Readiness::BadCertificate(why), ..))
@@ -142,10 +147,8 @@ async fn watch(
             Some((Readiness::Established, live, warning)) => {
                 let lacking = expected
                     .and_then(|expected| expected.served().find(|version| !live.serves(version)));
-                match lacking
-                    .map(str::to_owned)
-                    .or(unlisted(cluster, &live, since).await?)
-                {
+                let not_listed = unlisted(cluster, &live, since).await?;
+                match lacking.map(str::to_owned).or(not_listed) {
                     Some(version) => format!("the server does not serve its version {version}"),
                     None => {
                         let title = format!(
@@ -176,59 +179,15 @@ async fn unlisted(
     crd: &Definition,
     since: Instant,
 ) -> Result<Option<String>, ApiError> {
-    let answers =
-        crd.served().map(async |version| {
-            let listed = cluster
-                .resources(&format!("{}/{version}", crd.group), since)
-                .await?;
-            Ok((!listed.iter().any(|resource| resource.name == crd.plural))
-                .then(|| version.to_owned()))
-        });
-    futures::future::try_join_all(answers)
-        .await
-        .map(|versions| versions.into_iter().flatten().next())
-}
-
-/// What an update changes in the schemas of the versions that stay served.
-#[derive(Default)]
-pub struct SchemaChanges(Vec<(String, String, Vec<Change>)>);
-
-impl SchemaChanges {
-    pub fn between(live: &Value, new: &Value) -> Self {
-        let (before, after) = (Definition::of(live), Definition::of(new));
-        let changed = after
-            .served()
-            .filter(|version| before.serves(version))
-            .filter_map(|version| {
-                let schema = schema_of(new, version);
-                let changes = changes::between(&schema_of(live, version), &schema);
-                (!changes.is_empty()).then(|| (version.to_owned(), schema.to_string(), changes))
-            });
-        Self(changed.collect())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// No condition shows that a new schema is in force, but the published one follows it. Where there is none to
-    /// read, this can only allow the server a moment.
-    pub async fn until_live(&self, cluster: &Cluster, crd: &Definition) {
-        for (version, schema, changes) in &self.0 {
-            let _waiting = Waiting::on(format!("the new schema of CRD {}", crd.name));
-            let poll = Poll::new(cluster.timeout.min(PUBLISHING));
-            loop {
-                let Some(published) = cluster.published_schema(crd, version).await else {
-                    return sleep(LAG / 2).await;
-                };
-                let remaining = changes::between(
-                    &{ published },
-                    &serde_json::from_str(schema).unwrap_or_default(),
-                );
-                if !remaining.iter().any(|change| changes.contains(change)) || !poll.again().await {
-                    break;
-                }
-            }
+    let answers = crd.served().map(async |version| -> Result<_, ApiError> {
+        let api_version = format!("{}/{version}", crd.group);
+        let listed = cluster.resources(&api_version, since).await?;
+        if listed.iter().any(|resource| resource.name == crd.plural) {
+            Ok(None)
+        } else {
+            Ok(Some(version.to_owned()))
         }
-    }
+    });
+    let versions = futures::future::try_join_all(answers).await?;
+    Ok(versions.into_iter().flatten().next())
 }

@@ -15,7 +15,8 @@ use crate::cluster::{Cluster, Form, Head};
 use crate::observe::dry_run::DryRunner;
 use crate::{cluster, observe};
 
-/// Whether `old` is going. If not, a plain write will do, or it is another object by now.
+/// Deletes `old` if the update still changes an immutable field, and returns whether it did. If
+/// not, a plain write will do, or it is another object by now.
 pub async fn delete_old(
     cluster: &Cluster,
     writing: &WriteOptions,
@@ -41,8 +42,8 @@ pub async fn delete_old(
     let runner = DryRunner::new(writing, Bundled::of([].iter()), drop);
     match runner.run(&cluster.as_dry_run(), &now).await {
         Ok(_) => return Ok(false),
-        Err(unwritten) if unwritten.is_immutable() => {}
-        Err(unwritten) => return Err(unwritten.explain(&entry.object, writing)),
+        Err(error) if error.is_immutable() => {}
+        Err(error) => return Err(error.explain(&entry.object, writing)),
     }
     observe::recreate::try_create(cluster, writing, entry, &json)
         .await

@@ -9,16 +9,18 @@ use applycrd_core::snapshot::Entry;
 use super::sender::Sender;
 use crate::cluster::time::Poll;
 use crate::cluster::{Cluster, Form};
-use crate::write::Outlet;
+use crate::write::RequestSink;
 
-/// Does nothing if the object is gone again.
+/// Patches the object's `managedFields` back to those of its backup. Does nothing if the object is
+/// gone again.
 pub async fn managed_fields(
     cluster: &Cluster,
     sender: &Sender<'_>,
     writing: &WriteOptions,
     entry: &Entry,
 ) -> Result<(), Problem> {
-    let hint = "the object is written, but not who owned its fields: restore it again before the next apply";
+    let hint = "the object is written, but not who owned its fields: restore it again \
+        before the next apply";
     patch(cluster, sender, writing, entry)
         .await
         .map_err(|problem| problem.and_hint(hint))

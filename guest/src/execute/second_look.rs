@@ -1,4 +1,5 @@
-//! Runs the observer and the judge again just before each delete. Deletes whose turn comes together share one look.
+//! Reads the cluster and runs the deletion guard again just before each delete. Deletes whose turn
+//! comes together share one such look.
 
 use std::cell::RefCell;
 use std::time::Instant;
@@ -14,9 +15,11 @@ use tokio::sync::Mutex;
 use crate::cluster::{Cluster, Form, Head};
 use crate::observe::cascade;
 
-/// An object that changes after each of so many looks will not stop by itself.
+/// How often one object is checked at most. An object that changes after each of so many looks will
+/// not stop by itself.
 const MOST_LOOKS: usize = 5;
 
+/// The repeated check of one plan's deletes.
 pub struct SecondLook<'a> {
     planned: &'a Judged,
     progress: RefCell<Progress<'a>>,
@@ -24,12 +27,13 @@ pub struct SecondLook<'a> {
     latest: Mutex<Option<Look>>,
 }
 
+/// One reading of the cluster, with the guard's verdict on it.
 struct Look {
     judged: Judged,
     began: Instant,
-    /// Of the last look that listed the kinds that hold data.
+    /// When the kinds that hold data were last listed.
     data_kinds: Span,
-    /// Of the last look that listed every kind.
+    /// When every kind was last listed.
     all_kinds: Span,
 }
 
@@ -49,6 +53,7 @@ impl Span {
 }
 
 impl<'a> SecondLook<'a> {
+    /// Starts from the deletes as they were planned.
     pub fn new(planned: &'a Judged) -> Self {
         Self {
             planned,
@@ -57,7 +62,8 @@ impl<'a> SecondLook<'a> {
         }
     }
 
-    /// What the judge says now about an object, and its metadata as it is after the look. None if it is gone or replaced.
+    /// Returns the guard's verdict on an object now, and its metadata as it is after the look.
+    /// Returns `None` if it is gone or replaced.
     pub async fn fate(
         &self,
         cluster: &Cluster,
@@ -67,7 +73,7 @@ impl<'a> SecondLook<'a> {
         let mut needs_own_look = object.is_container();
         for _ in 0..MOST_LOOKS {
             let fate = self.judge(cluster, object, needs_own_look).await?;
-            let Some(metadata) = still_there(cluster, object).await? else {
+            let Some(metadata) = current_metadata(cluster, object).await? else {
                 return Ok(None);
             };
             let has_changed = self
@@ -85,7 +91,8 @@ impl<'a> SecondLook<'a> {
         ))
     }
 
-    /// By a look that begins now or later, or in bulk by a recent one.
+    /// Returns the verdict of a look that begins now or later. When many objects are deleted, a
+    /// recent look may do.
     async fn judge(
         &self,
         cluster: &Cluster,
@@ -100,7 +107,7 @@ impl<'a> SecondLook<'a> {
                 .progress
                 .borrow()
                 .reuse(look.data_kinds.age(), look.all_kinds.age());
-            if look.began >= asked || reuse == Reuse::AllLists && !needs_own_look {
+            if look.began >= asked || (reuse == Reuse::AllLists && !needs_own_look) {
                 return Ok(look.judged.verdict.fate(object));
             }
         }
@@ -156,7 +163,7 @@ impl<'a> SecondLook<'a> {
 }
 
 /// The object's metadata now. None if it is gone, or replaced by another of its name.
-pub async fn still_there(
+pub async fn current_metadata(
     cluster: &Cluster,
     object: &LiveObject,
 ) -> Result<Option<ObjectMeta>, ApiError> {

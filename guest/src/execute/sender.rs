@@ -7,9 +7,9 @@ use applycrd_core::plan::request::apply::Safeguards;
 use applycrd_core::plan::request::{Method, Request};
 use applycrd_core::snapshot::Entry;
 
-use super::backup::{Backup, Took};
+use super::backup::{Backup, SaveDuration};
 use crate::cluster::{self, Cluster, Exchange, Form};
-use crate::write::Outlet;
+use crate::write::RequestSink;
 
 /// The client that can write. It exists only for a plan that the checks have passed.
 pub struct Sender<'a> {
@@ -20,7 +20,8 @@ pub struct Sender<'a> {
 }
 
 impl<'a> Sender<'a> {
-    /// Fails if the backup's folder cannot be used.
+    /// Makes the sender for a plan, and opens the backup of a live run. Fails if the backup's
+    /// folder cannot be used.
     pub fn new(plan: &'a Checked, cluster: &Cluster) -> Result<Self, Problem> {
         let is_live = cluster.mode.is_live();
         let backup = if is_live {
@@ -57,7 +58,7 @@ impl<'a> Sender<'a> {
     }
 }
 
-impl Outlet for Sender<'_> {
+impl RequestSink for Sender<'_> {
     fn safeguards(&self, entry: &Entry) -> Safeguards {
         Safeguards {
             is_live: self.is_live,
@@ -75,10 +76,11 @@ impl Outlet for Sender<'_> {
             return Err(objection);
         }
         if let Some(backup) = &self.backup
-            && Box::pin(backup.save_for(cluster, request)).await? == Took::Long
+            && Box::pin(backup.save_for(cluster, request)).await? == SaveDuration::Long
             && let Method::Delete { .. } = request.method
         {
-            // What the guard saw is old by now. As after any conflict, the caller looks again and sends a new request.
+            // What the guard saw is old by now. As after any conflict, the caller looks again and
+            // sends a new request.
             let stale = ApiError::new(
                 Reason::Conflict,
                 "the backup took too long for the delete to follow it",

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use applycrd_core::input::applyset::ApplySet;
-use applycrd_core::model::api_error::{ApiError, Reason};
+use applycrd_core::model::api_error::Reason;
 use applycrd_core::model::identity::Identity;
 use applycrd_core::model::problem::{Problem, Subject};
 use applycrd_core::model::resource::Target;
@@ -16,12 +16,13 @@ use crate::cluster::Cluster;
 use crate::cluster::time::{Poll, sleep};
 use crate::observe::set::{parent, vanished};
 use crate::report;
-use crate::write::Outlet;
+use crate::write::RequestSink;
 
 /// How long the deletes that another run has already sent are given to take effect.
 const DELETES_LAND: Duration = Duration::from_secs(2);
 
-/// Writes the record that `next` makes of the parent, and asks again if someone else was faster. Returns that record.
+/// Writes the record that `next` makes from the parent, and returns it. After a conflict it reads
+/// the parent and calls `next` again.
 async fn update(
     cluster: &Cluster,
     sender: &Sender<'_>,
@@ -45,7 +46,7 @@ async fn update(
     }
 }
 
-/// Has the parent list all that the input adds.
+/// Adds the input's kinds and namespaces to the parent's record, before any member is written.
 pub async fn open(
     cluster: &Cluster,
     sender: &Sender<'_>,
@@ -63,7 +64,8 @@ pub async fn open(
     Ok(())
 }
 
-/// Leaves the input listed, and fails if another release has taken the set meanwhile.
+/// Makes sure that the parent still lists the input, and fails if another release has taken the set
+/// meanwhile.
 pub async fn confirm(
     cluster: &Cluster,
     sender: &Sender<'_>,
@@ -81,7 +83,8 @@ pub async fn confirm(
     }
 }
 
-/// The earlier run sends no new delete once it sees our record, but it may have deleted what we read before that.
+/// Fails if any of the members that this run has read is gone or terminating by now. An earlier run
+/// sends no new delete once it sees our record, but it may have deleted what we read before that.
 pub async fn confirm_members(
     cluster: &Cluster,
     seen: &[Target],
@@ -100,7 +103,8 @@ pub async fn confirm_members(
     Err(Problem::failure(cause, "run this command again"))
 }
 
-/// Has the parent list only what remains after a prune. `spared` are the members that turned out to stay.
+/// Reduces the parent's record to what remains after a prune. `spared` are the members that turned
+/// out to stay.
 pub async fn narrow(
     cluster: &Cluster,
     sender: &Sender<'_>,
@@ -136,23 +140,17 @@ pub async fn check_not_superseded(
     Ok(())
 }
 
-/// Takes a marked member out of its set.
+/// Takes a member that is marked to be kept out of its set.
 pub async fn leave(
     cluster: &Cluster,
     sender: &Sender<'_>,
     subject: &Subject,
     live: &LiveObject,
 ) -> Result<(), Problem> {
-    match sender
-        .send(cluster, &request::set::leave_set(live))
-        .await?
-        .result
-    {
-        Ok(_)
-        | Err(ApiError {
-            reason: Reason::NotFound,
-            ..
-        }) => {}
+    let request = request::set::leave_set(live);
+    match sender.send(cluster, &request).await?.result {
+        Ok(_) => {}
+        Err(error) if error.reason == Reason::NotFound => {}
         Err(error) => return Err(error.into()),
     }
     if let Some(mark) = live.mark {

@@ -22,24 +22,28 @@ use applycrd_core::snapshot::{Entry, Live, Snapshot, implied_namespaces, prepare
 use futures::StreamExt;
 use futures::future::join;
 
+use super::discovery::Discovery;
 use super::early::EarlyReads;
-use super::kinds::Discovery;
 use super::live::Reader;
 use super::{order, trials, upgrade};
 use crate::cluster;
 use crate::cluster::Cluster;
 
-/// One at a time would be slow, and all at once would hold a page of objects for every CRD.
+/// How many CRD upgrades are examined at once. One at a time would be slow, and all at once would
+/// hold a page of objects for every CRD.
 const UPGRADES_AT_ONCE: usize = 4;
 
+/// Reads what the plans of one apply need to know.
 pub struct Observer<'a> {
     cluster: &'a Cluster,
     selection: &'a Selection,
     reader: Reader<'a>,
+    /// Maps the input's kinds to resources, and can wait for one to be served.
     pub discovery: Discovery<'a>,
 }
 
 impl<'a> Observer<'a> {
+    /// Prepares to observe the bundle. It reads nothing yet.
     pub fn new(
         cluster: &'a Cluster,
         bundle: &Bundle,
@@ -55,12 +59,15 @@ impl<'a> Observer<'a> {
         }
     }
 
+    /// Resolves the bundle's objects and reads those that the plan depends on, Namespaces and CRDs
+    /// first. Also returns the faults found in the input.
     pub async fn snapshot(
         &self,
         bundle: Bundle,
         early: &EarlyReads<'_>,
     ) -> Result<(Snapshot, InputFaults), Problem> {
-        let (cluster, options) = (self.cluster, self.reader.options);
+        let cluster = self.cluster;
+        let options = self.reader.options;
         early.notice_namespaces(&bundle.objects, self.selection);
         let mapping = self.discovery.mapping(&bundle.objects).await;
         let Resolved {
@@ -91,20 +98,13 @@ impl<'a> Observer<'a> {
         for entry in &mut leading {
             problems.extend(prepare::prepare(entry, &options.writing).err());
         }
-        ((), snapshot.missing_namespaces) = join(
+        let ((), missing_namespaces) = join(
             self.read_leading(&mut leading, early),
             self.missing_namespaces(foreign, early),
         )
         .await;
-        for entry in leading
-            .iter_mut()
-            .filter(|entry| entry.is_implied && matches!(entry.live, Live::Failed(_)))
-        {
-            entry.live = self.probe_namespace(entry).await;
-        }
-        leading.retain(|entry| {
-            !(entry.is_implied && entry.live.exists() && !entry.live.is_terminating())
-        });
+        snapshot.missing_namespaces = missing_namespaces;
+        self.drop_existing_implied(&mut leading).await;
         let is_reapply = leading
             .iter()
             .all(|entry| matches!(entry.live, Live::Settled(_)));
@@ -117,40 +117,59 @@ impl<'a> Observer<'a> {
             self.drop_nulls(entry).await;
             problems.extend(prepare::prepare(entry, &options.writing).err());
         }
-        let wanted = others
-            .iter_mut()
-            .filter(|entry| cluster.mode.is_live() || self.must_be_read(entry));
-        let wanted = wanted.filter_map(|entry| self.wants_read(entry, is_reapply).then_some(entry));
-        self.reader
-            .read_all(&cluster.briefly(), wanted, early)
-            .await;
+        self.read_others(&mut others, is_reapply, early).await;
         for entry in others {
             snapshot.push(entry);
         }
         if options.wait {
             problems.extend(order::read(cluster, &mut snapshot, self.selection, true).await);
         }
-        Ok((
-            snapshot,
-            InputFaults {
-                reported: !bundle.is_sound,
-                problems,
-            },
-        ))
+        let faults = InputFaults {
+            reported: !bundle.is_sound,
+            problems,
+        };
+        Ok((snapshot, faults))
     }
 
-    /// Namespaces and CRDs, and for each CRD what its upgrade would do to the stored objects.
+    /// Removes the Namespaces that `--create-namespace` has added and that need not be created.
+    async fn drop_existing_implied(&self, entries: &mut Vec<Entry>) {
+        for entry in entries.iter_mut() {
+            if entry.is_implied && matches!(entry.live, Live::Failed(_)) {
+                entry.live = self.probe_namespace(entry).await;
+            }
+        }
+        entries.retain(|entry| {
+            !(entry.is_implied && entry.live.exists() && !entry.live.is_terminating())
+        });
+    }
+
+    /// Reads those of the objects after the Namespaces and CRDs that are best read before any
+    /// write.
+    async fn read_others(&self, entries: &mut [Entry], is_reapply: bool, early: &EarlyReads<'_>) {
+        let mut wanted = Vec::new();
+        for entry in entries {
+            let may_be_read = self.cluster.mode.is_live() || self.must_be_read(entry);
+            if may_be_read && self.wants_read(entry, is_reapply) {
+                wanted.push(entry);
+            }
+        }
+        let brief = self.cluster.with_short_timeout();
+        self.reader
+            .read_all(&brief, wanted.into_iter(), early)
+            .await;
+    }
+
+    /// Reads the Namespaces and CRDs, and for each CRD what its upgrade would do to the stored
+    /// objects.
     async fn read_leading(&self, entries: &mut [Entry], early: &EarlyReads<'_>) {
         let cluster = self.cluster;
         let reads = entries.iter_mut().map(async |entry| {
             if cluster.permits(&Access::get(&entry.target)) {
-                entry.live = self
-                    .reader
-                    .assess(cluster, entry, early.fetch(cluster, &entry.target).await)
-                    .await;
+                let answer = early.fetch(cluster, &entry.target).await;
+                entry.live = self.reader.assess(cluster, entry, answer).await;
             }
         });
-        cluster.all(reads).await;
+        cluster.run_all(reads).await;
         let upgrades = futures::stream::iter(entries);
         upgrades
             .for_each_concurrent(UPGRADES_AT_ONCE, async |entry| {
@@ -161,29 +180,28 @@ impl<'a> Observer<'a> {
 
     async fn upgrade(&self, entry: &Entry) -> Option<Upgrade> {
         let options = self.reader.options;
-        let crd = entry
-            .object
-            .defines
-            .as_ref()
-            .filter(|_| options.writing.strategy != Strategy::Create)?;
+        if options.writing.strategy == Strategy::Create {
+            return None;
+        }
+        let crd = entry.object.defines.as_ref()?;
         match &entry.live {
             Live::Settled(_) if options.upgrade.migrate => {
                 Some(upgrade::unchanged(self.cluster, crd).await)
             }
             Live::Present(json) => {
-                let live = cluster::parse(json)
-                    .ok()
-                    .filter(|live| !readiness::is_terminating(live))?;
-                Some(
-                    upgrade::upgrade(self.cluster, options.upgrade, &live, &entry.object.value())
-                        .await,
-                )
+                let live = cluster::parse(json).ok()?;
+                if readiness::is_terminating(&live) {
+                    return None;
+                }
+                let new = entry.object.value();
+                Some(upgrade::upgrade(self.cluster, options.upgrade, &live, &new).await)
             }
             _ => None,
         }
     }
 
-    /// For `--create-namespace` without the right to read. If it may not be created either, its objects are tried anyway.
+    /// Finds out by a dry-run create whether a Namespace exists, for `--create-namespace` without
+    /// the right to read it. If it may not be created either, its objects are tried anyway.
     async fn probe_namespace(&self, entry: &Entry) -> Live {
         let cluster = self.cluster.as_dry_run();
         if !cluster.permits(&Access::write(&entry.target, Strategy::Create)) {
@@ -204,20 +222,22 @@ impl<'a> Observer<'a> {
         }
     }
 
-    /// A namespace that cannot be read is left for the server to judge.
+    /// Returns those of the namespaces that do not exist. A namespace that cannot be read is left
+    /// for the server to judge.
     async fn missing_namespaces(
         &self,
         names: BTreeSet<String>,
         early: &EarlyReads<'_>,
     ) -> BTreeSet<String> {
-        let (cluster, brief) = (self.cluster, self.cluster.briefly());
+        let cluster = self.cluster;
+        let brief = cluster.with_short_timeout();
         let reads = names.into_iter().map(async |name| {
             let target = Resource::namespaces().named(&name);
             let is_missing = cluster.permits(&Access::get(&target))
                 && early.fetch(&brief, &target).await == Ok(None);
             is_missing.then_some(name)
         });
-        cluster.all(reads).await.into_iter().flatten().collect()
+        cluster.run_all(reads).await.into_iter().flatten().collect()
     }
 
     async fn drop_nulls(&self, entry: &mut Entry) {
@@ -231,7 +251,7 @@ impl<'a> Observer<'a> {
         }
     }
 
-    /// Whether a check needs it before the first write.
+    /// Whether a check needs the live object before the first write.
     fn must_be_read(&self, entry: &Entry) -> bool {
         let options = self.reader.options;
         let is_checked = options.writing.set_id.is_some()
@@ -241,8 +261,10 @@ impl<'a> Observer<'a> {
             || !self.cluster.mode.is_offline() && is_checked
     }
 
-    /// On a re-apply, reading is most of the work and need not keep any order. Otherwise an object is read in its turn,
-    /// so that the CRDs' writes start at once. The plan must know in any case whether an admission object is new.
+    /// Whether to read the object before the plan runs. If its Namespace or CRD is absent, this
+    /// marks it absent instead. On a re-apply, reading is most of the work and need not keep any
+    /// order. Otherwise an object is read in its turn, so that the CRDs' writes start at once. The
+    /// plan must know in any case whether an admission object is new.
     fn wants_read(&self, entry: &mut Entry, is_reapply: bool) -> bool {
         if entry.needs().any(|need| matches!(need.live, Live::Absent)) {
             entry.live = Live::Absent;

@@ -1,4 +1,5 @@
-//! Reads all that a delete could take with it. `core` says what to read, and a read that fails is recorded as unknown.
+//! Reads all that a delete could take with it. `core` says what to read, and a read that fails is
+//! recorded as unknown.
 
 use std::time::Instant;
 
@@ -24,78 +25,52 @@ pub async fn observe(
     cascade: &mut Cascade,
     since: Instant,
 ) -> Result<(), Problem> {
-    let brief = &cluster.briefly();
+    let brief = &cluster.with_short_timeout();
     while let Some(read) = deletion::next_read(cascade) {
         let surroundings = &mut cascade.surroundings;
         match read {
             Read::Kinds => surroundings.kinds = Some(stored_kinds(cluster, since).await?),
             Read::Listings(collections) => {
-                // One kind whose webhook is down must not hold up the rest for long.
-                let patience = |all: &Target| {
-                    if deletion::is_always_listed(&all.resource.name()) {
-                        cluster
-                    } else {
-                        brief
-                    }
-                };
-                let listings = cluster
-                    .all(
-                        collections
-                            .iter()
-                            .map(|all| list_if_permitted(patience(all), all)),
-                    )
-                    .await;
+                let reads = collections.iter().map(|collection| {
+                    // One kind whose webhook is down must not hold up the rest for long.
+                    let is_essential = deletion::is_always_listed(&collection.resource.name());
+                    list_if_permitted(if is_essential { cluster } else { brief }, collection)
+                });
+                let listings = cluster.run_all(reads).await;
                 let keys = collections
                     .into_iter()
-                    .map(|all| (all.resource.name(), all.namespace));
+                    .map(|collection| (collection.resource.name(), collection.namespace));
                 surroundings.listings.extend(keys.zip(listings));
             }
             Read::Owners(owners) => {
-                let answers = cluster
-                    .all(
-                        owners
-                            .iter()
-                            .map(|(owner, namespace)| find_owner(brief, owner, namespace)),
-                    )
-                    .await;
-                surroundings
-                    .owners
-                    .extend(owners.into_iter().map(|(owner, _)| owner.uid).zip(answers));
+                let reads = owners
+                    .iter()
+                    .map(|(owner, namespace)| find_owner(brief, owner, namespace));
+                let answers = cluster.run_all(reads).await;
+                let uids = owners.into_iter().map(|(owner, _)| owner.uid);
+                surroundings.owners.extend(uids.zip(answers));
             }
             Read::Contents(containers) => {
-                let listings = cluster
-                    .all(
-                        containers
-                            .iter()
-                            .map(|one| contents(cluster, &one.target, since)),
-                    )
-                    .await;
-                surroundings.contents.extend(
-                    containers
-                        .into_iter()
-                        .map(|container| container.uid)
-                        .zip(listings),
-                );
+                let reads = containers
+                    .iter()
+                    .map(|container| contents(cluster, &container.target, since));
+                let listings = cluster.run_all(reads).await;
+                let uids = containers.into_iter().map(|container| container.uid);
+                surroundings.contents.extend(uids.zip(listings));
             }
             Read::DeletedTemplates(stateful_sets) => {
-                let answers = cluster
-                    .all(
-                        stateful_sets
-                            .iter()
-                            .map(|one| deleted_templates(cluster, &one.target)),
-                    )
-                    .await;
-                surroundings
-                    .deleted_templates
-                    .extend(stateful_sets.into_iter().map(|one| one.uid).zip(answers));
+                let reads = stateful_sets
+                    .iter()
+                    .map(|live| deleted_templates(cluster, &live.target));
+                let answers = cluster.run_all(reads).await;
+                let uids = stateful_sets.into_iter().map(|live| live.uid);
+                surroundings.deleted_templates.extend(uids.zip(answers));
             }
             Read::HidesInstances(crds) => {
-                let answers = cluster
-                    .all(crds.iter().map(|crd| hides_instances(cluster, crd)))
-                    .await;
-                surroundings
-                    .hides_instances
-                    .extend(crds.iter().map(|crd| crd.name().to_owned()).zip(answers));
+                let reads = crds.iter().map(|crd| hides_instances(cluster, crd));
+                let answers = cluster.run_all(reads).await;
+                let names = crds.iter().map(|crd| crd.name().to_owned());
+                surroundings.hides_instances.extend(names.zip(answers));
             }
         }
     }
@@ -113,13 +88,14 @@ async fn stored_kinds(cluster: &Cluster, since: Instant) -> Result<StoredKinds, 
     Ok(kinds)
 }
 
-/// Policy logs no denial for this list, since the run may not need it.
-async fn list_if_permitted(cluster: &Cluster, all: &Target) -> Listing {
-    if cluster.permits(&Access::list(all)) {
-        return list(cluster, all).await;
+/// Lists a collection if policy allows it. No denial is logged, since the run may not need this
+/// list.
+async fn list_if_permitted(cluster: &Cluster, collection: &Target) -> Listing {
+    if cluster.permits(&Access::list(collection)) {
+        return list(cluster, collection).await;
     }
     Listing {
-        collection: Some(all.clone()),
+        collection: Some(collection.clone()),
         objects: Observed::Unknown(denied_by_policy()),
     }
 }
@@ -128,18 +104,20 @@ fn denied_by_policy() -> Obstacle {
     Obstacle::NotAllowed("policy does not allow it".into())
 }
 
-async fn list(cluster: &Cluster, all: &Target) -> Listing {
+async fn list(cluster: &Cluster, collection: &Target) -> Listing {
     let mut objects = Vec::new();
-    let visit = |head: Head| objects.push(LiveObject::new(&all.resource, head.metadata));
-    let objects = match cluster.scan(all, Form::Metadata, visit).await {
+    let visit = |head: Head| objects.push(LiveObject::new(&collection.resource, head.metadata));
+    let objects = match cluster.scan(collection, Form::Metadata, visit).await {
         Ok(()) => Observed::Seen(objects.into()),
-        Err(Obstacle::NotServed(_)) if cluster.has_dropped(&all.resource).await => {
+        Err(Obstacle::NotServed(_))
+            if cluster.is_gone_from_discovery(&collection.resource).await =>
+        {
             Observed::Seen([].into())
         }
         Err(obstacle) => Observed::Unknown(obstacle),
     };
     Listing {
-        collection: Some(all.clone()),
+        collection: Some(collection.clone()),
         objects,
     }
 }
@@ -155,7 +133,7 @@ async fn get_if_permitted<T: DeserializeOwned>(
     Ok(cluster.get_or_prove_absent(target, form).await?)
 }
 
-/// `namespace` is that of the dependent.
+/// Looks up the object that an ownerReference names. `namespace` is that of the dependent.
 async fn find_owner(
     cluster: &Cluster,
     owner: &OwnerReference,
@@ -182,7 +160,8 @@ async fn find_owner(
         };
         let resource = match resource {
             Some(resource) if !resource.namespaced || namespace.is_some() => resource,
-            // The garbage collector leaves alone whatever has an owner that it cannot look up, so that counts as there.
+            // The garbage collector leaves alone whatever has an owner that it cannot look up, so
+            // that counts as there.
             _ => {
                 let metadata = ObjectMeta {
                     uid: Some(uid),
@@ -214,6 +193,7 @@ async fn find_owner(
     read.await.map_err(unread).into()
 }
 
+/// The volumeClaimTemplates whose PersistentVolumeClaims are deleted with the StatefulSet.
 async fn deleted_templates(cluster: &Cluster, stateful_set: &Target) -> Observed<Vec<String>> {
     let live = get_if_permitted(cluster, stateful_set, Form::Whole).await;
     live.map(|live| retention::deleted_templates(&live.unwrap_or_default(), "whenDeleted"))
@@ -232,7 +212,7 @@ async fn hides_instances(cluster: &Cluster, crd: &Target) -> bool {
     }
 }
 
-/// What a CRD or a Namespace holds. Discovery is no older than `since`.
+/// Lists what a CRD or a Namespace holds. Discovery is no older than `since`.
 async fn contents(cluster: &Cluster, container: &Target, since: Instant) -> Vec<Listing> {
     if container.resource.is_crds() {
         return Vec::from_iter(instances(cluster, container).await);
@@ -243,23 +223,23 @@ async fn contents(cluster: &Cluster, container: &Target, since: Instant) -> Vec<
         .iter()
         .filter(|resource| resource.namespaced);
     let collections = Vec::from_iter(namespaced.map(|resource| resource.all_in(container.name())));
-    // One kind whose webhook is down must not hold up the rest for long: the Namespace is then kept.
-    let brief = cluster.briefly();
+    // One kind whose webhook is down must not hold up the rest for long: the Namespace is then
+    // kept.
+    let brief = cluster.with_short_timeout();
     let mut listings = Vec::from_iter(
         kinds
             .undiscovered
             .into_iter()
             .map(Listing::of_unknown_kinds),
     );
-    listings.extend(
-        cluster
-            .all(collections.iter().map(|all| list(&brief, all)))
-            .await,
-    );
+    let reads = collections
+        .iter()
+        .map(|collection| list(&brief, collection));
+    listings.extend(cluster.run_all(reads).await);
     listings
 }
 
-/// None if the CRD is gone, or never had any.
+/// Lists the objects of a CRD. Returns `None` if the CRD is gone, or never had any.
 async fn instances(cluster: &Cluster, crd: &Target) -> Option<Listing> {
     let live: Value = match get_if_permitted(cluster, crd, Form::Whole).await {
         Ok(live) => live.filter(readiness::was_established)?,
@@ -272,14 +252,15 @@ async fn instances(cluster: &Cluster, crd: &Target) -> Option<Listing> {
         )));
     };
     // Unlike in `list`, a 404 proves nothing here: the CRD exists, and its objects may.
-    let (all, mut objects) = (definition.resource(version).all(), Vec::new());
+    let collection = definition.resource(version).all();
+    let mut objects = Vec::new();
     let scan = cluster
-        .scan(&all, Form::Metadata, |head: Head| {
-            objects.push(LiveObject::new(&all.resource, head.metadata))
+        .scan(&collection, Form::Metadata, |head: Head| {
+            objects.push(LiveObject::new(&collection.resource, head.metadata))
         })
         .await;
     Some(Listing {
         objects: scan.map(|()| objects.into()).into(),
-        collection: Some(all),
+        collection: Some(collection),
     })
 }

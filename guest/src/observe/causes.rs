@@ -1,4 +1,5 @@
-//! Reads pods and events to say why something is not ready. Whatever cannot be read costs only that detail.
+//! Reads pods and events to say why something is not ready. Whatever cannot be read costs only that
+//! detail.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -14,11 +15,12 @@ use tokio::sync::Mutex;
 
 use crate::cluster::{Cluster, Form};
 
-/// Waits that end together share their reads.
+/// How long a list is reused, so that waits which end together share their reads.
 const FRESH: Duration = Duration::from_secs(2);
 
 type Cache<T> = RefCell<HashMap<Target, Rc<Mutex<Option<(Instant, Rc<T>)>>>>>;
 
+/// The recent lists of Pods and of warning Events, by collection.
 #[derive(Default)]
 pub struct Causes {
     pods: Cache<Pods>,
@@ -26,64 +28,71 @@ pub struct Causes {
 }
 
 impl Causes {
+    /// Says why the object is not ready: by its Pods, or failing that by its warning Events.
     pub async fn of(&self, cluster: &Cluster, watched: &Watched, live: &Value) -> Vec<String> {
         let [pods, events] = causes::sources(&watched.subject.id);
-        let found = folded(
-            cluster,
-            &self.pods,
-            pods,
-            "status.phase!=Succeeded",
-            Pods::add,
-        )
-        .await
-        .of(live);
+        let unfinished = "status.phase!=Succeeded";
+        let pods = list_cached(cluster, &self.pods, pods, unfinished, Pods::add).await;
+        let found = pods.of(live);
         if !found.is_empty() {
             return found;
         }
-        Vec::from_iter(
-            folded(
-                cluster,
-                &self.warnings,
-                events,
-                "type=Warning",
-                Warnings::add,
-            )
-            .await
-            .of(live),
+        let warnings = list_cached(
+            cluster,
+            &self.warnings,
+            events,
+            "type=Warning",
+            Warnings::add,
         )
+        .await;
+        Vec::from_iter(warnings.of(live))
     }
 }
 
-async fn folded<T: Default>(
+/// Lists a collection with a field selector and folds it by `add`, unless that was done just now.
+async fn list_cached<T: Default>(
     cluster: &Cluster,
     cache: &Cache<T>,
-    all: Option<Target>,
+    collection: Option<Target>,
     fields: &str,
     add: fn(&mut T, &Value),
 ) -> Rc<T> {
-    let Some(all) = all.filter(|all| cluster.permits(&Access::list(all))) else {
+    let Some(collection) =
+        collection.filter(|collection| cluster.permits(&Access::list(collection)))
+    else {
         return Rc::default();
     };
-    let slot = cache.borrow_mut().entry(all.clone()).or_default().clone();
+    let slot = cache
+        .borrow_mut()
+        .entry(collection.clone())
+        .or_default()
+        .clone();
     let mut slot = slot.lock().await;
-    if let Some((_, folded)) = slot.as_ref().filter(|(read, _)| read.elapsed() < FRESH) {
+    if let Some((read, folded)) = slot.as_ref()
+        && read.elapsed() < FRESH
+    {
         return folded.clone();
     }
     let mut folded = T::default();
     cluster
-        .briefly()
-        .pages(&all, Form::Whole)
+        .with_short_timeout()
+        .pages(&collection, Form::Whole)
         .with_fields(fields)
         .visit_all(|item| add(&mut folded, &item))
         .await
         .ok();
-    slot.insert((Instant::now(), Rc::new(folded))).1.clone()
+    let folded = Rc::new(folded);
+    *slot = Some((Instant::now(), folded.clone()));
+    folded
 }
 
-/// Only events tell how a Job ended that is deleted as soon as it does.
+/// Finds the health of a Job that is deleted as soon as it ends. Only Events tell how it ended.
 pub async fn of_expired_job(cluster: &Cluster, watched: &Watched, uid: Option<&str>) -> Health {
-    let ([_, all], mut events) = (causes::sources(&watched.subject.id), Vec::new());
-    let Some(all) = all.filter(|all| cluster.permits(&Access::list(all))) else {
+    let [_, collection] = causes::sources(&watched.subject.id);
+    let mut events = Vec::new();
+    let Some(collection) =
+        collection.filter(|collection| cluster.permits(&Access::list(collection)))
+    else {
         return unknown_end();
     };
     let fields = format!(
@@ -91,7 +100,7 @@ pub async fn of_expired_job(cluster: &Cluster, watched: &Watched, uid: Option<&s
         watched.target.name()
     );
     match cluster
-        .pages(&all, Form::Whole)
+        .pages(&collection, Form::Whole)
         .with_fields(&fields)
         .visit_all(|event| events.push(event))
         .await

@@ -18,14 +18,17 @@ use tokio::sync::Mutex;
 use crate::cluster::time::sleep;
 use crate::cluster::{Cluster, Form, Head};
 
-/// The server itself gives a conversion webhook 30 seconds.
+/// How long to wait for a list that needs a conversion webhook. The server itself gives the webhook
+/// 30 seconds.
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// Lists the cluster's CRDs, and keeps an outline of each.
 pub async fn outlines(cluster: &Cluster, crds: &Rc<Resource>) -> Result<Vec<Outline>, Problem> {
-    let (all, mut outlines) = (crds.all(), Vec::new());
-    cluster.demand(&Access::list(&all))?;
+    let collection = crds.all();
+    let mut outlines = Vec::new();
+    cluster.demand(&Access::list(&collection))?;
     let listed = cluster
-        .pages(&all, Form::Whole)
+        .pages(&collection, Form::Whole)
         .of_size(50)
         .visit_all(|outline| outlines.push(outline))
         .await;
@@ -36,18 +39,21 @@ pub async fn outlines(cluster: &Cluster, crds: &Rc<Resource>) -> Result<Vec<Outl
     Ok(outlines)
 }
 
+/// Reads the outline of one CRD. Returns `None` if it does not exist.
 pub async fn outline(cluster: &Cluster, crd: &Target) -> Result<Option<Outline>, Problem> {
     cluster.demand(&Access::get(crd))?;
     Ok(cluster.get_or_prove_absent(crd, Form::Whole).await?)
 }
 
-pub struct Taker<'a> {
+/// Counts the objects of CRDs, and finds those that are outdated or cannot be converted.
+pub struct CensusTaker<'a> {
     cluster: &'a Cluster,
-    /// Whether each has been waited for in vain.
+    /// For each conversion webhook, whether a request through it has timed out.
     webhooks: RefCell<HashMap<String, Rc<Mutex<bool>>>>,
 }
 
-impl<'a> Taker<'a> {
+impl<'a> CensusTaker<'a> {
+    /// Starts with no webhook known to hang.
     pub fn new(cluster: &'a Cluster) -> Self {
         Self {
             cluster,
@@ -55,7 +61,7 @@ impl<'a> Taker<'a> {
         }
     }
 
-    /// With a warning for what could not be seen.
+    /// Takes the census of one CRD. Also returns a warning if something could not be seen.
     pub async fn take(&self, outline: &Outline) -> (Census, Option<Problem>) {
         let mut census = Census::default();
         let unseen = self.fill(outline, &mut census).await.err();
@@ -69,7 +75,8 @@ impl<'a> Taker<'a> {
     }
 
     async fn fill(&self, outline: &Outline, census: &mut Census) -> Result<(), Problem> {
-        let (crd, deprecated) = (outline.definition(), outline.deprecated_versions());
+        let crd = outline.definition();
+        let deprecated = outline.deprecated_versions();
         if !outline.was_established() {
             return Ok(());
         }
@@ -87,23 +94,25 @@ impl<'a> Taker<'a> {
             .into_iter()
             .chain(others.map(|version| crd.resource(version)))
         {
-            let (all, is_first) = (resource.all(), resource == first);
+            let collection = resource.all();
+            let is_first = resource == first;
             let converts =
                 crd.converts_by_webhook && crd.stored_versions != [resource.api.version.as_str()];
-            // Any one object shows whether another version works. With no other version, each one may be the odd one.
+            // Any one object shows whether another version works. With no other version, each one
+            // may be the odd one.
             let needs_all =
                 is_first && (!deprecated.is_empty() || converts && crd.served().count() == 1);
             let sought = needs_all.then_some(&deprecated[..]);
-            let result = match outline.webhook().filter(|_| converts) {
-                Some(webhook) => {
-                    self.through_webhook(webhook, &all, sought, census.objects.is_some())
-                        .await
-                }
-                None => tally(self.cluster, &all, sought, None).await,
+            let result = if converts && let Some(webhook) = outline.webhook() {
+                self.through_webhook(webhook, &collection, sought, census.objects.is_some())
+                    .await
+            } else {
+                tally(self.cluster, &collection, sought, None).await
             };
             match result {
                 Ok((count, outdated)) if is_first => {
-                    (census.objects, census.outdated) = (Some(count), outdated)
+                    census.objects = Some(count);
+                    census.outdated = outdated;
                 }
                 Ok((count, _)) => census.objects = Some(count),
                 Err(error) if error.reason == Reason::ConversionFailed => {
@@ -123,11 +132,12 @@ impl<'a> Taker<'a> {
         Ok(())
     }
 
-    /// One request at a time goes to each webhook, so that one which hangs holds up only that.
+    /// Tallies a collection whose objects need converting. One request at a time goes to each
+    /// webhook, so that one which hangs holds up only that.
     async fn through_webhook(
         &self,
         webhook: String,
-        all: &Target,
+        collection: &Target,
         sought: Option<&[&str]>,
         has_objects: bool,
     ) -> Result<Tally, ApiError> {
@@ -137,15 +147,16 @@ impl<'a> Taker<'a> {
             .entry(webhook)
             .or_default()
             .clone();
-        let (mut has_hung, patience) = (state.lock().await, PATIENCE.min(self.cluster.timeout));
+        let mut has_hung = state.lock().await;
+        let patience = PATIENCE.min(self.cluster.timeout);
         if *has_hung && has_objects {
             return Err(silence(patience));
         }
         let wait = Some(if *has_hung { patience / 20 } else { patience });
         // A failed conversion is the answer, so it is not tried again.
-        let result = match tally(&self.cluster.once(), all, sought, wait).await {
+        let result = match tally(&self.cluster.without_retries(), collection, sought, wait).await {
             Err(error) if error.is_transient() && error.reason != Reason::ConversionFailed => {
-                tally(self.cluster, all, sought, wait).await
+                tally(self.cluster, collection, sought, wait).await
             }
             result => result,
         };
@@ -166,26 +177,28 @@ fn silence(patience: Duration) -> ApiError {
 /// How many objects there are, and those that use a sought version.
 type Tally = (usize, Sample);
 
-/// With versions to look for, it lists every object. `patience` is for each request.
+/// Counts the objects of a collection. With versions to look for, it lists every object. `patience`
+/// is for each request.
 async fn tally(
     cluster: &Cluster,
-    all: &Target,
+    collection: &Target,
     sought: Option<&[&str]>,
     patience: Option<Duration>,
 ) -> Result<Tally, ApiError> {
     let Some(versions) = sought else {
         return Ok((
-            within(patience, cluster.count(all)).await?,
+            within(patience, cluster.count(collection)).await?,
             Sample::default(),
         ));
     };
-    let (mut pages, mut count, mut users) =
-        (cluster.pages(all, Form::Metadata), 0, Sample::default());
+    let mut pages = cluster.pages(collection, Form::Metadata);
+    let mut count = 0;
+    let mut users = Sample::default();
     let mut visit = |Head { metadata }| {
         count += 1;
         if inspect::uses_any(&metadata, versions) {
-            users
-                .add(Vec::from_iter(metadata.namespace.into_iter().chain(metadata.name)).join("/"));
+            let parts = Vec::from_iter(metadata.namespace.into_iter().chain(metadata.name));
+            users.add(parts.join("/"));
         }
     };
     while within(patience, pages.next(&mut visit)).await? {}

@@ -21,14 +21,22 @@ use super::{cascade, kinds, set};
 use crate::cluster::{Cluster, Form, Head};
 use crate::report;
 
+/// What a `delete` was given, with its kinds resolved.
 pub struct Input<'a> {
+    /// The objects to delete.
     pub entries: Vec<Entry>,
+    /// The objects that the selection leaves out, which must outlast the delete.
     pub skipped: Vec<Object>,
+    /// The objects whose kinds the server does not serve.
     pub unserved: Vec<Unserved>,
+    /// The flags that choose the objects and their namespace.
     pub selection: &'a Selection,
+    /// The values of `--skip-kind`.
     pub skip_kinds: &'a SkipKinds,
 }
 
+/// Reads the objects to delete and all that would go with them, and runs the deletion guard on
+/// that.
 pub async fn snapshot(
     cluster: &Cluster,
     input: Input<'_>,
@@ -45,7 +53,7 @@ pub async fn snapshot(
         let live = find(cluster, &entry.target).await;
         (entry, live)
     });
-    let entries = cluster.all(reads).await;
+    let entries = cluster.run_all(reads).await;
     let mut cascade = Cascade {
         override_namespace: selection.override_namespace.clone(),
         ..Cascade::new(Purpose::Delete)
@@ -53,19 +61,18 @@ pub async fn snapshot(
     for (entry, live) in &entries {
         match live {
             Ok(Some(live)) => {
-                let (live, subject) = (live.clone(), entry.object.subject());
-                cascade
-                    .candidates
-                    .push(Candidate::new(live, subject, Origin::Input));
+                let candidate = Candidate::new(live.clone(), entry.object.subject(), Origin::Input);
+                cascade.candidates.push(candidate);
             }
             Ok(None) => cascade.absent.push(entry.object.id.clone()),
             Err(_) => cascade.unread.push(entry.object.id.clone()),
         }
     }
-    let unreachable = unserved.iter().filter(|one| one.outage.is_some());
-    cascade
-        .unread
-        .extend(unreachable.map(|one| placed(&one.object.id, selection)));
+    for Unserved { object, outage, .. } in &unserved {
+        if outage.is_some() {
+            cascade.unread.push(placed(&object.id, selection));
+        }
+    }
     read_remaining(cluster, &skipped, selection, &mut cascade).await;
 
     let mut snapshot = DeleteSnapshot {
@@ -105,9 +112,8 @@ async fn use_members(
     skip_kinds: &SkipKinds,
 ) -> Result<(), Problem> {
     let parent = set::parent(cluster, &set).await?;
-    if let Some(objection) = parent
-        .as_ref()
-        .and_then(|parent| parent.objection(&set, &[]))
+    if let Some(parent) = &parent
+        && let Some(objection) = parent.objection(&set, &[])
     {
         return Err(objection);
     }
@@ -119,13 +125,9 @@ async fn use_members(
     let members = set::members(cluster, &set, &record).await?;
 
     let selection = skip_kinds.spelt_out(selection);
-    report::problems(prune::take_members(
-        snapshot,
-        cascade,
-        (set, parent),
-        members,
-        &Choice::new(&selection)?,
-    ));
+    let choice = Choice::new(&selection)?;
+    let problems = prune::take_members(snapshot, cascade, (set, parent), members, &choice);
+    report::problems(problems);
     Ok(())
 }
 
@@ -140,14 +142,16 @@ async fn find(cluster: &Cluster, target: &Target) -> Result<Option<LiveObject>, 
     Ok(head.map(|head| LiveObject::new(&target.resource, head.metadata)))
 }
 
-/// Adds the objects to those that must outlast the deletes, unless they do not exist. One that cannot be read may.
+/// Adds the objects to those that must outlast the deletes, unless they do not exist. One that
+/// cannot be read may exist, so it is added.
 pub async fn read_remaining(
     cluster: &Cluster,
     objects: &[Object],
     selection: &Selection,
     cascade: &mut Cascade,
 ) {
-    let (brief, mut resources) = (cluster.briefly(), HashMap::new());
+    let brief = cluster.with_short_timeout();
+    let mut resources = HashMap::new();
     for id in mapping::kinds_of(objects) {
         resources.insert(
             (&id.api_version, &id.kind),
@@ -176,7 +180,7 @@ pub async fn read_remaining(
         }
         Some(remaining)
     });
-    for remaining in cluster.all(reads).await.into_iter().flatten() {
+    for remaining in cluster.run_all(reads).await.into_iter().flatten() {
         if remaining.live.is_none() {
             cascade.unread.push(remaining.subject.id.clone());
         }

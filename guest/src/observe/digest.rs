@@ -16,7 +16,8 @@ use crate::boundary::host;
 use crate::cluster::Cluster;
 use crate::observe::dry_run;
 
-/// The digest, and with `--expect-plan` what the write of each object was seen to destroy.
+/// Computes the digest. With `--expect-plan`, it also returns what the write of each object was
+/// seen to destroy.
 pub async fn take(
     cluster: &Cluster,
     snapshot: &Snapshot,
@@ -24,16 +25,14 @@ pub async fn take(
     selection: &Selection,
     options: &ApplyOptions,
 ) -> Result<(String, HashMap<ObjectKey, Reviewed>), Problem> {
-    let (mut digest, mut reviewed, schemas) =
-        (Digest::default(), HashMap::new(), Schemas::default());
-    let mut reads = std::pin::pin!(
-        cluster.each(
-            snapshot
-                .entries
-                .iter()
-                .map(async |entry| (entry, dry_run::read(cluster, entry).await))
-        )
-    );
+    let mut digest = Digest::default();
+    let mut reviewed = HashMap::new();
+    let schemas = Schemas::default();
+    let reads = snapshot
+        .entries
+        .iter()
+        .map(async |entry| (entry, dry_run::read(cluster, entry).await));
+    let mut reads = std::pin::pin!(cluster.run_each(reads));
     while let Some((entry, read)) = reads.next().await {
         let live = match read {
             Ok((Live::Failed(error), _)) | Err(error) => {

@@ -1,4 +1,5 @@
-//! The first reads of an apply. Their paths need no discovery, so they go out while the input is still being parsed.
+//! The first reads of an apply. Their paths need no discovery, so they go out while the input is
+//! still being parsed.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -21,9 +22,11 @@ use futures::future::{Either, select};
 
 use crate::cluster::{Cluster, Form};
 
-/// Less input than this is parsed in a moment, and so has its faults reported before any of the server's.
+/// How much input is parsed before the queued reads get a turn. Less input than this is parsed in a
+/// moment, and so has its faults reported before any of the server's.
 const BYTES_BETWEEN_PAUSES: usize = 128 << 10;
-/// The answers wait in memory until the input is parsed.
+/// For how many bytes of manifests the objects are read early. The answers wait in memory until the
+/// input is parsed.
 const MOST_BYTES_READ: usize = 8 << 20;
 /// A request passes through this many tasks on its way to the host.
 const TURNS_TO_SEND: usize = 4;
@@ -44,6 +47,7 @@ fn key(target: &Target) -> String {
     )
 }
 
+/// The reads that were started ahead of their use, and their answers.
 pub struct EarlyReads<'a> {
     cluster: &'a Cluster,
     queue: mpsc::UnboundedSender<Read>,
@@ -55,22 +59,29 @@ pub struct EarlyReads<'a> {
 }
 
 /// Runs `work`, and beside it the reads that it starts.
-pub async fn beside<T>(cluster: &Cluster, work: impl AsyncFnOnce(&EarlyReads) -> T) -> T {
-    let ((queue, queued), once) = (mpsc::unbounded(), cluster.once());
-    let (answers, api_versions, bytes_read, bytes_since_pause) = Default::default();
+pub async fn with_reads<T>(cluster: &Cluster, work: impl AsyncFnOnce(&EarlyReads) -> T) -> T {
+    let (queue, queued) = mpsc::unbounded();
+    let single_try = cluster.without_retries();
     let early = EarlyReads {
         cluster,
         queue,
-        answers,
-        api_versions,
-        bytes_read,
-        bytes_since_pause,
+        answers: RefCell::default(),
+        api_versions: RefCell::default(),
+        bytes_read: Cell::new(0),
+        bytes_since_pause: Cell::new(0),
     };
     let reads = queued.for_each_concurrent(cluster.concurrency, async |read| match read {
         Read::Object(target, answer) => {
-            _ = answer.send(once.get_json_if_served(&target, Form::Whole).await)
+            let result = single_try.get_json_if_served(&target, Form::Whole).await;
+            answer.send(result).ok();
         }
-        Read::Discovery(api_version) => _ = once.resources(&api_version, once.started).await,
+        Read::Discovery(api_version) => {
+            // This only fills the discovery cache.
+            single_try
+                .resources(&api_version, single_try.started)
+                .await
+                .ok();
+        }
     });
     match select(pin!(work(&early)), pin!(reads)).await {
         Either::Left((result, _)) => result,
@@ -79,9 +90,11 @@ pub async fn beside<T>(cluster: &Cluster, work: impl AsyncFnOnce(&EarlyReads) ->
 }
 
 impl EarlyReads<'_> {
-    /// For each object as it is parsed.
+    /// Starts the reads that an object will need. It is called for each object as it is parsed.
     pub async fn notice(&self, object: &Object) {
-        let (id, cluster, bytes) = (&object.id, self.cluster, object.json().len());
+        let id = &object.id;
+        let cluster = self.cluster;
+        let bytes = object.json().len();
         if cluster.mode.is_offline() {
             return;
         }
@@ -97,11 +110,12 @@ impl EarlyReads<'_> {
         }
         let stage = Stage::of(id);
         let is_first = stage <= Stage::Crd || stage == Stage::Admission && cluster.mode.is_live();
-        if is_first
-            && id.version() == "v1"
-            && self.bytes_read.replace(self.bytes_read.get() + bytes) < MOST_BYTES_READ
-        {
-            self.start(Resource::guessed(id, false).named(&id.name));
+        if is_first && id.version() == "v1" {
+            let bytes_before = self.bytes_read.get();
+            self.bytes_read.set(bytes_before + bytes);
+            if bytes_before < MOST_BYTES_READ {
+                self.start(Resource::guessed(id, false).named(&id.name));
+            }
         }
         self.bytes_since_pause.update(|since| since + bytes);
         if self.bytes_since_pause.get() >= BYTES_BETWEEN_PAUSES {
@@ -110,7 +124,8 @@ impl EarlyReads<'_> {
         }
     }
 
-    /// Which kinds have a namespace is known only from the whole input.
+    /// Starts reading the Namespaces that the objects are in. Which kinds have a namespace is known
+    /// only from the whole input.
     pub fn notice_namespaces(&self, objects: &[Object], selection: &Selection) {
         let mut mapping = Mapping::of_bundle(objects);
         mapping.guess(objects);
@@ -120,10 +135,9 @@ impl EarlyReads<'_> {
         let names = BTreeSet::from_iter(
             namespaced.filter_map(|object| namespaces::chosen(&object.id, selection)),
         );
-        names
-            .into_iter()
-            .take(self.cluster.concurrency)
-            .for_each(|name| self.start(Resource::namespaces().named(name)));
+        for name in names.into_iter().take(self.cluster.concurrency) {
+            self.start(Resource::namespaces().named(name));
+        }
     }
 
     fn start(&self, target: Target) {
@@ -139,13 +153,17 @@ impl EarlyReads<'_> {
         }
     }
 
-    /// The early answer. What may pass is asked again, with the patience of `cluster`.
+    /// Returns the early answer for the target. If there is none, or it is a transient error, this
+    /// reads the object with the timeout of `cluster`.
     pub async fn fetch(&self, cluster: &Cluster, target: &Target) -> Answer {
         let early = self.answers.borrow_mut().remove(&key(target));
-        match futures::future::OptionFuture::from(early).await {
-            Some(Ok(answer)) if !answer.as_ref().is_err_and(ApiError::is_transient) => answer,
-            _ => cluster.get_json_if_served(target, Form::Whole).await,
+        if let Some(early) = early
+            && let Ok(answer) = early.await
+            && !answer.as_ref().is_err_and(ApiError::is_transient)
+        {
+            return answer;
         }
+        cluster.get_json_if_served(target, Form::Whole).await
     }
 }
 

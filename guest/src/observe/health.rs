@@ -1,5 +1,7 @@
-//! Looks at the health of many objects, with one list for each kind and namespace where that is cheaper.
+//! Looks at the health of many objects, with one list for each kind and namespace where that is
+//! cheaper.
 
+use applycrd_core::input::manifest::Object;
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -17,13 +19,14 @@ use tokio::sync::{Mutex, OnceCell};
 
 use super::causes;
 use super::causes::Causes;
-use super::kinds::crd_api;
+use super::kinds::live_crd;
 use crate::cluster;
 use crate::cluster::time::sleep;
 use crate::cluster::{Cluster, Form};
 
 type LazyDeclared = OnceCell<Option<Declared>>;
 
+/// Polls the health of objects. Those of one kind and namespace are read together.
 pub struct Watcher<'a> {
     rules: &'a Rules,
     collections: RefCell<HashMap<Target, Rc<Collection>>>,
@@ -49,22 +52,23 @@ struct Round {
 
 /// One object's health at one time.
 pub struct Look {
+    /// The verdict on the object.
     pub health: Health,
     /// When the read began.
     pub time: Instant,
-    /// The next look needs it if the object has gone by then.
+    /// The object's UID, which the next look needs if the object has gone by then.
     pub uid: Option<String>,
     live: Option<Bytes>,
 }
 
 impl<'a> Watcher<'a> {
+    /// Makes a watcher that judges health by these rules, and watches nothing yet.
     pub fn new(rules: &'a Rules) -> Self {
-        let (collections, declared, causes) = Default::default();
         Self {
             rules,
-            collections,
-            declared,
-            causes,
+            collections: RefCell::default(),
+            declared: RefCell::default(),
+            causes: Causes::default(),
         }
     }
 
@@ -82,7 +86,7 @@ impl<'a> Watcher<'a> {
         health::has_status(id) || !is_built_in(id.group()) || self.rules.cover(id)
     }
 
-    /// From now on it is read along with the others of its collection.
+    /// Has the object read along with the others of its collection from now on.
     pub fn watch(&self, watched: &Watched) {
         self.collection(watched)
             .names
@@ -90,6 +94,7 @@ impl<'a> Watcher<'a> {
             .insert(watched.target.name().into());
     }
 
+    /// Stops reading the object along with the others.
     pub fn forget(&self, watched: &Watched) {
         self.collection(watched)
             .names
@@ -97,7 +102,7 @@ impl<'a> Watcher<'a> {
             .remove(watched.target.name());
     }
 
-    /// By a read that began after `since`. The object must be watched.
+    /// Judges the object's health by a read that began after `since`. The object must be watched.
     pub async fn look(
         &self,
         cluster: &Cluster,
@@ -107,9 +112,10 @@ impl<'a> Watcher<'a> {
     ) -> Result<Look, ApiError> {
         let (time, answer) = self.read(cluster, watched, since).await;
         let Some(json) = answer? else {
-            let health = match watched.expires {
-                true => causes::of_expired_job(cluster, watched, uid.as_deref()).await,
-                false => Health::absent("it does not exist"),
+            let health = if watched.expires {
+                causes::of_expired_job(cluster, watched, uid.as_deref()).await
+            } else {
+                Health::absent("it does not exist")
             };
             return Ok(Look {
                 health,
@@ -141,9 +147,12 @@ impl<'a> Watcher<'a> {
         })
     }
 
-    /// The same health, with a line for each cause that pods and events give.
+    /// Returns the look's health, with a line for each cause that Pods and Events give.
     pub async fn explain(&self, cluster: &Cluster, watched: &Watched, look: Look) -> Health {
-        let Some(json) = look.live.filter(|_| !look.health.is_ready()) else {
+        if look.health.is_ready() {
+            return look.health;
+        }
+        let Some(json) = look.live else {
             return look.health;
         };
         let causes = self
@@ -156,16 +165,21 @@ impl<'a> Watcher<'a> {
         }
     }
 
+    /// Returns the object from a round of reads that began after `since`, and when that round
+    /// began.
     async fn read(
         &self,
         cluster: &Cluster,
         watched: &Watched,
         since: Instant,
     ) -> (Instant, Result<Option<Bytes>, ApiError>) {
-        let (collection, name) = (self.collection(watched), watched.target.name());
+        let collection = self.collection(watched);
+        let name = watched.target.name();
         let mut last = collection.last.lock().await;
         if let Some(round) = &*last {
-            if let Some(answer) = round.answers.get(name).filter(|_| round.began > since) {
+            if let Some(answer) = round.answers.get(name)
+                && round.began > since
+            {
                 return (round.began, answer.clone());
             }
             // An object's first look may be its last, so it need not wait as long.
@@ -177,23 +191,37 @@ impl<'a> Watcher<'a> {
             };
             sleep(pause.saturating_sub(round.began.elapsed())).await;
         }
-        let (began, names, all) = (
-            Instant::now(),
-            collection.names.borrow().clone(),
-            watched.target.collection(),
-        );
-        let (first_began, mut unlisted_with) = last
-            .take()
-            .map_or((began, 0), |round| (round.first_began, round.unlisted_with));
+        let names = collection.names.borrow().clone();
+        let round = self.read_round(cluster, watched, names, last.take()).await;
+        let round = last.insert(round);
+        (round.began, round.answers[name].clone())
+    }
+
+    /// Reads the objects of these names in the collection of `watched`, by a list or else by gets.
+    async fn read_round(
+        &self,
+        cluster: &Cluster,
+        watched: &Watched,
+        names: HashSet<String>,
+        previous: Option<Round>,
+    ) -> Round {
+        let began = Instant::now();
+        let collection = watched.target.collection();
+        let first_began = previous.as_ref().map_or(began, |round| round.first_began);
+        let mut unlisted_with = previous.map_or(0, |round| round.unlisted_with);
         let form = if self.has_status(watched) {
             Form::Whole
         } else {
             Form::Metadata
         };
         let mut found = HashMap::new();
-        let keep = async |name, json| _ = found.insert(name, json);
+        let keep = async |name, json| {
+            found.insert(name, json);
+        };
         let listed = if names.len() > 2 * unlisted_with {
-            cluster.gather(&all, &names, form, keep).await
+            cluster
+                .get_by_listing(&collection, &names, form, keep)
+                .await
         } else {
             Ok(false)
         };
@@ -208,82 +236,65 @@ impl<'a> Watcher<'a> {
                 .collect(),
             Ok(false) => {
                 unlisted_with = unlisted_with.max(names.len());
-                let get = async |name: String| {
-                    (
-                        name.clone(),
-                        cluster
-                            .get_json_if_served(
-                                &Target {
-                                    name: Some(name),
-                                    ..all.clone()
-                                },
-                                form,
-                            )
-                            .await,
-                    )
-                };
-                cluster
-                    .all(names.into_iter().map(get))
-                    .await
-                    .into_iter()
-                    .collect()
+                let gets = names.into_iter().map(async |name: String| {
+                    let target = Target {
+                        name: Some(name.clone()),
+                        ..collection.clone()
+                    };
+                    (name, cluster.get_json_if_served(&target, form).await)
+                });
+                cluster.run_all(gets).await.into_iter().collect()
             }
         };
-        (
+        Round {
             began,
-            last.insert(Round {
-                began,
-                first_began,
-                unlisted_with,
-                answers,
-            })
-            .answers[name]
-                .clone(),
-        )
+            first_began,
+            unlisted_with,
+            answers,
+        }
     }
 }
 
-/// Between two rounds: under a second for the first minute, and then up to five.
+/// How long to sleep between two rounds: under a second for the first minute, and then up to five.
 fn pause(waited: Duration) -> Duration {
     let longest = (waited / 60).clamp(Duration::from_secs(1), Duration::from_secs(5));
     (waited / 4).clamp(Duration::from_millis(100), longest)
 }
 
+/// What a custom resource's CRD declares about its status. The CRD is the input's if that serves
+/// the version, and otherwise the cluster's.
 async fn declared(cluster: &Cluster, watched: &Watched) -> Option<Declared> {
-    let resource =
-        Some(&watched.target.resource).filter(|resource| !is_built_in(&resource.api.group))?;
-    let has_version = |crd: &&applycrd_core::input::manifest::Object| {
-        crd.defines
-            .as_ref()
-            .is_some_and(|crd| crd.serves(&resource.api.version))
+    let resource = &watched.target.resource;
+    if is_built_in(&resource.api.group) {
+        return None;
+    }
+    let version = &resource.api.version;
+    let has_version = |crd: &Object| crd.defines.as_ref().is_some_and(|crd| crd.serves(version));
+    let crd = match &watched.crd {
+        Some(crd) if has_version(crd) => Some(crd.value()),
+        _ => live_crd(cluster, resource).await,
     };
-    let live = async {
-        let crd = crd_api(cluster, "v1").await.ok()?.named(&resource.name());
-        if cluster.permits(&Access::get(&crd)) {
-            cluster.get_if_served(&crd, Form::Whole).await.ok()?
-        } else {
-            None
-        }
-    };
-    let crd = match watched.crd.as_ref().filter(has_version) {
-        Some(crd) => Some(crd.value()),
-        None => live.await,
-    };
-    crd.map(|crd| Declared::of(&crd, &resource.api.version))
-        .or((!resource.has_status).then(Declared::nothing))
+    match crd {
+        Some(crd) => Some(Declared::of(&crd, version)),
+        None if resource.has_status => None,
+        None => Some(Declared::nothing()),
+    }
 }
 
+/// Whether this is a PersistentVolumeClaim that its StorageClass binds only once a Pod uses it.
 async fn waits_for_consumer(cluster: &Cluster, watched: &Watched, live: &Value) -> bool {
-    let name = live["spec"]["storageClassName"]
-        .as_str()
-        .filter(|_| watched.subject.id.is("", "PersistentVolumeClaim"));
-    let Some(class) = name.map(|name| Resource::storage_classes().named(name)) else {
+    if !watched.subject.id.is("", "PersistentVolumeClaim") {
+        return false;
+    }
+    let Some(name) = live["spec"]["storageClassName"].as_str() else {
         return false;
     };
-    let may_read = class.id().is_addressable() && cluster.permits(&Access::get(&class));
-    may_read
-        && cluster
-            .get_if_served(&class, Form::Whole)
-            .await
-            .is_ok_and(|class| health::waits_for_consumer(live, &class.unwrap_or_default()))
+    let class = Resource::storage_classes().named(name);
+    if !class.id().is_addressable() || !cluster.permits(&Access::get(&class)) {
+        return false;
+    }
+    match cluster.get_if_served(&class, Form::Whole).await {
+        Ok(class) => health::waits_for_consumer(live, &class.unwrap_or_default()),
+        Err(_) => false,
+    }
 }

@@ -14,6 +14,7 @@ use applycrd_core::snapshot::Snapshot;
 use super::{census, kinds};
 use crate::cluster::{Cluster, Form, Head};
 
+/// Lists the release's CRDs that have left its manifest, each with what Helm will do to it.
 pub async fn departed(
     cluster: &Cluster,
     release: &Release,
@@ -28,27 +29,26 @@ pub async fn departed(
     let held: HashMap<_, _> = crds
         .map(|crd| (&crd.id.name, helm::is_in_manifest(crd)))
         .collect();
-    let (all, mut missing) = (kinds::crd_api(cluster, "v1").await?.all(), Vec::new());
-    cluster.demand(&Access::list(&all))?;
+    let collection = kinds::crd_api(cluster, "v1").await?.all();
+    let mut missing = Vec::new();
+    cluster.demand(&Access::list(&collection))?;
     let visit = |Head { metadata }| {
         let name = metadata.name.clone().unwrap_or_default();
         if Release::owning(&metadata).as_ref() == Some(release)
             && metadata.deletion_timestamp.is_none()
+            && let Some(fate) = Fate::of(&metadata, held.get(&name).copied())
         {
-            missing.extend(
-                Fate::of(&metadata, held.get(&name).copied())
-                    .map(|fate| (all.resource.named(&name), fate)),
-            );
+            missing.push((collection.resource.named(&name), fate));
         }
     };
     cluster
-        .pages(&all, Form::Metadata)
+        .pages(&collection, Form::Metadata)
         .with_labels(helm::SELECTOR)
         .visit_all(visit)
         .await?;
     let fates = missing.into_iter().map(async |(crd, mut fate)| {
         if let Fate::Deleted(objects) = &mut fate {
-            *objects = instances(&cluster.briefly(), &crd).await;
+            *objects = instances(&cluster.with_short_timeout(), &crd).await;
         }
         Departed {
             crd: Subject {
@@ -58,9 +58,10 @@ pub async fn departed(
             fate,
         }
     });
-    Ok(cluster.all(fates).await)
+    Ok(cluster.run_all(fates).await)
 }
 
+/// Counts the objects of a CRD.
 async fn instances(cluster: &Cluster, crd: &Target) -> Result<usize, Obstacle> {
     let Some(outline) = census::outline(cluster, crd)
         .await?
@@ -68,7 +69,7 @@ async fn instances(cluster: &Cluster, crd: &Target) -> Result<usize, Obstacle> {
     else {
         return Ok(0);
     };
-    let all = outline.definition().instances()?.all();
-    cluster.demand(&Access::list(&all))?;
-    Ok(cluster.count(&all).await?)
+    let collection = outline.definition().instances()?.all();
+    cluster.demand(&Access::list(&collection))?;
+    Ok(cluster.count(&collection).await?)
 }

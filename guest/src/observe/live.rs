@@ -15,17 +15,21 @@ use crate::cluster::{Cluster, Form};
 
 /// Fewer objects of one collection than this are read in one round trip anyway.
 const FEWEST_LISTED: usize = 32;
-/// Each holds a page in memory.
+/// How many collections are listed at once. Each holds a page in memory.
 const LISTS_AT_ONCE: usize = 8;
 
+/// Reads the live objects of an apply, and finds those that a write would not change.
 pub struct Reader<'a> {
+    /// The flags of the apply.
     pub options: &'a ApplyOptions,
+    /// The schemas by which custom resources are compared with their manifests.
     pub schemas: Schemas,
     /// Whether even an object that needs no write will be printed, or is part of a digest.
     pub keeps_objects: bool,
 }
 
 impl<'a> Reader<'a> {
+    /// Makes a reader with no schemas cached.
     pub fn new(options: &'a ApplyOptions, keeps_objects: bool) -> Self {
         Self {
             options,
@@ -34,6 +38,7 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Gets one object, and assesses it.
     pub async fn read(&self, cluster: &Cluster, entry: &Entry) -> Live {
         self.assess(
             cluster,
@@ -43,7 +48,8 @@ impl<'a> Reader<'a> {
         .await
     }
 
-    /// An object whose read meets a fault that may pass stays unread.
+    /// Sets each entry's `live`, by a list where a collection has many. An object whose read fails
+    /// with a transient error stays unread.
     pub async fn read_all(
         &self,
         cluster: &Cluster,
@@ -52,13 +58,15 @@ impl<'a> Reader<'a> {
     ) {
         let mut collections = BTreeMap::<_, Vec<_>>::new();
         for entry in entries {
-            let (api, namespace) = (&entry.target.resource.api, entry.target.namespace.clone());
+            let api = &entry.target.resource.api;
+            let namespace = entry.target.namespace.clone();
             collections
                 .entry((api.api_version.clone(), api.plural.clone(), namespace))
                 .or_default()
                 .push(entry);
         }
-        // A list would show the guest, and the server's audit log, Secrets that are not the input's.
+        // A list would show the guest, and the server's audit log, Secrets that are not the
+        // input's.
         let is_worth_a_list = |entries: &Vec<&mut Entry>| {
             entries.len() >= FEWEST_LISTED && !entries[0].object.id.is("", "Secret")
         };
@@ -80,13 +88,13 @@ impl<'a> Reader<'a> {
         join(lists, get_each(few.into_iter().flatten().collect())).await;
     }
 
-    /// Returns those that are still to be read.
+    /// Reads entries of one collection by a list, and returns those that are still to be read.
     async fn list<'e>(
         &self,
         cluster: &Cluster,
         mut entries: Vec<&'e mut Entry>,
     ) -> Vec<&'e mut Entry> {
-        let all = entries[0].target.collection();
+        let collection = entries[0].target.collection();
         let places: HashMap<_, _> = entries
             .iter()
             .map(|entry| entry.object.id.name.clone())
@@ -97,19 +105,26 @@ impl<'a> Reader<'a> {
             entry.live = self.assess(cluster, entry, Ok(Some(json))).await;
         };
         let is_complete = cluster
-            .once()
-            .gather(&all, &places.keys().cloned().collect(), Form::Whole, assess)
+            .without_retries()
+            .get_by_listing(
+                &collection,
+                &places.keys().cloned().collect(),
+                Form::Whole,
+                assess,
+            )
             .await
             == Ok(true);
         entries.retain(|entry| matches!(entry.live, Live::Unread));
         if is_complete {
-            entries
-                .drain(..)
-                .for_each(|entry| entry.live = Live::Absent);
+            for entry in entries.drain(..) {
+                entry.live = Live::Absent;
+            }
         }
         entries
     }
 
+    /// Turns the answer to a read into a `Live`, which is `Settled` if a live run can skip the
+    /// write.
     pub async fn assess(
         &self,
         cluster: &Cluster,

@@ -1,4 +1,5 @@
-//! Reads the cluster into a snapshot, and changes nothing in it: a write needs a `Checked` plan, and none gets here.
+//! Reads the cluster into a snapshot, and changes nothing in it: a write needs a `Checked` plan,
+//! and none gets here.
 
 pub mod apply;
 pub mod cascade;
@@ -6,6 +7,7 @@ mod causes;
 pub mod census;
 pub mod delete;
 pub mod digest;
+pub mod discovery;
 pub mod dry_run;
 pub mod early;
 pub mod health;
@@ -14,6 +16,7 @@ pub mod kinds;
 pub mod live;
 pub mod order;
 pub mod preflight;
+pub mod prune;
 pub mod recreate;
 mod rights;
 pub mod schemas;

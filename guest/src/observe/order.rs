@@ -11,7 +11,8 @@ use applycrd_core::snapshot::{Snapshot, order};
 use super::kinds;
 use crate::cluster::{Cluster, Form};
 
-/// Fills in the snapshot's order, and returns its faults. With `must_exist`, each foreign dependency is read.
+/// Fills in the snapshot's order, and returns its faults. With `must_exist`, each foreign
+/// dependency is read.
 pub async fn read(
     cluster: &Cluster,
     snapshot: &mut Snapshot,
@@ -32,7 +33,7 @@ pub async fn read(
             }
         }
     });
-    for answer in cluster.all(reads).await {
+    for answer in cluster.run_all(reads).await {
         match answer {
             Ok(target) => order.outside.push(target),
             Err(problem) => problems.push(problem),
@@ -42,6 +43,8 @@ pub async fn read(
     problems
 }
 
+/// Finds where a dependency is served. Returns `None` if it is not, or if it `must_exist` and does
+/// not.
 async fn find(
     cluster: &Cluster,
     id: &Identity,
@@ -55,10 +58,10 @@ async fn find(
     };
     if must_exist {
         cluster.demand(&Access::get(&target))?;
-        return Ok(cluster
-            .get_json_if_served(&target, Form::Metadata)
-            .await?
-            .map(|_| target));
+        let live = cluster.get_json_if_served(&target, Form::Metadata).await?;
+        if live.is_none() {
+            return Ok(None);
+        }
     }
     Ok(Some(target))
 }

@@ -12,38 +12,42 @@ use super::rights;
 use crate::cluster::Cluster;
 use crate::report;
 
-/// The snapshot must hold its trials.
+/// Finds the missing permissions and failed dry runs that would stop an apply. The snapshot must
+/// hold its trials.
 pub async fn apply(
     cluster: &Cluster,
     plan: &Plan,
     snapshot: &Snapshot,
 ) -> Result<Vec<Problem>, Problem> {
-    let missing = rights::missing(
-        cluster,
-        needed(plan),
-        preflight::grants(snapshot, &plan.options.writing),
-    )
-    .await?;
-    let (mut problems, note) = preflight::findings(snapshot, &plan.options.writing, &missing);
-    for (binding, right) in preflight::rights_to_rebind(snapshot, &plan.options.writing) {
+    let writing = &plan.options.writing;
+    let missing =
+        rights::missing(cluster, needed(plan), preflight::grants(snapshot, writing)).await?;
+    let (mut problems, note) = preflight::findings(snapshot, writing, &missing);
+    for (binding, right) in preflight::rights_to_rebind(snapshot, writing) {
         let reason = cluster.authorization(&right).await?.unwrap_or_default();
-        problems.extend(
-            preflight::lockout(binding, &reason).filter(|problem| !problems.contains(problem)),
-        );
+        if let Some(problem) = preflight::lockout(binding, &reason)
+            && !problems.contains(&problem)
+        {
+            problems.push(problem);
+        }
     }
-    if let Some(note) = note.filter(|_| problems.is_empty() && cluster.mode.is_live()) {
+    if let Some(note) = note
+        && problems.is_empty()
+        && cluster.mode.is_live()
+    {
         report::note(note);
     }
     Ok(problems)
 }
 
+/// Finds the missing permissions and failed dry runs that would stop a delete or a prune.
 pub async fn delete(cluster: &Cluster, plan: &Plan) -> Result<Vec<Problem>, Problem> {
     let missing = rights::missing(cluster, preflight::delete::rights(plan), Vec::new()).await?;
     // The input's own webhook may stay down until it is deleted.
     let dry = if plan.own_webhooks.is_empty() {
         cluster.as_dry_run()
     } else {
-        cluster.as_dry_run().briefly()
+        cluster.as_dry_run().with_short_timeout()
     };
     let expected = preflight::delete::expected(plan);
     for (subject, live) in &expected {
@@ -51,19 +55,10 @@ pub async fn delete(cluster: &Cluster, plan: &Plan) -> Result<Vec<Problem>, Prob
             .map_err(|denial| denial.stopping("delete", subject))?;
     }
     let tries = expected.into_iter().map(async |(subject, live)| {
-        dry.dry_run(&Request::delete(
-            &live.target,
-            &live.uid,
-            Dependents::Collected,
-        ))
-        .await
-        .result
-        .err()
-        .map(|error| (subject, error))
+        let request = Request::delete(&live.target, &live.uid, Dependents::Collected);
+        let error = dry.dry_run(&request).await.result.err()?;
+        Some((subject, error))
     });
-    Ok(preflight::delete::findings(
-        plan,
-        cluster.all(tries).await.into_iter().flatten().collect(),
-        &missing,
-    ))
+    let failures = cluster.run_all(tries).await.into_iter().flatten().collect();
+    Ok(preflight::delete::findings(plan, failures, &missing))
 }

@@ -12,7 +12,8 @@ use serde_json::Value;
 
 use crate::cluster::{self, Cluster, Form};
 
-/// The server looks whether the name is taken only after validation and admission have passed the new object.
+/// Tries the create of the new object as a dry run. A conflict counts as success, since the server
+/// looks whether the name is taken only after validation and admission have passed.
 pub async fn try_create(
     cluster: &Cluster,
     writing: &WriteOptions,
@@ -23,30 +24,30 @@ pub async fn try_create(
     if entry.object.id.is("", "Service") {
         check_free(cluster, entry, &recreate::addresses(&new)).await?;
     }
-    match cluster
-        .dry_run(&Request::new(
-            &entry.target,
-            Method::Create,
-            new.to_string().into(),
-            writing,
-        ))
-        .await
-        .result
-    {
+    let request = Request::new(
+        &entry.target,
+        Method::Create,
+        new.to_string().into(),
+        writing,
+    );
+    match cluster.dry_run(&request).await.result {
         Err(error) if error.reason != Reason::Conflict => Err(error),
         _ => Ok(()),
     }
 }
 
+/// Fails if another Service has one of the wanted addresses.
 async fn check_free(cluster: &Cluster, entry: &Entry, wanted: &[Value]) -> Result<(), ApiError> {
-    let (all, mut holder) = (entry.target.resource.all(), None);
+    let collection = entry.target.resource.all();
+    let mut holder = None;
     if wanted.is_empty() {
         return Ok(());
     }
-    if !cluster.permits(&Access::list(&all)) {
+    if !cluster.permits(&Access::list(&collection)) {
         return Err(ApiError::new(
             Reason::Forbidden,
-            "policy does not allow the list of Services that would show whether its new address is free",
+            "policy does not allow the list of Services that would show whether its new \
+             address is free",
         ));
     }
     let visit = |other: Value| {
@@ -54,16 +55,23 @@ async fn check_free(cluster: &Cluster, entry: &Entry, wanted: &[Value]) -> Resul
         let taken = recreate::addresses(&other)
             .into_iter()
             .find(|address| wanted.contains(address));
-        if let Some(address) = taken.filter(|_| id.short() != entry.object.id.short()) {
+        if let Some(address) = taken
+            && id.short() != entry.object.id.short()
+        {
             holder = Some(format!("the Service {} has {address} already", id.short()));
         }
     };
-    cluster.pages(&all, Form::Whole).visit_all(visit).await?;
-    holder.map_or(Ok(()), |message| {
-        Err(ApiError::new(Reason::Invalid, message))
-    })
+    cluster
+        .pages(&collection, Form::Whole)
+        .visit_all(visit)
+        .await?;
+    match holder {
+        Some(message) => Err(ApiError::new(Reason::Invalid, message)),
+        None => Ok(()),
+    }
 }
 
+/// Tries the delete of the old object as a dry run.
 pub async fn try_delete(
     cluster: &Cluster,
     entry: &Entry,
@@ -74,5 +82,6 @@ pub async fn try_delete(
         &live.uid,
         recreate::dependents(&entry.object.id),
     );
-    cluster.dry_run(&request).await.result.map(drop)
+    cluster.dry_run(&request).await.result?;
+    Ok(())
 }

@@ -8,7 +8,8 @@ use applycrd_core::model::problem::Problem;
 
 use crate::cluster::Cluster;
 
-/// Each of `grants` is needed unless the user holds all of the rights beside it.
+/// Returns the needed rights that this user lacks. Each of `grants` is needed unless the user holds
+/// all of the rights beside it.
 pub async fn missing(
     cluster: &Cluster,
     needed: BTreeSet<Right>,
@@ -24,11 +25,11 @@ pub async fn missing(
         answers: HashMap::new(),
     };
     let missing = async {
-        if reviews
+        let may_do_everything = reviews
             .denied([Right::everything()].into())
             .await?
-            .is_empty()
-        {
+            .is_empty();
+        if may_do_everything {
             return Ok(BTreeSet::new());
         }
         let mut missing = reviews.denied(needed).await?;
@@ -51,17 +52,18 @@ struct Reviews<'a> {
 }
 
 impl Reviews<'_> {
-    /// One question about any name usually settles all the objects of a kind.
+    /// Returns those of the rights that the server denies. One question about any name usually
+    /// settles all the objects of a kind.
     async fn denied(&mut self, mut rights: BTreeSet<Right>) -> Result<BTreeSet<Right>, Problem> {
         for question in [Right::for_any_name, Right::clone] {
             let new: BTreeSet<_> = rights
                 .iter()
                 .map(question)
-                .filter(|one| !self.answers.contains_key(one))
+                .filter(|right| !self.answers.contains_key(right))
                 .collect();
             let answers = self
                 .cluster
-                .all(new.iter().map(|right| self.cluster.authorization(right)))
+                .run_all(new.iter().map(|right| self.cluster.authorization(right)))
                 .await;
             for (right, answer) in new.into_iter().zip(answers) {
                 self.answers.insert(right, answer?.is_some());

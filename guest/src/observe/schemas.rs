@@ -6,7 +6,6 @@ use std::rc::Rc;
 
 use applycrd_core::crd::schema::validate::Validator;
 use applycrd_core::crd::schema_of;
-use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::json::Json;
 use applycrd_core::model::kinds;
 use applycrd_core::model::resource::Resource;
@@ -14,15 +13,16 @@ use applycrd_core::snapshot::Entry;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use super::kinds::crd_api;
-use crate::cluster::{Cluster, Form};
+use super::kinds::live_crd;
+use crate::cluster::Cluster;
 
 /// A CRD with more versions than this is kept, and not parsed again for each.
 const MOST_PARSED_AGAIN: usize = 8;
 
-/// By CRD name and version.
+/// Values that are made once for each CRD name and version.
 type Cache<T> = RefCell<HashMap<(String, String), Rc<OnceCell<Option<Rc<T>>>>>>;
 
+/// A cache of schemas, and of the validators that are built from them.
 #[derive(Default)]
 pub struct Schemas {
     schemas: Cache<Value>,
@@ -46,7 +46,8 @@ async fn cached<T>(
 }
 
 impl Schemas {
-    /// From the input, or else from the cluster if it may be read there.
+    /// Returns the schema of the entry's version: from the input, or else from the cluster if it
+    /// may be read there.
     pub async fn schema(&self, cluster: &Cluster, entry: &Entry) -> Option<Rc<Value>> {
         let resource = &entry.target.resource;
         let load = async {
@@ -58,13 +59,7 @@ impl Schemas {
                 None if cluster.mode.is_offline() || kinds::is_built_in(&resource.api.group) => {
                     return None;
                 }
-                None => {
-                    let target = crd_api(cluster, "v1").await.ok()?.named(&resource.name());
-                    if !cluster.permits(&Access::get(&target)) {
-                        return None;
-                    }
-                    cluster.get_if_served(&target, Form::Whole).await.ok()??
-                }
+                None => live_crd(cluster, resource).await?,
             };
             let schema = schema_of(&crd, &resource.api.version);
             if crd["spec"]["versions"].list().len() > MOST_PARSED_AGAIN {
@@ -77,11 +72,11 @@ impl Schemas {
         cached(&self.schemas, resource, load).await
     }
 
+    /// Returns the validator for the entry's schema, if there is a schema.
     pub async fn validator(&self, cluster: &Cluster, entry: &Entry) -> Option<Rc<Validator>> {
         let build = async {
-            Some(Validator::new(Value::clone(
-                &*self.schema(cluster, entry).await?,
-            )))
+            let schema = self.schema(cluster, entry).await?;
+            Some(Validator::new(Value::clone(&schema)))
         };
         cached(&self.validators, &entry.target.resource, build).await
     }

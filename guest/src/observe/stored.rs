@@ -1,5 +1,6 @@
 //! Reads the stored objects of a CRD, for the checks that fold over them.
 
+use applycrd_core::model::metadata::Metadata;
 use std::collections::{BTreeMap, HashMap};
 
 use applycrd_core::crd::Definition;
@@ -19,7 +20,8 @@ use crate::cluster;
 use crate::cluster::time::Poll;
 use crate::cluster::{Cluster, Form};
 
-/// Takes the looks at the objects of the live `crd`, with one list for each version.
+/// Gathers the evidence that `looks` asks for from the objects of the live `crd`, with one list for
+/// each version.
 pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence {
     let mut by_version = BTreeMap::<_, Vec<_>>::new();
     for comparison in looks.comparisons {
@@ -46,12 +48,14 @@ pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence
     }
     for mut one_way in looks.one_ways {
         // The release may be what mends the webhook.
-        let tried = read_converted(&cluster.briefly(), crd, &mut one_way).await;
+        let tried = read_converted(&cluster.with_short_timeout(), crd, &mut one_way).await;
         evidence.merge(one_way.finish(&tried));
     }
     evidence
 }
 
+/// Lists the objects at two versions, and shows `one_way` each one at risk before and after
+/// conversion.
 async fn read_converted(
     cluster: &Cluster,
     crd: &Definition,
@@ -65,17 +69,18 @@ async fn read_converted(
     }
     // Both lists have the same order, so only what changes meanwhile falls between their pages.
     let (from, to) = (from.all(), to.all());
-    let (mut originals, mut conversions) = (
-        cluster.pages(&from, Form::Whole),
-        cluster.pages(&to, Form::Whole),
-    );
+    let mut originals = cluster.pages(&from, Form::Whole);
+    let mut conversions = cluster.pages(&to, Form::Whole);
     let key = |object: &Value| {
-        ["uid", "resourceVersion"].map(|field| object["metadata"][field].to_string())
+        let metadata = Metadata::of(object);
+        [metadata.uid(), metadata.resource_version()].map(str::to_owned)
     };
     let mut at_risk = HashMap::new();
     loop {
         let keep = |object: Value| {
-            at_risk.extend(one_way.is_at_risk(&object).then(|| (key(&object), object)))
+            if one_way.is_at_risk(&object) {
+                at_risk.insert(key(&object), object);
+            }
         };
         let has_originals = originals.next(keep).await?;
         let pair = |converted: Value| {
@@ -95,13 +100,15 @@ async fn read_converted(
     }
 }
 
+/// Lists the collection once, and shows each object to every comparison.
 async fn compare(
     cluster: &Cluster,
-    all: &Target,
+    collection: &Target,
     comparisons: &mut [Comparison],
 ) -> Result<(), Obstacle> {
     // A list that only serves a warning is no denial for the audit log.
-    if !comparisons.iter().any(Comparison::can_lose) && !cluster.permits(&Access::list(all)) {
+    if !comparisons.iter().any(Comparison::can_lose) && !cluster.permits(&Access::list(collection))
+    {
         return Err(Obstacle::NotAllowed("policy does not allow it".into()));
     }
     let visit = |object: Value| {
@@ -109,26 +116,29 @@ async fn compare(
             comparison.visit(&object);
         }
     };
-    cluster.scan(all, Form::Whole, visit).await
+    cluster.scan(collection, Form::Whole, visit).await
 }
 
+/// Rewrites each object as a dry run, and shows `round_trip` the results. Returns the first
+/// failure, once all are tried.
 async fn try_rewrites(
     cluster: &Cluster,
     crd: &Definition,
     round_trip: &mut RoundTrip,
 ) -> Result<(), Obstacle> {
     let resource = crd.resource(&round_trip.version);
-    let all = resource.all();
-    cluster.demand(&Access::list(&all))?;
+    let collection = resource.all();
+    cluster.demand(&Access::list(&collection))?;
     // Until then, a dry run would convert nothing.
-    cluster.until_storing(crd).await?;
-    let (mut pages, mut tried) = (cluster.pages(&all, Form::Whole), Ok(()));
+    cluster.until_storage_version(crd).await?;
+    let mut pages = cluster.pages(&collection, Form::Whole);
+    let mut tried = Ok(());
     let mut page = Vec::<Value>::new();
     while pages.next(|object| page.push(object)).await? {
         let tries = page
             .drain(..)
             .map(|object| try_rewrite(cluster, resource.object(&Identity::of(&object)), object));
-        let mut results = std::pin::pin!(cluster.each(tries));
+        let mut results = std::pin::pin!(cluster.run_each(tries));
         while let Some(result) = results.next().await {
             match result {
                 Ok(Some((before, after))) => round_trip.visit(&before, &after),
@@ -140,7 +150,7 @@ async fn try_rewrites(
     tried
 }
 
-/// The object before and after, or none if it is gone.
+/// Rewrites one object as a dry run. Returns it before and after, or `None` if it is gone.
 async fn try_rewrite(
     cluster: &Cluster,
     target: Target,
@@ -154,11 +164,8 @@ async fn try_rewrite(
     }
     let poll = Poll::new(cluster.timeout);
     loop {
-        match cluster
-            .dry_run(&migration::round_trip(&target, &before))
-            .await
-            .result
-        {
+        let request = migration::round_trip(&target, &before);
+        match cluster.dry_run(&request).await.result {
             Ok(after) => return Ok(Some((before, cluster::parse(&after.body)?))),
             Err(error)
                 if matches!(error.reason, Reason::Conflict | Reason::NotFound)

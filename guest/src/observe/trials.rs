@@ -21,7 +21,7 @@ use serde_json::Value;
 use super::{cascade, delete};
 use crate::cluster::Cluster;
 use crate::observe::dry_run::DryRunner;
-use crate::write::Unwritten;
+use crate::write::WriteError;
 
 /// Whether the flags ask for a trial of this entry.
 pub fn covers(cluster: &Cluster, options: &ApplyOptions, entry: &Entry) -> bool {
@@ -29,7 +29,7 @@ pub fn covers(cluster: &Cluster, options: &ApplyOptions, entry: &Entry) -> bool 
         && (options.preflight || options.writing.may_recreate(&entry.object.id))
 }
 
-/// Fills in the snapshot's `trials`, `replaced` and `deletes`.
+/// Sends the dry runs, and fills in the snapshot's `trials`, `replaced` and `deletes`.
 pub async fn run(
     cluster: &Cluster,
     snapshot: &mut Snapshot,
@@ -38,25 +38,22 @@ pub async fn run(
 ) -> Result<(), Problem> {
     let runner = DryRunner::new(&options.writing, Bundled::of(snapshot.entries.iter()), drop);
     let try_all = async |cluster: Cluster, entries: Vec<Rc<Entry>>| {
-        let trier = Trier {
+        let trial_runner = TrialRunner {
             cluster: cluster.as_dry_run(),
             options,
             runner: &runner,
         };
-        cluster
-            .all(
-                entries
-                    .iter()
-                    .map(async |entry| (entry.object.id.key(), trier.trial(entry).await)),
-            )
-            .await
+        let trials = entries
+            .iter()
+            .map(async |entry| (entry.object.id.key(), trial_runner.trial(entry).await));
+        cluster.run_all(trials).await
     };
     let is_due = |entry: &&Rc<Entry>| {
         covers(cluster, options, entry) && !matches!(entry.live, Live::Settled(_))
     };
     let mut entries: Vec<_> = snapshot.entries.iter().filter(is_due).cloned().collect();
     // Waiting is pointless for a fault that only this run can mend.
-    snapshot.trials = try_all(cluster.briefly(), entries.clone())
+    snapshot.trials = try_all(cluster.with_short_timeout(), entries.clone())
         .await
         .into_iter()
         .collect();
@@ -90,52 +87,49 @@ pub async fn run(
     Ok(())
 }
 
-struct Trier<'a> {
+struct TrialRunner<'a> {
     cluster: Cluster,
     options: &'a ApplyOptions,
     runner: &'a DryRunner<'a>,
 }
 
-impl Trier<'_> {
+impl TrialRunner<'_> {
     async fn trial(&self, entry: &Entry) -> Trial {
-        let (cluster, options) = (&self.cluster, self.options);
+        let cluster = &self.cluster;
+        let options = self.options;
         if !preflight::can_try(entry) {
             return Trial::Passed {
                 validated: Validated::FormOnly,
                 changes: true,
             };
         }
-        if let Err(denial) = cluster.demand(&Access::write(
-            &entry.target,
-            entry.writing(&options.writing).strategy,
-        )) {
+        let strategy = entry.writing(&options.writing).strategy;
+        if let Err(denial) = cluster.demand(&Access::write(&entry.target, strategy)) {
             return Trial::Stopped(denial);
         }
-        let unwritten = match self.runner.run(cluster, entry).await {
+        let error = match self.runner.run(cluster, entry).await {
             Ok(preview) => {
                 return Trial::Passed {
                     validated: preview.validated,
                     changes: preview.action(entry, &options.writing) != Action::Unchanged,
                 };
             }
-            Err(unwritten) => unwritten,
+            Err(error) => error,
         };
-        let may_replace =
-            unwritten.is_immutable() && options.writing.may_recreate(&entry.object.id);
-        match (
-            unwritten,
-            &entry.live,
-            entry.live_object().filter(|_| may_replace),
-        ) {
-            (_, Live::Present(json), Some(old)) => {
-                match self.try_replacing(entry, json, &old).await {
-                    Ok(()) => Trial::Replaces,
-                    Err(Unwritten::Rejected(error)) => Trial::Irreplaceable(error),
-                    Err(Unwritten::Stopped(problem)) => Trial::Stopped(problem),
-                }
-            }
-            (Unwritten::Rejected(error), ..) => Trial::Rejected(error),
-            (Unwritten::Stopped(problem), ..) => Trial::Stopped(problem),
+        let may_replace = error.is_immutable() && options.writing.may_recreate(&entry.object.id);
+        if may_replace
+            && let Live::Present(json) = &entry.live
+            && let Some(old) = entry.live_object()
+        {
+            return match self.try_replacing(entry, json, &old).await {
+                Ok(()) => Trial::Replaces,
+                Err(WriteError::Rejected(error)) => Trial::Irreplaceable(error),
+                Err(WriteError::Stopped(problem)) => Trial::Stopped(problem),
+            };
+        }
+        match error {
+            WriteError::Rejected(error) => Trial::Rejected(error),
+            WriteError::Stopped(problem) => Trial::Stopped(problem),
         }
     }
 
@@ -144,11 +138,11 @@ impl Trier<'_> {
         entry: &Entry,
         json: &[u8],
         old: &LiveObject,
-    ) -> Result<(), Unwritten> {
+    ) -> Result<(), WriteError> {
         let cluster = &self.cluster;
         if self.runner.has_new_schema(entry) {
             self.runner
-                .locally(cluster, entry, Value::Null, entry.object.value())
+                .validate_locally(cluster, entry, Value::Null, entry.object.value())
                 .await?;
         } else {
             super::recreate::try_create(cluster, &self.options.writing, entry, json).await?;
@@ -167,15 +161,15 @@ async fn recreation_cascade(
     snapshot: &Snapshot,
     selection: &Selection,
 ) -> Result<Cascade, Problem> {
-    let (mut cascade, mut others) = (Cascade::new(Purpose::Recreate), snapshot.skipped.clone());
+    let mut cascade = Cascade::new(Purpose::Recreate);
+    let mut others = snapshot.skipped.clone();
     for entry in &snapshot.entries {
         match snapshot.replaced.get(&entry.object.id.key()) {
             Some(_) if recreate::dependents(&entry.object.id) == Dependents::Orphaned => {}
             Some(old) => {
-                let (live, subject) = (LiveObject::clone(old), entry.object.subject());
-                cascade
-                    .candidates
-                    .push(Candidate::new(live, subject, Origin::Input));
+                let live = LiveObject::clone(old);
+                let candidate = Candidate::new(live, entry.object.subject(), Origin::Input);
+                cascade.candidates.push(candidate);
             }
             None if matches!(entry.live, Live::Absent) => {}
             None => others.push(entry.object.clone()),

@@ -17,6 +17,7 @@ use serde_json::Value;
 use super::stored;
 use crate::cluster::{Cluster, Form};
 
+/// Finds out what replacing the `live` CRD by the `new` one would do to its stored objects.
 pub async fn upgrade(
     cluster: &Cluster,
     options: UpgradeOptions,
@@ -38,11 +39,8 @@ pub async fn upgrade(
     let (required, early) = upgrade.looks(live, new);
     upgrade.evidence = stored::look(cluster, &upgrade.before, required).await;
     if options.migrate {
-        upgrade.evidence.merge(
-            stored::look(&cluster.briefly(), &upgrade.before, early)
-                .await
-                .only_losses(),
-        );
+        let evidence = stored::look(&cluster.with_short_timeout(), &upgrade.before, early).await;
+        upgrade.evidence.merge(evidence.only_losses());
         if cluster.mode.is_live() && (upgrade.migration.is_some() || upgrade.stale.count > 0) {
             upgrade.denial = demand_rewrites(cluster, &upgrade.before).await.err();
         }
@@ -50,7 +48,8 @@ pub async fn upgrade(
     upgrade
 }
 
-/// For a CRD that is not written: an earlier run may have left ownership to repair.
+/// Looks for stale `managedFields` under a CRD that is not written, since an earlier run may have
+/// left some to repair.
 pub async fn unchanged(cluster: &Cluster, crd: &Definition) -> Upgrade {
     let mut upgrade = Upgrade::between(crd.clone(), crd.clone());
     upgrade.stale = stale_ownership(cluster, crd, crd).await;
@@ -60,7 +59,7 @@ pub async fn unchanged(cluster: &Cluster, crd: &Definition) -> Upgrade {
     upgrade
 }
 
-/// For `migrate`. The error stops only this CRD.
+/// Reads a CRD and the evidence about its objects, for `migrate`. An error stops only this CRD.
 pub async fn migration(cluster: &Cluster, crd: &Target) -> Result<LiveCrd, Problem> {
     if !cluster.permits(&Access::get(crd)) {
         return Err(Problem::failure(
@@ -91,41 +90,42 @@ pub async fn migration(cluster: &Cluster, crd: &Target) -> Result<LiveCrd, Probl
     })
 }
 
-/// The objects of `live` whose `managedFields` name a version that `new` lacks. Failing to look loses no data.
+/// The objects of `live` whose `managedFields` name a version that `new` lacks. Failing to look
+/// loses no data.
 async fn stale_ownership(cluster: &Cluster, live: &Definition, new: &Definition) -> Sample {
     let mut stale = Sample::default();
-    let all = live.readable().map(|version| live.resource(version).all());
-    if let Some(all) = all.filter(|all| cluster.permits(&Access::list(all))) {
+    let collection = live.readable().map(|version| live.resource(version).all());
+    if let Some(collection) = collection
+        && cluster.permits(&Access::list(&collection))
+    {
         let visit = |object: Value| {
             if ownership::relabel(&object, |version| new.version(version).is_none(), "").is_some() {
                 stale.add(Identity::of(&object).short());
             }
         };
         cluster
-            .briefly()
-            .scan(&all, Form::Metadata, visit)
+            .with_short_timeout()
+            .scan(&collection, Form::Metadata, visit)
             .await
             .ok();
     }
     stale
 }
 
-/// Of two versions, one needs the webhook for any object.
+/// Whether the live conversion webhook works, as a list at each version involved shows. Of two
+/// versions, one needs the webhook for any object.
 async fn webhook_answers(cluster: &Cluster, live: &Definition, storage: &str) -> bool {
     let is_involved = |version: &&str| {
         *version == storage || live.stored_versions.iter().any(|stored| stored == version)
     };
     for version in live.served().filter(is_involved) {
-        let all = live.resource(version).all();
-        let may_list = cluster.permits(&Access::list(&all));
-        if !may_list
-            || cluster
-                .briefly()
-                .pages(&all, Form::Metadata)
-                .next(|_: IgnoredAny| {})
-                .await
-                .is_err()
-        {
+        let collection = live.resource(version).all();
+        if !cluster.permits(&Access::list(&collection)) {
+            return false;
+        }
+        let brief = cluster.with_short_timeout();
+        let mut pages = brief.pages(&collection, Form::Metadata);
+        if pages.next(|_: IgnoredAny| {}).await.is_err() {
             return false;
         }
     }
@@ -134,21 +134,20 @@ async fn webhook_answers(cluster: &Cluster, live: &Definition, storage: &str) ->
 
 /// Asks policy about rewriting every object of the live `crd`.
 async fn demand_rewrites(cluster: &Cluster, crd: &Definition) -> Result<(), Problem> {
-    let all: Target = crd.instances()?.all();
-    cluster.demand(&Access::list(&all))?;
-    let mut allowed = Ok(());
-    if !cluster.permits(&Access::rewrite(&all)) {
-        let mut pages = cluster.pages(&all, Form::Metadata);
-        let mut page = Vec::new();
-        while allowed.is_ok()
-            && pages
-                .next(|object: Value| page.push(all.resource.object(&Identity::of(&object))))
-                .await?
-        {
-            allowed = page
-                .drain(..)
-                .try_for_each(|target| cluster.demand(&Access::rewrite(&target)));
+    let collection: Target = crd.instances()?.all();
+    cluster.demand(&Access::list(&collection))?;
+    if cluster.permits(&Access::rewrite(&collection)) {
+        return Ok(());
+    }
+    let mut pages = cluster.pages(&collection, Form::Metadata);
+    let mut page = Vec::new();
+    while pages
+        .next(|object: Value| page.push(collection.resource.object(&Identity::of(&object))))
+        .await?
+    {
+        for target in page.drain(..) {
+            cluster.demand(&Access::rewrite(&target))?;
         }
     }
-    allowed
+    Ok(())
 }

@@ -1,19 +1,25 @@
-//! Writes one object of the input, or tries that as a dry run, and reads it again for as long as others are faster.
+//! Writes one object of the input, or tries that as a dry run. If someone else changes the object
+//! first, it is read and written again.
+
+mod result;
+mod sink;
 
 use std::time::{Duration, Instant};
 
-use applycrd_core::fields::{content, export, rejection, undeclared};
+use applycrd_core::fields::{content, export, undeclared};
 use applycrd_core::guards::stateful_set;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::model::action::Action;
 use applycrd_core::model::api_error::{ApiError, Reason};
 use applycrd_core::model::options::{Strategy, Validation, WriteOptions};
 use applycrd_core::model::problem::Problem;
-use applycrd_core::plan::request::apply::{ObjectRequests, Safeguards, UpdateRequests};
+use applycrd_core::plan::request::apply::{ObjectRequests, UpdateRequests};
 use applycrd_core::plan::request::{Request, Save};
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 
+pub use self::result::{WriteError, Written};
+pub use self::sink::{DryRunSink, RequestSink};
 use crate::cluster::time::{Poll, sleep};
 use crate::cluster::{self, Cluster, Exchange, Form, Head};
 use crate::report::{self, Waiting};
@@ -21,84 +27,25 @@ use crate::report::{self, Waiting};
 /// How long to wait before a write that an old schema may have rejected is tried again.
 const SCHEMA_RETRY: Duration = Duration::from_millis(200);
 
-/// Where a [`Writer`] sends its requests.
-pub trait Outlet {
-    /// What the run has promised about the writes of this entry.
-    fn safeguards(&self, entry: &Entry) -> Safeguards;
-
-    /// The server's answer, or why the request was not sent.
-    async fn send(&self, cluster: &Cluster, request: &Request) -> Result<Exchange, Problem>;
-}
-
-/// Sends each request as a dry run.
-pub struct DryRuns;
-
-impl Outlet for DryRuns {
-    fn safeguards(&self, _: &Entry) -> Safeguards {
-        Safeguards::default()
-    }
-
-    async fn send(&self, cluster: &Cluster, request: &Request) -> Result<Exchange, Problem> {
-        Ok(cluster.dry_run(request).await)
-    }
-}
-
-pub struct Written {
-    pub action: Action,
-    /// The server's object. That of a create is there only if it was asked for.
-    pub object: Option<Bytes>,
-}
-
-/// Why a write did not happen.
-pub enum Unwritten {
-    Rejected(ApiError),
-    Stopped(Problem),
-}
-
-impl Unwritten {
-    pub fn explain(self, object: &Object, writing: &WriteOptions) -> Problem {
-        match self {
-            Self::Stopped(problem) => problem,
-            Self::Rejected(error) => rejection::explain(error, object, writing),
-        }
-    }
-
-    pub fn is_immutable(&self) -> bool {
-        matches!(self, Self::Rejected(error) if error.reason == Reason::Immutable)
-    }
-}
-
-impl From<Problem> for Unwritten {
-    fn from(problem: Problem) -> Self {
-        Self::Stopped(problem)
-    }
-}
-
-impl From<ApiError> for Unwritten {
-    fn from(error: ApiError) -> Self {
-        Self::Rejected(error)
-    }
-}
-
-/// What the guard of a CRD makes of a write, once it has seen the live object.
+/// The changes that a CRD's guard makes to a write, once it has seen the live object.
 #[derive(Default)]
 pub struct Guarded {
-    /// To send in place of the entry's manifest.
+    /// The manifest to send in place of the entry's own.
     pub manifest: Option<Object>,
-    /// To save beside the object itself.
+    /// What to back up in addition to the object itself.
     pub saves: Vec<Save>,
 }
 
 /// The write of one entry.
 pub struct Writer<'a, O> {
     cluster: &'a Cluster,
-    outlet: &'a O,
+    sink: &'a O,
     entry: &'a Entry,
     requests: ObjectRequests<'a>,
     warn: fn(Problem),
     /// What the answer to a create holds.
     answer: Form,
-    /// Until then, a rejection may come from a server that still has the CRD's last schema.
+    /// Until this time, a rejection may come from a server that still has the CRD's old schema.
     schema_settles: Option<Instant>,
     /// A create was sent whose answer never came.
     may_have_created: bool,
@@ -108,19 +55,20 @@ pub struct Writer<'a, O> {
     complaints: Vec<String>,
 }
 
-impl<'a, O: Outlet> Writer<'a, O> {
+impl<'a, O: RequestSink> Writer<'a, O> {
+    /// Prepares the write of `entry`. `answer` says how much of a created object to ask for.
     pub fn new(
         cluster: &'a Cluster,
-        outlet: &'a O,
+        sink: &'a O,
         writing: &'a WriteOptions,
         entry: &'a Entry,
         answer: Form,
     ) -> Self {
         Self {
             cluster,
-            outlet,
+            sink,
             entry,
-            requests: ObjectRequests::new(entry, writing, outlet.safeguards(entry)),
+            requests: ObjectRequests::new(entry, writing, sink.safeguards(entry)),
             warn: report::problem,
             answer,
             schema_settles: None,
@@ -130,12 +78,12 @@ impl<'a, O: Outlet> Writer<'a, O> {
         }
     }
 
-    /// The same writer, with another use for its warnings.
-    pub fn warning_to(self, warn: fn(Problem)) -> Self {
+    /// Passes warnings to `warn` instead of reporting them.
+    pub fn with_warning_handler(self, warn: fn(Problem)) -> Self {
         Self { warn, ..self }
     }
 
-    /// The same writer, which until that time tries again a write that is rejected as invalid.
+    /// Retries a write that is rejected as invalid, until the time `schema_settles`.
     pub fn after_schema_change(self, schema_settles: Option<Instant>) -> Self {
         Self {
             schema_settles,
@@ -143,19 +91,21 @@ impl<'a, O: Outlet> Writer<'a, O> {
         }
     }
 
-    /// Writes over what is known of the live object, and reads that if need be.
-    pub async fn write(self, live: Live) -> Result<Written, Unwritten> {
+    /// Creates or updates the object. `live` is what is known of it, and it is read if need be.
+    pub async fn write(self, live: Live) -> Result<Written, WriteError> {
         self.write_guarded(live, async |_| Ok(Guarded::default()))
             .await
     }
 
-    /// `guard` sees each live object before a write over it, and may stop the write or change it.
+    /// Like [`Self::write`], but `guard` sees each live object before a write over it, and may stop
+    /// the write or change it.
     pub async fn write_guarded(
         mut self,
         mut live: Live,
         mut guard: impl AsyncFnMut(&Bytes) -> Result<Guarded, Problem>,
-    ) -> Result<Written, Unwritten> {
-        let (poll, mut waiting) = (Poll::new(self.cluster.timeout), None);
+    ) -> Result<Written, WriteError> {
+        let poll = Poll::new(self.cluster.timeout);
+        let mut waiting = None;
         loop {
             let attempt = match std::mem::take(&mut live) {
                 Live::Settled(object) => {
@@ -182,20 +132,21 @@ impl<'a, O: Outlet> Writer<'a, O> {
                 Live::Present(json) => {
                     if self.must_be_waited_out(&json)? {
                         let id = &self.entry.object.id;
-                        waiting.get_or_insert_with(|| {
-                            Waiting::on(format!("{id} to finish terminating"))
-                        });
+                        if waiting.is_none() {
+                            waiting = Some(Waiting::on(format!("{id} to finish terminating")));
+                        }
                         if poll.again().await {
                             continue;
                         }
-                        let hint = "it goes when all that it holds is gone: look for finalizers, then run this again";
+                        let hint = "it goes when all that it holds is gone: look for \
+                            finalizers, then run this again";
                         return Err(Problem::failure("it is still terminating", hint).into());
                     }
                     let guarded = guard(&json).await?;
                     self.update(json, guarded).await
                 }
             };
-            let Err(Unwritten::Rejected(error)) = attempt else {
+            let Err(WriteError::Rejected(error)) = attempt else {
                 return attempt;
             };
 
@@ -206,11 +157,7 @@ impl<'a, O: Outlet> Writer<'a, O> {
             if (has_vanished || has_lost_race) && poll.again().await {
                 continue;
             }
-            if error.is_invalid()
-                && self
-                    .schema_settles
-                    .is_some_and(|settles| Instant::now() < settles)
-            {
+            if error.is_invalid() && self.may_meet_old_schema() {
                 sleep(SCHEMA_RETRY).await;
             } else if !self.drop_undeclared(&error) {
                 return Err(error.into());
@@ -218,9 +165,17 @@ impl<'a, O: Outlet> Writer<'a, O> {
         }
     }
 
-    /// Asks the guards about the live object, and says whether it is a CRD or a Namespace that is still terminating.
-    fn must_be_waited_out(&self, json: &Bytes) -> Result<bool, Unwritten> {
-        let (metadata, object) = (cluster::parse::<Head>(json)?.metadata, &self.entry.object);
+    /// Whether a server may still validate the object by its CRD's old schema.
+    fn may_meet_old_schema(&self) -> bool {
+        self.schema_settles
+            .is_some_and(|settles| Instant::now() < settles)
+    }
+
+    /// Asks the guards about the live object, and says whether it is a CRD or a Namespace that is
+    /// still terminating.
+    fn must_be_waited_out(&self, json: &Bytes) -> Result<bool, WriteError> {
+        let metadata = cluster::parse::<Head>(json)?.metadata;
+        let object = &self.entry.object;
         if let Some(objection) = self.requests.objection(json, &metadata) {
             return Err(objection.into());
         }
@@ -230,21 +185,18 @@ impl<'a, O: Outlet> Writer<'a, O> {
         if (object.id.is_crd() || object.id.is_namespace()) && self.cluster.mode.is_live() {
             return Ok(true);
         }
-        (self.warn)(
-            object
-                .warning("is terminating")
-                .hint("apply it again once it is gone"),
-        );
+        let warning = object.warning("is terminating");
+        (self.warn)(warning.hint("apply it again once it is gone"));
         Ok(false)
     }
 
-    async fn create(&mut self, was_seen_absent: bool) -> Result<Written, Unwritten> {
+    async fn create(&mut self, was_seen_absent: bool) -> Result<Written, WriteError> {
         let wants_object = self.answer == Form::Whole;
         let request = Request {
             wants_object,
             ..self.requests.create(was_seen_absent)
         };
-        let exchange = self.outlet.send(self.cluster, &request).await?;
+        let exchange = self.sink.send(self.cluster, &request).await?;
         self.may_have_created |= exchange.repeated;
         let reply = exchange.result?;
         let action = if reply.created || self.may_have_created {
@@ -258,7 +210,7 @@ impl<'a, O: Outlet> Writer<'a, O> {
         })
     }
 
-    async fn update(&mut self, json: Bytes, guarded: Guarded) -> Result<Written, Unwritten> {
+    async fn update(&mut self, json: Bytes, guarded: Guarded) -> Result<Written, WriteError> {
         if self.requests.writing.strategy == Strategy::Create {
             let action = if self.may_have_created {
                 Action::Created
@@ -280,7 +232,8 @@ impl<'a, O: Outlet> Writer<'a, O> {
         }
         let mut update = self.requests.update(&json, &cluster::parse(&json)?);
         update.first().saves.splice(..0, guarded.saves);
-        // After a lost answer, the live values may be our own, which nobody has reviewed as live ones.
+        // After a lost answer, the live values may be our own, which nobody has reviewed as live
+        // ones.
         if self.before.is_some() {
             update.first().overwrites = None;
         }
@@ -289,12 +242,9 @@ impl<'a, O: Outlet> Writer<'a, O> {
 
         let exchange = self.send_update(update).await?;
         // Without a lost answer, whatever changed before our next read was someone else's doing.
-        if exchange
-            .result
-            .as_ref()
-            .is_err_and(|error| error.reason == Reason::Conflict)
-            && !exchange.repeated
-        {
+        let is_conflict =
+            matches!(&exchange.result, Err(error) if error.reason == Reason::Conflict);
+        if is_conflict && !exchange.repeated {
             self.before = None;
         }
         let reply = exchange.result?;
@@ -314,30 +264,29 @@ impl<'a, O: Outlet> Writer<'a, O> {
         })
     }
 
-    /// The answer to the write, or to the adoption if that fails.
-    async fn send_update(&self, update: UpdateRequests) -> Result<Exchange, Unwritten> {
+    /// Sends the adoption of fields, if there is one, and then the write. Returns the answer to the
+    /// write, or to the adoption if that fails.
+    async fn send_update(&self, update: UpdateRequests) -> Result<Exchange, WriteError> {
         let UpdateRequests {
             adoption,
             mut write,
             ..
         } = update;
         if let Some(adoption) = adoption {
-            let exchange = self.outlet.send(self.cluster, &adoption).await?;
+            let exchange = self.sink.send(self.cluster, &adoption).await?;
             let Ok(adopted) = &exchange.result else {
                 return Ok(exchange);
             };
-            // The adoption has moved the object on, and is all that has.
+            // The adoption has changed the resourceVersion, and nobody else has.
             if self.requests.is_conditional() {
-                write.body = self
-                    .requests
-                    .update(&adopted.body, &cluster::parse(&adopted.body)?)
-                    .write
-                    .body;
+                let live = cluster::parse(&adopted.body)?;
+                write.body = self.requests.update(&adopted.body, &live).write.body;
             }
         }
-        Ok(self.outlet.send(self.cluster, &write).await?)
+        Ok(self.sink.send(self.cluster, &write).await?)
     }
 
+    /// The part of an object that is compared to tell whether a write changed it.
     fn content(&self, json: &[u8]) -> Result<serde_json::Value, ApiError> {
         let ObjectRequests {
             manifest, writing, ..
@@ -350,8 +299,8 @@ impl<'a, O: Outlet> Writer<'a, O> {
         ))
     }
 
-    /// For a user who may write the object and not read it.
-    async fn write_unseen(mut self) -> Result<Written, Unwritten> {
+    /// Writes without reading first, for a user who may write the object but not read it.
+    async fn write_unseen(mut self) -> Result<Written, WriteError> {
         if let Some(objection) =
             stateful_set::objection_to_unseen_update(&self.entry.object, &self.requests.writing)
         {
@@ -359,7 +308,9 @@ impl<'a, O: Outlet> Writer<'a, O> {
         }
         let only_creates = self.requests.writing.strategy == Strategy::Create;
         match self.create(false).await {
-            Err(Unwritten::Rejected(error)) if error.reason == Reason::Conflict && only_creates => {
+            Err(WriteError::Rejected(error))
+                if error.reason == Reason::Conflict && only_creates =>
+            {
                 Ok(Written {
                     action: Action::Unchanged,
                     object: None,
@@ -369,7 +320,9 @@ impl<'a, O: Outlet> Writer<'a, O> {
         }
     }
 
-    /// Honours `--validate=warn` and `ignore`, which the server does not for an apply. Returns whether a field went.
+    /// Removes the unknown fields that the error names from the manifest, and returns whether it
+    /// removed any. This honours `--validate=warn` and `ignore`, which the server does not for an
+    /// apply.
     fn drop_undeclared(&mut self, error: &ApiError) -> bool {
         let ObjectRequests {
             manifest, writing, ..

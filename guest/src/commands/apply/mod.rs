@@ -1,0 +1,204 @@
+//! `apply`, its previews, and `diff`.
+
+mod observe;
+mod review;
+
+use applycrd_core::check::prune::Completeness;
+use applycrd_core::check::{self, InputFaults, Review};
+use applycrd_core::health::Rules;
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::input::bundle::{Bundle, SkipKinds};
+use applycrd_core::model::options::{ApplyOptions, Selection};
+use applycrd_core::model::problem::Problem;
+use applycrd_core::plan;
+use applycrd_core::plan::sequence::{Next, Sequence};
+use applycrd_core::snapshot::{DeleteSnapshot, Snapshot};
+
+use super::report_and_execute;
+use crate::boundary::job::{self, ApplyJob, DiffJob};
+use crate::cluster::Cluster;
+use crate::execute::output::{Output, Shown};
+use crate::execute::preview;
+use crate::observe::apply::Observer;
+use crate::observe::early;
+use crate::observe::set::ObservedSet;
+use crate::report;
+
+/// Runs `apply`, live or as a dry run.
+pub async fn apply(job: ApplyJob) -> Result<(), Problem> {
+    let mut output = Output::new(job.output);
+    let run = Run::new(
+        Cluster::new(job.pace, job.mode.into()),
+        job.selection,
+        job.options,
+        &output,
+    );
+    let result = run.run(&mut output).await;
+    output.print_objects();
+    result
+}
+
+/// Runs `diff`, which is a preview that shows differences.
+pub async fn diff(job: DiffJob) -> Result<(), Problem> {
+    let mut output = Output::differences(job.form);
+    let run = Run::new(
+        Cluster::new(job.pace, job.mode.into()),
+        job.selection,
+        job.options,
+        &output,
+    );
+    run.run(&mut output).await
+}
+
+/// The settings of one `apply` or `diff`.
+struct Run {
+    cluster: Cluster,
+    selection: Selection,
+    options: ApplyOptions,
+    shown: Shown,
+}
+
+/// The input, and what was read for its first plan.
+struct Observed<'a> {
+    observer: Observer<'a>,
+    snapshot: Snapshot,
+    faults: InputFaults,
+    rules: Rules,
+    /// The set as it was read. Only with `--applyset`.
+    set: Option<ObservedSet>,
+    skip_kinds: SkipKinds,
+    empty_sources: Vec<String>,
+}
+
+/// What was read for the prune.
+struct Prunable {
+    snapshot: DeleteSnapshot,
+    input: Completeness,
+}
+
+impl Run {
+    fn new(
+        cluster: Cluster,
+        selection: job::Selection,
+        options: job::ApplyOptions,
+        output: &Output,
+    ) -> Self {
+        let selection = Selection::from(selection);
+        let mut options = ApplyOptions::from(options);
+        options.writing.set_id = ApplySet::of(&selection).map(|set| set.id);
+        Self {
+            cluster,
+            selection,
+            options,
+            shown: output.shown(),
+        }
+    }
+
+    fn needs_digest(&self) -> bool {
+        self.shown.is_diff() || self.options.expect_plan.is_some()
+    }
+
+    /// Observes, checks and runs each plan in turn. The prune is the last plan, and is checked
+    /// along with the first.
+    async fn run(&self, output: &mut Output) -> Result<(), Problem> {
+        let Self {
+            cluster,
+            options,
+            shown,
+            ..
+        } = self;
+        let mut observed =
+            early::with_reads(cluster, async |early| self.observe(early).await).await?;
+        self.read_release(&mut observed).await;
+        let prunable = self.join_set(&mut observed).await?;
+        let Observed {
+            mut observer,
+            mut snapshot,
+            faults,
+            rules,
+            ..
+        } = observed;
+
+        let mut prune = match &prunable {
+            Some(prunable) => Some(self.review_prune(prunable).await?),
+            None => None,
+        };
+        let mut review = self.review(&mut snapshot, faults).await?;
+        if let Some(prune) = &mut prune {
+            review = review.beside(std::mem::take(&mut prune.problems), prune.checked.is_some());
+        }
+        let (mut review, digest) = self.take_digest(review, &snapshot, prunable.as_ref()).await;
+        let findings = if shown.is_diff() {
+            review.problems.clone()
+        } else {
+            Vec::new()
+        };
+
+        let mut sequence = Sequence::new(cluster.mode, options.wait, shown.is_diff());
+        loop {
+            let ending = report_and_execute(review, cluster, &rules, output).await;
+            (snapshot, review) = match sequence.after(ending, !snapshot.unserved.is_empty()) {
+                Next::Stop => {
+                    if cluster.mode.is_offline() {
+                        preview::lint(cluster, &snapshot, &options.writing).await;
+                    }
+                    return Ok(());
+                }
+                Next::AwaitKinds => self.plan_unserved(&mut observer, snapshot).await?,
+                Next::BlockUnserved => self.give_up(&snapshot, true),
+                Next::Prune => {
+                    if let Some(prune) = prune {
+                        report_and_execute(prune, cluster, &rules, output).await;
+                    }
+                    break;
+                }
+                Next::SkipPrune => {
+                    if prune.is_some() {
+                        report::note("nothing is pruned after a failure".into());
+                    }
+                    break;
+                }
+            };
+        }
+        if shown.is_diff() {
+            output.end_diff(&findings, digest.as_ref());
+        }
+        Ok(())
+    }
+
+    /// Waits until the kind of any object that the last plan left out is served, and then plans
+    /// those objects.
+    async fn plan_unserved(
+        &self,
+        observer: &mut Observer<'_>,
+        last: Snapshot,
+    ) -> Result<(Snapshot, Review), Problem> {
+        if !observer.discovery.until_any_is_served(&last.unserved).await {
+            return Ok(self.give_up(&last, false));
+        }
+        let objects = last
+            .unserved
+            .into_iter()
+            .map(|unserved| unserved.object)
+            .collect();
+        let rest = Bundle {
+            objects,
+            is_sound: true,
+            ..Bundle::default()
+        };
+        let (mut snapshot, faults) = early::with_reads(&self.cluster, async |early| {
+            observer.snapshot(rest, early).await
+        })
+        .await?;
+        let review = self.review(&mut snapshot, faults).await?;
+        Ok((snapshot, review))
+    }
+
+    /// Makes a plan that reports the objects which the last plan left out as failed or blocked.
+    fn give_up(&self, last: &Snapshot, is_blocked: bool) -> (Snapshot, Review) {
+        let plan = plan::apply::give_up(&last.unserved, &self.options, is_blocked);
+        let snapshot = Snapshot::default();
+        let review = check::apply::apply(plan, &snapshot, InputFaults::default(), &self.cluster);
+        (snapshot, review)
+    }
+}

@@ -1,0 +1,120 @@
+//! The steps of an apply that make its plans and check them.
+
+use super::{Prunable, Run};
+use crate::execute::output::Shown;
+use crate::observe::{digest, preflight, trials};
+use crate::report;
+use applycrd_core::check::{self, InputFaults, Review};
+use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::plan;
+use applycrd_core::plan::digest::mismatch;
+use applycrd_core::snapshot::{Entry, Snapshot};
+use std::rc::Rc;
+
+impl Run {
+    /// Plans, and runs the checks that need no server.
+    fn check(&self, snapshot: &Snapshot, faults: InputFaults) -> Review {
+        let Self {
+            cluster, options, ..
+        } = self;
+        let plan = if !cluster.mode.is_live() {
+            plan::apply::preview(snapshot, options, cluster.mode)
+        } else {
+            plan::apply::apply(snapshot, options)
+        };
+        match self.shown {
+            Shown::Differences(_) => check::apply::diff(plan, snapshot, faults, cluster),
+            _ => check::apply::apply(plan, snapshot, faults, cluster),
+        }
+    }
+
+    /// Plans and checks the apply, with dry runs if the flags ask for them. Only a plan that passes
+    /// the checks is tried on the server. What that shows may change it, so it is checked again.
+    pub(super) async fn review(
+        &self,
+        snapshot: &mut Snapshot,
+        faults: InputFaults,
+    ) -> Result<Review, Problem> {
+        let Self {
+            cluster,
+            selection,
+            options,
+            ..
+        } = self;
+        let review = self.check(snapshot, faults.clone());
+        let needs_trial = |entry: &Rc<Entry>| trials::covers(cluster, options, entry);
+        if review.checked.is_none() || !snapshot.entries.iter().any(needs_trial) {
+            return Ok(review);
+        }
+        trials::run(cluster, snapshot, selection, options).await?;
+        let review = self.check(snapshot, faults);
+        if options.preflight
+            && let Some(plan) = &review.checked
+        {
+            let findings = preflight::apply(cluster, plan, snapshot).await?;
+            return Ok(review.and(findings));
+        }
+        Ok(review)
+    }
+
+    /// Plans and checks the prune, and with `--preflight` tries it as dry runs.
+    pub(super) async fn review_prune(&self, prunable: &Prunable) -> Result<Review, Problem> {
+        let Prunable { snapshot, input } = prunable;
+        let Self {
+            cluster, options, ..
+        } = self;
+        let review = match self.shown {
+            Shown::Differences(_) => {
+                check::prune::diff(plan::delete::preview(snapshot), input, cluster)
+            }
+            _ => check::prune::prune(plan::delete::delete(snapshot), input, cluster),
+        };
+        let needs_preflight = options.preflight && snapshot.deletes.not_kept().next().is_some();
+        if needs_preflight && let Some(plan) = &review.checked {
+            let findings = preflight::delete(cluster, plan).await?;
+            return Ok(review.and(findings));
+        }
+        Ok(review)
+    }
+
+    /// Computes the plan's digest if the run shows one or expects one, and refuses a plan whose
+    /// digest is not the expected one.
+    pub(super) async fn take_digest(
+        &self,
+        review: Review,
+        snapshot: &Snapshot,
+        prunable: Option<&Prunable>,
+    ) -> (Review, Option<String>) {
+        let Self {
+            cluster,
+            selection,
+            options,
+            ..
+        } = self;
+        if !self.needs_digest() || review.checked.is_none() {
+            return (review, None);
+        }
+        let prune = prunable.map(|prunable| plan::delete::delete(&prunable.snapshot));
+        let taken = digest::take(cluster, snapshot, prune.as_ref(), selection, options).await;
+        match (taken, &options.expect_plan) {
+            (Ok((actual, _)), Some(expected)) if actual != *expected => {
+                (review.and(vec![mismatch(&actual)]), None)
+            }
+            (Ok((actual, reviewed)), _) => (review.expecting(reviewed), Some(actual)),
+            (Err(problem), Some(_)) => {
+                let refusal = Problem {
+                    severity: Severity::Refusal,
+                    ..problem
+                };
+                (review.and(vec![refusal]), None)
+            }
+            (Err(problem), None) => {
+                report::problem(Problem {
+                    severity: Severity::Warning,
+                    ..problem
+                });
+                (review, None)
+            }
+        }
+    }
+}
