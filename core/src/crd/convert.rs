@@ -7,7 +7,8 @@ use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::kinds::CRD_GROUP;
 
-/// What v1beta1 may state once for all versions: its name there, and its name in a version.
+/// The fields that v1beta1 may state once for all versions: each one's name in `spec`, and its name
+/// in a version.
 const SHARED: [(&str, &str); 3] = [
     ("validation", "schema"),
     ("subresources", "subresources"),
@@ -20,11 +21,12 @@ const WEBHOOK: [(&str, &str); 2] = [
 ];
 const APPROVAL: &str = "api-approved.kubernetes.io";
 
-/// Whether it is a CRD of either API.
+/// Whether the object is a `v1` or `v1beta1` CRD.
 pub fn is_convertible(id: &Identity) -> bool {
     id.is_crd() && matches!(id.version(), "v1" | "v1beta1")
 }
 
+/// Whether the CRD is written in `apiextensions.k8s.io/v1beta1`.
 pub fn is_v1beta1(crd: &Value) -> bool {
     crd["apiVersion"].text().ends_with("/v1beta1")
 }
@@ -36,7 +38,8 @@ pub fn keeps_unknown_fields(crd: &Value) -> bool {
         .unwrap_or(is_v1beta1(crd))
 }
 
-/// Converts to `version`, and returns what could not be carried over.
+/// Converts a CRD in place to the API `version`, and returns a note for each thing that could not
+/// be carried over.
 pub fn to(version: &str, crd: &mut Value) -> Vec<String> {
     match (is_v1beta1(crd), version) {
         (true, "v1") => to_v1(crd),
@@ -50,19 +53,22 @@ fn versions(crd: &mut Value) -> &mut [Value] {
         .map_or(&mut [], Json::list_mut)
 }
 
-fn rename_column_paths(holder: &mut Value, from: &str, to: &str) {
-    for column in holder
-        .get_mut("additionalPrinterColumns")
-        .map_or(&mut [][..], Json::list_mut)
-    {
-        column
-            .unset(&[from])
-            .into_iter()
-            .for_each(|path| column.set(&[to], path));
+/// Renames the key that holds the JSON path in every version's printer columns.
+fn rename_column_paths(crd: &mut Value, from: &str, to: &str) {
+    for version in versions(crd) {
+        let Some(columns) = version.get_mut("additionalPrinterColumns") else {
+            continue;
+        };
+        for column in columns.list_mut() {
+            if let Some(path) = column.unset(&[from]) {
+                column.set(&[to], path);
+            }
+        }
     }
 }
 
-/// Moves fields to where v1 has them and spells out v1beta1's defaults. The CRD means just what it did.
+/// Moves fields to where v1 has them and spells out v1beta1's defaults. The CRD means just what it
+/// did.
 pub fn reshape_to_v1(crd: &mut Value) {
     if !is_v1beta1(crd) {
         return;
@@ -75,40 +81,45 @@ pub fn reshape_to_v1(crd: &mut Value) {
     if crd["spec"]["scope"].text().is_empty() {
         crd.set(&["spec", "scope"], "Namespaced".into());
     }
-    if let Some(name) = crd
-        .unset(&["spec", "version"])
-        .filter(|_| crd["spec"]["versions"].is_hollow())
+    let single_version = crd.unset(&["spec", "version"]);
+    if let Some(name) = single_version
+        && crd["spec"]["versions"].is_hollow()
     {
         crd.set(
             &["spec", "versions"],
             json!([{"name": name, "served": true, "storage": true}]),
         );
     }
-    for (shared, own) in SHARED {
-        let Some(value) = crd
-            .unset(&["spec", shared])
-            .filter(|value| !value.is_null())
-        else {
+    move_shared_fields_into_versions(crd);
+    rename_column_paths(crd, "JSONPath", "jsonPath");
+    move_webhook_fields_to_v1(crd);
+}
+
+fn move_shared_fields_into_versions(crd: &mut Value) {
+    for (in_spec, in_version) in SHARED {
+        let value = crd.unset(&["spec", in_spec]).unwrap_or_default();
+        if value.is_null() {
             continue;
-        };
-        for version in versions(crd)
-            .iter_mut()
-            .filter(|version| version[own].is_null())
-        {
-            version.set(&[own], value.clone());
+        }
+        for version in versions(crd) {
+            if version[in_version].is_null() {
+                version.set(&[in_version], value.clone());
+            }
         }
     }
-    versions(crd)
-        .iter_mut()
-        .for_each(|version| rename_column_paths(version, "JSONPath", "jsonPath"));
+}
+
+fn move_webhook_fields_to_v1(crd: &mut Value) {
     for (old, new) in WEBHOOK {
-        let value = crd.unset(&["spec", "conversion", old]);
-        if crd["spec"]["conversion"]["strategy"] == "Webhook" {
-            let default = (new == "conversionReviewVersions").then(|| json!(["v1beta1"]));
-            let value = value.filter(|value| !value.is_hollow()).or(default);
-            value
-                .into_iter()
-                .for_each(|value| crd.set(&["spec", "conversion", "webhook", new], value));
+        let value = crd.unset(&["spec", "conversion", old]).unwrap_or_default();
+        if crd["spec"]["conversion"]["strategy"] != "Webhook" {
+            continue;
+        }
+        let path = ["spec", "conversion", "webhook", new];
+        if !value.is_hollow() {
+            crd.set(&path, value);
+        } else if new == "conversionReviewVersions" {
+            crd.set(&path, json!(["v1beta1"]));
         }
     }
 }
@@ -123,11 +134,9 @@ fn to_v1(crd: &mut Value) -> Vec<String> {
             .unwrap_or_default();
         if keeps_unknown || root.is_null() {
             let name = version["name"].text();
-            lost.extend(
-                structural::repair(&mut root)
-                    .into_iter()
-                    .map(|note| format!("{name}: {note}")),
-            );
+            for note in structural::repair(&mut root) {
+                lost.push(format!("{name}: {note}"));
+            }
             schema::open(&mut root);
         }
         version.set(&["schema", "openAPIV3Schema"], root);
@@ -155,95 +164,104 @@ fn to_v1beta1(crd: &mut Value) -> Vec<String> {
     if let Some(first) = versions(crd).first().map(|version| version["name"].clone()) {
         crd.set(&["spec", "version"], first);
     }
-    versions(crd)
-        .iter_mut()
-        .for_each(|version| rename_column_paths(version, "jsonPath", "JSONPath"));
-    // v1beta1 refuses per-version values that are all the same.
-    for (shared, own) in SHARED {
-        let all = versions(crd);
-        if all.windows(2).all(|pair| pair[0][own] == pair[1][own])
-            && let Some(value) = all
-                .iter_mut()
-                .fold(None, |_, version| version.unset(&[own]))
-        {
-            crd.set(&["spec", shared], value);
-        }
-    }
+    rename_column_paths(crd, "jsonPath", "JSONPath");
+    move_shared_fields_into_spec(crd);
     if let Some(mut webhook) = crd.unset(&["spec", "conversion", "webhook"]) {
         for (old, new) in WEBHOOK {
-            webhook
-                .unset(&[new])
-                .into_iter()
-                .for_each(|value| crd.set(&["spec", "conversion", old], value));
+            if let Some(value) = webhook.unset(&[new]) {
+                crd.set(&["spec", "conversion", old], value);
+            }
         }
     }
+    notes_on_newer_features(crd)
+}
+
+/// States once in `spec` what is the same in every version, since v1beta1 refuses the repetition.
+fn move_shared_fields_into_spec(crd: &mut Value) {
+    for (in_spec, in_version) in SHARED {
+        let is_shared = versions(crd)
+            .windows(2)
+            .all(|pair| pair[0][in_version] == pair[1][in_version]);
+        if !is_shared {
+            continue;
+        }
+        let mut shared = None;
+        for version in versions(crd) {
+            shared = version.unset(&[in_version]);
+        }
+        if let Some(value) = shared {
+            crd.set(&["spec", in_spec], value);
+        }
+    }
+}
+
+/// Returns a note for each feature of this v1beta1 CRD that only works through v1.
+fn notes_on_newer_features(crd: &Value) -> Vec<String> {
+    let mut notes = Vec::new();
     let text = crd.to_string();
-    let newer = [schema::RULES, "selectableFields"]
-        .into_iter()
-        .filter(|key| text.contains(&format!("\"{key}\":[")));
-    let mut lost: Vec<_> = newer
-        .map(|key| format!("no server that has v1beta1 acts on {key}"))
-        .collect();
-    let mut without = crd.clone();
-    each_schema_node(&mut without, drop_defaults);
-    lost.extend(
-        (without != *crd).then(|| "no server takes a schema's defaults through v1beta1".to_owned()),
-    );
-    lost
+    for key in [schema::RULES, "selectableFields"] {
+        if text.contains(&format!("\"{key}\":[")) {
+            notes.push(format!("no server that has v1beta1 acts on {key}"));
+        }
+    }
+    let mut without_defaults = crd.clone();
+    each_schema_node(&mut without_defaults, drop_defaults);
+    if without_defaults != *crd {
+        notes.push("no server takes a schema's defaults through v1beta1".to_owned());
+    }
+    notes
 }
 
 /// Visits the nodes of a v1beta1 CRD's schemas, each before its children.
 fn each_schema_node(crd: &mut Value, visit: fn(&mut Value)) {
     fn walk(node: &mut Value, visit: fn(&mut Value)) {
         visit(node);
-        schema::children_mut(node).for_each(|child| walk(child, visit));
+        for child in schema::children_mut(node) {
+            walk(child, visit);
+        }
     }
-    crd.pointer_mut("/spec/validation/openAPIV3Schema")
-        .into_iter()
-        .for_each(|root| walk(root, visit));
-    let roots = versions(crd)
-        .iter_mut()
-        .filter_map(|version| version.pointer_mut("/schema/openAPIV3Schema"));
-    roots.for_each(|root| walk(root, visit));
+    if let Some(root) = crd.pointer_mut("/spec/validation/openAPIV3Schema") {
+        walk(root, visit);
+    }
+    for version in versions(crd) {
+        if let Some(root) = version.pointer_mut("/schema/openAPIV3Schema") {
+            walk(root, visit);
+        }
+    }
 }
 
-/// A field that loses its default may be absent, so it can be neither required nor a list's key.
+/// Removes a node's default, and what relies on its children's defaults. A field that loses its
+/// default may be absent, so it can be neither required nor a list's key.
 fn drop_defaults(node: &mut Value) {
     let has_default =
-        |holder: &Value, name: &Value| holder["properties"][name.text()].get("default").is_some();
-    if node["required"]
-        .list()
-        .iter()
-        .any(|name| has_default(node, name))
-    {
-        let required = node["required"]
-            .list()
+        |parent: &Value, name: &Value| parent["properties"][name.text()].get("default").is_some();
+    let required = node["required"].list();
+    if required.iter().any(|name| has_default(node, name)) {
+        let still_required = required
             .iter()
             .filter(|name| !has_default(node, name))
             .cloned()
             .collect();
-        node.set(&["required"], required);
+        node.set(&["required"], still_required);
     }
-    if node[schema::LIST_KEYS]
-        .list()
-        .iter()
-        .any(|name| has_default(&node["items"], name))
-    {
+    let keys = node[schema::LIST_KEYS].list();
+    if keys.iter().any(|name| has_default(&node["items"], name)) {
         node.unset(&[schema::LIST_KEYS]);
         node.unset(&[schema::LIST_TYPE]);
     }
     node.unset(&["default"]);
 }
 
-/// Removes what [`to`] warned of, since a server may refuse it.
+/// Removes CEL rules, defaults and `selectableFields` from a v1beta1 CRD, since a server may refuse
+/// them. These are the features that [`to`] warns of.
 pub fn drop_newer_features(crd: &mut Value) {
     each_schema_node(crd, |node| {
         node.unset(&[schema::RULES]);
         drop_defaults(node);
     });
-    versions(crd)
-        .iter_mut()
-        .for_each(|version| drop(version.unset(&["selectableFields"])));
+    for version in versions(crd) {
+        version.unset(&["selectableFields"]);
+    }
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! What a CRD defines, whether it is ready, its two APIs, its schemas, and what an upgrade does to them.
+//! Reads CRDs: what one defines, whether it is ready, how it converts between `v1beta1` and `v1`,
+//! what its schemas accept, and what an upgrade changes.
 
 pub mod convert;
 pub mod readiness;
@@ -12,57 +13,71 @@ use serde_json::{Value, json};
 
 use self::schema::formats;
 use crate::model::json::Json;
+use crate::model::metadata::Metadata;
 use crate::model::problem::Problem;
 use crate::model::resource::Resource;
 
-/// A CRD of either API, without its schemas.
+/// The names and versions of a `v1` or `v1beta1` CRD, without its schemas.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Definition {
+    /// The CRD's `metadata.name`, such as `widgets.example.com`.
     pub name: String,
+    /// The API group of its objects.
     pub group: String,
+    /// The kind of its objects.
     pub kind: String,
+    /// The resource name that URLs use.
     pub plural: String,
-    /// Its singular and its short names, by which users may also call it.
+    /// Its short names and its singular name, by which users may also call it.
     pub aliases: Vec<String>,
+    /// Whether its objects live in namespaces.
     pub namespaced: bool,
+    /// Every version that it lists, served or not.
     pub versions: Vec<Version>,
+    /// Whether `spec.conversion.strategy` is `Webhook`.
     pub converts_by_webhook: bool,
-    /// From the status, so only on a live CRD.
+    /// The versions in `status.storedVersions`, which only a live CRD has.
     pub stored_versions: Vec<String>,
 }
 
+/// One entry of a CRD's `spec.versions`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Version {
+    /// The version's name, such as `v1alpha1`.
     pub name: String,
+    /// Whether clients can read and write objects at this version.
     pub served: bool,
+    /// Whether the server stores objects at this version.
     pub storage: bool,
+    /// Whether this version has the status subresource.
     pub has_status: bool,
 }
 
 impl Definition {
+    /// Reads a CRD manifest or a live CRD. A missing field reads as empty.
     pub fn of(crd: &Value) -> Self {
         let spec = &crd["spec"];
-        let only = [json!({"name": spec["version"], "served": true, "storage": true})];
+        // A v1beta1 CRD may name one version in `spec.version` instead of listing any.
+        let single = [json!({"name": spec["version"], "served": true, "storage": true})];
         let listed = spec["versions"].list();
         let versions = if listed.is_empty() && spec["version"].is_string() {
-            &only
+            &single
         } else {
             listed
         };
+        let has_status = |parent: &Value| parent["subresources"]["status"].is_object();
         let version = |version: &Value| Version {
             name: version["name"].text().into(),
             served: version["served"] == true,
             storage: version["storage"] == true,
-            has_status: [version, spec]
-                .iter()
-                .any(|holder| holder["subresources"]["status"].is_object()),
+            has_status: has_status(version) || has_status(spec),
         };
         let aliases = spec["names"]["shortNames"]
             .list()
             .iter()
             .chain([&spec["names"]["singular"]]);
         Self {
-            name: crd["metadata"]["name"].text().into(),
+            name: Metadata::of(crd).name().into(),
             group: spec["group"].text().into(),
             kind: spec["names"]["kind"].text().into(),
             plural: spec["names"]["plural"].text().into(),
@@ -80,10 +95,12 @@ impl Definition {
         }
     }
 
+    /// Finds the version with this name, served or not.
     pub fn version(&self, name: &str) -> Option<&Version> {
         self.versions.iter().find(|version| version.name == name)
     }
 
+    /// Lists the names of the served versions, in the CRD's order.
     pub fn served(&self) -> impl Iterator<Item = &str> {
         self.versions
             .iter()
@@ -91,10 +108,12 @@ impl Definition {
             .map(|version| version.name.as_str())
     }
 
+    /// Whether a version with this name is listed and served.
     pub fn serves(&self, name: &str) -> bool {
         self.served().any(|served| served == name)
     }
 
+    /// Returns the name of the storage version, or "" if there is none.
     pub fn storage(&self) -> &str {
         self.versions
             .iter()
@@ -102,14 +121,18 @@ impl Definition {
             .map_or("", |version| &version.name)
     }
 
-    /// The version to read objects at. The storage version comes first, since it needs the least conversion.
+    /// Returns the served version to read objects at. The storage version is preferred, since it
+    /// needs the least conversion.
     pub fn readable(&self) -> Option<&str> {
-        Some(self.storage())
-            .filter(|storage| self.serves(storage))
-            .or_else(|| self.served().next())
+        let storage = self.storage();
+        if self.serves(storage) {
+            Some(storage)
+        } else {
+            self.served().next()
+        }
     }
 
-    /// Its objects, at this version.
+    /// Returns the API resource of this CRD's objects at one version.
     pub fn resource(&self, version: &str) -> Rc<Resource> {
         let has_status = self
             .version(version)
@@ -121,19 +144,21 @@ impl Definition {
         )
     }
 
-    /// Where its objects are read and rewritten.
+    /// Returns the API resource through which this CRD's objects are read and rewritten. Fails if
+    /// no version is served.
     pub fn instances(&self) -> Result<Rc<Resource>, Problem> {
-        let unreachable = || {
-            Problem::failure(
+        let Some(version) = self.readable() else {
+            return Err(Problem::failure(
                 "it serves no version",
                 "serve one, so that its objects can be reached",
-            )
+            ));
         };
-        Ok(self.resource(self.readable().ok_or_else(unreachable)?))
+        Ok(self.resource(version))
     }
 
-    /// The versions that `managedFields` may name after a migration. Under a webhook the versions have different
-    /// fields, so an entry for one that clients still use must keep its label.
+    /// Lists the versions that `managedFields` may name after a migration. With a conversion
+    /// webhook the versions have different fields, so an entry for a version that clients still use
+    /// must keep its `apiVersion`.
     pub fn versions_in_use(&self) -> Vec<String> {
         let is_in_use = |version: &&str| {
             self.converts_by_webhook && !self.stored_versions.iter().any(|stored| stored == version)
@@ -145,7 +170,7 @@ impl Definition {
             .collect()
     }
 
-    /// The stored versions that `new` no longer lists.
+    /// Lists the stored versions that `new` no longer has.
     pub fn dropped_by(&self, new: &Self) -> Vec<String> {
         self.stored_versions
             .iter()
@@ -154,16 +179,20 @@ impl Definition {
             .collect()
     }
 
-    /// Whether URLs can be made from it. The server judges everything else.
+    /// Whether the group, the plural and the version names are fit to go in a URL. The server
+    /// validates everything else.
     pub fn is_addressable(&self) -> bool {
-        let names = [&self.group, &self.plural]
-            .into_iter()
-            .chain(self.versions.iter().map(|version| &version.name));
-        names.into_iter().all(|name| formats::is_subdomain(name))
+        formats::is_subdomain(&self.group)
+            && formats::is_subdomain(&self.plural)
+            && self
+                .versions
+                .iter()
+                .all(|version| formats::is_subdomain(&version.name))
     }
 }
 
-/// The state of a live CRD that a check saw. Conditions and metadata may change without changing it.
+/// Identifies the state of a live CRD that a check saw: its UID, generation and stored versions. A
+/// change to its conditions or its other metadata leaves the revision the same.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Revision {
     uid: String,
@@ -172,34 +201,36 @@ pub struct Revision {
 }
 
 impl Revision {
+    /// Takes the current revision of a live CRD.
     pub fn of(crd: &Value) -> Self {
-        let (metadata, stored_versions) =
-            (&crd["metadata"], crd["status"]["storedVersions"].clone());
+        let metadata = Metadata::of(crd);
         Self {
-            uid: metadata["uid"].text().into(),
-            generation: metadata["generation"].as_i64(),
-            stored_versions,
+            uid: metadata.uid().into(),
+            generation: metadata.generation(),
+            stored_versions: crd["status"]["storedVersions"].clone(),
         }
     }
 
-    /// This holds for a revision that was taken from the CRD's metadata alone, too.
+    /// Whether both are of the same CRD at the same generation. This also works for a revision that
+    /// was taken from the CRD's metadata alone.
     pub fn has_same_spec(&self, other: &Self) -> bool {
-        (&self.uid, self.generation) == (&other.uid, other.generation)
+        self.uid == other.uid && self.generation == other.generation
     }
 }
 
-/// The schema that the server prunes and validates one version by, from a CRD of either API.
+/// Returns the schema by which the server prunes and validates one version of a `v1` or `v1beta1`
+/// CRD.
 pub fn schema_of(crd: &Value, version: &str) -> Value {
     let spec = &crd["spec"];
-    let own = spec["versions"]
+    let listed = spec["versions"]
         .list()
         .iter()
-        .find(|listed| listed["name"] == version)
-        .map(|listed| &listed["schema"]);
-    let holder = own
-        .filter(|schema| !schema.is_null())
-        .unwrap_or(&spec["validation"]);
-    let mut schema = holder["openAPIV3Schema"].clone();
+        .find(|listed| listed["name"] == version);
+    let validation = match listed {
+        Some(listed) if !listed["schema"].is_null() => &listed["schema"],
+        _ => &spec["validation"],
+    };
+    let mut schema = validation["openAPIV3Schema"].clone();
     if convert::keeps_unknown_fields(crd) || schema.is_null() {
         schema::open(&mut schema);
     }

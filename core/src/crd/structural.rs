@@ -5,11 +5,13 @@ use serde_json::{Value, json};
 use super::schema::{EMBEDDED, INT_OR_STRING, PRESERVE, children_mut};
 use crate::model::json::{Json, join};
 
+/// The keywords that combine schemas. Kubernetes calls them logical junctors.
 const JUNCTORS: [&str; 4] = ["allOf", "anyOf", "oneOf", "not"];
 /// Keywords that only describe, and so can leave a junctor at no cost.
 const ANNOTATIONS: [&str; 3] = ["description", "title", "default"];
 
-/// Returns the rules that had to go. The caller still has to turn pruning off.
+/// Makes a schema structural, and returns a note for each rule that had to be removed. The caller
+/// still has to turn pruning off.
 pub fn repair(root: &mut Value) -> Vec<String> {
     let mut lost = Vec::new();
     root.set(&["type"], "object".into());
@@ -22,11 +24,11 @@ pub fn repair(root: &mut Value) -> Vec<String> {
     root.unset(&["nullable"]);
     let metadata = root.unset(&["properties", "metadata"]);
     for key in ["apiVersion", "kind"] {
-        root.pointer_mut(&format!("/properties/{key}"))
-            .into_iter()
-            .for_each(|node| node.set(&["type"], "string".into()));
+        if let Some(field) = root.pointer_mut(&format!("/properties/{key}")) {
+            field.set(&["type"], "string".into());
+        }
     }
-    node(root, "", &mut lost);
+    repair_node(root, "", &mut lost);
     if let Some(metadata) = metadata {
         root.set(
             &["properties", "metadata"],
@@ -36,7 +38,7 @@ pub fn repair(root: &mut Value) -> Vec<String> {
     lost
 }
 
-/// v1 lets a schema constrain only the name.
+/// Reduces the schema of the root's `metadata` to what v1 allows, which is rules on the name.
 fn root_metadata(mut old: Value, lost: &mut Vec<String>) -> Value {
     let mut new = json!({"type": "object"});
     for key in ["name", "generateName"] {
@@ -45,55 +47,40 @@ fn root_metadata(mut old: Value, lost: &mut Vec<String>) -> Value {
             new.set(&["properties", key], field);
         }
     }
-    if old.entries().any(|(key, value)| {
-        !(key == "type" || ANNOTATIONS.contains(&key.as_str()) || value.is_hollow())
-    }) {
+    let is_rule = |keyword: &str, value: &Value| {
+        keyword != "type" && !ANNOTATIONS.contains(&keyword) && !value.is_hollow()
+    };
+    if old
+        .entries()
+        .any(|(keyword, value)| is_rule(keyword, value))
+    {
         lost.push("rules on metadata, other than on its name, are not allowed".into());
     }
     new
 }
 
-fn node(schema: &mut Value, path: &str, lost: &mut Vec<String>) {
+fn repair_node(schema: &mut Value, path: &str, lost: &mut Vec<String>) {
     if !schema.is_object() {
         *schema = json!({});
     }
     let place = if path.is_empty() { "the root" } else { path };
     if is_int_or_string(schema) {
-        schema
-            .unset(&["anyOf"])
-            .or_else(|| schema.unset(&["oneOf"]));
+        if schema.unset(&["anyOf"]).is_none() {
+            schema.unset(&["oneOf"]);
+        }
         schema.unset(&["type"]);
         schema.set(&[INT_OR_STRING], true.into());
     }
-    for junctor in JUNCTORS {
-        let Some(mut rule) = schema.unset(&[junctor]) else {
-            continue;
-        };
-        if branches(&mut rule)
-            .iter_mut()
-            .all(|branch| only_validates(branch, schema))
-        {
-            branches(&mut rule)
-                .iter()
-                .for_each(|branch| declare(branch, schema));
-            schema.set(&[junctor], rule);
-        } else {
-            lost.push(format!(
-                "{junctor} at {place} chooses between types, which a structural schema cannot"
-            ));
-        }
-    }
+    repair_junctors(schema, place, lost);
     if schema["items"].is_array() {
         schema.unset(&["items"]);
         lost.push(format!("items at {place} has a schema for each position"));
     }
     if schema["additionalProperties"].is_boolean() || !schema["properties"].is_hollow() {
         let extra = schema.unset(&["additionalProperties"]);
-        lost.extend(
-            extra
-                .filter(|extra| *extra != true)
-                .map(|_| format!("additionalProperties at {place} is not allowed")),
-        );
+        if extra.is_some_and(|extra| extra != true) {
+            lost.push(format!("additionalProperties at {place} is not allowed"));
+        }
     }
     if schema[EMBEDDED] == true {
         schema.set(&["type"], "object".into());
@@ -101,22 +88,45 @@ fn node(schema: &mut Value, path: &str, lost: &mut Vec<String>) {
     if schema["type"] == "array" && schema["items"].is_null() {
         schema.set(&["items"], json!({}));
     }
-    // A node without a type took any value. This keeps that, and its rules for the values that they fit.
+    // A node without a type took any value. This keeps that, and its rules for the values that they
+    // fit.
     if schema["type"].text().is_empty() && schema[INT_OR_STRING] != true {
         schema.unset(&["type"]);
         schema.set(&[PRESERVE], true.into());
     }
-    let names: Vec<_> = schema
+    let paths: Vec<_> = schema
         .entries()
-        .flat_map(|(keyword, child)| child_names(keyword, child, path))
+        .flat_map(|(keyword, child)| child_paths(keyword, child, path))
         .collect();
-    children_mut(schema)
-        .zip(names)
-        .for_each(|(child, path)| node(child, &path, lost));
+    for (child, path) in children_mut(schema).zip(paths) {
+        repair_node(child, &path, lost);
+    }
+}
+
+/// Keeps each junctor of this node that only validates values, and removes the others.
+fn repair_junctors(schema: &mut Value, place: &str, lost: &mut Vec<String>) {
+    for junctor in JUNCTORS {
+        let Some(mut rule) = schema.unset(&[junctor]) else {
+            continue;
+        };
+        let can_stay = branches(&mut rule)
+            .iter_mut()
+            .all(|branch| reduce_to_validation(branch, schema));
+        if can_stay {
+            for branch in branches(&mut rule) {
+                declare_outside(branch, schema);
+            }
+            schema.set(&[junctor], rule);
+        } else {
+            lost.push(format!(
+                "{junctor} at {place} chooses between types, which a structural schema cannot"
+            ));
+        }
+    }
 }
 
 /// The paths of what [`children_mut`] yields for one keyword.
-fn child_names(keyword: &str, child: &Value, path: &str) -> Vec<String> {
+fn child_paths(keyword: &str, child: &Value, path: &str) -> Vec<String> {
     match keyword {
         "properties" => child.entries().map(|(key, _)| join(path, key)).collect(),
         "items" | "additionalProperties" if child.is_object() => vec![format!("{path}[*]")],
@@ -125,7 +135,8 @@ fn child_names(keyword: &str, child: &Value, path: &str) -> Vec<String> {
 }
 
 fn is_int_or_string(schema: &Value) -> bool {
-    let (integer, string) = (json!({"type": "integer"}), json!({"type": "string"}));
+    let integer = json!({"type": "integer"});
+    let string = json!({"type": "string"});
     let choices = schema.get("anyOf").unwrap_or(&schema["oneOf"]).list();
     schema["type"].is_null()
         && choices.len() == 2
@@ -141,8 +152,9 @@ fn branches(rule: &mut Value) -> &mut [Value] {
     }
 }
 
-/// Strips from a junctor's branch what `outer` already says. False if it still says something about structure.
-fn only_validates(branch: &mut Value, outer: &Value) -> bool {
+/// Strips from a junctor's branch what `outer` already says. Returns false if the branch still says
+/// something about structure.
+fn reduce_to_validation(branch: &mut Value, outer: &Value) -> bool {
     let Some(keywords) = branch.as_object_mut() else {
         return false;
     };
@@ -151,34 +163,40 @@ fn only_validates(branch: &mut Value, outer: &Value) -> bool {
     });
     keywords.iter_mut().all(|(key, value)| match key.as_str() {
         "type" | "nullable" | "additionalProperties" => false,
-        "items" => only_validates(value, &outer["items"]),
+        "items" => reduce_to_validation(value, &outer["items"]),
         "properties" => (value.as_object_mut().into_iter().flatten()).all(|(name, field)| {
-            name != "metadata" && only_validates(field, &outer["properties"][name])
+            name != "metadata" && reduce_to_validation(field, &outer["properties"][name])
         }),
         key if JUNCTORS.contains(&key) => branches(value)
             .iter_mut()
-            .all(|inner| only_validates(inner, outer)),
+            .all(|inner| reduce_to_validation(inner, outer)),
         key => !key.starts_with("x-kubernetes-"),
     })
 }
 
-/// Whatever a junctor mentions must also be declared outside it.
-fn declare(branch: &Value, outer: &mut Value) {
-    let fields = branch["properties"]
-        .entries()
-        .map(|(name, field)| (vec!["properties", name.as_str()], field));
-    for (path, inner) in fields.chain(branch.get("items").map(|items| (vec!["items"], items))) {
-        let mut declared = outer.unset(&path).unwrap_or(json!({}));
-        declare(inner, &mut declared);
-        outer.set(&path, declared);
+/// Declares in `outer` every field and item that a junctor's branch mentions, as v1 requires.
+fn declare_outside(branch: &Value, outer: &mut Value) {
+    let mut declare_at = |path: &[&str], inner: &Value| {
+        let mut declared = outer.unset(path).unwrap_or(json!({}));
+        declare_outside(inner, &mut declared);
+        outer.set(path, declared);
+    };
+    for (name, field) in branch["properties"].entries() {
+        declare_at(&["properties", name], field);
+    }
+    if let Some(items) = branch.get("items") {
+        declare_at(&["items"], items);
     }
     for junctor in JUNCTORS {
-        branch
-            .get(junctor)
-            .cloned()
-            .iter_mut()
-            .flat_map(branches)
-            .for_each(|inner| declare(inner, outer));
+        match branch.get(junctor) {
+            Some(Value::Array(inner_branches)) => {
+                for inner in inner_branches {
+                    declare_outside(inner, outer);
+                }
+            }
+            Some(inner) => declare_outside(inner, outer),
+            None => {}
+        }
     }
 }
 

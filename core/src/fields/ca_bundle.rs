@@ -1,4 +1,5 @@
-//! Keeps an empty or placeholder `caBundle` from blocking a CRD or replacing an injected certificate.
+//! Keeps an empty or placeholder `caBundle` from blocking a CRD or replacing an injected
+//! certificate.
 
 use base64::Engine;
 use serde_json::{Value, json};
@@ -10,44 +11,37 @@ use crate::model::json::Json;
 /// Where one `caBundle` may be.
 struct Slot {
     /// A JSON pointer to the object that holds it.
-    holder: String,
+    parent: String,
     /// The name of the admission webhook that it belongs to.
     webhook: Option<String>,
 }
 
+/// Lists the places where an object of this kind may have a `caBundle`.
 fn slots(object: &Value) -> Vec<Slot> {
-    let holders: &[&str] = match (
-        object["apiVersion"].text().split('/').next(),
-        object["kind"].text(),
-    ) {
-        (Some("apiextensions.k8s.io"), _) => &[
-            "/spec/conversion/webhook/clientConfig",
-            "/spec/conversion/webhookClientConfig",
-        ],
-        (Some("apiregistration.k8s.io"), _) if object["spec"]["insecureSkipTLSVerify"] != true => {
-            &["/spec"]
-        }
-        (Some("admissionregistration.k8s.io"), _) => {
-            let slot = |(index, hook): (usize, &Value)| Slot {
-                holder: format!("/webhooks/{index}/clientConfig"),
-                webhook: Some(hook["name"].text().into()),
-            };
-            return object["webhooks"]
-                .list()
-                .iter()
-                .enumerate()
-                .map(slot)
-                .collect();
-        }
-        _ => &[],
+    let at = |parent: &str| Slot {
+        parent: parent.into(),
+        webhook: None,
     };
-    holders
-        .iter()
-        .map(|holder| Slot {
-            holder: (*holder).into(),
-            webhook: None,
-        })
-        .collect()
+    let group = object["apiVersion"].text().split('/').next();
+    match group {
+        Some("apiextensions.k8s.io") => vec![
+            at("/spec/conversion/webhook/clientConfig"),
+            at("/spec/conversion/webhookClientConfig"),
+        ],
+        Some("apiregistration.k8s.io") if object["spec"]["insecureSkipTLSVerify"] != true => {
+            vec![at("/spec")]
+        }
+        Some("admissionregistration.k8s.io") => {
+            let webhooks = object["webhooks"].list().iter().enumerate();
+            webhooks
+                .map(|(index, webhook)| Slot {
+                    parent: format!("/webhooks/{index}/clientConfig"),
+                    webhook: Some(webhook["name"].text().into()),
+                })
+                .collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 fn is_certificate(bundle: &Value) -> bool {
@@ -55,51 +49,54 @@ fn is_certificate(bundle: &Value) -> bool {
     decoded.is_ok_and(|pem| String::from_utf8_lossy(&pem).contains("-----BEGIN CERTIFICATE-----"))
 }
 
+/// Removes from a manifest each `caBundle` that does not hold a PEM certificate.
 pub fn drop_placeholders(manifest: &mut Value) {
     for slot in slots(manifest) {
-        let holder = manifest
-            .pointer_mut(&slot.holder)
-            .filter(|holder| !is_certificate(&holder["caBundle"]));
-        holder.and_then(|holder| holder.unset(&["caBundle"]));
+        if let Some(parent) = manifest.pointer_mut(&slot.parent)
+            && !is_certificate(&parent["caBundle"])
+        {
+            parent.unset(&["caBundle"]);
+        }
     }
 }
 
-/// Copies live certificates into a manifest that has none, wherever the write would otherwise remove them.
-/// An apply removes only what it owns alone; `ownership` is none for the other writes.
+/// Copies live certificates into a manifest that has none, wherever the write would otherwise
+/// remove them. An apply removes only what it owns alone; `ownership` is none for the other writes.
 pub fn keep_live(manifest: &mut Value, live: &Value, ownership: Option<&Ownership>) {
     let live_slots = slots(live);
     for slot in slots(manifest) {
-        let mut same = live_slots
+        let live_bundle = live_slots
             .iter()
-            .filter(|other| other.webhook == slot.webhook);
-        let found = same
-            .find_map(|other| live.pointer(&other.holder)?.get("caBundle"))
-            .filter(|found| is_certificate(found));
-        let at_risk =
+            .filter(|live_slot| live_slot.webhook == slot.webhook)
+            .find_map(|live_slot| live.pointer(&live_slot.parent)?.get("caBundle"));
+        let would_be_removed =
             ownership.is_none_or(|owners| slot.is_in(&owners.ours) && !slot.is_in(&owners.theirs));
-        if let (Some(bundle), Some(holder), true) =
-            (found, manifest.pointer_mut(&slot.holder), at_risk)
-            && holder.is_object()
-            && holder["caBundle"].is_null()
+        if would_be_removed
+            && let Some(bundle) = live_bundle
+            && is_certificate(bundle)
+            && let Some(parent) = manifest.pointer_mut(&slot.parent)
+            && parent.is_object()
+            && parent["caBundle"].is_null()
         {
-            holder.set(&["caBundle"], bundle.clone());
+            parent.set(&["caBundle"], bundle.clone());
         }
     }
 }
 
 impl Slot {
+    /// Whether this field set includes the slot's `caBundle`.
     fn is_in(&self, fields: &Value) -> bool {
-        let holder = match &self.webhook {
+        let parent = match &self.webhook {
             Some(name) => field_set::field(
                 &field_set::field(fields, "webhooks")[format!("k:{}", json!({"name": name}))],
                 "clientConfig",
             ),
             None => self
-                .holder
+                .parent
                 .split('/')
                 .skip(1)
                 .fold(fields, field_set::field),
         };
-        field_set::field(holder, "caBundle").is_object()
+        field_set::field(parent, "caBundle").is_object()
     }
 }

@@ -13,6 +13,7 @@ use crate::model::json::Json;
 use crate::model::options::WriteOptions;
 use crate::model::resource::Resource;
 
+/// The fields of `metadata` that the server maintains.
 const BOOKKEEPING: [&str; 6] = [
     "managedFields",
     "resourceVersion",
@@ -22,7 +23,7 @@ const BOOKKEEPING: [&str; 6] = [
     "selfLink",
 ];
 
-/// The part of `object` that writing `manifest` can change.
+/// Returns the part of `object` that writing `manifest` can change.
 pub fn content(
     mut object: Value,
     manifest: &Object,
@@ -41,7 +42,8 @@ pub fn content(
     object
 }
 
-/// For an object that no manifest holds.
+/// Returns an object without the server's metadata, its status and its last-applied annotation.
+/// This is [`content`] for an object that has no manifest.
 pub fn without_bookkeeping(mut object: Value) -> Value {
     for field in BOOKKEEPING {
         object.unset(&["metadata", field]);
@@ -51,7 +53,7 @@ pub fn without_bookkeeping(mut object: Value) -> Value {
     object
 }
 
-/// Stores a Secret's `stringData` as the server would.
+/// Moves a Secret's `stringData` into `data` in base64, as the server would.
 pub fn encode_string_data(secret: &mut Value) {
     for (key, text) in secret.unset(&["stringData"]).unwrap_or_default().entries() {
         secret.set(
@@ -61,7 +63,8 @@ pub fn encode_string_data(secret: &mut Value) {
     }
 }
 
-/// A unified diff between two contents. `before` is null for a new object.
+/// Returns a unified diff of two objects as YAML, with a Secret's values hidden. `before` is null
+/// for a new object.
 pub fn unified_diff(id: &Identity, mut before: Value, mut after: Value) -> String {
     hide_secret(id, &mut before, &mut after);
     let [before, after] = [before, after].map(|side| {
@@ -81,27 +84,30 @@ pub fn unified_diff(id: &Identity, mut before: Value, mut after: Value) -> Strin
         .to_string()
 }
 
-/// Leaves of a Secret's values only whether they differ.
+/// Replaces a Secret's values on both sides with marks that show only whether they differ. Other
+/// kinds are left alone.
 pub fn hide_secret(id: &Identity, before: &mut Value, after: &mut Value) {
-    if id.is("", "Secret") {
-        let fields = BTreeSet::from_iter(
-            held(before)
-                .chain(held(after))
-                .map(|(name, _)| name.clone()),
-        );
-        fields.iter().for_each(|name| mask(before, after, &[name]));
-        // These annotations hold the values too.
-        for path in [
-            last_applied::PATH,
-            &["metadata", "annotations", "kapp.k14s.io/original"],
-        ] {
-            mask(before, after, path);
-        }
+    if !id.is("", "Secret") {
+        return;
+    }
+    let fields: BTreeSet<_> = sensitive_fields(before)
+        .chain(sensitive_fields(after))
+        .map(|(name, _)| name.clone())
+        .collect();
+    for name in &fields {
+        mask(before, after, &[name]);
+    }
+    // These annotations hold the values too.
+    for path in [
+        last_applied::PATH,
+        &["metadata", "annotations", "kapp.k14s.io/original"],
+    ] {
+        mask(before, after, path);
     }
 }
 
 /// The fields of a Secret that may hold its values. A misspelt one does too.
-fn held(secret: &Value) -> impl Iterator<Item = (&String, &Value)> {
+fn sensitive_fields(secret: &Value) -> impl Iterator<Item = (&String, &Value)> {
     secret.entries().filter(|(name, _)| {
         !["apiVersion", "kind", "metadata", "type", "immutable"].contains(&name.as_str())
     })
@@ -118,19 +124,20 @@ fn mask(before: &mut Value, after: &mut Value, path: &[&str]) {
             _ => format!("*** ({side})").into(),
         }
     }
-    let (old, new) = (before.unset(path), after.unset(path));
-    for (object, own, other, side) in [(before, &old, &new, "before"), (after, &new, &old, "after")]
-    {
-        own.iter().for_each(|own| {
-            object.set(
-                path,
-                hide(own, other.as_ref().unwrap_or(&Value::Null), side),
-            )
-        });
+    let old = before.unset(path);
+    let new = after.unset(path);
+    if let Some(old) = &old {
+        let other = new.as_ref().unwrap_or(&Value::Null);
+        before.set(path, hide(old, other, "before"));
+    }
+    if let Some(new) = &new {
+        let other = old.as_ref().unwrap_or(&Value::Null);
+        after.set(path, hide(new, other, "after"));
     }
 }
 
-/// Takes a Secret's values out of a server's message about it. Very short ones would only garble the text.
+/// Takes a Secret's values out of a server's message about it. Values under four bytes stay, since
+/// replacing them would only garble the text.
 pub fn redact(message: String, secret: &Value) -> String {
     fn hide(message: String, value: &Value) -> String {
         let text = match value {
@@ -145,5 +152,7 @@ pub fn redact(message: String, secret: &Value) -> String {
             message
         }
     }
-    held(secret).map(|(_, value)| value).fold(message, hide)
+    sensitive_fields(secret)
+        .map(|(_, value)| value)
+        .fold(message, hide)
 }

@@ -1,4 +1,4 @@
-//! The server does not say which value it could not convert. This finds the likely ones.
+//! Finds the likely values behind a conversion error, since the server does not say which it means.
 
 use base64::Engine;
 use serde_json::Value;
@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::model::api_error::Wanted;
 use crate::model::json::{Json, join};
 
-/// The paths of the fields that should hold such a value and do not.
+/// Returns the paths of the fields that should hold the `wanted` kind of value and do not.
 pub fn find(object: &Value, wanted: Wanted) -> Vec<String> {
     let mut paths = Vec::new();
     walk(object, "", ["", ""], wanted, &mut paths);

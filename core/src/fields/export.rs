@@ -1,18 +1,21 @@
-//! What `kubectl get -o yaml` adds to an object, and a new one may not have.
+//! Handles the fields that `kubectl get -o yaml` adds to an object, which a new object may not
+//! have.
 
 use serde_json::Value;
 
 use crate::model::identity::Identity;
 use crate::model::json::Json;
 
-/// Whether the manifest insists on one incarnation or version of the object.
+/// Whether the manifest names a `uid` or a `resourceVersion`, which the live object must then
+/// match.
 pub fn has_precondition(manifest: &Value) -> bool {
     ["resourceVersion", "uid"]
         .iter()
         .any(|field| !manifest["metadata"][field].text().is_empty())
 }
 
-/// Removes what tied the manifest to an object that is gone.
+/// Removes the fields that tie an exported manifest to an object that is gone, so that it can be
+/// created again.
 pub fn detach(manifest: &mut Value) {
     for field in [
         "resourceVersion",

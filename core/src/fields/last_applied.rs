@@ -4,12 +4,13 @@ use serde_json::Value;
 
 use crate::model::json::Json;
 
+/// The path of the annotation in an object.
 pub const PATH: &[&str] = &[
     "metadata",
     "annotations",
     "kubectl.kubernetes.io/last-applied-configuration",
 ];
-/// What the server allows for all of an object's annotations.
+/// The most bytes that the server allows in all of an object's annotations together.
 pub const MAX_ANNOTATION_BYTES: usize = 256 << 10;
 
 /// Adds the annotation, and returns the size of all annotations.
@@ -22,6 +23,7 @@ pub fn record(manifest: &mut Value) -> usize {
         .sum()
 }
 
+/// Removes the annotation, and `metadata.annotations` too if that is then empty.
 pub fn remove(object: &mut Value) {
     object.unset(PATH);
     if object["metadata"]["annotations"].is_hollow() {
@@ -31,10 +33,9 @@ pub fn remove(object: &mut Value) {
 
 /// Whether the live object's annotation records this manifest, however it is spelt.
 pub fn records(live: &Value, manifest: &Value) -> bool {
-    let mut pair = [
-        serde_json::from_str(live.at(PATH).text()).unwrap_or_default(),
-        manifest.clone(),
-    ];
-    pair.iter_mut().for_each(remove);
-    pair[0] == pair[1]
+    let mut recorded: Value = serde_json::from_str(live.at(PATH).text()).unwrap_or_default();
+    let mut manifest = manifest.clone();
+    remove(&mut recorded);
+    remove(&mut manifest);
+    recorded == manifest
 }

@@ -1,9 +1,12 @@
-//! Values that the server filled in, that nobody owns, and that the manifest no longer implies.
+//! Finds the values that the server filled in, that nobody owns, and that the manifest no longer
+//! implies.
 //!
-//! An apply removes only what its manager owns. So these are claimed first, and the apply then drops them.
+//! An apply removes only what its manager owns. So these are claimed first, and the apply then
+//! drops them.
 
 use serde_json::{Value, json};
 
+use super::field_set;
 use super::ownership::Ownership;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
@@ -15,6 +18,7 @@ const POD_SPECS: [&[&str]; 3] = [
     &["template", "spec"],
 ];
 
+/// Makes ours each such value of `live`, so that applying `body` removes it.
 pub fn claim(body: &mut Value, live: &Value, ownership: &mut Ownership) {
     let id = Identity::of(body);
     if id.is("", "Secret") {
@@ -23,56 +27,58 @@ pub fn claim(body: &mut Value, live: &Value, ownership: &mut Ownership) {
         claim_policy_types(body, live, ownership);
     } else if matches!(id.group(), "" | "apps" | "batch") {
         if let Some(path) = rolling_update(body, live) {
-            ownership.claim(&fields(&path));
+            ownership.claim(&field_set::keys(&path));
         }
         for pod in POD_SPECS {
-            claim_account_twin(pod, body, live, ownership);
+            claim_service_account_copy(pod, body, live, ownership);
             claim_default_volumes(pod, body, live, ownership);
         }
     }
 }
 
-/// The path of a workload's `rollingUpdate`, if the manifest chooses a strategy that cannot have one.
+/// Returns the path of a live workload's `rollingUpdate`, if the manifest chooses a strategy that
+/// cannot have one.
 pub fn rolling_update(body: &Value, live: &Value) -> Option<[&'static str; 3]> {
-    let is_left = |path: &[&str; 3]| {
-        let chosen = &body.at(&path[..2])["type"];
-        chosen.is_string()
+    for field in ["strategy", "updateStrategy"] {
+        let path = ["spec", field, "rollingUpdate"];
+        let chosen = &body["spec"][field]["type"];
+        if chosen.is_string()
             && chosen != "RollingUpdate"
-            && body.at(path).is_null()
-            && !live.at(path).is_null()
-    };
-    let paths = ["strategy", "updateStrategy"].map(|field| ["spec", field, "rollingUpdate"]);
-    paths
-        .into_iter()
-        .find(is_left)
-        .filter(|_| Identity::of(body).group() == "apps")
+            && body.at(&path).is_null()
+            && !live.at(&path).is_null()
+            && Identity::of(body).group() == "apps"
+        {
+            return Some(path);
+        }
+    }
+    None
 }
 
-fn fields(path: &[&str]) -> Vec<String> {
-    path.iter().map(|name| format!("f:{name}")).collect()
-}
-
-/// A key of `stringData` is owned under that name, and stored in `data`.
+/// Claims the keys of a Secret's `data` that we wrote as `stringData` and the manifest no longer
+/// has. Such a key is owned under `stringData`, and stored in `data`.
 fn claim_dropped_keys(body: &mut Value, live: &Value, ownership: &mut Ownership) {
     let is_written = |key: &str| {
         ["data", "stringData"]
             .iter()
             .any(|field| !body[field][key].is_null())
     };
-    let mut has_strays = false;
+    let mut has_unowned_keys = false;
     for (key, _) in live["data"].entries().filter(|(key, _)| !is_written(key)) {
         if ownership.is_ours(&["stringData", key]) && !ownership.is_theirs(&["stringData", key]) {
-            ownership.claim(&fields(&["data", key]));
+            ownership.claim(&field_set::keys(&["data", key]));
         }
-        has_strays |= !ownership.is_ours(&["data", key]) && !ownership.is_theirs(&["data", key]);
+        has_unowned_keys |=
+            !ownership.is_ours(&["data", key]) && !ownership.is_theirs(&["data", key]);
     }
-    // With its last owned key the server drops the whole map, and so the keys that others wrote as `stringData`.
-    if has_strays && ownership.is_ours(&["data"]) && body["data"].is_null() {
+    // With its last owned key the server drops the whole map, and so the keys that others wrote as
+    // `stringData`.
+    if has_unowned_keys && ownership.is_ours(&["data"]) && body["data"].is_null() {
         body.set(&["data"], json!({}));
     }
 }
 
-/// The server derives them from the rules only once. Left so, new egress rules would have no effect.
+/// Claims a NetworkPolicy's `policyTypes` when egress rules come or go. The server derives the
+/// types from the rules only once, so new egress rules would otherwise have no effect.
 fn claim_policy_types(body: &Value, live: &Value, ownership: &mut Ownership) {
     let derived = if body["spec"]["egress"].is_hollow() {
         json!(["Ingress"])
@@ -83,52 +89,48 @@ fn claim_policy_types(body: &Value, live: &Value, ownership: &mut Ownership) {
     let is_ours_to_say =
         !ownership.is_theirs(&["spec", "egress"]) && body["spec"]["policyTypes"].is_null();
     if has_changed && is_ours_to_say && live["spec"]["policyTypes"] != derived {
-        ownership.claim(&fields(&["spec", "policyTypes"]));
+        ownership.claim(&field_set::keys(&["spec", "policyTypes"]));
     }
 }
 
-/// The server copies each of the two names of a pod's account to the other, and from there it would come back.
-fn claim_account_twin(pod: &[&str], body: &Value, live: &Value, ownership: &mut Ownership) {
+/// Claims the server's copy of a pod's service account name. The server copies each of
+/// `serviceAccountName` and `serviceAccount` to the other, and a removed name would come back from
+/// there.
+fn claim_service_account_copy(pod: &[&str], body: &Value, live: &Value, ownership: &mut Ownership) {
     let [name, alias] = ["serviceAccountName", "serviceAccount"];
     let (written, stored) = (body.at(pod), live.at(pod));
     if !written[name].text().is_empty() || written[alias].text() == stored[name].text() {
         return;
     }
-    for (own, twin) in [(name, alias), (alias, name)] {
-        let path = [pod, &[own]].concat();
-        if (ownership.is_ours(&path) || written[own].is_string())
+    for (field, copy) in [(name, alias), (alias, name)] {
+        let path = [pod, &[field]].concat();
+        if (ownership.is_ours(&path) || written[field].is_string())
             && !ownership.is_theirs(&path)
-            && written[twin].is_null()
+            && written[copy].is_null()
         {
-            ownership.claim(&fields(&[pod, &[twin]].concat()));
+            ownership.claim(&field_set::keys(&[pod, &[copy]].concat()));
         }
     }
 }
 
-/// A volume with no source gets an `emptyDir`, and may not have a second source.
+/// Claims the default `emptyDir` of each volume that now has a source. A volume with no source gets
+/// an `emptyDir`, and may not have a second source.
 fn claim_default_volumes(pod: &[&str], body: &Value, live: &Value, ownership: &mut Ownership) {
-    let stored = live.at(pod)["volumes"]
-        .list()
-        .iter()
-        .filter(|volume| volume["emptyDir"] == json!({}));
-    for name in stored.map(|volume| &volume["name"]) {
-        let written = body.at(pod)["volumes"]
-            .list()
-            .iter()
-            .find(|volume| volume["name"] == *name);
-        if written
-            .is_some_and(|volume| volume["emptyDir"].is_null() && volume.entries().count() > 1)
-        {
-            let item = format!("k:{}", json!({"name": name}));
-            ownership.claim(
-                &[
-                    fields(pod),
-                    fields(&["volumes"]),
-                    vec![item],
-                    fields(&["emptyDir"]),
-                ]
-                .concat(),
-            );
+    for stored in live.at(pod)["volumes"].list() {
+        if stored["emptyDir"] != json!({}) {
+            continue;
+        }
+        let name = &stored["name"];
+        let volumes = body.at(pod)["volumes"].list();
+        let Some(written) = volumes.iter().find(|volume| volume["name"] == *name) else {
+            continue;
+        };
+        if written["emptyDir"].is_null() && written.entries().count() > 1 {
+            let mut keys = field_set::keys(pod);
+            keys.push("f:volumes".into());
+            keys.push(format!("k:{}", json!({"name": name})));
+            keys.push("f:emptyDir".into());
+            ownership.claim(&keys);
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Keeps a write from changing a set by accident: a plain apply of a member, or the restore of a parent.
+//! Keeps a write from changing an ApplySet's membership by accident, as a plain apply of a member
+//! or the restore of a parent could.
 
 use std::collections::BTreeSet;
 
@@ -9,17 +10,18 @@ use super::ownership::Ownership;
 use crate::input::applyset::{KINDS, MANAGERS, NAMESPACES, names};
 use crate::model::annotations::{PARENT_ID, PART_OF};
 use crate::model::json::Json;
+use crate::model::metadata::Metadata;
 
 const PATH: &[&str] = &["metadata", "labels", PART_OF];
 
-/// The managers that own the set's label on a live object. A label makes a member only if one of the set's wrote it.
+/// Lists the managers that own the set's `part-of` label on a live object. The label makes the
+/// object a member only if one of the set's managers wrote it.
 pub fn label_managers(live: &ObjectMeta) -> Vec<&str> {
-    let (key, mut managers) = (format!("f:{PART_OF}"), Vec::new());
+    let key = format!("f:{PART_OF}");
+    let mut managers = Vec::new();
     for entry in live.managed_fields.iter().flatten() {
-        if entry
-            .fields_v1
-            .as_ref()
-            .is_some_and(|fields| fields.0.at(&["f:metadata", "f:labels", &key]).is_object())
+        if let Some(fields) = &entry.fields_v1
+            && fields.0.at(&["f:metadata", "f:labels", &key]).is_object()
         {
             managers.extend(entry.manager.as_deref());
         }
@@ -27,8 +29,8 @@ pub fn label_managers(live: &ObjectMeta) -> Vec<&str> {
     managers
 }
 
-/// Makes a write leave the label of `live` as it is, and with the manager that has it. `ownership` is that of a
-/// server-side apply by `manager`.
+/// Makes a write leave the `part-of` label of `live` as it is, and with the manager that has it.
+/// `ownership` is that of a server-side apply by `manager`, and none for any other write.
 pub fn keep_label(
     body: &mut Value,
     live: &Value,
@@ -41,35 +43,38 @@ pub fn keep_label(
     }
     let Some(ownership) = ownership else {
         // An update that leaves a value alone does not come to own it.
-        return body.set(PATH, label.clone());
+        body.set(PATH, label.clone());
+        return;
     };
     let metadata: ObjectMeta = serde_json::from_value(live["metadata"].clone()).unwrap_or_default();
     let managers = label_managers(&metadata);
     if managers.contains(&manager) {
         body.set(PATH, label.clone());
     } else if let Some(keeper) = managers.first() {
-        ownership.spare(PATH, live, keeper);
+        ownership.hand_over(PATH, live, keeper);
     }
 }
 
-/// For a copy of a parent from a backup: what has joined the set since must stay listed.
+/// Adds the kinds, namespaces and managers that a live ApplySet parent lists to its copy from a
+/// backup. What has joined the set since the backup must stay listed.
 pub fn keep_listed(copy: &mut Value, live: &Value) {
-    let id = &live["metadata"]["labels"][PARENT_ID];
-    if id.is_null() || copy["metadata"]["labels"][PARENT_ID] != *id {
+    let id = Metadata::of(live).label(PARENT_ID);
+    if id.is_none() || Metadata::of(copy).label(PARENT_ID) != id {
         return;
     }
     for key in [KINDS, NAMESPACES, MANAGERS] {
         let path = ["metadata", "annotations", key];
-        let texts = [copy.at(&path).text(), live.at(&path).text()];
+        let in_copy = copy.at(&path).text();
+        let in_live = live.at(&path).text();
         let both = if key == MANAGERS {
-            let lists = texts
-                .iter()
+            let lists = [in_copy, in_live]
+                .into_iter()
                 .filter_map(|text| serde_json::from_str::<Vec<String>>(text).ok());
             json!(BTreeSet::from_iter(lists.flatten())).to_string()
         } else {
-            Vec::from_iter(&names(texts[0]) | &names(texts[1])).join(",")
+            Vec::from_iter(&names(in_copy) | &names(in_live)).join(",")
         };
-        if !texts[1].is_empty() {
+        if !in_live.is_empty() {
             copy.set(&path, both.into());
         }
     }

@@ -1,4 +1,4 @@
-//! What a write would do to a live object's fields, and who owns them.
+//! Works out what a write would do to a live object's fields, and who owns them.
 
 pub mod ca_bundle;
 pub mod content;
@@ -8,11 +8,13 @@ pub mod export;
 mod field_set;
 pub mod last_applied;
 mod leftovers;
+mod managed_fields;
 pub mod membership;
 mod merge;
 pub mod ownership;
 pub mod predict;
 pub mod rejection;
+mod respelling;
 pub mod settled;
 pub mod simulate;
 pub mod undeclared;

@@ -1,88 +1,103 @@
-//! Reads and rewrites `metadata.managedFields`.
+//! Reads from `metadata.managedFields` who owns which fields, and moves fields between managers
+//! before an apply.
 
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+pub use super::managed_fields::{relabel, restored};
 use super::{field_set, last_applied};
 use crate::model::json::Json;
+use crate::model::metadata::Metadata;
 use crate::model::problem::Sample;
 
+/// The field manager that client-side `kubectl apply` writes as.
 pub const CLIENT_SIDE_MANAGER: &str = "kubectl-client-side-apply";
 
-/// Who owns what, from one manager's side, once its earlier writes count as applies.
+/// The fields of a live object, split into those of one manager ("ours") and those of all others.
+/// The manager's earlier writes all count as applies.
 #[derive(Debug, Default)]
 pub struct Ownership {
+    /// The `fieldsV1` set of the fields that we own.
     pub ours: Value,
+    /// The union of the other managers' `fieldsV1` sets.
     pub theirs: Value,
     /// The managers whose updates became ours.
     pub adopted: Vec<String>,
     /// The version that our last apply used.
     pub api_version: String,
-    /// The version that names the fields of `ours`, if the live object as it was read has other ones.
+    /// The version in which the fields of `ours` are named, if the live object was read at a
+    /// version that has other fields.
     foreign_version: Option<String>,
+    /// The `managedFields` entries of the other managers.
     others: Vec<Value>,
     changed: bool,
 }
 
 impl Ownership {
-    /// The server keeps a manager's updates apart from its applies, and those of client-side apply apart from both.
-    /// Left so, they would conflict with the next apply, and keep the fields that it drops.
+    /// Reads the ownership of a live object for `manager`. Its updates, and those of client-side
+    /// apply, become ours. The server keeps both apart from the manager's applies, so they would
+    /// otherwise conflict with the next apply, and keep the fields that it drops.
     pub fn of(live: &Value, manager: &str) -> Self {
         Self::taking(live, manager, &[])
     }
 
-    /// The same, where all that the `taken` managers own becomes ours too.
+    /// Does the same as [`Self::of`], and makes ours all that the `taken` managers own too.
     pub fn taking(live: &Value, manager: &str, taken: &[String]) -> Self {
-        let (mut ownership, mut versions) = (Self::default(), Vec::new());
-        for entry in live["metadata"]["managedFields"].list() {
-            let (name, fields) = (entry["manager"].text(), &entry["fieldsV1"]);
-            let client_side = name == CLIENT_SIDE_MANAGER
+        let mut ownership = Self::default();
+        let mut first_applied_version = None;
+        let mut first_version = None;
+        for entry in Metadata::of(live).managed_fields() {
+            let name = entry["manager"].text();
+            let fields = &entry["fieldsV1"];
+            let operation = entry["operation"].text();
+            let version = entry["apiVersion"].text();
+            let is_client_side = name == CLIENT_SIDE_MANAGER
                 || field_set::descend(fields, last_applied::PATH).is_object();
-            match (entry["operation"].text(), entry["subresource"].text()) {
-                ("Apply", "") if name == manager => {
-                    ownership.api_version = entry["apiVersion"].text().into()
-                }
-                (operation, "")
-                    if name == manager
-                        || client_side && operation == "Update"
-                        || taken.iter().any(|one| one == name) =>
-                {
-                    ownership.adopted.push(name.into());
-                    ownership.changed = true;
-                }
-                _ => {
-                    field_set::union(&mut ownership.theirs, fields);
-                    ownership.others.push(entry.clone());
-                    continue;
-                }
+            let becomes_ours = name == manager
+                || is_client_side && operation == "Update"
+                || taken.iter().any(|taken| taken == name);
+            if !becomes_ours || !entry["subresource"].text().is_empty() {
+                field_set::union(&mut ownership.theirs, fields);
+                ownership.others.push(entry.clone());
+                continue;
+            }
+            if name == manager && operation == "Apply" {
+                ownership.api_version = version.into();
+            } else {
+                ownership.adopted.push(name.into());
+                ownership.changed = true;
             }
             field_set::union(&mut ownership.ours, fields);
-            versions.push((entry["operation"] != "Apply", entry["apiVersion"].text()));
+            first_version = first_version.or(Some(version));
+            if operation == "Apply" {
+                first_applied_version = first_applied_version.or(Some(version));
+            }
         }
-        // The server can translate them as it prunes, so they must keep their label.
-        let recorded = versions
-            .into_iter()
-            .min_by_key(|(is_update, _)| *is_update)
-            .map(|(_, version)| version);
-        let is_foreign = |version: &&str| {
-            live["apiVersion"] != *version && !field_set::fits(&ownership.ours, live)
-        };
-        ownership.foreign_version = recorded.filter(is_foreign).map(Into::into);
+        // The server can convert the fields as it prunes, so they must keep their `apiVersion`.
+        if let Some(version) = first_applied_version.or(first_version)
+            && live["apiVersion"] != version
+            && !field_set::fits(&ownership.ours, live)
+        {
+            ownership.foreign_version = Some(version.into());
+        }
         ownership
     }
 
+    /// Whether we own the field at this path, or any part of it.
     pub fn is_ours(&self, path: &[&str]) -> bool {
         field_set::descend(&self.ours, path).is_object()
     }
 
+    /// Whether another manager owns the field at this path, or any part of it.
     pub fn is_theirs(&self, path: &[&str]) -> bool {
         field_set::descend(&self.theirs, path).is_object()
     }
 
-    /// Takes everything under a field from the other managers, so that an apply without it removes it.
+    /// Takes everything under a field from the other managers, so that an apply without it removes
+    /// it.
     pub fn take(&mut self, path: &[&str]) {
-        let keys: Vec<_> = path.iter().map(|name| format!("f:{name}")).collect();
+        let keys = field_set::keys(path);
         let keys: Vec<_> = keys.iter().map(String::as_str).collect();
         let Some(taken) = self.theirs.unset(&keys) else {
             return;
@@ -105,20 +120,9 @@ impl Ownership {
         }
     }
 
-    /// For a prediction. Client-side apply also owns the defaults that it got, which the server would give again.
+    /// Gives up the fields that the last client-side apply did not write, for a prediction.
+    /// Client-side apply also owns the defaults that it got, which the server would give again.
     pub fn leave_client_side_defaults(&mut self, live: &Value) {
-        fn keep_written(owned: &mut Value, written: &Value) {
-            let parts = field_set::Parts::of(written, owned);
-            owned.as_object_mut().into_iter().for_each(|fields| {
-                fields.retain(|key, own| {
-                    key == "."
-                        || parts
-                            .get(key)
-                            .inspect(|part| keep_written(own, part))
-                            .is_some()
-                });
-            });
-        }
         let is_client_side = self.api_version.is_empty() && self.adopted == [CLIENT_SIDE_MANAGER];
         if is_client_side
             && let Ok(mut written) = serde_json::from_str(live.at(last_applied::PATH).text())
@@ -131,8 +135,8 @@ impl Ownership {
     }
 
     /// Hands a field that only we own to `keeper`, so that an apply without it keeps it.
-    pub fn spare(&mut self, path: &[&str], live: &Value, keeper: &str) {
-        let keys = Vec::from_iter(path.iter().map(|name| format!("f:{name}")));
+    pub fn hand_over(&mut self, path: &[&str], live: &Value, keeper: &str) {
+        let keys = field_set::keys(path);
         let keys = Vec::from_iter(keys.iter().map(String::as_str));
         if !self.is_theirs(path)
             && let Some(owned) = self.ours.unset(&keys)
@@ -142,12 +146,17 @@ impl Ownership {
             self.changed = true;
             field_set::union(&mut self.theirs, &fields);
             self.others.push(json!({
-                "manager": keeper, "operation": "Update", "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1", "fieldsV1": fields,
+                "manager": keeper,
+                "operation": "Update",
+                "apiVersion": live["apiVersion"],
+                "fieldsType": "FieldsV1",
+                "fieldsV1": fields,
             }));
         }
     }
 
-    /// The fields that `body` no longer has and that stay since others own them too, and who those are.
+    /// Returns the fields that `body` no longer has but that stay because other managers own them
+    /// too, and the names of those managers.
     pub fn staying(&self, body: &Value) -> (Sample, BTreeSet<&str>) {
         let mut dropped = Vec::new();
         find_dropped(
@@ -184,7 +193,7 @@ impl Ownership {
         )
     }
 
-    /// Each other manager of the field that these keys lead to, with that field's path.
+    /// Lists each other manager of the field that these keys lead to, with that field's path.
     pub fn owners(&self, keys: &[String]) -> Vec<(&str, String)> {
         let keys = Vec::from_iter(keys.iter().map(String::as_str));
         let owners = self
@@ -196,15 +205,22 @@ impl Ownership {
             .collect()
     }
 
-    /// Whether the live object's `managedFields` say something else.
+    /// Whether fields have moved between managers, so that the live object's `managedFields` must
+    /// be rewritten before the apply.
     pub fn needs_rewrite(&self) -> bool {
         self.changed
     }
 
+    /// Returns the `managedFields` that record this ownership: one apply by `manager`, and then the
+    /// other managers' entries.
     pub fn managed_fields(&self, manager: &str, api_version: &str) -> Value {
         let api_version = self.foreign_version.as_deref().unwrap_or(api_version);
         let ours = json!({
-            "manager": manager, "operation": "Apply", "apiVersion": api_version, "fieldsType": "FieldsV1", "fieldsV1": self.ours,
+            "manager": manager,
+            "operation": "Apply",
+            "apiVersion": api_version,
+            "fieldsType": "FieldsV1",
+            "fieldsV1": self.ours,
         });
         [ours]
             .into_iter()
@@ -213,6 +229,7 @@ impl Ownership {
     }
 }
 
+/// Collects in `dropped` the keys of each field that both sets own and `written` lacks.
 fn find_dropped<'a>(
     ours: &'a Value,
     theirs: &Value,
@@ -221,80 +238,40 @@ fn find_dropped<'a>(
     dropped: &mut Vec<Vec<&'a str>>,
 ) {
     let parts = field_set::Parts::of(written.unwrap_or(&Value::Null), ours);
-    for (key, own) in
-        field_set::children(ours).filter(|(key, _)| theirs[key].is_object() && *key != "f:status")
-    {
+    for (key, our_part) in field_set::children(ours) {
+        if !theirs[key].is_object() || key == "f:status" {
+            continue;
+        }
         let written = parts.get(key);
         keys.push(key);
         // Owning other parts of one map is not owning the same field.
-        let is_shared =
-            field_set::is_leaf(own) && field_set::is_leaf(&theirs[key]) || key.starts_with("k:");
+        let is_shared = field_set::is_leaf(our_part) && field_set::is_leaf(&theirs[key])
+            || key.starts_with("k:");
         if written.is_none() && is_shared {
             dropped.push(keys.clone());
         } else {
-            find_dropped(own, &theirs[key], written, keys, dropped);
+            find_dropped(our_part, &theirs[key], written, keys, dropped);
         }
         keys.pop();
     }
 }
 
-/// `managedFields` with each retired version replaced by `current`, or none if no entry names one.
-pub fn relabel(object: &Value, is_retired: impl Fn(&str) -> bool, current: &str) -> Option<Value> {
-    let entries = object["metadata"]["managedFields"].list();
-    let names_retired = |entry: &Value| {
-        is_retired(
-            entry["apiVersion"]
-                .text()
-                .rsplit('/')
-                .next()
-                .unwrap_or_default(),
-        )
+/// Reduces a field set to the fields that `written` has.
+fn keep_written(owned: &mut Value, written: &Value) {
+    let parts = field_set::Parts::of(written, owned);
+    let Some(fields) = owned.as_object_mut() else {
+        return;
     };
-    if !entries.iter().any(names_retired) {
-        return None;
-    }
-    let relabelled = entries.iter().cloned().map(|mut entry| {
-        if names_retired(&entry) {
-            entry.set(&["apiVersion"], current.into());
+    fields.retain(|key, child| {
+        if key == "." {
+            return true;
         }
-        entry
-    });
-    Some(merged(relabelled).into())
-}
-
-/// `managedFields` once `manager` has written a copy from a backup: it owns only what it did then, and so do the others.
-pub fn restored(live: &Value, former: &Value, manager: &str) -> Value {
-    let is_ours =
-        |entry: &&Value| entry["manager"] == manager && entry["subresource"].text().is_empty();
-    let others = live["metadata"]["managedFields"]
-        .list()
-        .iter()
-        .filter(|entry| !is_ours(entry));
-    let entries = merged(others.chain(former.list()).cloned());
-    // The server ignores an empty list.
-    if entries.is_empty() {
-        json!([{}])
-    } else {
-        entries.into()
-    }
-}
-
-/// The server would keep only one of two entries that look alike. It tells only updates apart by their version.
-fn merged(entries: impl Iterator<Item = Value>) -> Vec<Value> {
-    let mut merged: Vec<Value> = Vec::new();
-    for entry in entries {
-        let is_twin = |other: &&mut Value| {
-            ["manager", "operation", "subresource"]
-                .iter()
-                .all(|key| other[key] == entry[key])
-                && (entry["operation"] == "Apply" || other["apiVersion"] == entry["apiVersion"])
+        let Some(part) = parts.get(key) else {
+            return false;
         };
-        match merged.iter_mut().find(is_twin) {
-            Some(twin) => field_set::union(&mut twin["fieldsV1"], &entry["fieldsV1"]),
-            None => merged.push(entry),
-        }
-    }
-    merged
+        keep_written(child, part);
+        true
+    });
 }
 
 #[cfg(test)]

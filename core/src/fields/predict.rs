@@ -1,63 +1,31 @@
-//! What a write would make of a live object, from the manifest and `managedFields` alone.
-//!
-//! The server respells some values. Where the live one is what it would make of the written one, that is no change.
-
-use std::collections::HashMap;
+//! Predicts what a write would make of a live object, from the manifest and `managedFields` alone.
 
 use serde_json::Value;
 
 use super::merge::Owned;
+use super::ownership::Ownership;
+use super::respelling::Respelling;
 use super::update::Update;
-use super::{content, crd_zeroes, field_set, simulate, update};
-use crate::cel::same_quantity;
-use crate::crd::schema::pruning;
+use super::{content, crd_zeroes, simulate, update};
 use crate::input::manifest::Object;
 use crate::model::api_error::{ApiError, Reason};
-use crate::model::json::{Json, same};
+use crate::model::identity::Identity;
+use crate::model::json::Json;
+use crate::model::metadata::Metadata;
 use crate::model::options::{Strategy, WriteOptions};
 use crate::model::resource::Resource;
 use crate::model::{kinds, paths};
 
-/// The defaults that the server puts inside built-in values that are owned as a whole, as JSON.
-const DEFAULTS: [(&str, &str); 17] = [
-    ("allocationMode", "\"ExactCount\""),
-    ("count", "1"),
-    ("matchPolicy", "\"Equivalent\""),
-    ("conditions", "{}"),
-    ("protocol", "\"TCP\""),
-    ("apiVersion", "\"v1\""),
-    ("kind", "\"PersistentVolumeClaim\""),
-    ("volumeMode", "\"Filesystem\""),
-    ("status", "{\"phase\":\"Pending\"}"),
-    ("creationTimestamp", "null"),
-    ("apiGroup", "\"rbac.authorization.k8s.io\""),
-    ("scope", "\"*\""),
-    ("divisor", "\"0\""),
-    ("expirationSeconds", "3600"),
-    ("name", "\"\""),
-    ("resources", "{}"),
-    ("securityContext", "{}"),
-];
-/// The maps whose values are quantities.
-const QUANTITIES: [&str; 9] = [
-    "limits",
-    "requests",
-    "hard",
-    "capacity",
-    "max",
-    "min",
-    "default",
-    "defaultRequest",
-    "podFixed",
-];
-
+/// The expected outcome of one write.
 pub struct Prediction {
+    /// The object as it would be after the write.
     pub after: Value,
-    /// What the server would answer instead.
+    /// The conflict that the server would answer with instead of writing, if there is one.
     pub conflict: Option<ApiError>,
 }
 
-/// `live` is null for a new object. `schema` is that of a custom resource, if it is known.
+/// Predicts the outcome of writing `manifest`. `live` is null for a new object. `schema` is that of
+/// a custom resource, if it is known.
 pub fn predict(
     manifest: &Object,
     resource: &Resource,
@@ -65,17 +33,17 @@ pub fn predict(
     schema: Option<&Value>,
     writing: &WriteOptions,
 ) -> Prediction {
-    let (id, mut body) = (&manifest.id, manifest.value());
+    let id = &manifest.id;
+    let mut body = manifest.value();
     if resource.has_status {
         body.unset(&["status"]);
     }
     if writing.strategy != Strategy::Merge {
-        let is_typed = kinds::is_built_in(id.group()) && !id.is_crd();
-        empty_nulls(if is_typed {
-            &mut body
+        if kinds::is_built_in(id.group()) && !id.is_crd() {
+            nulls_to_empty_strings(&mut body);
         } else {
-            &mut body["metadata"]
-        });
+            nulls_to_empty_strings(&mut body["metadata"]);
+        }
     }
     if live.is_null() {
         if id.is("", "Secret") {
@@ -85,63 +53,82 @@ pub fn predict(
             after: body,
             conflict: None,
         };
-    } else if writing.strategy == Strategy::Create {
+    }
+    if writing.strategy == Strategy::Create {
         return Prediction {
             after: live.clone(),
             conflict: None,
         };
     }
     let mut update = update::prepare(body, live, writing);
-    let Update { body, ownership } = &mut update;
-    if let Some(ownership) = ownership {
-        ownership.leave_client_side_defaults(live);
-    }
-    if let Some(versions) = body.pointer_mut("/spec/versions").filter(|_| id.is_crd()) {
-        crd_zeroes::normalise_versions(versions);
-    }
-    let owned = ownership
-        .as_ref()
-        .map_or(Owned(&Value::Null, &Value::Null), |ownership| {
-            Owned(&ownership.ours, &ownership.theirs)
-        });
-    Respelling {
-        is_built_in: kinds::is_built_in(id.group()),
-    }
-    .fit(body, live, owned, schema.unwrap_or(&Value::Null), ["", ""]);
-    let (mut after, contested) = simulate::merged(writing.strategy, &update, live);
+    normalise(&mut update, id, live, schema.unwrap_or(&Value::Null));
+    let (mut after, conflicts) = simulate::result_and_conflicts(writing.strategy, &update, live);
     if id.is("", "Secret") {
         content::encode_string_data(&mut after);
     }
-    let owners = update
-        .ownership
-        .iter()
-        .flat_map(|ownership| contested.iter().flat_map(|keys| ownership.owners(keys)));
-    // The server gives an object with no record of its managers to this one.
-    let is_unrecorded = update.ownership.is_some() && live["metadata"]["managedFields"].is_hollow();
-    let changes = if is_unrecorded {
-        paths::between(live, &after)
-    } else {
-        Vec::new()
+    let conflict = match &update.ownership {
+        Some(ownership) if !writing.forces(id) => {
+            conflict_error(ownership, &conflicts, live, &after)
+        }
+        _ => None,
     };
-    let replaced = changes
-        .into_iter()
-        .filter(|change| !change.from.is_null() && !change.to.is_null());
-    let owners = owners.chain(replaced.map(|change| ("before-first-apply", change.path)));
-    let (managers, lines): (Vec<_>, Vec<_>) = owners
-        .map(|(manager, path)| {
-            (
-                manager.to_owned(),
-                format!("conflict with \"{manager}\": .{path}"),
-            )
-        })
-        .unzip();
-    let conflict = (!managers.is_empty() && !writing.forces(id))
-        .then(|| ApiError::new(Reason::FieldsOwned(managers), lines.join("\n")));
     Prediction { after, conflict }
 }
 
-/// Go reads a null in a map of strings as an empty string.
-fn empty_nulls(value: &mut Value) {
+/// Adjusts an update so that the server's own defaults and rewrites do not show as changes.
+fn normalise(update: &mut Update, id: &Identity, live: &Value, schema: &Value) {
+    if let Some(ownership) = &mut update.ownership {
+        ownership.leave_client_side_defaults(live);
+    }
+    if id.is_crd()
+        && let Some(versions) = update.body.pointer_mut("/spec/versions")
+    {
+        crd_zeroes::normalise_versions(versions);
+    }
+    let owned = update.ownership.as_ref().map_or(Owned::NOTHING, Owned::of);
+    let respelling = Respelling {
+        is_built_in: kinds::is_built_in(id.group()),
+    };
+    respelling.match_live(&mut update.body, live, owned, schema, ["", ""]);
+}
+
+/// Builds the error of an apply that is not forced, if it changes other managers' values.
+/// `conflicts` holds the field set keys of those values.
+fn conflict_error(
+    ownership: &Ownership,
+    conflicts: &[Vec<String>],
+    live: &Value,
+    after: &Value,
+) -> Option<ApiError> {
+    let mut owners = Vec::new();
+    for keys in conflicts {
+        owners.extend(ownership.owners(keys));
+    }
+    // The server gives an object with no record of its managers to this one.
+    if Metadata::of(live).managed_fields().is_empty() {
+        for change in paths::between(live, after) {
+            if !change.from.is_null() && !change.to.is_null() {
+                owners.push(("before-first-apply", change.path));
+            }
+        }
+    }
+    if owners.is_empty() {
+        return None;
+    }
+    let mut managers = Vec::new();
+    let mut lines = Vec::new();
+    for (manager, path) in owners {
+        managers.push(manager.to_owned());
+        lines.push(format!("conflict with \"{manager}\": .{path}"));
+    }
+    Some(ApiError::new(
+        Reason::FieldsOwned(managers),
+        lines.join("\n"),
+    ))
+}
+
+/// Replaces each null in a map of strings with an empty string, which is how Go reads it.
+fn nulls_to_empty_strings(value: &mut Value) {
     const STRING_MAPS: [&str; 8] = [
         "data",
         "stringData",
@@ -152,155 +139,18 @@ fn empty_nulls(value: &mut Value) {
         "nodeSelector",
         "parameters",
     ];
-    value.list_mut().iter_mut().for_each(empty_nulls);
+    for item in value.list_mut() {
+        nulls_to_empty_strings(item);
+    }
     for (name, field) in value.as_object_mut().into_iter().flatten() {
-        match field
-            .as_object_mut()
-            .filter(|_| STRING_MAPS.contains(&name.as_str()))
-        {
-            Some(map) => map
-                .values_mut()
-                .filter(|entry| entry.is_null())
-                .for_each(|entry| *entry = "".into()),
-            None => empty_nulls(field),
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Respelling {
-    is_built_in: bool,
-}
-
-impl Respelling {
-    /// Gives `written` the live spelling, which a Secret's `stringData` never has. `names` are those of its parent and its own.
-    fn fit(
-        self,
-        written: &mut Value,
-        live: &Value,
-        owned: Owned,
-        schema: &Value,
-        names: [&str; 2],
-    ) {
-        if owned.is_whole() || !written.is_object() && owned.keying().is_none() {
-            pruning::apply_defaults(schema, written);
-            if same(written, live) {
-                *written = live.clone();
-            } else if self.is_built_in {
-                respell_whole(written, live, names);
-            }
-        } else if let (Value::Array(items), Some(keying)) = (&mut *written, owned.keying()) {
-            let identify = |item: &Value| keying.identify(item, field_set::key_default);
-            let (keys, twins) = (
-                owned.items(),
-                HashMap::<_, _>::from_iter(live.list().iter().map(|item| (identify(item), item))),
-            );
-            for item in items {
-                let identity = identify(item);
-                if let (Some(twin), Some(key)) = (twins.get(&identity), keys.get(&identity)) {
-                    self.fit(item, twin, owned.below(key), &schema["items"], names);
+        match field {
+            Value::Object(map) if STRING_MAPS.contains(&name.as_str()) => {
+                for entry in map.values_mut().filter(|entry| entry.is_null()) {
+                    *entry = "".into();
                 }
             }
-        } else if let (Value::Object(fields), false) = (written, names == ["", "stringData"]) {
-            fields.retain(|name, field| {
-                let (owned, is_typed) = (
-                    owned.below(&format!("f:{name}")),
-                    self.is_built_in || names[1] == "metadata",
-                );
-                // We wrote a zero there before, and the server did not keep it.
-                let is_unstored = is_typed
-                    && live.get(name).is_none()
-                    && (is_empty(field) || is_zero(field) && owned.0.is_object());
-                let schema = crate::crd::schema::field(schema, name).unwrap_or(&Value::Null);
-                self.fit(field, &live[name], owned, schema, [names[1], name]);
-                !is_unstored
-            });
+            _ => nulls_to_empty_strings(field),
         }
-    }
-}
-
-fn is_empty(value: &Value) -> bool {
-    value.is_null() || value.as_array().is_some_and(Vec::is_empty)
-}
-
-fn is_zero(value: &Value) -> bool {
-    value.is_hollow() || *value == false || *value == "" || *value == 0
-}
-
-fn is_default(key: &str, value: &Value) -> bool {
-    DEFAULTS.iter().any(|(known, json)| {
-        *known == key && serde_json::from_str::<Value>(json).is_ok_and(|default| default == *value)
-    })
-}
-
-/// A value that is replaced whole gets its defaults again, so only the parts that were edited differ.
-fn respell_whole(written: &mut Value, live: &Value, [parent, name]: [&str; 2]) {
-    if becomes(written, live, [parent, name]) {
-        *written = live.clone();
-    } else if let (Value::Array(items), Value::Array(twins)) = (&mut *written, live) {
-        items
-            .iter_mut()
-            .zip(twins)
-            .for_each(|(item, twin)| respell_whole(item, twin, [parent, name]));
-    } else if let (Value::Object(fields), Value::Object(twins)) = (written, live) {
-        fields.retain(|key, field| twins.contains_key(key) || !is_empty(field));
-        for (key, twin) in twins {
-            match fields.get_mut(key) {
-                Some(field) => respell_whole(field, twin, [name, key]),
-                None if is_default(key, twin) => drop(fields.insert(key.clone(), twin.clone())),
-                None => {}
-            }
-        }
-    }
-}
-
-/// Whether the server stores a built-in kind's `written` as `live`.
-fn becomes(written: &Value, live: &Value, [parent, name]: [&str; 2]) -> bool {
-    match (written, live) {
-        (Value::Object(_), Value::Object(_)) => {
-            // A limit range takes its defaults from its bounds.
-            let is_derived = |key: &str, value: &Value| {
-                matches!(key, "default" | "defaultRequest")
-                    && ["max", "min", "default"]
-                        .iter()
-                        .any(|other| *other != key && live[other] == *value)
-            };
-            let is_kept = |(key, value): (&String, &Value)| match live.get(key) {
-                Some(stored) => {
-                    becomes(value, stored, [name, key]) || value == "" && is_default(key, stored)
-                }
-                None => is_empty(value) || value == "" && key != "value",
-            };
-            written.entries().all(is_kept)
-                && live.entries().all(|(key, value)| {
-                    written.get(key).is_some()
-                        || is_default(key, value)
-                        || is_derived(key, value)
-                        || name.starts_with("match") && value.is_hollow()
-                })
-        }
-        (Value::Array(written), Value::Array(live)) => {
-            written.len() == live.len()
-                && written
-                    .iter()
-                    .zip(live)
-                    .all(|(written, live)| becomes(written, live, [parent, name]))
-        }
-        // An empty selector and no selector mean opposite things, and so may zero replicas and none.
-        (Value::Null, _) => is_empty(live) || live == "" || is_default(name, live),
-        (_, Value::String(stored))
-            if QUANTITIES.contains(&parent)
-                || matches!(name, "sizeLimit" | "divisor" | "averageValue" | "capacity") =>
-        {
-            written == live
-                || same_quantity(
-                    &written
-                        .as_str()
-                        .map_or_else(|| written.to_string(), str::to_owned),
-                    stored,
-                )
-        }
-        _ => same(written, live),
     }
 }
 

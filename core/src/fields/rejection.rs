@@ -7,48 +7,62 @@ use crate::model::options::WriteOptions;
 use crate::model::problem::{Problem, Sample};
 use crate::model::{annotations, kinds};
 
-/// The problem for a write of `object` that the server rejected. Knowing the object may allow a better hint.
+/// Turns the server's rejection of a write of `object` into a problem, with a hint that fits the
+/// object. A Secret's values are taken out of the message.
 pub fn explain(mut error: ApiError, object: &Object, writing: &WriteOptions) -> Problem {
     let id = &object.id;
     if id.is("", "Secret") {
         error.message = content::redact(error.message, &object.value());
     }
+    let is_helm = |manager: &String| manager == annotations::HELM_MANAGER;
     let hint = match error.reason {
         Reason::Immutable if writing.may_recreate(id) => {
             "it changed after it was checked: run the command again".into()
         }
-        Reason::Immutable if kinds::can_be_recreated(id) => {
-            format!(
-                "undo that change, or add --recreate {} to delete the object and create it anew; --backup DIR keeps a copy",
-                id.kind
-            )
+        Reason::Immutable if kinds::can_be_recreated(id) => format!(
+            "undo that change, or add --recreate {} to delete the object and create it anew; \
+            --backup DIR keeps a copy",
+            id.kind
+        ),
+        Reason::FieldsOwned(ref owners) if owners.iter().any(is_helm) => {
+            helm_conflict_hint(object, writing)
         }
-        Reason::FieldsOwned(ref owners) if owners.iter().any(|owner| owner == annotations::HELM_MANAGER) => {
-            // That flag does not go with a set.
-            let beside_helm = match writing.set_id {
-                Some(_) => "",
-                None => "To upgrade the CRDs before Helm does the rest, add --helm-release NAME. ",
-            };
-            format!(
-                "Helm manages it. {beside_helm}To leave Helm, add --take-over helm. --force-conflicts{} takes these \
-                    fields too, but may fail Helm's next upgrade",
-                if id.is_crd() { "=crds" } else { "" }
-            )
-        }
-        // A CRD cannot do without its versions, which are what managers dispute. Skipping the kind would leave the
-        // other CRDs at their old release, and taking this one out of the input could prune it.
+        // A CRD cannot do without its versions, which are what managers dispute. Skipping the kind
+        // would leave the other CRDs at their old release, and taking this one out of the input
+        // could prune it.
         Reason::FieldsOwned(_) if id.is_crd() => {
-            "to take these fields, add --force-conflicts=crds; or have their manager upgrade this CRD first".into()
+            "to take these fields, add --force-conflicts=crds; \
+            or have their manager upgrade this CRD first"
+                .into()
         }
-        Reason::Malformed(Some(wanted)) => {
-            let paths = Sample::from_iter(culprit::find(&object.value(), wanted));
-            let what = if paths.count == 0 { "the value".into() } else { paths.to_string() };
-            match wanted {
-                Wanted::Quantity => format!("write {what} as a quantity, such as 500m, 1G or 512Mi"),
-                Wanted::Base64 => format!("encode {what} in base64"),
-            }
-        }
+        Reason::Malformed(Some(wanted)) => malformed_value_hint(object, wanted),
         _ => error.hint().into(),
     };
     Problem::from(error).hint(hint)
+}
+
+fn helm_conflict_hint(object: &Object, writing: &WriteOptions) -> String {
+    // --helm-release cannot be used with a set.
+    let beside_helm = match writing.set_id {
+        Some(_) => "",
+        None => "To upgrade the CRDs before Helm does the rest, add --helm-release NAME. ",
+    };
+    let scope = if object.id.is_crd() { "=crds" } else { "" };
+    format!(
+        "Helm manages it. {beside_helm}To leave Helm, add --take-over helm. \
+        --force-conflicts{scope} takes these fields too, but may fail Helm's next upgrade"
+    )
+}
+
+fn malformed_value_hint(object: &Object, wanted: Wanted) -> String {
+    let paths = Sample::from_iter(culprit::find(&object.value(), wanted));
+    let what = if paths.count == 0 {
+        "the value".into()
+    } else {
+        paths.to_string()
+    };
+    match wanted {
+        Wanted::Quantity => format!("write {what} as a quantity, such as 500m, 1G or 512Mi"),
+        Wanted::Base64 => format!("encode {what} in base64"),
+    }
 }

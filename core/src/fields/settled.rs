@@ -1,7 +1,9 @@
-//! Decides from one read whether a server-side apply would change nothing. It says yes only on proof.
+//! Decides from one read whether a server-side apply would change nothing. It says yes only on
+//! proof.
 //!
-//! An apply changes nothing if it would own exactly the fields that it owns now, and each of them has its value.
-//! Nothing here guesses what the server makes of a built-in kind's zeroes, defaults or quantities: that costs a write.
+//! An apply changes nothing if it would own exactly the fields that it owns now, and each of them
+//! has its value. Nothing here guesses what the server makes of a built-in kind's zeroes, defaults
+//! or quantities: that costs a write.
 
 use std::collections::HashMap;
 
@@ -16,15 +18,19 @@ use crate::crd::schema::pruning;
 use crate::model::identity::Identity;
 use crate::model::json::{Json, same};
 
-/// How the server stores a kind.
+/// How the server stores the objects of a kind.
 #[derive(Clone, Copy)]
 pub enum Storage<'a> {
-    /// In a typed struct, whose schema is not at hand.
+    /// They are stored in a typed struct, whose schema is not at hand.
     BuiltIn,
-    /// As written, plus the defaults of this schema. It is null below where unknown fields are kept.
+    /// They are stored as written, plus the defaults of this schema. The schema is null below a
+    /// place that keeps unknown fields.
     Custom(&'a Value),
 }
 
+/// Whether a server-side apply of `body` is sure to change neither the values of `live` nor who
+/// owns them. `has_status` says that the kind has the status subresource, so that an apply ignores
+/// `status`.
 pub fn is_settled(
     mut body: Value,
     live: &Value,
@@ -46,16 +52,15 @@ pub fn is_settled(
             body.set(last_applied::PATH, live.at(last_applied::PATH).clone());
         }
     }
-    if matches!(storage, Storage::Custom(schema) if splits_atom(&ownership.theirs, schema)) {
+    if let Storage::Custom(schema) = storage
+        && owns_part_of_atomic(&ownership.theirs, schema)
+    {
         return false;
     }
-    let (mut ours, theirs) = (
-        ownership.ours.clone(),
-        field_set::field(&ownership.theirs, "stringData"),
-    );
-    if theirs.is_object() && body.get("stringData").is_some() {
+    if ownership.is_theirs(&["stringData"]) && body.get("stringData").is_some() {
         return false;
     }
+    let mut ours = ownership.ours.clone();
     if id.is("", "Secret") && !take_string_data(&mut body, live, &mut ours) {
         return false;
     }
@@ -72,7 +77,7 @@ pub fn is_settled(
         body.unset(path);
     }
     if id.is_crd()
-        && !(versions_match(&mut body, live, &mut ours) && take_zeroes(&mut body, live, &mut ours))
+        && !(take_versions(&mut body, live, &mut ours) && take_zeroes(&mut body, live, &mut ours))
     {
         return false;
     }
@@ -84,58 +89,72 @@ pub fn is_settled(
         theirs: &ownership.theirs,
         storage,
     }
-    .fields_hold()
+    .are_fields_settled()
 }
 
-/// Whether the set has parts of what the schema now makes atomic. Any write has the server correct that.
-fn splits_atom(fields: &Value, schema: &Value) -> bool {
+/// Whether the set has parts of what the schema now makes atomic. Any write has the server correct
+/// that.
+fn owns_part_of_atomic(fields: &Value, schema: &Value) -> bool {
     let is_atomic = schema["x-kubernetes-map-type"] == "atomic"
         || schema["type"] == "array" && Keying::declared(schema).is_none();
     field_set::children(fields).any(|(key, child)| {
-        let below = key
-            .strip_prefix("f:")
-            .map_or(schema.get("items"), |name| schema::field(schema, name));
-        is_atomic || below.is_some_and(|below| splits_atom(child, below))
+        let below = match key.strip_prefix("f:") {
+            Some(name) => schema::field(schema, name),
+            None => schema.get("items"),
+        };
+        is_atomic || below.is_some_and(|below| owns_part_of_atomic(child, below))
     })
 }
 
-/// `stringData` is owned under its own name and stored in `data`.
+/// Removes a Secret's `stringData` from `body` and `ours`, and returns whether it is settled. It is
+/// owned under its own name and stored in `data`.
 fn take_string_data(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
-    let (written, owned) = (
-        body.unset(&["stringData"]).unwrap_or_default(),
-        ours.unset(&["f:stringData"]).unwrap_or_default(),
-    );
-    let stored =
+    let written = body.unset(&["stringData"]).unwrap_or_default();
+    let owned = ours.unset(&["f:stringData"]).unwrap_or_default();
+    if written.is_null() && owned.is_null() {
+        return true;
+    }
+    if !written.is_object() || written.is_hollow() {
+        return false;
+    }
+    let is_stored =
         |key: &str, text: &str| live["data"][key] == base64::prelude::BASE64_STANDARD.encode(text);
-    (written.is_object() && !written.is_hollow() || written.is_null() && owned.is_null())
-        && field_set::children(&owned).count() == written.entries().count()
+    field_set::children(&owned).count() == written.entries().count()
         && written.entries().all(|(key, value)| {
             field_set::field(&owned, key).is_object()
-                && value.as_str().is_some_and(|text| stored(key, text))
+                && value.as_str().is_some_and(|text| is_stored(key, text))
         })
 }
 
-/// A zero that is not stored is owned all the same.
+/// Removes a CRD's unstored zero values from `body` and `ours`, and returns whether we own each of
+/// them. A zero that is not stored is owned all the same.
 fn take_zeroes(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
-    crd_zeroes::unstored(body, live).into_iter().all(|path| {
-        let keys: Vec<_> = path.iter().map(|name| format!("f:{name}")).collect();
+    for path in crd_zeroes::unstored(body, live) {
         body.unset(path);
-        ours.unset(&Vec::from_iter(keys.iter().map(String::as_str)))
-            .is_some_and(|owned| field_set::is_leaf(&owned))
-    })
+        let keys = field_set::keys(path);
+        let owned = ours.unset(&Vec::from_iter(keys.iter().map(String::as_str)));
+        if !owned.is_some_and(|owned| field_set::is_leaf(&owned)) {
+            return false;
+        }
+    }
+    true
 }
 
-fn versions_match(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
+/// Removes a CRD's `spec.versions` from `body` and `ours`, and returns whether they are settled and
+/// `spec.validation` matches.
+fn take_versions(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
     let validation_matches = same(&body["spec"]["validation"], &live["spec"]["validation"]);
     let Some(mut versions) = body.unset(&["spec", "versions"]) else {
         return validation_matches;
     };
     let stored = &live["spec"]["versions"];
-    let matches = same(&versions, stored) || {
+    if !same(&versions, stored) {
         crd_zeroes::normalise_versions(&mut versions);
-        same(&versions, stored)
-    };
-    matches && validation_matches && ours.unset(&["f:spec", "f:versions"]).is_some()
+        if !same(&versions, stored) {
+            return false;
+        }
+    }
+    validation_matches && ours.unset(&["f:spec", "f:versions"]).is_some()
 }
 
 /// One place in the manifest, in the live object, and in the two field sets.
@@ -150,12 +169,15 @@ struct Node<'a> {
 }
 
 impl Node<'_> {
-    fn holds(self) -> bool {
+    /// Whether an apply would leave the value at this place, and its owners, as they are.
+    fn is_settled(self) -> bool {
+        if field_set::is_leaf(self.ours) {
+            return self.is_leaf_settled();
+        }
         match (self.written, self.storage) {
-            _ if field_set::is_leaf(self.ours) => self.leaf_holds(),
             (Value::Object(_), Storage::Custom(_)) if self.is_atomic() => false,
-            (Value::Object(_), _) => self.fields_hold(),
-            (Value::Array(items), _) => self.items_hold(items),
+            (Value::Object(_), _) => self.are_fields_settled(),
+            (Value::Array(items), _) => self.are_items_settled(items),
             _ => false,
         }
     }
@@ -167,7 +189,8 @@ impl Node<'_> {
                 schema["x-kubernetes-map-type"] == "atomic"
             }
             (Value::Array(_), Storage::Custom(schema)) => Keying::declared(schema).is_none(),
-            // A struct is owned as a leaf also when it was written empty, and the server then filled it.
+            // A struct is owned as a leaf also when it was written empty, and the server then
+            // filled it.
             (Value::Object(_), Storage::BuiltIn) => {
                 matches!(
                     self.key,
@@ -185,27 +208,30 @@ impl Node<'_> {
         }
     }
 
-    fn leaf_holds(self) -> bool {
-        if self
-            .written
-            .as_object()
-            .is_some_and(|fields| fields.is_empty())
-            && !self.is_atomic()
-        {
+    fn is_leaf_settled(self) -> bool {
+        let is_empty_map = self.written.is_object() && self.written.is_hollow();
+        if is_empty_map && !self.is_atomic() {
             // It owns the map itself, and leaves what others own in it.
             return self.live.is_object()
                 && (self.live.is_hollow() || !field_set::is_leaf(self.theirs));
         }
-        let has_value = same(self.written, self.live)
-            || matches!(self.storage, Storage::Custom(schema) if {
-                let mut defaulted = self.written.clone();
-                pruning::apply_defaults(schema, &mut defaulted);
-                same(&defaulted, self.live)
-            });
-        has_value && self.is_atomic() && field_set::is_leaf(self.theirs)
+        self.has_written_value() && self.is_atomic() && field_set::is_leaf(self.theirs)
     }
 
-    fn fields_hold(self) -> bool {
+    /// Whether the live value is the written one, with or without a custom resource's defaults.
+    fn has_written_value(self) -> bool {
+        if same(self.written, self.live) {
+            return true;
+        }
+        let Storage::Custom(schema) = self.storage else {
+            return false;
+        };
+        let mut defaulted = self.written.clone();
+        pruning::apply_defaults(schema, &mut defaulted);
+        same(&defaulted, self.live)
+    }
+
+    fn are_fields_settled(self) -> bool {
         let still_written = |key: &str| {
             key.strip_prefix("f:")
                 .is_some_and(|name| self.written.get(name).is_some())
@@ -214,10 +240,10 @@ impl Node<'_> {
             && self
                 .written
                 .entries()
-                .all(|(key, written)| self.field_holds(key, written))
+                .all(|(key, written)| self.is_field_settled(key, written))
     }
 
-    fn field_holds(self, key: &str, written: &Value) -> bool {
+    fn is_field_settled(self, key: &str, written: &Value) -> bool {
         let is_metadata = self.key.is_empty() && key == "metadata";
         let storage = match self.storage {
             Storage::Custom(schema) if !is_metadata => {
@@ -225,10 +251,8 @@ impl Node<'_> {
             }
             _ => Storage::BuiltIn,
         };
-        let (ours, theirs) = (
-            field_set::field(self.ours, key),
-            field_set::field(self.theirs, key),
-        );
+        let ours = field_set::field(self.ours, key);
+        let theirs = field_set::field(self.theirs, key);
         let child = Node {
             key,
             written,
@@ -238,13 +262,13 @@ impl Node<'_> {
             storage,
         };
         if is_metadata {
-            child.fields_hold()
+            child.are_fields_settled()
         } else {
-            self.live.get(key).is_some() && ours.is_object() && child.holds()
+            self.live.get(key).is_some() && ours.is_object() && child.is_settled()
         }
     }
 
-    fn items_hold(self, items: &[Value]) -> bool {
+    fn are_items_settled(self, items: &[Value]) -> bool {
         let Some(keying) = Keying::of(self.ours) else {
             return false;
         };
@@ -268,15 +292,21 @@ impl Node<'_> {
         let owned: HashMap<_, _> = field_set::children(self.ours)
             .filter_map(|(key, _)| Some((field_set::identity(key)?, key)))
             .collect();
-        let mut next = 0;
-        let item_holds = |written: &Value| {
+        if positions.len() != live.len() || owned.len() != items.len() {
+            return false;
+        }
+        let mut next_position = 0;
+        for written in items {
             let identity = keying.identify(written, default);
             let (Some(&key), Some(&position)) = (owned.get(&identity), positions.get(&identity))
             else {
                 return false;
             };
             // An apply also puts its items in its own order.
-            let in_order = position >= std::mem::replace(&mut next, position + 1);
+            if position < next_position {
+                return false;
+            }
+            next_position = position + 1;
             let item = Node {
                 written,
                 live: &live[position],
@@ -285,9 +315,11 @@ impl Node<'_> {
                 storage,
                 ..self
             };
-            in_order && item.holds()
-        };
-        positions.len() == live.len() && owned.len() == items.len() && items.iter().all(item_holds)
+            if !item.is_settled() {
+                return false;
+            }
+        }
+        true
     }
 }
 

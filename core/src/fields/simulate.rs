@@ -13,13 +13,14 @@ use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::options::Strategy;
 
-/// The object after the write, before defaults.
+/// Returns the object as it would be after the write, before the server adds defaults.
 pub fn result(strategy: Strategy, update: &Update, live: &Value) -> Value {
-    merged(strategy, update, live).0
+    result_and_conflicts(strategy, update, live).0
 }
 
-/// The same, and the keys of the changed values that other managers own.
-pub(super) fn merged(
+/// Returns the same as [`result`], and the field set keys of each changed value that another
+/// manager owns.
+pub(super) fn result_and_conflicts(
     strategy: Strategy,
     update: &Update,
     live: &Value,
@@ -34,81 +35,83 @@ pub(super) fn merged(
         return (result, Vec::new());
     };
     let mut merge = Merge::default();
-    let mut result = merge.value(
-        live,
-        &update.body,
-        Owned(&ownership.ours, &ownership.theirs),
-    );
+    let mut result = merge.value(live, &update.body, Owned::of(ownership));
     drop_abandoned(&mut result, &update.body, ownership);
-    (result, merge.contested)
+    (result, merge.conflicts)
 }
 
-/// Removes what only we own and the manifest no longer has.
+/// Removes from `object` the fields that only we own and the manifest no longer has.
 pub fn drop_abandoned(object: &mut Value, manifest: &Value, ownership: &Ownership) {
-    fn walk(value: &mut Value, written: &Value, ours: &Value, theirs: &Value) {
-        // Returns whether the child stays.
-        let visit = |child: &mut Value, written: Option<&Value>, key: &str| {
-            let (ours, theirs) = (&ours[key], &theirs[key]);
-            match written {
-                _ if ours.is_null() => {}
-                Some(written)
-                    if field_set::is_leaf(ours)
-                        && !written.is_hollow()
-                        && field_set::is_leaf(theirs) =>
-                {
-                    *child = written.clone()
-                }
-                // The defaults inside it go too.
-                None if theirs.is_null() => return false,
-                _ => walk(child, written.unwrap_or(&Value::Null), ours, theirs),
-            }
-            written.is_some() || ours.is_null() || !child.is_hollow()
-        };
-        match (value, Keying::of(ours)) {
-            (Value::Object(map), _) => {
-                map.retain(|key, child| visit(child, written.get(key), &format!("f:{key}")))
-            }
-            (Value::Array(items), Some(keying)) => {
-                let identify = |item: &Value| keying.identify(item, field_set::key_default);
-                let twins: HashMap<_, _> = written
-                    .list()
-                    .iter()
-                    .rev()
-                    .map(|item| (identify(item), item))
-                    .collect();
-                let keys = Owned(ours, &Value::Null).items();
-                items.retain_mut(|item| {
-                    let identity = identify(item);
-                    keys.get(&identity)
-                        .is_none_or(|key| visit(item, twins.get(&identity).copied(), key))
-                });
-            }
-            _ => {}
-        }
-    }
     let mut written = manifest.clone();
     if Identity::of(manifest).is("", "Secret") && manifest["stringData"].is_object() {
         // What is written as `stringData` stays in `data`.
         content::encode_string_data(&mut written);
         written.set(&["stringData"], manifest["stringData"].clone());
     }
-    walk(object, &written, &ownership.ours, &ownership.theirs);
+    drop_abandoned_children(object, &written, Owned::of(ownership));
 }
 
-/// The JSON merge patch that turns `from` into `to`.
+fn drop_abandoned_children(value: &mut Value, written: &Value, owned: Owned) {
+    match (value, Keying::of(owned.ours)) {
+        (Value::Object(map), _) => map.retain(|name, child| {
+            update_child(child, written.get(name), owned.below(&format!("f:{name}")))
+        }),
+        (Value::Array(items), Some(keying)) => {
+            let identify = |item: &Value| keying.identify(item, field_set::key_default);
+            // Reversed, so that the first of two items with one identity wins.
+            let written_items: HashMap<_, _> = written
+                .list()
+                .iter()
+                .rev()
+                .map(|item| (identify(item), item))
+                .collect();
+            let only_ours = Owned {
+                ours: owned.ours,
+                ..Owned::NOTHING
+            };
+            let keys = only_ours.items();
+            items.retain_mut(|item| {
+                let identity = identify(item);
+                let Some(key) = keys.get(&identity) else {
+                    return true;
+                };
+                let written = written_items.get(&identity).copied();
+                update_child(item, written, owned.below(key))
+            });
+        }
+        _ => {}
+    }
+}
+
+/// Removes what is abandoned inside one field or item, and returns whether the child itself stays.
+fn update_child(child: &mut Value, written: Option<&Value>, owned: Owned) -> bool {
+    if owned.ours.is_null() {
+        return true;
+    }
+    match written {
+        Some(written) if owned.is_leaf() && !written.is_hollow() => *child = written.clone(),
+        // The defaults inside it go too.
+        None if owned.theirs.is_null() => return false,
+        _ => drop_abandoned_children(child, written.unwrap_or(&Value::Null), owned),
+    }
+    written.is_some() || !child.is_hollow()
+}
+
+/// Returns the JSON merge patch that turns `from` into `to`.
 pub fn merge_patch(from: &Value, to: &Value) -> Value {
-    if !(from.is_object() && to.is_object()) {
+    if !from.is_object() || !to.is_object() {
         return to.clone();
     }
-    let removed = from
-        .entries()
-        .filter(|(key, _)| to.get(key).is_none())
-        .map(|(key, _)| (key.clone(), Value::Null));
-    let changed = to
-        .entries()
-        .filter(|(key, value)| from.get(key) != Some(value));
-    removed
-        .chain(changed.map(|(key, value)| (key.clone(), merge_patch(&from[key], value))))
-        .collect::<Map<_, _>>()
-        .into()
+    let mut patch = Map::new();
+    for (key, _) in from.entries() {
+        if to.get(key).is_none() {
+            patch.insert(key.clone(), Value::Null);
+        }
+    }
+    for (key, value) in to.entries() {
+        if from.get(key) != Some(value) {
+            patch.insert(key.clone(), merge_patch(&from[key], value));
+        }
+    }
+    patch.into()
 }

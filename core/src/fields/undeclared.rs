@@ -1,4 +1,5 @@
-//! A server-side apply fails on an unknown field whatever `fieldValidation` says. This finds the field that it means.
+//! Finds the unknown field that a server-side apply failed on. Such an apply fails whatever
+//! `fieldValidation` says.
 
 use serde_json::Value;
 
@@ -10,17 +11,18 @@ pub fn remove_named(body: &mut Value, message: &str) -> Vec<String> {
         match value {
             Value::Object(map) => map.retain(|key, child| {
                 let path = format!("{path}.{key}");
-                let named = message.contains(&format!(" {path}{UNDECLARED_FIELD}"));
-                if named {
-                    removed.push(path[1..].into())
-                } else {
-                    walk(child, &path, message, removed)
+                if message.contains(&format!(" {path}{UNDECLARED_FIELD}")) {
+                    removed.push(path[1..].into());
+                    return false;
                 }
-                !named
+                walk(child, &path, message, removed);
+                true
             }),
-            Value::Array(items) => items
-                .iter_mut()
-                .for_each(|item| walk(item, path, message, removed)),
+            Value::Array(items) => {
+                for item in items {
+                    walk(item, path, message, removed);
+                }
+            }
             _ => {}
         }
     }

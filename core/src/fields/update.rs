@@ -10,13 +10,15 @@ use crate::input::manifest::Object;
 use crate::model::annotations::HELM_RESOURCE_POLICY;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
+use crate::model::metadata::Metadata;
 use crate::model::options::{Strategy, WriteOptions};
 use crate::model::problem::{Problem, Sample};
 
 const CONVERSION: &[&str] = &["spec", "conversion", "strategy"];
 const WEBHOOK_FIELDS: [&str; 3] = ["webhook", "webhookClientConfig", "conversionReviewVersions"];
 
-/// What the server or a controller fills in and then will not let go of: kind, and field path.
+/// The fields that the server or a controller fills in, and that a replace must keep. Each entry is
+/// a kind and a path.
 const ASSIGNED: &[(&str, &[&str])] = &[
     ("Service", &["spec", "clusterIP"]),
     ("Service", &["spec", "clusterIPs"]),
@@ -78,14 +80,17 @@ const ASSIGNED: &[(&str, &[&str])] = &[
     ),
 ];
 
+/// A manifest that is ready to be written over a live object.
 pub struct Update {
+    /// The manifest as it will be sent.
     pub body: Value,
-    /// For a server-side apply.
+    /// Who will own which fields when the write is sent. Only a server-side apply has this.
     pub ownership: Option<Ownership>,
 }
 
 impl Update {
-    /// A warning, if the write will leave fields that the manifest no longer has.
+    /// Returns a warning if fields that the manifest no longer has will stay, because another
+    /// manager owns them too.
     pub fn staying_fields(&self, object: &Object) -> Option<Problem> {
         let (fields, mut managers) = self.ownership.as_ref()?.staying(&self.body);
         // Kubernetes itself keeps them up, as after a restore from a backup.
@@ -93,7 +98,8 @@ impl Update {
         let cause = format!("{} also owns {fields}", Sample::from_iter(&managers));
         let flag = applyset::take_over_flag(managers.first()?);
         let hint = format!(
-            "remove them with the tool that owns them; or, if it is retired, add {flag} to own all that it owns"
+            "remove them with the tool that owns them; \
+            or, if it is retired, add {flag} to own all that it owns"
         );
         Some(
             object
@@ -104,10 +110,19 @@ impl Update {
     }
 }
 
+/// Fits a manifest to the live object, so that writing it keeps what must stay and removes what
+/// must go.
 pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update {
     let strategy = writing.strategy;
-    let mut ownership = (strategy == Strategy::ServerSide)
-        .then(|| Ownership::taking(live, &writing.field_manager, &writing.take_over));
+    let mut ownership = if strategy == Strategy::ServerSide {
+        Some(Ownership::taking(
+            live,
+            &writing.field_manager,
+            &writing.take_over,
+        ))
+    } else {
+        None
+    };
     ca_bundle::keep_live(&mut body, live, ownership.as_ref());
     if writing.restores {
         membership::keep_listed(&mut body, live);
@@ -117,7 +132,8 @@ pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update 
     }
     let id = Identity::of(&body);
     if id.is_crd() {
-        // A CRD born as v1beta1 would keep pruning off for ever, since v1 manifests do not mention it.
+        // A CRD born as v1beta1 would keep pruning off for ever, since v1 manifests do not mention
+        // it.
         if live["spec"]["preserveUnknownFields"] == true && !convert::keeps_unknown_fields(&body) {
             body.set(&["spec", "preserveUnknownFields"], false.into());
         }
@@ -129,11 +145,11 @@ pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update 
         // The mark may be all that stands between the CRD's objects and the upgrade that follows.
         let mark = ["metadata", "annotations", HELM_RESOURCE_POLICY];
         if writing.helm_release.is_some() && body.at(&mark).is_null() {
-            ownership.spare(&mark, live, "applycrd-keep");
+            ownership.hand_over(&mark, live, "applycrd-keep");
         }
         leftovers::claim(&mut body, live, ownership);
-    } else if let Some(path) =
-        leftovers::rolling_update(&body, live).filter(|_| strategy == Strategy::Merge)
+    } else if strategy == Strategy::Merge
+        && let Some(path) = leftovers::rolling_update(&body, live)
         && !Ownership::of(live, &writing.field_manager).is_theirs(&path)
     {
         body.set(&path, Value::Null);
@@ -153,20 +169,26 @@ pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update 
     Update { body, ownership }
 }
 
-/// A copy from a backup names no UIDs, since they may be stale. Without its own, a live object would lose its owner or its claim.
+/// Copies the live `ownerReferences`, and a PersistentVolume's `claimRef`, into a copy from a
+/// backup. The copy names no UIDs, since they may be stale, and without them the live object would
+/// lose its owner or its claim.
 fn keep_live_uids(copy: &mut Value, live: &Value) {
     let is_bound =
         Identity::of(copy).is("", "PersistentVolume") && live["status"]["phase"] != "Released";
-    let paths = [["metadata", "ownerReferences"]]
-        .into_iter()
-        .chain(is_bound.then_some(["spec", "claimRef"]));
-    for path in paths.filter(|path| !live.at(path).is_null()) {
-        copy.set(&path, live.at(&path).clone());
+    let mut keep = |path: &[&str]| {
+        if !live.at(path).is_null() {
+            copy.set(path, live.at(path).clone());
+        }
+    };
+    keep(&["metadata", "ownerReferences"]);
+    if is_bound {
+        keep(&["spec", "claimRef"]);
     }
 }
 
-/// A controller fills the rules of an aggregated ClusterRole. WriteOptions the usual `rules: []` would conflict with it,
-/// or take away every right that the role grants until it has caught up.
+/// Removes the empty `rules` of an aggregated ClusterRole, which a controller fills. Writing the
+/// usual `rules: []` would conflict with the controller, or take away every right that the role
+/// grants until it has caught up.
 pub fn drop_placeholder_rules(role: &mut Value) {
     if is_aggregated(role) && role["rules"].is_hollow() {
         role.unset(&["rules"]);
@@ -177,7 +199,8 @@ fn is_aggregated(role: &Value) -> bool {
     role["aggregationRule"].is_object()
 }
 
-/// The server refuses a webhook's settings without its strategy, and an injector owns some of them.
+/// Makes the write remove a CRD's conversion webhook settings too. The server refuses them without
+/// the `Webhook` strategy, and a CA injector may own some of them.
 fn switch_webhook_off(
     body: &mut Value,
     strategy: Strategy,
@@ -198,36 +221,40 @@ fn switch_webhook_off(
     }
 }
 
+/// Makes the manifest list the live finalizers, followed by its own new ones.
 fn keep_finalizers(body: &mut Value, live: &Value) {
-    let mut all = live["metadata"]["finalizers"].list().to_vec();
-    let added: Vec<_> = body["metadata"]["finalizers"]
-        .list()
-        .iter()
-        .filter(|name| !all.contains(name))
-        .cloned()
-        .collect();
-    all.extend(added);
-    if !all.is_empty() {
-        body.set(&["metadata", "finalizers"], all.into());
+    let live_finalizers = Metadata::of(live).finalizers();
+    let mut finalizers = live_finalizers.to_vec();
+    for name in Metadata::of(body).finalizers() {
+        if !live_finalizers.contains(name) {
+            finalizers.push(name.clone());
+        }
+    }
+    if !finalizers.is_empty() {
+        body.set(&["metadata", "finalizers"], finalizers.into());
     }
 }
 
+/// Copies into a replacement what the cluster has filled in and the manifest leaves empty.
 fn keep_assigned(body: &mut Value, live: &Value, id: &Identity) {
-    let built_in =
-        matches!(id.group(), "" | "apps" | "batch") && body["spec"]["type"] != "ExternalName";
-    let assigned = ASSIGNED
-        .iter()
-        .filter(|(kind, _)| built_in && *kind == id.kind)
-        .map(|(_, path)| *path);
-    let aggregated = is_aggregated(body).then_some(&["rules"][..]);
-    for path in assigned.chain(aggregated).chain([&["status"][..]]) {
+    let mut paths: Vec<&[&str]> = Vec::new();
+    if matches!(id.group(), "" | "apps" | "batch") && body["spec"]["type"] != "ExternalName" {
+        let of_this_kind = ASSIGNED.iter().filter(|(kind, _)| *kind == id.kind);
+        paths.extend(of_this_kind.map(|(_, path)| *path));
+    }
+    if is_aggregated(body) {
+        paths.push(&["rules"]);
+    }
+    paths.push(&["status"]);
+    for path in paths {
         if (body.at(path).is_hollow() || body.at(path) == "") && !live.at(path).is_null() {
             body.set(path, live.at(path).clone());
         }
     }
 }
 
-/// Makes the write fail if the object has changed since it was read. A manifest's own precondition stands.
+/// Makes the write fail if the object has changed since it was read. A manifest's own precondition
+/// stands.
 pub fn expect_version(body: &mut Value, live: &Value) {
     const PATH: &[&str] = &["metadata", "resourceVersion"];
     if body.at(PATH).text().is_empty() {

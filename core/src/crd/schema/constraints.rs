@@ -1,6 +1,7 @@
-//! Holds a value against the validation keywords of its schema.
+//! Checks a value against the validation keywords of its schema.
 
 use std::cell::RefCell;
+use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
@@ -12,56 +13,63 @@ use crate::model::json::{Json, join, same};
 use crate::model::problem::Sample;
 
 /// An enum longer than this gets an index.
-const MOST_SEARCHED: usize = 32;
+const MAX_UNINDEXED_ENUM: usize = 32;
 
+/// Checks values against every keyword of one schema, except its CEL rules.
 pub(in crate::crd) struct Constraints {
+    /// The root of the schema.
     pub schema: Value,
     /// The strings of each long enum, by the address of its list in `schema`.
     enums: RefCell<HashMap<usize, HashSet<String>>>,
 }
 
+/// What is wrong with one value.
 #[derive(Default)]
-pub(in crate::crd) struct Breaches {
+pub(in crate::crd) struct Violations {
+    /// The keywords that the value breaks, each as `path: why`.
     pub errors: Vec<String>,
+    /// A note for each pattern that could not be evaluated.
     pub doubts: BTreeSet<String>,
 }
 
-impl Breaches {
+impl Violations {
     fn add(&mut self, path: &str, why: impl std::fmt::Display) {
-        self.errors.push(format!(
-            "{}: {:.300}",
-            if path.is_empty() { "the object" } else { path },
-            why.to_string()
-        ));
+        let place = if path.is_empty() { "the object" } else { path };
+        self.errors
+            .push(format!("{place}: {:.300}", why.to_string()));
     }
 
-    fn count(
+    /// Checks a count against a pair of keywords, such as `minItems` and `maxItems`.
+    fn check_count(
         &mut self,
         schema: &Value,
-        [least, most]: [&str; 2],
+        [min_keyword, max_keyword]: [&str; 2],
         count: usize,
         path: &str,
         noun: &str,
     ) {
-        if let Some(least) = schema[least]
-            .as_u64()
-            .filter(|least| (count as u64) < *least)
+        let count = count as u64;
+        if let Some(min) = schema[min_keyword].as_u64()
+            && count < min
         {
             self.add(
                 path,
-                format!("must have at least {least} {noun}, and has {count}"),
+                format!("must have at least {min} {noun}, and has {count}"),
             );
         }
-        if let Some(most) = schema[most].as_u64().filter(|most| count as u64 > *most) {
+        if let Some(max) = schema[max_keyword].as_u64()
+            && count > max
+        {
             self.add(
                 path,
-                format!("must have at most {most} {noun}, and has {count}"),
+                format!("must have at most {max} {noun}, and has {count}"),
             );
         }
     }
 }
 
 impl Constraints {
+    /// Wraps a schema. Its long enums are indexed when they are first needed.
     pub fn new(schema: Value) -> Self {
         Self {
             schema,
@@ -69,13 +77,14 @@ impl Constraints {
         }
     }
 
-    pub fn breaches(&self, object: &Value) -> Breaches {
-        let mut found = Breaches::default();
+    /// Checks a value and everything in it.
+    pub fn violations(&self, object: &Value) -> Violations {
+        let mut found = Violations::default();
         self.check(&self.schema, object, "", &mut found);
         found
     }
 
-    fn check(&self, schema: &Value, value: &Value, path: &str, found: &mut Breaches) {
+    fn check(&self, schema: &Value, value: &Value, path: &str, found: &mut Violations) {
         if !schema.is_object() || value.is_null() && schema["nullable"] == true {
             return;
         }
@@ -91,7 +100,7 @@ impl Constraints {
                 ),
             );
         }
-        if !self.allows(schema["enum"].list(), value) {
+        if !self.enum_allows(schema["enum"].list(), value) {
             found.add(
                 path,
                 format!(
@@ -105,16 +114,17 @@ impl Constraints {
             Value::Number(_) => check_number(schema, value, path, found),
             Value::Array(items) => self.check_list(schema, items, path, found),
             Value::Object(_) => self.check_object(schema, value, path, found),
-            // The server holds a null against nothing more.
+            // The server checks a null no further.
             Value::Null => return,
             Value::Bool(_) => {}
         }
         self.check_branches(schema, value, path, found);
     }
 
-    fn allows(&self, choices: &[Value], value: &Value) -> bool {
-        let Some(text) = value.as_str().filter(|_| choices.len() > MOST_SEARCHED) else {
-            return choices.is_empty() || choices.iter().any(|choice| same(choice, value));
+    fn enum_allows(&self, choices: &[Value], value: &Value) -> bool {
+        let text = match value {
+            Value::String(text) if choices.len() > MAX_UNINDEXED_ENUM => text,
+            _ => return choices.is_empty() || choices.iter().any(|choice| same(choice, value)),
         };
         let index = || {
             choices
@@ -129,8 +139,8 @@ impl Constraints {
             .contains(text)
     }
 
-    fn check_list(&self, schema: &Value, items: &[Value], path: &str, found: &mut Breaches) {
-        found.count(schema, ["minItems", "maxItems"], items.len(), path, "items");
+    fn check_list(&self, schema: &Value, items: &[Value], path: &str, found: &mut Violations) {
+        found.check_count(schema, ["minItems", "maxItems"], items.len(), path, "items");
         let mut seen = HashSet::new();
         for (index, item) in items.iter().enumerate() {
             let path = format!("{path}[{index}]");
@@ -145,15 +155,17 @@ impl Constraints {
                 ),
                 _ => None,
             };
-            if identity.is_some_and(|identity| !seen.insert(identity)) {
+            if let Some(identity) = identity
+                && !seen.insert(identity)
+            {
                 found.add(&path, "is a duplicate entry");
             }
             self.check(&schema["items"], item, &path, found);
         }
     }
 
-    fn check_object(&self, schema: &Value, object: &Value, path: &str, found: &mut Breaches) {
-        found.count(
+    fn check_object(&self, schema: &Value, object: &Value, path: &str, found: &mut Violations) {
+        found.check_count(
             schema,
             ["minProperties", "maxProperties"],
             object.entries().count(),
@@ -169,11 +181,10 @@ impl Constraints {
             found.add(&join(path, key), "is required");
         }
         if schema[EMBEDDED] == true {
-            for key in ["apiVersion", "kind"]
-                .into_iter()
-                .filter(|key| object[key].text() == "")
-            {
-                found.add(&join(path, key), "is required in an embedded resource");
+            for key in ["apiVersion", "kind"] {
+                if object[key].text().is_empty() {
+                    found.add(&join(path, key), "is required in an embedded resource");
+                }
             }
             if object["kind"].text() != "" && !formats::is_kind(object["kind"].text()) {
                 found.add(&join(path, "kind"), "is not a valid kind");
@@ -190,48 +201,48 @@ impl Constraints {
         }
     }
 
-    fn check_branches(&self, schema: &Value, value: &Value, path: &str, found: &mut Breaches) {
-        schema["allOf"]
-            .list()
-            .iter()
-            .for_each(|branch| self.check(branch, value, path, found));
-        let not = schema
-            .get("not")
-            .filter(|not| !not.is_hollow())
-            .map_or(&[][..], std::slice::from_ref);
-        // A format errs towards accepting, so too many may seem to fit.
-        let has_format =
-            |branches: &[Value]| branches.iter().any(|branch| branch["format"].is_string());
-        let most = |branches, most| {
-            if has_format(branches) {
-                usize::MAX
-            } else {
-                most
-            }
+    /// Checks `allOf`, `anyOf`, `oneOf` and `not`.
+    fn check_branches(&self, schema: &Value, value: &Value, path: &str, found: &mut Violations) {
+        for branch in schema["allOf"].list() {
+            self.check(branch, value, path, found);
+        }
+        let any_of = schema["anyOf"].list();
+        let one_of = schema["oneOf"].list();
+        let not = match schema.get("not") {
+            Some(not) if !not.is_hollow() => std::slice::from_ref(not),
+            _ => &[],
+        };
+        // A format errs towards accepting, so too many branches may seem to fit.
+        let at_most = |limit: usize, branches: &[Value]| {
+            let has_format = branches.iter().any(|branch| branch["format"].is_string());
+            if has_format { usize::MAX } else { limit }
         };
         for (branches, wanted, why) in [
             (
-                schema["anyOf"].list(),
+                any_of,
                 1..=usize::MAX,
                 "must fit at least one schema of anyOf",
             ),
             (
-                schema["oneOf"].list(),
-                1..=most(schema["oneOf"].list(), 1),
+                one_of,
+                1..=at_most(1, one_of),
                 "must fit exactly one schema of oneOf",
             ),
-            (not, 0..=most(not, 0), "must not fit the schema of `not`"),
+            (not, 0..=at_most(0, not), "must not fit the schema of `not`"),
         ] {
-            let mut tried = Breaches::default();
-            let fits = |branch: &&Value| {
+            if branches.is_empty() {
+                continue;
+            }
+            let mut tried = Violations::default();
+            let mut fitting = 0;
+            for branch in branches {
                 tried.errors.clear();
                 self.check(branch, value, path, &mut tried);
-                tried.errors.is_empty()
-            };
-            if !branches.is_empty()
-                && !wanted.contains(&branches.iter().filter(fits).count())
-                && tried.doubts.is_empty()
-            {
+                if tried.errors.is_empty() {
+                    fitting += 1;
+                }
+            }
+            if !wanted.contains(&fitting) && tried.doubts.is_empty() {
                 found.add(path, why);
             }
             found.doubts.append(&mut tried.doubts);
@@ -239,8 +250,8 @@ impl Constraints {
     }
 }
 
-fn check_text(schema: &Value, text: &str, path: &str, found: &mut Breaches) {
-    found.count(
+fn check_text(schema: &Value, text: &str, path: &str, found: &mut Violations) {
+    found.check_count(
         schema,
         ["minLength", "maxLength"],
         text.chars().count(),
@@ -257,38 +268,35 @@ fn check_text(schema: &Value, text: &str, path: &str, found: &mut Breaches) {
         Ok(true) => {}
         Ok(false) => found.add(path, format!("must match the pattern {pattern}")),
         Err(_) => {
-            _ = found.doubts.insert(format!(
+            found.doubts.insert(format!(
                 "the pattern {pattern:.200} cannot be evaluated here"
-            ))
+            ));
         }
     }
 }
 
-fn check_number(schema: &Value, number: &Value, path: &str, found: &mut Breaches) {
+/// Compares a number with a `minimum` or `maximum`. Returns none if the bound is not a number.
+fn compare_to_bound(number: &Value, bound: &Value) -> Option<Ordering> {
+    let float_bound = bound.as_f64()?;
+    match number.as_i64() {
+        // For an integer, the server cuts off the bound's fraction.
+        Some(integer) => Some(integer.cmp(&bound.as_i64().unwrap_or(float_bound as i64))),
+        None => number.as_f64()?.partial_cmp(&float_bound),
+    }
+}
+
+fn check_number(schema: &Value, number: &Value, path: &str, found: &mut Violations) {
     use std::cmp::Ordering::{Equal, Greater, Less};
-    for (bound, exclusive, beyond, words) in [
+    for (bound, exclusive, beyond, [or_equal, strictly]) in [
         ("minimum", "exclusiveMinimum", Less, ["at least", "above"]),
         ("maximum", "exclusiveMaximum", Greater, ["at most", "below"]),
     ] {
-        let (bound, is_exclusive) = (&schema[bound], schema[exclusive] == true);
-        // For an integer, the server cuts off the bound's fraction.
-        let order = match number.as_i64() {
-            Some(number) => bound
-                .as_f64()
-                .map(|float| number.cmp(&bound.as_i64().unwrap_or(float as i64))),
-            None => number
-                .as_f64()
-                .zip(bound.as_f64())
-                .and_then(|(number, bound)| number.partial_cmp(&bound)),
-        };
+        let bound = &schema[bound];
+        let is_exclusive = schema[exclusive] == true;
+        let order = compare_to_bound(number, bound);
         if order == Some(beyond) || is_exclusive && order == Some(Equal) {
-            found.add(
-                path,
-                format!(
-                    "must be {} {bound}, and is {number}",
-                    words[usize::from(is_exclusive)]
-                ),
-            );
+            let relation = if is_exclusive { strictly } else { or_equal };
+            found.add(path, format!("must be {relation} {bound}, and is {number}"));
         }
     }
     // The server compares fractions with a tolerance.

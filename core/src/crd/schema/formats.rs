@@ -1,4 +1,5 @@
-//! The string formats that the API server checks. Each test errs towards accepting; other formats pass unchecked.
+//! The string formats that the API server checks. Each test errs towards accepting; other formats
+//! pass unchecked.
 
 use std::net::IpAddr;
 
@@ -16,12 +17,7 @@ pub fn accepts(format: &str, text: &str) -> bool {
         }
         "ipv4" => text.contains('.') && is_ip(text),
         "ipv6" => text.contains(':') && is_ip(text),
-        "cidr" => text.split_once('/').is_some_and(|(ip, bits)| {
-            is_ip(ip)
-                && bits
-                    .parse::<u8>()
-                    .is_ok_and(|bits| bits <= if ip.contains(':') { 128 } else { 32 })
-        }),
+        "cidr" => is_cidr(text),
         "mac" => matches!(hex_digits(text, ":-."), Some(12 | 16 | 40)),
         "uuid" | "uuid3" | "uuid4" | "uuid5" => hex_digits(text, "-") == Some(32),
         "bsonobjectid" => hex_digits(text, "") == Some(24),
@@ -33,7 +29,7 @@ pub fn accepts(format: &str, text: &str) -> bool {
     }
 }
 
-/// A DNS subdomain, as the name of a custom resource must be.
+/// Whether the name is a DNS subdomain, as the name of a custom resource must be.
 pub fn is_subdomain(name: &str) -> bool {
     let label = |label: &str| {
         !label.is_empty()
@@ -45,7 +41,8 @@ pub fn is_subdomain(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(label)
 }
 
-/// The kind of an embedded resource: a DNS label that starts with a letter, in any case.
+/// Whether this is a valid kind for an embedded resource: a DNS label that starts with a letter, in
+/// any case.
 pub fn is_kind(kind: &str) -> bool {
     kind.len() <= 63
         && kind.starts_with(char::is_alphabetic)
@@ -53,7 +50,8 @@ pub fn is_kind(kind: &str) -> bool {
         && is_subdomain(&kind.to_lowercase())
 }
 
-/// Decoding would be too strict: the server does not mind stray bits in the last character.
+/// Whether the text has the length and the alphabet of base64. Decoding it would be too strict: the
+/// server does not mind stray bits in the last character.
 fn is_base64_shaped(text: &str) -> bool {
     let body = text.trim_end_matches('=');
     text.len().is_multiple_of(4)
@@ -68,32 +66,61 @@ fn is_date(text: &str) -> bool {
 
 fn is_date_time(text: &str) -> bool {
     let mut parts = text.split(['T', 't']);
-    let (Some(date), Some((clock, rest))) = (
-        parts.next(),
-        parts.next().and_then(|time| time.split_at_checked(8)),
-    ) else {
+    let (Some(date), Some(time)) = (parts.next(), parts.next()) else {
         return false;
     };
-    let shape = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "0");
-    let rest = shape(rest);
-    let fraction = ["Z", "z", "+00:00", "-00:00"]
-        .iter()
-        .find_map(|zone| rest.strip_suffix(zone));
-    is_date(date)
-        && shape(clock) == "00:00:00"
-        && clock.split(':').zip(["23", "59", "59"]).all(|(part, most)| part <= most)
-        // The server takes any character for the decimal point.
-        && fraction.is_some_and(|fraction| fraction.len() != 1 && fraction.chars().skip(1).all(|c| c == '0'))
+    let Some((clock, rest)) = time.split_at_checked(8) else {
+        return false;
+    };
+    is_date(date) && is_clock(clock) && is_fraction_and_zone(rest)
 }
 
-/// Unlike Rust, the server takes leading zeros.
+/// Replaces every digit with 0, so that the text can be compared with a template.
+fn zero_digits(text: &str) -> String {
+    text.replace(|c: char| c.is_ascii_digit(), "0")
+}
+
+fn is_clock(text: &str) -> bool {
+    zero_digits(text) == "00:00:00"
+        && text
+            .split(':')
+            .zip(["23", "59", "59"])
+            .all(|(part, max)| part <= max)
+}
+
+/// Whether this is what may follow the seconds: an optional fraction, and then a time zone.
+fn is_fraction_and_zone(text: &str) -> bool {
+    let shape = zero_digits(text);
+    let zones = ["Z", "z", "+00:00", "-00:00"];
+    let Some(fraction) = zones.iter().find_map(|zone| shape.strip_suffix(zone)) else {
+        return false;
+    };
+    // The server takes any character for the decimal point.
+    fraction.len() != 1 && fraction.chars().skip(1).all(|c| c == '0')
+}
+
+fn is_cidr(text: &str) -> bool {
+    let Some((ip, bits)) = text.split_once('/') else {
+        return false;
+    };
+    let max_bits = if ip.contains(':') { 128 } else { 32 };
+    is_ip(ip) && bits.parse::<u8>().is_ok_and(|bits| bits <= max_bits)
+}
+
+/// Whether the text is an IP address. Unlike Rust, the server takes leading zeros.
 fn is_ip(text: &str) -> bool {
     let octets = || text.split('.').map(|octet| octet.parse::<u8>());
     text.parse::<IpAddr>().is_ok() || octets().count() == 4 && octets().all(|octet| octet.is_ok())
 }
 
+/// Counts the hex digits. Returns none if any character is neither such a digit nor a separator.
 fn hex_digits(text: &str, separators: &str) -> Option<usize> {
-    text.chars()
-        .filter(|c| !separators.contains(*c))
-        .try_fold(0, |count, c| c.is_ascii_hexdigit().then_some(count + 1))
+    let mut count = 0;
+    for c in text.chars().filter(|c| !separators.contains(*c)) {
+        if !c.is_ascii_hexdigit() {
+            return None;
+        }
+        count += 1;
+    }
+    Some(count)
 }

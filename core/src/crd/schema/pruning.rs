@@ -1,4 +1,5 @@
-//! What a schema keeps: the API server's pruning and defaulting. Nothing else in the project decides that.
+//! Prunes and defaults an object as the API server does. Nothing else in the project decides what a
+//! schema keeps.
 
 use std::sync::LazyLock;
 
@@ -9,16 +10,17 @@ use super::{EMBEDDED, PRESERVE};
 use crate::crd::schema;
 use crate::model::json::{Json, join};
 
-const METADATA_FIELDS: &str = "name generateName namespace selfLink uid resourceVersion generation creationTimestamp \
-    deletionTimestamp deletionGracePeriodSeconds labels annotations ownerReferences finalizers managedFields";
+const METADATA_FIELDS: &str = "name generateName namespace selfLink uid resourceVersion generation \
+    creationTimestamp deletionTimestamp deletionGracePeriodSeconds labels annotations \
+    ownerReferences finalizers managedFields";
 
 static STRING: LazyLock<Value> = LazyLock::new(|| json!({"type": "string"}));
 static OBJECT: LazyLock<Value> = LazyLock::new(|| json!({"type": "object"}));
 
-/// One place in an object, as the server treats it.
+/// One place in an object, with its schema and the way that the server prunes it.
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
-    /// Null where nothing is declared.
+    /// The schema of this place, or null where nothing is declared.
     pub schema: &'a Value,
     undeclared: Undeclared,
     /// It has `apiVersion`, `kind` and `metadata`, whatever its schema says.
@@ -29,7 +31,7 @@ pub struct Node<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Undeclared {
     Pruned,
-    /// Here, and in the items of a list, but not inside a declared field.
+    /// They are kept here and in the items of a list, but not inside a declared field.
     Kept,
     KeptAtAnyDepth,
     /// Those of `ObjectMeta` are kept.
@@ -37,6 +39,7 @@ enum Undeclared {
 }
 
 impl<'a> Node<'a> {
+    /// Returns the node for a whole object that has this schema.
     pub fn root(schema: &'a Value) -> Self {
         Self {
             is_resource: true,
@@ -65,36 +68,34 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// None if the field is pruned.
+    /// Returns the node of a field, or none if the server prunes that field.
     pub fn field(self, key: &str) -> Option<Self> {
         self.child(key, schema::field(self.schema, key))
     }
 
-    /// Any field that has no entry in `properties` and no meaning to Kubernetes.
+    /// Returns the node of any field that has no entry in `properties` and no meaning to
+    /// Kubernetes, or none if the server prunes such fields.
     pub fn other_field(self) -> Option<Self> {
-        self.child(
-            "",
-            self.schema
-                .get("additionalProperties")
-                .filter(|extra| extra.is_object()),
-        )
+        self.child("", schema::additional_properties(self.schema))
     }
 
     fn child(self, key: &str, declared: Option<&'a Value>) -> Option<Self> {
-        let unpruned = Self::unpruned(declared.unwrap_or(&Value::Null));
-        match (self.undeclared, declared) {
-            _ if self.is_resource && key == "metadata" => Some(Self {
+        if self.is_resource && key == "metadata" {
+            return Some(Self {
                 undeclared: Undeclared::Metadata,
                 ..Self::unpruned(declared.unwrap_or(&OBJECT))
-            }),
-            _ if self.is_resource && matches!(key, "apiVersion" | "kind") => {
-                Some(Self::unpruned(&STRING))
-            }
+            });
+        }
+        if self.is_resource && matches!(key, "apiVersion" | "kind") {
+            return Some(Self::unpruned(&STRING));
+        }
+        let unpruned = Self::unpruned(declared.unwrap_or(&Value::Null));
+        match (self.undeclared, declared) {
             (Undeclared::KeptAtAnyDepth, _) => Some(unpruned),
-            (Undeclared::Metadata, _) => METADATA_FIELDS
-                .split(' ')
-                .any(|known| known == key)
-                .then_some(unpruned),
+            (Undeclared::Metadata, _) => {
+                let is_known = METADATA_FIELDS.split(' ').any(|known| known == key);
+                if is_known { Some(unpruned) } else { None }
+            }
             (_, Some(declared)) => Some(Self::of(declared)),
             // A boolean keeps the keys, and prunes inside each value.
             _ if self.schema["additionalProperties"].is_boolean() => Some(Self::of(&Value::Null)),
@@ -103,6 +104,7 @@ impl<'a> Node<'a> {
         }
     }
 
+    /// Returns the node of each item, if this place holds a list.
     pub fn items(self) -> Self {
         let items = Self::of(&self.schema["items"]);
         match self.undeclared {
@@ -115,21 +117,27 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// The fields that [`Self::other_field`] does not stand for.
+    /// Lists the fields that are known here by name. [`Self::other_field`] stands for the rest.
     pub fn named_fields(self) -> impl Iterator<Item = &'a str> {
-        let implicit = ["apiVersion", "kind", "metadata"]
-            .into_iter()
-            .filter(move |_| self.is_resource);
-        let metadata = METADATA_FIELDS
-            .split(' ')
-            .filter(move |_| self.is_metadata());
-        self.schema["properties"]
+        let declared = self.schema["properties"]
             .entries()
-            .map(|(key, _)| key.as_str())
-            .chain(implicit)
-            .chain(metadata)
+            .map(|(key, _)| key.as_str());
+        let resource_fields: &[&str] = if self.is_resource {
+            &["apiVersion", "kind", "metadata"]
+        } else {
+            &[]
+        };
+        let metadata_fields = if self.is_metadata() {
+            METADATA_FIELDS
+        } else {
+            ""
+        };
+        declared
+            .chain(resource_fields.iter().copied())
+            .chain(metadata_fields.split_whitespace())
     }
 
+    /// Whether this is the `metadata` of the object or of an embedded resource.
     pub fn is_metadata(self) -> bool {
         self.undeclared == Undeclared::Metadata
     }
@@ -143,12 +151,14 @@ impl<'a> Node<'a> {
             )
     }
 
+    /// Whether the server keeps a null at this place.
     pub fn keeps_null(self) -> bool {
         self.schema.is_null() || self.schema["nullable"] == true
     }
 }
 
-/// Makes of an object what the server does when it reads one. Returns the paths of the unknown fields.
+/// Prunes an object, applies its defaults and drops its nulls, as the server does when it reads
+/// one. Returns the paths of the unknown fields.
 pub fn decode(schema: &Value, object: &mut Value) -> Vec<String> {
     let mut unknown = Vec::new();
     prune(Node::root(schema), object, "", &mut unknown);
@@ -158,8 +168,10 @@ pub fn decode(schema: &Value, object: &mut Value) -> Vec<String> {
 }
 
 fn prune(node: Node, value: &mut Value, path: &str, unknown: &mut Vec<String>) {
+    if node.keeps_everything() {
+        return;
+    }
     match value {
-        _ if node.keeps_everything() => {}
         Value::Object(map) => map.retain(|key, child| {
             let Some(field) = node.field(key) else {
                 unknown.push(join(path, key));
@@ -168,7 +180,12 @@ fn prune(node: Node, value: &mut Value, path: &str, unknown: &mut Vec<String>) {
             if child.is_object() || child.is_array() {
                 prune(field, child, &join(path, key), unknown);
             }
-            !node.is_metadata() || path == "metadata" || coerce_metadata(key, child)
+            let is_embedded_metadata = node.is_metadata() && path != "metadata";
+            if is_embedded_metadata {
+                coerce_metadata(key, child)
+            } else {
+                true
+            }
         }),
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
@@ -188,19 +205,20 @@ fn coerce_metadata(key: &str, value: &mut Value) -> bool {
     true
 }
 
-/// Drops each null field that is declared and not nullable. With no schema at hand, drops every null field.
+/// Drops each null field that is declared and not nullable. With no schema at hand, drops every
+/// null field.
 pub fn drop_nulls(schema: Option<&Value>, value: &mut Value) {
     match value {
         Value::Object(map) => map.retain(|key, child| {
-            let declared = schema.map(|schema| schema::field(schema, key));
-            if declared == Some(None) {
+            let Some(schema) = schema else {
+                drop_nulls(None, child);
+                return !child.is_null();
+            };
+            let Some(declared) = schema::field(schema, key) else {
                 return true;
-            }
-            drop_nulls(declared.flatten(), child);
-            !child.is_null()
-                || declared
-                    .flatten()
-                    .is_some_and(|declared| declared["nullable"] == true)
+            };
+            drop_nulls(Some(declared), child);
+            !child.is_null() || declared["nullable"] == true
         }),
         Value::Array(items) => {
             for item in items {
@@ -211,18 +229,19 @@ pub fn drop_nulls(schema: Option<&Value>, value: &mut Value) {
     }
 }
 
+/// Fills in the schema's defaults at every depth, for missing fields and for nulls that are not
+/// nullable.
 pub fn apply_defaults(schema: &Value, value: &mut Value) {
     if value.is_null() && schema["nullable"] != true {
         *value = schema["default"].clone();
     }
     match value {
         Value::Object(map) => {
-            for (key, declared) in schema["properties"]
-                .entries()
-                .filter(|(_, field)| !field["default"].is_null())
-            {
-                map.entry(key)
-                    .or_insert_with(|| declared["default"].clone());
+            for (key, declared) in schema["properties"].entries() {
+                let default = &declared["default"];
+                if !default.is_null() {
+                    map.entry(key).or_insert_with(|| default.clone());
+                }
             }
             for (key, child) in map {
                 if let Some(declared) = schema::field(schema, key) {

@@ -1,27 +1,31 @@
-//! Judges a custom resource as the API server would, for when the server cannot yet.
+//! Validates a custom resource as the API server would, for when the server cannot yet.
 
 use serde_json::Value;
 
-use super::constraints::{Breaches, Constraints};
+use super::constraints::{Constraints, Violations};
 use super::{formats, pruning};
 use crate::cel::Rules;
 use crate::model::json::Json;
 
+/// The result of validating one object.
 #[derive(Debug, Default)]
 pub struct Verdict {
     /// The paths of fields that the schema does not declare.
     pub unknown: Vec<String>,
+    /// The reasons why the server would reject the object.
     pub errors: Vec<String>,
-    /// Rules that could not be evaluated. They never reject an object.
+    /// A note for each rule that could not be evaluated. These never reject an object.
     pub doubts: Vec<String>,
 }
 
+/// Validates objects against one schema: its keywords and its CEL rules.
 pub struct Validator {
     constraints: Constraints,
     rules: Option<Rules>,
 }
 
 impl Validator {
+    /// Prepares a schema once, for any number of objects.
     pub fn new(schema: Value) -> Self {
         Self {
             rules: Rules::of(&schema),
@@ -29,10 +33,11 @@ impl Validator {
         }
     }
 
-    /// Prunes and defaults `object`, and judges it. `old` is the stored object that it would replace.
+    /// Prunes and defaults `object`, and validates it. `old` is the stored object that it would
+    /// replace.
     pub fn admit(&self, object: &mut Value, old: Option<&Value>) -> Verdict {
         let unknown = pruning::decode(&self.constraints.schema, object);
-        let Breaches { errors, doubts } = self.constraints.breaches(object);
+        let Violations { errors, doubts } = self.constraints.violations(object);
         let mut verdict = Verdict {
             unknown,
             errors,
@@ -45,7 +50,9 @@ impl Validator {
             );
         }
         // Like the server, run no rule on values of the wrong shape.
-        if let Some(rules) = self.rules.as_ref().filter(|_| verdict.errors.is_empty()) {
+        if let Some(rules) = &self.rules
+            && verdict.errors.is_empty()
+        {
             let judgement = rules.run(object, old);
             verdict.errors = judgement.errors;
             verdict.doubts.extend(judgement.doubts);

@@ -1,13 +1,16 @@
-//! The CRDs that stand between two releases while stored objects are migrated.
+//! Builds the temporary CRDs that are applied between two releases while stored objects are
+//! migrated.
 
 use serde_json::Value;
 
 use crate::crd::{Definition, convert, schema};
 use crate::model::json::Json;
 
+/// The step of a migration that a temporary CRD is for.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Phase {
-    /// Storage stays where it is and the new storage version prunes nothing, which shows what a webhook converts to.
+    /// Storage stays where it is and the new storage version prunes nothing, which shows what a
+    /// webhook converts to.
     Inspect,
     /// Storage moves to the new version.
     Migrate,
@@ -16,7 +19,7 @@ pub enum Phase {
 /// What converts the stored objects while they are rewritten.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Converter {
-    /// The server only relabels them.
+    /// No webhook converts them, and the server only changes their `apiVersion`.
     None,
     /// The webhook that runs now, so the workloads must not change until the end.
     LiveWebhook,
@@ -25,8 +28,9 @@ pub enum Converter {
 }
 
 impl Converter {
-    /// A release that drops a version often drops its conversion too, so the live webhook is the first choice.
-    /// If that is down, the new release may be what mends it.
+    /// Picks the converter for an upgrade. A release that drops a version often drops its
+    /// conversion too, so the live webhook is the first choice. If that is down, the new release
+    /// may be what mends it.
     pub fn choose(live: &Definition, new: &Definition, live_webhook_answers: bool) -> Self {
         if Self::live_webhook_knows(live, new) && (live_webhook_answers || !new.converts_by_webhook)
         {
@@ -38,15 +42,19 @@ impl Converter {
         }
     }
 
+    /// Whether the live CRD has a conversion webhook and already lists the new storage version.
     pub fn live_webhook_knows(live: &Definition, new: &Definition) -> bool {
         live.converts_by_webhook && live.version(new.storage()).is_some()
     }
 }
 
-/// The new CRD plus the live versions that it drops, in the new CRD's API.
+/// Builds the temporary CRD for one phase: the new CRD plus the live versions that it drops, in the
+/// new CRD's API.
 pub fn bridge(live: &Value, new: &Value, phase: Phase, converter: Converter) -> Value {
-    let (before, after) = (Definition::of(live), Definition::of(new));
-    let (mut live, mut bridge) = (live.clone(), new.clone());
+    let before = Definition::of(live);
+    let after = Definition::of(new);
+    let mut live = live.clone();
+    let mut bridge = new.clone();
     convert::reshape_to_v1(&mut bridge);
     convert::reshape_to_v1(&mut live);
     let mut versions = bridge["spec"]["versions"].list().to_vec();
@@ -55,13 +63,11 @@ pub fn bridge(live: &Value, new: &Value, phase: Phase, converter: Converter) -> 
         convert::to("v1beta1", &mut live);
         convert::to("v1", &mut live);
     }
-    versions.extend(
-        live["spec"]["versions"]
-            .list()
-            .iter()
-            .filter(|old| after.version(old["name"].text()).is_none())
-            .cloned(),
-    );
+    for version in live["spec"]["versions"].list() {
+        if after.version(version["name"].text()).is_none() {
+            versions.push(version.clone());
+        }
+    }
     let storage = if phase == Phase::Inspect {
         before.storage()
     } else {

@@ -1,39 +1,55 @@
-//! What differs between two schemas, or two CRDs, in the terms that matter to stored objects.
+//! Finds what differs between two schemas, in the terms that matter to stored objects.
 
 use std::fmt;
 
 use serde_json::Value;
 
-use super::keywords::rules;
-use super::loss;
 use super::loss::{Harm, Risk};
+pub use super::summary::of_changes as summary;
+use super::{keywords, loss};
+use crate::crd::schema;
 use crate::crd::schema::{EMBEDDED, LIST_KEYS, LIST_TYPE, PRESERVE, declared_type};
-use crate::crd::{Definition, schema, schema_of};
 use crate::model::json::{Json, join};
-use crate::model::problem::Sample;
 
+/// One difference between two schemas.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
+    /// The path of the field, such as `spec.ports[*].name`. It is empty for the root.
     pub path: String,
+    /// What the difference means for stored objects.
     pub effect: Effect,
-    /// What differs, for those who must judge it.
+    /// A few words on what differs, for a message. It may be empty.
     pub detail: String,
 }
 
+/// What a change to a schema means for the values at one path.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Effect {
+    /// The field is newly declared.
     Added,
+    /// The new schema loses values that the old one could hold.
     Loses(Harm),
+    /// The named rule may refuse values that it allowed.
     Tightened(&'static str),
-    /// The list type or its keys, which decide how lists are merged and owned.
+    /// The list type or its keys change, which decide how lists are merged and owned.
     Relisted,
-    /// Another type, which holds all that the old one did.
+    /// The type changes to one that holds all that the old one did.
     Widened,
-    /// A looser rule, another default, or any other change that refuses no value.
+    /// The named rule changes and refuses no more values, as with a looser bound or another
+    /// default.
     Eased(&'static str),
 }
 
 impl Change {
+    fn new(path: &str, effect: Effect, detail: impl Into<String>) -> Self {
+        Self {
+            path: path.into(),
+            effect,
+            detail: detail.into(),
+        }
+    }
+
+    /// Whether the new schema may refuse a value that the old one accepted.
     pub fn may_reject_values(&self) -> bool {
         matches!(self.effect, Effect::Tightened(_) | Effect::Relisted)
     }
@@ -59,208 +75,132 @@ impl fmt::Display for Change {
     }
 }
 
+/// Lists every difference between two schemas, beginning with those that lose values.
 pub fn between(old: &Value, new: &Value) -> Vec<Change> {
     if old == new {
         return Vec::new();
     }
     // The walk below reports `nullable` among the rules.
-    let risks = loss::risks(old, new, None)
-        .into_iter()
-        .filter(|risk| risk.harm != Harm::NullDropped);
-    let mut changes: Vec<_> = risks
-        .map(|risk| Change {
-            path: risk.path,
-            effect: Effect::Loses(risk.harm),
-            detail: String::new(),
-        })
-        .collect();
-    compare_keywords(old, new, "", &mut changes);
+    let mut changes = Vec::new();
+    for risk in loss::risks(old, new, None) {
+        if risk.harm != Harm::NullDropped {
+            changes.push(Change::new(&risk.path, Effect::Loses(risk.harm), ""));
+        }
+    }
+    compare_nodes(old, new, "", &mut changes);
     changes
 }
 
-/// Everything but what is lost.
-fn compare_keywords(old: &Value, new: &Value, path: &str, changes: &mut Vec<Change>) {
-    let mut effects: Vec<_> = rules(old, new).collect();
-    let shape = |schema: &Value| {
-        let extra = &schema["additionalProperties"];
-        (
-            declared_type(schema).to_owned(),
-            schema[PRESERVE] == true,
-            extra.is_object(),
-            extra.as_bool(),
-        )
-    };
-    let is_implicit = |key: &str| {
-        (path.is_empty() || new[EMBEDDED] == true)
-            && matches!(key, "apiVersion" | "kind" | "metadata")
-    };
+/// Adds the changes at and below one node, except those that lose values.
+fn compare_nodes(old: &Value, new: &Value, path: &str, changes: &mut Vec<Change>) {
+    let is_resource = path.is_empty() || new[EMBEDDED] == true;
+    let is_implicit = |key: &str| is_resource && matches!(key, "apiVersion" | "kind" | "metadata");
     let is_dropped = |key: &str| new["properties"].get(key).is_none() && !is_implicit(key);
-    if shape(old) != shape(new) || old["properties"].entries().any(|(key, _)| is_dropped(key)) {
-        effects.push((Effect::Eased("shape"), String::new()));
-    }
-    if let (from @ ("integer" | "string"), to @ ("number" | "int-or-string")) =
-        (declared_type(old), declared_type(new))
-        && (from, to) != ("string", "number")
-    {
-        effects.push((Effect::Widened, format!("{from} to {to}")));
-    }
-    let list_type = |schema: &Value| schema[LIST_TYPE].as_str().unwrap_or("atomic").to_owned();
-    if !old.is_null() && (list_type(old) != list_type(new) || old[LIST_KEYS] != new[LIST_KEYS]) {
-        effects.push((
-            Effect::Relisted,
-            format!("{} to {}", list_type(old), list_type(new)),
-        ));
-    }
-    changes.extend(effects.into_iter().map(|(effect, detail)| Change {
-        path: path.into(),
-        effect,
-        detail,
-    }));
 
-    // What an undeclared field of the old schema could hold.
-    let undeclared = old
-        .get("additionalProperties")
-        .filter(|extra| extra.is_object());
-    let undeclared = undeclared
-        .or((old[PRESERVE] == true || old["additionalProperties"] == true).then_some(&Value::Null));
+    for (effect, detail) in keywords::compare(old, new) {
+        changes.push(Change::new(path, effect, detail));
+    }
+    if shape(old) != shape(new) || old["properties"].entries().any(|(key, _)| is_dropped(key)) {
+        changes.push(Change::new(path, Effect::Eased("shape"), ""));
+    }
+    compare_types(old, new, path, changes);
+    let undeclared = undeclared_field_schema(old);
     if undeclared.is_some() && new["additionalProperties"] == false {
-        changes.push(Change {
-            path: path.into(),
-            effect: Effect::Tightened("additionalProperties"),
-            detail: "now false".into(),
-        });
+        let effect = Effect::Tightened("additionalProperties");
+        changes.push(Change::new(path, effect, "now false"));
     }
-    if is_implicit("metadata") {
-        let [before, after] =
-            [old, new].map(|schema| &schema["properties"]["metadata"]["properties"]["name"]);
-        let change = |(effect, detail)| Change {
-            path: join(path, "metadata.name"),
-            effect,
-            detail,
-        };
-        changes.extend(rules(before, after).map(change));
-    }
-    for (key, before) in old["properties"]
-        .entries()
-        .filter(|(key, _)| !is_implicit(key))
-    {
-        if let Some(after) = schema::field(new, key) {
-            compare_keywords(before, after, &join(path, key), changes);
+    if is_resource {
+        let name = ["properties", "metadata", "properties", "name"];
+        for (effect, detail) in keywords::compare(old.at(&name), new.at(&name)) {
+            changes.push(Change::new(&join(path, "metadata.name"), effect, detail));
         }
     }
-    for (key, after) in new["properties"]
-        .entries()
-        .filter(|(key, _)| !is_implicit(key))
-    {
-        if old["properties"].get(key).is_none() {
-            changes.push(Change {
-                path: join(path, key),
-                effect: Effect::Added,
-                detail: String::new(),
-            });
-            let counting = ["maxProperties", "oneOf", "not"]
-                .into_iter()
-                .find(|rule| !new[rule].is_hollow());
-            if let Some(rule) = counting.filter(|_| !after["default"].is_null()) {
-                let detail = format!(
-                    "none to {}, and the parent's {rule} may refuse that",
-                    after["default"]
-                );
-                changes.push(Change {
-                    path: join(path, key),
-                    effect: Effect::Eased("default"),
-                    detail,
-                });
-            }
-            if let Some(before) = undeclared {
-                compare_keywords(before, after, &join(path, key), changes);
-            }
+
+    for (key, before) in old["properties"].entries() {
+        if !is_implicit(key)
+            && let Some(after) = schema::field(new, key)
+        {
+            compare_nodes(before, after, &join(path, key), changes);
         }
     }
-    if let (Some(before), true) = (undeclared, new["additionalProperties"].is_object()) {
-        compare_keywords(
-            before,
-            &new["additionalProperties"],
-            &join(path, "*"),
-            changes,
-        );
+    for (key, after) in new["properties"].entries() {
+        if is_implicit(key) || old["properties"].get(key).is_some() {
+            continue;
+        }
+        let path = join(path, key);
+        note_added_field(new, after, &path, changes);
+        if let Some(before) = undeclared {
+            compare_nodes(before, after, &path, changes);
+        }
+    }
+    if let Some(before) = undeclared
+        && let Some(after) = schema::additional_properties(new)
+    {
+        compare_nodes(before, after, &join(path, "*"), changes);
     }
     if old["items"].is_object() && new["items"].is_object() {
-        compare_keywords(&old["items"], &new["items"], &format!("{path}[*]"), changes);
+        compare_nodes(&old["items"], &new["items"], &format!("{path}[*]"), changes);
     }
 }
 
-/// A few lines on what an upgrade changes, for the top of a diff.
-pub fn summary(old_crd: &Value, new_crd: &Value) -> Vec<String> {
-    let (old, new) = (Definition::of(old_crd), Definition::of(new_crd));
-    let mut lines = Vec::new();
-    let mut line = |title: &str, sample: Sample| {
-        lines.extend((sample.count > 0).then(|| format!("{title}: {sample}")))
-    };
-    let only_in = |a: &Definition, b: &Definition| {
-        a.versions
-            .iter()
-            .map(|version| &version.name)
-            .filter(|name| b.version(name).is_none())
-            .collect()
-    };
-    line("versions added", only_in(&new, &old));
-    line("versions removed", only_in(&old, &new));
-    line(
-        "versions no longer served",
-        old.served()
-            .filter(|name| new.version(name).is_some_and(|v| !v.served))
-            .collect(),
-    );
-    let moved = old.storage() != new.storage();
-    line(
-        "storage version",
-        moved
-            .then(|| format!("{} to {}", old.storage(), new.storage()))
-            .into_iter()
-            .collect(),
-    );
-    let shared = new
-        .versions
-        .iter()
-        .filter(|version| old.version(&version.name).is_some());
-    let pairs = shared.map(|version| (version.name.as_str(), version.name.as_str()));
-    for (from, to) in pairs
-        .chain((new.version(old.storage()).is_none()).then_some((old.storage(), new.storage())))
-    {
-        let changes = between(&schema_of(old_crd, from), &schema_of(new_crd, to));
-        let version = if from == to {
-            to.to_owned()
-        } else {
-            format!("{from} to {to}")
-        };
-        for title in [
-            "fields added",
-            "fields removed",
-            "fields retyped",
-            "rules tightened",
-            "list types changed",
-        ] {
-            line(
-                &format!("{version} {title}"),
-                changes
-                    .iter()
-                    .filter(|change| heading(&change.effect) == title)
-                    .collect(),
-            );
-        }
-    }
-    lines
+/// Returns, for comparison, a node's type and the keywords that decide which fields it keeps.
+fn shape(schema: &Value) -> (&str, bool, bool, Option<bool>) {
+    let extra = &schema["additionalProperties"];
+    (
+        declared_type(schema),
+        schema[PRESERVE] == true,
+        extra.is_object(),
+        extra.as_bool(),
+    )
 }
 
-fn heading(effect: &Effect) -> &'static str {
-    match effect {
-        Effect::Added => "fields added",
-        Effect::Loses(Harm::Retyped(..)) => "fields retyped",
-        Effect::Loses(_) => "fields removed",
-        Effect::Tightened(_) => "rules tightened",
-        Effect::Relisted => "list types changed",
-        Effect::Eased(_) | Effect::Widened => "",
+/// Adds a change for a wider type, and one for another list type or other list keys.
+fn compare_types(old: &Value, new: &Value, path: &str, changes: &mut Vec<Change>) {
+    let (from, to) = (declared_type(old), declared_type(new));
+    if matches!(
+        (from, to),
+        ("integer", "number") | ("integer" | "string", "int-or-string")
+    ) {
+        changes.push(Change::new(
+            path,
+            Effect::Widened,
+            format!("{from} to {to}"),
+        ));
+    }
+    let from = old[LIST_TYPE].as_str().unwrap_or("atomic");
+    let to = new[LIST_TYPE].as_str().unwrap_or("atomic");
+    if !old.is_null() && (from != to || old[LIST_KEYS] != new[LIST_KEYS]) {
+        changes.push(Change::new(
+            path,
+            Effect::Relisted,
+            format!("{from} to {to}"),
+        ));
+    }
+}
+
+/// Returns the schema of a node's undeclared fields: null if they may hold anything, and none if
+/// the node keeps no such fields.
+fn undeclared_field_schema(node: &Value) -> Option<&Value> {
+    if let Some(extra) = schema::additional_properties(node) {
+        Some(extra)
+    } else if node[PRESERVE] == true || node["additionalProperties"] == true {
+        Some(&Value::Null)
+    } else {
+        None
+    }
+}
+
+/// Adds the change for a new field, and another if its default may break a rule of its parent.
+fn note_added_field(parent: &Value, field: &Value, path: &str, changes: &mut Vec<Change>) {
+    changes.push(Change::new(path, Effect::Added, ""));
+    let default = &field["default"];
+    if default.is_null() {
+        return;
+    }
+    let counting_rules = ["maxProperties", "oneOf", "not"];
+    if let Some(rule) = counting_rules.iter().find(|rule| !parent[rule].is_hollow()) {
+        let detail = format!("none to {default}, and the parent's {rule} may refuse that");
+        changes.push(Change::new(path, Effect::Eased("default"), detail));
     }
 }
 

@@ -1,261 +1,266 @@
-//! What a new CRD means for the users of the old one, with no cluster.
+//! Works out, with no cluster, what a new CRD means for the users of the old one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use serde_json::Value;
 
 use super::changes::{Change, Effect};
 use super::keywords::{CEL, MAP_TYPE};
 use super::loss::Harm;
+pub use super::summary::of_findings as summary;
 use super::{changes, loss};
 use crate::crd::{Definition, convert, schema_of};
 use crate::model::json::{Json, join};
-use crate::model::problem::counted;
 
+/// How much a change matters to the users of a CRD. The most harmful level sorts first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
+    /// Manifests, clients or stored objects that worked may fail or lose data.
     Breaking,
+    /// Behaviour changes in a way that someone should review.
     Warning,
+    /// The change is compatible.
     Info,
 }
 
 impl Level {
+    /// Returns the level's name as it is printed.
     pub fn word(self) -> &'static str {
-        ["breaking", "warning", "info"][self as usize]
+        match self {
+            Self::Breaking => "breaking",
+            Self::Warning => "warning",
+            Self::Info => "info",
+        }
     }
 }
 
-/// They sort with the most harmful first. A version or a path that does not apply is empty.
+/// One difference between two releases of a CRD. Findings sort with the most harmful first.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Finding {
+    /// How much it matters.
     pub level: Level,
+    /// The name of the CRD.
     pub crd: String,
+    /// The version that changes, or empty if the finding is about the whole CRD.
     pub version: String,
+    /// The field that changes, or empty if no path applies.
     pub path: String,
+    /// What changes, in words that follow the version and the path.
     pub message: String,
 }
 
-const ADDED: &str = "is added";
+/// The message of the finding for a new field.
+pub(super) const ADDED: &str = "is added";
 
+/// Compares two releases of a CRD, and returns the findings with the most harmful first.
 pub fn of_crds(old: &Value, new: &Value) -> Vec<Finding> {
-    let [old, new] = &[old, new].map(|crd| {
-        let mut crd = crd.clone();
-        if convert::is_v1beta1(&crd) {
-            convert::to("v1", &mut crd);
-        }
-        crd
-    });
-    let (before, after, mut findings) = (Definition::of(old), Definition::of(new), Vec::new());
-    let mut note = |level, version: &str, path: &str, message: String| {
-        findings.push(Finding {
-            level,
-            crd: after.name.clone(),
-            version: version.into(),
-            path: path.into(),
-            message,
-        });
+    let (old, new) = (as_v1(old), as_v1(new));
+    let (old, new) = (Release::of(&old), Release::of(&new));
+    let mut report = Report {
+        crd: &new.definition.name,
+        findings: Vec::new(),
     };
-    for (what, path) in [
-        ("scope", &["spec", "scope"][..]),
-        ("kind", &["spec", "names", "kind"]),
-    ] {
-        if old.at(path) != new.at(path) {
-            note(
-                Level::Breaking,
-                "",
-                "",
-                format!(
-                    "the {what} changes from {} to {}",
-                    old.at(path).text(),
-                    new.at(path).text()
-                ),
-            );
+    report.compare_names_and_scope(old.crd, new.crd);
+    report.compare_storage(&old.definition, &new.definition);
+    for version in new.definition.served() {
+        if !old.serves(version) {
+            report.add(Level::Info, version, "the version is newly served");
         }
     }
-    let short_names = |crd: &Value| crd["spec"]["names"]["shortNames"].list().to_vec();
-    for name in short_names(old)
-        .iter()
-        .filter(|name| !short_names(new).contains(name))
-    {
-        note(
-            Level::Warning,
-            "",
-            "",
-            format!("the short name {} is removed", name.text()),
-        );
+    if !new.definition.converts_by_webhook {
+        report.find_unconverted_fields(&old, &new);
     }
-    if before.storage() != after.storage() {
-        note(
-            Level::Info,
-            after.storage(),
-            "",
-            format!(
-                "becomes the storage version, in place of {}",
-                before.storage()
-            ),
-        );
+    for name in old.versions.keys() {
+        report.compare_version(name, &old, &new);
     }
-    if before.converts_by_webhook != after.converts_by_webhook {
-        note(
-            Level::Warning,
-            "",
-            "",
-            format!(
-                "conversion by webhook is switched {}",
-                if after.converts_by_webhook {
-                    "on"
-                } else {
-                    "off"
-                }
-            ),
-        );
-    }
-    let [olds, news] = [old, new].map(|crd| {
-        HashMap::<_, _>::from_iter(
-            crd["spec"]["versions"]
-                .list()
-                .iter()
-                .map(|one| (one["name"].text(), one)),
-        )
-    });
-    for version in after
-        .served()
-        .filter(|name| olds.get(name).is_none_or(|old| old["served"] != true))
-    {
-        note(
-            Level::Info,
-            version,
-            "",
-            "the version is newly served".into(),
-        );
-    }
-    // With no webhook to rename them, a write through a version drops the fields that it lacks.
-    let stored = schema_of(old, before.storage());
-    for version in after
-        .versions
-        .iter()
-        .filter(|one| !after.converts_by_webhook && one.name != before.storage())
-    {
-        let is_new = version.served
-            && olds
-                .get(version.name.as_str())
-                .is_none_or(|old| old["served"] != true);
-        let level = if version.storage {
-            Level::Breaking
-        } else {
-            Level::Warning
-        };
-        if version.storage || is_new {
-            for risk in loss::risks(&stored, &schema_of(new, &version.name), None) {
-                note(
-                    level,
-                    &version.name,
-                    &risk.path,
-                    format!(
-                        "cannot hold what {} stored, and no webhook converts it",
-                        before.storage()
-                    ),
-                );
-            }
-        }
-    }
-    for (&name, &was) in &olds {
-        match news.get(name) {
-            None if was["served"] == true => {
-                note(Level::Breaking, name, "", "the version is removed".into())
-            }
-            None => note(
-                Level::Warning,
-                name,
-                "",
-                "the unserved version is removed; objects stored at it need --migrate".into(),
-            ),
-            Some(_) if was["served"] != true => {}
-            Some(now) if now["served"] != true => note(
-                Level::Breaking,
-                name,
-                "",
-                "the version is no longer served".into(),
-            ),
-            Some(now) => {
-                if now["deprecated"] == true && was["deprecated"] != true {
-                    note(Level::Warning, name, "", "the version is deprecated".into());
-                }
-                for field in was["selectableFields"]
-                    .list()
-                    .iter()
-                    .filter(|one| !now["selectableFields"].list().contains(one))
-                {
-                    note(
-                        Level::Breaking,
-                        name,
-                        "",
-                        format!("{} can no longer be selected by", field["jsonPath"].text()),
-                    );
-                }
-                let [scaled, scales] = [was, now].map(|version| &version["subresources"]["scale"]);
-                if scaled.is_object() && scales.is_object() && scaled != scales {
-                    note(
-                        Level::Warning,
-                        name,
-                        "",
-                        "the scale subresource changes its paths".into(),
-                    );
-                }
-                for part in ["status", "scale"] {
-                    match [was, now].map(|version| version["subresources"][part].is_object()) {
-                        [true, false] => note(
-                            Level::Breaking,
-                            name,
-                            "",
-                            format!("the {part} subresource is removed"),
-                        ),
-                        [false, true] if part == "status" => note(
-                            Level::Warning,
-                            name,
-                            "",
-                            "gains the status subresource, so plain writes leave the status alone"
-                                .into(),
-                        ),
-                        _ => {}
-                    }
-                }
-                for (level, path, message) in
-                    changes::between(&schema_of(old, name), &schema_of(new, name))
-                        .into_iter()
-                        .flat_map(judge)
-                {
-                    note(level, name, &path, message);
-                }
-            }
-        }
-    }
-    findings.sort();
-    findings
+    report.findings.sort();
+    report.findings
 }
 
-fn judge(
-    Change {
-        path,
-        effect,
-        detail,
-    }: Change,
-) -> Vec<(Level, String, String)> {
-    let (level, message) = match effect {
-        Effect::Tightened("required") => {
-            return detail
-                .split(", ")
-                .map(|name| {
-                    (
-                        Level::Breaking,
-                        join(&path, name),
-                        "is now required, and has no default".into(),
-                    )
-                })
-                .collect();
+fn as_v1(crd: &Value) -> Value {
+    let mut crd = crd.clone();
+    if convert::is_v1beta1(&crd) {
+        convert::to("v1", &mut crd);
+    }
+    crd
+}
+
+/// One of the two v1 CRDs that are compared.
+struct Release<'a> {
+    crd: &'a Value,
+    definition: Definition,
+    /// The entries of `spec.versions`, by name.
+    versions: HashMap<&'a str, &'a Value>,
+}
+
+impl<'a> Release<'a> {
+    fn of(crd: &'a Value) -> Self {
+        let versions = crd["spec"]["versions"].list().iter();
+        Self {
+            crd,
+            definition: Definition::of(crd),
+            versions: versions
+                .map(|version| (version["name"].text(), version))
+                .collect(),
         }
-        Effect::Eased("shape") => return Vec::new(),
-        Effect::Eased(_) if detail.is_empty() => return Vec::new(),
+    }
+
+    fn serves(&self, name: &str) -> bool {
+        self.versions
+            .get(name)
+            .is_some_and(|version| version["served"] == true)
+    }
+}
+
+/// The findings so far for one CRD.
+struct Report<'a> {
+    crd: &'a str,
+    findings: Vec<Finding>,
+}
+
+impl Report<'_> {
+    fn add(&mut self, level: Level, version: &str, message: impl Into<String>) {
+        self.add_at(level, version, "", message);
+    }
+
+    fn add_at(&mut self, level: Level, version: &str, path: &str, message: impl Into<String>) {
+        self.findings.push(Finding {
+            level,
+            crd: self.crd.into(),
+            version: version.into(),
+            path: path.into(),
+            message: message.into(),
+        });
+    }
+
+    fn compare_names_and_scope(&mut self, old: &Value, new: &Value) {
+        for (what, path) in [
+            ("scope", &["spec", "scope"][..]),
+            ("kind", &["spec", "names", "kind"]),
+        ] {
+            let (from, to) = (old.at(path), new.at(path));
+            if from != to {
+                let message = format!("the {what} changes from {} to {}", from.text(), to.text());
+                self.add(Level::Breaking, "", message);
+            }
+        }
+        for name in old["spec"]["names"]["shortNames"].list() {
+            if !new["spec"]["names"]["shortNames"].list().contains(name) {
+                let message = format!("the short name {} is removed", name.text());
+                self.add(Level::Warning, "", message);
+            }
+        }
+    }
+
+    fn compare_storage(&mut self, old: &Definition, new: &Definition) {
+        if old.storage() != new.storage() {
+            let message = format!("becomes the storage version, in place of {}", old.storage());
+            self.add(Level::Info, new.storage(), message);
+        }
+        if old.converts_by_webhook != new.converts_by_webhook {
+            let state = if new.converts_by_webhook { "on" } else { "off" };
+            let message = format!("conversion by webhook is switched {state}");
+            self.add(Level::Warning, "", message);
+        }
+    }
+
+    /// Reports the stored fields that the new storage version or a newly served version lacks. With
+    /// no webhook to rename them, a write through that version drops them.
+    fn find_unconverted_fields(&mut self, old: &Release, new: &Release) {
+        let storage = old.definition.storage();
+        let stored = schema_of(old.crd, storage);
+        for version in &new.definition.versions {
+            if version.name == storage {
+                continue;
+            }
+            let level = if version.storage {
+                Level::Breaking
+            } else if version.served && !old.serves(&version.name) {
+                Level::Warning
+            } else {
+                continue;
+            };
+            for risk in loss::risks(&stored, &schema_of(new.crd, &version.name), None) {
+                let message =
+                    format!("cannot hold what {storage} stored, and no webhook converts it");
+                self.add_at(level, &version.name, &risk.path, message);
+            }
+        }
+    }
+
+    /// Reports what becomes of one version of the old CRD.
+    fn compare_version(&mut self, name: &str, old: &Release, new: &Release) {
+        let before = old.versions[name];
+        let Some(after) = new.versions.get(name) else {
+            if old.serves(name) {
+                self.add(Level::Breaking, name, "the version is removed");
+            } else {
+                let message =
+                    "the unserved version is removed; objects stored at it need --migrate";
+                self.add(Level::Warning, name, message);
+            }
+            return;
+        };
+        if !old.serves(name) {
+            return;
+        }
+        if !new.serves(name) {
+            self.add(Level::Breaking, name, "the version is no longer served");
+            return;
+        }
+        if after["deprecated"] == true && before["deprecated"] != true {
+            self.add(Level::Warning, name, "the version is deprecated");
+        }
+        for field in before["selectableFields"].list() {
+            if !after["selectableFields"].list().contains(field) {
+                let message = format!("{} can no longer be selected by", field["jsonPath"].text());
+                self.add(Level::Breaking, name, message);
+            }
+        }
+        self.compare_subresources(name, &before["subresources"], &after["subresources"]);
+        for change in changes::between(&schema_of(old.crd, name), &schema_of(new.crd, name)) {
+            self.add_schema_change(name, change);
+        }
+    }
+
+    fn compare_subresources(&mut self, version: &str, old: &Value, new: &Value) {
+        if old["scale"].is_object() && new["scale"].is_object() && old["scale"] != new["scale"] {
+            let message = "the scale subresource changes its paths";
+            self.add(Level::Warning, version, message);
+        }
+        for subresource in ["status", "scale"] {
+            if old[subresource].is_object() && !new[subresource].is_object() {
+                let message = format!("the {subresource} subresource is removed");
+                self.add(Level::Breaking, version, message);
+            }
+        }
+        if !old["status"].is_object() && new["status"].is_object() {
+            let message = "gains the status subresource, so plain writes leave the status alone";
+            self.add(Level::Warning, version, message);
+        }
+    }
+
+    fn add_schema_change(&mut self, version: &str, change: Change) {
+        if change.effect == Effect::Tightened("required") {
+            for name in change.detail.split(", ") {
+                let message = "is now required, and has no default";
+                self.add_at(Level::Breaking, version, &join(&change.path, name), message);
+            }
+        } else if let Some((level, message)) = classify(change.effect, &change.detail) {
+            self.add_at(level, version, &change.path, message);
+        }
+    }
+}
+
+/// Returns the level and the message for a change to a schema, or none if it is not worth a line.
+fn classify(effect: Effect, detail: &str) -> Option<(Level, String)> {
+    let ends_in_number_format = || {
+        let formats = ["int32\"", "int64\"", "double\"", "float\""];
+        formats.iter().any(|format| detail.ends_with(format))
+    };
+    Some(match effect {
+        Effect::Eased("shape") => return None,
+        Effect::Eased(_) if detail.is_empty() => return None,
         Effect::Added => (Level::Info, ADDED.into()),
         Effect::Loses(Harm::Retyped(from, to)) => {
             (Level::Breaking, format!("changes type: {from} to {to}"))
@@ -270,11 +275,7 @@ fn judge(
             format!("changes its list type or keys: {detail}"),
         ),
         // Generators add these to numbers that were always of that size.
-        Effect::Tightened("format")
-            if ["int32\"", "int64\"", "double\"", "float\""]
-                .iter()
-                .any(|end| detail.ends_with(end)) =>
-        {
+        Effect::Tightened("format") if ends_in_number_format() => {
             (Level::Warning, format!("format changes: {detail}"))
         }
         Effect::Tightened(rule @ CEL) | Effect::Eased(rule @ ("default" | MAP_TYPE)) => {
@@ -286,84 +287,7 @@ fn judge(
         ),
         Effect::Tightened(rule) => (Level::Breaking, format!("{rule} is tighter: {detail}")),
         Effect::Eased(rule) => (Level::Info, format!("{rule} is looser: {detail}")),
-    };
-    vec![(level, path, message)]
-}
-
-/// For `diff --summary`: the versions that share a change share its line, and so do the fields that are added beside each other.
-pub fn summary(old: &Value, new: &Value) -> Vec<String> {
-    let mut versions = BTreeMap::<_, Vec<_>>::new();
-    for Finding {
-        level,
-        version,
-        path,
-        message,
-        ..
-    } in of_crds(old, new)
-    {
-        versions
-            .entry((level, path, message))
-            .or_default()
-            .push(version);
-    }
-    let mut lines = BTreeMap::<_, Vec<_>>::new();
-    for ((level, path, message), versions) in versions {
-        let (parent, name) = path.rsplit_once('.').unwrap_or(("", &path));
-        let (place, name) = if message == ADDED {
-            (parent, Some(name.to_owned()))
-        } else {
-            (&*path, None)
-        };
-        lines
-            .entry((
-                level,
-                message == ADDED,
-                versions.join(", "),
-                place.to_owned(),
-                message,
-            ))
-            .or_default()
-            .extend(name);
-    }
-    let line = |((level, _, versions, place, message), names): (
-        (Level, bool, String, String, String),
-        Vec<String>,
-    )| {
-        let message = if names.is_empty() {
-            message
-        } else {
-            format!("gains {}", names.join(", "))
-        };
-        let parts = [format!("{}:", level.word()), versions, place, message];
-        Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join(" ")
-    };
-    let reworded = descriptions(&old["spec"], &new["spec"]);
-    lines
-        .into_iter()
-        .map(line)
-        .chain(
-            (reworded > 0).then(|| format!("info: {} changed", counted(reworded, "description"))),
-        )
-        .collect()
-}
-
-/// How many descriptions differ in the parts that both have.
-fn descriptions(old: &Value, new: &Value) -> usize {
-    let is_own = old["description"] != new["description"]
-        && (old["description"].is_string() || new["description"].is_string());
-    let fields = old
-        .entries()
-        .filter_map(|(key, field)| Some(descriptions(field, new.get(key)?)));
-    let twins: HashMap<_, _> = new
-        .list()
-        .iter()
-        .filter_map(|one| Some((one["name"].as_str()?, one)))
-        .collect();
-    let items = old
-        .list()
-        .iter()
-        .filter_map(|one| Some(descriptions(one, twins.get(one["name"].text())?)));
-    usize::from(is_own) + fields.chain(items).sum::<usize>()
+    })
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Whether each validation keyword of one schema node became tighter or looser.
+//! Works out whether each validation keyword of one schema node became tighter or looser.
 
 use std::collections::HashSet;
 
@@ -9,11 +9,14 @@ use crate::crd::schema::constraints::Constraints;
 use crate::crd::schema::{EMBEDDED, INT_OR_STRING, RULES};
 use crate::model::json::{Json, same};
 
+/// The name under which a change to `x-kubernetes-validations` is reported.
 pub const CEL: &str = "CEL rule";
+/// The keyword that says how an object is merged: `granular` or `atomic`.
 pub const MAP_TYPE: &str = "x-kubernetes-map-type";
-const KEYWORDS: &str = "maximum maxLength maxItems maxProperties minimum minLength minItems minProperties exclusiveMaximum \
-    exclusiveMinimum multipleOf pattern format enum required nullable default allOf anyOf oneOf not";
-/// What can be tried exactly on each value of an enum.
+const KEYWORDS: &str = "maximum maxLength maxItems maxProperties minimum minLength minItems \
+    minProperties exclusiveMaximum exclusiveMinimum multipleOf pattern format enum required \
+    nullable default allOf anyOf oneOf not";
+/// The keywords that can be tested exactly against each value of an enum.
 const VALUE_BOUNDS: [&str; 7] = [
     "maxLength",
     "minLength",
@@ -24,29 +27,23 @@ const VALUE_BOUNDS: [&str; 7] = [
     "pattern",
 ];
 
-/// Null where the keyword says what leaving it out would.
-fn stated<'a>(schema: &'a Value, keyword: &str) -> &'a Value {
+/// Returns a keyword's value, or null if that value means the same as leaving the keyword out.
+fn effective_value<'a>(schema: &'a Value, keyword: &str) -> &'a Value {
     let value = &schema[keyword];
-    let is_void = match keyword {
+    let is_only_a_type =
+        |branch: &Value| branch.entries().count() == 1 && branch["type"].is_string();
+    let has_no_effect = match keyword {
         "default" => false,
         "minLength" | "minItems" | "minProperties" => *value == 0,
         MAP_TYPE => value == "granular",
-        "anyOf"
-            if schema[INT_OR_STRING] == true
-                && value
-                    .list()
-                    .iter()
-                    .all(|one| one.entries().count() == 1 && one["type"].is_string()) =>
-        {
-            true
-        }
+        "anyOf" if schema[INT_OR_STRING] == true && value.list().iter().all(is_only_a_type) => true,
         _ => value.is_hollow() || *value == false || *value == "",
     };
-    if is_void { &Value::Null } else { value }
+    if has_no_effect { &Value::Null } else { value }
 }
 
 /// The entries of `a` that `b` lacks.
-fn beyond<'a>(a: &'a Value, b: &Value) -> Vec<&'a Value> {
+fn difference<'a>(a: &'a Value, b: &Value) -> Vec<&'a Value> {
     let known: HashSet<_> = b.list().iter().collect();
     a.list()
         .iter()
@@ -54,18 +51,17 @@ fn beyond<'a>(a: &'a Value, b: &Value) -> Vec<&'a Value> {
         .collect()
 }
 
-fn listed(entries: &[&Value]) -> String {
-    Vec::from_iter(entries.iter().map(|entry| {
-        entry
-            .as_str()
-            .or(entry["rule"].as_str())
-            .map_or_else(|| entry.to_string(), str::to_owned)
-    }))
-    .join(", ")
+/// Joins the entries of an `enum`, a `required` list or a list of CEL rules for a message.
+fn join_entries(entries: &[&Value]) -> String {
+    let spell = |entry: &&Value| match entry.as_str().or(entry["rule"].as_str()) {
+        Some(text) => text.to_owned(),
+        None => entry.to_string(),
+    };
+    Vec::from_iter(entries.iter().map(spell)).join(", ")
 }
 
 /// The last integer that a bound allows, negated for a minimum so that less is tighter.
-fn reach(schema: &Value, keyword: &str) -> Option<i128> {
+fn last_allowed_integer(schema: &Value, keyword: &str) -> Option<i128> {
     let (bound, exclusive, sign) = if keyword.ends_with("aximum") {
         ("maximum", "exclusiveMaximum", 1)
     } else {
@@ -83,111 +79,134 @@ fn bounds_fit_enum(old: &Value, new: &Value) -> bool {
             .collect(),
     );
     let fits = |choice| {
-        let found = bounds.breaches(choice);
+        let found = bounds.violations(choice);
         found.errors.is_empty() && found.doubts.is_empty()
     };
     !old["enum"].list().is_empty() && old["enum"].list().iter().all(fits)
 }
 
-/// Each with a few words on what differs. For `required`, those are the names of the fields.
-pub fn rules<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = (Effect, String)> + 'a {
+/// Yields the effect of each keyword that differs between two nodes, with a few words on what
+/// differs. For `required`, those are the names of the fields.
+pub fn compare<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = (Effect, String)> + 'a {
     KEYWORDS
         .split(' ')
         .chain([EMBEDDED, MAP_TYPE, RULES])
-        .filter_map(move |keyword| {
-            let (before, after) = (stated(old, keyword), stated(new, keyword));
-            let is_defaulted = |schema: &Value, name: &Value| {
-                !schema["properties"][name.text()]["default"].is_null()
-            };
-            let mut undefaulted = Vec::new();
-            if keyword == "required" {
-                let had_default =
-                    |name: &&Value| is_defaulted(old, name) && !is_defaulted(new, name);
-                undefaulted.extend(
-                    after
-                        .list()
-                        .iter()
-                        .filter(had_default)
-                        .filter(|name| before.list().contains(name)),
-                );
-            }
-            if same(before, after) && undefaulted.is_empty() {
-                return None;
-            }
-            let (mut gained, lost) = (beyond(after, before), beyond(before, after));
-            let bound = |schema: &Value| {
-                schema[if keyword.ends_with("Maximum") {
-                    "maximum"
-                } else {
-                    "minimum"
-                }]
-                .as_f64()
-            };
-            let tighter = match keyword {
-                "default" | MAP_TYPE => false,
-                "nullable" => after.is_null(),
-                _ if after.is_null() => false,
-                "required" => {
-                    gained.retain(|name| !is_defaulted(new, name));
-                    gained.extend(undefaulted);
-                    !gained.is_empty()
-                }
-                "format" if after == "password" => false,
-                // Among integers, `> 0` is `>= 1`.
-                _ if keyword.ends_with("imum")
-                    && new["type"] == "integer"
-                    && let Some((was, now)) = reach(old, keyword).zip(reach(new, keyword)) =>
-                {
-                    now < was
-                }
-                "exclusiveMaximum" => {
-                    bound(new).is_some() && (bound(old).is_none() || bound(new) <= bound(old))
-                }
-                "exclusiveMinimum" => bound(new).is_some() && bound(new) >= bound(old),
-                _ if before.is_null() => true,
-                "enum" | "anyOf" => !lost.is_empty(),
-                "allOf" | RULES => !gained.is_empty(),
-                "multipleOf" => before
-                    .as_i64()
-                    .zip(after.as_i64())
-                    .is_none_or(|(before, after)| before.checked_rem(after) != Some(0)),
-                _ if keyword.starts_with("max") => after.as_f64() < before.as_f64(),
-                _ if keyword.starts_with("min") => after.as_f64() > before.as_f64(),
-                _ => true,
-            };
-            if tighter && VALUE_BOUNDS.contains(&keyword) && bounds_fit_enum(old, new) {
-                return Some((Effect::Eased(keyword), String::new()));
-            }
-            let spell = |value: &Value| {
-                if value.is_null() {
-                    "none".into()
-                } else {
-                    value.to_string()
-                }
-            };
-            let detail = match keyword {
-                "required" if tighter => listed(&gained),
-                "required" | "enum" | RULES
-                    if keyword != "enum" || !before.is_null() && !after.is_null() =>
-                {
-                    let parts = [("loses", lost), ("gains", gained)]
-                        .into_iter()
-                        .filter(|(_, entries)| !entries.is_empty());
-                    Vec::from_iter(
-                        parts.map(|(verb, entries)| format!("{verb} {}", listed(&entries))),
-                    )
-                    .join("; ")
-                }
-                _ => format!("{} to {}", spell(before), spell(after)),
-            };
-            let name = if keyword == RULES { CEL } else { keyword };
-            Some((
-                if tighter {
-                    Effect::Tightened(name)
-                } else {
-                    Effect::Eased(name)
-                },
-                detail,
-            ))
-        })
+        .filter_map(move |keyword| compare_keyword(keyword, old, new))
+}
+
+fn compare_keyword(keyword: &'static str, old: &Value, new: &Value) -> Option<(Effect, String)> {
+    let before = effective_value(old, keyword);
+    let after = effective_value(new, keyword);
+    if keyword == "required" {
+        return compare_required(old, new, before, after);
+    }
+    if same(before, after) {
+        return None;
+    }
+    let is_tighter = is_tighter(keyword, old, new, before, after);
+    if is_tighter && VALUE_BOUNDS.contains(&keyword) && bounds_fit_enum(old, new) {
+        return Some((Effect::Eased(keyword), String::new()));
+    }
+    let compares_lists =
+        keyword == RULES || keyword == "enum" && !before.is_null() && !after.is_null();
+    let detail = if compares_lists {
+        describe_entries(&difference(before, after), &difference(after, before))
+    } else {
+        format!("{} to {}", describe_value(before), describe_value(after))
+    };
+    let name = if keyword == RULES { CEL } else { keyword };
+    if is_tighter {
+        Some((Effect::Tightened(name), detail))
+    } else {
+        Some((Effect::Eased(name), detail))
+    }
+}
+
+/// Compares two `required` lists. Users need not set a required field that has a default, so only
+/// the other new entries tighten the schema, along with the old ones that lose their default.
+fn compare_required(
+    old: &Value,
+    new: &Value,
+    before: &Value,
+    after: &Value,
+) -> Option<(Effect, String)> {
+    let has_default =
+        |schema: &Value, name: &Value| !schema["properties"][name.text()]["default"].is_null();
+    let lost_default: Vec<_> = after
+        .list()
+        .iter()
+        .filter(|name| has_default(old, name) && !has_default(new, name))
+        .filter(|name| before.list().contains(name))
+        .collect();
+    if same(before, after) && lost_default.is_empty() {
+        return None;
+    }
+    let mut must_be_set = difference(after, before);
+    must_be_set.retain(|name| !has_default(new, name));
+    must_be_set.extend(lost_default);
+    if must_be_set.is_empty() {
+        let detail = describe_entries(&difference(before, after), &[]);
+        Some((Effect::Eased("required"), detail))
+    } else {
+        Some((Effect::Tightened("required"), join_entries(&must_be_set)))
+    }
+}
+
+/// Whether a keyword that changes from `before` to `after` may refuse a value that it allowed.
+fn is_tighter(keyword: &str, old: &Value, new: &Value, before: &Value, after: &Value) -> bool {
+    match keyword {
+        "default" | MAP_TYPE => return false,
+        "nullable" => return after.is_null(),
+        _ => {}
+    }
+    if after.is_null() || keyword == "format" && after == "password" {
+        return false;
+    }
+    // Among integers, `> 0` is `>= 1`.
+    if keyword.ends_with("imum")
+        && new["type"] == "integer"
+        && let Some(old_limit) = last_allowed_integer(old, keyword)
+        && let Some(new_limit) = last_allowed_integer(new, keyword)
+    {
+        return new_limit < old_limit;
+    }
+    match keyword {
+        "exclusiveMaximum" => match (old["maximum"].as_f64(), new["maximum"].as_f64()) {
+            (Some(old_maximum), Some(new_maximum)) => new_maximum <= old_maximum,
+            (_, new_maximum) => new_maximum.is_some(),
+        },
+        "exclusiveMinimum" => match (old["minimum"].as_f64(), new["minimum"].as_f64()) {
+            (Some(old_minimum), Some(new_minimum)) => new_minimum >= old_minimum,
+            (_, new_minimum) => new_minimum.is_some(),
+        },
+        _ if before.is_null() => true,
+        "enum" | "anyOf" => !difference(before, after).is_empty(),
+        "allOf" | RULES => !difference(after, before).is_empty(),
+        "multipleOf" => match (before.as_i64(), after.as_i64()) {
+            (Some(before), Some(after)) => before.checked_rem(after) != Some(0),
+            _ => true,
+        },
+        _ if keyword.starts_with("max") => after.as_f64() < before.as_f64(),
+        _ if keyword.starts_with("min") => after.as_f64() > before.as_f64(),
+        _ => true,
+    }
+}
+
+fn describe_entries(lost: &[&Value], gained: &[&Value]) -> String {
+    let mut parts = Vec::new();
+    if !lost.is_empty() {
+        parts.push(format!("loses {}", join_entries(lost)));
+    }
+    if !gained.is_empty() {
+        parts.push(format!("gains {}", join_entries(gained)));
+    }
+    parts.join("; ")
+}
+
+fn describe_value(value: &Value) -> String {
+    if value.is_null() {
+        "none".into()
+    } else {
+        value.to_string()
+    }
 }

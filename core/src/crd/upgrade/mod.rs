@@ -5,3 +5,5 @@ pub mod changes;
 pub mod compatibility;
 pub mod keywords;
 pub mod loss;
+mod risk;
+mod summary;

@@ -1,12 +1,11 @@
-//! What makes a schema structural, and its list types, defaults, patterns and CEL rules sound.
+//! Walks a schema, and checks that it is structural and that its list types and defaults are sound.
 
 use std::collections::HashSet;
 
-use regex_syntax::ast::ErrorKind;
 use serde_json::{Value, json};
 
+use super::keywords::fits_keyword;
 use super::{Faults, is_unset};
-use crate::cel::Expression;
 use crate::crd::schema;
 use crate::crd::schema::validate::Validator;
 use crate::crd::schema::{EMBEDDED, INT_OR_STRING, LIST_KEYS, LIST_TYPE, PRESERVE, RULES};
@@ -16,46 +15,24 @@ use crate::model::json::{Json, join};
 const TYPES: [&str; 6] = ["object", "array", "string", "integer", "number", "boolean"];
 const JUNCTORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
-/// Whether the value is of the keyword's type. None if there is no such keyword.
-fn fits(keyword: &str, value: &Value) -> Option<bool> {
-    let all = |is: fn(&Value) -> bool| {
-        value.is_array() && value.list().iter().all(|item| item.is_null() || is(item))
-    };
-    let fits = match keyword {
-        "type" | "description" | "title" | "format" | "pattern" | "id" | "$ref" | "$schema"
-        | LIST_TYPE | MAP_TYPE => value.is_string(),
-        "nullable" | "uniqueItems" | "exclusiveMinimum" | "exclusiveMaximum" | PRESERVE
-        | EMBEDDED | INT_OR_STRING => value.is_boolean(),
-        "minimum" | "maximum" | "multipleOf" => value.is_number(),
-        "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties" | "maxProperties" => {
-            value.as_f64().is_some_and(|n| n.fract() == 0.0)
-        }
-        "required" | LIST_KEYS => all(Value::is_string),
-        "allOf" | "anyOf" | "oneOf" | RULES => all(Value::is_object),
-        "enum" => value.is_array(),
-        "properties" | "not" | "externalDocs" | "patternProperties" | "definitions"
-        | "dependencies" => value.is_object(),
-        "additionalProperties" => value.is_object() || value.is_boolean(),
-        "default" | "example" | "items" | "additionalItems" => true,
-        _ => return None,
-    };
-    Some(fits || value.is_null())
-}
-
+/// Where a node is in its schema, and how the server treats it there.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+pub(super) struct Place<'a> {
     path: &'a str,
-    /// Below `items` and `additionalProperties`, the server drops an unknown keyword silently.
-    is_strict: bool,
-    /// Defaults there are not pruned.
+    /// Whether an unknown keyword is a fault. Below `items` and `additionalProperties`, the server
+    /// drops one silently.
+    pub is_strict: bool,
+    /// Whether the node is inside a resource's `metadata`, where defaults are not pruned.
     in_metadata: bool,
 }
 
-struct Lint<'a> {
+/// Collects the faults of one version's schema.
+pub(super) struct Lint<'a> {
     version: &'a str,
     faults: &'a mut Faults,
 }
 
+/// Adds the faults of a whole schema to `faults`, each with `version` at the start of its path.
 pub(super) fn check(root: &Value, version: &str, is_strict: bool, faults: &mut Faults) {
     let mut lint = Lint { version, faults };
     let place = Place {
@@ -63,242 +40,153 @@ pub(super) fn check(root: &Value, version: &str, is_strict: bool, faults: &mut F
         is_strict,
         in_metadata: false,
     };
-    lint.unless(
-        root["type"] == "object" || is_unset(&root["type"]),
-        place,
-        "the root's type must be object",
-    );
-    lint.unless(
-        root["nullable"] != true,
-        place,
-        "the root cannot be nullable",
-    );
-    let metadata = &root["properties"]["metadata"];
+    if root["type"] != "object" && !is_unset(&root["type"]) {
+        lint.add(place, "the root's type must be object");
+    }
+    if root["nullable"] == true {
+        lint.add(place, "the root cannot be nullable");
+    }
+    if !root["default"].is_null() && !root["default"]["kind"].is_string() {
+        lint.add(place, "its default must be a whole object");
+    }
+    if !restricts_only_names(&root["properties"]["metadata"]) {
+        let place = Place {
+            path: "metadata",
+            ..place
+        };
+        lint.add(place, "only name and generateName may be restricted");
+    }
+    for path in ["apiVersion", "kind", "metadata"] {
+        if !root["properties"][path]["default"].is_null() {
+            lint.add(Place { path, ..place }, "it cannot have a default");
+        }
+    }
+    lint.check_node(root, place);
+}
+
+/// Whether the schema of the root's `metadata` has rules for nothing but `name` and `generateName`.
+fn restricts_only_names(metadata: &Value) -> bool {
     let is_harmless = |(keyword, value): (&String, &Value)| {
         ["type", "properties", "example", "externalDocs", "$schema"].contains(&keyword.as_str())
-            || fits(keyword, value).is_none()
+            || fits_keyword(keyword, value).is_none()
             || is_unset(value)
             || *value == false
             || value.as_array().is_some_and(Vec::is_empty)
     };
-    let is_free = metadata["properties"]
-        .entries()
-        .all(|(name, _)| name == "name" || name == "generateName")
-        && metadata.entries().all(is_harmless);
-    lint.unless(
-        root["default"].is_null() || root["default"]["kind"].is_string(),
-        place,
-        "its default must be a whole object",
-    );
-    lint.unless(
-        is_free,
-        Place {
-            path: "metadata",
-            ..place
-        },
-        "only name and generateName may be restricted",
-    );
-    for name in ["apiVersion", "kind", "metadata"] {
-        lint.unless(
-            root["properties"][name]["default"].is_null(),
-            Place {
-                path: name,
-                ..place
-            },
-            "it cannot have a default",
-        );
+    let mut fields = metadata["properties"].entries();
+    fields.all(|(name, _)| name == "name" || name == "generateName")
+        && metadata.entries().all(is_harmless)
+}
+
+/// Leaves of a schema what the server checks a default by. It takes the default as it is written,
+/// with no type for an int-or-string, and applies only some rules.
+fn reduce_for_default(schema: &mut Value) {
+    for keyword in ["default", RULES, LIST_TYPE, INT_OR_STRING] {
+        schema.unset(&[keyword]);
     }
-    lint.node(root, place);
+    // It also lets a list pass for a formatted string.
+    if schema["type"] == "string" && schema["format"].is_string() {
+        schema.unset(&["type"]);
+    }
+    for child in schema::children_mut(schema) {
+        reduce_for_default(child);
+    }
 }
 
 impl Lint<'_> {
-    fn unless(&mut self, holds: bool, place: Place, why: impl std::fmt::Display) {
-        if !holds {
-            self.faults.unless(
-                false,
-                &format!(
-                    "{}, {}",
-                    self.version,
-                    if place.path.is_empty() {
-                        "the root"
-                    } else {
-                        place.path
-                    }
-                ),
-                why,
-            );
+    /// Records a fault at this place.
+    pub(super) fn add(&mut self, place: Place, why: impl std::fmt::Display) {
+        let path = if place.path.is_empty() {
+            "the root"
+        } else {
+            place.path
+        };
+        self.faults.add(&format!("{}, {path}", self.version), why);
+    }
+
+    /// Records a fault unless the condition holds.
+    fn require(&mut self, condition: bool, place: Place, why: impl std::fmt::Display) {
+        if !condition {
+            self.add(place, why);
         }
     }
 
-    fn node(&mut self, node: &Value, place: Place) {
+    fn check_node(&mut self, node: &Value, place: Place) {
         if !node.is_object() {
-            return self.unless(false, place, "must be a schema, with a type");
+            self.add(place, "must be a schema, with a type");
+            return;
         }
-        self.keywords(node, place);
-        self.shape(node, place);
-        self.lists(node, place);
-        self.default(node, place);
+        self.check_keywords(node, place);
+        self.check_structure(node, place);
+        self.check_list_and_map_types(node, place);
+        self.check_default(node, place);
         for rule in node[RULES].list() {
-            self.unless(
-                !rule["rule"].text().trim().is_empty(),
-                place,
-                "a validation has no rule",
-            );
-            let reasons = [
-                "FieldValueInvalid",
-                "FieldValueForbidden",
-                "FieldValueRequired",
-                "FieldValueDuplicate",
-            ];
-            self.unless(
-                rule["reason"]
-                    .as_str()
-                    .is_none_or(|reason| reasons.contains(&reason)),
-                place,
-                format!("a rule's reason must be one of {}", reasons.join(", ")),
-            );
-            for text in [rule["rule"].text(), rule["messageExpression"].text()]
-                .into_iter()
-                .filter(|text| !text.trim().is_empty())
-            {
-                if let Some(why) = Expression::syntax_fault(text) {
-                    self.unless(
-                        false,
-                        place,
-                        format!("the CEL `{:.200}`: {why}", text.trim()),
-                    );
-                }
-            }
+            self.check_cel_rule(rule, place);
         }
-        self.branches(node, place);
+        self.check_junctors(node, place);
         let is_resource = place.path.is_empty() || node[EMBEDDED] == true;
         for (name, field) in node["properties"].entries() {
-            let in_metadata = place.in_metadata || is_resource && name == "metadata";
-            self.node(
-                field,
-                Place {
-                    path: &join(place.path, name),
-                    in_metadata,
-                    ..place
-                },
-            );
+            let place = Place {
+                path: &join(place.path, name),
+                in_metadata: place.in_metadata || is_resource && name == "metadata",
+                ..place
+            };
+            self.check_node(field, place);
         }
         for (keyword, path) in [
             ("items", format!("{}[*]", place.path)),
             ("additionalProperties", join(place.path, "*")),
         ] {
             if node[keyword].is_object() {
-                self.node(
-                    &node[keyword],
-                    Place {
-                        path: &path,
-                        is_strict: false,
-                        ..place
-                    },
-                );
+                let place = Place {
+                    path: &path,
+                    is_strict: false,
+                    ..place
+                };
+                self.check_node(&node[keyword], place);
             }
         }
     }
 
-    fn keywords(&mut self, node: &Value, place: Place) {
-        for (keyword, value) in node.entries() {
-            match fits(keyword, value) {
-                None => self.unless(
-                    !place.is_strict,
-                    place,
-                    format!("{keyword} is not a keyword"),
-                ),
-                Some(fits) => self.unless(
-                    fits,
-                    place,
-                    format!("{keyword} cannot be {}", schema::type_of(value)),
-                ),
-            }
-        }
-        for keyword in [
-            "$ref",
-            "id",
-            "definitions",
-            "dependencies",
-            "patternProperties",
-            "additionalItems",
-        ] {
-            self.unless(
-                node[keyword].is_hollow() || node[keyword] == "",
-                place,
-                format!("{keyword} is not supported"),
-            );
-        }
-        self.unless(
-            node["uniqueItems"] != true,
-            place,
-            "uniqueItems is not supported; use x-kubernetes-list-type: set",
-        );
-        self.unless(
-            node[PRESERVE] != false,
-            place,
-            format!("{PRESERVE} must be true, or left out"),
-        );
-        let pattern = node["pattern"].text();
-        // Rust reads more than Go inside a class, so only these faults are sure to be Go's too.
-        let fault = regex_syntax::ast::parse::Parser::new()
-            .parse(pattern)
-            .err()
-            .filter(|_| {
-                !pattern.contains("\\Q")
-                    && pattern.matches('[').count() == pattern.matches(']').count()
-            });
-        if let Some(
-            why @ (ErrorKind::UnsupportedLookAround
-            | ErrorKind::GroupUnclosed
-            | ErrorKind::GroupUnopened),
-        ) = fault.as_ref().map(|fault| fault.kind())
-        {
-            self.unless(false, place, format!("its pattern: {why}"));
-        }
-    }
-
-    fn shape(&mut self, node: &Value, place: Place) {
-        let (kind, extra, is_embedded) = (
-            node["type"].text(),
-            &node["additionalProperties"],
-            node[EMBEDDED] == true,
-        );
+    fn check_structure(&mut self, node: &Value, place: Place) {
+        let kind = node["type"].text();
+        let extra = &node["additionalProperties"];
+        let is_embedded = node[EMBEDDED] == true;
         match kind {
-            "" => self.unless(
+            "" => self.require(
                 node[INT_OR_STRING] == true || node[PRESERVE] == true,
                 place,
                 "it has no type",
             ),
-            _ => self.unless(
+            _ => self.require(
                 TYPES.contains(&kind),
                 place,
                 format!("the type {kind:.40} is not one of {}", TYPES.join(", ")),
             ),
         }
-        self.unless(
+        self.require(
             kind != "array" || node["items"].is_object(),
             place,
             "an array needs one schema as its items",
         );
         let has_fields = !node["properties"].is_hollow();
-        self.unless(
+        self.require(
             !has_fields || extra.is_null() || *extra == true,
             place,
             "it cannot have both properties and additionalProperties",
         );
-        self.unless(
+        self.require(
             node[INT_OR_STRING] != true || node[PRESERVE] != true && !is_embedded,
             place,
             "an int-or-string holds no fields",
         );
-        self.unless(
+        self.require(
             !is_embedded || kind == "object" && (has_fields || node[PRESERVE] == true),
             place,
             "an embedded resource must be an object that has or preserves fields",
         );
         if is_embedded || place.path.is_empty() {
-            self.unless(
+            self.require(
                 extra.is_null(),
                 place,
                 "a resource cannot have additionalProperties",
@@ -308,7 +196,7 @@ impl Lint<'_> {
                 ("kind", "string"),
                 ("metadata", "object"),
             ] {
-                self.unless(
+                self.require(
                     node["properties"]
                         .get(name)
                         .is_none_or(|field| field["type"] == wanted),
@@ -319,15 +207,13 @@ impl Lint<'_> {
         }
     }
 
-    fn lists(&mut self, node: &Value, place: Place) {
-        let (list_type, keys, item) = (
-            node[LIST_TYPE].as_str(),
-            node[LIST_KEYS].list(),
-            &node["items"],
-        );
+    fn check_list_and_map_types(&mut self, node: &Value, place: Place) {
+        let list_type = node[LIST_TYPE].as_str();
+        let keys = node[LIST_KEYS].list();
+        let item = &node["items"];
         let is_map_type =
             |map_type: &str| ["atomic", "granular"].contains(&map_type) && node["type"] == "object";
-        self.unless(
+        self.require(
             node[MAP_TYPE].as_str().is_none_or(is_map_type),
             place,
             format!("{MAP_TYPE} must be atomic or granular, on an object"),
@@ -335,41 +221,47 @@ impl Lint<'_> {
         let is_list_type = |list_type: &str| {
             ["atomic", "set", "map"].contains(&list_type) && node["type"] == "array"
         };
-        self.unless(
+        self.require(
             list_type.is_none_or(is_list_type),
             place,
             format!("{LIST_TYPE} must be atomic, set or map, on an array"),
         );
-        self.unless(
+        self.require(
             keys.is_empty() != (list_type == Some("map")),
             place,
             format!("{LIST_KEYS} and {LIST_TYPE}: map go together"),
         );
-        self.unless(
+        self.require(
             !matches!(list_type, Some("set" | "map")) || item["nullable"] != true,
             place,
             "its items cannot be nullable",
         );
         if list_type == Some("set") {
-            self.unless(
+            self.require(
                 item["type"] != "object" || item[MAP_TYPE] == "atomic",
                 place,
                 "the objects of a set must be atomic",
             );
         }
+        if list_type == Some("map") {
+            self.check_list_keys(keys, item, place);
+        }
+    }
+
+    fn check_list_keys(&mut self, keys: &[Value], item: &Value, place: Place) {
         let mut seen = HashSet::new();
-        for key in keys.iter().filter(|_| list_type == Some("map")) {
+        for key in keys {
             let field = &item["properties"][key.text()];
             let is_scalar = field.is_object()
                 && field["type"] != "object"
                 && field["type"] != "array"
                 && field["nullable"] != true;
-            self.unless(
+            self.require(
                 item["type"] == "object" && is_scalar && seen.insert(key),
                 place,
                 format!("the key {key} must be one scalar field of its items"),
             );
-            self.unless(
+            self.require(
                 item["required"].list().contains(key) || !field["default"].is_null(),
                 place,
                 format!("the key {key} must be required, or have a default"),
@@ -377,57 +269,45 @@ impl Lint<'_> {
         }
     }
 
-    fn default(&mut self, node: &Value, place: Place) {
-        // The server judges a default as it is written, with no type for an int-or-string, and by some rules only.
-        fn plain(schema: &mut Value) {
-            schema.unset(&["default"]);
-            schema.unset(&[RULES]);
-            schema.unset(&[LIST_TYPE]);
-            schema.unset(&[INT_OR_STRING]);
-            // It also lets a list pass for a formatted string.
-            if schema["type"] == "string" && schema["format"].is_string() {
-                schema.unset(&["type"]);
-            }
-            schema::children_mut(schema).for_each(plain);
-        }
+    fn check_default(&mut self, node: &Value, place: Place) {
         if node["default"].is_null() || place.in_metadata || place.path.is_empty() {
             return;
         }
         let mut schema = node.clone();
-        plain(&mut schema);
+        reduce_for_default(&mut schema);
         let validator =
             Validator::new(json!({"type": "object", "properties": {"default": schema}}));
-        let verdict = validator.admit(
-            &mut json!({"metadata": {"name": "a"}, "default": node["default"]}),
-            None,
-        );
-        for why in verdict.errors.into_iter().chain(
-            verdict
-                .unknown
-                .into_iter()
-                .filter(|path| !path.contains("metadata"))
-                .map(|path| format!("{path}: is not a field of the schema")),
-        ) {
-            self.unless(false, place, why);
+        let mut object = json!({"metadata": {"name": "a"}, "default": node["default"]});
+        let verdict = validator.admit(&mut object, None);
+        for why in verdict.errors {
+            self.add(place, why);
+        }
+        for path in verdict.unknown {
+            if !path.contains("metadata") {
+                self.add(place, format!("{path}: is not a field of the schema"));
+            }
         }
     }
 
-    /// Inside `allOf`, `anyOf`, `oneOf` and `not` a schema may only restrict values, or spell out an int-or-string.
-    fn branches(&mut self, node: &Value, place: Place) {
-        let is_int_or_string = |key: &str| {
-            key == "anyOf" && node[key] == json!([{"type": "integer"}, {"type": "string"}])
-        };
-        for branch in JUNCTORS
-            .iter()
-            .filter(|key| !is_int_or_string(key))
-            .flat_map(|key| node[key].list())
-            .chain(node.get("not"))
-        {
-            self.branch(branch, place);
+    /// Checks the schemas inside `allOf`, `anyOf`, `oneOf` and `not`. They may only restrict
+    /// values, or spell out an int-or-string.
+    fn check_junctors(&mut self, node: &Value, place: Place) {
+        for junctor in JUNCTORS {
+            let is_int_or_string = junctor == "anyOf"
+                && node[junctor] == json!([{"type": "integer"}, {"type": "string"}]);
+            if is_int_or_string {
+                continue;
+            }
+            for branch in node[junctor].list() {
+                self.check_branch(branch, place);
+            }
+        }
+        if let Some(branch) = node.get("not") {
+            self.check_branch(branch, place);
         }
     }
 
-    fn branch(&mut self, branch: &Value, place: Place) {
+    fn check_branch(&mut self, branch: &Value, place: Place) {
         for keyword in [
             "type",
             "description",
@@ -439,21 +319,20 @@ impl Lint<'_> {
             INT_OR_STRING,
             LIST_TYPE,
         ] {
-            let is_void =
+            let is_absent =
                 is_unset(&branch[keyword]) || branch[keyword] == false && keyword != "default";
-            self.unless(
-                is_void,
+            self.require(
+                is_absent,
                 place,
                 format!("{keyword} cannot be inside allOf, anyOf, oneOf or not"),
             );
         }
-        self.branches(branch, place);
-        for inner in branch["properties"]
-            .entries()
-            .map(|(_, field)| field)
-            .chain(branch.get("items"))
-        {
-            self.branch(inner, place);
+        self.check_junctors(branch, place);
+        for (_, field) in branch["properties"].entries() {
+            self.check_branch(field, place);
+        }
+        if let Some(items) = branch.get("items") {
+            self.check_branch(items, place);
         }
     }
 }
