@@ -1,4 +1,5 @@
-//! Sets of applied objects, by Kubernetes' ApplySet specification: a label on each member, and a record on a parent.
+//! Sets of applied objects, by Kubernetes' ApplySet specification: a label on each member, and a
+//! record on a parent.
 
 use std::collections::BTreeSet;
 
@@ -14,9 +15,12 @@ use crate::model::options::{Selection, Strategy};
 use crate::model::problem::{Problem, Subject, shell_word};
 use crate::model::resource::{Resource, Target};
 
+/// The set that `--applyset` names.
 #[derive(Debug, Clone)]
 pub struct ApplySet {
+    /// The Secret or ConfigMap that holds the set's record.
     pub parent: Target,
+    /// The set's id, which each member has as the value of its [`PART_OF`] label.
     pub id: String,
 }
 
@@ -26,6 +30,7 @@ pub(crate) fn digest(text: &str) -> String {
 }
 
 impl ApplySet {
+    /// The set that the flags name, or `None` without `--applyset`.
     pub fn of(selection: &Selection) -> Option<Self> {
         let name = selection.applyset.as_ref()?;
         let namespaces = [
@@ -56,10 +61,12 @@ impl ApplySet {
         })
     }
 
+    /// The namespace of the parent.
     pub fn namespace(&self) -> &str {
         self.parent.namespace.as_deref().unwrap_or_default()
     }
 
+    /// Names the parent in a message.
     pub fn subject(&self) -> Subject {
         Subject {
             id: self.parent.id(),
@@ -67,32 +74,32 @@ impl ApplySet {
         }
     }
 
+    /// The access that reads and writes the parent.
     pub fn access(&self) -> Access {
         Access::write(&self.parent, Strategy::ServerSide)
     }
 
+    /// Gives a manifest the label that makes its object a member.
     pub fn label(&self, object: &mut Object) {
         object.mark("labels", &[(PART_OF, &self.id)]);
     }
 
+    /// The failure of a run that finds that another run has changed the set meanwhile.
     pub fn superseded(&self) -> Problem {
-        Problem::failure(
-            format!(
-                "another run, with other objects, has changed the set {} meanwhile",
-                self.parent.name()
-            ),
-            "run the release that should stand once more",
-        )
+        let name = self.parent.name();
+        let cause =
+            format!("another run, with other objects, has changed the set {name} meanwhile");
+        Problem::failure(cause, "run the release that should stand once more")
     }
 }
 
-/// The end of a hint: the command that takes an object out of its set, and leaves it in the cluster.
+/// The end of a hint: the command that takes an object out of its set, and leaves it in the
+/// cluster.
 pub fn how_to_leave(member: &Target) -> String {
-    let namespace = member
-        .namespace
-        .as_ref()
-        .map(|name| format!(" -n {}", shell_word(name)))
-        .unwrap_or_default();
+    let namespace = match &member.namespace {
+        Some(name) => format!(" -n {}", shell_word(name)),
+        None => String::new(),
+    };
     let object = format!("{}/{}", member.resource.name(), member.name());
     format!(
         "run: kubectl label{namespace} {} {PART_OF}-",
@@ -100,12 +107,12 @@ pub fn how_to_leave(member: &Target) -> String {
     )
 }
 
-/// For a hint: the flag that takes over this manager.
+/// The flag that takes over this field manager, as a hint writes it.
 pub fn take_over_flag(manager: &str) -> String {
     format!("--take-over {}", shell_word(manager))
 }
 
-/// Takes the label out of a manifest, such as one that was exported from a cluster.
+/// Takes the [`PART_OF`] label out of a manifest, such as one that was exported from a cluster.
 pub fn drop_label(object: &mut Object) {
     if object.mentions(PART_OF) {
         object.edit(|value| value.unset(&["metadata", "labels", PART_OF]));
@@ -114,12 +121,12 @@ pub fn drop_label(object: &mut Object) {
 
 /// The parent's annotation that lists the kinds of its members.
 pub(crate) const KINDS: &str = "applyset.kubernetes.io/contains-group-kinds";
-/// The one that lists their namespaces, but for its own.
+/// The parent's annotation that lists the namespaces of its members, but for its own.
 pub(crate) const NAMESPACES: &str = "applyset.kubernetes.io/additional-namespaces";
-/// The one that lists, as JSON, the field managers whose label makes a member.
+/// The parent's annotation that lists, as JSON, the field managers whose label makes a member.
 pub(crate) const MANAGERS: &str = "kubectl-applycrd/field-managers";
 
-/// Reads one of the specification's lists.
+/// Parses a comma-separated list, as [`KINDS`] and [`NAMESPACES`] hold.
 pub(crate) fn names(text: &str) -> BTreeSet<String> {
     text.split(',')
         .map(str::trim)

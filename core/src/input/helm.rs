@@ -7,11 +7,16 @@ use crate::model::annotations::HELM_RESOURCE_POLICY;
 use crate::model::options::{Selection, WriteOptions};
 use crate::model::problem::{Problem, Severity, Subject};
 
+/// The label selector for the objects that Helm manages.
 pub const SELECTOR: &str = "app.kubernetes.io/managed-by=Helm";
+/// The annotation that names an object's release.
 pub(crate) const NAME: &str = "meta.helm.sh/release-name";
+/// The annotation that names the namespace of an object's release.
 pub(crate) const NAMESPACE: &str = "meta.helm.sh/release-namespace";
+/// The annotation that lists the events at which Helm creates an object as a hook.
 const HOOK: &str = "helm.sh/hook";
-/// Ours. Helm's own marks would suggest that it deletes the CRD when the chart drops it.
+/// This tool's annotation for a CRD from a chart's `crds/` folder, which is outside the release's
+/// manifest. Helm's own marks alone would suggest that it deletes the CRD when the chart drops it.
 pub(crate) const OUTSIDE: &str = "applycrd/from-crds-folder";
 /// The hooks that neither an install nor an upgrade runs.
 const IDLE_HOOKS: [&str; 7] = [
@@ -24,6 +29,7 @@ const IDLE_HOOKS: [&str; 7] = [
     "post-rollback",
 ];
 
+/// A Helm release. It prints as `namespace/name`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Release {
     name: String,
@@ -36,11 +42,14 @@ impl std::fmt::Display for Release {
     }
 }
 
+/// The value of one annotation of a live object.
 pub(crate) fn annotation<'a>(live: &'a ObjectMeta, key: &str) -> Option<&'a String> {
     live.annotations.as_ref()?.get(key)
 }
 
 impl Release {
+    /// The release that `--helm-release` names, in the run's namespace, or `None` without that
+    /// flag.
     pub fn of(selection: &Selection, writing: &WriteOptions) -> Option<Self> {
         let namespace = selection
             .namespace
@@ -52,6 +61,7 @@ impl Release {
         })
     }
 
+    /// The release that a live object's annotations say it belongs to.
     pub fn owning(live: &ObjectMeta) -> Option<Self> {
         Some(Self {
             name: annotation(live, NAME)?.clone(),
@@ -59,63 +69,64 @@ impl Release {
         })
     }
 
-    /// Without these, Helm will not adopt an object that exists.
+    /// Gives the object the label and the annotations of this release. Without these, Helm will not
+    /// adopt an object that exists.
     pub fn mark(&self, object: &mut Object) {
-        let outside = object.is_from_crds_folder.then_some((OUTSIDE, "true"));
+        let mut annotations = vec![(NAME, self.name.as_str()), (NAMESPACE, &self.namespace)];
+        if object.is_from_crds_folder {
+            annotations.push((OUTSIDE, "true"));
+        }
         object.mark("labels", &[("app.kubernetes.io/managed-by", "Helm")]);
-        object.mark(
-            "annotations",
-            &Vec::from_iter(
-                [(NAME, &*self.name), (NAMESPACE, &self.namespace)]
-                    .into_iter()
-                    .chain(outside),
-            ),
-        );
+        object.mark("annotations", &annotations);
     }
 
-    /// Why this release may not have the CRD, if it may not.
+    /// The refusal to apply a CRD that belongs to another release than this one, if it does.
     pub fn owned_by_other_release(&self, crd: &Subject, live: &ObjectMeta) -> Option<Problem> {
-        let other = Self::owning(live).filter(|other| other != self)?;
+        let owner = Self::owning(live)?;
+        if owner == *self {
+            return None;
+        }
         let Self { name, namespace } = self;
+        let cause = format!("it belongs to the Helm release {owner}, not {self}");
         let hint = format!(
-            "check --helm-release and -n. Where releases share a CRD, run this step for its owner only. To move it, take it out of that release with {HELM_RESOURCE_POLICY}=keep, and run: \
-            kubectl annotate --overwrite crd {} {NAME}={name} {NAMESPACE}={namespace}",
+            "check --helm-release and -n. Where releases share a CRD, run this step for its owner \
+            only. To move it, take it out of that release with {HELM_RESOURCE_POLICY}=keep, and \
+            run: kubectl annotate --overwrite crd {} {NAME}={name} {NAMESPACE}={namespace}",
             crd.id.name
         );
-        Some(
-            crd.cannot(Severity::Refusal, "apply")
-                .cause(format!(
-                    "it belongs to the Helm release {other}, not {self}"
-                ))
-                .hint(hint),
-        )
+        let refusal = crd.cannot(Severity::Refusal, "apply");
+        Some(refusal.cause(cause).hint(hint))
     }
 }
 
-/// Whether the release's manifest will hold this CRD of the input, which is marked. Helm deletes what leaves that.
+/// Whether the release's manifest will hold this CRD of the input, which [`Release::mark`] has
+/// marked. Helm deletes what leaves that manifest.
 pub fn is_in_manifest(crd: &Object) -> bool {
     crd.annotation(OUTSIDE).is_none() && crd.annotation(HOOK).is_none()
 }
 
-/// A warning, if Helm creates this CRD as a hook. Helm 3 would fail on finding it there.
+/// The warning for skipping a CRD that Helm creates as a hook, if it is one. Helm 3 would fail on
+/// finding it in the cluster.
 pub fn hook(crd: &Object) -> Option<Problem> {
-    crd.annotation(HOOK)
-        .map(|_| crd.warning("is skipped, as a hook that Helm runs itself"))
+    if crd.annotation(HOOK).is_some() {
+        return Some(crd.warning("is skipped, as a hook that Helm runs itself"));
+    }
+    None
 }
 
-/// A warning, if the object is only for a test, a delete or a rollback. Longhorn's would uninstall it.
+/// The warning for skipping a hook that is only for a test, a delete or a rollback, if the object
+/// is one. Applying Longhorn's would uninstall it.
 pub fn idle_hook(object: &Object) -> Option<Problem> {
     let hooks = object.annotation(HOOK)?;
-    let mut events = hooks
+    let events: Vec<_> = hooks
         .split(',')
         .map(|event| event.trim().to_lowercase())
         .filter(|event| !event.is_empty())
-        .peekable();
-    (events.peek().is_some() && events.all(|event| IDLE_HOOKS.contains(&event.as_str()))).then(
-        || {
-            object
-                .warning("is skipped, as a Helm hook that no install or upgrade runs")
-                .hint("to apply it anyway, remove its helm.sh/hook annotation")
-        },
-    )
+        .collect();
+    let is_idle = |event: &String| IDLE_HOOKS.contains(&event.as_str());
+    if events.is_empty() || !events.iter().all(is_idle) {
+        return None;
+    }
+    let warning = object.warning("is skipped, as a Helm hook that no install or upgrade runs");
+    Some(warning.hint("to apply it anyway, remove its helm.sh/hook annotation"))
 }

@@ -1,4 +1,5 @@
-//! The annotations and labels by which sets and other tools claim objects, order them, or protect them from a delete.
+//! The annotations and labels by which sets and other tools claim objects, order them, or protect
+//! them from a delete.
 
 use std::fmt;
 
@@ -12,13 +13,13 @@ pub const PART_OF: &str = "applyset.kubernetes.io/part-of";
 pub const PARENT_ID: &str = "applyset.kubernetes.io/id";
 /// Helm's field manager.
 pub const HELM_MANAGER: &str = "helm";
-/// With the value `keep`, Helm leaves an object in the cluster.
+/// Helm's annotation that, with the value `keep`, leaves an object in the cluster.
 pub const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
 /// Argo CD's annotation for the order of objects: a whole number.
 pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 /// kpt's annotation for the objects that one needs: a list of references.
 pub const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
-/// On a token Secret, the name of its ServiceAccount.
+/// The annotation by which a token Secret names its ServiceAccount.
 const SERVICE_ACCOUNT: &str = "kubernetes.io/service-account.name";
 
 /// How Helm, Flux, Argo CD, kpt and kapp are told to leave an object in the cluster.
@@ -67,10 +68,11 @@ impl fmt::Display for KeepMark {
     }
 }
 
-/// What an object's annotations say about other objects. A value that cannot be parsed says nothing here.
+/// What an object's annotations say about other objects. A value that cannot be parsed says nothing
+/// here.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Relations {
-    /// Its sync wave.
+    /// Its Argo CD sync wave. Lower waves come first.
     pub wave: Option<i64>,
     /// The objects that it names in `depends-on`. Their versions are not known.
     pub depends_on: Vec<Identity>,
@@ -79,25 +81,29 @@ pub struct Relations {
 }
 
 impl Relations {
-    /// `annotation` looks up one of the annotations of the object `id`.
+    /// Reads the relations of the object `id`. `annotation` looks up one of its annotations.
     pub fn of(id: &Identity, annotation: impl Fn(&str) -> Option<String>) -> Self {
-        let depends_on = annotation(DEPENDS_ON).unwrap_or_default();
+        let references = annotation(DEPENDS_ON).unwrap_or_default();
+        let depends_on = references
+            .split(',')
+            .filter_map(|text| dependency(text.trim()))
+            .collect();
+        let wave = annotation(SYNC_WAVE).and_then(|wave| wave.trim().parse().ok());
+        let service_account = if id.is("", "Secret") {
+            annotation(SERVICE_ACCOUNT)
+        } else {
+            None
+        };
         Self {
-            wave: annotation(SYNC_WAVE).and_then(|wave| wave.trim().parse().ok()),
-            depends_on: depends_on
-                .split(',')
-                .filter_map(|text| dependency(text.trim()))
-                .collect(),
-            service_account: if id.is("", "Secret") {
-                annotation(SERVICE_ACCOUNT)
-            } else {
-                None
-            },
+            wave,
+            depends_on,
+            service_account,
         }
     }
 }
 
-/// Parses one reference of `depends-on`.
+/// Parses one reference of `depends-on`: `GROUP/KIND/NAME`, or
+/// `GROUP/namespaces/NAMESPACE/KIND/NAME`.
 pub fn dependency(text: &str) -> Option<Identity> {
     let (group, namespace, kind, name) = match Vec::from_iter(text.split('/'))[..] {
         [group, "namespaces", namespace, kind, name] if !namespace.is_empty() => {

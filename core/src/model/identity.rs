@@ -8,9 +8,12 @@ use serde_json::Value;
 use super::json::Json;
 use super::kinds::{CRD_GROUP, CRD_KIND};
 
+/// Where a manifest starts in the input. It prints as `file:line`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Place {
+    /// The name of the source, as messages show it.
     pub file: Rc<str>,
+    /// The line, counted from 1.
     pub line: usize,
 }
 
@@ -20,11 +23,16 @@ impl fmt::Display for Place {
     }
 }
 
+/// The fields by which a manifest names its object.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Identity {
+    /// `GROUP/VERSION`, or only the version for the core group.
     pub api_version: String,
+    /// The kind, such as `Deployment`.
     pub kind: String,
+    /// The namespace, or `None` if the object is cluster-scoped or has not been given one yet.
     pub namespace: Option<String>,
+    /// The object's `metadata.name`.
     pub name: String,
 }
 
@@ -38,6 +46,7 @@ pub struct ObjectKey {
 }
 
 impl ObjectKey {
+    /// Makes the key of an object. The core group is the empty string.
     pub fn new(group: &str, kind: &str, namespace: Option<&str>, name: &str) -> Self {
         Self {
             group: group.into(),
@@ -49,19 +58,22 @@ impl ObjectKey {
 }
 
 impl Identity {
+    /// Reads the identity of a manifest or a live object. A field that it lacks reads as empty.
     pub fn of(value: &Value) -> Self {
         let metadata = &value["metadata"];
+        let namespace = match metadata["namespace"].text() {
+            "" => None,
+            namespace => Some(namespace.into()),
+        };
         Self {
             api_version: value["apiVersion"].text().into(),
             kind: value["kind"].text().into(),
-            namespace: Some(metadata["namespace"].text())
-                .filter(|name| !name.is_empty())
-                .map(Into::into),
+            namespace,
             name: metadata["name"].text().into(),
         }
     }
 
-    /// Stands for any object of a kind. Its version is a guess.
+    /// Makes an identity that stands for any object of a kind. Its version is a guess.
     pub fn of_kind(group: &str, kind: &str) -> Self {
         let api_version = if group.is_empty() {
             "v1".into()
@@ -76,12 +88,13 @@ impl Identity {
         }
     }
 
-    /// The same for a kind that is written as `Deployment.apps`.
+    /// Like [`Self::of_kind`], for a kind that is written as `Deployment.apps`.
     pub fn of_group_kind(group_kind: &str) -> Self {
         let (kind, group) = group_kind.split_once('.').unwrap_or((group_kind, ""));
         Self::of_kind(group, kind)
     }
 
+    /// The identity without its version, for use in maps and sets.
     pub fn key(&self) -> ObjectKey {
         ObjectKey::new(
             self.group(),
@@ -91,23 +104,26 @@ impl Identity {
         )
     }
 
+    /// The API group, which is empty for the core group.
     pub fn group(&self) -> &str {
         self.api_version
             .split_once('/')
             .map_or("", |(group, _)| group)
     }
 
+    /// The version, without the group.
     pub fn version(&self) -> &str {
         self.api_version
             .split_once('/')
             .map_or(&self.api_version, |(_, version)| version)
     }
 
+    /// Whether the object is of this group and kind, at whichever version.
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.kind == kind && self.group() == group
     }
 
-    /// `Deployment.apps`.
+    /// The kind with its group, as in `Deployment.apps`. A core kind stands alone.
     pub fn group_kind(&self) -> String {
         if self.group().is_empty() {
             self.kind.clone()
@@ -116,39 +132,43 @@ impl Identity {
         }
     }
 
+    /// Whether the object is a CustomResourceDefinition.
     pub fn is_crd(&self) -> bool {
         self.is(CRD_GROUP, CRD_KIND)
     }
 
+    /// Whether the object is a Namespace.
     pub fn is_namespace(&self) -> bool {
         self.is("", "Namespace")
     }
 
-    /// Whether a URL can be made from it. That of a manifest is checked when it is read.
+    /// Whether a URL can be made from it. A manifest's identity is checked for this when it is
+    /// read.
     pub fn is_addressable(&self) -> bool {
         is_api_version(&self.api_version) && is_path_segment(&self.name)
     }
 
+    /// Whether the object is an APIService, which registers an aggregated API.
     pub fn is_api_service(&self) -> bool {
         self.is("apiregistration.k8s.io", "APIService")
     }
 
-    /// `namespace/name`, or just the name.
+    /// The name for a message: `namespace/name`, or just the name if there is no namespace.
     pub fn short(&self) -> String {
-        self.namespace
-            .as_ref()
-            .map_or(self.name.clone(), |namespace| {
-                format!("{namespace}/{}", self.name)
-            })
+        match &self.namespace {
+            Some(namespace) => format!("{namespace}/{}", self.name),
+            None => self.name.clone(),
+        }
     }
 }
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} \"{}\"", self.kind, self.name)?;
-        self.namespace
-            .iter()
-            .try_for_each(|namespace| write!(f, " in namespace \"{namespace}\""))
+        if let Some(namespace) = &self.namespace {
+            write!(f, " in namespace \"{namespace}\"")?;
+        }
+        Ok(())
     }
 }
 
@@ -157,12 +177,13 @@ pub(crate) fn is_path_segment(name: &str) -> bool {
     !matches!(name, "" | "." | "..") && !name.contains(['/', '%']) && name.len() <= 1024
 }
 
+/// Whether the text is `VERSION` or `GROUP/VERSION`, and safe to put in a URL.
 pub(crate) fn is_api_version(text: &str) -> bool {
-    let part = |part: &str| {
+    let is_valid = |part: &str| {
         is_path_segment(part)
             && part
                 .bytes()
                 .all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte))
     };
-    text.splitn(2, '/').all(part)
+    text.splitn(2, '/').all(is_valid)
 }

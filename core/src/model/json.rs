@@ -1,12 +1,15 @@
-//! Lenient access to JSON whose shape nobody has checked yet. Unlike `value[key] = x`, none of it panics.
+//! Lenient access to JSON whose shape nobody has checked yet. Unlike `value[key] = x`, none of it
+//! panics.
 
 use serde_json::{Map, Value};
 
+/// Accessors for a [`Value`] that treat a value of the wrong type as an empty one.
 pub trait Json {
     /// The string, or "" for anything else.
     fn text(&self) -> &str;
     /// The elements, or none for anything but an array.
     fn list(&self) -> &[Value];
+    /// Like [`Self::list`], for changing the elements.
     fn list_mut(&mut self) -> &mut [Value];
     /// The entries, or none for anything but an object.
     fn entries(&self) -> impl Iterator<Item = (&String, &Value)>;
@@ -16,7 +19,7 @@ pub trait Json {
     fn unset(&mut self, path: &[&str]) -> Option<Value>;
     /// A nested field, or null.
     fn at(&self, path: &[&str]) -> &Value;
-    /// Null, or an array or object with nothing in it.
+    /// Whether the value is null, or an array or object with nothing in it.
     fn is_hollow(&self) -> bool;
 }
 
@@ -39,7 +42,8 @@ impl Json for Value {
 
     fn set(&mut self, path: &[&str], value: Value) {
         let Some((key, rest)) = path.split_first() else {
-            return *self = value;
+            *self = value;
+            return;
         };
         if !self.is_object() {
             *self = Value::Object(Map::new());
@@ -49,11 +53,11 @@ impl Json for Value {
 
     fn unset(&mut self, path: &[&str]) -> Option<Value> {
         let (last, parents) = path.split_last()?;
-        parents
-            .iter()
-            .try_fold(self, |node, key| node.get_mut(key))?
-            .as_object_mut()?
-            .remove(*last)
+        let mut parent = self;
+        for key in parents {
+            parent = parent.get_mut(key)?;
+        }
+        parent.as_object_mut()?.remove(*last)
     }
 
     fn at(&self, path: &[&str]) -> &Value {
@@ -76,7 +80,7 @@ pub fn join(path: &str, key: &str) -> String {
     }
 }
 
-/// Equality as Go sees it, where a number that is no 64-bit integer is a float.
+/// Whether two values are equal as Go sees it, where a number that is no 64-bit integer is a float.
 pub fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) if !(a.is_i64() && b.is_i64()) => {
@@ -86,7 +90,9 @@ pub fn same(a: &Value, b: &Value) -> bool {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
         }
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.0 == b.0 && same(a.1, b.1))
+            let mut entries = a.iter().zip(b);
+            a.len() == b.len()
+                && entries.all(|((a_key, a), (b_key, b))| a_key == b_key && same(a, b))
         }
         _ => a == b,
     }

@@ -4,26 +4,33 @@ use super::identity::Identity;
 
 /// The API group of CustomResourceDefinitions.
 pub const CRD_GROUP: &str = "apiextensions.k8s.io";
-/// Their kind.
+/// The kind of CustomResourceDefinitions.
 pub const CRD_KIND: &str = "CustomResourceDefinition";
-/// Their resource.
+/// The plural resource name of CustomResourceDefinitions.
 pub const CRD_PLURAL: &str = "customresourcedefinitions";
 
-/// When an object is applied. `delete` has its own order.
+/// The groups in which objects are applied, from first to last. `delete` has its own order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
+    /// Namespaces.
     Namespace,
+    /// CustomResourceDefinitions.
     Crd,
     /// What others rely on: quotas, accounts, roles, configuration, services, storage.
     Foundation,
+    /// What refers to an account or a role: RoleBindings, ClusterRoleBindings and Secrets.
     Binding,
+    /// Pods, the controllers that make and scale them, and Ingresses.
     Workload,
+    /// Custom resources, and any other kind that is not built in.
     Custom,
-    /// What could block the others, before the pods behind it run.
+    /// Admission webhooks and policies, and APIServices. They come last, since they could block the
+    /// others until the pods behind them run.
     Admission,
 }
 
 impl Stage {
+    /// The stage that the object's kind belongs to.
     pub fn of(id: &Identity) -> Self {
         match (id.group(), id.kind.as_str()) {
             _ if id.is_namespace() => Self::Namespace,
@@ -40,18 +47,24 @@ impl Stage {
     }
 }
 
+/// Whether this API group is one of Kubernetes' own.
 pub fn is_built_in(group: &str) -> bool {
-    const UNDER_K8S_IO: &str = "admissionregistration apiextensions apiregistration authentication authorization certificates \
-        coordination discovery events flowcontrol.apiserver internal.apiserver networking node rbac.authorization resource \
-        scheduling storage storagemigration";
+    const UNDER_K8S_IO: &str = "admissionregistration apiextensions apiregistration authentication \
+        authorization certificates coordination discovery events flowcontrol.apiserver \
+        internal.apiserver networking node rbac.authorization resource scheduling storage \
+        storagemigration";
     // The group of a CRD must have a dot.
-    !group.contains('.')
-        || group
-            .strip_suffix(".k8s.io")
-            .is_some_and(|name| UNDER_K8S_IO.split(' ').any(|known| known == name))
+    if !group.contains('.') {
+        return true;
+    }
+    let Some(name) = group.strip_suffix(".k8s.io") else {
+        return false;
+    };
+    UNDER_K8S_IO.split(' ').any(|known| known == name)
 }
 
-/// The kinds that are never recreated, each as a group and a kind: a new object would lack what the old one holds.
+/// The kinds that are never recreated, each as a group and a kind: a new object would lack what the
+/// old one holds.
 pub const DATA_HOLDERS: [(&str, &str); 4] = [
     (CRD_GROUP, CRD_KIND),
     ("", "Namespace"),
@@ -64,36 +77,48 @@ pub fn can_be_recreated(id: &Identity) -> bool {
     !DATA_HOLDERS.iter().any(|(group, kind)| id.is(group, kind))
 }
 
+/// The API group of roles and their bindings.
 pub const RBAC: &str = "rbac.authorization.k8s.io";
 
-/// For offline commands. With a cluster, discovery decides.
+/// Whether the object is of a built-in kind that has no namespace. This is for offline commands:
+/// with a cluster, discovery decides.
 pub fn is_cluster_scoped(id: &Identity) -> bool {
-    const KINDS: &str = "Namespace Node PersistentVolume ClusterRole ClusterRoleBinding IngressClass IPAddress ServiceCIDR \
-        StorageClass CSIDriver CSINode VolumeAttachment VolumeAttributesClass PodSecurityPolicy DeviceClass ResourceSlice \
-        CertificateSigningRequest ClusterTrustBundle PriorityClass RuntimeClass FlowSchema PriorityLevelConfiguration";
-    matches!(Stage::of(id), Stage::Crd | Stage::Admission)
-        || is_built_in(id.group()) && KINDS.split(' ').any(|kind| kind == id.kind)
+    const KINDS: &str = "Namespace Node PersistentVolume ClusterRole ClusterRoleBinding \
+        IngressClass IPAddress ServiceCIDR StorageClass CSIDriver CSINode VolumeAttachment \
+        VolumeAttributesClass PodSecurityPolicy DeviceClass ResourceSlice \
+        CertificateSigningRequest ClusterTrustBundle PriorityClass RuntimeClass FlowSchema \
+        PriorityLevelConfiguration";
+    if matches!(Stage::of(id), Stage::Crd | Stage::Admission) {
+        return true;
+    }
+    is_built_in(id.group()) && KINDS.split(' ').any(|kind| kind == id.kind)
 }
 
-/// Of the kinds that bundles hold.
+/// Whether `name` is kubectl's short name for the object's kind. Only the built-in kinds that
+/// bundles usually hold are known.
 fn has_short_name(id: &Identity, name: &str) -> bool {
-    const NAMES: &str = "cj=CronJob cm=ConfigMap crd=CustomResourceDefinition crds=CustomResourceDefinition \
-        deploy=Deployment ds=DaemonSet ep=Endpoints hpa=HorizontalPodAutoscaler ing=Ingress limits=LimitRange \
-        netpol=NetworkPolicy ns=Namespace pc=PriorityClass pdb=PodDisruptionBudget po=Pod psp=PodSecurityPolicy \
-        pv=PersistentVolume pvc=PersistentVolumeClaim quota=ResourceQuota rc=ReplicationController rs=ReplicaSet \
-        sa=ServiceAccount sc=StorageClass sts=StatefulSet svc=Service";
+    const NAMES: &str = "cj=CronJob cm=ConfigMap crd=CustomResourceDefinition \
+        crds=CustomResourceDefinition deploy=Deployment ds=DaemonSet ep=Endpoints \
+        hpa=HorizontalPodAutoscaler ing=Ingress limits=LimitRange netpol=NetworkPolicy \
+        ns=Namespace pc=PriorityClass pdb=PodDisruptionBudget po=Pod psp=PodSecurityPolicy \
+        pv=PersistentVolume pvc=PersistentVolumeClaim quota=ResourceQuota \
+        rc=ReplicationController rs=ReplicaSet sa=ServiceAccount sc=StorageClass \
+        sts=StatefulSet svc=Service";
     is_built_in(id.group())
         && NAMES
             .split(' ')
             .any(|pair| pair.split_once('=') == Some((name, &id.kind)))
 }
 
-/// The group and the kind that were likely meant, if the object is in a built-in group and only nearly of a known kind.
+/// The group and the kind that were likely meant, if the object is in a built-in group and its kind
+/// is within two typos of a known one.
 pub fn near_miss(id: &Identity) -> Option<(&'static str, &'static str)> {
     const KNOWN: [(&str, &str); 11] = [
         (
             "",
-            "ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
+            "ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume \
+            PersistentVolumeClaim Pod PodTemplate ReplicationController ResourceQuota Secret \
+            Service ServiceAccount",
         ),
         (
             "apps",
@@ -109,30 +134,29 @@ pub fn near_miss(id: &Identity) -> Option<(&'static str, &'static str)> {
         ("apiextensions.k8s.io", "CustomResourceDefinition"),
         (
             "admissionregistration.k8s.io",
-            "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration",
+            "MutatingAdmissionPolicy MutatingAdmissionPolicyBinding MutatingWebhookConfiguration \
+            ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding \
+            ValidatingWebhookConfiguration",
         ),
     ];
-    let all = || {
+    let known_kinds = || {
         KNOWN
             .iter()
             .flat_map(|(group, kinds)| kinds.split(' ').map(|kind| (*group, kind)))
     };
-    if KNOWN.iter().all(|(group, _)| *group != id.group())
-        || all().any(|(group, kind)| id.is(group, kind))
-        || id.kind.len() > 63
-    {
+    let is_known_group = KNOWN.iter().any(|(group, _)| *group == id.group());
+    if !is_known_group || id.kind.len() > 63 {
         return None;
     }
-    let distances = all().map(|(group, kind)| {
-        (
-            strsim::osa_distance(&kind.to_lowercase(), &id.kind.to_lowercase()),
-            (group, kind),
-        )
-    });
-    distances
-        .min()
-        .filter(|(distance, _)| *distance <= 2)
-        .map(|(_, known)| known)
+    if known_kinds().any(|(group, kind)| id.is(group, kind)) {
+        return None;
+    }
+    let given = id.kind.to_lowercase();
+    let distance_to = |kind: &str| strsim::osa_distance(&kind.to_lowercase(), &given);
+    let (distance, nearest) = known_kinds()
+        .map(|(group, kind)| (distance_to(kind), (group, kind)))
+        .min()?;
+    if distance <= 2 { Some(nearest) } else { None }
 }
 
 /// The groups in which to look for a kind whose version is gone.
@@ -144,18 +168,26 @@ pub fn homes(group: &str) -> Vec<&str> {
     }
 }
 
-/// kubectl's users also write plurals and short names, and a delete must not take what they meant to keep.
+/// Whether `given`, a kind as a user wrote it in a flag, names the object's kind. kubectl's users
+/// also write plurals and short names, and a delete must not take what they meant to keep.
 pub fn is_named(given: &str, id: &Identity) -> bool {
-    let (given, kind) = (given.trim().to_lowercase(), id.kind.to_lowercase());
-    let (name, group) = given
-        .split_once('.')
-        .map_or((&*given, None), |(name, group)| (name, Some(group)));
-    let is_plural = matches!(name.strip_prefix(&kind), Some("s" | "es"))
-        || name
-            .strip_suffix("ies")
-            .is_some_and(|stem| kind.strip_suffix('y') == Some(stem));
-    (name == kind || is_plural || has_short_name(id, name))
-        && group.is_none_or(|group| group.eq_ignore_ascii_case(id.group()))
+    let given = given.trim().to_lowercase();
+    let (name, group) = match given.split_once('.') {
+        Some((name, group)) => (name, Some(group)),
+        None => (given.as_str(), None),
+    };
+    let kind = id.kind.to_lowercase();
+    let names_kind = name == kind || is_plural_of(name, &kind) || has_short_name(id, name);
+    names_kind && group.is_none_or(|group| group.eq_ignore_ascii_case(id.group()))
+}
+
+/// Whether `name` is a regular English plural of `kind`. Both are in lower case.
+fn is_plural_of(name: &str, kind: &str) -> bool {
+    if matches!(name.strip_prefix(kind), Some("s" | "es")) {
+        return true;
+    }
+    name.strip_suffix("ies")
+        .is_some_and(|stem| kind.strip_suffix('y') == Some(stem))
 }
 
 #[cfg(test)]

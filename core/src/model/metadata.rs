@@ -9,6 +9,7 @@ use super::json::Json;
 /// An object of which only the metadata is parsed.
 #[derive(Deserialize)]
 pub struct Head {
+    /// The object's metadata, which is empty if it has none.
     #[serde(default)]
     pub metadata: ObjectMeta,
 }

@@ -1,4 +1,5 @@
-//! The vocabulary of every other layer: identities, resources, options, problems and the server's errors.
+//! The vocabulary of every other layer: identities, resources, options, problems and the server's
+//! errors.
 
 pub mod access;
 pub mod action;

@@ -6,22 +6,31 @@ use super::kinds;
 /// Which objects of the input count, and in which namespace.
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
-    /// From `-n`.
+    /// The namespace that `-n` gives.
     pub namespace: Option<String>,
-    /// From the kubeconfig's context. Offline there is none.
+    /// The namespace of the kubeconfig's context. Offline there is none.
     pub context_namespace: Option<String>,
+    /// `--override-namespace`: the namespace of every namespaced object, whatever its manifest
+    /// says.
     pub override_namespace: Option<String>,
+    /// `--skip-kind`: the kinds to leave out, as the user spelt them.
     pub skip_kinds: Vec<String>,
+    /// `--only-crds`: whether to leave out everything but CRDs.
     pub only_crds: bool,
+    /// `-l`: the label selector that objects must match, not yet parsed.
     pub selector: Option<String>,
+    /// `--applyset`: the set that the objects belong to.
     pub applyset: Option<SetName>,
 }
 
-/// The parent of a set.
+/// Names the parent object of an ApplySet, which holds the set's record.
 #[derive(Debug, Clone)]
 pub struct SetName {
+    /// Whether the parent is a ConfigMap. Otherwise it is a Secret.
     pub is_config_map: bool,
+    /// The parent's name.
     pub name: String,
+    /// `--applyset-namespace`: the parent's namespace, if that is not the run's.
     pub namespace: Option<String>,
 }
 
@@ -62,17 +71,19 @@ pub struct ApplyOptions {
     pub writing: WriteOptions,
     /// What the upgrade of a CRD may do to stored objects.
     pub upgrade: UpgradeOptions,
-    /// None without `--prune`.
+    /// What a prune may delete, or `None` without `--prune`.
     pub prune: Option<PruneOptions>,
-    /// `--create-namespace`.
+    /// `--create-namespace`: whether to create the namespaces that objects need.
     pub create_namespace: bool,
-    /// `--wait`: until each object is ready, and in the order that its annotations ask for.
+    /// `--wait`: whether to wait until each object is ready, and to keep the order that its
+    /// annotations ask for.
     pub wait: bool,
-    /// `--wait-for-kinds`.
+    /// `--wait-for-kinds`: whether to wait for kinds that the server does not serve yet.
     pub wait_for_kinds: bool,
-    /// `--always-write`.
+    /// `--always-write`: whether to write even the objects that would not change.
     pub always_write: bool,
-    /// `--preflight`, or a flag that implies it.
+    /// Whether to check the whole run before its first write: `--preflight`, or a flag that implies
+    /// it.
     pub preflight: bool,
     /// The digest that `--expect-plan` gives.
     pub expect_plan: Option<String>,
@@ -81,51 +92,57 @@ pub struct ApplyOptions {
 /// What the upgrade of a CRD may do to stored objects.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct UpgradeOptions {
-    /// `--migrate`.
+    /// `--migrate`: whether to store a CRD's objects again, so that old versions can be dropped.
     pub migrate: bool,
-    /// `--allow-unsafe`.
+    /// `--allow-unsafe`: whether to apply a CRD that the upgrade check would refuse.
     pub allow_unsafe: bool,
 }
 
 /// What a prune may take.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct PruneOptions {
-    /// Beside the members.
+    /// What may be deleted along with the set's members.
     pub consent: Consent,
-    /// `--max-prune`: how many members, in place of the default limit.
+    /// `--max-prune`: how many members may be pruned, in place of the default limit.
     pub max_members: Option<u32>,
 }
 
 /// How one object is written.
 #[derive(Debug, Clone, Default)]
 pub struct WriteOptions {
-    /// `--strategy`.
+    /// `--strategy`: the kind of request that writes the object.
     pub strategy: Strategy,
-    /// `--field-manager`.
+    /// `--field-manager`: the name under which the written fields are owned.
     pub field_manager: String,
-    /// `--force-conflicts`.
+    /// `--force-conflicts`: where to take fields that other managers own.
     pub force: Force,
-    /// `--validate`.
+    /// `--validate`: what the server does about unknown fields.
     pub validation: Validation,
-    /// `--save-config`.
+    /// `--save-config`: whether to write kubectl's last-applied annotation.
     pub save_config: bool,
-    /// `--take-over`: tools and field managers.
+    /// `--take-over`: the tools and field managers whose fields become this run's.
     pub take_over: Vec<String>,
-    /// `--recreate`: kinds, as the user spelt them.
+    /// `--recreate`: the kinds that may be deleted and created again, as the user spelt them.
     pub recreate: Vec<String>,
-    /// `--helm-release`.
+    /// `--helm-release`: the Helm release that the object is marked as part of.
     pub helm_release: Option<String>,
     /// The id of the set that the object joins.
     pub set_id: Option<String>,
-    /// No flag: the object is a copy from a backup.
+    /// Whether the object is a copy from a backup. No flag sets this.
     pub restores: bool,
 }
 
 impl WriteOptions {
+    /// Whether a server-side apply of this object takes fields that other managers own.
     pub fn forces(&self, id: &Identity) -> bool {
-        self.force == Force::Everywhere || self.force == Force::Crds && id.is_crd()
+        match self.force {
+            Force::Nowhere => false,
+            Force::Crds => id.is_crd(),
+            Force::Everywhere => true,
+        }
     }
 
+    /// Whether `--recreate` names the object's kind, and that kind can be recreated at all.
     pub fn may_recreate(&self, id: &Identity) -> bool {
         kinds::can_be_recreated(id) && self.recreate.iter().any(|given| kinds::is_named(given, id))
     }
@@ -134,31 +151,47 @@ impl WriteOptions {
 /// What a delete may take beside the input.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Consent {
+    /// `--delete-instances`: a CRD may be deleted with custom resources that are not in the input.
     pub delete_instances: bool,
+    /// `--delete-contents`: a Namespace may be deleted with the other objects in it, and so may
+    /// claims and volumes that the input does not name.
     pub delete_contents: bool,
 }
 
+/// The kind of request that writes an object.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Strategy {
+    /// A server-side apply.
     #[default]
     ServerSide,
+    /// A create. An object that exists is left as it is.
     Create,
+    /// A create, or an update that replaces the whole object if it exists.
     Replace,
+    /// A create, or a merge patch if the object exists.
     Merge,
 }
 
+/// The objects in which a server-side apply takes fields that other managers own.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Force {
+    /// None: a conflict is an error.
     #[default]
     Nowhere,
+    /// Only CustomResourceDefinitions.
     Crds,
+    /// All objects.
     Everywhere,
 }
 
+/// What the server does about unknown fields: the request's `fieldValidation`.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Validation {
+    /// It rejects the object.
     #[default]
     Strict,
+    /// It drops them, with a warning.
     Warn,
+    /// It drops them silently.
     Ignore,
 }

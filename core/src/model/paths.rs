@@ -6,22 +6,29 @@ use serde_json::Value;
 
 use super::json::{Json, join, same};
 
+/// One place at which two values differ.
 #[derive(Debug, PartialEq)]
 pub struct Change {
+    /// Where it is, such as `spec.ports[0].name`.
     pub path: String,
+    /// The old value, or null if there was none.
     pub from: Value,
+    /// The new value, or null if there is none.
     pub to: Value,
 }
 
-/// Of an object that comes or goes, each top-level field is one change.
+/// Lists the changes from `before` to `after`, each at its narrowest path. If a whole object comes
+/// or goes, each of its top-level fields is one change.
 pub fn between(before: &Value, after: &Value) -> Vec<Change> {
     let mut changes = Vec::new();
-    fields(before, after, "", &mut changes);
+    compare_fields(before, after, "", &mut changes);
     changes
 }
 
-fn fields(before: &Value, after: &Value, path: &str, changes: &mut Vec<Change>) {
-    for key in BTreeSet::from_iter(before.entries().chain(after.entries()).map(|(key, _)| key)) {
+fn compare_fields(before: &Value, after: &Value, path: &str, changes: &mut Vec<Change>) {
+    let entries = before.entries().chain(after.entries());
+    let keys: BTreeSet<_> = entries.map(|(key, _)| key).collect();
+    for key in keys {
         compare(&before[key], &after[key], join(path, key), changes);
     }
 }
@@ -29,8 +36,8 @@ fn fields(before: &Value, after: &Value, path: &str, changes: &mut Vec<Change>) 
 fn compare(before: &Value, after: &Value, path: String, changes: &mut Vec<Change>) {
     match (before, after) {
         _ if same(before, after) => {}
-        (Value::Object(_), Value::Object(_)) => fields(before, after, &path, changes),
-        (Value::Array(old), Value::Array(new)) if let Some(pairs) = pairs(old, new) => {
+        (Value::Object(_), Value::Object(_)) => compare_fields(before, after, &path, changes),
+        (Value::Array(old), Value::Array(new)) if let Some(pairs) = pair_items(old, new) => {
             for (index, old, new) in pairs {
                 compare(old, new, format!("{path}[{index}]"), changes);
             }
@@ -43,47 +50,55 @@ fn compare(before: &Value, after: &Value, path: String, changes: &mut Vec<Change
     }
 }
 
-/// Items pair by name if they have names and keep their order, or else by place.
-fn pairs<'a>(old: &'a [Value], new: &'a [Value]) -> Option<Vec<(usize, &'a Value, &'a Value)>> {
-    let places = |items: &'a [Value]| {
-        let places: HashMap<_, _> = items
-            .iter()
-            .zip(0..)
-            .filter_map(|(item, place)| Some((item["name"].as_str()?, place)))
-            .collect();
-        Some(places).filter(|places: &HashMap<_, usize>| places.len() == items.len())
-    };
-    if let (Some(before), Some(after)) = (places(old), places(new))
-        && new
-            .iter()
-            .filter_map(|item| before.get(item["name"].text()))
-            .is_sorted()
-    {
-        let twin = |item: &Value| {
-            before
-                .get(item["name"].text())
-                .map_or(&Value::Null, |place| &old[*place])
-        };
-        let gone = old
-            .iter()
-            .enumerate()
-            .filter(|(_, item)| !after.contains_key(item["name"].text()));
-        let kept = new
-            .iter()
-            .enumerate()
-            .map(|(place, item)| (place, twin(item), item));
-        return Some(
-            kept.chain(gone.map(|(place, item)| (place, item, &Value::Null)))
-                .collect(),
-        );
+/// An index, and the old and the new item to compare there. An item that is lacking is null.
+type Pair<'a> = (usize, &'a Value, &'a Value);
+
+/// Pairs the items of two lists by name if it can, or else by index if the lists are equally long.
+fn pair_items<'a>(old: &'a [Value], new: &'a [Value]) -> Option<Vec<Pair<'a>>> {
+    if let Some(pairs) = pair_by_name(old, new) {
+        return Some(pairs);
     }
-    (old.len() == new.len()).then(|| {
-        old.iter()
-            .zip(new)
-            .enumerate()
-            .map(|(place, (old, new))| (place, old, new))
-            .collect()
-    })
+    if old.len() != new.len() {
+        return None;
+    }
+    let pairs = old.iter().zip(new).enumerate();
+    Some(pairs.map(|(index, (old, new))| (index, old, new)).collect())
+}
+
+/// Pairs items by name, provided that each has its own and those in both lists keep their order.
+/// The removed items come last, at their old indexes.
+fn pair_by_name<'a>(old: &'a [Value], new: &'a [Value]) -> Option<Vec<Pair<'a>>> {
+    let old_indexes = indexes_by_name(old)?;
+    let new_indexes = indexes_by_name(new)?;
+    let old_index_of = |item: &Value| old_indexes.get(item["name"].text()).copied();
+    if !new.iter().filter_map(old_index_of).is_sorted() {
+        return None;
+    }
+    let mut pairs = Vec::new();
+    for (index, item) in new.iter().enumerate() {
+        match old_index_of(item) {
+            Some(old_index) => pairs.push((index, &old[old_index], item)),
+            None => pairs.push((index, &Value::Null, item)),
+        }
+    }
+    for (index, item) in old.iter().enumerate() {
+        if !new_indexes.contains_key(item["name"].text()) {
+            pairs.push((index, item, &Value::Null));
+        }
+    }
+    Some(pairs)
+}
+
+/// The index of each item by its name, or `None` if a name is lacking or repeated.
+fn indexes_by_name(items: &[Value]) -> Option<HashMap<&str, usize>> {
+    let mut indexes = HashMap::new();
+    for (index, item) in items.iter().enumerate() {
+        let name = item["name"].as_str()?;
+        if indexes.insert(name, index).is_some() {
+            return None;
+        }
+    }
+    Some(indexes)
 }
 
 #[cfg(test)]

@@ -4,23 +4,33 @@ use std::fmt::Display;
 
 use super::identity::{Identity, Place};
 
-/// The host derives the exit status from these.
+/// How bad a problem is. The host derives the exit status from this.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Severity {
+    /// The user should know of it, but it stops nothing.
     Warning,
+    /// Something was tried, and did not succeed.
     Failure,
+    /// A safety check or the policy does not allow what was asked.
     Refusal,
+    /// A manifest or a flag is at fault.
     BadInput,
 }
 
+/// An error or a warning, in the parts that the host prints.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Problem {
+    /// How bad it is.
     pub severity: Severity,
-    /// A file, and usually a line.
+    /// Where in the input it is: a file, and usually a line.
     pub place: Option<String>,
+    /// What went wrong, in one line.
     pub title: String,
+    /// Why it went wrong.
     pub cause: Option<String>,
+    /// What the user can do next.
     pub hint: Option<String>,
+    /// The object that it is about, if it is about one.
     pub about: Option<Box<About>>,
 }
 
@@ -34,12 +44,14 @@ pub struct About {
 /// Lets one cause be reported once, however many objects it stops.
 #[derive(Debug, PartialEq)]
 pub struct Repetition {
-    /// Equal for problems that differ only in their object.
+    /// A text that is equal for problems that differ only in their object.
     pub key: String,
+    /// This problem's object, as `kind/name`.
     pub object: String,
 }
 
 impl Problem {
+    /// Starts a problem that has only a title.
     pub fn new(severity: Severity, title: impl Display) -> Self {
         Self {
             severity,
@@ -51,14 +63,15 @@ impl Problem {
         }
     }
 
-    /// A failure whose title [`Self::stopping`] will supply.
+    /// Makes a failure with a stand-in title, which [`Self::stopping`] will replace.
     pub fn failure(cause: impl Display, hint: impl Display) -> Self {
         Self::new(Severity::Failure, "the cluster failed")
             .cause(cause)
             .hint(hint)
     }
 
-    /// Puts a problem in terms of the object that it stops.
+    /// Gives the problem the title "cannot VERB OBJECT" and that object's place. Its severity,
+    /// cause and hint stay.
     pub fn stopping(self, verb: &str, subject: &Subject) -> Self {
         Self {
             cause: self.cause,
@@ -67,50 +80,43 @@ impl Problem {
         }
     }
 
-    /// For a problem that [`Self::stopping`] will give a title: keeps the present one as the first line of the cause,
-    /// unless it is about `subject` anyway.
+    /// Keeps the title as the first line of the cause, before [`Self::stopping`] replaces it. A
+    /// problem that is about `subject` anyway stays as it is.
     pub fn as_cause_for(self, subject: &Subject) -> Self {
-        if self
-            .about
-            .as_ref()
-            .is_some_and(|about| about.id == subject.id)
+        if let Some(about) = &self.about
+            && about.id == subject.id
         {
             return self;
         }
-        let cause = format!(
-            "{}\n{}",
-            self.title,
-            self.cause.as_deref().unwrap_or_default()
-        );
+        let old_cause = self.cause.as_deref().unwrap_or_default();
+        let cause = format!("{}\n{old_cause}", self.title);
         self.cause(cause)
     }
 
+    /// Whether it is anything worse than a warning.
     pub fn is_error(&self) -> bool {
         self.severity != Severity::Warning
     }
 
-    /// None if it must stay a message of its own, as each refusal does.
+    /// What groups this problem with the same problem of other objects. `None` if it must stay a
+    /// message of its own, as each refusal does.
     pub fn repetition(&self) -> Option<Repetition> {
-        let About { id, statement } = self
-            .about
-            .as_deref()
-            .filter(|_| self.severity != Severity::Refusal)?;
+        if self.severity == Severity::Refusal {
+            return None;
+        }
+        let About { id, statement } = self.about.as_deref()?;
         // The server quotes the object's name in most of its messages.
-        let cause =
-            self.cause
-                .as_deref()
-                .unwrap_or_default()
-                .replacen(&format!("\"{}\"", id.name), "", 1);
-        let key = format!(
-            "{statement}\n{cause}\n{}",
-            self.hint.as_deref().unwrap_or_default()
-        );
+        let quoted_name = format!("\"{}\"", id.name);
+        let cause = self.cause.as_deref().unwrap_or_default();
+        let cause = cause.replacen(&quoted_name, "", 1);
+        let hint = self.hint.as_deref().unwrap_or_default();
         Some(Repetition {
-            key,
+            key: format!("{statement}\n{cause}\n{hint}"),
             object: format!("{}/{}", id.kind.to_lowercase(), id.name),
         })
     }
 
+    /// Sets the place in the input.
     pub fn at(self, place: impl Display) -> Self {
         Self {
             place: Some(place.to_string()),
@@ -118,6 +124,7 @@ impl Problem {
         }
     }
 
+    /// Sets the cause, in place of any earlier one.
     pub fn cause(self, cause: impl Display) -> Self {
         Self {
             cause: Some(cause.to_string()),
@@ -125,6 +132,7 @@ impl Problem {
         }
     }
 
+    /// Sets the hint, in place of any earlier one.
     pub fn hint(self, hint: impl Display) -> Self {
         Self {
             hint: Some(hint.to_string()),
@@ -134,35 +142,35 @@ impl Problem {
 
     /// Adds a line to the hint.
     pub fn and_hint(self, more: impl Display) -> Self {
-        Self {
-            hint: Some(
-                self.hint
-                    .map_or(more.to_string(), |hint| format!("{hint}\n{more}")),
-            ),
-            ..self
-        }
+        let hint = match &self.hint {
+            Some(hint) => format!("{hint}\n{more}"),
+            None => more.to_string(),
+        };
+        self.hint(hint)
     }
 }
 
 /// The object that a message or a line of output is about.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Subject {
+    /// Which object it is.
     pub id: Identity,
-    /// None if no manifest holds it.
+    /// Where its manifest is, or `None` if the input has none for it.
     pub place: Option<Place>,
 }
 
 impl Subject {
-    /// "cannot apply Widget "blue"".
+    /// Starts a problem with a title such as `cannot apply Widget "blue"`.
     pub fn cannot(&self, severity: Severity, verb: &str) -> Problem {
         self.problem(severity, format!("cannot {verb} {}", self.id), verb.into())
     }
 
-    /// "Widget "blue" is …".
+    /// Starts a warning with a title such as `Widget "blue" is defined twice`.
     pub fn warning(&self, predicate: impl Display) -> Problem {
         self.says(Severity::Warning, predicate)
     }
 
+    /// Starts a problem whose title is the object, followed by `predicate`.
     pub fn says(&self, severity: Severity, predicate: impl Display) -> Problem {
         self.problem(
             severity,
@@ -187,6 +195,7 @@ impl Subject {
 /// Counts names and keeps only the first few, so that memory does not grow with a cluster's size.
 #[derive(Debug, Default, Clone)]
 pub struct Sample {
+    /// How many names were added, including those that were not kept.
     pub count: usize,
     names: Vec<String>,
 }
@@ -194,6 +203,7 @@ pub struct Sample {
 impl Sample {
     const KEPT: usize = 5;
 
+    /// Counts one more name, and keeps it if there is still room.
     pub fn add(&mut self, name: impl Display) {
         self.count += 1;
         if self.names.len() < Self::KEPT {
@@ -205,7 +215,9 @@ impl Sample {
 impl<T: Display> FromIterator<T> for Sample {
     fn from_iter<I: IntoIterator<Item = T>>(names: I) -> Self {
         let mut sample = Self::default();
-        names.into_iter().for_each(|name| sample.add(name));
+        for name in names {
+            sample.add(name);
+        }
         sample
     }
 }
@@ -220,7 +232,7 @@ impl Display for Sample {
     }
 }
 
-/// "1 object", "2 objects".
+/// Writes a count with its noun: "1 object", "2 objects".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -9,15 +9,19 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::identity::Identity;
 use super::kinds;
 
+/// One kind at one version, as the server serves it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Resource {
+    /// Its group, version, kind and plural.
     pub api: ApiResource,
+    /// Whether its objects live in namespaces.
     pub namespaced: bool,
-    /// Whether a write to the object leaves its status alone.
+    /// Whether it has a status subresource, so that a write to an object leaves its status alone.
     pub has_status: bool,
 }
 
 impl Resource {
+    /// Describes a resource whose names are all known.
     pub(crate) fn new(
         [group, version, kind, plural]: [&str; 4],
         namespaced: bool,
@@ -32,6 +36,7 @@ impl Resource {
         })
     }
 
+    /// The resource of CustomResourceDefinitions, at this version of their API.
     pub fn crds(version: &str) -> Rc<Self> {
         Self::new(
             [
@@ -45,10 +50,12 @@ impl Resource {
         )
     }
 
+    /// The resource of Namespaces.
     pub fn namespaces() -> Rc<Self> {
         Self::new(["", "v1", "Namespace", "namespaces"], false, true)
     }
 
+    /// The resource of PersistentVolumeClaims.
     pub fn claims() -> Rc<Self> {
         Self::new(
             ["", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"],
@@ -57,6 +64,7 @@ impl Resource {
         )
     }
 
+    /// The resource of PersistentVolumes.
     pub fn volumes() -> Rc<Self> {
         Self::new(
             ["", "v1", "PersistentVolume", "persistentvolumes"],
@@ -65,26 +73,32 @@ impl Resource {
         )
     }
 
+    /// The resource of StatefulSets.
     pub fn stateful_sets() -> Rc<Self> {
         Self::new(["apps", "v1", "StatefulSet", "statefulsets"], true, true)
     }
 
+    /// The resource of Secrets.
     pub fn secrets() -> Rc<Self> {
         Self::new(["", "v1", "Secret", "secrets"], true, false)
     }
 
+    /// The resource of ConfigMaps.
     pub fn config_maps() -> Rc<Self> {
         Self::new(["", "v1", "ConfigMap", "configmaps"], true, false)
     }
 
+    /// The resource of Pods.
     pub fn pods() -> Rc<Self> {
         Self::new(["", "v1", "Pod", "pods"], true, true)
     }
 
+    /// The resource of Events, in the core group.
     pub fn events() -> Rc<Self> {
         Self::new(["", "v1", "Event", "events"], true, false)
     }
 
+    /// The resource of StorageClasses.
     pub fn storage_classes() -> Rc<Self> {
         Self::new(
             ["storage.k8s.io", "v1", "StorageClass", "storageclasses"],
@@ -93,6 +107,7 @@ impl Resource {
         )
     }
 
+    /// The resource of SelfSubjectAccessReviews, which ask the server what this user may do.
     pub fn access_reviews() -> Rc<Self> {
         Self::new(
             [
@@ -106,7 +121,7 @@ impl Resource {
         )
     }
 
-    /// One entry of the discovery document `listed`.
+    /// The resource that `entry` describes, which is one entry of the discovery document `listed`.
     pub fn discovered(api_version: &str, entry: &APIResource, listed: &[APIResource]) -> Rc<Self> {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         let has_status = listed
@@ -119,7 +134,8 @@ impl Resource {
         )
     }
 
-    /// Without discovery. The plural is right for Kubernetes' own kinds.
+    /// Guesses the object's resource without discovery. The plural is right for Kubernetes' own
+    /// kinds.
     pub fn guessed(id: &Identity, namespaced: bool) -> Rc<Self> {
         let api = ApiResource::from_gvk(&GroupVersionKind::gvk(id.group(), id.version(), &id.kind));
         Rc::new(Self {
@@ -134,7 +150,8 @@ impl Resource {
         self.api.group == group && self.api.kind == kind
     }
 
-    /// Whether Kubernetes' own controllers make objects of this kind from a template, and make them again at need.
+    /// Whether Kubernetes' own controllers make objects of this kind from a template, and make them
+    /// again at need.
     pub fn is_made_by_controllers(&self) -> bool {
         [
             "pods",
@@ -154,11 +171,12 @@ impl Resource {
         )
     }
 
+    /// Whether this is the resource of CustomResourceDefinitions, at whichever version.
     pub fn is_crds(&self) -> bool {
         self.api.group == kinds::CRD_GROUP && self.api.plural == kinds::CRD_PLURAL
     }
 
-    /// `plural.group`, which is also the name of the CRD that would define it.
+    /// The resource as `plural.group`, which is also the name of the CRD that would define it.
     pub fn name(&self) -> String {
         let ApiResource { plural, group, .. } = &self.api;
         if group.is_empty() {
@@ -168,7 +186,7 @@ impl Resource {
         }
     }
 
-    /// Every object, in every namespace.
+    /// The collection of all its objects, in every namespace.
     pub fn all(self: &Rc<Self>) -> Target {
         Target {
             resource: self.clone(),
@@ -178,6 +196,7 @@ impl Resource {
         }
     }
 
+    /// The collection of its objects in one namespace.
     pub fn all_in(self: &Rc<Self>, namespace: &str) -> Target {
         Target {
             namespace: Some(namespace.into()),
@@ -185,6 +204,7 @@ impl Resource {
         }
     }
 
+    /// The object of this name, without a namespace.
     pub fn named(self: &Rc<Self>, name: &str) -> Target {
         Target {
             name: Some(name.into()),
@@ -192,6 +212,7 @@ impl Resource {
         }
     }
 
+    /// The object that has the name and the namespace of `id`.
     pub fn object(self: &Rc<Self>, id: &Identity) -> Target {
         Target {
             namespace: id.namespace.clone(),
@@ -200,15 +221,21 @@ impl Resource {
     }
 }
 
+/// What a request is about: one object, a subresource of one, or a collection.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Target {
+    /// The kind and the version.
     pub resource: Rc<Resource>,
+    /// The namespace, or `None` for a cluster-scoped kind or for all namespaces.
     pub namespace: Option<String>,
+    /// The object's name, or `None` for a collection.
     pub name: Option<String>,
+    /// The subresource, such as `status`, or `None` for the object itself.
     pub subresource: Option<&'static str>,
 }
 
 impl Target {
+    /// The status subresource of this object.
     pub fn status(&self) -> Self {
         Self {
             subresource: Some("status"),
@@ -224,17 +251,21 @@ impl Target {
         }
     }
 
+    /// The object's name, which is empty for a collection.
     pub fn name(&self) -> &str {
         self.name.as_deref().unwrap_or_default()
     }
 
-    /// As rules name it: the plural, and any subresource.
+    /// The resource as a rule names it: `plural`, or `plural/subresource`.
     pub fn full_resource(&self) -> String {
         let plural = &self.resource.api.plural;
-        self.subresource
-            .map_or(plural.clone(), |part| format!("{plural}/{part}"))
+        match self.subresource {
+            Some(subresource) => format!("{plural}/{subresource}"),
+            None => plural.clone(),
+        }
     }
 
+    /// The identity of the object, at the version of its resource.
     pub fn id(&self) -> Identity {
         let ApiResource {
             api_version, kind, ..

@@ -1,6 +1,7 @@
-//! A live object as a manifest that brings it back.
+//! Turns a live object into a manifest that brings it back, and says what a backup can see.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -12,39 +13,46 @@ use crate::crd::{Definition, schema_of};
 use crate::fields::{export, last_applied, ownership};
 use crate::input::bundle::BACKUP_MARK;
 use crate::input::manifest::print;
+use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::kinds;
+use crate::model::metadata::Metadata;
 use crate::model::problem::{Problem, Sample, Severity};
 use crate::model::resource::{Resource, Target};
 use crate::observed::cascade::Surroundings;
 
-/// The server's own, on an object that is being deleted.
-const PASSING_FINALIZERS: [&str; 3] = [
+/// The finalizers that the server itself puts on an object that is being deleted.
+const DELETION_FINALIZERS: [&str; 3] = [
     "orphan",
     "foregroundDeletion",
     "customresourcecleanup.apiextensions.k8s.io",
 ];
 
+/// The copy of one live object in a backup.
 pub struct Saved {
+    /// Where the object is.
     pub target: Target,
     /// The CRD that would define it. A write of that changes what the server shows of this object.
     pub crd: Target,
+    /// The object's `metadata.uid`.
     pub uid: String,
-    /// Equal for the same content, at whichever version.
+    /// A hash of the copy, which is equal for the same content at whichever version.
     pub fingerprint: String,
+    /// The copy as a YAML document, with its separator and the comment that records its owners.
     pub yaml: String,
 }
 
 impl Saved {
-    pub fn of(resource: &std::rc::Rc<Resource>, mut object: Value) -> Self {
-        let uid = object["metadata"]["uid"].text().to_owned();
+    /// Copies a live object of this resource.
+    pub fn of(resource: &Rc<Resource>, mut object: Value) -> Self {
+        let uid = Metadata::of(&object).uid().to_owned();
         // The items of a list may lack their type.
         object.set(&["kind"], resource.api.kind.clone().into());
         object.set(&["apiVersion"], "v1".into());
-        let target = resource.object(&crate::model::identity::Identity::of(&object));
+        let target = resource.object(&Identity::of(&object));
         object.set(&["apiVersion"], resource.api.api_version.clone().into());
-        let owners = BASE64_STANDARD.encode(owners(&object, resource).to_string());
-        detach(&mut object, resource);
+        let owners = BASE64_STANDARD.encode(field_owners(&object, resource).to_string());
+        make_restorable(&mut object, resource);
         let yaml = format!("---\n{BACKUP_MARK}{owners}\n{}", print::yaml(&object));
         object.unset(&["apiVersion"]);
         Self {
@@ -57,25 +65,26 @@ impl Saved {
     }
 }
 
-/// Who owned which field, also by the record of client-side apply, which an apply would overwrite.
-fn owners(object: &Value, resource: &Resource) -> Value {
-    // By then the CRD may have no other version.
-    let is_foreign =
+/// Records who owned which field: the `managedFields`, and the annotation of client-side apply,
+/// which an apply would overwrite.
+fn field_owners(object: &Value, resource: &Resource) -> Value {
+    // By the time of a restore, the CRD may have no other version than this one.
+    let may_be_gone =
         |version: &str| !kinds::is_built_in(&resource.api.group) && version != resource.api.version;
-    let relabelled = ownership::relabel(object, is_foreign, &resource.api.api_version);
-    let entries = relabelled
-        .as_ref()
-        .unwrap_or(&object["metadata"]["managedFields"])
-        .list();
-    let entries = Vec::from_iter(
-        entries
-            .iter()
-            .filter(|entry| entry["subresource"] != "status"),
-    );
+    let relabelled = ownership::relabel(object, may_be_gone, &resource.api.api_version);
+    let entries = match &relabelled {
+        Some(entries) => entries.list(),
+        None => Metadata::of(object).managed_fields(),
+    };
+    let entries: Vec<_> = entries
+        .iter()
+        .filter(|entry| entry["subresource"] != "status")
+        .collect();
     json!({"managedFields": entries, "lastApplied": object.at(last_applied::PATH)})
 }
 
-fn detach(object: &mut Value, resource: &Resource) {
+/// Removes all that ties the manifest to the old object, and would be wrong in a new one.
+fn make_restorable(object: &mut Value, resource: &Resource) {
     export::detach(object);
     // The garbage collector would delete whatever names an owner's old UID.
     for field in [
@@ -94,7 +103,7 @@ fn detach(object: &mut Value, resource: &Resource) {
     ]);
     last_applied::remove(object);
     if let Some(Value::Array(mut finalizers)) = object.unset(&["metadata", "finalizers"]) {
-        finalizers.retain(|name| !PASSING_FINALIZERS.contains(&name.text()));
+        finalizers.retain(|name| !DELETION_FINALIZERS.contains(&name.text()));
         if !finalizers.is_empty() {
             object.set(&["metadata", "finalizers"], finalizers.into());
         }
@@ -122,39 +131,40 @@ fn detach(object: &mut Value, resource: &Resource) {
     }
 }
 
-/// How the objects of a CRD can be seen.
+/// The versions at which to read a CRD's objects for a backup.
 pub struct Views<'a> {
-    /// Together these show all that is stored, but for what is `hidden`.
+    /// The versions that together show all that is stored, but for what is `hidden`.
     pub versions: Vec<&'a str>,
+    /// Says which stored fields no served version shows, if there are any.
     pub hidden: Option<String>,
 }
 
+/// Picks a served version to read for each stored version. `live` is the CRD that `crd` is from.
 pub fn views<'a>(live: &Value, crd: &'a Definition) -> Views<'a> {
-    let mut views = Views {
-        versions: Vec::new(),
-        hidden: None,
-    };
+    let mut versions = Vec::new();
+    let mut hidden = None;
     for stored in crd.stored_versions.iter().map(String::as_str) {
-        let lacks =
-            |view: &str| loss::risks(&schema_of(live, stored), &schema_of(live, view), None);
-        let candidates = || crd.readable().into_iter().chain(crd.served());
-        let view = if crd.serves(stored) {
+        let fields_lost_at =
+            |version: &str| loss::risks(&schema_of(live, stored), &schema_of(live, version), None);
+        let lossless = if crd.serves(stored) {
             Some(stored)
         } else {
-            candidates().find(|view| lacks(view).is_empty())
+            let mut candidates = crd.readable().into_iter().chain(crd.served());
+            candidates.find(|version| fields_lost_at(version).is_empty())
         };
-        if view.is_none() {
-            let fields = Sample::from_iter(crd.readable().map(lacks).unwrap_or_default());
-            views.hidden = Some(format!(
+        if lossless.is_none() {
+            let fields = Sample::from_iter(crd.readable().map(fields_lost_at).unwrap_or_default());
+            hidden = Some(format!(
                 "objects may be stored at {stored}, and no served version shows {fields}"
             ));
         }
-        views.versions.extend(
-            view.or(crd.readable())
-                .filter(|view| !views.versions.contains(view)),
-        );
+        if let Some(version) = lossless.or(crd.readable())
+            && !versions.contains(&version)
+        {
+            versions.push(version);
+        }
     }
-    views
+    Views { versions, hidden }
 }
 
 /// A warning, if some kinds could not be searched for what the garbage collector will take.
@@ -172,21 +182,21 @@ pub fn unseen_dependents(surroundings: &Surroundings) -> Option<Problem> {
             kinds.insert(resource);
         }
     }
-    let cause = format!(
-        "these cannot be listed: {}\n{}",
-        Sample::from_iter(kinds),
-        obstacles.first()?.why()
-    );
-    let title = "the backup may lack dependents of the deleted objects, which the garbage collector takes too";
+    let why = obstacles.first()?.why();
+    let kinds = Sample::from_iter(kinds);
+    let cause = format!("these cannot be listed: {kinds}\n{why}");
+    let title = "the backup may lack dependents of the deleted objects, which the garbage \
+        collector takes too";
     Some(Problem::new(Severity::Warning, title).cause(cause))
 }
 
-/// Whether a controller makes it anew, and a restored one would only be in the way.
+/// Whether a controller makes the object anew, so that a restored one would only be in the way.
 pub fn is_derived(resource: &Resource, object: &Value) -> bool {
-    let is_controlled = object["metadata"]["ownerReferences"]
-        .list()
-        .iter()
-        .any(|owner| owner["controller"] == true);
+    let metadata = Metadata::of(object);
+    if resource.is("", "ConfigMap") && metadata.name() == "kube-root-ca.crt" {
+        return true;
+    }
+    let owners = metadata.owner_references();
+    let is_controlled = owners.iter().any(|owner| owner["controller"] == true);
     is_controlled && resource.is_made_by_controllers()
-        || resource.is("", "ConfigMap") && object["metadata"]["name"] == "kube-root-ca.crt"
 }

@@ -13,131 +13,134 @@ use crate::input::manifest::Object;
 
 /// Compares the CRDs of two releases, and judges the old one's custom resources by the new schemas.
 pub fn findings(old: &[Object], new: &[Object]) -> Vec<Finding> {
-    let [before, after] = [old, new].map(|objects| {
-        BTreeMap::from_iter(
-            objects
-                .iter()
-                .filter(|one| one.id.is_crd())
-                .map(|crd| (&crd.id.name, crd)),
-        )
-    });
-    let whole = |level, crd: &String, message: &str| Finding {
-        level,
-        crd: crd.clone(),
-        version: String::new(),
-        path: String::new(),
-        message: message.into(),
-    };
-    let mut findings = Vec::from_iter(
-        after
-            .keys()
-            .filter(|name| !before.contains_key(*name))
-            .map(|name| whole(Level::Info, name, "the CRD is added")),
-    );
-    let mut instances = HashMap::<_, BTreeMap<_, Vec<_>>>::new();
-    for object in old {
-        instances
-            .entry(object.id.group_kind())
-            .or_default()
-            .entry(object.id.version())
-            .or_default()
-            .push(object);
+    let old_crds = crds_by_name(old);
+    let new_crds = crds_by_name(new);
+    let mut findings = Vec::new();
+    for name in new_crds.keys() {
+        if !old_crds.contains_key(name) {
+            findings.push(about_crd(Level::Info, name, "the CRD is added"));
+        }
     }
-    for (name, old) in before {
-        let Some(new) = after.get(name) else {
-            findings.push(whole(Level::Breaking, name, "the CRD is removed"));
+    let instances = by_kind_and_version(old);
+    for (name, old_crd) in old_crds {
+        let Some(new_crd) = new_crds.get(name) else {
+            findings.push(about_crd(Level::Breaking, name, "the CRD is removed"));
             continue;
         };
-        let (old, new) = (old.value(), new.value());
-        findings.extend(of_crds(&old, &new));
-        let (crd, next) = (Definition::of(&old), Definition::of(&new));
-        for (version, objects) in instances
-            .get(&format!("{}.{}", crd.kind, crd.group))
-            .into_iter()
-            .flatten()
-            .filter(|(one, _)| next.serves(one))
-        {
-            let found = breaches(objects, schema_of(&old, version), schema_of(&new, version));
-            findings.extend(found.into_iter().map(|(path, message)| Finding {
-                version: (*version).into(),
-                path,
-                ..whole(Level::Breaking, name, &message)
-            }));
+        let old_crd = old_crd.value();
+        let new_crd = new_crd.value();
+        findings.extend(of_crds(&old_crd, &new_crd));
+
+        let Definition { kind, group, .. } = Definition::of(&old_crd);
+        let Some(versions) = instances.get(&format!("{kind}.{group}")) else {
+            continue;
+        };
+        let new_definition = Definition::of(&new_crd);
+        for (&version, objects) in versions {
+            if !new_definition.serves(version) {
+                continue;
+            }
+            let old_schema = schema_of(&old_crd, version);
+            let new_schema = schema_of(&new_crd, version);
+            for (path, message) in broken_fields(objects, old_schema, new_schema) {
+                findings.push(Finding {
+                    version: version.into(),
+                    path,
+                    ..about_crd(Level::Breaking, name, &message)
+                });
+            }
         }
     }
     findings.sort();
     findings
 }
 
-/// Each as a path and a message.
-fn breaches(objects: &[&Object], old: Value, new: Value) -> Vec<(String, String)> {
-    let (mut found, [before, after]) = (
-        Vec::new(),
-        [&old, &new].map(|schema| Validator::new(schema.clone())),
-    );
+fn crds_by_name(objects: &[Object]) -> BTreeMap<&str, &Object> {
+    objects
+        .iter()
+        .filter(|object| object.id.is_crd())
+        .map(|crd| (crd.id.name.as_str(), crd))
+        .collect()
+}
+
+/// Groups objects by `Kind.group`, and then by version.
+fn by_kind_and_version(objects: &[Object]) -> HashMap<String, BTreeMap<&str, Vec<&Object>>> {
+    let mut kinds = HashMap::<_, BTreeMap<_, Vec<_>>>::new();
     for object in objects {
-        let (mut value, whose) = (object.value(), format!("{} at {}", object.id, object.place));
-        let tolerated = before.admit(&mut value, None).errors;
-        let errors = after
-            .admit(&mut object.value(), None)
-            .errors
-            .into_iter()
-            .filter(|error| !tolerated.contains(error));
-        for error in errors {
-            let (path, why) = error
-                .split_once(": ")
-                .filter(|(path, _)| !path.contains(' '))
-                .unwrap_or(("", &error));
-            found.push((path.to_owned(), format!("refuses {whose}: {why}")));
+        let versions = kinds.entry(object.id.group_kind()).or_default();
+        versions
+            .entry(object.id.version())
+            .or_default()
+            .push(object);
+    }
+    kinds
+}
+
+/// A finding about a CRD as a whole, without a version or a path.
+fn about_crd(level: Level, crd: &str, message: &str) -> Finding {
+    Finding {
+        level,
+        crd: crd.into(),
+        version: String::new(),
+        path: String::new(),
+        message: message.into(),
+    }
+}
+
+/// Finds the fields of `objects` that the `new` schema refuses or drops, and the `old` one did not.
+/// Each is a path and a message.
+fn broken_fields(objects: &[&Object], old: Value, new: Value) -> Vec<(String, String)> {
+    let old_validator = Validator::new(old.clone());
+    let new_validator = Validator::new(new.clone());
+    let mut found = Vec::new();
+    for object in objects {
+        let described = format!("{} at {}", object.id, object.place);
+        let mut value = object.value();
+        let old_errors = old_validator.admit(&mut value, None).errors;
+        for error in new_validator.admit(&mut object.value(), None).errors {
+            if old_errors.contains(&error) {
+                continue;
+            }
+            let (path, why) = match error.split_once(": ") {
+                Some((path, why)) if !path.contains(' ') => (path, why),
+                _ => ("", error.as_str()),
+            };
+            found.push((path.to_owned(), format!("refuses {described}: {why}")));
         }
-        found.extend(
-            loss::lost_fields(&value, &old, &new)
-                .into_iter()
-                .map(|path| (path, format!("loses its value in {whose}"))),
-        );
+        for path in loss::lost_fields(&value, &old, &new) {
+            found.push((path, format!("loses its value in {described}")));
+        }
     }
     found
 }
 
-/// Every finding, for `-o json`.
+/// Prints every finding, for `-o json`.
 pub fn as_json(findings: &[Finding]) -> String {
     let mut entries = Vec::new();
-    for Finding {
-        level,
-        crd,
-        version,
-        path,
-        message,
-    } in findings
-    {
-        entries
-            .push(json!({"crd": crd, "version": version, "path": path, "message": message, "severity": level.word()}));
+    for finding in findings {
+        entries.push(json!({
+            "crd": finding.crd,
+            "version": finding.version,
+            "path": finding.path,
+            "message": finding.message,
+            "severity": finding.level.word(),
+        }));
     }
     format!("{:#}\n", json!({"findings": entries}))
 }
 
-/// A line for each finding that is not harmless.
+/// Prints a line for each finding that is not harmless.
 pub fn as_lines(findings: &[Finding]) -> Vec<String> {
     let mut lines = Vec::new();
-    for Finding {
-        level,
-        crd,
-        version,
-        path,
-        message,
-    } in findings
-    {
-        if *level != Level::Info {
-            let place = Vec::from_iter(
-                [crd, version, path]
-                    .into_iter()
-                    .map(String::as_str)
-                    .filter(|part| !part.is_empty()),
-            );
-            lines.push(
-                one_line(&format!("{}: {}: {message}", level.word(), place.join(" "))) + "\n",
-            );
+    for finding in findings {
+        if finding.level == Level::Info {
+            continue;
         }
+        let mut place = vec![finding.crd.as_str(), &finding.version, &finding.path];
+        place.retain(|part| !part.is_empty());
+        let level = finding.level.word();
+        let line = format!("{level}: {}: {}", place.join(" "), finding.message);
+        lines.push(one_line(&line) + "\n");
     }
     lines
 }

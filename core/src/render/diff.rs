@@ -15,12 +15,13 @@ pub struct Difference {
     id: Identity,
     action: &'static str,
     changes: Vec<Change>,
-    /// For a CRD that exists, most harmful first.
+    /// What the change means for the users of a CRD that exists, most harmful first.
     notes: Vec<String>,
 }
 
 impl Difference {
-    /// None if nothing does. `before` and `after` are contents, or null.
+    /// Compares an object's content before and after `action`, or returns `None` if nothing happens
+    /// to it. Where the object does not exist, its content is null.
     pub fn of(id: &Identity, action: Action, mut before: Value, mut after: Value) -> Option<Self> {
         let action = match action {
             Action::Recreated => "recreated",
@@ -44,47 +45,43 @@ impl Difference {
         })
     }
 
+    /// Prints a line with the object, its action and the changed paths, and below it each note.
     pub fn summary(&self) -> String {
         let Self { id, action, .. } = self;
-        let namespace = id
-            .namespace
-            .as_ref()
-            .map(|name| format!(" in {name}"))
-            .unwrap_or_default();
-        let is_told = |path: &&str| {
-            !matches!(*action, "created" | "pruned")
-                && !(id.is_crd()
-                    && (path.starts_with("spec.validation")
-                        || path.starts_with("spec.versions")
-                            && (path.contains(".schema") || path.ends_with(']'))))
-        };
-        let paths = Vec::from_iter(
-            self.changes
-                .iter()
-                .map(|change| change.path.as_str())
-                .filter(is_told),
-        )
-        .join(", ");
-        let paths = if paths.is_empty() {
-            paths
-        } else {
-            format!(": {paths}")
-        };
-        let notes: String = self
-            .notes
-            .iter()
-            .map(|note| format!("  {}\n", one_line(note)))
-            .collect();
-        format!(
-            "{}\n{notes}",
-            one_line(&format!(
-                "{}/{}{namespace} {action}{paths}",
-                id.group_kind().to_lowercase(),
-                id.name
-            ))
-        )
+        let mut heading = format!("{}/{}", id.group_kind().to_lowercase(), id.name);
+        if let Some(namespace) = &id.namespace {
+            heading += &format!(" in {namespace}");
+        }
+        heading += &format!(" {action}");
+        let paths = self.summary_paths().join(", ");
+        if !paths.is_empty() {
+            heading += &format!(": {paths}");
+        }
+        let mut text = one_line(&heading) + "\n";
+        for note in &self.notes {
+            text += &format!("  {}\n", one_line(note));
+        }
+        text
     }
 
+    /// The changed paths that a summary lists. It lists none for an object that comes or goes, and
+    /// leaves a CRD's schemas and whole versions to the notes.
+    fn summary_paths(&self) -> Vec<&str> {
+        if matches!(self.action, "created" | "pruned") {
+            return Vec::new();
+        }
+        let mut paths: Vec<_> = self
+            .changes
+            .iter()
+            .map(|change| change.path.as_str())
+            .collect();
+        if self.id.is_crd() {
+            paths.retain(|path| !is_schema_or_version(path));
+        }
+        paths
+    }
+
+    /// The object's entry in the JSON output.
     pub fn json(&self) -> Value {
         let Identity {
             api_version,
@@ -98,35 +95,54 @@ impl Difference {
                 .map(|Change { path, from, to }| json!({"path": path, "from": from, "to": to})),
         );
         let namespace = namespace.as_deref().unwrap_or_default();
-        json!({"apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "action": self.action, "changes": changes, "notes": self.notes})
+        json!({
+            "apiVersion": api_version,
+            "kind": kind,
+            "namespace": namespace,
+            "name": name,
+            "action": self.action,
+            "changes": changes,
+            "notes": self.notes,
+        })
     }
 }
 
-/// A key or a pattern must not pass for a line of its own.
+/// Whether a path in a CRD leads into a schema, or to a whole entry of `spec.versions`.
+fn is_schema_or_version(path: &str) -> bool {
+    if path.starts_with("spec.versions") {
+        return path.contains(".schema") || path.ends_with(']');
+    }
+    path.starts_with("spec.validation")
+}
+
+/// Escapes line breaks, so that a key or a pattern cannot pass for a line of output of its own.
 pub fn one_line(text: &str) -> String {
     text.replace('\n', "\\n")
 }
 
-/// What a check found, for a summary or for JSON.
+/// Prints a problem that a check found in both forms: as a line of a summary, and as JSON.
 pub fn finding(problem: &Problem) -> (String, Value) {
     let severity = match problem.severity {
         Severity::Warning => "warning",
         Severity::Refusal => "refused",
         Severity::Failure | Severity::BadInput => "failed",
     };
-    let cause = problem
-        .cause
-        .as_ref()
-        .map(|cause| format!(": {}", cause.replace('\n', "; ")))
-        .unwrap_or_default();
-    let json = json!({"severity": severity, "message": problem.title, "cause": problem.cause, "hint": problem.hint});
-    (
-        format!("{severity}: {}{cause}\n", one_line(&problem.title)),
-        json,
-    )
+    let cause = match &problem.cause {
+        Some(cause) => format!(": {}", cause.replace('\n', "; ")),
+        None => String::new(),
+    };
+    let line = format!("{severity}: {}{cause}\n", one_line(&problem.title));
+    let json = json!({
+        "severity": severity,
+        "message": problem.title,
+        "cause": problem.cause,
+        "hint": problem.hint,
+    });
+    (line, json)
 }
 
-/// What `diff` prints for one object, if anything.
+/// The unified diff of one object, or `None` if it does not change. Comments above that of a CRD
+/// sum up its changes.
 pub fn unified(id: &Identity, before: Value, after: Value) -> Option<String> {
     if before == after {
         return None;

@@ -1,4 +1,5 @@
-//! The comments that say something about the manifest below them: Helm's `# Source:`, and a backup's record of owners.
+//! The comments that say something about the manifest below them: Helm's `# Source:`, and a
+//! backup's record of owners.
 
 use std::collections::VecDeque;
 
@@ -11,18 +12,24 @@ use crate::input::manifest::Object;
 use crate::model::identity::Place;
 use crate::model::problem::{Problem, Severity};
 
-/// Begins the comment above each copy, which holds the metadata that a restore gives back last. This is a stored format.
-/// As fields, they would make kubectl refuse the manifest. Without base64, a field's name could end the comment.
+/// The start of the comment above each object in a backup. The rest of the line is, in base64, the
+/// metadata that a restore gives back last. This is a stored format.
+///
+/// As fields, that metadata would make kubectl refuse the manifest. Without base64, a field's name
+/// could end the comment.
 pub const BACKUP_MARK: &str = "# kubectl-applycrd/ownership: ";
 
-/// Those of one source.
+/// The comments of one source that say something about a manifest.
 pub(super) struct Comments {
+    /// The line of each `# Source:` comment, and whether it names a chart's `crds/` folder.
     helm_sources: Vec<(usize, bool)>,
-    /// Those that no object has taken yet.
+    /// The backup comments that no object has taken yet: each one's line, and its JSON unless that
+    /// is damaged.
     backup_marks: VecDeque<(usize, Option<Bytes>)>,
 }
 
 impl Comments {
+    /// Finds the comments in the text of a source.
     pub fn of(text: &str) -> Self {
         Self {
             helm_sources: helm_sources(text),
@@ -30,7 +37,8 @@ impl Comments {
         }
     }
 
-    /// Gives the object what the comments above it say. Objects must come in the order of their lines.
+    /// Gives the object what the comments above it say. Objects must come in the order of their
+    /// lines.
     pub fn attach(&mut self, object: &mut Object) -> Result<(), Problem> {
         let above = self
             .helm_sources
@@ -45,10 +53,16 @@ impl Comments {
         match self.backup_marks.drain(..above).next_back() {
             Some((_, Some(owners))) => object.former_owners = Some(owners),
             Some((line, None)) => {
+                let place = Place {
+                    line,
+                    ..object.place.clone()
+                };
+                let hint = "without this line the object is restored too, but all its fields \
+                    become this run's";
                 let problem = Problem::new(Severity::BadInput, "cannot read this manifest")
-                    .at(Place { line, ..object.place.clone() })
+                    .at(place)
                     .cause("this line of a backup is damaged")
-                    .hint("without this line the object is restored too, but all its fields become this run's");
+                    .hint(hint);
                 return Err(problem);
             }
             None => {}
@@ -57,68 +71,92 @@ impl Comments {
     }
 }
 
-/// The line of each `# Source:` comment in Helm's output, and whether what follows it is from a chart's `crds/`.
+/// The line of each `# Source:` comment in Helm's output, and whether what follows it is from a
+/// chart's `crds/`.
 ///
-/// A file there may hold such comments of its own. Those of another chart do not count. After one of this chart,
-/// nothing tells where the file ends, so all the rest counts as `crds/`, which is the side that refuses.
+/// A file there may hold such comments of its own. Those of another chart do not count. After one
+/// of this chart, nothing tells where the file ends, so all the rest counts as `crds/`, which is
+/// the side that refuses.
 fn helm_sources(text: &str) -> Vec<(usize, bool)> {
     const MARK: &str = "# Source: ";
-    let (mut sources, mut counted, mut line, mut chart) = (Vec::<(usize, bool)>::new(), 0, 1, None);
-    for at in memchr::memmem::find_iter(text.as_bytes(), MARK)
-        .filter(|at| *at == 0 || text[..*at].ends_with('\n'))
-    {
-        let path = Vec::from_iter(
-            text[at + MARK.len()..]
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .split('/'),
-        );
-        if path[0] != "crds" && *chart.get_or_insert(path[0]) != path[0] {
+    let mut sources: Vec<(usize, bool)> = Vec::new();
+    // The offset and the line of the last comment that counted.
+    let mut last_offset = 0;
+    let mut line = 1;
+    // The chart that the first comment names.
+    let mut chart = None;
+    for offset in memchr::memmem::find_iter(text.as_bytes(), MARK) {
+        if offset > 0 && !text[..offset].ends_with('\n') {
             continue;
         }
-        // CHART/charts/SUBCHART/FOLDER/FILE. Helm 3 once left out the first part for crds/.
-        let folder = path
-            .iter()
-            .skip(1)
-            .step_by(2)
-            .find(|part| **part != "charts");
-        let is_crds = folder == Some(&"crds") || path[0] == "crds" && folder != Some(&"templates");
-        let mut between = text[counted..at].lines().map(str::trim);
-        let opens_file =
-            between.all(|line| line.is_empty() || line.starts_with('#') || line == "---");
-        if opens_file && !is_crds && sources.last().is_some_and(|(_, was_crds)| *was_crds) {
+        let path = text[offset + MARK.len()..]
+            .lines()
+            .next()
+            .unwrap_or_default();
+        let path: Vec<_> = path.split('/').collect();
+        if path[0] != "crds" {
+            let chart = *chart.get_or_insert(path[0]);
+            if path[0] != chart {
+                continue;
+            }
+        }
+        let is_crds = is_in_crds_folder(&path);
+        let between = &text[last_offset..offset];
+        let follows_crds = matches!(sources.last(), Some((_, true)));
+        if follows_crds && !is_crds && has_no_content(between) {
+            // This comment opens a file in crds/, and is not Helm's.
             break;
         }
-        line += memchr::memchr_iter(b'\n', &text.as_bytes()[counted..at]).count();
-        counted = at;
+        line += memchr::memchr_iter(b'\n', between.as_bytes()).count();
+        last_offset = offset;
         sources.push((line, is_crds));
     }
     sources
 }
 
+/// Whether a path of the form `CHART/charts/SUBCHART/FOLDER/FILE` has `crds` as its folder.
+fn is_in_crds_folder(path: &[&str]) -> bool {
+    let mut folders = path.iter().skip(1).step_by(2);
+    match folders.find(|folder| **folder != "charts") {
+        Some(&"crds") => true,
+        Some(&"templates") => false,
+        // Helm 3 once left out the chart's name for crds/.
+        _ => path[0] == "crds",
+    }
+}
+
+/// Whether the text has only blank lines, comments and separators.
+fn has_no_content(text: &str) -> bool {
+    text.lines()
+        .map(str::trim)
+        .all(|line| line.is_empty() || line.starts_with('#') || line == "---")
+}
+
 /// The line of each comment that marks a copy, and its JSON unless that is damaged.
 fn backup_marks(text: &str) -> Vec<(usize, Option<Bytes>)> {
-    let is_sound = |json: &Vec<u8>| {
-        serde_json::from_slice::<Value>(json).is_ok_and(|owners| {
-            owners["managedFields"]
-                .as_array()
-                .is_some_and(|entries| entries.iter().all(Value::is_object))
-        })
-    };
-    let decode = |code: &str| {
-        BASE64_STANDARD
-            .decode(code.trim())
-            .ok()
-            .filter(is_sound)
-            .map(Bytes::from)
-    };
-    let lines = memchr::memmem::find(text.as_bytes(), BACKUP_MARK.as_bytes())
-        .into_iter()
-        .flat_map(|_| (1..).zip(text.lines()));
-    lines
-        .filter_map(|(number, line)| Some((number, decode(line.strip_prefix(BACKUP_MARK)?))))
-        .collect()
+    let mut marks = Vec::new();
+    // Most sources are no backup, and need not be split into lines.
+    if memchr::memmem::find(text.as_bytes(), BACKUP_MARK.as_bytes()).is_none() {
+        return marks;
+    }
+    for (number, line) in (1..).zip(text.lines()) {
+        if let Some(encoded) = line.strip_prefix(BACKUP_MARK) {
+            marks.push((number, decode_owners(encoded)));
+        }
+    }
+    marks
+}
+
+/// The JSON in a backup's comment, or `None` if it is damaged.
+fn decode_owners(encoded: &str) -> Option<Bytes> {
+    let json = BASE64_STANDARD.decode(encoded.trim()).ok()?;
+    let owners: Value = serde_json::from_slice(&json).ok()?;
+    let entries = owners["managedFields"].as_array()?;
+    if entries.iter().all(Value::is_object) {
+        Some(json.into())
+    } else {
+        None
+    }
 }
 
 #[cfg(test)]

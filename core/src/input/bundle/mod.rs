@@ -16,17 +16,21 @@ use crate::model::problem::{Problem, Severity};
 
 /// One file of the input.
 pub struct Source {
+    /// Its name, as messages show it.
     pub name: String,
-    /// None if it could not be read, which the host has already reported.
+    /// Its bytes, or `None` if it could not be read, which the host has already reported.
     pub content: Option<Vec<u8>>,
 }
 
+/// All the objects of the input.
 #[derive(Default)]
 pub struct Bundle {
+    /// The objects that the command works on, in the order of the input.
     pub objects: Vec<Object>,
-    /// Left out by a flag.
+    /// The objects that were left out, as by a flag.
     pub skipped: Vec<Object>,
-    /// False if the input has a fault. The other checks still run, so that all faults are reported together.
+    /// Whether the input is free of faults. If it is not, the other checks still run, so that all
+    /// faults are reported together.
     pub is_sound: bool,
     /// The sources that hold no object.
     pub empty_sources: Vec<String>,
@@ -35,7 +39,8 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    /// `notice` sees each chosen object as soon as it is parsed.
+    /// Parses the sources, and returns the bundle with all its faults. `notice` sees each chosen
+    /// object as soon as it is parsed.
     pub async fn load(
         sources: impl Iterator<Item = Source>,
         selection: &Selection,
@@ -45,20 +50,20 @@ impl Bundle {
             Ok(choice) => choice,
             Err(problem) => return (Self::default(), vec![problem]),
         };
-        let (mut bundle, mut problems) = (
-            Self {
-                is_sound: true,
-                ..Self::default()
-            },
-            Vec::new(),
-        );
+        let mut bundle = Self {
+            is_sound: true,
+            ..Self::default()
+        };
+        let mut problems = Vec::new();
         for Source { name, content } in sources {
             bundle.is_sound &= content.is_some();
-            let count = bundle.objects.len() + bundle.skipped.len();
+            let count_before = bundle.objects.len() + bundle.skipped.len();
             let text = manifest::Text::decode(content.as_deref().unwrap_or_default());
             let mut comments = Comments::of(text.as_str());
-            let sort = async |mut object: Object, labels| {
-                problems.extend(comments.attach(&mut object).err());
+            let add_object = async |mut object: Object, labels| {
+                if let Err(problem) = comments.attach(&mut object) {
+                    problems.push(problem);
+                }
                 if choice.takes(&object.id, &labels) {
                     notice(&object).await;
                     bundle.objects.push(object);
@@ -66,9 +71,9 @@ impl Bundle {
                     bundle.skipped.push(object);
                 }
             };
-            let faults = manifest::read(&name, &text, sort).await;
+            let faults = manifest::read(&name, &text, add_object).await;
             problems.extend(faults);
-            if bundle.objects.len() + bundle.skipped.len() == count {
+            if bundle.objects.len() + bundle.skipped.len() == count_before {
                 bundle.empty_sources.push(name);
             }
         }
@@ -79,14 +84,18 @@ impl Bundle {
             .chain(&bundle.skipped)
             .filter_map(|object| object.defines.as_deref());
         bundle.learn_kinds(&Vec::from_iter(crds.map(KindNames::of_crd)));
-        if bundle.is_sound && problems.is_empty() {
-            problems.extend(bundle.emptiness(selection));
+        if bundle.is_sound
+            && problems.is_empty()
+            && let Some(problem) = bundle.empty_input_error(selection)
+        {
+            problems.push(problem);
         }
         bundle.is_sound &= problems.is_empty();
         (bundle, problems)
     }
 
-    /// Leaves out the objects of those of these kinds that `--skip-kind` calls by another name than their own.
+    /// Learns the other names of these kinds, and leaves out the objects that `--skip-kind` calls
+    /// by one of them.
     pub fn learn_kinds(&mut self, known: &[KindNames]) {
         self.skip_kinds.learn(known);
         self.skipped.extend(
@@ -95,7 +104,8 @@ impl Bundle {
         );
     }
 
-    /// Takes out the CRDs that no URL can be made from. Only a command that talks of resources needs this.
+    /// Takes out the CRDs that no URL can be made from. Only a command that talks of resources
+    /// needs this.
     pub fn drop_unaddressable(&mut self) -> Vec<Problem> {
         let cause =
             "spec.group, spec.names.plural and each version's name must be lower-case DNS names";
@@ -117,18 +127,22 @@ impl Bundle {
         problems
     }
 
-    /// Skips each object that `reason` has a warning for, and returns those.
+    /// Skips each object that `reason` has a warning for, and returns the warnings.
     pub fn skip(&mut self, reason: impl Fn(&Object) -> Option<Problem>) -> Vec<Problem> {
         let mut warnings = Vec::new();
-        self.skipped.extend(self.objects.extract_if(.., |object| {
-            reason(object)
-                .map(|warning| warnings.push(warning))
-                .is_some()
-        }));
+        for object in std::mem::take(&mut self.objects) {
+            if let Some(warning) = reason(&object) {
+                warnings.push(warning);
+                self.skipped.push(object);
+            } else {
+                self.objects.push(object);
+            }
+        }
         warnings
     }
 
-    fn emptiness(&self, selection: &Selection) -> Option<Problem> {
+    /// The error for an input that has no objects, or none that the selector matches.
+    fn empty_input_error(&self, selection: &Selection) -> Option<Problem> {
         let (title, hint) = match (&self.objects[..], &self.skipped[..]) {
             ([], []) => (
                 "the input has no objects",

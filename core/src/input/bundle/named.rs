@@ -12,14 +12,18 @@ use crate::model::resource::{Resource, Target};
 /// A CRD's name, and its manifest if it came from one.
 pub struct CrdName(String, Option<Object>);
 
+/// A CRD that a command was asked to work on.
 #[derive(Debug, Clone)]
 pub struct NamedCrd {
+    /// Names it in a message.
     pub subject: Subject,
+    /// Where the server keeps it.
     pub target: Target,
-    /// What its manifest defines.
+    /// What its manifest defines, or `None` if only its name was given.
     pub expected: Option<Rc<Definition>>,
 }
 
+/// Reads the names of CRDs from the command line, or returns an error for each that is none.
 pub fn from_arguments(arguments: &[String]) -> Result<Vec<CrdName>, Vec<Problem>> {
     let (mut names, mut problems) = (Vec::new(), Vec::new());
     for given in arguments {
@@ -33,13 +37,8 @@ pub fn from_arguments(arguments: &[String]) -> Result<Vec<CrdName>, Vec<Problem>
         } else {
             let hint =
                 "write it as PLURAL.GROUP, such as widgets.example.com, or give a file with -f";
-            problems.push(
-                Problem::new(
-                    Severity::BadInput,
-                    format!("\"{given}\" is not the name of a CRD"),
-                )
-                .hint(hint),
-            );
+            let title = format!("\"{given}\" is not the name of a CRD");
+            problems.push(Problem::new(Severity::BadInput, title).hint(hint));
         }
     }
     if problems.is_empty() {
@@ -49,6 +48,7 @@ pub fn from_arguments(arguments: &[String]) -> Result<Vec<CrdName>, Vec<Problem>
     }
 }
 
+/// Takes the CRDs among the objects, or fails if there are none.
 pub fn from_manifests(objects: Vec<Object>) -> Result<Vec<CrdName>, Vec<Problem>> {
     let crds = objects.into_iter().filter(|object| object.id.is_crd());
     let names: Vec<_> = crds
@@ -63,7 +63,7 @@ pub fn from_manifests(objects: Vec<Object>) -> Result<Vec<CrdName>, Vec<Problem>
     Ok(names)
 }
 
-/// Each CRD once, in the CRD API that the server has.
+/// Finds each CRD, once, in `crds`, which is the version of the CRD API that the server has.
 pub fn locate(mut names: Vec<CrdName>, crds: &Rc<Resource>) -> Vec<NamedCrd> {
     let mut seen = HashSet::new();
     names.retain(|CrdName(name, _)| seen.insert(name.clone()));

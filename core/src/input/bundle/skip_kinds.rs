@@ -1,4 +1,5 @@
-//! Which kinds `--skip-kind` names. A kind's own name can be told by itself, but a short name only by its CRD.
+//! Which kinds `--skip-kind` names. A kind's own name can be told by itself, but a short name only
+//! by its CRD.
 
 use crate::crd::Definition;
 use crate::input::manifest::Object;
@@ -16,7 +17,7 @@ pub struct KindNames {
 }
 
 impl KindNames {
-    /// Of the kind that a CRD defines.
+    /// The names of the kind that a CRD defines.
     pub fn of_crd(crd: &Definition) -> Self {
         let aliases = crd.aliases.iter().chain([&crd.plural]).cloned().collect();
         Self {
@@ -37,10 +38,11 @@ impl KindNames {
 #[derive(Debug, Clone, Default)]
 pub struct SkipKinds(Vec<SkipKind>);
 
+/// One value of the flag.
 #[derive(Debug, Clone)]
 struct SkipKind {
     given: String,
-    /// Each as `Kind.group`.
+    /// The kinds that it was found to name, each as `Kind.group`.
     kinds: Vec<String>,
 }
 
@@ -51,28 +53,32 @@ impl SkipKind {
 }
 
 impl SkipKinds {
-    /// `skipped` are the objects that the flags have left out so far.
+    /// Takes the flag's values, and looks for the kind of each among `skipped`, the objects that
+    /// the flags have left out so far.
     pub fn new(selection: &Selection, skipped: &[Object]) -> Self {
-        let mut all = Vec::new();
-        for given in selection
-            .skip_kinds
-            .iter()
-            .filter(|given| !given.trim().is_empty())
-        {
+        let mut values = Vec::new();
+        for given in &selection.skip_kinds {
+            if given.trim().is_empty() {
+                continue;
+            }
             let named = skipped
                 .iter()
                 .find(|object| kinds::is_named(given, &object.id));
-            all.push(SkipKind {
+            let kinds = match named {
+                Some(object) => vec![object.id.group_kind()],
+                None => Vec::new(),
+            };
+            values.push(SkipKind {
                 given: given.clone(),
-                kinds: Vec::from_iter(named.map(|one| one.id.group_kind())),
+                kinds,
             });
         }
-        Self(all)
+        Self(values)
     }
 
     /// Whether some value names no kind that is known so far.
     pub fn has_unknown(&self) -> bool {
-        self.0.iter().any(|one| one.kinds.is_empty())
+        self.0.iter().any(|value| value.kinds.is_empty())
     }
 
     /// Notes which of these kinds the values name.
@@ -89,24 +95,25 @@ impl SkipKinds {
 
     /// Whether the flag leaves out this object.
     pub fn covers(&self, id: &Identity) -> bool {
-        self.0.iter().any(|one| one.covers(id))
+        self.0.iter().any(|value| value.covers(id))
     }
 
-    /// The selection, with each kind that was learnt under its own name.
+    /// A copy of the selection in which `--skip-kind` also has the full name of each kind that was
+    /// learnt.
     pub fn spelt_out(&self, selection: &Selection) -> Selection {
         let mut selection = selection.clone();
         selection
             .skip_kinds
-            .extend(self.0.iter().flat_map(|one| one.kinds.clone()));
+            .extend(self.0.iter().flat_map(|value| value.kinds.clone()));
         selection
     }
 
     /// A warning for each value that left nothing out, since it may be misspelt.
     pub fn unmatched(&self, skipped: &[Object]) -> Vec<Problem> {
         let mut warnings = Vec::new();
-        for one in &self.0 {
-            if !skipped.iter().any(|object| one.covers(&object.id)) {
-                let title = format!("--skip-kind {} matches no object in the input", one.given);
+        for value in &self.0 {
+            if !skipped.iter().any(|object| value.covers(&object.id)) {
+                let title = format!("--skip-kind {} matches no object in the input", value.given);
                 warnings.push(
                     Problem::new(Severity::Warning, title)
                         .hint("spell it as the manifests spell their kind"),
@@ -116,8 +123,8 @@ impl SkipKinds {
         warnings
     }
 
-    /// For a run that deletes: fails if a value is still unknown and names none of the kinds that a set's record
-    /// lists, since the run would delete what the value was meant to keep.
+    /// Fails if a value is still unknown and names none of the kinds that a set's record lists.
+    /// This is for a run that deletes, which would delete what the value was meant to keep.
     pub fn check_known<'a>(
         &self,
         recorded: impl IntoIterator<Item = &'a String>,
@@ -127,13 +134,14 @@ impl SkipKinds {
                 .into_iter()
                 .map(|kind| Identity::of_group_kind(kind)),
         );
-        let is_unknown =
-            |one: &&SkipKind| one.kinds.is_empty() && !recorded.iter().any(|id| one.covers(id));
+        let is_unknown = |value: &&SkipKind| {
+            value.kinds.is_empty() && !recorded.iter().any(|id| value.covers(id))
+        };
         let unknown: Sample = self
             .0
             .iter()
             .filter(is_unknown)
-            .map(|one| &one.given)
+            .map(|value| &value.given)
             .collect();
         if unknown.count == 0 {
             return Ok(());
@@ -141,7 +149,8 @@ impl SkipKinds {
         let cause = format!(
             "neither the input, the set nor the server has a kind that is called {unknown}"
         );
-        let hint = "spell it as kubectl api-resources does; this run would delete what it was meant to keep";
+        let hint = "spell it as kubectl api-resources does; this run would delete what it was \
+            meant to keep";
         Err(
             Problem::new(Severity::BadInput, "--skip-kind names no kind")
                 .cause(cause)

@@ -1,4 +1,5 @@
-//! Reads JSON objects that follow one another, and leaves to YAML whatever turns out not to be JSON.
+//! Reads JSON objects that follow one another, and leaves to YAML whatever turns out not to be
+//! JSON.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +8,16 @@ use serde_json::value::RawValue;
 
 use super::{Document, Fault, Lines, MAX_NESTING, scalar, yaml};
 
-/// The end of a source that is not JSON.
+/// The rest of a source, from the point at which it stops being JSON.
 pub struct Rest<'a> {
     text: &'a str,
     line: usize,
-    /// Why it is not, if it began like JSON.
+    /// Why it is not JSON, if it began like JSON.
     fault: Option<Fault>,
 }
 
 impl Rest<'_> {
+    /// Parses the rest as YAML, one document at a time.
     pub fn documents(self) -> impl Iterator<Item = Document> {
         let mut json_fault = self.fault;
         yaml::documents(self.text, self.line).map(move |document| {
@@ -28,6 +30,7 @@ impl Rest<'_> {
     }
 }
 
+/// Hands each JSON object at the start of `text` to `found`, and returns what is left for YAML.
 pub fn split(text: &str, mut found: impl FnMut(Document)) -> Option<Rest<'_>> {
     let mut cursor = Cursor {
         text,
@@ -37,32 +40,33 @@ pub fn split(text: &str, mut found: impl FnMut(Document)) -> Option<Rest<'_>> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
     loop {
         let rest = &text[stream.byte_offset()..];
-        let mut leave = |fault| {
-            Some(Rest {
-                text: rest,
-                line: cursor.line_of(rest),
-                fault,
-            })
-        };
-        let start = rest.trim_start();
-        if !start.starts_with('{') {
-            return leave(None);
-        }
-        match stream.next()? {
-            Ok(raw) => found(document(raw, &mut cursor)),
-            Err(error) => {
-                let quoted = start[1..].trim_start().starts_with('"');
-                return leave(quoted.then(|| syntax(&error, 1)));
+        let mut fault = None;
+        if let Some(after_brace) = rest.trim_start().strip_prefix('{') {
+            match stream.next()? {
+                Ok(raw) => {
+                    found(document(raw, &mut cursor));
+                    continue;
+                }
+                // Without a quoted key after the brace, it was meant as a YAML flow mapping.
+                Err(error) => {
+                    if after_brace.trim_start().starts_with('"') {
+                        fault = Some(syntax_fault(&error, 1));
+                    }
+                }
             }
         }
+        return Some(Rest {
+            text: rest,
+            line: cursor.line_of(rest),
+            fault,
+        });
     }
 }
 
-fn syntax(error: &serde_json::Error, first_line: usize) -> Fault {
-    let (line, message) = (
-        first_line + error.line().saturating_sub(1),
-        error.to_string(),
-    );
+/// The fault for a JSON error in a text that starts at `first_line` of its source.
+fn syntax_fault(error: &serde_json::Error, first_line: usize) -> Fault {
+    let line = first_line + error.line().saturating_sub(1);
+    let message = error.to_string();
     match message.split(" at line ").next().unwrap_or_default() {
         "recursion limit exceeded" => Fault::too_deep(line),
         cause => Fault::new(
@@ -75,7 +79,7 @@ fn syntax(error: &serde_json::Error, first_line: usize) -> Fault {
 
 fn document(raw: &RawValue, cursor: &mut Cursor) -> Document {
     let line = cursor.line_of(raw.get());
-    let mut value = serde_json::from_str(raw.get()).map_err(|error| syntax(&error, line))?;
+    let mut value = serde_json::from_str(raw.get()).map_err(|error| syntax_fault(&error, line))?;
     if !normalise(&mut value, 0) {
         return Err(Fault::too_deep(line));
     }
@@ -100,23 +104,23 @@ fn normalise(value: &mut Value, depth: usize) -> bool {
     }
 }
 
+/// Finds the line of a document and, if it is a list, of its items.
 fn locate(raw: &RawValue, value: &Value, cursor: &mut Cursor) -> Lines {
-    let line = cursor.line_of(raw.get());
-    let items = value["items"].as_array().and_then(|values| {
-        let fields: BTreeMap<String, &RawValue> = serde_json::from_str(raw.get()).ok()?;
-        let items: Vec<&RawValue> = serde_json::from_str(fields.get("items")?.get()).ok()?;
-        Some(
-            items
-                .iter()
-                .zip(values)
-                .map(|(raw, value)| locate(raw, value, cursor))
-                .collect(),
-        )
-    });
-    Lines {
-        line,
-        items: items.unwrap_or_default(),
+    let mut lines = Lines::starting_at(cursor.line_of(raw.get()));
+    if let Some(items) = value["items"].as_array()
+        && let Some(raw_items) = raw_items(raw)
+    {
+        for (raw_item, item) in raw_items.into_iter().zip(items) {
+            lines.items.push(locate(raw_item, item, cursor));
+        }
     }
+    lines
+}
+
+/// The text of each item of a list.
+fn raw_items(list: &RawValue) -> Option<Vec<&RawValue>> {
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_str(list.get()).ok()?;
+    serde_json::from_str(fields.get("items")?.get()).ok()
 }
 
 /// Counts lines in one pass over the text.
@@ -127,7 +131,8 @@ struct Cursor<'a> {
 }
 
 impl Cursor<'_> {
-    /// `part` is a slice of the text, and starts no earlier than the last one.
+    /// The line at which `part` starts. It must be a slice of the text that starts no earlier than
+    /// the last one did.
     fn line_of(&mut self, part: &str) -> usize {
         let offset = part.as_ptr().addr() - self.text.as_ptr().addr();
         self.line += self.text[self.offset..offset].matches('\n').count();

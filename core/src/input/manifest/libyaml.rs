@@ -1,7 +1,7 @@
 //! A safe face for libyaml's event parser.
 //!
-//! kubectl's parser is a port of libyaml, so the two agree on syntax where YAML 1.2 parsers do not. `serde_yaml` runs
-//! the same code but hides a scalar's style and position.
+//! kubectl's parser is a port of libyaml, so the two agree on syntax where YAML 1.2 parsers do not.
+//! `serde_yaml` runs the same code but hides a scalar's style and position.
 
 #![allow(unsafe_code, reason = "libyaml has a C interface")]
 
@@ -10,28 +10,42 @@ use std::mem::MaybeUninit;
 
 use libyaml_rs as sys;
 
+/// One step of the parser through a YAML text.
 pub enum Event {
     /// The start of the stream or of a document, or the end of a document.
     Boundary,
+    /// The end of the text.
     StreamEnd,
+    /// `*name`, which repeats the node that has this anchor.
     Alias(String),
+    /// A scalar, whose type is not settled yet.
     Scalar {
+        /// Its anchor, as in `&name`.
         anchor: Option<String>,
+        /// Its tag, written out in full.
         tag: Option<String>,
+        /// Whether it is neither quoted nor a block.
         plain: bool,
+        /// Its text, with escapes resolved.
         text: String,
     },
+    /// The start of a sequence, with its anchor if it has one.
     SequenceStart(Option<String>),
+    /// The start of a mapping, with its anchor if it has one.
     MappingStart(Option<String>),
+    /// The end of the innermost sequence or mapping.
     CollectionEnd,
 }
 
-/// Lines count from 0.
+/// Why the text is not YAML.
 pub struct SyntaxError {
+    /// The line to mend, counted from 0.
     pub line: usize,
+    /// What libyaml says is wrong.
     pub message: String,
 }
 
+/// Parses one text into events.
 pub struct Parser<'a> {
     // Boxed, because libyaml keeps a pointer to it.
     raw: Box<MaybeUninit<sys::yaml_parser_t>>,
@@ -39,9 +53,11 @@ pub struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
+    /// Starts at the beginning of `text`.
     pub fn new(text: &'a str) -> Self {
         let mut raw = Box::new_uninit();
-        // SAFETY: `raw` is writable and does not move, and `text` outlives it. Initialising fails only by aborting.
+        // SAFETY: `raw` is writable and does not move, and `text` outlives it. Initialising fails
+        // only by aborting.
         unsafe {
             let _ = sys::yaml_parser_initialize(raw.as_mut_ptr());
             sys::yaml_parser_set_input_string(raw.as_mut_ptr(), text.as_ptr(), text.len() as u64);
@@ -49,11 +65,11 @@ impl<'a> Parser<'a> {
         Self { raw, text }
     }
 
-    /// The next event and its line.
+    /// Parses the next event, and returns it with its line, counted from 0.
     pub fn next(&mut self) -> Result<(Event, usize), SyntaxError> {
         let mut slot = MaybeUninit::<sys::yaml_event_t>::uninit();
-        // SAFETY: the parser is initialised. On success so is the event, whose type says which union member is set;
-        // its strings are copied before it is deleted.
+        // SAFETY: the parser is initialised. On success so is the event, whose type says which
+        // union member is set; its strings are copied before it is deleted.
         unsafe {
             if sys::yaml_parser_parse(self.raw.as_mut_ptr(), slot.as_mut_ptr()).fail {
                 return Err(self.error());
@@ -114,10 +130,11 @@ impl<'a> Parser<'a> {
         } else {
             parser.problem_mark.line as usize
         };
-        SyntaxError {
-            line,
-            message: context.map_or(problem.clone(), |context| format!("{problem} {context}")),
-        }
+        let message = match context {
+            Some(context) => format!("{problem} {context}"),
+            None => problem,
+        };
+        SyntaxError { line, message }
     }
 }
 
@@ -128,12 +145,15 @@ impl Drop for Parser<'_> {
     }
 }
 
+/// Copies a string of libyaml's, or returns `None` for a null pointer.
+///
 /// # Safety
 /// `text` is null or a C string.
 unsafe fn copy(text: *const u8) -> Option<String> {
-    (!text.is_null()).then(|| {
-        unsafe { CStr::from_ptr(text.cast()) }
-            .to_string_lossy()
-            .into_owned()
-    })
+    if text.is_null() {
+        return None;
+    }
+    // SAFETY: it is not null, so the caller has promised a C string.
+    let text = unsafe { CStr::from_ptr(text.cast()) };
+    Some(text.to_string_lossy().into_owned())
 }

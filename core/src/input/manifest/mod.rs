@@ -1,5 +1,6 @@
-//! Bytes to objects, each knowing its file and line, read as kubectl reads them.
+//! Parses YAML and JSON manifests as kubectl does, into objects that know their file and line.
 
+mod fault;
 mod json_stream;
 mod libyaml;
 mod lookalike;
@@ -9,21 +10,24 @@ mod scalar;
 pub mod selector;
 #[cfg(test)]
 mod tests;
+mod validate;
 mod yaml;
+mod yaml_document;
 
 use std::borrow::Cow;
 use std::rc::Rc;
 
 use serde_json::Value;
 
+use self::fault::Fault;
 pub use self::object::Object;
 use crate::model::identity::Place;
 use crate::model::json::Json;
-use crate::model::problem::{Problem, Severity};
+use crate::model::problem::Problem;
 
 /// The largest request body that the API server takes.
 pub const MAX_OBJECT_BYTES: usize = 3 << 20;
-/// About twice the depth of the deepest real CRD.
+/// How deeply a document may be nested: about twice the depth of the deepest real CRD.
 const MAX_NESTING: usize = 100;
 /// The memory that the aliases of one document may expand to.
 const MAX_ALIAS_BYTES: usize = 64 << 20;
@@ -37,61 +41,24 @@ struct Lines {
     items: Vec<Lines>,
 }
 
-/// Why a document cannot be read.
-#[derive(Debug)]
-struct Fault {
-    line: usize,
-    cause: String,
-    hint: &'static str,
-}
-
-impl Fault {
-    fn new(line: usize, cause: impl Into<String>, hint: &'static str) -> Self {
+impl Lines {
+    /// The lines of a document that starts at `line`, before any of its items are known.
+    fn starting_at(line: usize) -> Self {
         Self {
             line,
-            cause: cause.into(),
-            hint,
+            items: Vec::new(),
         }
-    }
-
-    fn too_deep(line: usize) -> Self {
-        Self::new(
-            line,
-            format!("nesting passes the limit of {MAX_NESTING} levels"),
-            "flatten the document",
-        )
-    }
-
-    fn too_large(line: usize) -> Self {
-        let cause = format!(
-            "the object passes the size limit of {MAX_OBJECT_BYTES} bytes, which is the API server's"
-        );
-        Self::new(
-            line,
-            cause,
-            "split it, or keep the large value outside the cluster",
-        )
-    }
-
-    fn too_many_aliases(line: usize) -> Self {
-        let cause = format!(
-            "alias expansion passes the limit of {} MiB",
-            MAX_ALIAS_BYTES >> 20
-        );
-        Self::new(
-            line,
-            cause,
-            "use fewer aliases, above all inside other anchors",
-        )
     }
 }
 
+/// One parsed document with its lines, or why it cannot be read. An empty document is null.
 type Document = Result<(Value, Lines), Fault>;
 
 /// The text of one source.
 pub struct Text<'a> {
     text: Cow<'a, str>,
-    /// Bytes that are not text were replaced. That is harmless in a comment, and a loss in a value.
+    /// Whether bytes that are not text were replaced. That is harmless in a comment, and a loss in
+    /// a value.
     is_malformed: bool,
 }
 
@@ -108,106 +75,108 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Splits one source, handing each object to `found` beside its labels. Returns every fault.
+/// Parses the source of this name, and hands each object to `found` together with its labels.
+/// Returns every fault.
 pub async fn read(
     name: &str,
     source: &Text<'_>,
     mut found: impl AsyncFnMut(Object, Value),
 ) -> Vec<Problem> {
     let text = lookalike::without_pull_lines(source.as_str());
-    let (room, malformed) = (2 * text.len() + MAX_GROWTH_BYTES, source.is_malformed);
     let mut splitter = Splitter {
         file: name.into(),
-        malformed,
-        room,
+        is_malformed: source.is_malformed,
+        bytes_left: 2 * text.len() + MAX_GROWTH_BYTES,
         faults: Vec::new(),
         objects: Vec::new(),
     };
-    splitter.faults.extend(lookalike::whole_file(&text));
-    let rest = splitter
-        .faults
-        .is_empty()
-        .then(|| json_stream::split(&text, |document| splitter.document(document)));
-    let mut documents = rest.flatten().into_iter().flat_map(|rest| rest.documents());
-    loop {
-        for (object, labels) in std::mem::take(&mut splitter.objects) {
-            found(object, labels).await;
-        }
-        match (splitter.room > 0).then(|| documents.next()).flatten() {
-            Some(document) => splitter.document(document),
-            None => break,
+    if let Some(fault) = lookalike::whole_file(&text) {
+        splitter.faults.push(fault);
+    } else {
+        let rest = json_stream::split(&text, |document| splitter.add_document(document));
+        splitter.hand_over(&mut found).await;
+        if let Some(rest) = rest {
+            let mut documents = rest.documents();
+            while splitter.bytes_left > 0
+                && let Some(document) = documents.next()
+            {
+                splitter.add_document(document);
+                splitter.hand_over(&mut found).await;
+            }
         }
     }
-    if !splitter.faults.is_empty()
+    let mut faults = splitter.faults;
+    if !faults.is_empty()
         && let Some(fault) = lookalike::helm_output(&text)
     {
-        splitter.faults = vec![fault];
+        faults = vec![fault];
     }
-    let problem = |fault: Fault| {
-        let place = Place {
-            file: name.into(),
-            line: fault.line,
-        };
-        Problem::new(Severity::BadInput, "cannot read this manifest")
-            .at(place)
-            .cause(fault.cause)
-            .hint(fault.hint)
-    };
-    splitter.faults.into_iter().map(problem).collect()
+    faults
+        .into_iter()
+        .map(|fault| fault.into_problem(name))
+        .collect()
 }
 
-/// The documents of a file that holds no manifests, each with its line. A fault is a line and a cause.
+/// Parses a file that holds other things than manifests. Each document gives its value and its
+/// line, or the line and the cause of its fault.
 pub fn values(bytes: &[u8]) -> Vec<Result<(Value, usize), (usize, String)>> {
-    let text = encoding_rs::UTF_8.decode(bytes).0;
+    let source = Text::decode(bytes);
     let mut documents = Vec::new();
-    let rest = json_stream::split(&text, |document| documents.push(document));
-    documents.extend(rest.into_iter().flat_map(|rest| rest.documents()));
-    let plain = |document: Document| {
-        document
-            .map(|(value, lines)| (value, lines.line))
-            .map_err(|fault| (fault.line, fault.cause))
+    if let Some(rest) = json_stream::split(source.as_str(), |document| documents.push(document)) {
+        documents.extend(rest.documents());
+    }
+    let simplify = |document: Document| match document {
+        Ok((value, lines)) => Ok((value, lines.line)),
+        Err(fault) => Err((fault.line, fault.cause)),
     };
-    documents.into_iter().map(plain).collect()
+    documents.into_iter().map(simplify).collect()
 }
 
+/// Turns the documents of one source into objects, and collects their faults.
 struct Splitter {
     file: Rc<str>,
-    malformed: bool,
-    room: usize,
+    /// Whether the source had bytes that are not text.
+    is_malformed: bool,
+    /// How much more JSON the source may yield. Only aliases can use this up.
+    bytes_left: usize,
     faults: Vec<Fault>,
-    /// With their labels, until they are handed on.
+    /// The objects that have not been handed over yet, each with its labels.
     objects: Vec<(Object, Value)>,
 }
 
 impl Splitter {
-    fn document(&mut self, document: Document) {
+    async fn hand_over(&mut self, found: &mut impl AsyncFnMut(Object, Value)) {
+        for (object, labels) in std::mem::take(&mut self.objects) {
+            found(object, labels).await;
+        }
+    }
+
+    fn add_document(&mut self, document: Document) {
         match document {
             Ok((Value::Null, _)) => {}
-            Ok((value, lines)) => self.flatten(value, &lines),
+            Ok((value, lines)) => self.add_object_or_list(value, &lines),
             Err(fault) => self.faults.push(fault),
         }
     }
 
-    fn flatten(&mut self, mut value: Value, lines: &Lines) {
-        let items = match value.unset(&["items"]) {
-            None => return self.object(value, lines.line),
-            Some(Value::Null) => Vec::new(),
-            Some(Value::Array(items)) => items,
+    /// Anything with a top-level `items` is a list, and its items may be lists too.
+    fn add_object_or_list(&mut self, mut value: Value, lines: &Lines) {
+        match value.unset(&["items"]) {
+            None => self.add_object(value, lines.line),
+            Some(Value::Null) => {}
+            Some(Value::Array(items)) => self.add_items(&value, items, lines),
             Some(_) => {
                 let cause = "a top-level `items` makes this a list, but it is not an array";
-                return self
-                    .faults
-                    .push(Fault::new(lines.line, cause, "move or rename the field"));
+                let fault = Fault::new(lines.line, cause, "move or rename the field");
+                self.faults.push(fault);
             }
-        };
-        let item_kind = value["kind"]
-            .text()
-            .strip_suffix("List")
-            .unwrap_or(value["kind"].text());
-        let unplaced = Lines {
-            line: lines.line,
-            items: Vec::new(),
-        };
+        }
+    }
+
+    fn add_items(&mut self, list: &Value, items: Vec<Value>, lines: &Lines) {
+        let list_kind = list["kind"].text();
+        let item_kind = list_kind.strip_suffix("List").unwrap_or(list_kind);
+        let list_start = Lines::starting_at(lines.line);
         for (index, mut item) in items.into_iter().enumerate() {
             // The items of a typed list may leave their type to the list.
             if item.is_object()
@@ -215,41 +184,38 @@ impl Splitter {
                 && item["apiVersion"].text().is_empty()
             {
                 item.set(&["kind"], item_kind.into());
-                item.set(&["apiVersion"], value["apiVersion"].clone());
+                item.set(&["apiVersion"], list["apiVersion"].clone());
             }
-            self.flatten(item, lines.items.get(index).unwrap_or(&unplaced));
+            self.add_object_or_list(item, lines.items.get(index).unwrap_or(&list_start));
         }
     }
 
-    fn object(&mut self, mut value: Value, line: usize) {
+    fn add_object(&mut self, mut value: Value, line: usize) {
         if let Some(fault) = lookalike::document(&self.file, &value, line) {
-            return self.faults.push(fault);
+            self.faults.push(fault);
+            return;
         }
-        let object = match Object::new(
-            &mut value,
-            Place {
-                file: self.file.clone(),
-                line,
-            },
-        ) {
-            Ok(object) => object,
-            Err(faults) => return self.faults.extend(faults),
+        let place = Place {
+            file: self.file.clone(),
+            line,
         };
-        self.room = self.room.saturating_sub(object.json().len());
-        if self.room == 0 {
+        let object = match Object::new(&mut value, place) {
+            Ok(object) => object,
+            Err(faults) => {
+                self.faults.extend(faults);
+                return;
+            }
+        };
+        self.bytes_left = self.bytes_left.saturating_sub(object.json().len());
+        if self.bytes_left == 0 {
             self.faults.push(Fault::too_many_aliases(line));
-        } else if self.malformed && object.mentions("\u{fffd}") {
+        } else if self.is_malformed && object.mentions("\u{fffd}") {
             let cause = "the object holds bytes that are not valid UTF-8";
-            self.faults.push(Fault::new(
-                line,
-                cause,
-                "save the file with the UTF-8 encoding",
-            ));
+            let hint = "save the file with the UTF-8 encoding";
+            self.faults.push(Fault::new(line, cause, hint));
         } else {
-            self.objects.push((
-                object,
-                value.unset(&["metadata", "labels"]).unwrap_or_default(),
-            ));
+            let labels = value.unset(&["metadata", "labels"]).unwrap_or_default();
+            self.objects.push((object, labels));
         }
     }
 }

@@ -8,34 +8,35 @@ use bytes::Bytes;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Fault, MAX_OBJECT_BYTES};
-use crate::crd;
+use super::{Fault, MAX_OBJECT_BYTES, validate};
 use crate::crd::Definition;
-use crate::model::identity::{Identity, Place, is_api_version, is_path_segment};
+use crate::model::identity::{Identity, Place};
 use crate::model::json::Json;
 use crate::model::problem::{Problem, Severity, Subject};
 
+/// One manifest of the input.
 #[derive(Debug, Clone)]
 pub struct Object {
+    /// The object that it names.
     pub id: Identity,
+    /// Where it starts in the input.
     pub place: Place,
     /// What the object defines, if it is a CRD.
     pub defines: Option<Rc<Definition>>,
-    /// By a comment of Helm's. An edit forgets it.
+    /// Whether Helm's `# Source:` comment says that it is from a chart's `crds/` folder.
+    /// [`Self::edit`] resets this.
     pub is_from_crds_folder: bool,
-    /// For a copy from a backup: who owned its fields, as JSON.
+    /// Who owned the object's fields, as JSON, if it is a copy from a backup.
     pub former_owners: Option<Bytes>,
-    /// What an export had in its metadata, which is never sent.
+    /// The `metadata.generation` that an exported manifest had. It is never sent.
     generation: Option<i64>,
     json: Bytes,
 }
 
 impl Object {
+    /// Checks a parsed document, and removes the metadata that only the server sets.
     pub(super) fn new(value: &mut Value, place: Place) -> Result<Self, Vec<Fault>> {
-        let faults: Vec<_> = faults(value)
-            .into_iter()
-            .map(|(cause, hint)| Fault::new(place.line, cause, hint))
-            .collect();
+        let faults = validate::faults(value, place.line);
         if !faults.is_empty() {
             return Err(faults);
         }
@@ -60,9 +61,14 @@ impl Object {
         }
     }
 
+    /// Makes an object of a value, without checking it.
     pub fn from_value(value: &Value, place: Place) -> Self {
         let id = Identity::of(value);
-        let defines = id.is_crd().then(|| Rc::new(Definition::of(value)));
+        let defines = if id.is_crd() {
+            Some(Rc::new(Definition::of(value)))
+        } else {
+            None
+        };
         Self {
             id,
             place,
@@ -74,41 +80,50 @@ impl Object {
         }
     }
 
+    /// Whether the manifest is a copy from a backup.
     pub fn is_copy(&self) -> bool {
         self.former_owners.is_some()
     }
 
+    /// The manifest as compact JSON, ready to send.
     pub fn json(&self) -> &Bytes {
         &self.json
     }
 
+    /// Parses the manifest. Each call parses all of it again.
     pub fn value(&self) -> Value {
         serde_json::from_slice(&self.json)
             .expect("an object's JSON was written here, within the nesting limit")
     }
 
-    /// The value, as far as it stands for a live object.
+    /// Parses the manifest with its `metadata.generation` put back, to stand for the live object
+    /// that it was exported from.
     pub fn as_exported(&self) -> Value {
         let mut value = self.value();
         value.set(&["metadata", "generation"], self.generation.into());
         value
     }
 
+    /// The value of one annotation.
     pub fn annotation(&self, key: &str) -> Option<String> {
         self.entry_of("annotations", key)
     }
 
+    /// The value of one label.
     pub fn label(&self, key: &str) -> Option<String> {
         self.entry_of("labels", key)
     }
 
-    /// Most objects need no parsing to tell that they lack it.
+    /// The value of `key` in `map`, which is `labels` or `annotations`.
     fn entry_of(&self, map: &str, key: &str) -> Option<String> {
-        self.mentions(&format!("\"{key}\":"))
-            .then(|| self.value()["metadata"][map][key].as_str().map(Into::into))?
+        // Most objects need no parsing to tell that they lack it.
+        if !self.mentions(&format!("\"{key}\":")) {
+            return None;
+        }
+        self.value()["metadata"][map][key].as_str().map(Into::into)
     }
 
-    /// The JSON with this `resourceVersion`, unless it names one.
+    /// The JSON with this `resourceVersion` as a precondition, unless the manifest names its own.
     pub fn json_expecting(&self, resource_version: &str) -> Bytes {
         self.json_with_metadata(|metadata| {
             if metadata["resourceVersion"].text().is_empty() {
@@ -117,16 +132,16 @@ impl Object {
         })
     }
 
-    /// `map` is `labels` or `annotations`.
+    /// Sets these keys and values in `map`, which is `labels` or `annotations`.
     pub fn mark(&mut self, map: &str, entries: &[(&str, &str)]) {
         self.json = self.json_with_metadata(|metadata| {
-            entries
-                .iter()
-                .for_each(|(key, value)| metadata.set(&[map, key], (*value).into()))
+            for (key, value) in entries {
+                metadata.set(&[map, key], (*value).into());
+            }
         });
     }
 
-    /// Only the metadata is parsed, since a CRD may be a megabyte.
+    /// The JSON after a change to its metadata. Only that is parsed, since a CRD may be a megabyte.
     fn json_with_metadata(&self, change: impl FnOnce(&mut Value)) -> Bytes {
         let rewrite = || {
             let mut fields: BTreeMap<String, &RawValue> = serde_json::from_slice(&self.json)?;
@@ -143,6 +158,7 @@ impl Object {
             .into()
     }
 
+    /// Changes the parsed manifest, and reads its identity and its definition again.
     pub fn edit<T>(&mut self, change: impl FnOnce(&mut Value) -> T) -> T {
         let mut value = self.value();
         let result = change(&mut value);
@@ -158,6 +174,7 @@ impl Object {
         memchr::memmem::find(&self.json, text.as_bytes()).is_some()
     }
 
+    /// The object's identity and place, to name it in a message.
     pub fn subject(&self) -> Subject {
         Subject {
             id: self.id.clone(),
@@ -165,10 +182,12 @@ impl Object {
         }
     }
 
+    /// Starts a problem with a title such as `cannot apply Widget "blue"`.
     pub fn cannot(&self, severity: Severity, verb: &str) -> Problem {
         self.subject().cannot(severity, verb)
     }
 
+    /// Starts a warning whose title is the object, followed by `predicate`.
     pub fn warning(&self, predicate: impl fmt::Display) -> Problem {
         self.subject().warning(predicate)
     }
@@ -180,76 +199,3 @@ fn to_json(value: &Value) -> Bytes {
         .into_boxed_slice()
         .into()
 }
-
-fn faults(value: &Value) -> Vec<(String, &'static str)> {
-    if !value.is_object() {
-        let hint =
-            "give each object apiVersion, kind and metadata, and separate objects with `---`";
-        return vec![(
-            format!(
-                "the document is {}, not an object",
-                crd::schema::type_of(value)
-            ),
-            hint,
-        )];
-    }
-    let mut faults = Vec::new();
-    let metadata = &value["metadata"];
-    let generated = !metadata["generateName"].text().is_empty();
-    for path in [
-        &["apiVersion"][..],
-        &["kind"],
-        &["metadata", "name"],
-        &["metadata", "namespace"],
-    ] {
-        let (field, found) = (path.join("."), value.at(path));
-        let missing = found.is_null() || found == "";
-        faults.push(match field.as_str() {
-            "metadata.namespace" if missing => continue,
-            "metadata.name" if missing && generated => (
-                "the object has generateName and no name".into(),
-                "set metadata.name, or use kubectl create",
-            ),
-            _ if missing => (
-                format!("{field} is missing"),
-                "add it, and check the spelling and the indentation",
-            ),
-            _ if !found.is_string() => (
-                format!("{field} is {}, not a string", crd::schema::type_of(found)),
-                QUOTE,
-            ),
-            "apiVersion" if !is_api_version(found.text()) => (
-                format!("apiVersion \"{:.80}\" is malformed", found.text()),
-                "write it as VERSION or GROUP/VERSION",
-            ),
-            "metadata.name" | "metadata.namespace" if !is_path_segment(found.text()) => (
-                format!("{field} \"{:.80}\" is not valid", found.text()),
-                "use a short name without / or %, and not . or ..",
-            ),
-            _ => continue,
-        });
-    }
-    for field in ["labels", "annotations"] {
-        if !(metadata[field].is_object() || metadata[field].is_null()) {
-            faults.push((
-                format!("metadata.{field} is not a mapping"),
-                "write it as key: value lines",
-            ));
-        }
-        for (key, entry) in metadata[field]
-            .entries()
-            .filter(|(_, entry)| !(entry.is_string() || entry.is_null()))
-        {
-            faults.push((
-                format!(
-                    "metadata.{field}.{key:.80} is {}, not a string",
-                    crd::schema::type_of(entry)
-                ),
-                QUOTE,
-            ));
-        }
-    }
-    faults
-}
-
-const QUOTE: &str = "put the value in quotes";

@@ -4,8 +4,11 @@ use serde_json::Value;
 
 use super::scalar;
 
-/// `serde_yaml` quotes by the rules of YAML 1.2, so it would leave `yes` and `1_000` bare, and it has no way to ask
-/// for quotes. A control character forces them: such strings get a mark that starts with one, and lose it afterwards.
+/// Prints a value as YAML, with quotes around each string that YAML 1.1 would read as another type.
+///
+/// `serde_yaml` quotes by the rules of YAML 1.2, so it would leave `yes` and `1_000` bare, and it
+/// has no way to ask for quotes. A control character forces them: such strings get a mark that
+/// starts with one, and lose it afterwards.
 pub fn yaml(value: &Value) -> String {
     let json = value.to_string();
     let mut word = String::from("quoted;");
@@ -17,21 +20,22 @@ pub fn yaml(value: &Value) -> String {
     text.replace(&format!("\\x01{word}"), "")
 }
 
+/// Converts a value for `serde_yaml`, with `mark` before each string that needs quotes.
 fn marked(value: &Value, mark: &str) -> serde_yaml::Value {
     let string = |text: &str| {
         if needs_quotes(text) {
-            format!("{mark}{text}")
+            serde_yaml::Value::String(format!("{mark}{text}"))
         } else {
-            text.to_owned()
+            serde_yaml::Value::String(text.to_owned())
         }
-        .into()
     };
     match value {
         Value::Null => serde_yaml::Value::Null,
         Value::Bool(truth) => (*truth).into(),
-        Value::Number(number) => number
-            .as_i64()
-            .map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into),
+        Value::Number(number) => match number.as_i64() {
+            Some(int) => int.into(),
+            None => number.as_f64().unwrap_or_default().into(),
+        },
         Value::String(text) => string(text),
         Value::Array(items) => items.iter().map(|item| marked(item, mark)).collect(),
         Value::Object(map) => serde_yaml::Value::Mapping(

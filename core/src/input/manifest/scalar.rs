@@ -3,23 +3,31 @@
 use base64::Engine;
 use serde_json::Value;
 
+/// A YAML scalar whose type is settled.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Scalar {
+    /// `null`, `~`, or nothing at all.
     Null,
+    /// `true` or `false`, which YAML 1.1 also spells `yes`, `off` and the like.
     Bool(bool),
+    /// An integer in the signed 64-bit range.
     Int(i64),
     /// An integer above the signed range.
     Unsigned(u64),
+    /// Any other number, including infinity and NaN.
     Float(f64),
+    /// A string.
     Text(String),
 }
 
+/// Settles a scalar's type from its tag or, if it is `plain` (neither quoted nor a block), from its
+/// text. Fails if the text does not fit the tag.
 pub fn resolve(text: String, tag: Option<&str>, plain: bool) -> Result<Scalar, String> {
     let Some(tag) = tag else {
-        return Ok(plain
-            .then(|| typed(&text))
-            .flatten()
-            .unwrap_or(Scalar::Text(text)));
+        if plain && let Some(scalar) = typed(&text) {
+            return Ok(scalar);
+        }
+        return Ok(Scalar::Text(text));
     };
     let tag = tag.strip_prefix("tag:yaml.org,2002:").unwrap_or_default();
     match (tag, typed(&text)) {
@@ -67,11 +75,11 @@ fn underscores_separate_digits(text: &str) -> bool {
         .all(|(at, _)| text[..at].ends_with(digit) && text[at + 1..].starts_with(digit))
 }
 
+/// Parses an integer in Go's syntax, where a prefix or a leading zero gives the base.
 fn integer(text: &str) -> Option<Scalar> {
     // kubectl also takes a sign after this one prefix.
-    if let Some(signed) = text
-        .strip_prefix("0b")
-        .filter(|rest| rest.starts_with(['+', '-']))
+    if let Some(signed) = text.strip_prefix("0b")
+        && signed.starts_with(['+', '-'])
     {
         return i64::from_str_radix(signed, 2).ok().map(Scalar::Int);
     }
@@ -83,36 +91,47 @@ fn integer(text: &str) -> Option<Scalar> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    let magnitude = u64::from_str_radix(digits, radix)
-        .ok()
-        .filter(|_| !digits.starts_with('+'))?;
+    // `from_str_radix` would take a sign here.
+    if digits.starts_with('+') {
+        return None;
+    }
+    let magnitude = u64::from_str_radix(digits, radix).ok()?;
     let value = if text.starts_with('-') {
         -i128::from(magnitude)
     } else {
         i128::from(magnitude)
     };
-    i64::try_from(value)
-        .ok()
-        .map(Scalar::Int)
-        .or((unsigned == text).then_some(Scalar::Unsigned(magnitude)))
+    let has_sign = unsigned != text;
+    match i64::try_from(value) {
+        Ok(int) => Some(Scalar::Int(int)),
+        Err(_) if has_sign => None,
+        Err(_) => Some(Scalar::Unsigned(magnitude)),
+    }
 }
 
 fn float(text: &str) -> Option<Scalar> {
     // Rust also reads "+inf" and "-nan", and overflows to infinity. To kubectl those are strings.
-    text.parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite())
-        .map(Scalar::Float)
+    let number: f64 = text.parse().ok()?;
+    if number.is_finite() {
+        Some(Scalar::Float(number))
+    } else {
+        None
+    }
 }
 
-/// A float that prints as a 64-bit integer becomes one on its way through kubectl.
+/// Converts a float to JSON as kubectl does: one that prints as a 64-bit integer becomes one.
 pub fn json_number(number: f64) -> Value {
-    let whole = (number.fract() == 0.0 && number.abs() < 1e19)
-        .then(|| number.to_string().parse::<i64>().ok());
-    whole.flatten().map_or(number.into(), Value::from)
+    if number.fract() == 0.0
+        && number.abs() < 1e19
+        && let Ok(int) = number.to_string().parse::<i64>()
+    {
+        return int.into();
+    }
+    number.into()
 }
 
 impl Scalar {
+    /// Converts the scalar to a JSON value, or says why it has none.
     pub fn into_value(self) -> Result<Value, &'static str> {
         Ok(match self {
             Self::Null => Value::Null,
@@ -125,6 +144,7 @@ impl Scalar {
         })
     }
 
+    /// Converts the scalar to the key of a JSON object, or says why it cannot be one.
     pub fn into_key(self) -> Result<String, &'static str> {
         match self {
             Self::Text(text) => Ok(text),
@@ -137,7 +157,7 @@ impl Scalar {
     }
 }
 
-/// Go's `%g` for 32 bits.
+/// Prints a float that is used as a key, as Go's `%g` does for 32 bits.
 fn float_key(number: f32) -> String {
     if number.is_nan() {
         return ".nan".into();
@@ -146,11 +166,11 @@ fn float_key(number: f32) -> String {
         return if number > 0.0 { ".inf" } else { "-.inf" }.into();
     }
     let scientific = format!("{number:e}");
-    match scientific
-        .split_once('e')
-        .and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?)))
+    if let Some((digits, power)) = scientific.split_once('e')
+        && let Ok(power) = power.parse::<i32>()
+        && !(-4..6).contains(&power)
     {
-        Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
-        _ => number.to_string(),
+        return format!("{digits}e{power:+03}");
     }
+    number.to_string()
 }

@@ -1,42 +1,54 @@
 //! kubectl's label selectors.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kube_core::{Expression, SelectorExt};
 use serde_json::Value;
 
+use crate::crd::schema::formats::is_subdomain;
 use crate::model::json::Json;
 
+/// A label selector, whose requirements must all hold. The default one matches everything.
 #[derive(Debug, Default)]
 pub struct Selector(Vec<Requirement>);
 
-/// kube has no parser, and lacks kubectl's `>` and `<`.
+/// One comma-separated part of a selector. kube has no parser for these, and lacks kubectl's `>`
+/// and `<`.
 #[derive(Debug)]
 enum Requirement {
     Label(Expression),
+    /// The label of this key is a number that compares in this way with the bound.
     Number(String, Ordering, i64),
 }
 
 impl Selector {
+    /// Parses the text of `-l`, or says which part of it is not a requirement.
     pub fn parse(text: &str) -> Result<Self, String> {
         if text.trim().is_empty() {
             return Ok(Self::default());
         }
-        let mut in_set = false;
-        let separates = |c| {
-            in_set = (in_set || c == '(') && c != ')';
-            c == ',' && !in_set
+        // A comma between parentheses separates values, and not requirements.
+        let mut in_parentheses = false;
+        let is_separator = |c| {
+            match c {
+                '(' => in_parentheses = true,
+                ')' => in_parentheses = false,
+                _ => {}
+            }
+            c == ',' && !in_parentheses
         };
-        let parse = |part: &str| {
-            requirement(part.trim()).ok_or(format!("\"{}\" is not a requirement", part.trim()))
-        };
-        text.split(separates)
-            .map(parse)
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let mut requirements = Vec::new();
+        for part in text.split(is_separator).map(str::trim) {
+            let Some(requirement) = requirement(part) else {
+                return Err(format!("\"{part}\" is not a requirement"));
+            };
+            requirements.push(requirement);
+        }
+        Ok(Self(requirements))
     }
 
+    /// Whether an object with these `metadata.labels` is selected.
     pub fn matches(&self, labels: &Value) -> bool {
         let labels: BTreeMap<_, _> = labels
             .entries()
@@ -54,59 +66,68 @@ impl Selector {
 
 fn requirement(text: &str) -> Option<Requirement> {
     if let Some(key) = text.strip_prefix('!') {
-        return Some(Requirement::Label(Expression::DoesNotExist(label_key(
-            key.trim(),
-        )?)));
+        let key = label_key(key.trim())?;
+        return Some(Requirement::Label(Expression::DoesNotExist(key)));
     }
-    let (key, rest) = text.split_at(
-        text.find(|c: char| c.is_whitespace() || "=!<>(".contains(c))
-            .unwrap_or(text.len()),
-    );
+    let key_end = text.find(|c: char| c.is_whitespace() || "=!<>(".contains(c));
+    let (key, rest) = text.split_at(key_end.unwrap_or(text.len()));
+    let key = label_key(key)?;
     let rest = rest.trim();
-    let set = |text: &str| {
-        text.trim()
-            .strip_prefix('(')?
-            .strip_suffix(')')?
-            .split(',')
-            .map(label_value)
-            .collect::<Option<_>>()
-    };
-    let operator = ["==", "!=", "=", ">", "<", "notin", "in", ""]
+    if rest.is_empty() {
+        return Some(Requirement::Label(Expression::Exists(key)));
+    }
+    let operator = ["==", "!=", "=", ">", "<", "notin", "in"]
         .into_iter()
-        .find(|sign| rest.starts_with(sign))?;
-    let (key, operand) = (label_key(key)?, &rest[operator.len()..]);
-    let number = |order| {
-        Some(Requirement::Number(
-            key.clone(),
-            order,
-            label_value(operand)?.parse().ok()?,
-        ))
+        .find(|operator| rest.starts_with(operator))?;
+    let operand = &rest[operator.len()..];
+    let requirement = match operator {
+        ">" => Requirement::Number(key, Ordering::Greater, label_number(operand)?),
+        "<" => Requirement::Number(key, Ordering::Less, label_number(operand)?),
+        "==" | "=" => Requirement::Label(Expression::Equal(key, label_value(operand)?)),
+        "!=" => Requirement::Label(Expression::NotEqual(key, label_value(operand)?)),
+        "in" => Requirement::Label(Expression::In(key, label_values(operand)?)),
+        "notin" => Requirement::Label(Expression::NotIn(key, label_values(operand)?)),
+        _ => return None,
     };
-    Some(Requirement::Label(match operator {
-        ">" => return number(Ordering::Greater),
-        "<" => return number(Ordering::Less),
-        "==" | "=" => Expression::Equal(key, label_value(operand)?),
-        "!=" => Expression::NotEqual(key, label_value(operand)?),
-        "in" => Expression::In(key, set(operand)?),
-        "notin" => Expression::NotIn(key, set(operand)?),
-        _ => operand.is_empty().then_some(Expression::Exists(key))?,
-    }))
+    Some(requirement)
 }
 
+/// The key, if it is a valid label key: a name, which may follow a DNS subdomain and a slash.
 fn label_key(key: &str) -> Option<String> {
-    let (prefix, name) = key.split_once('/').unwrap_or(("x", key));
-    (crate::crd::schema::formats::is_subdomain(prefix)
-        && !name.is_empty()
-        && label_value(name)? == name)
-        .then(|| key.into())
+    let name = match key.split_once('/') {
+        Some((prefix, name)) if is_subdomain(prefix) => name,
+        Some(_) => return None,
+        None => key,
+    };
+    if name.is_empty() || label_value(name)? != name {
+        return None;
+    }
+    Some(key.into())
 }
 
+/// The trimmed text, if it is a valid label value.
 fn label_value(text: &str) -> Option<String> {
     let text = text.trim();
-    let allowed = text
+    let has_valid_characters = text
         .chars()
         .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    (allowed && text.len() <= 63 && text.trim_matches(['-', '_', '.']) == text).then(|| text.into())
+    let has_valid_ends = text.trim_matches(['-', '_', '.']) == text;
+    if has_valid_characters && has_valid_ends && text.len() <= 63 {
+        Some(text.into())
+    } else {
+        None
+    }
+}
+
+/// Parses a set of values such as `(dev, test)`.
+fn label_values(text: &str) -> Option<BTreeSet<String>> {
+    let values = text.trim().strip_prefix('(')?.strip_suffix(')')?;
+    values.split(',').map(label_value).collect()
+}
+
+/// Parses the bound of `>` or `<`, which must be a valid label value too.
+fn label_number(text: &str) -> Option<i64> {
+    label_value(text)?.parse().ok()
 }
 
 #[cfg(test)]

@@ -12,65 +12,75 @@ use crate::model::identity::{Identity, Place};
 use crate::model::kinds;
 use crate::model::resource::Resource;
 
+/// What is known so far about the resource of each kind in the input.
 #[derive(Default)]
 pub struct Mapping {
-    /// By group and kind.
+    /// The input's own CRDs and their places, by the group and the kind that they define.
     bundled: HashMap<(String, String), (Rc<Definition>, Place)>,
-    /// By `apiVersion` and kind.
+    /// The resources, by `apiVersion` and kind.
     known: HashMap<(String, String), Rc<Resource>>,
-    /// By the same: where the server has that kind, at any version. Only some are looked for.
+    /// Where the server has a kind at any version, by the `apiVersion` and kind that the input
+    /// uses. Only some kinds are looked for.
     anywhere: HashMap<(String, String), Rc<Resource>>,
-    /// By `apiVersion`: the input's own aggregated APIs that do not answer.
+    /// The errors of the input's own aggregated APIs that do not answer, by `apiVersion`.
     outages: HashMap<String, ApiError>,
 }
 
 impl Mapping {
+    /// Starts with the kinds that the CRDs among `objects` define.
     pub fn of_bundle(objects: &[Object]) -> Self {
         let mut mapping = Self::default();
-        for (crd, place) in objects
-            .iter()
-            .filter_map(|object| Some((object.defines.clone()?, object.place.clone())))
-        {
-            mapping
-                .bundled
-                .insert((crd.group.clone(), crd.kind.clone()), (crd, place));
+        for object in objects {
+            if let Some(crd) = &object.defines {
+                let key = (crd.group.clone(), crd.kind.clone());
+                mapping
+                    .bundled
+                    .insert(key, (crd.clone(), object.place.clone()));
+            }
         }
         for (crd, _) in mapping.bundled.values() {
-            for resource in crd.served().map(|version| crd.resource(version)) {
-                mapping.known.insert(
-                    (resource.api.api_version.clone(), crd.kind.clone()),
-                    resource,
-                );
+            for version in crd.served() {
+                let resource = crd.resource(version);
+                let key = (resource.api.api_version.clone(), crd.kind.clone());
+                mapping.known.insert(key, resource);
             }
         }
         mapping
     }
 
+    /// The resource of the object's kind, at exactly the object's version.
     pub fn find(&self, id: &Identity) -> Option<Rc<Resource>> {
         self.known
             .get(&(id.api_version.clone(), id.kind.clone()))
             .cloned()
     }
 
+    /// The CRD in the input that defines the object's kind, and where that CRD is.
     pub fn bundled_crd(&self, id: &Identity) -> Option<&(Rc<Definition>, Place)> {
         self.bundled.get(&(id.group().to_owned(), id.kind.clone()))
     }
 
+    /// The resource under which the server has the object's kind at any version, if that was looked
+    /// for and found.
     pub fn served_anywhere(&self, id: &Identity) -> Option<Rc<Resource>> {
         self.anywhere
             .get(&(id.api_version.clone(), id.kind.clone()))
             .cloned()
     }
 
+    /// Records the answer for [`Self::served_anywhere`].
     pub fn learn_anywhere(&mut self, id: &Identity, resource: Rc<Resource>) {
         self.anywhere
             .insert((id.api_version.clone(), id.kind.clone()), resource);
     }
 
+    /// The error of the object's API, if that is one of the input's own aggregated APIs and is
+    /// down.
     pub fn outage(&self, id: &Identity) -> Option<&ApiError> {
         self.outages.get(&id.api_version)
     }
 
+    /// Records that one of the input's own aggregated APIs does not answer.
     pub fn learn_outage(&mut self, api_version: &str, error: ApiError) {
         self.outages.insert(api_version.into(), error);
     }
@@ -85,18 +95,19 @@ impl Mapping {
             .collect()
     }
 
+    /// Records the kinds in the discovery document of `api_version`, but for those that a CRD in
+    /// the input defines.
     pub fn learn(&mut self, api_version: &str, listed: &[APIResource]) {
         for (kind, resource) in resources(api_version, listed) {
-            if !self
-                .bundled
-                .contains_key(&(resource.api.group.clone(), kind.clone()))
-            {
+            let group_kind = (resource.api.group.clone(), kind.clone());
+            if !self.bundled.contains_key(&group_kind) {
                 self.known.insert((api_version.into(), kind), resource);
             }
         }
     }
 
-    /// Stands in for discovery offline, where no request will need the plural.
+    /// Guesses the resource of each kind that the input does not define. This stands in for
+    /// discovery offline, where no request will need the plural.
     pub fn guess(&mut self, objects: &[Object]) {
         for id in objects.iter().map(|object| &object.id) {
             if self.bundled_crd(id).is_none() {
@@ -108,25 +119,34 @@ impl Mapping {
     }
 }
 
-/// The API groups that the input's own APIServices provide. Applying the input may be what mends them.
+/// The API groups that the input's own APIServices provide. Applying the input may be what mends
+/// them.
 pub fn own_groups(objects: &[Object]) -> BTreeSet<String> {
-    let services = objects.iter().filter(|object| object.id.is_api_service());
-    services
-        .filter_map(|object| Some(object.id.name.split_once('.')?.1.to_owned()))
-        .collect()
+    let mut groups = BTreeSet::new();
+    for Object { id, .. } in objects {
+        // An APIService is named VERSION.GROUP.
+        if id.is_api_service()
+            && let Some((_, group)) = id.name.split_once('.')
+        {
+            groups.insert(group.to_owned());
+        }
+    }
+    groups
 }
 
-/// One object of each `apiVersion` and kind.
+/// The identity of the first object of each `apiVersion` and kind.
 pub fn kinds_of<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Vec<&'a Identity> {
     let mut seen = BTreeSet::new();
-    objects
-        .into_iter()
-        .map(|object| &object.id)
-        .filter(|id| seen.insert((&id.api_version, &id.kind)))
-        .collect()
+    let mut kinds = Vec::new();
+    for Object { id, .. } in objects {
+        if seen.insert((&id.api_version, &id.kind)) {
+            kinds.push(id);
+        }
+    }
+    kinds
 }
 
-/// The kinds in one discovery document.
+/// The kinds in one discovery document, each with its resource. Subresources are left out.
 pub fn resources(
     api_version: &str,
     listed: &[APIResource],

@@ -16,11 +16,14 @@ use crate::model::options::Selection;
 use crate::model::problem::{Problem, Severity, shell_word};
 use crate::model::resource::Resource;
 
+/// The input, after each object's resource and namespace were looked for.
 #[derive(Default)]
 pub struct Resolved {
-    /// Each object once, in the order of an apply.
+    /// The objects that have a resource, each once, in the order of an apply.
     pub objects: Vec<Located>,
+    /// The objects whose kind the server does not serve now.
     pub unserved: Vec<Unserved>,
+    /// The errors and warnings that came up.
     pub problems: Vec<Problem>,
 }
 
@@ -35,107 +38,144 @@ pub struct Located {
 /// An object of a kind that the server does not serve now, where that is no fault of the input.
 #[derive(Debug, Clone)]
 pub struct Unserved {
+    /// The manifest, which has not been given a namespace.
     pub object: Object,
     /// The error of the input's own aggregated API, if that is why. The object may exist then.
     pub outage: Option<ApiError>,
 }
 
 impl Unserved {
-    /// Why nothing can be said about it, if its API is down.
+    /// The failure to report if the object's API is down, so that nothing can be said about it.
     pub fn failure(&self) -> Option<Box<Problem>> {
-        let cause = format!(
-            "the API {} does not answer: {}",
-            self.object.id.api_version,
-            self.outage.as_ref()?
-        );
-        Some(Box::new(Problem::failure(
-            cause,
-            "check the pods behind its APIService, then run the command again",
-        )))
+        let outage = self.outage.as_ref()?;
+        let api_version = &self.object.id.api_version;
+        let cause = format!("the API {api_version} does not answer: {outage}");
+        let hint = "check the pods behind its APIService, then run the command again";
+        Some(Box::new(Problem::failure(cause, hint)))
     }
 }
 
+/// What the objects are resolved for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
+    /// They are to be written, each at the version of its manifest.
     Apply {
+        /// Whether a custom kind that nothing defines yet is waited for, and so is no error.
         wait_for_kinds: bool,
     },
-    /// What is to be deleted is the same object at whichever version the server has.
+    /// They are to be deleted. An object is the same one at whichever version the server has.
     Delete,
 }
 
+/// Gives each object its resource and its namespace, drops all but the last definition of each, and
+/// sorts them into the order of an apply.
 pub fn resolve(
     objects: Vec<Object>,
     mapping: &Mapping,
     selection: &Selection,
     purpose: Purpose,
 ) -> Resolved {
-    let (mut resolved, mut vacated) = (Resolved::default(), BTreeSet::new());
-    let (mut misplaced, mut relies_on_flag) = (Vec::new(), false);
+    let mut resolved = Resolved::default();
+    // The namespaces that `--override-namespace` moves objects out of.
+    let mut vacated = BTreeSet::new();
+    // The objects that name another namespace than `-n` does.
+    let mut misplaced = Vec::new();
+    let mut relies_on_flag = false;
     for mut object in objects {
-        let (found, served) = (
-            mapping.find(&object.id),
-            mapping.served_anywhere(&object.id),
-        );
         let resource = match purpose {
-            Purpose::Delete if mapping.bundled_crd(&object.id).is_some() => served.or(found),
-            Purpose::Delete => found.or(served),
-            Purpose::Apply { .. } if found.is_none() && convert::is_convertible(&object.id) => {
-                served.inspect(|crds| resolved.problems.push(convert_crd(&mut object, crds)))
+            Purpose::Apply { .. } => {
+                resource_for_apply(&mut object, mapping, &mut resolved.problems)
             }
-            Purpose::Apply { .. } => found,
+            Purpose::Delete => resource_for_delete(&mut object, mapping),
         };
         let Some(resource) = resource else {
-            let outage = mapping.outage(&object.id).cloned();
-            let may_come =
-                mapping.bundled_crd(&object.id).is_none() && !kinds::is_built_in(object.id.group());
-            match purpose {
-                Purpose::Apply { wait_for_kinds }
-                    if outage.is_none() && !(wait_for_kinds && may_come) =>
-                {
-                    resolved.problems.push(unknown_kind(mapping, &object));
-                }
-                _ => resolved.unserved.push(Unserved { object, outage }),
-            }
+            resolved.add_without_resource(object, mapping, purpose);
             continue;
         };
-        if purpose == Purpose::Delete
-            && object.id.is_crd()
-            && object.id.api_version != resource.api.api_version
-        {
-            convert_crd(&mut object, &resource);
+        if resource.namespaced {
+            if namespaces::contradicts_flag(&object.id, selection) {
+                misplaced.push(object);
+                continue;
+            }
+            match &object.id.namespace {
+                None => relies_on_flag = true,
+                Some(written) => {
+                    if namespaces::chosen(&object.id, selection) != Some(written) {
+                        vacated.insert(written.clone());
+                    }
+                }
+            }
         }
-        let before = object.id.namespace.clone().filter(|_| resource.namespaced);
-        if resource.namespaced && namespaces::contradicts_flag(&object.id, selection) {
-            misplaced.push(object);
-            continue;
-        }
-        relies_on_flag |= resource.namespaced && before.is_none();
         namespaces::assign(&mut object, resource.namespaced, selection);
-        vacated.extend(before.filter(|before| Some(before) != object.id.namespace.as_ref()));
         resolved.objects.push(Located { object, resource });
     }
     for object in &misplaced {
-        resolved.problems.push(namespaces::contradiction(
-            object,
-            selection,
-            purpose,
-            relies_on_flag,
-        ));
+        let problem = namespaces::contradiction(object, selection, purpose, relies_on_flag);
+        resolved.problems.push(problem);
     }
     resolved.keep_last_definitions();
     resolved
         .objects
         .sort_by_key(|located| Stage::of(&located.object.id));
     if purpose != Purpose::Delete {
-        resolved
-            .problems
-            .extend(namespaces::left_behind(&resolved.objects, &vacated));
+        let warnings = namespaces::stale_references(&resolved.objects, &vacated);
+        resolved.problems.extend(warnings);
     }
     resolved
 }
 
+/// The resource to write the object to. A CRD whose version the server lacks is converted, with a
+/// warning.
+fn resource_for_apply(
+    object: &mut Object,
+    mapping: &Mapping,
+    problems: &mut Vec<Problem>,
+) -> Option<Rc<Resource>> {
+    if let Some(resource) = mapping.find(&object.id) {
+        return Some(resource);
+    }
+    if !convert::is_convertible(&object.id) {
+        return None;
+    }
+    let crds = mapping.served_anywhere(&object.id)?;
+    problems.push(convert_crd(object, &crds));
+    Some(crds)
+}
+
+/// The resource to delete the object from. A CRD is converted to that version, without a warning.
+fn resource_for_delete(object: &mut Object, mapping: &Mapping) -> Option<Rc<Resource>> {
+    let exact = mapping.find(&object.id);
+    let served = mapping.served_anywhere(&object.id);
+    // The input's CRD may have versions that the server's lacks.
+    let resource = if mapping.bundled_crd(&object.id).is_some() {
+        served.or(exact)?
+    } else {
+        exact.or(served)?
+    };
+    if object.id.is_crd() && object.id.api_version != resource.api.api_version {
+        convert_crd(object, &resource);
+    }
+    Some(resource)
+}
+
 impl Resolved {
+    /// Records an object whose kind has no resource: as unserved, or as an error of the input.
+    fn add_without_resource(&mut self, object: Object, mapping: &Mapping, purpose: Purpose) {
+        let outage = mapping.outage(&object.id).cloned();
+        if let Purpose::Apply { wait_for_kinds } = purpose {
+            let may_be_registered_later =
+                mapping.bundled_crd(&object.id).is_none() && !kinds::is_built_in(object.id.group());
+            let is_awaited = wait_for_kinds && may_be_registered_later;
+            if outage.is_none() && !is_awaited {
+                self.problems.push(unknown_kind(mapping, &object));
+                return;
+            }
+        }
+        self.unserved.push(Unserved { object, outage });
+    }
+
+    /// Keeps the last definition of each object, in the position of its first. Warns if they
+    /// differ.
     fn keep_last_definitions(&mut self) {
         let mut positions = HashMap::new();
         for located in std::mem::take(&mut self.objects) {
@@ -147,17 +187,11 @@ impl Resolved {
                 continue;
             };
             if earlier.object.json() != located.object.json() {
-                let cause = format!(
-                    "this definition wins over a different one at {}",
-                    earlier.object.place
-                );
-                self.problems.push(
-                    located
-                        .object
-                        .warning("is defined twice")
-                        .cause(cause)
-                        .hint("remove one of them"),
-                );
+                let place = &earlier.object.place;
+                let cause = format!("this definition wins over a different one at {place}");
+                let warning = located.object.warning("is defined twice");
+                self.problems
+                    .push(warning.cause(cause).hint("remove one of them"));
             }
             *earlier = located;
         }
@@ -166,7 +200,8 @@ impl Resolved {
 
 /// Rewrites a CRD for the API that the server has, and returns the warning about that.
 fn convert_crd(object: &mut Object, crds: &Rc<Resource>) -> Problem {
-    let (from, to) = (object.id.api_version.clone(), &crds.api.version);
+    let from = object.id.api_version.clone();
+    let to = &crds.api.version;
     let lost = object.edit(|crd| {
         let lost = convert::to(to, crd);
         if convert::is_v1beta1(crd) {
@@ -178,14 +213,17 @@ fn convert_crd(object: &mut Object, crds: &Rc<Resource>) -> Problem {
         "was converted to {to}, since the server does not serve {from}"
     ));
     let hint = format!("to convert the file for good: kubectl applycrd convert --to {to} -f FILE");
-    Problem {
-        cause: (!lost.is_empty()).then(|| lost.join("\n")),
-        ..warning.hint(hint)
+    if lost.is_empty() {
+        warning.hint(hint)
+    } else {
+        warning.cause(lost.join("\n")).hint(hint)
     }
 }
 
+/// The error for an object whose kind neither the cluster nor the input defines at its version.
 fn unknown_kind(mapping: &Mapping, object: &Object) -> Problem {
-    let (id, kind) = (&object.id, &object.id.kind);
+    let id = &object.id;
+    let kind = &id.kind;
     // With its group, so that a kind of the same name in another one is not left out too.
     let skip = format!("--skip-kind {}", shell_word(&id.group_kind()));
     let hint = if let Some((crd, place)) = mapping.bundled_crd(id) {
@@ -194,7 +232,8 @@ fn unknown_kind(mapping: &Mapping, object: &Object) -> Problem {
     } else if let Some(other) = mapping.served_anywhere(id) {
         let api_version = &other.api.api_version;
         format!(
-            "the server has {kind} in {api_version}; update the manifest, or leave it out with {skip}"
+            "the server has {kind} in {api_version}; update the manifest, or leave it out \
+            with {skip}"
         )
     } else {
         let later = "if a controller registers it later, add --wait-for-kinds";

@@ -14,17 +14,14 @@ use crate::model::problem::{Problem, Severity};
 
 const PATH: &[&str] = &["metadata", "namespace"];
 
-/// Where the object goes, if its kind is namespaced.
+/// The namespace that the object goes to, if its kind is namespaced.
 pub fn chosen<'a>(id: &'a Identity, selection: &'a Selection) -> Option<&'a String> {
-    [
-        &selection.override_namespace,
-        &id.namespace,
-        &selection.namespace,
-        &selection.context_namespace,
-    ]
-    .into_iter()
-    .flatten()
-    .next()
+    selection
+        .override_namespace
+        .as_ref()
+        .or(id.namespace.as_ref())
+        .or(selection.namespace.as_ref())
+        .or(selection.context_namespace.as_ref())
 }
 
 /// Whether the object names another namespace than `-n` does.
@@ -35,33 +32,39 @@ pub fn contradicts_flag(id: &Identity, selection: &Selection) -> bool {
     differs && selection.override_namespace.is_none()
 }
 
-/// The error for such an object. `relies_on_flag` says whether other objects get their namespace from `-n`: without
-/// the flag those would be made anew in the context's namespace and pruned in their own, or deleted in the wrong one.
+/// The error for an object that names another namespace than `-n` does.
+///
+/// `relies_on_flag` says whether other objects get their namespace from `-n`: without the flag
+/// those would be made anew in the context's namespace and pruned in their own, or deleted in the
+/// wrong one.
 pub fn contradiction(
     object: &Object,
     selection: &Selection,
     purpose: Purpose,
     relies_on_flag: bool,
 ) -> Problem {
-    let own = object.id.namespace.as_deref().unwrap_or_default();
+    let written = object.id.namespace.as_deref().unwrap_or_default();
     let flag = selection.namespace.as_deref().unwrap_or_default();
-    // Without -n, it would be another set.
-    let names_set = selection
+    // If -n also places the set's parent, dropping it would name another set.
+    let flag_places_set = selection
         .applyset
         .as_ref()
         .is_some_and(|set| set.namespace.is_none());
-    let mut hint = match (relies_on_flag, names_set) {
-        (false, false) => "drop -n".into(),
-        (false, true) => format!("replace -n with --applyset-namespace {flag}"),
-        (true, _) => format!(
+    let mut hint = if relies_on_flag {
+        format!(
             "first write namespace: {flag} into each manifest that names none, and run this again"
-        ),
+        )
+    } else if flag_places_set {
+        format!("replace -n with --applyset-namespace {flag}")
+    } else {
+        "drop -n".into()
     };
-    // Under a set, moving the objects would prune the originals. In a delete it would name other objects.
+    // Under a set, moving the objects would prune the originals. In a delete it would name other
+    // objects.
     if selection.applyset.is_none() && purpose != Purpose::Delete && !object.is_copy() {
         hint += &format!("; or put every object there with --override-namespace {flag}");
     }
-    let cause = format!("the object names the namespace \"{own}\", and -n says \"{flag}\"");
+    let cause = format!("the object names the namespace \"{written}\", and -n says \"{flag}\"");
     object
         .cannot(Severity::BadInput, "place")
         .cause(cause)
@@ -70,19 +73,22 @@ pub fn contradiction(
 
 /// Writes the object's namespace into it, or removes it if its kind is not namespaced.
 pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) {
-    let own = object.id.namespace.as_ref();
-    let wanted = chosen(&object.id, selection)
-        .filter(|_| namespaced)
-        .cloned();
-    if wanted.as_ref() != own {
-        object.edit(|value| match wanted {
-            Some(namespace) => value.set(PATH, namespace.into()),
-            None => drop(value.unset(PATH)),
-        });
+    let wanted = if namespaced {
+        chosen(&object.id, selection).cloned()
+    } else {
+        None
+    };
+    if wanted == object.id.namespace {
+        return;
+    }
+    if let Some(namespace) = wanted {
+        object.edit(|value| value.set(PATH, namespace.into()));
+    } else {
+        object.edit(|value| value.unset(PATH));
     }
 }
 
-/// Where the object would be, if its kind is namespaced.
+/// The identity that the object would have in its [`chosen`] namespace, if its kind is namespaced.
 pub fn placed(id: &Identity, selection: &Selection) -> Identity {
     Identity {
         namespace: chosen(id, selection).cloned(),
@@ -91,20 +97,20 @@ pub fn placed(id: &Identity, selection: &Selection) -> Identity {
 }
 
 /// Warns of references to the namespaces that `--override-namespace` moved objects out of.
-pub fn left_behind(objects: &[Located], vacated: &BTreeSet<String>) -> Vec<Problem> {
+pub fn stale_references(objects: &[Located], vacated: &BTreeSet<String>) -> Vec<Problem> {
     let mut warnings = Vec::new();
+    if vacated.is_empty() {
+        return warnings;
+    }
     for Located { object, .. } in objects {
-        if vacated.is_empty()
-            || !matches!(
-                Stage::of(&object.id),
-                Stage::Binding | Stage::Admission | Stage::Crd
-            )
-        {
+        let stage = Stage::of(&object.id);
+        if !matches!(stage, Stage::Binding | Stage::Admission | Stage::Crd) {
             continue;
         }
         let value = object.value();
         if let Some(old) = references(&value).find(|namespace| vacated.contains(*namespace)) {
-            let hint = "--override-namespace changes only metadata.namespace: edit the reference, or render the bundle for the new namespace";
+            let hint = "--override-namespace changes only metadata.namespace: edit the reference, \
+                or render the bundle for the new namespace";
             warnings.push(
                 object
                     .warning(format!("still points at the namespace \"{old}\""))
@@ -115,13 +121,14 @@ pub fn left_behind(objects: &[Located], vacated: &BTreeSet<String>) -> Vec<Probl
     warnings
 }
 
+/// The namespaces that the object names in its webhooks, its APIService's Service, or its subjects.
 fn references(object: &Value) -> impl Iterator<Item = &str> {
     let conversion = &object["spec"]["conversion"];
-    let admission = object["webhooks"]
+    let admission_clients = object["webhooks"]
         .list()
         .iter()
         .map(|hook| &hook["clientConfig"]);
-    let clients = admission.chain([
+    let clients = admission_clients.chain([
         &conversion["webhook"]["clientConfig"],
         &conversion["webhookClientConfig"],
         &object["spec"],

@@ -1,4 +1,4 @@
-//! The way forward from each error.
+//! The hint that tells the user what to do about each error.
 
 use super::{ApiError, Reason};
 use crate::model::problem::{Problem, Severity};
@@ -12,26 +12,30 @@ impl From<ApiError> for Problem {
 }
 
 impl ApiError {
-    /// The way forward, whatever the request was.
+    /// What the user can do about this error, whatever the request was.
     pub(crate) fn hint(&self) -> &'static str {
         let says = |text: &str| self.message.contains(text);
         match self.reason {
             Reason::FieldsOwned(_) => {
-                "to take these fields, add --force-conflicts; to leave them, remove them from the manifest"
+                "to take these fields, add --force-conflicts; to leave them, remove them from the \
+                manifest"
             }
             Reason::UndeclaredField | Reason::UnknownField => {
                 "correct the field's name, or drop unknown fields with --validate=warn"
             }
             Reason::WebhookDown(_) if says("\" not found") => {
-                "the webhook's Service does not exist: install what serves it, or delete the webhook configuration that is left over"
+                "the webhook's Service does not exist: install what serves it, or delete the \
+                webhook configuration that is left over"
             }
             Reason::ConversionFailed if says("\" not found") => {
-                "the conversion webhook's Service does not exist: install what serves it, or correct the CRD's spec.conversion"
+                "the conversion webhook's Service does not exist: install what serves it, or \
+                correct the CRD's spec.conversion"
             }
             Reason::WebhookDown(_) | Reason::ConversionFailed
                 if says("x509") || says("certificate") =>
             {
-                "the server does not trust the webhook: check its caBundle, and whatever injects that"
+                "the server does not trust the webhook: check its caBundle, and whatever \
+                injects that"
             }
             Reason::WebhookDown(_) | Reason::ConversionFailed => {
                 "check that the webhook's pods run, then run this again or raise --timeout"
@@ -49,28 +53,34 @@ impl ApiError {
             Reason::Denied => "satisfy the cluster's admission rules, then run the command again",
             Reason::Unauthorized => "log in again, or check the kubeconfig's user",
             Reason::Forbidden if self.is_escalation() => {
-                "this user must hold what the role grants, or the right to escalate or bind it; kubectl applycrd policy --rbac USER prints those"
+                "this user must hold what the role grants, or the right to escalate or bind it; \
+                kubectl applycrd policy --rbac USER prints those"
             }
             Reason::Forbidden if self.is_about_rights() => {
-                "grant this user that right; kubectl applycrd policy --rbac USER prints all that an apply needs"
+                "grant this user that right; kubectl applycrd policy --rbac USER prints all that \
+                an apply needs"
             }
             Reason::Forbidden => "remove what the server objects to, then run the command again",
             Reason::Constrained if says("being terminated") => {
                 "add the Namespace to the input, so that it is waited out and created anew"
             }
             Reason::Constrained => {
-                "change the manifest to fit, or the namespace's quota, limit range or security level"
+                "change the manifest to fit, or the namespace's quota, limit range or \
+                security level"
             }
             Reason::Missing { .. } => "create what is missing, or add it to the input",
             Reason::NotFound => "someone else deleted it meanwhile; run the command again",
             Reason::Conflict => {
-                "if the manifest has metadata.resourceVersion or uid, remove them; then run the command again"
+                "if the manifest has metadata.resourceVersion or uid, remove them; then run the \
+                command again"
             }
             Reason::Immutable => {
-                "undo that change: a new object would lose what this one holds, so it is never recreated"
+                "undo that change: a new object would lose what this one holds, so it is never \
+                recreated"
             }
             Reason::Rejected if says("invalid group/version") => {
-                "its managedFields name a version that is gone: run kubectl applycrd migrate on its CRD"
+                "its managedFields name a version that is gone: run kubectl applycrd \
+                migrate on its CRD"
             }
             Reason::Rejected
                 if says("typed live object") || says("manager for existing fields") =>

@@ -1,51 +1,66 @@
-//! What can go wrong with a request. The server's words are read here, once, and nowhere else.
+//! What can go wrong with a request. The server's messages are interpreted here, once, and nowhere
+//! else.
 
+mod classify;
 mod hints;
 
 use std::fmt;
 
 use kube_core::Status;
 
+use self::classify::{abridged_message, classify};
 use super::identity::Identity;
 use super::resource::Target;
 
-/// What follows the path of an unknown field in the error of a server-side apply.
+/// The text that follows the path of an unknown field in the error of a server-side apply.
 pub const UNDECLARED_FIELD: &str = ": field not declared in schema";
 
 /// The type that the server could not convert a value to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Wanted {
+    /// A resource quantity, such as `500m` or `1Gi`.
     Quantity,
+    /// Bytes in base64, as in a Secret's `data`.
     Base64,
 }
 
+/// Why a request failed, in the terms that decide what to do next.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Reason {
     /// No answer came from the API server.
     NoAnswer,
     /// The host's policy did not let the request out.
     NotSent,
+    /// The server's answer could not be parsed.
     Unreadable,
+    /// The server does not accept the credentials (401).
     Unauthorized,
+    /// The server refuses the request (403), for none of the more specific reasons here.
     Forbidden,
-    /// By a quota, a limit range, pod security, or the namespace's being deleted.
+    /// A quota, a limit range or pod security refuses the object, or its namespace is being
+    /// deleted.
     Constrained,
     /// An admission plugin waits for a controller or a cache.
     NotReady,
+    /// The server asks the client to slow down (429).
     TooManyRequests,
-    /// A fault of the server's own, or of an aggregated API.
+    /// The server itself, or an aggregated API, has failed.
     Unavailable,
     /// An admission webhook of this name cannot be called.
     WebhookDown(String),
+    /// A CRD's conversion webhook has failed.
     ConversionFailed,
-    /// By a webhook or an admission policy, which may choose any code.
+    /// A webhook or an admission policy denied the request. Either may choose any status code.
     Denied,
+    /// The server does not serve this kind at this version.
     KindNotServed,
     /// The object that was asked about does not exist.
     NotFound,
-    /// Another object that this one needs does not exist. `kind` is a kind or a plural, in lower case.
+    /// Another object that this one needs does not exist.
     Missing {
+        /// Its kind or its plural, in lower case.
         kind: String,
+        /// Its name.
         name: String,
     },
     /// These managers own fields that a server-side apply would change.
@@ -56,6 +71,7 @@ pub enum Reason {
     Expired(Option<String>),
     /// A server-side apply holds a field that the schema does not declare.
     UndeclaredField,
+    /// Strict field validation has found an unknown or repeated field.
     UnknownField,
     /// A value has the wrong type for its field.
     Malformed(Option<Wanted>),
@@ -63,45 +79,21 @@ pub enum Reason {
     Invalid,
     /// The object exists, and a field of it may not change.
     Immutable,
+    /// The server rejects the request for any other reason.
     Rejected,
 }
 
+/// A request that failed.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ApiError {
+    /// The class of the failure, on which retries and hints depend.
     pub reason: Reason,
+    /// The text to show, which is usually the server's own.
     pub message: String,
 }
 
-/// 500s that say that the object is at fault.
-const OWN_FAULTS: [&str; 7] = [
-    "failed to create typed live object",
-    "failed to create manager for existing fields",
-    "invalid group/version",
-    "request is too large",
-    "larger than max",
-    "resourceVersion should not be set",
-    "cannot be handled as a",
-];
-
-const NOT_READY: [&str; 3] = [
-    "status unknown for quota",
-    "not yet ready to handle request",
-    "serviceaccount \"default\" not found",
-];
-
-const CONSTRAINTS: [&str; 6] = [
-    "exceeded quota",
-    "failed quota",
-    " usage per ",
-    "limit to request ratio",
-    "violates PodSecurity",
-    "because it is being terminated",
-];
-
-/// A value longer than this only hides the reason behind it.
-const MAX_QUOTED_BYTES: usize = 200;
-
 impl ApiError {
+    /// Makes an error whose reason is known already.
     pub fn new(reason: Reason, message: impl fmt::Display) -> Self {
         Self {
             reason,
@@ -109,29 +101,26 @@ impl ApiError {
         }
     }
 
-    /// `asked` is what the request was about, unless that was discovery.
+    /// Classifies an error response. `asked` is what the request was about, or `None` for
+    /// discovery.
     pub fn from_answer(code: u16, body: &[u8], asked: Option<&Target>) -> Self {
-        match serde_json::from_slice::<Status>(body) {
-            Ok(status) if !status.message.is_empty() => {
-                Self::new(classify(code, &status, asked), abridged(status))
-            }
-            _ => {
-                // A gateway's own page says nothing about the server behind it.
-                let reason = match code {
-                    502..=504 => Reason::NoAnswer,
-                    _ => classify(code, &Status::default(), asked),
-                };
-                Self::new(
-                    reason,
-                    format!(
-                        "the server answered {code}: {:.200}",
-                        String::from_utf8_lossy(body).trim()
-                    ),
-                )
-            }
+        if let Ok(status) = serde_json::from_slice::<Status>(body)
+            && !status.message.is_empty()
+        {
+            let reason = classify(code, &status, asked);
+            return Self::new(reason, abridged_message(status));
         }
+        // A gateway's own page says nothing about the server behind it.
+        let reason = match code {
+            502..=504 => Reason::NoAnswer,
+            _ => classify(code, &Status::default(), asked),
+        };
+        let body = String::from_utf8_lossy(body);
+        let message = format!("the server answered {code}: {:.200}", body.trim());
+        Self::new(reason, message)
     }
 
+    /// Makes the error for a response that could not be parsed.
     pub fn unreadable(error: impl fmt::Display) -> Self {
         Self::new(
             Reason::Unreadable,
@@ -170,7 +159,7 @@ impl ApiError {
         self.reason == Reason::Forbidden && self.message.contains("attempting to grant")
     }
 
-    /// Whether its words could mean this object: a name, and its kind.
+    /// Whether the message could be about this object: it holds both its name and its kind.
     pub fn may_name(&self, id: &Identity) -> bool {
         self.words().any(|word| word == id.name)
             && self
@@ -179,6 +168,7 @@ impl ApiError {
                 .contains(&id.kind.to_lowercase())
     }
 
+    /// Splits the message into words, keeping names such as `web-1.example.com` whole.
     pub fn words(&self) -> impl Iterator<Item = &str> {
         let words = self
             .message
@@ -186,7 +176,7 @@ impl ApiError {
         words.map(|word| word.trim_end_matches('.'))
     }
 
-    /// The schema, or a validation in it, rejects the object.
+    /// Whether the schema, or a validation in it, rejects the object.
     pub fn is_invalid(&self) -> bool {
         matches!(
             self.reason,
@@ -197,158 +187,6 @@ impl ApiError {
                 | Reason::UnknownField
         )
     }
-}
-
-fn classify(code: u16, status: &Status, asked: Option<&Target>) -> Reason {
-    let message = status.message.as_str();
-    let says = |text: &str| message.contains(text);
-    let details = status.details.as_ref();
-    let causes = details.into_iter().flat_map(|details| &details.causes);
-    let managers: Vec<_> = causes
-        .clone()
-        .filter(|cause| cause.reason == "FieldManagerConflict")
-        .map(|cause| {
-            quoted_after(&cause.message, "with ")
-                .unwrap_or_default()
-                .to_owned()
-        })
-        .collect();
-    let named = details
-        .map(|details| (details.kind.as_str(), details.name.as_str()))
-        .filter(|(_, name)| !name.is_empty());
-    let is_asked = |(kind, name): (&str, &str)| {
-        asked.is_some_and(|asked| {
-            let api = &asked.resource.api;
-            asked.name() == name && (kind == api.plural || kind.eq_ignore_ascii_case(&api.kind))
-        })
-    };
-    let missing = missing_object(message);
-    match code {
-        // The server puts these words before whatever a webhook or a policy answered.
-        _ if says("denied the request") || says("denied request") => {
-            missing.unwrap_or(Reason::Denied)
-        }
-        401 => Reason::Unauthorized,
-        403 if NOT_READY.into_iter().any(says) => Reason::NotReady,
-        403 if CONSTRAINTS.into_iter().any(says) => Reason::Constrained,
-        403 => missing.unwrap_or(Reason::Forbidden),
-        404 if named.is_none() || says("could not find the requested resource") => {
-            Reason::KindNotServed
-        }
-        404 if named.is_some_and(is_asked) => Reason::NotFound,
-        404 => missing.unwrap_or(Reason::Rejected),
-        409 if !managers.is_empty() => Reason::FieldsOwned(managers),
-        409 => Reason::Conflict,
-        410 => Reason::Expired(
-            status
-                .metadata
-                .as_ref()
-                .and_then(|list| list.continue_.clone()),
-        ),
-        // The manifest's precondition, and no change that anybody wants.
-        422 if causes.clone().any(|cause| cause.field == "metadata.uid") => Reason::Conflict,
-        422 if causes.clone().any(|cause| is_immutable(&cause.message)) => Reason::Immutable,
-        422 => Reason::Invalid,
-        _ if says(UNDECLARED_FIELD) => Reason::UndeclaredField,
-        _ if says("strict decoding error") => Reason::UnknownField,
-        _ if says("failed to create typed patch object") => Reason::Malformed(None),
-        500 if OWN_FAULTS.into_iter().any(says) => Reason::Rejected,
-        429 | 500 | 503 if says("conversion webhook") => Reason::ConversionFailed,
-        400 | 500 if says("quantities must match") || says("unable to parse quantity") => {
-            Reason::Malformed(Some(Wanted::Quantity))
-        }
-        400 | 500 if says("illegal base64 data") => Reason::Malformed(Some(Wanted::Base64)),
-        500 if says("unable to convert unstructured object") => Reason::Malformed(None),
-        // One kind's cache is not filled yet. The server as a whole is not busy.
-        429 if says("storage is (re)initializing") => Reason::NotReady,
-        429 => Reason::TooManyRequests,
-        408 | 500 | 502..=504 => match quoted_after(message, "failed calling webhook ") {
-            Some(name) => Reason::WebhookDown(name.into()),
-            None => Reason::Unavailable,
-        },
-        _ => Reason::Rejected,
-    }
-}
-
-/// One cause of an invalid object, without the value that it may quote first and the diff that may follow.
-fn reason_of(cause: &str) -> &str {
-    let line = cause.lines().next().unwrap_or_default();
-    let Some(quoted) = line.strip_prefix("Invalid value: ") else {
-        return line;
-    };
-    let mut values = serde_json::Deserializer::from_str(quoted).into_iter::<serde_json::Value>();
-    match values.next() {
-        Some(Ok(_)) => quoted[values.byte_offset()..].trim_start_matches(": "),
-        // Before 1.34 the value is in Go's syntax.
-        _ => quoted
-            .rsplit_once("}: ")
-            .or_else(|| quoted.split_once(": "))
-            .map_or(quoted, |(_, reason)| reason),
-    }
-}
-
-fn is_immutable(cause: &str) -> bool {
-    let reason = reason_of(cause)
-        .to_lowercase()
-        .replace("cannot", "may not")
-        .replace("can not", "may not");
-    let phrases = [
-        "immutable",
-        "self == oldself",
-        "may not change",
-        "may not be changed",
-        "may not be updated",
-        "may not be modified",
-    ];
-    phrases.iter().any(|phrase| reason.contains(phrase))
-        || reason.contains("updates to") && reason.contains("forbidden")
-}
-
-/// The server's message, or if that quotes whole structs, each field and its reason.
-fn abridged(status: Status) -> String {
-    let causes = status
-        .details
-        .map(|details| details.causes)
-        .unwrap_or_default();
-    let is_wordy = |message: &str| message.len() - reason_of(message).len() > MAX_QUOTED_BYTES;
-    if !causes
-        .iter()
-        .any(|cause| cause.reason.starts_with("FieldValue") && is_wordy(&cause.message))
-    {
-        return status.message;
-    }
-    causes
-        .iter()
-        .map(|cause| format!("{}: {}", cause.field, reason_of(&cause.message)))
-        .collect::<Vec<_>>()
-        .join("\n")
-}
-
-fn quoted_after<'a>(message: &'a str, words: &str) -> Option<&'a str> {
-    Some(
-        message
-            .split_once(words)?
-            .1
-            .strip_prefix('"')?
-            .split_once('"')?
-            .0,
-    )
-}
-
-/// Admission words this in two ways: `secrets "db" not found`, and `no PriorityClass with name high was found`.
-fn missing_object(message: &str) -> Option<Reason> {
-    let (before, name) = match message.split_once("\" not found") {
-        Some((head, _)) => head.rsplit_once(" \"")?,
-        None => message
-            .split_once(" was found")?
-            .0
-            .rsplit_once(" with name ")?,
-    };
-    let kind = before.rsplit(' ').next()?.split('.').next()?;
-    Some(Reason::Missing {
-        kind: kind.to_lowercase(),
-        name: name.into(),
-    })
 }
 
 impl fmt::Display for ApiError {

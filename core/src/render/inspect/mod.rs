@@ -1,20 +1,23 @@
-//! What each of a cluster's CRDs needs.
+//! `inspect`: what each of a cluster's CRDs needs.
 
+mod findings;
 pub mod print;
+
+use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::crd::readiness::Readiness;
+use self::findings::Finding;
 use crate::crd::{Definition, readiness};
 use crate::input::helm::Release;
-use crate::model::json::Json;
-use crate::model::problem::{Sample, counted};
+use crate::model::problem::Sample;
 
 /// A live CRD without its schemas, which are nearly all of it.
 #[derive(Deserialize, Serialize)]
 pub struct Outline {
+    /// The CRD's own metadata.
     pub metadata: ObjectMeta,
     spec: Spec,
     #[serde(default)]
@@ -41,15 +44,18 @@ struct Version {
 }
 
 impl Outline {
+    /// The kind and the versions that the CRD defines.
     pub fn definition(&self) -> Definition {
         Definition::of(&json!(self))
     }
 
+    /// Whether the CRD's status says that it has been established.
     pub fn was_established(&self) -> bool {
         readiness::was_established(&json!(self))
     }
 
-    /// The objects of a terminating CRD will soon be gone.
+    /// Whether objects may be stored at another version than the storage version. A terminating CRD
+    /// needs no migration, since its objects will soon be gone.
     pub fn needs_migration(&self) -> bool {
         let crd = self.definition();
         self.metadata.deletion_timestamp.is_none()
@@ -59,24 +65,27 @@ impl Outline {
                 .any(|stored| stored != crd.storage())
     }
 
-    /// Those that a client can still use.
+    /// The deprecated versions that are still served, so that a client can use them.
     pub fn deprecated_versions(&self) -> Vec<&str> {
         self.spec
             .versions
             .iter()
-            .filter(|one| one.served && one.deprecated)
-            .map(|one| one.name.as_str())
+            .filter(|version| version.served && version.deprecated)
+            .map(|version| version.name.as_str())
             .collect()
     }
 
-    /// Equal for the CRDs that one webhook converts.
+    /// A key for the CRD's conversion webhook, if it has one. It is equal for the CRDs that one
+    /// webhook converts.
     pub fn webhook(&self) -> Option<String> {
         let client = self.webhook_client();
-        client
-            .is_object()
-            .then(|| json!([client["url"], client["service"]]).to_string())
+        if !client.is_object() {
+            return None;
+        }
+        Some(json!([client["url"], client["service"]]).to_string())
     }
 
+    /// The conversion webhook's client configuration, where v1beta1 or v1 keeps it, or null.
     fn webhook_client(&self) -> &Value {
         let conversion = &self.spec.conversion;
         conversion
@@ -84,24 +93,25 @@ impl Outline {
             .unwrap_or(&conversion["webhook"]["clientConfig"])
     }
 
-    /// Those who wrote its spec.
+    /// The field managers that wrote the CRD's spec, sorted.
     fn managers(&self) -> Vec<String> {
-        let entries = self.metadata.managed_fields.iter().flatten();
-        let writers = entries.filter(|entry| {
-            entry
-                .fields_v1
-                .as_ref()
-                .is_some_and(|fields| fields.0["f:spec"].is_object())
-        });
-        Vec::from_iter(std::collections::BTreeSet::from_iter(
-            writers.filter_map(|entry| entry.manager.clone()),
-        ))
+        let mut managers = BTreeSet::new();
+        for entry in self.metadata.managed_fields.iter().flatten() {
+            if let Some(fields) = &entry.fields_v1
+                && fields.0["f:spec"].is_object()
+                && let Some(manager) = &entry.manager
+            {
+                managers.insert(manager.clone());
+            }
+        }
+        managers.into_iter().collect()
     }
 }
 
 /// What the objects of one CRD showed.
 #[derive(Default)]
 pub struct Census {
+    /// How many objects there are, or `None` if they could not be counted.
     pub objects: Option<usize>,
     /// A served version that cannot be read, and why.
     pub unconverted: Option<(String, String)>,
@@ -109,15 +119,15 @@ pub struct Census {
     pub outdated: Sample,
 }
 
+/// Whether the object's `managedFields` show a write through any of these versions.
 pub fn uses_any(object: &ObjectMeta, versions: &[&str]) -> bool {
-    let used = object
-        .managed_fields
-        .iter()
-        .flatten()
-        .filter_map(|entry| entry.api_version.as_ref()?.rsplit('/').next());
-    used.into_iter().any(|version| versions.contains(&version))
+    let entries = object.managed_fields.iter().flatten();
+    entries
+        .filter_map(|entry| entry.api_version.as_ref()?.rsplit('/').next())
+        .any(|version| versions.contains(&version))
 }
 
+/// All that `inspect` prints about one CRD.
 pub struct Row {
     crd: Definition,
     objects: Option<usize>,
@@ -126,116 +136,20 @@ pub struct Row {
     findings: Vec<Finding>,
 }
 
-#[derive(Serialize)]
-struct Finding {
-    need: &'static str,
-    message: String,
-    command: String,
-}
-
 impl Row {
+    /// Judges a CRD by itself and by what its objects showed.
     pub fn new(outline: &Outline, census: Census) -> Self {
-        let (crd, live, mut findings) = (outline.definition(), json!(outline), Vec::new());
-        let mut note = |need, message: String, command: String| {
-            findings.push(Finding {
-                need,
-                message,
-                command,
-            })
-        };
-        let (name, describe) = (&crd.name, format!("kubectl describe crd {}", crd.name));
-        if outline.needs_migration() {
-            let old = Sample::from_iter(
-                crd.stored_versions
-                    .iter()
-                    .filter(|stored| *stored != crd.storage()),
-            );
-            note(
-                "migration",
-                format!("objects may still be stored at {old}"),
-                format!("kubectl applycrd migrate {name}"),
-            );
-        }
-        if let Some((version, why)) = &census.unconverted {
-            let service = &outline.webhook_client()["service"];
-            let command = match (service["namespace"].text(), service["name"].text()) {
-                (namespace, name)
-                    if [namespace, name]
-                        .into_iter()
-                        .all(crate::crd::schema::formats::is_subdomain) =>
-                {
-                    format!("kubectl describe service {name} -n {namespace}")
-                }
-                _ => describe.clone(),
-            };
-            note(
-                "webhook",
-                format!("{version} cannot be read until its webhook answers: {why}"),
-                command,
-            );
-        }
-        match readiness::readiness(&live) {
-            _ if readiness::is_terminating(&live) => {
-                let command = format!(
-                    "kubectl get {name} -A -o custom-columns=NAME:metadata.name,FINALIZERS:metadata.finalizers"
-                );
-                note(
-                    "attention",
-                    "it is terminating, and goes when its objects' finalizers are done".into(),
-                    command,
-                );
-            }
-            Readiness::Established => {}
-            Readiness::Pending(why) | Readiness::BadCertificate(why) | Readiness::Stuck(why) => {
-                note("attention", why, describe)
-            }
-        }
-        if let Some(why) = readiness::non_structural(&live) {
-            let command =
-                format!("kubectl get crd {name} -o yaml | kubectl applycrd convert --to v1 -f -");
-            note(
-                "attention",
-                format!("its schema is not structural: {why}"),
-                command,
-            );
-        }
-        let deprecated = outline.deprecated_versions();
-        let writers = format!(
-            "kubectl get {name} -A --show-managed-fields -o custom-columns='NAME:metadata.name,BY:metadata.managedFields[*].manager,AS:metadata.managedFields[*].apiVersion'"
-        );
-        if census.outdated.count > 0 {
-            let (objects, versions) = (
-                counted(census.outdated.count, "object"),
-                deprecated.join(" or "),
-            );
-            let message = format!(
-                "the deprecated {versions} wrote {objects} ({}); move their writers on",
-                census.outdated
-            );
-            note("attention", message, writers);
-        } else if deprecated.contains(&crd.storage())
-            && census.objects.is_some_and(|count| count > 0)
-        {
-            let message = format!(
-                "objects are stored at the deprecated {}; apply a CRD that stores at another",
-                crd.storage()
-            );
-            note(
-                "attention",
-                message,
-                format!("kubectl applycrd -f NEW_CRDS && kubectl applycrd migrate {name}"),
-            );
-        }
-        let release = Release::owning(&outline.metadata);
+        let crd = outline.definition();
         Self {
             objects: census.objects,
             managers: outline.managers(),
-            release,
-            findings,
+            release: Release::owning(&outline.metadata),
+            findings: findings::of(outline, &crd, &census),
             crd,
         }
     }
 
+    /// The words of the NEEDS column.
     fn needs(&self) -> Vec<&'static str> {
         let mut needs = Vec::from_iter(self.findings.iter().map(|finding| finding.need));
         needs.dedup();

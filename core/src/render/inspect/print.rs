@@ -5,12 +5,19 @@ use serde_json::json;
 use super::Row;
 use crate::render::diff::one_line;
 
+/// Prints the rows with their findings, for `-o json`.
 pub fn as_json(rows: &[Row]) -> String {
     let entry = |row: &Row| {
         json!({
-            "name": row.crd.name, "served": Vec::from_iter(row.crd.served()), "storage": row.crd.storage(),
-            "stored": row.crd.stored_versions, "objects": row.objects, "managers": row.managers,
-            "release": row.release.as_ref().map(ToString::to_string), "needs": row.needs(), "findings": row.findings,
+            "name": row.crd.name,
+            "served": Vec::from_iter(row.crd.served()),
+            "storage": row.crd.storage(),
+            "stored": row.crd.stored_versions,
+            "objects": row.objects,
+            "managers": row.managers,
+            "release": row.release.as_ref().map(ToString::to_string),
+            "needs": row.needs(),
+            "findings": row.findings,
         })
     };
     format!(
@@ -20,11 +27,10 @@ pub fn as_json(rows: &[Row]) -> String {
 }
 
 fn cells(row: &Row) -> [String; 7] {
-    let release = row
-        .release
-        .as_ref()
-        .map(|release| format!(" ({release})"))
-        .unwrap_or_default();
+    let release = match &row.release {
+        Some(release) => format!(" ({release})"),
+        None => String::new(),
+    };
     let cells = [
         row.crd.name.clone(),
         Vec::from_iter(row.crd.served()).join(","),
@@ -43,46 +49,43 @@ fn cells(row: &Row) -> [String; 7] {
     })
 }
 
-/// Below it, each finding is a shell comment above its command.
+/// Prints the rows as a table. Below it, each finding is a shell comment above its command.
 pub fn as_table(rows: &[Row]) -> String {
-    let head = [
-        "NAME", "SERVED", "STORAGE", "STORED", "OBJECTS", "MANAGERS", "NEEDS",
-    ]
-    .map(String::from);
-    let lines = Vec::from_iter([head].into_iter().chain(rows.iter().map(cells)));
-    let widths: [usize; 7] = std::array::from_fn(|column| {
-        lines
-            .iter()
-            .map(|line| line[column].chars().count())
-            .max()
-            .unwrap_or(0)
-    });
-    let mut text = String::new();
-    for line in &lines {
-        let padded = line
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}   ", width = width.min(300)));
-        text += String::from_iter(padded).trim_end();
-        text += "\n";
-    }
+    let mut text = table(rows);
     for row in rows {
         for finding in &row.findings {
-            text += &format!(
-                "\n# {}: {}\n{}\n",
-                row.crd.name,
-                one_line(&finding.message),
-                finding.command
-            );
+            let message = one_line(&finding.message);
+            text += &format!("\n# {}: {message}\n{}\n", row.crd.name, finding.command);
         }
     }
-    if rows
-        .iter()
-        .filter(|row| row.needs().contains(&"migration"))
-        .count()
-        > 1
-    {
+    let migrations = rows.iter().filter(|row| row.needs().contains(&"migration"));
+    if migrations.count() > 1 {
         text += "\n# All of the migrations\nkubectl applycrd migrate --all\n";
+    }
+    text
+}
+
+/// The heading and a line for each row, in aligned columns.
+fn table(rows: &[Row]) -> String {
+    let heading = [
+        "NAME", "SERVED", "STORAGE", "STORED", "OBJECTS", "MANAGERS", "NEEDS",
+    ];
+    let mut lines = vec![heading.map(String::from)];
+    lines.extend(rows.iter().map(cells));
+    let mut widths = [0; 7];
+    for line in &lines {
+        for (width, cell) in widths.iter_mut().zip(line) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    let mut text = String::new();
+    for line in &lines {
+        let mut padded = String::new();
+        for (cell, width) in line.iter().zip(widths) {
+            padded += &format!("{cell:width$}   ", width = width.min(300));
+        }
+        text += padded.trim_end();
+        text += "\n";
     }
     text
 }

@@ -1,4 +1,5 @@
-//! The least that allows an apply, now and on later runs, and nothing else: as a policy file, or as roles.
+//! Works out the least permissions that allow an apply, now and on later runs, and prints them as a
+//! policy file or as RBAC roles.
 
 pub mod policy_file;
 pub mod roles;
@@ -8,12 +9,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::guards::deletion;
 use crate::health::Watched;
 use crate::model::access;
-use crate::model::access::{Access, Verb};
+use crate::model::access::Access;
+use crate::model::options::ApplyOptions;
 use crate::model::resource::{Resource, Target};
 use crate::plan::request::Dependents;
 use crate::plan::{Plan, recreate};
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Entry, Snapshot};
 
+/// The fields of a rule, in the order in which [`Need`] and [`Rule`] hold them.
 const FIELDS: [&str; 5] = [
     "verbs",
     "apiGroups",
@@ -22,83 +25,96 @@ const FIELDS: [&str; 5] = [
     "resourceNames",
 ];
 
-/// A value for each of [`FIELDS`]. None matches anything.
+// The index of each of the fields.
+const VERBS: usize = 0;
+const API_GROUPS: usize = 1;
+const RESOURCES: usize = 2;
+const NAMESPACES: usize = 3;
+const RESOURCE_NAMES: usize = 4;
+
+/// One request that must be allowed, as a value for each of [`FIELDS`]. `None` matches anything.
 type Need = [Option<String>; 5];
-/// Allows every combination of its sets. An empty set matches anything.
+/// A set of values for each of [`FIELDS`], which allows every combination of them. An empty set
+/// matches anything.
 type Rule = [BTreeSet<String>; 5];
 
-/// In groups: one for each entry, and then others. `snapshot` need not have read the cluster: what a later run may find is allowed for.
+/// Lists all that an apply may ask of the server, in groups: first one for each of the snapshot's
+/// entries, and then others.
+///
+/// `snapshot` need not have read the cluster: what a later run may find is allowed for.
 fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
     let mut groups = Vec::new();
-    for (item, entry) in plan
-        .items
-        .iter()
-        .skip(snapshot.skipped.len())
-        .zip(&snapshot.entries)
-    {
-        let (mut accesses, target) = (item.accesses.clone(), &entry.target);
-        if let (Some(namespace), None) = (&target.namespace, &entry.namespace) {
-            accesses.push(Access::get(&Resource::namespaces().named(namespace)));
-        }
-        if let Some(crd) = &entry.object.defines {
-            let instances = crd.resource(crd.storage()).all();
-            // For the upgrade check.
-            accesses.push(Access::list(&instances));
-            if plan.options.upgrade.migrate {
-                accesses.extend([
-                    Access::rewrite(&instances),
-                    Access::trim_stored_versions(target),
-                ]);
-            }
-        }
-        if plan.options.writing.may_recreate(&entry.object.id) {
-            accesses.push(Access::delete(target));
-            if recreate::dependents(&entry.object.id) == Dependents::Collected {
-                accesses.extend(looks_before_deleting(target));
-            }
-            if entry.object.id.is("", "Service")
-                && !recreate::addresses(&entry.object.value()).is_empty()
-            {
-                accesses.push(Access::list(&target.resource.all()));
-            }
-        }
-        if plan.options.wait {
-            accesses.extend(entry.watched().optional_accesses());
-        }
+    let items = plan.items.iter().skip(snapshot.skipped.len());
+    for (item, entry) in items.zip(&snapshot.entries) {
+        let mut accesses = item.accesses.clone();
+        accesses.extend(possible_accesses(entry, &plan.options));
         groups.push(accesses);
     }
     for target in &snapshot.order.outside {
-        groups.push(
-            [
-                vec![Access::get(target)],
-                Watched::unlisted(target).optional_accesses(),
-            ]
-            .concat(),
-        );
+        let mut accesses = vec![Access::get(target)];
+        accesses.extend(Watched::unlisted(target).optional_accesses());
+        groups.push(accesses);
     }
     if let Some(joining) = &snapshot.joining {
-        groups.push(vec![
-            joining.set.access(),
-            Access::get(&Resource::namespaces().named(joining.set.namespace())),
-        ]);
+        let namespace = Resource::namespaces().named(joining.set.namespace());
+        groups.push(vec![joining.set.access(), Access::get(&namespace)]);
     }
     if plan.options.writing.helm_release.is_some() {
         groups.push(vec![Access::list(&Resource::crds("v1").all())]);
     }
-    for all in &snapshot.prunable {
-        let mut accesses = vec![Access::list(all), Access::rewrite(all), Access::delete(all)];
-        accesses.extend(looks_before_deleting(all));
+    for collection in &snapshot.prunable {
+        let mut accesses = vec![
+            Access::list(collection),
+            Access::rewrite(collection),
+            Access::delete(collection),
+        ];
+        accesses.extend(reads_before_deleting(collection));
         groups.push(accesses);
     }
     groups
 }
 
-/// The reads without which the judge refuses to delete `target`, or warns. It also looks into other kinds where it may.
-fn looks_before_deleting(target: &Target) -> Vec<Access> {
+/// What a run may need for this entry beside its planned requests, depending on what it finds.
+fn possible_accesses(entry: &Entry, options: &ApplyOptions) -> Vec<Access> {
+    let target = &entry.target;
+    let id = &entry.object.id;
+    let mut accesses = Vec::new();
+    if let Some(namespace) = &target.namespace
+        && entry.namespace.is_none()
+    {
+        accesses.push(Access::get(&Resource::namespaces().named(namespace)));
+    }
+    if let Some(crd) = &entry.object.defines {
+        let instances = crd.resource(crd.storage()).all();
+        // The upgrade check lists the CRD's objects.
+        accesses.push(Access::list(&instances));
+        if options.upgrade.migrate {
+            accesses.push(Access::rewrite(&instances));
+            accesses.push(Access::trim_stored_versions(target));
+        }
+    }
+    if options.writing.may_recreate(id) {
+        accesses.push(Access::delete(target));
+        if recreate::dependents(id) == Dependents::Collected {
+            accesses.extend(reads_before_deleting(target));
+        }
+        if id.is("", "Service") && !recreate::addresses(&entry.object.value()).is_empty() {
+            accesses.push(Access::list(&target.resource.all()));
+        }
+    }
+    if options.wait {
+        accesses.extend(entry.watched().optional_accesses());
+    }
+    accesses
+}
+
+/// The reads without which the deletion guard refuses to delete `target`, or warns. The guard also
+/// looks into other kinds where it is allowed to.
+fn reads_before_deleting(target: &Target) -> Vec<Access> {
     let mut accesses = Vec::new();
     for collection in deletion::must_be_listed(target) {
         accesses.push(Access::list(&collection));
-        // For its retention policy.
+        // A StatefulSet is read for its retention policy.
         if collection.resource.is("apps", "StatefulSet") {
             accesses.push(Access::get(&collection));
         }
@@ -106,48 +122,47 @@ fn looks_before_deleting(target: &Target) -> Vec<Access> {
     accesses
 }
 
-/// Until a kind is served, its plural and its scope are unknown.
+/// What it takes to write the objects whose kinds are not served yet. Until a kind is served, its
+/// plural and its scope are unknown, so any resource and any namespace is allowed.
 fn unserved_needs(plan: &Plan, snapshot: &Snapshot) -> Vec<Need> {
     let mut needs = Vec::new();
-    for id in snapshot.unserved.iter().map(|unserved| &unserved.object.id) {
-        let need = |verb: &Verb| {
-            [
-                Some(verb.word().into()),
-                Some(id.group().into()),
-                None,
-                None,
-                Some(id.name.clone()),
-            ]
-        };
-        needs.extend(
-            access::write_verbs(plan.options.writing.strategy)
-                .iter()
-                .map(need),
-        );
+    for unserved in &snapshot.unserved {
+        let id = &unserved.object.id;
+        for verb in access::write_verbs(plan.options.writing.strategy) {
+            let mut need = Need::default();
+            need[VERBS] = Some(verb.word().into());
+            need[API_GROUPS] = Some(id.group().into());
+            need[RESOURCE_NAMES] = Some(id.name.clone());
+            needs.push(need);
+        }
     }
     needs
 }
 
-/// Rules that differ in just one of `fields` can share it without allowing more.
+/// Makes few rules of many needs, by merging along each of `fields` in turn. Rules that differ in
+/// just one field can become one without allowing more.
 fn merge(needs: impl IntoIterator<Item = Need>, fields: &[usize]) -> BTreeSet<Rule> {
     let mut rules: BTreeSet<Rule> = needs
         .into_iter()
         .map(|need| need.map(BTreeSet::from_iter))
         .collect();
     for &field in fields {
-        let mut merged = BTreeMap::<_, BTreeSet<String>>::new();
+        let mut merged = BTreeMap::<(Rule, bool), BTreeSet<String>>::new();
         for mut rule in rules {
             let values = std::mem::take(&mut rule[field]);
+            // A rule that matches anything here would be narrowed by a merge with one that does
+            // not.
+            let matches_anything = values.is_empty();
             merged
-                .entry((rule, values.is_empty()))
+                .entry((rule, matches_anything))
                 .or_default()
                 .extend(values);
         }
-        let restore = |((mut rule, _), values): ((Rule, bool), _)| {
+        rules = BTreeSet::new();
+        for ((mut rule, _), values) in merged {
             rule[field] = values;
-            rule
-        };
-        rules = merged.into_iter().map(restore).collect();
+            rules.insert(rule);
+        }
     }
     rules
 }

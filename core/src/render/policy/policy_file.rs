@@ -1,41 +1,38 @@
-//! The least policy file.
+//! Prints the narrowest policy file that allows an apply.
 
-use super::{FIELDS, Need, Rule};
+use super::{API_GROUPS, FIELDS, NAMESPACES, Need, RESOURCE_NAMES, RESOURCES, Rule, VERBS};
 use crate::input::manifest::print;
 use crate::model::access::Access;
 use crate::plan::Plan;
 use crate::snapshot::Snapshot;
 
+/// The text of a policy file that allows this apply, now and on later runs, and nothing else.
 pub fn for_apply(plan: &Plan, snapshot: &Snapshot) -> String {
     let mut accesses = super::accesses(plan, snapshot).concat();
-    accesses.extend(plan.options.preflight.then(Access::review));
-    policy_file(
-        accesses
-            .iter()
-            .flat_map(needs)
-            .chain(super::unserved_needs(plan, snapshot)),
-    )
+    if plan.options.preflight {
+        accesses.push(Access::review());
+    }
+    let unserved_needs = super::unserved_needs(plan, snapshot);
+    policy_file(accesses.iter().flat_map(needs).chain(unserved_needs))
 }
 
 fn needs(Access { verbs, target }: &Access) -> impl Iterator<Item = Need> {
     verbs.iter().map(move |verb| {
-        let (group, namespace, name) = (
-            target.resource.api.group.clone(),
-            target.namespace.clone(),
-            target.name.clone(),
-        );
         [
             Some(verb.word().into()),
-            Some(group),
+            Some(target.resource.api.group.clone()),
             Some(target.full_resource()),
-            namespace,
-            name,
+            target.namespace.clone(),
+            target.name.clone(),
         ]
     })
 }
 
 fn policy_file(needs: impl IntoIterator<Item = Need>) -> String {
-    let rules = super::merge(needs, &[0, 4, 3, 2, 1]);
+    let rules = super::merge(
+        needs,
+        &[VERBS, RESOURCE_NAMES, NAMESPACES, RESOURCES, API_GROUPS],
+    );
     let allow = if rules.is_empty() {
         " []\n".to_owned()
     } else {
@@ -44,33 +41,36 @@ fn policy_file(needs: impl IntoIterator<Item = Need>) -> String {
     format!("version: 1\nallow:{allow}")
 }
 
-/// Short lists go on one line, which a YAML library will not do.
+/// Prints one rule as an item of `allow`. Short lists go on one line, which a YAML library will not
+/// do.
 fn render(rule: &Rule) -> String {
-    let quote = |text: &String| {
-        let plain = text
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || "-./".contains(c));
-        let printed = print::yaml(&text.as_str().into());
-        if plain && printed.trim_end() == text {
-            text.clone()
-        } else {
-            serde_json::Value::from(text.as_str()).to_string()
+    let mut lines = Vec::new();
+    for (field, values) in FIELDS.iter().zip(rule) {
+        if values.is_empty() {
+            continue;
         }
-    };
-    let lines = FIELDS
-        .iter()
-        .zip(rule)
-        .filter(|(_, values)| !values.is_empty())
-        .map(|(field, values)| {
-            let values: Vec<_> = values.iter().map(quote).collect();
-            let line = format!("{field}: [{}]", values.join(", "));
-            if line.len() <= 110 {
-                line
-            } else {
-                format!("{field}:\n      - {}", values.join("\n      - "))
-            }
-        });
-    format!("  - {}\n", lines.collect::<Vec<_>>().join("\n    "))
+        let values: Vec<_> = values.iter().map(|value| quote_if_needed(value)).collect();
+        let line = format!("{field}: [{}]", values.join(", "));
+        if line.len() <= 110 {
+            lines.push(line);
+        } else {
+            lines.push(format!("{field}:\n      - {}", values.join("\n      - ")));
+        }
+    }
+    format!("  - {}\n", lines.join("\n    "))
+}
+
+/// The text as a YAML string that is safe inside `[...]`.
+fn quote_if_needed(text: &str) -> String {
+    let has_plain_characters = text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-./".contains(c));
+    let value = serde_json::Value::from(text);
+    if has_plain_characters && print::yaml(&value).trim_end() == text {
+        text.to_owned()
+    } else {
+        value.to_string()
+    }
 }
 
 #[cfg(test)]

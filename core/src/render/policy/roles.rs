@@ -1,10 +1,10 @@
-//! The least roles and bindings.
+//! Prints the narrowest RBAC roles and bindings that allow an apply.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{FIELDS, Rule};
+use super::{API_GROUPS, FIELDS, NAMESPACES, Need, RESOURCE_NAMES, RESOURCES, Rule, VERBS};
 use crate::check::rights;
 use crate::check::rights::Right;
 use crate::input::manifest::print;
@@ -13,96 +13,123 @@ use crate::model::options::Strategy;
 use crate::plan::Plan;
 use crate::snapshot::{Live, Snapshot};
 
-const NAMESPACE_NOTE: &str = "# A Role below lives in this Namespace. Deleting this file's objects would delete it, and all that it holds.\n";
+const NAMESPACE_NOTE: &str = "# A Role below lives in this Namespace. Deleting this file's \
+    objects would delete it, and all that it holds.\n";
 
+/// The manifests that let `user` run this apply: a role and a binding for the cluster and for each
+/// namespace, after the Namespaces that those need.
+///
 /// `snapshot` must have read the Namespaces, and need not have read anything else.
 pub fn for_apply(plan: &Plan, snapshot: &Snapshot, user: &str) -> String {
-    let strategy = plan.options.writing.strategy;
-    let mut needs = super::unserved_needs(plan, snapshot);
-    for need in needs
-        .iter_mut()
-        .filter(|need| strategy != Strategy::ServerSide && need[0].as_deref() == Some("create"))
-    {
-        need[4] = None;
-    }
-    for (index, accesses) in super::accesses(plan, snapshot).iter().enumerate() {
-        let posts = rights::posts(accesses, strategy);
-        let rights = accesses
-            .iter()
-            .flat_map(|access| Right::of(access, posts))
-            .chain(
-                snapshot
-                    .entries
-                    .get(index)
-                    .and_then(|entry| Right::to_grant(entry, posts)),
-            );
-        needs.extend(rights.map(|one| {
-            [
-                Some(one.verb),
-                Some(one.group),
-                Some(one.resource),
-                one.namespace,
-                one.name,
-            ]
-        }));
-    }
-    let mut scopes = BTreeMap::<_, Vec<_>>::new();
-    for rule in super::merge(needs, &[0, 4, 2, 1]) {
-        scopes
-            .entry(rule[3].first().cloned())
+    // A role has one namespace, so rules are not merged across them.
+    let merged_fields = [VERBS, RESOURCE_NAMES, RESOURCES, API_GROUPS];
+    let mut rules_by_namespace = BTreeMap::<Option<String>, Vec<Value>>::new();
+    for rule in super::merge(needs(plan, snapshot), &merged_fields) {
+        let namespace = rule[NAMESPACES].first().cloned();
+        rules_by_namespace
+            .entry(namespace)
             .or_default()
             .push(render(&rule));
     }
 
     let mut documents = Vec::new();
-    for entry in snapshot
-        .entries
-        .iter()
-        .filter(|entry| entry.stage == Stage::Namespace)
-    {
+    for entry in &snapshot.entries {
+        if entry.stage != Stage::Namespace {
+            continue;
+        }
         let exists = entry.live.exists();
-        let may_be_absent = matches!(entry.live, Live::Absent) || !exists && !entry.is_implied;
-        if may_be_absent && scopes.contains_key(&Some(entry.object.id.name.clone())) {
-            documents.push(format!(
-                "{NAMESPACE_NOTE}{}",
-                print::yaml(&entry.object.value())
-            ));
+        let may_be_absent = matches!(entry.live, Live::Absent) || (!exists && !entry.is_implied);
+        let has_role = rules_by_namespace.contains_key(&Some(entry.object.id.name.clone()));
+        if may_be_absent && has_role {
+            let manifest = print::yaml(&entry.object.value());
+            documents.push(format!("{NAMESPACE_NOTE}{manifest}"));
         }
     }
-    // These two characters are all that a role's name may not have.
-    let (name, api_version) = (
-        format!("applycrd-{}", user.replace(['/', '%'], "-")),
-        format!("{RBAC}/v1"),
-    );
-    for (namespace, rules) in scopes {
-        let (kind, metadata) = match namespace {
-            Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
-            None => ("ClusterRole", json!({"name": name})),
-        };
-        let role =
-            json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "rules": rules});
-        let binding = json!({
-            "apiVersion": api_version, "kind": format!("{kind}Binding"), "metadata": metadata,
-            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name}, "subjects": [subject(user)]
-        });
-        documents.extend([print::yaml(&role), print::yaml(&binding)]);
+    for (namespace, rules) in rules_by_namespace {
+        for manifest in role_and_binding(user, namespace, rules) {
+            documents.push(print::yaml(&manifest));
+        }
     }
     documents.join("---\n")
 }
 
-fn render(rule: &Rule) -> Value {
-    let fields =
-        FIELDS
-            .iter()
-            .zip(rule)
-            .filter_map(|(&field, values)| match (field, values.is_empty()) {
-                ("namespaces", _) | ("resourceNames", true) => None,
-                (_, true) => Some((field, json!(["*"]))),
-                (_, false) => Some((field, json!(values))),
-            });
-    fields.collect()
+/// Every permission that the apply needs, in RBAC's terms.
+fn needs(plan: &Plan, snapshot: &Snapshot) -> Vec<Need> {
+    let strategy = plan.options.writing.strategy;
+    let mut needs = super::unserved_needs(plan, snapshot);
+    if strategy != Strategy::ServerSide {
+        // These strategies create by a POST, which RBAC cannot limit to a name.
+        for need in &mut needs {
+            if need[VERBS].as_deref() == Some("create") {
+                need[RESOURCE_NAMES] = None;
+            }
+        }
+    }
+    for (index, accesses) in super::accesses(plan, snapshot).iter().enumerate() {
+        let posts = rights::posts(accesses, strategy);
+        let mut rights = Vec::new();
+        for access in accesses {
+            rights.extend(Right::of(access, posts));
+        }
+        if let Some(entry) = snapshot.entries.get(index) {
+            rights.extend(Right::to_grant(entry, posts));
+        }
+        for right in rights {
+            needs.push([
+                Some(right.verb),
+                Some(right.group),
+                Some(right.resource),
+                right.namespace,
+                right.name,
+            ]);
+        }
+    }
+    needs
 }
 
+/// A Role with these rules, or a ClusterRole if there is no namespace, and its binding to `user`.
+fn role_and_binding(user: &str, namespace: Option<String>, rules: Vec<Value>) -> [Value; 2] {
+    // These two characters are all that a role's name may not have.
+    let name = format!("applycrd-{}", user.replace(['/', '%'], "-"));
+    let api_version = format!("{RBAC}/v1");
+    let (kind, metadata) = match namespace {
+        Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
+        None => ("ClusterRole", json!({"name": name})),
+    };
+    let role = json!({
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": metadata,
+        "rules": rules,
+    });
+    let binding = json!({
+        "apiVersion": api_version,
+        "kind": format!("{kind}Binding"),
+        "metadata": metadata,
+        "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+        "subjects": [subject(user)],
+    });
+    [role, binding]
+}
+
+/// One entry of a role's `rules`.
+fn render(rule: &Rule) -> Value {
+    let mut fields = serde_json::Map::new();
+    for (field, values) in FIELDS.into_iter().zip(rule) {
+        let values = match field {
+            // The role itself has the namespace.
+            "namespaces" => continue,
+            // RBAC has no wildcard for names: a rule without any allows them all.
+            "resourceNames" if values.is_empty() => continue,
+            _ if values.is_empty() => json!(["*"]),
+            _ => json!(values),
+        };
+        fields.insert(field.into(), values);
+    }
+    Value::Object(fields)
+}
+
+/// The entry of a binding's `subjects` for a user name, which may be a ServiceAccount's.
 fn subject(user: &str) -> Value {
     match user
         .strip_prefix("system:serviceaccount:")
