@@ -1,4 +1,5 @@
-//! Builds the guest for WASI and compiles it to machine code, so that nothing is compiled at start-up.
+//! Builds the guest for WASI and compiles it to machine code, so that nothing is compiled at
+//! start-up.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -14,9 +15,9 @@ const WASI: &str = "wasm32-wasip2";
 
 fn main() {
     if let Err(error) = run() {
-        format!("{error:#}")
-            .lines()
-            .for_each(|line| println!("cargo::error={line}"));
+        for line in format!("{error:#}").lines() {
+            println!("cargo::error={line}");
+        }
     }
 }
 
@@ -39,6 +40,7 @@ fn run() -> Result<()> {
     Ok(())
 }
 
+/// Adds the WASI target with rustup if it is missing, and fails if that does not help.
 fn ensure_target() -> Result<()> {
     let libdir = Command::new(env::var("RUSTC")?)
         .args(["--print", "target-libdir", "--target", WASI])
@@ -54,7 +56,8 @@ fn ensure_target() -> Result<()> {
     ensure!(
         libdir.is_dir(),
         "the Rust target {WASI} is missing and could not be added. Run: rustup target add {WASI}\n\
-         (Where rustup cannot download it, `cargo xtask setup` in a checkout builds it from source.)"
+         (Where rustup cannot download it, `cargo xtask setup` in a checkout \
+         builds it from source.)"
     );
     Ok(())
 }
@@ -68,20 +71,19 @@ fn embed(package: &str) -> Result<()> {
     config
         .target(&env::var("TARGET")?)
         .map_err(|error| anyhow!("{error}"))?;
-    let compiled =
-        wasmtime::Engine::new(&config).and_then(|engine| engine.precompile_component(&wasm));
-    fs::write(
-        out.join(format!("{package}.cwasm")),
-        compiled.map_err(|error| anyhow!("{error:?}"))?,
-    )?;
-    Ok(fs::write(
-        out.join(format!("{package}.sha256")),
-        hex::encode(Sha256::digest(&wasm)),
-    )?)
+    let compiled = wasmtime::Engine::new(&config)
+        .and_then(|engine| engine.precompile_component(&wasm))
+        .map_err(|error| anyhow!("{error:?}"))?;
+    fs::write(out.join(format!("{package}.cwasm")), compiled)?;
+    let checksum = hex::encode(Sha256::digest(&wasm));
+    fs::write(out.join(format!("{package}.sha256")), checksum)?;
+    Ok(())
 }
 
+/// Builds a package for WASI, and returns the path of its `.wasm` file.
 fn build(package: &str, out: &Path) -> Result<PathBuf> {
-    // A folder of its own, since the outer cargo holds the lock on its one. OUT_DIR is TARGET/PROFILE/build/ID/out.
+    // The guest needs its own target folder, since the outer cargo holds the lock on the usual one.
+    // OUT_DIR is TARGET/PROFILE/build/ID/out.
     let target_dir = out
         .ancestors()
         .nth(4)
@@ -94,7 +96,9 @@ fn build(package: &str, out: &Path) -> Result<PathBuf> {
     };
     let mut flags = vec!["--cfg=tokio_unstable".to_owned()];
     // Keeps the builder's home out of panic messages, and so out of the guest's checksum.
-    flags.extend(env::var("CARGO_HOME").map(|home| format!("--remap-path-prefix={home}=cargo")));
+    if let Ok(home) = env::var("CARGO_HOME") {
+        flags.push(format!("--remap-path-prefix={home}=cargo"));
+    }
     let status = Command::new(env::var("CARGO")?)
         .args([
             "build",

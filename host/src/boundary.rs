@@ -20,7 +20,8 @@ use crate::advice::Advised;
 
 /// What the host itself needs to know of any job.
 impl Job {
-    /// What the job may do to the cluster. Whether a live job writes at all is for its grant to say.
+    /// How far the job may go with the cluster. Whether a live job writes at all is decided by its
+    /// grant.
     pub fn mode(&self) -> Mode {
         match self {
             Self::Apply(ApplyJob { mode, .. })
@@ -39,7 +40,7 @@ impl Job {
         }
     }
 
-    /// Whether it stands in for a run that would write.
+    /// Whether the job is a diff or a dry run of a command that would otherwise write.
     pub fn is_preview(&self) -> bool {
         matches!(
             self,
@@ -47,8 +48,8 @@ impl Job {
         ) && self.mode() != Mode::Live
     }
 
-    /// Its flags of `apply`, if it takes those, beside its selection.
-    pub fn applying(&self) -> Option<(&ApplyOptions, &Selection)> {
+    /// The options and the selection of a job that takes the flags of `apply`.
+    pub fn apply_options(&self) -> Option<(&ApplyOptions, &Selection)> {
         match self {
             Self::Apply(ApplyJob {
                 options, selection, ..
@@ -63,6 +64,7 @@ impl Job {
         }
     }
 
+    /// Whether the job checks permissions and dry-runs its writes before the first real one.
     pub fn has_preflight(&self) -> bool {
         match self {
             Self::Apply(job) => job.options.preflight,
@@ -71,6 +73,7 @@ impl Job {
         }
     }
 
+    /// The format in which results are printed. Jobs that print a document count as `Lines`.
     pub fn output(&self) -> Output {
         match self {
             Self::Apply(ApplyJob { output, .. })
@@ -88,6 +91,7 @@ impl Job {
         }
     }
 
+    /// The job's timeout and concurrency.
     pub fn pace(&self) -> Pace {
         match self {
             Self::Apply(ApplyJob { pace, .. })
@@ -99,7 +103,7 @@ impl Job {
             | Self::Migrate(MigrateJob { pace, .. })
             | Self::Inspect(InspectJob { pace, .. })
             | Self::Policy(PolicyJob { pace, .. }) => *pace,
-            // For a download.
+            // These commands have no such flags, and use the pace only for downloads.
             Self::Check(_) | Self::Convert(_) | Self::Version => Pace {
                 timeout_ms: 60_000,
                 concurrency: 1,
@@ -107,7 +111,8 @@ impl Job {
         }
     }
 
-    /// Which objects the command is about, beside its input. Flags that only consent or pace do not count.
+    /// Describes which objects the command is about, apart from its input, for a backup's record.
+    /// Flags that only give consent or set the pace are left out.
     pub fn describe(&self) -> serde_json::Value {
         let (verb, selection, crds) = match self {
             Self::Apply(job) => ("apply", &job.selection, &[][..]),
@@ -122,13 +127,9 @@ impl Job {
             applyset,
             ..
         } = selection;
-        let set = applyset.as_ref().map(
-            |SetName {
-                 is_config_map,
-                 name,
-                 namespace,
-             }| (is_config_map, name, namespace),
-        );
+        let set = applyset
+            .as_ref()
+            .map(|set| (set.is_config_map, &set.name, &set.namespace));
         let namespace = override_namespace
             .as_ref()
             .or(namespace.as_ref())
@@ -136,6 +137,7 @@ impl Job {
         serde_json::json!({"verb": verb, "namespace": namespace, "crds": crds, "applyset": set})
     }
 
+    /// The flags that choose objects and their namespace, if the job has any.
     pub fn selection_mut(&mut self) -> Option<&mut Selection> {
         match self {
             Self::Apply(ApplyJob { selection, .. })
@@ -153,6 +155,7 @@ impl Job {
 }
 
 impl Problem {
+    /// Makes a problem with no place, cause or hint.
     pub fn new(severity: Severity, title: impl Display) -> Self {
         Self {
             severity,
@@ -163,6 +166,7 @@ impl Problem {
         }
     }
 
+    /// Makes a problem whose cause is the error's whole chain, with its hint if it has one.
     pub fn from_error(severity: Severity, title: impl Display, error: &anyhow::Error) -> Self {
         let hint = error
             .downcast_ref::<Advised>()
@@ -174,6 +178,7 @@ impl Problem {
         }
     }
 
+    /// Makes the refusal for a run that passed the limit with this name in the policy file.
     pub fn limit(name: &str, value: impl Display) -> Self {
         Self::new(
             Severity::Refusal,

@@ -1,6 +1,7 @@
 //! All that one run is asked to do, and the rules for which of its parts go together.
 //!
-//! Nothing here knows of the command line, so a run can be described in another way and is checked alike.
+//! Nothing here knows of the command line, so a run can be described in another way and is checked
+//! alike.
 
 use std::path::PathBuf;
 
@@ -31,7 +32,7 @@ pub struct Invocation {
 pub type Misuse = &'static str;
 
 impl Invocation {
-    /// With no input and no other flag.
+    /// Makes an invocation of this job with no input and no other flag.
     pub fn of(job: Job) -> Self {
         Self {
             job,
@@ -50,18 +51,17 @@ impl Invocation {
         !self.sources.filename.is_empty() || self.sources.kustomize.is_some()
     }
 
-    /// Fails with the first rule that it breaks.
+    /// Checks that the flags go together, and fails with the first rule that they break.
     pub fn check(&self) -> Result<(), Misuse> {
-        if let Some((options, selection)) = self.job.applying() {
-            check_applying(options, selection)?;
+        if let Some((options, selection)) = self.job.apply_options() {
+            check_apply_options(options, selection)?;
         }
-        if self
-            .backup
-            .as_ref()
-            .is_some_and(|folder| self.sources.would_read(folder))
+        if let Some(folder) = &self.backup
+            && self.sources.would_read(folder)
         {
             return Err(
-                "the --backup folder is inside the input, so the next run would apply it; choose another",
+                "the --backup folder is inside the input, so the next run would apply it; \
+                 choose another",
             );
         }
         if self.job.mode() == Mode::Offline {
@@ -72,18 +72,18 @@ impl Invocation {
     }
 
     fn check_offline(&self) -> Result<(), Misuse> {
-        match &self.job {
-            Job::Apply(job) if job.options.expect_plan.is_some() => {
-                Err("--expect-plan needs the cluster")
-            }
-            job if job.has_preflight() => {
-                Err("--preflight asks the server; use --dry-run=server with it")
-            }
-            _ if self.can_do_with_a_set() => {
-                Err("the members of --applyset are known only to the cluster")
-            }
-            _ => Ok(()),
+        if let Job::Apply(job) = &self.job
+            && job.options.expect_plan.is_some()
+        {
+            return Err("--expect-plan needs the cluster");
         }
+        if self.job.has_preflight() {
+            return Err("--preflight asks the server; use --dry-run=server with it");
+        }
+        if self.takes_objects_from_applyset() {
+            return Err("the members of --applyset are known only to the cluster");
+        }
+        Ok(())
     }
 
     fn check_waiting(&self) -> Result<(), Misuse> {
@@ -101,8 +101,8 @@ impl Invocation {
         Ok(())
     }
 
-    /// Whether the members of a set stand in for the input.
-    fn can_do_with_a_set(&self) -> bool {
+    /// Whether the members of an ApplySet can take the place of the input.
+    fn takes_objects_from_applyset(&self) -> bool {
         match &self.job {
             Job::Delete(job) => job.selection.applyset.is_some(),
             Job::Status(job) => job.selection.applyset.is_some(),
@@ -111,7 +111,7 @@ impl Invocation {
     }
 
     fn check_input(&self) -> Result<(), Misuse> {
-        if self.has_input() || self.can_do_with_a_set() {
+        if self.has_input() || self.takes_objects_from_applyset() {
             return Ok(());
         }
         match &self.job {
@@ -126,7 +126,7 @@ impl Invocation {
     }
 }
 
-fn check_applying(options: &ApplyOptions, selection: &Selection) -> Result<(), Misuse> {
+fn check_apply_options(options: &ApplyOptions, selection: &Selection) -> Result<(), Misuse> {
     if options.prune.is_some() && selection.applyset.is_none() {
         return Err(
             "--prune needs --applyset NAME, which names the set of objects that it may delete",

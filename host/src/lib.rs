@@ -1,4 +1,5 @@
-//! The native half of `kubectl applycrd`: it holds the credentials, does the I/O, and never parses a manifest.
+//! The native half of `kubectl applycrd`. It holds the credentials, does the I/O, and never parses
+//! a manifest.
 
 mod advice;
 mod backup;
@@ -12,6 +13,7 @@ mod sandbox;
 mod signals;
 mod sources;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +21,7 @@ pub use sandbox::image::Image;
 
 use crate::backup::Backup;
 use crate::boundary::{Job, Mode, Problem, Severity};
+use crate::cli::flags::Sources;
 use crate::cluster::Cluster;
 use crate::invocation::Invocation;
 use crate::policy::Policy;
@@ -30,6 +33,7 @@ use crate::sources::{Inputs, Queue};
 /// How long an interrupted run waits for the answers to writes that are under way.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// Parses the command line, runs this guest in the sandbox, and exits with the run's status.
 pub fn main(guest: Image) -> ! {
     let invocation = cli::parse();
     let report = Arc::new(Report::new(&invocation.job));
@@ -40,15 +44,19 @@ pub fn main(guest: Image) -> ! {
         Ok(runtime) => runtime.block_on(run(invocation, guest, &report)),
         Err(error) => Err(sandbox::cannot_start(error)),
     };
-    let interrupted = result.unwrap_or_else(|problem| {
-        report.problem(&problem);
-        false
-    });
+    let interrupted = match result {
+        Ok(interrupted) => interrupted,
+        Err(problem) => {
+            report.problem(&problem);
+            false
+        }
+    };
     // Exiting is also what ends a guest that is still running.
     std::process::exit(report.finish(interrupted))
 }
 
-/// Returns whether the run was interrupted.
+/// Sets up the gate and runs the job until it ends, is stopped or runs out of time. Returns whether
+/// a signal interrupted it.
 async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Result<bool, Problem> {
     let Invocation {
         mut job,
@@ -60,44 +68,40 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         policy_files,
         audit_log,
     } = invocation;
-    let bad =
-        |title: &'static str| move |error| Problem::from_error(Severity::BadInput, title, &error);
     let files = if job == Job::Version {
         Vec::new()
     } else {
-        policy::file::load(&policy_files).map_err(bad("cannot use the policy"))?
+        policy::file::load(&policy_files).map_err(bad_input("cannot use the policy"))?
     };
-    let mut audit = Audit::open(audit_log.as_deref()).map_err(bad("cannot open the audit log"))?;
-    let cluster = match job.mode() {
-        Mode::Offline => None,
-        _ => Some(
-            Cluster::new(&connection, sources.reads_stdin())
-                .map_err(bad("cannot use the kubeconfig"))?,
-        ),
+    let mut audit =
+        Audit::open(audit_log.as_deref()).map_err(bad_input("cannot open the audit log"))?;
+    let cluster = if job.mode() == Mode::Offline {
+        None
+    } else {
+        let cluster = Cluster::new(&connection, sources.reads_stdin())
+            .map_err(bad_input("cannot use the kubeconfig"))?;
+        audit.actor = cluster.actor.clone();
+        Some(cluster)
     };
-    audit.actor = cluster
-        .as_ref()
-        .map(|cluster| cluster.actor.clone())
-        .unwrap_or_default();
     if let Some(selection) = job.selection_mut() {
         selection.context_namespace = cluster.as_ref().map(|cluster| cluster.namespace.clone());
     }
 
-    let policy = Policy::new(
-        &job,
-        cluster.as_ref().map(|cluster| cluster.server.clone()),
-        files,
-    );
+    let server = cluster.as_ref().map(|cluster| cluster.server.clone());
+    let policy = Policy::new(&job, server, files);
     for warning in policy.warnings() {
         report.problem(&warning);
     }
     let time_limit = policy.limits.time;
-    let backup = backup
-        .zip(cluster.as_ref())
-        .filter(|_| job.mode() == Mode::Live);
-    let backup = backup.map(|(folder, cluster)| {
-        Backup::new(folder, cluster.address(), job.describe(), policy.limits)
-    });
+    let backup = match (backup, &cluster) {
+        (Some(folder), Some(cluster)) if job.mode() == Mode::Live => Some(Backup::new(
+            folder,
+            cluster.address(),
+            job.describe(),
+            policy.limits,
+        )),
+        _ => None,
+    };
     let gate = Gate::open(
         policy,
         audit,
@@ -107,36 +111,7 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         job.pace(),
         &connection,
     )?;
-    let work = async {
-        let mut manifests = sources::gather(
-            &sources,
-            &gate,
-            Duration::from_millis(job.pace().timeout_ms),
-        )
-        .await;
-        if gate.backup.is_some() {
-            manifests.keep_digest();
-        }
-        let remote = manifests.policy_section();
-        let old_release = sources::gather(
-            &old_release,
-            &gate,
-            Duration::from_millis(job.pace().timeout_ms),
-        )
-        .await;
-        let input = Inputs {
-            manifests,
-            old_release,
-            health_rules: Queue::of_files(health_rules),
-        };
-        sandbox::run(guest, job.clone(), input, gate.clone()).await?;
-        match job {
-            Job::Version => report.document(&format!("guest sha256: {}\n", guest.sha256)),
-            Job::Policy(job) if job.rbac.is_none() && report.is_clean() => report.document(&remote),
-            _ => {}
-        }
-        Ok(false)
-    };
+    let work = read_input_and_run(guest, job, &sources, &old_release, health_rules, &gate);
     tokio::select! {
         biased;
         () = signals::interruption() => {
@@ -147,7 +122,47 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
             gate.close(GRACE).await;
             Err(problem)
         }
-        () = tokio::time::sleep(time_limit) => Err(Problem::limit("time", format!("{time_limit:?}"))),
-        result = work => result,
+        () = tokio::time::sleep(time_limit) => {
+            Err(Problem::limit("time", format!("{time_limit:?}")))
+        }
+        result = work => result.map(|()| false),
     }
+}
+
+/// Gathers the input, runs the guest on it, and prints what the host adds to the guest's output.
+async fn read_input_and_run(
+    guest: Image,
+    job: Job,
+    sources: &Sources,
+    old_release: &Sources,
+    health_rules: Vec<PathBuf>,
+    gate: &Arc<Gate>,
+) -> Result<(), Problem> {
+    let timeout = Duration::from_millis(job.pace().timeout_ms);
+    let mut manifests = sources::gather(sources, gate, timeout).await;
+    if gate.backup.is_some() {
+        manifests.keep_digest();
+    }
+    let sources_section = manifests.policy_section();
+    let input = Inputs {
+        manifests,
+        old_release: sources::gather(old_release, gate, timeout).await,
+        health_rules: Queue::of_files(health_rules),
+    };
+    sandbox::run(guest, job.clone(), input, gate.clone()).await?;
+
+    let report = &gate.report;
+    match job {
+        Job::Version => report.document(&format!("guest sha256: {}\n", guest.sha256)),
+        Job::Policy(job) if job.rbac.is_none() && report.is_clean() => {
+            report.document(&sources_section)
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+/// Makes a function for `map_err` that reports an error as bad input under this title.
+fn bad_input(title: &'static str) -> impl Fn(anyhow::Error) -> Problem {
+    move |error| Problem::from_error(Severity::BadInput, title, &error)
 }

@@ -6,7 +6,8 @@ fn main() {
     kubectl_applycrd::main(kubectl_applycrd::embedded_guest!("applycrd-guest"))
 }
 
-/// A static glibc can crash in the name service modules of another glibc. kubectl loads none either.
+/// Makes glibc look up hosts and users without loading name service modules. A static glibc can
+/// crash in the modules of another glibc. kubectl loads none either.
 #[cfg(all(target_os = "linux", target_env = "gnu", target_feature = "crt-static"))]
 #[allow(unsafe_code, reason = "glibc has a C interface")]
 fn use_built_in_lookups() {

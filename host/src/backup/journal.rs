@@ -1,4 +1,5 @@
-//! What a backup has saved, and which objects were written since. A later run of the same command goes on from it.
+//! Records what a backup has saved, and which objects were written since. A later run of the same
+//! command resumes from this record.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -8,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::boundary::{Access, Occasion, Saved};
 
-/// Short hashes keep the memory for an object small.
+/// The first eight bytes of a SHA-256 sum. Short hashes keep the memory for an object small.
 type Hash = u64;
 
 fn hash(parts: &[&str]) -> Hash {
@@ -26,107 +27,129 @@ fn key(object: &Access) -> Hash {
     ])
 }
 
+/// What the journal says about one object.
 #[derive(Default, Clone, Copy)]
-struct Known {
+struct ObjectRecord {
+    /// The UID of the saved object, or 0 if none was saved.
     uid: Hash,
-    /// Of the copy that a restore uses, and of the last one beside it.
-    contents: [Hash; 2],
+    /// The content of the copy that a restore uses.
+    restore_content: Hash,
+    /// The content of the last copy that was saved beside that one.
+    later_content: Hash,
     /// How many writes were sent and not refused.
     writes: i32,
 }
 
-/// Where a copy goes.
+/// The part that a saved copy plays in a restore.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Shelf {
-    /// A restore uses the newest of these.
-    Restored,
-    /// The object has our change and someone else's. The way back is still the first copy.
-    Aside,
+pub enum CopyKind {
+    /// A restore uses the newest copy of this kind.
+    Restore,
+    /// A copy of an object that has both our change and someone else's. A restore still uses the
+    /// first copy.
+    Later,
 }
 
+/// The journal's file, and what its lines say about each object.
 pub struct Journal {
     file: File,
-    known: HashMap<Hash, Known>,
+    records: HashMap<Hash, ObjectRecord>,
 }
 
 impl Journal {
+    /// Replays the lines of a file that is open for reading and appending.
     pub fn read(mut file: File) -> io::Result<Self> {
-        let mut known = HashMap::new();
+        let mut records = HashMap::new();
         for line in BufReader::new(&file).lines() {
-            note(&mut known, &line?);
+            replay(&mut records, &line?);
         }
         // A kill may have torn the last line.
         file.write_all(b"\n")?;
-        Ok(Self { file, known })
+        Ok(Self { file, records })
     }
 
-    /// None if it need not be saved.
-    pub fn shelf(&self, copy: &Saved, occasion: Occasion) -> Option<Shelf> {
-        let known = |object| self.known.get(&key(object)).copied().unwrap_or_default();
-        let (own, content) = (known(&copy.object), hash(&[&copy.fingerprint]));
-        let was_saved = own.uid != 0;
-        let is_written = own.writes > 0 || was_saved && known(&copy.shaped_by).writes > 0;
-        match occasion {
-            _ if own.contents[0] == content => None,
-            Occasion::LikelyNoChange if is_written => None,
-            _ if is_written && [0, hash(&[&copy.uid])].contains(&own.uid) => {
-                (own.contents[1] != content).then_some(Shelf::Aside)
-            }
-            _ => Some(Shelf::Restored),
+    fn record_of(&self, object: &Access) -> ObjectRecord {
+        self.records.get(&key(object)).copied().unwrap_or_default()
+    }
+
+    /// Decides as which kind this copy is saved. Returns `None` if it need not be saved.
+    pub fn copy_kind(&self, copy: &Saved, occasion: Occasion) -> Option<CopyKind> {
+        let record = self.record_of(&copy.object);
+        let content = hash(&[&copy.fingerprint]);
+        if record.restore_content == content {
+            return None;
         }
+        let was_saved = record.uid != 0;
+        let was_written =
+            record.writes > 0 || (was_saved && self.record_of(&copy.shaped_by).writes > 0);
+        if !was_written {
+            return Some(CopyKind::Restore);
+        }
+        if occasion == Occasion::LikelyNoChange {
+            return None;
+        }
+        let was_recreated = was_saved && record.uid != hash(&[&copy.uid]);
+        if was_recreated {
+            return Some(CopyKind::Restore);
+        }
+        if record.later_content == content {
+            return None;
+        }
+        Some(CopyKind::Later)
     }
 
-    pub fn saved(&mut self, copies: &[&Saved], shelf: Shelf) -> io::Result<()> {
-        let word = if shelf == Shelf::Restored {
-            "saved"
-        } else {
-            "aside"
+    /// Records that these copies are on disk, and syncs the journal.
+    pub fn record_saved(&mut self, copies: &[&Saved], kind: CopyKind) -> io::Result<()> {
+        let word = match kind {
+            CopyKind::Restore => "saved",
+            CopyKind::Later => "aside",
         };
-        let line = |copy: &&Saved| {
-            format!(
-                "{word} {:x} {:x} {:x} .\n",
-                key(&copy.object),
-                hash(&[&copy.uid]),
-                hash(&[&copy.fingerprint])
-            )
-        };
-        self.append(&copies.iter().map(line).collect::<String>())?;
+        let mut lines = String::new();
+        for copy in copies {
+            let key = key(&copy.object);
+            let uid = hash(&[&copy.uid]);
+            let content = hash(&[&copy.fingerprint]);
+            lines += &format!("{word} {key:x} {uid:x} {content:x} .\n");
+        }
+        self.append(&lines)?;
         self.file.sync_data()
     }
 
-    pub fn sent(&mut self, object: &Access, was_refused: bool) -> io::Result<()> {
-        self.append(&format!(
-            "{} {:x} 0 0 .\n",
-            if was_refused { "refused" } else { "sent" },
-            key(object)
-        ))
+    /// Records that a write is about to be sent, or that the server refused one.
+    pub fn record_write(&mut self, object: &Access, was_refused: bool) -> io::Result<()> {
+        let word = if was_refused { "refused" } else { "sent" };
+        self.append(&format!("{word} {:x} 0 0 .\n", key(object)))
     }
 
     fn append(&mut self, lines: &str) -> io::Result<()> {
         self.file.write_all(lines.as_bytes())?;
-        lines.lines().for_each(|line| note(&mut self.known, line));
+        for line in lines.lines() {
+            replay(&mut self.records, line);
+        }
         Ok(())
     }
 }
 
-fn note(known: &mut HashMap<Hash, Known>, line: &str) {
+/// Applies one line of the journal to the records. A torn line lacks its final dot, and is ignored.
+fn replay(records: &mut HashMap<Hash, ObjectRecord>, line: &str) {
     let [word, key, uid, content, "."] = Vec::from_iter(line.split(' '))[..] else {
         return;
     };
     let [key, uid, content] =
         [key, uid, content].map(|text| Hash::from_str_radix(text, 16).unwrap_or_default());
-    let known = known.entry(key).or_default();
+    let record = records.entry(key).or_default();
     match word {
         "saved" => {
-            *known = Known {
+            *record = ObjectRecord {
                 uid,
-                contents: [content, 0],
+                restore_content: content,
+                later_content: 0,
                 writes: 0,
             }
         }
-        "aside" => known.contents[1] = content,
-        "sent" => known.writes += 1,
-        _ => known.writes -= 1,
+        "aside" => record.later_content = content,
+        "sent" => record.writes += 1,
+        _ => record.writes -= 1,
     }
 }
 
@@ -166,11 +189,11 @@ mod tests {
         let mut journal = open();
         for event in events {
             match *event {
-                "saved" => journal.saved(&[&copy("1", "first")], Shelf::Restored),
-                "aside" => journal.saved(&[&copy("1", "second")], Shelf::Aside),
-                "sent" => journal.sent(&object("a"), false),
-                "refused" => journal.sent(&object("a"), true),
-                "shaped" => journal.sent(&object("shape"), false),
+                "saved" => journal.record_saved(&[&copy("1", "first")], CopyKind::Restore),
+                "aside" => journal.record_saved(&[&copy("1", "second")], CopyKind::Later),
+                "sent" => journal.record_write(&object("a"), false),
+                "refused" => journal.record_write(&object("a"), true),
+                "shaped" => journal.record_write(&object("shape"), false),
                 torn => journal.file.write_all(torn.as_bytes()),
             }
             .unwrap();
@@ -182,15 +205,15 @@ mod tests {
     fn a_second_run_keeps_the_copy_from_before_the_first_write() {
         use Occasion::{Change, LikelyNoChange};
         for (events, uid, content, occasion, expected) in [
-            (&[][..], "1", "first", Change, Some(Shelf::Restored)),
+            (&[][..], "1", "first", Change, Some(CopyKind::Restore)),
             (&["saved"], "1", "first", Change, None),
-            (&["saved"], "1", "second", Change, Some(Shelf::Restored)),
+            (&["saved"], "1", "second", Change, Some(CopyKind::Restore)),
             (
                 &["saved", "sent"],
                 "1",
                 "second",
                 Change,
-                Some(Shelf::Aside),
+                Some(CopyKind::Later),
             ),
             (&["saved", "sent"], "1", "second", LikelyNoChange, None),
             (&["saved", "sent", "aside"], "1", "second", Change, None),
@@ -199,33 +222,33 @@ mod tests {
                 "1",
                 "second",
                 Change,
-                Some(Shelf::Restored),
+                Some(CopyKind::Restore),
             ),
             (
                 &["saved", "sent"],
                 "2",
                 "second",
                 Change,
-                Some(Shelf::Restored),
+                Some(CopyKind::Restore),
             ),
             (
                 &["saved", "shaped"],
                 "1",
                 "second",
                 Change,
-                Some(Shelf::Aside),
+                Some(CopyKind::Later),
             ),
-            (&["shaped"], "1", "first", Change, Some(Shelf::Restored)),
+            (&["shaped"], "1", "first", Change, Some(CopyKind::Restore)),
             (
                 &["saved", "sent 12"],
                 "1",
                 "second",
                 Change,
-                Some(Shelf::Restored),
+                Some(CopyKind::Restore),
             ),
         ] {
             assert_eq!(
-                after(events).shelf(&copy(uid, content), occasion),
+                after(events).copy_kind(&copy(uid, content), occasion),
                 expected,
                 "{events:?} {uid} {content}"
             );

@@ -1,4 +1,4 @@
-//! `--backup`: the folder, and the files in it. The guest gives only their text.
+//! The folder of `--backup`, and the files in it. The guest supplies only their text.
 
 mod journal;
 
@@ -9,40 +9,44 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde_json::{Value, json};
 
-use self::journal::{Journal, Shelf};
+use self::journal::{CopyKind, Journal};
 use crate::boundary::{Access, Occasion, Problem, Saved, Severity};
 use crate::policy::Limits;
 
-/// `-f` passes over files with these endings.
+// The backup's own files. `-f` ignores files with these endings.
 const RECORD: &str = "backup.record";
 const JOURNAL: &str = "backup.journal";
 const PARTIAL: &str = "backup.partial";
 const FORMAT_VERSION: u32 = 1;
 
+/// A folder in which objects are saved before they are changed or deleted.
 pub struct Backup {
     folder: PathBuf,
-    /// What it is for, but for the input.
+    /// The cluster and the command that the backup is for. The input's checksum is added later.
     purpose: Value,
     limits: Limits,
-    open: Mutex<Option<Open>>,
+    state: Mutex<Option<OpenFolder>>,
 }
 
-struct Open {
+/// The state of a backup whose journal this run has locked.
+struct OpenFolder {
     journal: Journal,
     files: u64,
     bytes: u64,
     /// The highest number that a file's name begins with.
-    last: u64,
+    last_number: u64,
 }
 
-fn private() -> OpenOptions {
+/// Options to write a file that only this user can read.
+fn private_file() -> OpenOptions {
     let mut options = OpenOptions::new();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true).clone()
+    options.write(true);
+    options
 }
 
-/// Windows cannot open a folder, and needs no such step.
+/// Flushes a folder's entries to disk. Windows cannot open a folder, and needs no such step.
 fn sync_folder(folder: &Path) -> io::Result<()> {
     if cfg!(unix) {
         File::open(folder)?.sync_all()
@@ -52,17 +56,18 @@ fn sync_folder(folder: &Path) -> io::Result<()> {
 }
 
 impl Backup {
+    /// Describes a backup. Nothing is read or created until [`Self::open`].
     pub fn new(folder: PathBuf, cluster: &str, command: Value, limits: Limits) -> Self {
         Self {
             folder,
             purpose: json!({"version": FORMAT_VERSION, "cluster": cluster, "command": command}),
             limits,
-            open: Mutex::default(),
+            state: Mutex::default(),
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, Option<Open>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, Option<OpenFolder>> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn problem(&self, severity: Severity, cause: impl std::fmt::Display, hint: &str) -> Problem {
@@ -74,57 +79,37 @@ impl Backup {
         }
     }
 
+    /// Creates the folder, or resumes the backup of the same command and input that it holds. A
+    /// second call does nothing.
     pub fn open(&self, input_sha256: &str) -> Result<(), Problem> {
         let mut state = self.state();
-        if state.is_none() {
-            let mut purpose = self.purpose.clone();
-            purpose["inputSha256"] = input_sha256.into();
-            let hint = "give --backup a new or empty folder that can be written";
-            *state = Some(
-                self.enter(&purpose)
-                    .map_err(|error| self.problem(Severity::BadInput, error, hint))?,
-            );
+        if state.is_some() {
+            return Ok(());
         }
+        let mut purpose = self.purpose.clone();
+        purpose["inputSha256"] = input_sha256.into();
+        let hint = "give --backup a new or empty folder that can be written";
+        let opened = self
+            .open_folder(&purpose)
+            .map_err(|error| self.problem(Severity::BadInput, error, hint))?;
+        *state = Some(opened);
         Ok(())
     }
 
-    fn enter(&self, purpose: &Value) -> io::Result<Open> {
+    fn open_folder(&self, purpose: &Value) -> io::Result<OpenFolder> {
         let mut builder = fs::DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(&self.folder)?;
-        let entries = fs::read_dir(&self.folder)?.collect::<io::Result<Vec<_>>>()?;
-        let copies: Vec<_> = entries
-            .iter()
-            .filter(|entry| {
-                ![RECORD, JOURNAL, PARTIAL]
-                    .iter()
-                    .any(|own| entry.file_name() == *own)
-            })
-            .collect();
-        let recorded = match fs::read(self.folder.join(RECORD)) {
-            Err(error) if error.kind() == ErrorKind::NotFound && copies.is_empty() => None,
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Err(io::Error::other("the folder holds other files"));
-            }
-            bytes => Some(serde_json::from_slice::<Value>(&bytes?)?),
-        };
-        let parts = [
-            ("version", "release"),
-            ("cluster", "cluster"),
-            ("command", "command"),
-            ("inputSha256", "input"),
-        ];
-        if let Some((_, part)) = parts.iter().find(|(key, _)| {
-            recorded
-                .as_ref()
-                .is_some_and(|recorded| recorded[key] != purpose[key])
-        }) {
-            return Err(io::Error::other(format!(
-                "it is from a run with another {part}"
-            )));
+
+        let copies = self.list_copies()?;
+        let recorded = self.read_record()?;
+        match &recorded {
+            Some(recorded) => check_same_purpose(recorded, purpose)?,
+            None if copies.is_empty() => {}
+            None => return Err(io::Error::other("the folder holds other files")),
         }
-        let journal = private()
+        let journal = private_file()
             .read(true)
             .append(true)
             .create(true)
@@ -137,114 +122,143 @@ impl Backup {
             // A folder that may be entered and not read cannot be synced.
             sync_folder(&self.folder.join("..")).ok();
         }
-        let number =
-            |entry: &&fs::DirEntry| entry.file_name().to_str()?.split('-').next()?.parse().ok();
-        let bytes = copies
-            .iter()
-            .map(|entry| Ok(entry.metadata()?.len()))
-            .sum::<io::Result<u64>>()?;
-        Ok(Open {
+        let mut bytes = 0;
+        for copy in &copies {
+            bytes += copy.metadata()?.len();
+        }
+        Ok(OpenFolder {
             journal: Journal::read(journal)?,
             files: copies.len() as u64,
             bytes,
-            last: copies.iter().filter_map(number).max().unwrap_or(0),
+            last_number: copies.iter().filter_map(leading_number).max().unwrap_or(0),
         })
     }
 
-    /// The file appears whole or not at all. Under the journal's lock, its name is new.
+    /// Lists everything in the folder but the backup's own files.
+    fn list_copies(&self) -> io::Result<Vec<fs::DirEntry>> {
+        let mut copies = Vec::new();
+        for entry in fs::read_dir(&self.folder)? {
+            let entry = entry?;
+            if !matches!(entry.file_name().to_str(), Some(RECORD | JOURNAL | PARTIAL)) {
+                copies.push(entry);
+            }
+        }
+        Ok(copies)
+    }
+
+    /// Reads what an earlier run made this backup for, if there was one.
+    fn read_record(&self) -> io::Result<Option<Value>> {
+        match fs::read(self.folder.join(RECORD)) {
+            Ok(bytes) => Ok(Some(serde_json::from_slice(&bytes)?)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Writes a file so that it appears whole or not at all. The journal's lock ensures that no
+    /// other run has taken its name.
     fn write(&self, name: &str, text: &str) -> io::Result<()> {
         let partial = self.folder.join(PARTIAL);
         fs::remove_file(&partial).ok();
-        let mut file = private().create_new(true).open(&partial)?;
+        let mut file = private_file().create_new(true).open(&partial)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
         fs::rename(partial, self.folder.join(name))?;
         sync_folder(&self.folder)
     }
 
+    /// Saves those of the copies that the backup still lacks, in one file for each kind of copy.
     pub fn save(&self, copies: &[Saved], occasion: Occasion) -> Result<(), Problem> {
-        let unsaved = |error: io::Error| {
-            self.problem(
-                Severity::Refusal,
-                error,
-                "make room or mend that, and run the command again",
-            )
-        };
         let mut state = self.state();
-        let open = state
-            .as_mut()
-            .ok_or_else(|| unsaved(io::Error::other("it is not open")))?;
-        for (shelf, ending) in [(Shelf::Restored, "yaml"), (Shelf::Aside, "yaml.later")] {
+        let Some(open) = state.as_mut() else {
+            return Err(self.cannot_write("it is not open"));
+        };
+        for (kind, ending) in [(CopyKind::Restore, "yaml"), (CopyKind::Later, "yaml.later")] {
             let copies: Vec<_> = copies
                 .iter()
-                .filter(|copy| open.journal.shelf(copy, occasion) == Some(shelf))
+                .filter(|copy| open.journal.copy_kind(copy, occasion) == Some(kind))
                 .collect();
-            let Some(Saved { object, .. }) = copies.first() else {
+            if copies.is_empty() {
                 continue;
-            };
-            let text: String = copies.iter().map(|copy| copy.yaml.as_str()).collect();
-            let totals = [
-                ("backupFiles", open.files + 1, self.limits.backup_files),
-                (
-                    "backupSize",
-                    open.bytes + text.len() as u64,
-                    self.limits.backup_size,
-                ),
-            ];
-            if let Some((name, _, limit)) =
-                totals.into_iter().find(|(_, total, limit)| total > limit)
-            {
-                let cause = format!("it would pass limits.{name} in policy, which is {limit}");
-                return Err(self.problem(
-                    Severity::Refusal,
-                    cause,
-                    "raise the limit, or change fewer objects at a time",
-                ));
             }
-            let names = [
-                Some(&object.resource),
-                object.namespace.as_ref(),
-                object.name.as_ref(),
-            ]
-            .into_iter()
-            .flatten();
-            let about = Vec::from_iter(
-                names
-                    .take(if copies.len() == 1 { 3 } else { 1 })
-                    .map(String::as_str),
-            )
-            .join("-");
-            let about: String = about
-                .chars()
-                .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-                .take(100)
-                .collect();
-            (open.files, open.bytes, open.last) = (
-                open.files + 1,
-                open.bytes + text.len() as u64,
-                open.last + 1,
-            );
-            self.write(&format!("{:07}-{about}.{ending}", open.last), &text)
-                .and_then(|()| open.journal.saved(&copies, shelf))
-                .map_err(unsaved)?;
+            let text: String = copies.iter().map(|copy| copy.yaml.as_str()).collect();
+            let size = text.len() as u64;
+            self.check_limit("backupFiles", open.files + 1, self.limits.backup_files)?;
+            self.check_limit("backupSize", open.bytes + size, self.limits.backup_size)?;
+            open.files += 1;
+            open.bytes += size;
+            open.last_number += 1;
+            let name = format!("{:07}-{}.{ending}", open.last_number, file_label(&copies));
+            self.write(&name, &text)
+                .map_err(|error| self.cannot_write(error))?;
+            open.journal
+                .record_saved(&copies, kind)
+                .map_err(|error| self.cannot_write(error))?;
         }
         Ok(())
     }
 
-    /// Notes a write before it is sent, and again if the server refuses it. None is sent while the folder is not open.
-    pub fn note_write(&self, object: &Access, was_refused: bool) -> Result<(), Problem> {
-        let noted = self
-            .state()
-            .as_mut()
-            .map_or(Err(io::Error::other("it is not open")), |open| {
-                open.journal.sent(object, was_refused)
-            });
-        noted.map_err(|error| {
-            self.problem(
-                Severity::Refusal,
-                error,
-                "make room or mend that, and run the command again",
-            )
-        })
+    fn check_limit(&self, name: &str, total: u64, limit: u64) -> Result<(), Problem> {
+        if total <= limit {
+            return Ok(());
+        }
+        let cause = format!("it would pass limits.{name} in policy, which is {limit}");
+        let hint = "raise the limit, or change fewer objects at a time";
+        Err(self.problem(Severity::Refusal, cause, hint))
     }
+
+    /// Records a write in the journal before it is sent, and again if the server refuses it. This
+    /// fails while the folder is not open, so no write is sent until then.
+    pub fn note_write(&self, object: &Access, was_refused: bool) -> Result<(), Problem> {
+        let mut state = self.state();
+        let Some(open) = state.as_mut() else {
+            return Err(self.cannot_write("it is not open"));
+        };
+        open.journal
+            .record_write(object, was_refused)
+            .map_err(|error| self.cannot_write(error))
+    }
+
+    fn cannot_write(&self, cause: impl std::fmt::Display) -> Problem {
+        let hint = "make room or mend that, and run the command again";
+        self.problem(Severity::Refusal, cause, hint)
+    }
+}
+
+/// Fails if the backup was begun by a run that differs from this one.
+fn check_same_purpose(recorded: &Value, purpose: &Value) -> io::Result<()> {
+    for (key, part) in [
+        ("version", "release"),
+        ("cluster", "cluster"),
+        ("command", "command"),
+        ("inputSha256", "input"),
+    ] {
+        if recorded[key] != purpose[key] {
+            return Err(io::Error::other(format!(
+                "it is from a run with another {part}"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn leading_number(entry: &fs::DirEntry) -> Option<u64> {
+    entry.file_name().to_str()?.split('-').next()?.parse().ok()
+}
+
+/// The part of a file's name that says what it holds: the first copy's resource, and also its
+/// namespace and name if it is the only copy. There must be at least one.
+fn file_label(copies: &[&Saved]) -> String {
+    let object = &copies[0].object;
+    let mut parts = vec![object.resource.as_str()];
+    if copies.len() == 1 {
+        parts.extend(object.namespace.as_deref());
+        parts.extend(object.name.as_deref());
+    }
+    parts
+        .join("-")
+        .chars()
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+        .take(100)
+        .collect()
 }

@@ -1,4 +1,5 @@
-//! Completion: scripts for the binary's own name, and answers for kubectl's `kubectl_complete-applycrd`.
+//! Completion: scripts for the binary's own name, and answers for kubectl's
+//! `kubectl_complete-applycrd`.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -12,10 +13,12 @@ const NAME: &str = "kubectl-applycrd";
 const NO_SPACE: u8 = 2;
 const NO_FILES: u8 = 4;
 
+/// Generates the completion script for a shell.
 pub fn script(shell: clap_complete::Shell) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), NAME, &mut script);
-    // clap spells the hyphen in our name in two ways for bash, and then completes nothing after a command.
+    // clap spells the hyphen in our name in two ways for bash, and then completes nothing after a
+    // command.
     String::from_utf8_lossy(&script).replace("kubectl__subcmd__applycrd", "kubectl__applycrd")
 }
 
@@ -30,15 +33,15 @@ pub fn request(args: &[OsString]) -> Option<&[OsString]> {
     }
 }
 
+/// Lists the completions of the last word in kubectl's protocol: one to a line, then a directive.
 pub fn answer(words: &[OsString]) -> String {
     let mut line = vec![OsString::from(NAME)];
-    line.extend(
-        words
-            .iter()
-            .cloned()
-            .chain(words.is_empty().then(OsString::new)),
-    );
-    let (last, folder) = (line.len() - 1, std::env::current_dir().ok());
+    line.extend_from_slice(words);
+    if words.is_empty() {
+        line.push(OsString::new());
+    }
+    let last = line.len() - 1;
+    let folder = std::env::current_dir().ok();
     // For `--flag=`, kubectl wants the value alone.
     let flag = line[last]
         .to_str()
@@ -48,13 +51,16 @@ pub fn answer(words: &[OsString]) -> String {
     let candidates =
         clap_complete::engine::complete(&mut Cli::command(), line, last, folder.as_deref())
             .unwrap_or_default();
-    let (mut text, mut directive) = (String::new(), NO_FILES);
+    let mut text = String::new();
+    let mut directive = NO_FILES;
     for candidate in candidates
         .iter()
         .filter(|candidate| !candidate.is_hide_set())
     {
         let value = candidate.get_value().to_string_lossy();
-        directive |= if value.ends_with('/') { NO_SPACE } else { 0 };
+        if value.ends_with('/') {
+            directive |= NO_SPACE;
+        }
         let help = candidate
             .get_help()
             .map(|help| format!("\t{help}"))

@@ -17,8 +17,9 @@ Examples:
   kubectl applycrd --helm-release shop -f chart.yaml    # upgrade the CRDs before Helm does the rest
   kubectl applycrd inspect                              # see what the cluster's CRDs need";
 
-/// These come first in each command's help, in this order.
-const EVERYDAY: &str = "filename recursive kustomize old all namespace wait for_ready summary read_only dry_run output applyset prune helm_release timeout context";
+/// The flags that come first in each command's help, in this order.
+const EVERYDAY: &str = "filename recursive kustomize old all namespace wait for_ready \
+    summary read_only dry_run output applyset prune helm_release timeout context";
 
 fn everyday_first(flag: Arg) -> Arg {
     match EVERYDAY.split(' ').position(|name| flag.get_id() == name) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::flags::{self, Applying, Bundle, Format, Named, Online, Security, Sources, Verb, Wait};
+use super::flags::{self, Applying, Bundle, Format, Named, Online, Security, Sources, Verb};
 use crate::boundary::{
     ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm, DiffJob, Force,
     InspectJob, Job, MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions, Selection, SetName,
@@ -11,187 +11,200 @@ use crate::boundary::{
 use crate::invocation::{Invocation, Misuse};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
-/// Pulling images takes longer than any request.
+/// The default timeout of a wait until objects are ready. Pulling images takes longer than any
+/// request.
 const UNTIL_READY: Duration = Duration::from_secs(300);
 /// Stands for "no limit". Policy's limit on time comes long before it.
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Fails only for a flag that has no place in the job.
+/// Turns a command and its flags into an invocation. Fails only for a flag that has no place in the
+/// job.
 pub fn invocation(verb: Verb) -> Result<Invocation, Misuse> {
-    // It keeps for the host what the guest must not know, as each group of flags is taken.
+    // Each step keeps in `host` the flags that the guest must not know. The job is set last.
     let mut host = Invocation::of(Job::Version);
     host.job = match verb {
-        Verb::Apply(mut flags) => {
-            if flags.wait {
-                flags.applying.online.timeout.get_or_insert(UNTIL_READY);
-            }
-            (host.health_rules, host.backup) = (flags.health.health_rules, flags.keep.backup);
-            let (selection, mut options, pace) = host.applying(flags.applying)?;
-            let mode = flags.result.dry_run;
-            options.expect_plan = flags.expect_plan;
-            options.always_write = flags.always_write;
-            options.wait = flags.wait;
-            options.preflight =
-                flags.preflight || mode == Mode::Live && implies_preflight(&selection, &options);
-            Job::Apply(ApplyJob {
-                selection,
-                options,
-                pace,
-                mode,
-                output: output(flags.result.format),
-            })
-        }
-        Verb::Diff(flags) => {
-            let (selection, options, pace) = host.applying(flags.applying)?;
-            let form = match flags.output {
-                Some(_) => DiffForm::Json,
-                None if flags.summary => DiffForm::Summary,
-                None => DiffForm::Unified,
-            };
-            let mode = if flags.read_only {
-                Mode::ReadOnly
-            } else {
-                Mode::ServerDryRun
-            };
-            Job::Diff(DiffJob {
-                form,
-                mode,
-                selection,
-                options,
-                pace,
-            })
-        }
-        Verb::Check(flags) => {
-            host.secure(flags.security);
-            host.old_release = Sources {
-                filename: flags.old,
-                recursive: flags.sources.recursive,
-                kustomize: None,
-            };
-            host.sources = flags.sources;
-            Job::Check(CheckJob {
-                is_json: flags.output.is_some(),
-            })
-        }
-        Verb::Delete(flags) => {
-            host.backup = flags.keep.backup;
-            let (selection, mode) = (
-                in_set(host.selection(flags.bundle), flags.set),
-                flags.result.dry_run,
-            );
-            Job::Delete(DeleteJob {
-                preflight: flags.preflight || mode == Mode::Live && selection.applyset.is_some(),
-                selection,
-                has_input: host.has_input(),
-                consent: consent(flags.consent),
-                pace: host.pace(flags.online),
-                mode,
-                output: output(flags.result.format),
-            })
-        }
-        Verb::Status(flags) => {
-            host.health_rules = flags.health.health_rules;
-            let (selection, pace) = (
-                in_set(host.selection(flags.bundle), flags.set),
-                host.pace(flags.online),
-            );
-            let output = flags.output.unwrap_or(Output::Lines);
-            Job::Status(StatusJob {
-                selection,
-                has_input: host.has_input(),
-                local: flags.local,
-                pace,
-                output,
-            })
-        }
-        Verb::Wait(Wait {
-            for_ready,
-            health,
-            named:
-                Named {
-                    names,
-                    bundle,
-                    format,
-                    mut online,
-                },
-        }) => {
-            host.health_rules = health.health_rules;
-            if for_ready {
-                online.timeout.get_or_insert(UNTIL_READY);
-            }
-            // As in kubectl, a wait with no time looks once.
-            let timeout_ms = online.timeout.unwrap_or(TIMEOUT).min(WEEK).as_millis() as u64;
-            let (selection, pace, output) = (
-                host.selection(bundle),
-                Pace {
-                    timeout_ms,
-                    ..host.pace(online)
-                },
-                output(format),
-            );
-            if for_ready && names.is_empty() {
-                Job::WaitReady(StatusJob {
-                    selection,
-                    has_input: true,
-                    local: false,
-                    pace,
-                    output,
-                })
-            } else {
-                Job::Wait(WaitJob {
-                    crd_names: names,
-                    selection,
-                    pace,
-                    output,
-                })
-            }
-        }
-        Verb::Migrate(flags) => {
-            host.backup = flags.keep.backup;
-            Job::Migrate(MigrateJob {
-                all: flags.all,
-                crd_names: flags.named.names,
-                selection: host.selection(flags.named.bundle),
-                allow_unsafe: flags.allow_unsafe,
-                pace: host.pace(flags.named.online),
-                mode: flags.dry_run,
-                output: output(flags.named.format),
-            })
-        }
-        Verb::Inspect(flags) => Job::Inspect(InspectJob {
-            crd_names: flags.names,
-            pace: host.pace(flags.online),
-            is_json: flags.output.is_some(),
-        }),
-        Verb::Convert(flags) => {
-            host.secure(flags.security);
-            let bundle = Bundle {
-                sources: flags.sources,
-                choice: flags.choice,
-                ..Bundle::default()
-            };
-            Job::Convert(ConvertJob {
-                selection: host.selection(bundle),
-                to: flags.to,
-            })
-        }
-        Verb::Policy(flags) => {
-            let (selection, mut options, pace) = host.applying(flags.applying)?;
-            options.preflight = flags.preflight || implies_preflight(&selection, &options);
-            options.wait = flags.wait;
-            Job::Policy(PolicyJob {
-                selection,
-                options,
-                pace,
-                rbac: flags.rbac,
-            })
-        }
+        Verb::Apply(flags) => apply_job(&mut host, flags)?,
+        Verb::Diff(flags) => diff_job(&mut host, flags)?,
+        Verb::Check(flags) => check_job(&mut host, flags),
+        Verb::Delete(flags) => delete_job(&mut host, flags),
+        Verb::Status(flags) => status_job(&mut host, flags),
+        Verb::Wait(flags) => wait_job(&mut host, flags),
+        Verb::Migrate(flags) => migrate_job(&mut host, flags),
+        Verb::Inspect(flags) => inspect_job(&mut host, flags),
+        Verb::Convert(flags) => convert_job(&mut host, flags),
+        Verb::Policy(flags) => policy_job(&mut host, flags)?,
         Verb::Version | Verb::Completion { .. } => Job::Version,
     };
     Ok(host)
 }
 
-/// Those that `apply`, `diff` and `policy` share.
+fn apply_job(host: &mut Invocation, mut flags: flags::Apply) -> Result<Job, Misuse> {
+    if flags.wait {
+        flags.applying.online.timeout.get_or_insert(UNTIL_READY);
+    }
+    host.health_rules = flags.health.health_rules;
+    host.backup = flags.keep.backup;
+    let (selection, mut options, pace) = host.take_applying(flags.applying)?;
+    let mode = flags.result.dry_run;
+    options.expect_plan = flags.expect_plan;
+    options.always_write = flags.always_write;
+    options.wait = flags.wait;
+    options.preflight =
+        flags.preflight || (mode == Mode::Live && implies_preflight(&selection, &options));
+    Ok(Job::Apply(ApplyJob {
+        selection,
+        options,
+        pace,
+        mode,
+        output: output(flags.result.format),
+    }))
+}
+
+fn diff_job(host: &mut Invocation, flags: flags::Diff) -> Result<Job, Misuse> {
+    let (selection, options, pace) = host.take_applying(flags.applying)?;
+    let form = match flags.output {
+        Some(_) => DiffForm::Json,
+        None if flags.summary => DiffForm::Summary,
+        None => DiffForm::Unified,
+    };
+    let mode = if flags.read_only {
+        Mode::ReadOnly
+    } else {
+        Mode::ServerDryRun
+    };
+    Ok(Job::Diff(DiffJob {
+        form,
+        mode,
+        selection,
+        options,
+        pace,
+    }))
+}
+
+fn check_job(host: &mut Invocation, flags: flags::Check) -> Job {
+    host.take_security(flags.security);
+    host.old_release = Sources {
+        filename: flags.old,
+        recursive: flags.sources.recursive,
+        kustomize: None,
+    };
+    host.sources = flags.sources;
+    Job::Check(CheckJob {
+        is_json: flags.output.is_some(),
+    })
+}
+
+fn delete_job(host: &mut Invocation, flags: flags::Delete) -> Job {
+    host.backup = flags.keep.backup;
+    let selection = with_applyset(host.take_bundle(flags.bundle), flags.set);
+    let mode = flags.result.dry_run;
+    Job::Delete(DeleteJob {
+        preflight: flags.preflight || (mode == Mode::Live && selection.applyset.is_some()),
+        selection,
+        has_input: host.has_input(),
+        consent: consent(flags.consent),
+        pace: host.take_online(flags.online),
+        mode,
+        output: output(flags.result.format),
+    })
+}
+
+fn status_job(host: &mut Invocation, flags: flags::Status) -> Job {
+    host.health_rules = flags.health.health_rules;
+    let selection = with_applyset(host.take_bundle(flags.bundle), flags.set);
+    Job::Status(StatusJob {
+        selection,
+        has_input: host.has_input(),
+        local: flags.local,
+        pace: host.take_online(flags.online),
+        output: flags.output.unwrap_or(Output::Lines),
+    })
+}
+
+fn wait_job(host: &mut Invocation, flags: flags::Wait) -> Job {
+    host.health_rules = flags.health.health_rules;
+    let Named {
+        names,
+        bundle,
+        format,
+        online,
+    } = flags.named;
+    let default_timeout = if flags.for_ready {
+        UNTIL_READY
+    } else {
+        TIMEOUT
+    };
+    let timeout = online.timeout.unwrap_or(default_timeout).min(WEEK);
+    let selection = host.take_bundle(bundle);
+    let mut pace = host.take_online(online);
+    // As in kubectl, a wait with a timeout of zero looks once, so zero is not "no limit" here.
+    pace.timeout_ms = timeout.as_millis() as u64;
+    let output = output(format);
+    if flags.for_ready && names.is_empty() {
+        Job::WaitReady(StatusJob {
+            selection,
+            has_input: true,
+            local: false,
+            pace,
+            output,
+        })
+    } else {
+        Job::Wait(WaitJob {
+            crd_names: names,
+            selection,
+            pace,
+            output,
+        })
+    }
+}
+
+fn migrate_job(host: &mut Invocation, flags: flags::Migrate) -> Job {
+    host.backup = flags.keep.backup;
+    Job::Migrate(MigrateJob {
+        all: flags.all,
+        crd_names: flags.named.names,
+        selection: host.take_bundle(flags.named.bundle),
+        allow_unsafe: flags.allow_unsafe,
+        pace: host.take_online(flags.named.online),
+        mode: flags.dry_run,
+        output: output(flags.named.format),
+    })
+}
+
+fn inspect_job(host: &mut Invocation, flags: flags::Inspect) -> Job {
+    Job::Inspect(InspectJob {
+        crd_names: flags.names,
+        pace: host.take_online(flags.online),
+        is_json: flags.output.is_some(),
+    })
+}
+
+fn convert_job(host: &mut Invocation, flags: flags::Convert) -> Job {
+    host.take_security(flags.security);
+    let bundle = Bundle {
+        sources: flags.sources,
+        choice: flags.choice,
+        ..Bundle::default()
+    };
+    Job::Convert(ConvertJob {
+        selection: host.take_bundle(bundle),
+        to: flags.to,
+    })
+}
+
+fn policy_job(host: &mut Invocation, flags: flags::Policy) -> Result<Job, Misuse> {
+    let (selection, mut options, pace) = host.take_applying(flags.applying)?;
+    options.preflight = flags.preflight || implies_preflight(&selection, &options);
+    options.wait = flags.wait;
+    Ok(Job::Policy(PolicyJob {
+        selection,
+        options,
+        pace,
+        rbac: flags.rbac,
+    }))
+}
+
+/// Builds the options that `apply`, `diff` and `policy` share.
 fn apply_options(flags: flags::Writing) -> Result<ApplyOptions, Misuse> {
     if !flags.prune && (flags.consent.delete_instances || flags.consent.delete_contents) {
         return Err("here --delete-instances and --delete-contents need --prune");
@@ -252,7 +265,7 @@ fn consent(flags: flags::Consent) -> Consent {
     }
 }
 
-fn in_set(selection: Selection, flags: flags::Set) -> Selection {
+fn with_applyset(selection: Selection, flags: flags::Set) -> Selection {
     let namespace = flags.applyset_namespace.filter(|name| !name.is_empty());
     Selection {
         applyset: flags.applyset.map(|name| SetName { namespace, ..name }),
@@ -265,19 +278,24 @@ fn output(flags: Format) -> Output {
 }
 
 impl Invocation {
-    fn applying(&mut self, flags: Applying) -> Result<(Selection, ApplyOptions, Pace), Misuse> {
+    /// Keeps the host's part of the flags of `apply`, and returns the guest's part.
+    fn take_applying(
+        &mut self,
+        flags: Applying,
+    ) -> Result<(Selection, ApplyOptions, Pace), Misuse> {
         let Applying {
             bundle,
             set,
             write,
             online,
         } = flags;
-        let mut selection = in_set(self.selection(bundle), set);
+        let mut selection = with_applyset(self.take_bundle(bundle), set);
         selection.only_crds |= write.helm_release.is_some();
-        Ok((selection, apply_options(write)?, self.pace(online)))
+        Ok((selection, apply_options(write)?, self.take_online(online)))
     }
 
-    fn selection(
+    /// Keeps the sources, and returns which of their objects the guest is to use.
+    fn take_bundle(
         &mut self,
         Bundle {
             sources,
@@ -300,20 +318,23 @@ impl Invocation {
         }
     }
 
-    fn pace(&mut self, flags: Online) -> Pace {
+    /// Keeps the connection and security flags, and returns the timeout and the concurrency.
+    fn take_online(&mut self, flags: Online) -> Pace {
         self.connection = flags.connection;
-        self.secure(flags.security);
-        let timeout = Some(flags.timeout.unwrap_or(TIMEOUT))
-            .filter(|timeout| !timeout.is_zero())
-            .unwrap_or(WEEK)
-            .min(WEEK);
+        self.take_security(flags.security);
+        let timeout = match flags.timeout {
+            None => TIMEOUT,
+            Some(Duration::ZERO) => WEEK,
+            Some(timeout) => timeout.min(WEEK),
+        };
         Pace {
             timeout_ms: timeout.as_millis() as u64,
             concurrency: flags.concurrency,
         }
     }
 
-    fn secure(&mut self, flags: Security) {
-        (self.policy_files, self.audit_log) = (flags.policy, flags.audit_log);
+    fn take_security(&mut self, flags: Security) {
+        self.policy_files = flags.policy;
+        self.audit_log = flags.audit_log;
     }
 }

@@ -1,4 +1,4 @@
-//! Arguments to a job for the guest, and what only the host may know.
+//! Parses the command line into a job for the guest, and the settings that only the host may know.
 
 mod completion;
 pub mod flags;
@@ -14,15 +14,16 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 use self::flags::{Cli, Verb};
-use crate::invocation::Invocation;
+use crate::invocation::{Invocation, Misuse};
 
 /// Flags of `kubectl apply`, and of kubectl itself, that have no counterpart here.
-const KUBECTL_ONLY: &str = "all allow-missing-template-keys as-user-extra cache-dir cascade disable-compression force \
-    grace-period kuberc log-flush-frequency match-server-version openapi-patch overwrite password profile profile-output \
-    prune-allowlist prune-whitelist record show-managed-fields subresource template username vmodule warnings-as-errors";
+const KUBECTL_ONLY: &str = "all allow-missing-template-keys as-user-extra cache-dir cascade \
+    disable-compression force grace-period kuberc log-flush-frequency match-server-version \
+    openapi-patch overwrite password profile profile-output prune-allowlist prune-whitelist \
+    record show-managed-fields subresource template username vmodule warnings-as-errors";
 
-/// What to use for some of them.
-const IN_PLACE: [(&str, &str); 8] = [
+/// What to use in place of some of those flags.
+const ALTERNATIVES: [(&str, &str); 8] = [
     (
         "force",
         "use --recreate KIND for an immutable change, or --force-conflicts to take fields",
@@ -45,7 +46,8 @@ const IN_PLACE: [(&str, &str); 8] = [
     ("kuberc", "set $KUBERC"),
 ];
 
-/// Exits if the arguments are wrong, or if answering them needs no guest.
+/// Parses and checks the process's arguments. Exits if they are wrong, or if answering them needs
+/// no guest.
 pub fn parse() -> Invocation {
     let mut args: Vec<_> = std::env::args_os().collect();
     if let Some(words) = completion::request(&args) {
@@ -58,14 +60,19 @@ pub fn parse() -> Invocation {
         Verb::Policy(policy) if policy.schema => {
             print_and_exit(&crate::policy::file::json_schema())
         }
-        verb => job::invocation(verb)
-            .and_then(|invocation| invocation.check().map(|()| invocation))
-            .unwrap_or_else(|message| {
-                Cli::command()
-                    .error(ErrorKind::MissingRequiredArgument, message)
-                    .exit()
-            }),
+        verb => match checked_invocation(verb) {
+            Ok(invocation) => invocation,
+            Err(message) => Cli::command()
+                .error(ErrorKind::MissingRequiredArgument, message)
+                .exit(),
+        },
     }
+}
+
+fn checked_invocation(verb: Verb) -> Result<Invocation, Misuse> {
+    let invocation = job::invocation(verb)?;
+    invocation.check()?;
+    Ok(invocation)
 }
 
 fn print_and_exit(text: &str) -> ! {
@@ -80,69 +87,71 @@ fn print_and_exit(text: &str) -> ! {
     std::process::exit(0)
 }
 
-/// kubectl takes flags on either side of a command, and clap only after it.
+/// Moves the command ahead of its flags. kubectl takes flags on either side of a command, and clap
+/// only after it.
 fn move_command_first(args: &mut [OsString]) {
     let mut cli = Cli::command();
     cli.build();
-    let takes_next = |word: &str| {
-        let names_it = |flag: &&clap::Arg| match word.strip_prefix("--") {
-            Some(long) => flag.get_long() == Some(long),
-            None => flag
-                .get_short()
-                .is_some_and(|short| word.replacen("-R", "-", 1) == format!("-{short}")),
-        };
-        cli.get_arguments().find(names_it).and_then(|flag| {
-            flag.get_num_args()
-                .filter(|_| !flag.is_require_equals_set())
-        })
-    };
-    let mut expected = None::<clap::builder::ValueRange>;
+    let mut is_value = false;
     for index in 1..args.len() {
         let word = args[index].to_string_lossy();
-        if expected.is_some_and(|values| values.min_values() > 0) {
-            expected = None;
+        if is_value {
+            is_value = false;
         } else if cli.find_subcommand(&*word).is_some() {
-            return args[1..=index].rotate_right(1);
+            args[1..=index].rotate_right(1);
+            return;
         } else {
-            expected = takes_next(&word);
+            is_value = takes_next_word(&cli, &word);
         }
     }
 }
 
+/// Whether `word` is a flag whose value must be the next word.
+fn takes_next_word(cli: &clap::Command, word: &str) -> bool {
+    let is_named = |flag: &&clap::Arg| match word.strip_prefix("--") {
+        Some(long) => flag.get_long() == Some(long),
+        None => flag
+            .get_short()
+            .is_some_and(|short| word.replacen("-R", "-", 1) == format!("-{short}")),
+    };
+    let Some(flag) = cli.get_arguments().find(is_named) else {
+        return false;
+    };
+    !flag.is_require_equals_set()
+        && flag
+            .get_num_args()
+            .is_some_and(|values| values.min_values() > 0)
+}
+
+/// Rewords clap's error for a path without `-f`, and for a flag that only kubectl has.
 fn explain(error: clap::Error) -> clap::Error {
-    let command = error
-        .get(ContextKind::InvalidSubcommand)
-        .map(ToString::to_string);
-    if let Some(path) = command.filter(|word| word.contains(['/', '.']) || Path::new(word).exists())
-    {
-        return Cli::command().error(
-            error.kind(),
-            format!("{path:?} is not a command; give each file or folder to -f"),
-        );
+    if let Some(word) = error.get(ContextKind::InvalidSubcommand) {
+        let word = word.to_string();
+        if word.contains(['/', '.']) || Path::new(&word).exists() {
+            let message = format!("{word:?} is not a command; give each file or folder to -f");
+            return Cli::command().error(error.kind(), message);
+        }
     }
-    let given = error
-        .get(ContextKind::InvalidArg)
-        .filter(|_| error.kind() == ErrorKind::UnknownArgument)
-        .map(ToString::to_string);
-    match given.filter(|flag| {
-        KUBECTL_ONLY
+    if error.kind() != ErrorKind::UnknownArgument {
+        return error;
+    }
+    let Some(flag) = error.get(ContextKind::InvalidArg).map(ToString::to_string) else {
+        return error;
+    };
+    let is_among = |names: &str| {
+        names
             .split(' ')
             .any(|name| flag.strip_prefix("--") == Some(name))
-    }) {
-        Some(flag) => {
-            let ours = IN_PLACE.iter().find(|(names, _)| {
-                names
-                    .split(' ')
-                    .any(|name| flag.strip_prefix("--") == Some(name))
-            });
-            let advice = ours.map_or("drop it, or use kubectl for that step", |(_, advice)| {
-                advice
-            });
-            let message = format!(
-                "{flag} is a flag of kubectl apply that kubectl applycrd does not support; {advice}"
-            );
-            Cli::command().error(ErrorKind::UnknownArgument, message)
-        }
-        None => error,
+    };
+    if !is_among(KUBECTL_ONLY) {
+        return error;
     }
+    let advice = match ALTERNATIVES.iter().find(|(names, _)| is_among(names)) {
+        Some((_, advice)) => advice,
+        None => "drop it, or use kubectl for that step",
+    };
+    let message = format!(
+        "{flag} is a flag of kubectl apply that kubectl applycrd does not support; {advice}"
+    );
+    Cli::command().error(ErrorKind::UnknownArgument, message)
 }

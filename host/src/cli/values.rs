@@ -7,19 +7,23 @@ use clap::{Arg, ArgAction};
 
 use crate::boundary::{Force, Mode, Output, SetName, Strategy, Validation};
 
+/// The words that a flag accepts, each with its meaning.
 type Words<T> = &'static [(&'static str, T)];
 
+/// The values of `--strategy`.
 pub const STRATEGIES: Words<Strategy> = &[
     ("server-side", Strategy::ServerSide),
     ("create", Strategy::Create),
     ("replace", Strategy::Replace),
     ("merge", Strategy::Merge),
 ];
+/// The values of `--force-conflicts`.
 pub const FORCES: Words<Force> = &[
     ("crds", Force::Crds),
     ("true", Force::Everywhere),
     ("false", Force::Nowhere),
 ];
+/// The values of `--validate`.
 pub const VALIDATIONS: Words<Validation> = &[
     ("strict", Validation::Strict),
     ("warn", Validation::Warn),
@@ -27,11 +31,13 @@ pub const VALIDATIONS: Words<Validation> = &[
     ("true", Validation::Strict),
     ("false", Validation::Ignore),
 ];
+/// The values of `--dry-run`.
 pub const DRY_RUNS: Words<Mode> = &[
     ("none", Mode::Live),
     ("client", Mode::Offline),
     ("server", Mode::ServerDryRun),
 ];
+/// The values of `--output`.
 pub const OUTPUTS: Words<Output> = &[
     ("name", Output::Name),
     ("json", Output::Json),
@@ -39,6 +45,7 @@ pub const OUTPUTS: Words<Output> = &[
     ("events", Output::Events),
 ];
 
+/// Makes a parser that accepts these words, and lists them in the help.
 pub fn choice<T: Copy + Send + Sync>(words: Words<T>) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(words.iter().map(|(word, _)| *word)).try_map(|given| {
         words
@@ -49,8 +56,9 @@ pub fn choice<T: Copy + Send + Sync>(words: Words<T>) -> impl TypedValueParser<V
     })
 }
 
+/// Adds `#[arg(switch = ())]` to clap's attributes.
 pub trait Switch {
-    /// A flag that, as in kubectl, also takes `=true` and `=false`.
+    /// Makes this a boolean flag that, as in kubectl, also takes `=true` and `=false`.
     fn switch(self, _: ()) -> Self;
 }
 
@@ -70,26 +78,32 @@ impl Switch for Arg {
     }
 }
 
-/// Go's form, such as `1m30s`, or bare seconds.
+/// Parses a duration in Go's form, such as `1m30s`, or a bare number of seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = text
-        .parse::<u32>()
-        .map(|seconds| Duration::from_secs(seconds.into()))
-        .ok();
-    let parsed = parsed.or_else(|| text.parse::<jiff::SignedDuration>().ok()?.try_into().ok());
-    parsed.ok_or("write a time such as 90s, 5m or 1h30m".into())
+    if let Ok(seconds) = text.parse::<u32>() {
+        return Ok(Duration::from_secs(seconds.into()));
+    }
+    if let Ok(signed) = text.parse::<jiff::SignedDuration>()
+        && let Ok(duration) = Duration::try_from(signed)
+    {
+        return Ok(duration);
+    }
+    Err("write a time such as 90s, 5m or 1h30m".into())
 }
 
+/// Checks the length and the characters of a namespace's name. An empty one passes.
 pub fn namespace(text: &str) -> Result<String, &'static str> {
     let valid = text.len() <= 63
         && text
             .bytes()
             .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-    valid
-        .then(|| text.into())
-        .ok_or("a namespace has at most 63 lower-case letters, digits and hyphens")
+    if !valid {
+        return Err("a namespace has at most 63 lower-case letters, digits and hyphens");
+    }
+    Ok(text.into())
 }
 
+/// Parses `[configmap/|secret/]NAME`, the parent of an ApplySet.
 pub fn set_name(text: &str) -> Result<SetName, &'static str> {
     let (kind, name) = text.split_once('/').unwrap_or(("secret", text));
     let is_config_map = match kind.to_lowercase().as_str() {
@@ -104,41 +118,51 @@ pub fn set_name(text: &str) -> Result<SetName, &'static str> {
             && namespace(part).is_ok()
     };
     let is_valid = name.len() <= 253 && name.split('.').all(is_label);
-    is_valid
-        .then(|| SetName {
-            is_config_map,
-            name: name.into(),
-            namespace: None,
-        })
-        .ok_or("a name has lower-case letters, digits, hyphens and dots")
+    if !is_valid {
+        return Err("a name has lower-case letters, digits, hyphens and dots");
+    }
+    Ok(SetName {
+        is_config_map,
+        name: name.into(),
+        namespace: None,
+    })
 }
 
+/// Parses a plan's digest, with or without its prefix, into the form that `diff` prints.
 pub fn digest(text: &str) -> Result<String, &'static str> {
     let hex = text.trim().trim_start_matches("sha256:").to_lowercase();
     let is_valid = hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
-    is_valid
-        .then(|| format!("sha256:{hex}"))
-        .ok_or("a digest is sha256: and 64 hexadecimal digits, as diff prints it")
+    if !is_valid {
+        return Err("a digest is sha256: and 64 hexadecimal digits, as diff prints it");
+    }
+    Ok(format!("sha256:{hex}"))
 }
 
+/// Checks the name of a field manager.
 pub fn manager(text: &str) -> Result<String, &'static str> {
     let valid = (1..=128).contains(&text.len()) && !text.contains(char::is_control);
-    valid
-        .then(|| text.into())
-        .ok_or("a field manager has 1 to 128 printable characters")
+    if !valid {
+        return Err("a field manager has 1 to 128 printable characters");
+    }
+    Ok(text.into())
 }
 
+/// Accepts `--server-side=true`, and explains that there is no other value.
 pub fn server_side(text: &str) -> Result<bool, &'static str> {
-    (text == "true")
-        .then_some(true)
-        .ok_or("there is no client-side apply here; the nearest is --strategy merge --save-config")
+    if text != "true" {
+        return Err(
+            "there is no client-side apply here; the nearest is --strategy merge --save-config",
+        );
+    }
+    Ok(true)
 }
 
-/// By Helm's own rule.
+/// Checks the name of a Helm release by Helm's own rule.
 pub fn release(text: &str) -> Result<String, &'static str> {
     let is_label = |part: &str| !part.is_empty() && namespace(part).is_ok();
     let is_valid = text.len() <= 53 && text.split('.').all(is_label);
-    is_valid
-        .then(|| text.into())
-        .ok_or("a release's name has up to 53 lower-case letters, digits, hyphens and dots")
+    if !is_valid {
+        return Err("a release's name has up to 53 lower-case letters, digits, hyphens and dots");
+    }
+    Ok(text.into())
 }

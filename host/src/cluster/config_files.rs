@@ -12,7 +12,7 @@ use super::kubeconfig::given;
 use crate::advice::advised;
 use crate::cli::flags::Connection;
 
-/// Relative to the file that holds them.
+/// The keys whose values are paths, relative to the file that holds them.
 const PATHS: [&str; 4] = [
     "certificate-authority",
     "client-certificate",
@@ -20,19 +20,19 @@ const PATHS: [&str; 4] = [
     "tokenFile",
 ];
 
+/// The kubeconfig files in force, as untyped documents.
 pub struct Files {
-    /// Each with its file. The first to define something wins.
+    /// Each document with its file. The first to define something wins.
     documents: Vec<(PathBuf, Value)>,
-    /// Whether the user named them.
+    /// Whether the user named the files, with `--kubeconfig` or `$KUBECONFIG`.
     pub are_named: bool,
 }
 
 impl Files {
+    /// Reads the file of `--kubeconfig`, or else those of `$KUBECONFIG`, or else `~/.kube/config`.
     pub fn load(flags: &Connection) -> Result<Self> {
-        let (named, listed) = (
-            given(&flags.kubeconfig),
-            env::var_os("KUBECONFIG").filter(|list| !list.is_empty()),
-        );
+        let named = given(&flags.kubeconfig);
+        let listed = env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
         let mut paths: Vec<PathBuf> = match (&named, &listed) {
             (Some(path), _) => vec![path.into()],
             (None, Some(list)) => env::split_paths(list).collect(),
@@ -42,7 +42,10 @@ impl Files {
                 .collect(),
         };
         paths.retain(|path| named.is_some() || path.exists());
-        if let (Some(list), true, None) = (&listed, paths.is_empty(), given(&flags.server)) {
+        if let Some(list) = &listed
+            && paths.is_empty()
+            && given(&flags.server).is_none()
+        {
             bail!(advised(
                 format!("no file in KUBECONFIG exists: {}", list.display()),
                 "correct the variable, or use --kubeconfig"
@@ -50,11 +53,9 @@ impl Files {
         }
         let mut documents = Vec::new();
         for path in paths {
-            documents.extend(
-                read(&path)?
-                    .into_iter()
-                    .map(|document| (path.clone(), document)),
-            );
+            for document in read(&path)? {
+                documents.push((path.clone(), document));
+            }
         }
         Ok(Self {
             documents,
@@ -62,14 +63,16 @@ impl Files {
         })
     }
 
+    /// The first `current-context` that is not empty.
     pub fn current_context(&self) -> Option<String> {
         self.documents
             .iter()
-            .map(|(_, document)| name(&document["current-context"]))
+            .map(|(_, document)| scalar_text(&document["current-context"]))
             .find(|name| !name.is_empty())
     }
 
-    /// `what` is `context`, `cluster` or `user`.
+    /// Lists the entries of one section, each with its file. `what` is `context`, `cluster` or
+    /// `user`.
     pub fn entries(&self, what: &str) -> impl Iterator<Item = (&Path, &Value)> {
         self.documents.iter().flat_map(move |(path, document)| {
             document[format!("{what}s")]
@@ -80,10 +83,11 @@ impl Files {
         })
     }
 
+    /// Parses the first context, cluster or user with this name.
     pub fn find<T: DeserializeOwned>(&self, what: &str, wanted: &str) -> Result<T> {
         let Some((path, entry)) = self
             .entries(what)
-            .find(|(_, entry)| name(&entry["name"]) == wanted)
+            .find(|(_, entry)| scalar_text(&entry["name"]) == wanted)
         else {
             bail!(advised(
                 format!("it has no {what} \"{wanted}\""),
@@ -91,7 +95,7 @@ impl Files {
             ));
         };
         let mut body = entry[what].as_object().cloned().unwrap_or_default();
-        tidy(&mut body, path.parent().unwrap_or(path));
+        normalise(&mut body, path.parent().unwrap_or(path));
         if what == "context" {
             body.entry("cluster").or_insert("".into());
         }
@@ -108,7 +112,8 @@ impl Files {
     }
 }
 
-fn name(value: &Value) -> String {
+/// A value as text, since YAML may have read a name as a number. Null is empty.
+fn scalar_text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
@@ -116,27 +121,31 @@ fn name(value: &Value) -> String {
     }
 }
 
-/// Drops what means nothing to kubectl, and anchors paths.
-fn tidy(body: &mut Map<String, Value>, folder: &Path) {
+/// Drops the empty values that kubectl ignores, and resolves relative paths against `folder`.
+fn normalise(body: &mut Map<String, Value>, folder: &Path) {
     body.retain(|_, value| !value.is_null() && value != "");
-    let anchor = |path: &mut Value| *path = folder.join(name(path)).to_string_lossy().into();
+    let resolve =
+        |path: &mut Value| *path = folder.join(scalar_text(path)).to_string_lossy().into();
     for (key, value) in body {
         match (key.as_str(), value) {
-            ("extensions", Value::Array(all)) => {
-                all.retain(|one| one["name"].is_string() && !one["extension"].is_null())
+            ("extensions", Value::Array(extensions)) => {
+                extensions
+                    .retain(|entry| entry["name"].is_string() && !entry["extension"].is_null());
             }
-            ("exec" | "auth-provider", Value::Object(inner)) => tidy(inner, folder),
+            ("exec" | "auth-provider", Value::Object(inner)) => normalise(inner, folder),
             // A bare name is looked up in PATH.
-            ("command", path) if name(path).contains(std::path::is_separator) => anchor(path),
-            (key, path) if PATHS.contains(&key) => anchor(path),
+            ("command", path) if scalar_text(path).contains(std::path::is_separator) => {
+                resolve(path)
+            }
+            (key, path) if PATHS.contains(&key) => resolve(path),
             _ => {}
         }
     }
 }
 
-/// The documents of one of kubectl's own files.
+/// Parses the YAML documents of a kubeconfig or a kuberc.
 pub fn read(path: &Path) -> Result<Vec<Value>> {
-    // The parser goes on to quote the file, credentials and all.
+    // Only the first line is kept, since the parser goes on to quote the file and its credentials.
     let fault = |cause: String| {
         advised(
             format!(
@@ -148,7 +157,10 @@ pub fn read(path: &Path) -> Result<Vec<Value>> {
         )
     };
     let bytes = fs::read(path).map_err(|error| fault(error.to_string()))?;
-    let options = serde_saphyr::options! { strict_booleans: true, duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins
+    };
     let documents: Vec<Value> =
         serde_saphyr::from_multiple_with_options(&encoding_rs::UTF_8.decode(&bytes).0, options)
             .map_err(|error| fault(error.to_string()))?;
@@ -161,6 +173,7 @@ pub fn read(path: &Path) -> Result<Vec<Value>> {
     Ok(documents)
 }
 
+/// The `.kube` folder in the home that kubectl would use.
 pub fn kube_folder() -> Option<PathBuf> {
     let home = if cfg!(windows) {
         windows_home(|name| env::var_os(name))
@@ -170,7 +183,8 @@ pub fn kube_folder() -> Option<PathBuf> {
     home.map(|home| home.join(".kube"))
 }
 
-/// kubectl takes the first that has a kubeconfig, and only then prefers the profile to the home drive.
+/// Chooses among Windows' home folders as kubectl does. The first that has a kubeconfig wins. If
+/// none has, the profile is preferred to the home drive.
 fn windows_home(variable: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> {
     let set = |name| variable(name).filter(|value| !value.is_empty());
     let drive = set("HOMEDRIVE")
@@ -178,18 +192,15 @@ fn windows_home(variable: impl Fn(&str) -> Option<OsString>) -> Option<PathBuf> 
         .map(|(drive, path)| OsString::from_iter([drive, path]));
     let [home, drive, profile] =
         [set("HOME"), drive, set("USERPROFILE")].map(|path| path.map(PathBuf::from));
-    let configured = [&home, &drive, &profile]
+    for path in [&home, &drive, &profile].into_iter().flatten() {
+        if path.join(".kube/config").exists() {
+            return Some(path.clone());
+        }
+    }
+    [home, profile, drive]
         .into_iter()
         .flatten()
-        .find(|path| path.join(".kube/config").exists());
-    configured
-        .or_else(|| {
-            [&home, &profile, &drive]
-                .into_iter()
-                .flatten()
-                .find(|path| path.exists())
-        })
-        .cloned()
+        .find(|path| path.exists())
 }
 
 #[cfg(test)]

@@ -17,27 +17,33 @@ use super::kubeconfig::{given, inline_or_file};
 use super::{kuberc, tls};
 use crate::advice::advised;
 
-/// A projected service account token is replaced long before it expires.
+/// How often a token file is read again. A projected service account token is replaced long before
+/// it expires.
 const TOKEN_FILE_LIFETIME: SignedDuration = SignedDuration::from_secs(60);
 
+/// What proves the user's identity to the server, until it expires.
 #[derive(Clone, Default)]
 pub struct Credential {
+    /// The `Authorization` header.
     pub authorization: Option<HeaderValue>,
+    /// The client certificate and its key.
     pub identity: Option<Arc<CertifiedKey>>,
     expires: Option<Timestamp>,
 }
 
 impl Credential {
+    /// Whether a new credential must be obtained before the next request.
     pub fn has_expired(&self) -> bool {
         self.expires
             .is_some_and(|expires| expires <= Timestamp::now())
     }
 }
 
+/// The ways in which the kubeconfig's user can obtain a [`Credential`].
 pub struct Credentials {
     fixed: Credential,
     token_file: Option<String>,
-    /// With what it is told in `KUBERNETES_EXEC_INFO`.
+    /// The credential plugin, and what it is told in `KUBERNETES_EXEC_INFO`.
     plugin: Option<(ExecConfig, Value)>,
 }
 
@@ -63,6 +69,7 @@ fn bearer(token: &str) -> Result<HeaderValue> {
     sensitive(&format!("Bearer {}", token.trim()))
 }
 
+/// Makes the header value for HTTP basic authentication.
 pub fn basic(user: &str, password: &str) -> Result<HeaderValue> {
     sensitive(&format!(
         "Basic {}",
@@ -71,54 +78,19 @@ pub fn basic(user: &str, password: &str) -> Result<HeaderValue> {
 }
 
 impl Credentials {
+    /// Reads the user's fixed credentials. A plugin is used only if there is no other.
     pub fn new(user: AuthInfo, cluster: &Cluster, stdin_is_taken: bool) -> Result<Self> {
-        let certificate = inline_or_file(
-            user.client_certificate_data.as_deref(),
-            &user.client_certificate,
-        )?;
-        let identity = match (
-            certificate,
-            inline_or_file(secret(&user.client_key_data), &user.client_key)?,
-        ) {
-            (Some(certificate), Some(key)) => Some(tls::identity(&certificate, &key)?),
-            (Some(_), None) => bail!(advised(
-                "the user has a client certificate and no key",
-                "add client-key"
-            )),
-            (None, _) => None,
-        };
-        let authorization = match (
-            secret(&user.token),
-            given(&user.username),
-            &user.auth_provider,
-        ) {
-            (Some(token), ..) => Some(bearer(token)?),
-            (None, Some(name), _) => {
-                Some(basic(&name, secret(&user.password).unwrap_or_default())?)
-            }
-            // Refreshing it would spend a refresh token that only kubectl writes back.
-            (None, None, Some(provider)) => {
-                let token = provider
-                    .config
-                    .get("id-token")
-                    .filter(|_| provider.name == "oidc");
-                let advice =
-                    "run any kubectl command to log in, or move to an exec credential plugin";
-                Some(bearer(token.ok_or_else(|| {
-                    advised(
-                        format!("the auth-provider {} has no id-token", provider.name),
-                        advice,
-                    )
-                })?)?)
-            }
-            (None, None, None) => None,
-        };
+        let identity = client_identity(&user)?;
+        let authorization = fixed_authorization(&user)?;
         let token_file = given(&user.token_file);
         let needs_plugin = identity.is_none() && authorization.is_none() && token_file.is_none();
-        let plugin = user
-            .exec
-            .filter(|_| needs_plugin)
-            .map(|exec| exec_info(&exec, cluster, stdin_is_taken).map(|info| (exec, info)));
+        let plugin = match user.exec {
+            Some(exec) if needs_plugin => {
+                let info = exec_info(&exec, cluster, stdin_is_taken)?;
+                Some((exec, info))
+            }
+            _ => None,
+        };
         Ok(Self {
             fixed: Credential {
                 authorization,
@@ -126,14 +98,16 @@ impl Credentials {
                 expires: None,
             },
             token_file,
-            plugin: plugin.transpose()?,
+            plugin,
         })
     }
 
+    /// Whether obtaining a credential runs a program, which may ask the user to log in.
     pub fn runs_a_plugin(&self) -> bool {
         self.plugin.is_some()
     }
 
+    /// Gets a fresh credential: runs the plugin, or reads the token file again.
     pub async fn obtain(&self) -> Result<Credential> {
         if let Some((exec, info)) = &self.plugin {
             return run_plugin(exec, info).await;
@@ -155,18 +129,60 @@ impl Credentials {
     }
 }
 
+/// Loads the user's client certificate and key, if there is a certificate.
+fn client_identity(user: &AuthInfo) -> Result<Option<Arc<CertifiedKey>>> {
+    let certificate = inline_or_file(
+        user.client_certificate_data.as_deref(),
+        &user.client_certificate,
+    )?;
+    let key = inline_or_file(secret(&user.client_key_data), &user.client_key)?;
+    let Some(certificate) = certificate else {
+        return Ok(None);
+    };
+    let Some(key) = key else {
+        bail!(advised(
+            "the user has a client certificate and no key",
+            "add client-key"
+        ));
+    };
+    Ok(Some(tls::identity(&certificate, &key)?))
+}
+
+/// The header for the first that the user has of a token, a password and an OIDC provider.
+fn fixed_authorization(user: &AuthInfo) -> Result<Option<HeaderValue>> {
+    if let Some(token) = secret(&user.token) {
+        return Ok(Some(bearer(token)?));
+    }
+    if let Some(name) = given(&user.username) {
+        let password = secret(&user.password).unwrap_or_default();
+        return Ok(Some(basic(&name, password)?));
+    }
+    let Some(provider) = &user.auth_provider else {
+        return Ok(None);
+    };
+    // The token is used as it is. Refreshing it would spend a refresh token that only kubectl
+    // writes back.
+    match provider.config.get("id-token") {
+        Some(token) if provider.name == "oidc" => Ok(Some(bearer(token)?)),
+        _ => Err(advised(
+            format!("the auth-provider {} has no id-token", provider.name),
+            "run any kubectl command to log in, or move to an exec credential plugin",
+        )),
+    }
+}
+
+/// Checks that the plugin may run, and builds its `KUBERNETES_EXEC_INFO`.
 fn exec_info(exec: &ExecConfig, cluster: &Cluster, stdin_is_taken: bool) -> Result<Value> {
-    kuberc::allows(exec.command.as_deref().unwrap_or_default())?;
-    let available = !stdin_is_taken && std::io::stdin().is_terminal();
-    let required = exec.interactive_mode == Some(ExecInteractiveMode::Always);
-    ensure!(
-        available || !required,
-        advised(
+    kuberc::check_plugin(exec.command.as_deref().unwrap_or_default())?;
+    let has_terminal = !stdin_is_taken && std::io::stdin().is_terminal();
+    if !has_terminal && exec.interactive_mode == Some(ExecInteractiveMode::Always) {
+        bail!(advised(
             "the credential plugin needs a terminal on standard input",
             "give the manifests as files, in a terminal"
-        )
-    );
-    let mut spec = json!({"interactive": available && exec.interactive_mode != Some(ExecInteractiveMode::Never)});
+        ));
+    }
+    let is_interactive = has_terminal && exec.interactive_mode != Some(ExecInteractiveMode::Never);
+    let mut spec = json!({"interactive": is_interactive});
     if exec.provide_cluster_info {
         spec["cluster"] = serde_json::to_value(ExecAuthCluster::try_from(cluster)?)?;
     }
@@ -175,87 +191,84 @@ fn exec_info(exec: &ExecConfig, cluster: &Cluster, stdin_is_taken: bool) -> Resu
 
 async fn run_plugin(exec: &ExecConfig, info: &Value) -> Result<Credential> {
     let program = exec.command.as_deref().unwrap_or_default();
-    let variables = exec.env.iter().flatten().filter_map(|entry| {
-        Some((
-            entry.get("name")?,
-            entry.get("value").map_or("", String::as_str),
-        ))
-    });
     // On Windows the system would try only `.exe`, and kubectl all of PATHEXT.
     let mut command = tokio::process::Command::new(which::which(program).unwrap_or(program.into()));
-    command
-        .args(exec.args.iter().flatten())
-        .envs(variables)
-        .env("KUBERNETES_EXEC_INFO", info.to_string());
-    command
-        .stdin(if info["spec"]["interactive"] == true {
-            Stdio::inherit()
-        } else {
-            Stdio::null()
-        })
-        .stdout(Stdio::piped());
+    command.args(exec.args.iter().flatten());
+    for variable in exec.env.iter().flatten() {
+        if let Some(name) = variable.get("name") {
+            command.env(name, variable.get("value").map_or("", String::as_str));
+        }
+    }
+    command.env("KUBERNETES_EXEC_INFO", info.to_string());
+    let stdin = if info["spec"]["interactive"] == true {
+        Stdio::inherit()
+    } else {
+        Stdio::null()
+    };
+    command.stdin(stdin).stdout(Stdio::piped());
     let advice = exec
         .install_hint
         .as_deref()
         .unwrap_or("install it, or correct the kubeconfig");
-    let output = command
+    let child = command
         .spawn()
-        .map_err(|error| advised(format!("the plugin {program}: {error}"), advice))?
-        .wait_with_output()
-        .await?;
-    ensure!(
-        output.status.success(),
-        advised(
+        .map_err(|error| advised(format!("the plugin {program}: {error}"), advice))?;
+    let output = child.wait_with_output().await?;
+    if !output.status.success() {
+        bail!(advised(
             format!("the plugin {program} failed ({})", output.status),
             "log in, and try again"
-        )
-    );
+        ));
+    }
+    parse_exec_credential(program, &output.stdout)
+}
 
-    let answer: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+fn parse_exec_credential(program: &str, output: &[u8]) -> Result<Credential> {
+    let answer: Value = serde_json::from_slice(output).unwrap_or_default();
     let field = |name: &str| {
         answer["status"][name]
             .as_str()
             .filter(|value| !value.is_empty())
     };
-    let pair = field("clientCertificateData").zip(field("clientKeyData"));
-    ensure!(
-        field("token").is_some() || pair.is_some(),
-        advised(
+    let mut credential = Credential::default();
+    if let Some(token) = field("token") {
+        credential.authorization = Some(bearer(token)?);
+    }
+    if let Some(certificate) = field("clientCertificateData")
+        && let Some(key) = field("clientKeyData")
+    {
+        credential.identity = Some(tls::identity(certificate.as_bytes(), key.as_bytes())?);
+    }
+    if credential.authorization.is_none() && credential.identity.is_none() {
+        bail!(advised(
             format!("the plugin {program} printed no ExecCredential"),
             "run it by hand to see why"
-        )
-    );
-    Ok(Credential {
-        authorization: field("token").map(bearer).transpose()?,
-        identity: pair
-            .map(|(certificate, key)| tls::identity(certificate.as_bytes(), key.as_bytes()))
-            .transpose()?,
-        expires: field("expirationTimestamp")
-            .map(str::parse)
-            .transpose()
-            .context("the plugin's expirationTimestamp")?,
-    })
+        ));
+    }
+    if let Some(time) = field("expirationTimestamp") {
+        credential.expires = Some(time.parse().context("the plugin's expirationTimestamp")?);
+    }
+    Ok(credential)
 }
 
+/// Builds the `Impersonate-*` headers for `--as` and its kin.
 pub fn impersonation(user: &AuthInfo) -> Result<HeaderMap> {
-    let mut all = Vec::from_iter(
-        user.impersonate
-            .iter()
-            .map(|name| ("user".to_owned(), name)),
-    );
-    all.extend(user.impersonate_uid.iter().map(|uid| ("uid".into(), uid)));
-    all.extend(
-        user.impersonate_groups
-            .iter()
-            .flatten()
-            .map(|group| ("group".into(), group)),
-    );
+    let mut fields = Vec::new();
+    if let Some(name) = &user.impersonate {
+        fields.push(("user".to_owned(), name));
+    }
+    if let Some(uid) = &user.impersonate_uid {
+        fields.push(("uid".to_owned(), uid));
+    }
+    for group in user.impersonate_groups.iter().flatten() {
+        fields.push(("group".to_owned(), group));
+    }
     for (key, values) in user.impersonate_user_extra.iter().flatten() {
         let key = percent_encoding::utf8_percent_encode(key, percent_encoding::NON_ALPHANUMERIC);
-        all.extend(values.iter().map(|value| (format!("extra-{key}"), value)));
+        fields.extend(values.iter().map(|value| (format!("extra-{key}"), value)));
     }
     ensure!(
-        all.is_empty() || user.impersonate.is_some(),
+        fields.is_empty() || user.impersonate.is_some(),
         advised(
             "a group or a UID is impersonated without a user",
             "add --as"
@@ -267,7 +280,8 @@ pub fn impersonation(user: &AuthInfo) -> Result<HeaderMap> {
             HeaderValue::from_str(value)?,
         ))
     };
-    all.into_iter()
+    fields
+        .into_iter()
         .map(header)
         .collect::<Result<_>>()
         .context("an impersonated name")

@@ -1,66 +1,68 @@
 //! An HTTP client for one server, through its proxy if it has one.
 
-use std::pin::Pin;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, Uri, header};
+use http::{HeaderValue, Request, Response, header};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::rt::{Read, ReadBufCursor, Write};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
-use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use tower::util::BoxCloneSyncService;
-use tower::{BoxError, Service, ServiceExt};
+use tower::{BoxError, Service};
 use tower_http::decompression::Decompression;
 use url::Url;
 
-use super::tls::Trust;
+use super::dialer::{Dialer, dialer};
 use super::{credentials, proxy};
 
 const USER_AGENT: &str = concat!("kubectl-applycrd/", env!("CARGO_PKG_VERSION"));
 /// How soon a connection that has gone silent is noticed, so that retries get a new one.
 const PING: Duration = Duration::from_secs(10);
 
+/// Why a request got no usable answer.
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
-    /// May pass.
+    /// The connection could not be made, or broke. A retry may succeed.
     #[error("{0}")]
     Link(String),
-    /// May pass too.
+    /// This origin did not answer within this time. A retry may succeed.
     #[error("{0}: no answer within {1:?}")]
     Silent(String, Duration),
+    /// The server's certificate was rejected.
     #[error("{0}")]
     Untrusted(String),
+    /// The response is larger than the limit.
     #[error("the response is too large")]
     TooLarge,
+    /// No credential could be obtained, or no client could be built with it.
     #[error("{0:#}")]
     Credentials(anyhow::Error),
 }
 
+/// The settings of an [`HttpClient`].
 pub struct Options<'a> {
+    /// Whom to trust, and the client certificate.
     pub tls: rustls::ClientConfig,
+    /// The name to expect in the server's certificate, in place of its host.
     pub server_name: Option<&'a str>,
-    /// In place of the environment's.
+    /// The proxy to use, in place of the environment's.
     pub proxy: Option<&'a str>,
+    /// Whether to ask for gzip.
     pub compress: bool,
 }
 
-type Dialer = BoxCloneSyncService<Uri, Stream, BoxError>;
-
+/// Sends requests to one server. Its clones share their connections.
 #[derive(Clone)]
 pub struct HttpClient {
     client: Decompression<Client<HttpsConnector<Dialer>, Full<Bytes>>>,
     origin: String,
-    /// For a proxy that sees the requests themselves.
+    /// The login for a proxy that forwards the requests themselves, rather than a tunnel.
     proxy_authorization: Option<HeaderValue>,
 }
 
 impl HttpClient {
+    /// Chooses the proxy and builds the client. It connects on the first request.
     pub fn new(server: &Url, options: Options) -> Result<Self> {
         let proxy = proxy::choose(server, options.proxy)?;
         let forwards = server.scheme() == "http"
@@ -83,18 +85,18 @@ impl HttpClient {
             .timer(TokioTimer::new())
             .http2_keep_alive_interval(PING)
             .http2_keep_alive_timeout(PING);
+        let proxy_authorization = match &proxy {
+            Some(proxy) if forwards => basic_login(proxy).transpose()?,
+            _ => None,
+        };
         Ok(Self {
             client: Decompression::new(builder.build(connector)).gzip(options.compress),
             origin: server.origin().ascii_serialization(),
-            proxy_authorization: proxy
-                .filter(|_| forwards)
-                .as_ref()
-                .and_then(basic_login)
-                .transpose()?,
+            proxy_authorization,
         })
     }
 
-    /// Reads the whole answer, of at most `limit` bytes.
+    /// Sends a request and reads the whole answer, which may have at most `limit` bytes.
     pub async fn send(
         &self,
         mut request: Request<Bytes>,
@@ -104,11 +106,11 @@ impl HttpClient {
         request
             .headers_mut()
             .insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        request.headers_mut().extend(
-            self.proxy_authorization
-                .clone()
-                .map(|login| (header::PROXY_AUTHORIZATION, login)),
-        );
+        if let Some(login) = &self.proxy_authorization {
+            request
+                .headers_mut()
+                .insert(header::PROXY_AUTHORIZATION, login.clone());
+        }
         let response = self.client.clone().call(request.map(Full::new));
         let exchange = async {
             let (head, body) = response.await?.into_parts();
@@ -118,151 +120,46 @@ impl HttpClient {
                 .await?;
             Ok::<_, BoxError>(Response::from_parts(head, body.to_bytes()))
         };
-        let silent = |_| SendError::Silent(self.origin.clone(), timeout);
-        tokio::time::timeout(timeout, exchange)
-            .await
-            .map_err(silent)?
-            .map_err(|error| {
-                let cause =
-                    std::iter::successors(Some(&*error as &dyn std::error::Error), |error| {
-                        error.source()
-                    })
-                    .last();
-                let message = format!(
-                    "{}: {}",
-                    self.origin,
-                    cause.map(ToString::to_string).unwrap_or_default()
-                );
-                match error.is::<LengthLimitError>() {
-                    true => SendError::TooLarge,
-                    false if message.contains("invalid peer certificate") => {
-                        SendError::Untrusted(message)
-                    }
-                    false => SendError::Link(message),
-                }
-            })
+        match tokio::time::timeout(timeout, exchange).await {
+            Ok(Ok(response)) => Ok(response),
+            Ok(Err(error)) => Err(self.classify(&error)),
+            Err(_) => Err(SendError::Silent(self.origin.clone(), timeout)),
+        }
+    }
+
+    /// Sorts a failed exchange by its innermost cause.
+    fn classify(&self, error: &BoxError) -> SendError {
+        if error.is::<LengthLimitError>() {
+            return SendError::TooLarge;
+        }
+        let mut cause: &dyn std::error::Error = &**error;
+        while let Some(source) = cause.source() {
+            cause = source;
+        }
+        let message = format!("{}: {cause}", self.origin);
+        if message.contains("invalid peer certificate") {
+            SendError::Untrusted(message)
+        } else {
+            SendError::Link(message)
+        }
     }
 }
 
-fn login(url: &Url) -> Option<(String, String)> {
+/// The decoded user and password in a URL, if it has a user.
+pub(super) fn login(url: &Url) -> Option<(String, String)> {
     let decode = |text| {
         percent_encoding::percent_decode_str(text)
             .decode_utf8_lossy()
             .into_owned()
     };
-    (!url.username().is_empty()).then(|| {
-        (
-            decode(url.username()),
-            decode(url.password().unwrap_or_default()),
-        )
-    })
+    if url.username().is_empty() {
+        return None;
+    }
+    let password = url.password().unwrap_or_default();
+    Some((decode(url.username()), decode(password)))
 }
 
 /// The user and password in a URL, as a header.
 pub fn basic_login(url: &Url) -> Option<Result<HeaderValue>> {
     login(url).map(|(user, password)| credentials::basic(&user, &password))
-}
-
-fn dialer(proxy: Option<&Url>, forwards: bool) -> Result<Dialer> {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    let Some(proxy) = proxy else {
-        return Ok(boxed(tcp, false));
-    };
-    let port = proxy.port_or_known_default().unwrap_or(1080);
-    let address: Uri = format!(
-        "{}://{}:{port}",
-        proxy.scheme(),
-        proxy.host_str().unwrap_or_default()
-    )
-    .parse()?;
-    if proxy.scheme().starts_with("socks") {
-        let socks = SocksV5::new(address, tcp);
-        return Ok(boxed(
-            login(proxy)
-                .into_iter()
-                .fold(socks, |socks, (user, password)| {
-                    socks.with_auth(user, password)
-                }),
-            false,
-        ));
-    }
-    let to_proxy = HttpsConnectorBuilder::new()
-        .with_tls_config(Trust::System.config(None)?)
-        .https_or_http()
-        .enable_http1()
-        .wrap_connector(tcp);
-    if forwards {
-        return Ok(boxed(
-            to_proxy.map_request(move |_: Uri| address.clone()),
-            true,
-        ));
-    }
-    let tunnel = basic_login(proxy)
-        .transpose()?
-        .into_iter()
-        .fold(Tunnel::new(address, to_proxy), Tunnel::with_auth);
-    Ok(boxed(tunnel, false))
-}
-
-fn boxed<S>(service: S, forwards: bool) -> Dialer
-where
-    S: Service<Uri, Response: Io + 'static, Error: Into<BoxError>, Future: Send + 'static>
-        + Clone
-        + Send
-        + Sync
-        + 'static,
-{
-    Dialer::new(
-        service
-            .map_response(move |io| Stream {
-                io: Box::pin(io),
-                forwards,
-            })
-            .map_err(Into::into),
-    )
-}
-
-trait Io: Read + Write + Send {}
-impl<T: Read + Write + Send> Io for T {}
-
-/// A connection of any of the kinds above.
-struct Stream {
-    io: Pin<Box<dyn Io>>,
-    forwards: bool,
-}
-
-impl Connection for Stream {
-    fn connected(&self) -> Connected {
-        Connected::new().proxy(self.forwards)
-    }
-}
-
-impl Read for Stream {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        buffer: ReadBufCursor,
-    ) -> Poll<std::io::Result<()>> {
-        self.io.as_mut().poll_read(context, buffer)
-    }
-}
-
-impl Write for Stream {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        bytes: &[u8],
-    ) -> Poll<std::io::Result<usize>> {
-        self.io.as_mut().poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<std::io::Result<()>> {
-        self.io.as_mut().poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<std::io::Result<()>> {
-        self.io.as_mut().poll_shutdown(context)
-    }
 }

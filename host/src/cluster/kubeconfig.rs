@@ -14,59 +14,63 @@ use crate::cli::flags::Connection;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
+/// The cluster and the user of this run, with the flags applied.
 pub struct Chosen {
+    /// The server's address, without a login or a query.
     pub server: Url,
+    /// The cluster's TLS and proxy settings.
     pub cluster: Cluster,
+    /// The user's credentials, and whom to impersonate.
     pub user: AuthInfo,
-    /// None unless the credential is the kubeconfig's.
+    /// The kubeconfig's name for the user, or `None` if the credential comes from elsewhere.
     pub user_name: Option<String>,
+    /// The context's namespace, or else the pod's, or else `default`.
     pub namespace: String,
 }
 
-/// To kubectl an empty string is no value.
+/// Returns the value unless it is empty, which to kubectl is the same as not set.
 pub fn given(value: &Option<String>) -> Option<String> {
     value.clone().filter(|value| !value.is_empty())
 }
 
+/// Resolves the context and applies the flags. In a pod that has no kubeconfig and no `--server`,
+/// it uses the service account.
 pub fn choose(flags: &Connection) -> Result<Chosen> {
     let files = Files::load(flags)?;
-    let context = given(&flags.context)
-        .or(files.current_context())
-        .map(|name| files.find("context", &name));
-    let context: Context = context.transpose()?.unwrap_or_default();
-    let cluster = given(&flags.cluster)
-        .or(given(&Some(context.cluster)))
-        .map(|name| files.find("cluster", &name));
-    let mut cluster: Cluster = cluster.transpose()?.unwrap_or_default();
+    let context: Context = match given(&flags.context).or(files.current_context()) {
+        Some(name) => files.find("context", &name)?,
+        None => Context::default(),
+    };
+    let mut cluster: Cluster = match given(&flags.cluster).or(given(&Some(context.cluster))) {
+        Some(name) => files.find("cluster", &name)?,
+        None => Cluster::default(),
+    };
     let mut user_name = given(&flags.user).or(given(&context.user));
-    let mut user: AuthInfo = user_name
-        .as_ref()
-        .map(|name| files.find("user", name))
-        .transpose()?
-        .unwrap_or_default();
+    let mut user: AuthInfo = match &user_name {
+        Some(name) => files.find("user", name)?,
+        None => AuthInfo::default(),
+    };
     let is_configured = files.are_named || files.entries("cluster").next().is_some();
     let pod = pod_address();
-    if let (Some(address), None, false) = (&pod, given(&flags.server), is_configured) {
+    if let Some(address) = &pod
+        && given(&flags.server).is_none()
+        && !is_configured
+    {
         cluster.server = Some(address.clone());
         cluster.certificate_authority = Some(format!("{SERVICE_ACCOUNT}/ca.crt"));
         user.token_file = Some(format!("{SERVICE_ACCOUNT}/token"));
         user_name = None;
     }
-    if given(&flags.token)
-        .or(given(&flags.client_certificate))
-        .is_some()
-    {
+    if given(&flags.token).is_some() || given(&flags.client_certificate).is_some() {
         user_name = None;
     }
     override_cluster(&mut cluster, flags);
     override_user(&mut user, flags);
-    let pod_namespace = || {
-        given(&env::var("POD_NAMESPACE").ok())
-            .or_else(|| fs::read_to_string(format!("{SERVICE_ACCOUNT}/namespace")).ok())
-    };
-    let namespace = given(&context.namespace)
-        .or_else(|| pod.and_then(|_| pod_namespace()))
-        .unwrap_or("default".into());
+    let mut namespace = given(&context.namespace);
+    if namespace.is_none() && pod.is_some() {
+        namespace = pod_namespace();
+    }
+    let namespace = namespace.unwrap_or("default".into());
     Ok(Chosen {
         server: server_url(&cluster, &user)?,
         cluster,
@@ -76,28 +80,33 @@ pub fn choose(flags: &Connection) -> Result<Chosen> {
     })
 }
 
+fn pod_namespace() -> Option<String> {
+    given(&env::var("POD_NAMESPACE").ok())
+        .or_else(|| fs::read_to_string(format!("{SERVICE_ACCOUNT}/namespace")).ok())
+}
+
+/// The API server's address, if this process runs in a pod that has a service account token.
 fn pod_address() -> Option<String> {
-    let [host, port] = ["KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"]
-        .map(|name| given(&env::var(name).ok()));
-    let (host, port) = host
-        .zip(port)
-        .filter(|_| Path::new(SERVICE_ACCOUNT).join("token").is_file())?;
-    Some(if host.contains(':') {
-        format!("https://[{host}]:{port}")
+    let host = given(&env::var("KUBERNETES_SERVICE_HOST").ok())?;
+    let port = given(&env::var("KUBERNETES_SERVICE_PORT").ok())?;
+    if !Path::new(SERVICE_ACCOUNT).join("token").is_file() {
+        return None;
+    }
+    if host.contains(':') {
+        Some(format!("https://[{host}]:{port}"))
     } else {
-        format!("https://{host}:{port}")
-    })
+        Some(format!("https://{host}:{port}"))
+    }
 }
 
 fn override_cluster(cluster: &mut Cluster, flags: &Connection) {
     if let Some(server) = given(&flags.server) {
-        (cluster.server, cluster.tls_server_name) = (Some(server), None);
+        cluster.server = Some(server);
+        cluster.tls_server_name = None;
     }
     if flags.insecure_skip_tls_verify || given(&flags.certificate_authority).is_some() {
-        (
-            cluster.certificate_authority,
-            cluster.certificate_authority_data,
-        ) = (flags.certificate_authority.clone(), None);
+        cluster.certificate_authority = flags.certificate_authority.clone();
+        cluster.certificate_authority_data = None;
         cluster.insecure_skip_tls_verify = Some(flags.insecure_skip_tls_verify);
     }
     cluster.tls_server_name = given(&flags.tls_server_name).or(given(&cluster.tls_server_name));
@@ -106,13 +115,16 @@ fn override_cluster(cluster: &mut Cluster, flags: &Connection) {
 
 fn override_user(user: &mut AuthInfo, flags: &Connection) {
     if let Some(token) = given(&flags.token) {
-        (user.token, user.token_file) = (Some(token.into()), None);
+        user.token = Some(token.into());
+        user.token_file = None;
     }
     if let Some(path) = given(&flags.client_certificate) {
-        (user.client_certificate, user.client_certificate_data) = (Some(path), None);
+        user.client_certificate = Some(path);
+        user.client_certificate_data = None;
     }
     if let Some(path) = given(&flags.client_key) {
-        (user.client_key, user.client_key_data) = (Some(path), None);
+        user.client_key = Some(path);
+        user.client_key_data = None;
     }
     user.impersonate = given(&flags.as_user).or(given(&user.impersonate));
     user.impersonate_uid = given(&flags.as_uid).or(given(&user.impersonate_uid));
@@ -121,6 +133,7 @@ fn override_user(user: &mut AuthInfo, flags: &Connection) {
     }
 }
 
+/// Parses the server's address. One without a scheme gets `https` only if TLS is configured.
 fn server_url(cluster: &Cluster, user: &AuthInfo) -> Result<Url> {
     let server = given(&cluster.server).ok_or_else(|| {
         advised(
@@ -161,20 +174,22 @@ fn server_url(cluster: &Cluster, user: &AuthInfo) -> Result<Url> {
     Ok(Url::parse(&crate::policy::public_form(&url))?)
 }
 
-/// The bytes of a `…-data` field, or of the file that its twin names.
+/// Decodes a field such as `client-key-data`, or else reads the file that `client-key` names.
 pub fn inline_or_file(data: Option<&str>, path: &Option<String>) -> Result<Option<Vec<u8>>> {
     if let Some(data) = data.filter(|data| !data.is_empty()) {
         let decoded = base64::prelude::BASE64_STANDARD.decode(data.replace(['\r', '\n'], ""));
-        return Ok(Some(decoded.map_err(|_| {
-            advised(
+        let Ok(bytes) = decoded else {
+            return Err(advised(
                 "a certificate or key in it is not base64",
                 "encode the whole PEM file",
-            )
-        })?));
+            ));
+        };
+        return Ok(Some(bytes));
     }
-    given(path)
-        .map(|path| {
-            fs::read(&path).map_err(|error| advised(format!("{path}: {error}"), "check the path"))
-        })
-        .transpose()
+    let Some(path) = given(path) else {
+        return Ok(None);
+    };
+    let bytes =
+        fs::read(&path).map_err(|error| advised(format!("{path}: {error}"), "check the path"))?;
+    Ok(Some(bytes))
 }

@@ -2,6 +2,7 @@
 
 mod config_files;
 mod credentials;
+mod dialer;
 pub mod http_client;
 mod kubeconfig;
 mod kuberc;
@@ -15,8 +16,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
-use http::{HeaderMap, Request, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
 use hyper_util::client::legacy::connect::capture_connection;
+use kube::config::AuthInfo;
 use serde::Serialize;
 use tokio::sync::{Mutex, SetOnce};
 use url::Url;
@@ -28,10 +30,13 @@ use self::kubeconfig::Chosen;
 use crate::cli::flags::Connection;
 use crate::policy::request::ApiRequest;
 
+/// The API server of this run, and the means to send requests to it.
 pub struct Cluster {
-    /// With any path prefix, and without a user or a query.
+    /// The server's address, with any path prefix, and without a login or a query.
     pub server: Url,
+    /// The namespace for objects that name none, unless a flag gives another.
     pub namespace: String,
+    /// The user whom the audit log names.
     pub actor: Actor,
     settings: kube::config::Cluster,
     trust: tls::Trust,
@@ -58,15 +63,11 @@ struct Impersonated {
 }
 
 impl Impersonated {
-    fn by(user: &kube::config::AuthInfo) -> Option<Self> {
-        let (groups, uid) = (
-            user.impersonate_groups.clone(),
-            user.impersonate_uid.clone(),
-        );
+    fn by(user: &AuthInfo) -> Option<Self> {
         Some(Self {
             user: user.impersonate.clone()?,
-            groups: groups.unwrap_or_default(),
-            uid: uid.unwrap_or_default(),
+            groups: user.impersonate_groups.clone().unwrap_or_default(),
+            uid: user.impersonate_uid.clone().unwrap_or_default(),
         })
     }
 }
@@ -79,6 +80,8 @@ pub struct Session {
 }
 
 impl Cluster {
+    /// Reads the kubeconfig and the files that it names. It neither connects nor runs a credential
+    /// plugin.
     pub fn new(flags: &Connection, stdin_is_taken: bool) -> Result<Self> {
         let Chosen {
             server,
@@ -96,19 +99,21 @@ impl Cluster {
             cluster.insecure_skip_tls_verify == Some(true),
         )?;
         let impersonation = credentials::impersonation(&user)?;
-        // Like kubectl, send no credential in the clear, unless it goes straight to a server on this machine.
+        // Like kubectl, send no credential in the clear, unless it goes straight to a server on
+        // this machine.
         let is_direct = proxy::choose(&server, cluster.proxy_url.as_deref())?.is_none();
         let is_private = server.scheme() == "https" || is_direct && proxy::is_loopback(&server);
-        let actor = Actor {
-            user: user_name.filter(|_| is_private).unwrap_or_default(),
-            impersonate: Impersonated::by(&user),
+        let impersonate = Impersonated::by(&user);
+        let (user, user_name) = if is_private {
+            (user, user_name)
+        } else {
+            (AuthInfo::default(), None)
         };
-        let credentials = Credentials::new(
-            if is_private { user } else { Default::default() },
-            &cluster,
-            stdin_is_taken,
-        )?;
-        let (session, connected) = Default::default();
+        let actor = Actor {
+            user: user_name.unwrap_or_default(),
+            impersonate,
+        };
+        let credentials = Credentials::new(user, &cluster, stdin_is_taken)?;
         Ok(Self {
             server,
             namespace,
@@ -117,26 +122,29 @@ impl Cluster {
             trust,
             credentials,
             impersonation,
-            session,
-            connected,
+            session: Mutex::default(),
+            connected: SetOnce::new(),
         })
     }
 
+    /// The server's address without a trailing slash, ready for a request's path.
     pub fn address(&self) -> &str {
         self.server.as_str().trim_end_matches('/')
     }
 
+    /// Whether the first request will run a credential plugin.
     pub fn runs_a_plugin(&self) -> bool {
         self.credentials.runs_a_plugin()
     }
 
-    /// The lock makes concurrent requests share one run of a credential plugin.
+    /// Returns the current session, or a new one if its credential has expired or was rejected. The
+    /// lock makes concurrent requests share one run of a credential plugin.
     pub async fn session(&self) -> Result<Arc<Session>, SendError> {
         let mut current = self.session.lock().await;
-        let usable = |session: &&Arc<Session>| {
-            !session.rejected.load(Ordering::Relaxed) && !session.credential.has_expired()
-        };
-        if let Some(session) = current.as_ref().filter(usable) {
+        if let Some(session) = current.as_ref()
+            && !session.rejected.load(Ordering::Relaxed)
+            && !session.credential.has_expired()
+        {
             return Ok(session.clone());
         }
         let credential = self
@@ -144,33 +152,34 @@ impl Cluster {
             .obtain()
             .await
             .map_err(SendError::Credentials)?;
-        let client = match current
-            .take()
-            .filter(|old| old.credential.identity.is_none() && credential.identity.is_none())
-        {
-            Some(old) => old.client.clone(),
-            None => {
-                let options = http_client::Options {
-                    tls: self
-                        .trust
-                        .config(credential.identity.clone())
-                        .map_err(SendError::Credentials)?,
-                    server_name: self.settings.tls_server_name.as_deref(),
-                    proxy: self.settings.proxy_url.as_deref(),
-                    // On this machine, packing costs more time than it saves.
-                    compress: self.settings.disable_compression != Some(true)
-                        && !proxy::is_loopback(&self.server),
-                };
-                HttpClient::new(&self.server, options).map_err(SendError::Credentials)?
+        // A connection is bound to its client certificate, but can carry any token.
+        let client = match current.take() {
+            Some(old) if old.credential.identity.is_none() && credential.identity.is_none() => {
+                old.client.clone()
             }
+            _ => self
+                .new_client(&credential)
+                .map_err(SendError::Credentials)?,
         };
-        Ok(current
-            .insert(Arc::new(Session {
-                credential,
-                client,
-                rejected: AtomicBool::new(false),
-            }))
-            .clone())
+        let session = Arc::new(Session {
+            credential,
+            client,
+            rejected: AtomicBool::new(false),
+        });
+        *current = Some(session.clone());
+        Ok(session)
+    }
+
+    fn new_client(&self, credential: &Credential) -> Result<HttpClient> {
+        let options = http_client::Options {
+            tls: self.trust.config(credential.identity.clone())?,
+            server_name: self.settings.tls_server_name.as_deref(),
+            proxy: self.settings.proxy_url.as_deref(),
+            // On this machine, compression costs more time than it saves.
+            compress: self.settings.disable_compression != Some(true)
+                && !proxy::is_loopback(&self.server),
+        };
+        HttpClient::new(&self.server, options)
     }
 
     /// Waits until a request has opened a connection.
@@ -178,7 +187,8 @@ impl Cluster {
         self.connected.wait().await;
     }
 
-    /// Follows no redirect.
+    /// Rebuilds a parsed request, adds the session's credential, and sends it. It follows no
+    /// redirect. After a 401, the next request gets a new session.
     pub async fn send(
         &self,
         session: &Session,
@@ -186,13 +196,10 @@ impl Cluster {
         timeout: Duration,
         limit: u64,
     ) -> Result<Response<Bytes>, SendError> {
-        let mut request = Request::new(
-            parsed
-                .body
-                .as_ref()
-                .map(|(_, body)| body.clone())
-                .unwrap_or_default(),
-        );
+        let mut request = Request::new(Bytes::new());
+        if let Some((_, body)) = &parsed.body {
+            *request.body_mut() = body.clone();
+        }
         let uri = format!("{}{}", self.address(), parsed.path_and_query());
         *request.uri_mut() = uri
             .parse()
@@ -200,36 +207,24 @@ impl Cluster {
         *request.method_mut() = parsed.method.clone();
         let headers = request.headers_mut();
         headers.extend(self.impersonation.clone());
-        headers.insert(
-            header::ACCEPT,
-            header::HeaderValue::from_static(parsed.accept),
-        );
-        headers.extend(
-            parsed
-                .body
-                .as_ref()
-                .map(|(kind, _)| (header::CONTENT_TYPE, header::HeaderValue::from_static(kind))),
-        );
-        headers.extend(
-            session
-                .credential
-                .authorization
-                .clone()
-                .map(|value| (header::AUTHORIZATION, value)),
-        );
+        headers.insert(header::ACCEPT, HeaderValue::from_static(parsed.accept));
+        if let Some((content_type, _)) = &parsed.body {
+            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        }
+        if let Some(authorization) = &session.credential.authorization {
+            headers.insert(header::AUTHORIZATION, authorization.clone());
+        }
         let mut connection = capture_connection(&mut request);
         let announce = async {
-            connection
-                .wait_for_connection_metadata()
-                .await
-                .is_some()
-                .then(|| self.connected.set(()))
+            if connection.wait_for_connection_metadata().await.is_some() {
+                self.connected.set(()).ok();
+            }
         };
-        let response = tokio::join!(session.client.send(request, timeout, limit), announce).0?;
-        session.rejected.fetch_or(
-            response.status() == StatusCode::UNAUTHORIZED,
-            Ordering::Relaxed,
-        );
+        let (response, ()) = tokio::join!(session.client.send(request, timeout, limit), announce);
+        let response = response?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            session.rejected.store(true, Ordering::Relaxed);
+        }
         Ok(response)
     }
 }

@@ -7,34 +7,41 @@ use url::{Host, Url};
 
 use crate::advice::advised;
 
+/// Returns the proxy for this target: the kubeconfig's if it has one, or else the environment's.
 pub fn choose(target: &Url, configured: Option<&str>) -> Result<Option<Url>> {
-    let variable = |name: &str| {
-        [name.to_uppercase(), name.into()]
-            .into_iter()
-            .find_map(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
-    };
-    let from_environment = || {
-        variable(&format!("{}_proxy", target.scheme()))
-            .filter(|_| !is_exempt(target, &variable("no_proxy").unwrap_or_default()))
-    };
-    let Some(proxy) = configured.map(str::to_owned).or_else(from_environment) else {
+    let Some(mut proxy) = configured
+        .map(str::to_owned)
+        .or_else(|| from_environment(target))
+    else {
         return Ok(None);
     };
-    let url = Url::parse(&if proxy.contains("://") {
-        proxy
-    } else {
-        format!("http://{proxy}")
-    })
-    .ok();
-    let url = url.filter(|url| {
-        matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h") && url.has_host()
-    });
-    url.map(Some).ok_or_else(|| {
-        advised(
-            "the proxy's address is not usable",
-            "write proxy-url or HTTPS_PROXY as http://, https:// or socks5://HOST:PORT",
-        )
-    })
+    if !proxy.contains("://") {
+        proxy = format!("http://{proxy}");
+    }
+    if let Ok(url) = Url::parse(&proxy)
+        && matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h")
+        && url.has_host()
+    {
+        return Ok(Some(url));
+    }
+    Err(advised(
+        "the proxy's address is not usable",
+        "write proxy-url or HTTPS_PROXY as http://, https:// or socks5://HOST:PORT",
+    ))
+}
+
+fn from_environment(target: &Url) -> Option<String> {
+    let proxy = variable(&format!("{}_proxy", target.scheme()))?;
+    if is_exempt(target, &variable("no_proxy").unwrap_or_default()) {
+        return None;
+    }
+    Some(proxy)
+}
+
+/// Reads a variable in upper case, or else in lower case. An empty one counts as not set.
+fn variable(name: &str) -> Option<String> {
+    let read = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    read(&name.to_uppercase()).or_else(|| read(name))
 }
 
 fn ip(url: &Url) -> Option<IpAddr> {
@@ -45,38 +52,44 @@ fn ip(url: &Url) -> Option<IpAddr> {
     }
 }
 
+/// Whether the host is `localhost` or a loopback address. No name is looked up.
 pub fn is_loopback(url: &Url) -> bool {
     url.host_str() == Some("localhost") || ip(url).is_some_and(|ip| ip.is_loopback())
 }
 
+/// Whether the target is reached without the environment's proxy.
 fn is_exempt(target: &Url, no_proxy: &str) -> bool {
-    let exempts = |entry: &str| {
-        if let Ok(network) = entry.parse::<ipnet::IpNet>() {
-            return ip(target).is_some_and(|ip| network.contains(&ip));
-        }
-        let with_port = entry
-            .rsplit_once(':')
-            .filter(|_| entry.parse::<IpAddr>().is_err());
-        let (host, port) =
-            with_port.map_or((entry, None), |(host, port)| (host, port.parse().ok()));
-        let name = target.domain().unwrap_or_default();
-        let same_host = match (
-            host.trim_matches(['[', ']']).parse().ok(),
-            host.strip_prefix("*.").or(host.strip_prefix('.')),
-        ) {
-            (Some(address), _) => ip(target) == Some(address),
-            (None, Some(domain)) => name.ends_with(&format!(".{domain}")),
-            (None, None) => !host.is_empty() && format!(".{name}").ends_with(&format!(".{host}")),
-        };
-        entry == "*"
-            || same_host && port.is_none_or(|port| Some(port) == target.port_or_known_default())
-    };
     is_loopback(target)
         || no_proxy
             .to_lowercase()
             .split(',')
-            .map(str::trim)
-            .any(exempts)
+            .any(|entry| entry_matches(entry.trim(), target))
+}
+
+/// Whether one entry of `NO_PROXY` matches: `*`, a network, or a host with an optional port.
+fn entry_matches(entry: &str, target: &Url) -> bool {
+    if entry == "*" {
+        return true;
+    }
+    if let Ok(network) = entry.parse::<ipnet::IpNet>() {
+        return ip(target).is_some_and(|ip| network.contains(&ip));
+    }
+    let (host, port) = match entry.rsplit_once(':') {
+        // The colons of a bare IPv6 address do not begin a port.
+        Some((host, port)) if entry.parse::<IpAddr>().is_err() => (host, port.parse().ok()),
+        _ => (entry, None),
+    };
+    if port.is_some() && port != target.port_or_known_default() {
+        return false;
+    }
+    if let Ok(address) = host.trim_matches(['[', ']']).parse() {
+        return ip(target) == Some(address);
+    }
+    let name = target.domain().unwrap_or_default();
+    match host.strip_prefix("*.").or(host.strip_prefix('.')) {
+        Some(domain) => name.ends_with(&format!(".{domain}")),
+        None => !host.is_empty() && format!(".{name}").ends_with(&format!(".{host}")),
+    }
 }
 
 #[cfg(test)]

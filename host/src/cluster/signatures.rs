@@ -13,14 +13,14 @@ use rustls::pki_types::alg_id::{
 use rustls::pki_types::{AlgorithmIdentifier, InvalidSignature, SignatureVerificationAlgorithm};
 use sha2::{Digest, Sha256, Sha384, Sha512};
 
+/// A way to verify a signature.
 pub type Algorithm<'a> = &'a dyn SignatureVerificationAlgorithm;
 
+/// All algorithms that are accepted, and which of them serve each TLS signature scheme.
 pub static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> = LazyLock::new(|| {
     let ring = super::tls::provider().signature_verification_algorithms;
-    let [p521_sha256, p521_sha384]: [Algorithm; 2] = [
-        &Ecdsa(ECDSA_P521, ECDSA_SHA256),
-        &Ecdsa(ECDSA_P521, ECDSA_SHA384),
-    ];
+    let p521_sha256: Algorithm = &Ecdsa(ECDSA_P521, ECDSA_SHA256);
+    let p521_sha384: Algorithm = &Ecdsa(ECDSA_P521, ECDSA_SHA384);
     // TLS 1.3 takes only the first of a scheme's algorithms.
     let sha512: &[Algorithm] = &[
         &Ecdsa(ECDSA_P521, ECDSA_SHA512),
@@ -43,7 +43,7 @@ pub static ALGORITHMS: LazyLock<WebPkiSupportedAlgorithms> = LazyLock::new(|| {
     }
 });
 
-/// A curve and a hash.
+/// ECDSA with this curve and this hash.
 #[derive(Debug)]
 struct Ecdsa(AlgorithmIdentifier, AlgorithmIdentifier);
 
@@ -83,11 +83,15 @@ impl SignatureVerificationAlgorithm for Ecdsa {
     }
 }
 
-/// Checks the signature of a certificate that was edited against its bytes before that. The edit keeps its length.
+/// Verifies the signature of an edited certificate against the bytes that it had before the edit.
+/// The edit must keep its length.
 #[derive(Debug)]
 pub struct Unedited<'a> {
+    /// The algorithm that does the verifying.
     pub algorithm: Algorithm<'a>,
+    /// The certificate as webpki sees it.
     pub edited: &'a [u8],
+    /// The certificate as the server sent it.
     pub original: &'a [u8],
 }
 
@@ -102,7 +106,10 @@ impl SignatureVerificationAlgorithm for Unedited<'_> {
             .edited
             .windows(message.len().max(1))
             .position(|part| part == message);
-        let signed = start.map_or(message, |start| &self.original[start..][..message.len()]);
+        let signed = match start {
+            Some(start) => &self.original[start..][..message.len()],
+            None => message,
+        };
         self.algorithm.verify_signature(key, signed, signature)
     }
 

@@ -1,4 +1,5 @@
-//! TLS that takes what kubectl takes: X.509 v1 client certificates, and a server's certificate that is an authority.
+//! TLS that accepts what kubectl accepts, including X.509 v1 client certificates and a server's
+//! certificate that is itself an authority.
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use rustls::{
 use super::signatures::{ALGORITHMS, Algorithm, Unedited};
 use crate::advice::advised;
 
+/// The cryptography that all connections use.
 #[allow(
     deprecated,
     reason = "ring has no post-quantum key exchange, but builds everywhere with only a C compiler"
@@ -25,11 +27,15 @@ pub(super) fn provider() -> CryptoProvider {
     ring::default_provider()
 }
 
+/// Which certificates of a server are accepted.
 #[derive(Clone, Debug)]
 pub enum Trust {
+    /// Any certificate, as with `insecure-skip-tls-verify`.
     Anyone,
+    /// Those that the system's authorities have signed.
     System,
-    These(Vec<CertificateDer<'static>>),
+    /// These certificates, and those that they have signed.
+    Listed(Vec<CertificateDer<'static>>),
 }
 
 fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
@@ -37,6 +43,8 @@ fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
 }
 
 impl Trust {
+    /// Chooses from the kubeconfig's certificate authority, in PEM, and its
+    /// `insecure-skip-tls-verify`.
     pub fn new(authority: Option<&[u8]>, insecure: bool) -> Result<Self> {
         let Some(pem) = authority else {
             return Ok(if insecure { Self::Anyone } else { Self::System });
@@ -56,9 +64,10 @@ impl Trust {
                 "check certificate-authority"
             )
         );
-        Ok(Self::These(trusted))
+        Ok(Self::Listed(trusted))
     }
 
+    /// Builds a client's TLS settings, with a client certificate if one is given.
     pub fn config(&self, identity: Option<Arc<CertifiedKey>>) -> Result<ClientConfig> {
         let verifier = Arc::new(Verifier {
             trust: self.clone(),
@@ -78,7 +87,8 @@ impl Trust {
     }
 }
 
-/// The usual constructor parses the certificate to compare it with the key, and so refuses X.509 v1.
+/// Pairs a client certificate with its key, both in PEM. rustls' usual constructor parses the
+/// certificate to compare it with the key, and so refuses X.509 v1.
 pub fn identity(certificate: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>> {
     let chain = certificates(certificate);
     ensure!(
@@ -100,7 +110,20 @@ pub fn identity(certificate: &[u8], key: &[u8]) -> Result<Arc<CertifiedKey>> {
     Ok(Arc::new(CertifiedKey::new(chain, key)))
 }
 
-/// webpki refuses a server's certificate that says `CA:TRUE`, and Go does not. So webpki sees a copy that says otherwise.
+/// Finds the byte in a DER certificate that says `CA:TRUE`.
+fn ca_flag_position(certificate: &[u8]) -> Option<usize> {
+    // The identifier of basicConstraints, perhaps "critical", and a sequence that begins with true.
+    (0..certificate.len()).find_map(|at| {
+        match certificate[at..].strip_prefix(&[6, 3, 0x55, 0x1d, 0x13])? {
+            [4, _, 0x30, _, 1, 1, 0xff, ..] => Some(at + 11),
+            [1, 1, 0xff, 4, _, 0x30, _, 1, 1, 0xff, ..] => Some(at + 14),
+            _ => None,
+        }
+    })
+}
+
+/// Verifies that the server's certificate leads to one of the roots. webpki refuses one that says
+/// `CA:TRUE`, and Go does not, so webpki is shown a copy that says otherwise.
 fn verify_chain(
     leaf: &CertificateDer,
     roots: &RootCertStore,
@@ -108,16 +131,8 @@ fn verify_chain(
     now: UnixTime,
 ) -> Result<(), Error> {
     let mut edited = leaf.to_vec();
-    // The identifier of basicConstraints, perhaps "critical", and a sequence that begins with true.
-    let flag = (0..leaf.len()).find_map(|at| {
-        match leaf[at..].strip_prefix(&[6, 3, 0x55, 0x1d, 0x13])? {
-            [4, _, 0x30, _, 1, 1, 0xff, ..] => Some(at + 11),
-            [1, 1, 0xff, 4, _, 0x30, _, 1, 1, 0xff, ..] => Some(at + 14),
-            _ => None,
-        }
-    });
-    if let Some(flag) = flag {
-        edited[flag] = 0;
+    if let Some(position) = ca_flag_position(leaf) {
+        edited[position] = 0;
     }
     let unedited = ALGORITHMS.all.iter().map(|&algorithm| Unedited {
         algorithm,
@@ -158,7 +173,7 @@ impl ServerCertVerifier for Verifier {
         let listed = match &self.trust {
             Trust::Anyone => return Ok(ServerCertVerified::assertion()),
             Trust::System => None,
-            Trust::These(listed) => Some(listed),
+            Trust::Listed(listed) => Some(listed),
         };
         let roots = self.roots.get_or_init(|| {
             let mut roots = RootCertStore::empty();
@@ -171,7 +186,8 @@ impl ServerCertVerifier for Verifier {
         });
         let parsed = ParsedCertificate::try_from(leaf)?;
         match verify_chain(leaf, roots, chain, now) {
-            // A certificate that is itself trusted needs no issuer. Its dates are checked first, and still count.
+            // A certificate that is itself trusted needs no issuer. Its dates are checked first,
+            // and still count.
             Err(Error::InvalidCertificate(
                 CertificateError::UnknownIssuer
                 | CertificateError::BadSignature

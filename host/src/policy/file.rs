@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -101,66 +101,67 @@ impl TryFrom<String> for Time {
 }
 
 impl FileLimits {
+    /// Lowers each of the limits to this file's, where it sets a lower one.
     pub fn narrow(&self, limits: Limits) -> Limits {
+        fn lower<T: Ord>(limit: T, wanted: Option<T>) -> T {
+            match wanted {
+                Some(wanted) => limit.min(wanted),
+                None => limit,
+            }
+        }
+        let bytes = |size: Option<Size>| size.map(|size| size.0);
         Limits {
-            memory: self
-                .memory
-                .map_or(limits.memory, |size| size.0.min(limits.memory)),
-            requests: self
-                .requests
-                .map_or(limits.requests, |count| count.min(limits.requests)),
-            time: self
-                .time
-                .map_or(limits.time, |time| time.0.min(limits.time)),
-            response_size: self.response_size.map_or(limits.response_size, |size| {
-                size.0.min(limits.response_size)
-            }),
-            backup_size: self
-                .backup_size
-                .map_or(limits.backup_size, |size| size.0.min(limits.backup_size)),
-            backup_files: self
-                .backup_files
-                .map_or(limits.backup_files, |count| count.min(limits.backup_files)),
+            memory: lower(limits.memory, bytes(self.memory)),
+            requests: lower(limits.requests, self.requests),
+            time: lower(limits.time, self.time.map(|time| time.0)),
+            response_size: lower(limits.response_size, bytes(self.response_size)),
+            backup_size: lower(limits.backup_size, bytes(self.backup_size)),
+            backup_files: lower(limits.backup_files, self.backup_files),
         }
     }
 }
 
-/// The system's file if there is one, the environment's, and those of the flag.
-pub fn load(flagged: &[PathBuf]) -> Result<Vec<(String, PolicyFile)>> {
-    let absent = Path::new(SYSTEM_PATH)
+/// Reads the policy files in force, each with its path: the system's if there is one, that of
+/// `$APPLYCRD_POLICY`, and those of `--policy`.
+pub fn load(from_flags: &[PathBuf]) -> Result<Vec<(String, PolicyFile)>> {
+    let mut paths = Vec::new();
+    let is_absent = Path::new(SYSTEM_PATH)
         .symlink_metadata()
         .is_err_and(|error| error.kind() == ErrorKind::NotFound);
-    let system = (!absent).then(|| PathBuf::from(SYSTEM_PATH));
-    let environment = std::env::var_os("APPLYCRD_POLICY")
-        .filter(|path| !path.is_empty())
-        .map(PathBuf::from);
-    let read = |path: &Path| {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)?
-            .take(MAX_BYTES + 1)
-            .read_to_end(&mut bytes)?;
-        ensure!(
-            bytes.len() as u64 <= MAX_BYTES,
-            "it passes the limit of {} MiB",
-            MAX_BYTES >> 20
-        );
-        parse(&encoding_rs::UTF_8.decode(&bytes).0)
-    };
-    let named = |path: PathBuf| match read(&path).with_context(|| path.display().to_string()) {
-        Ok(file) => Ok((path.display().to_string(), file)),
-        Err(error) => Err(advised(
-            format!("{error:#}"),
-            "correct the file or its path: `kubectl applycrd policy --schema` prints the format",
-        )),
-    };
-    system
-        .into_iter()
-        .chain(environment)
-        .chain(flagged.iter().cloned())
-        .map(named)
-        .collect()
+    if !is_absent {
+        paths.push(PathBuf::from(SYSTEM_PATH));
+    }
+    if let Some(path) = std::env::var_os("APPLYCRD_POLICY")
+        && !path.is_empty()
+    {
+        paths.push(path.into());
+    }
+    paths.extend_from_slice(from_flags);
+
+    let hint = "correct the file or its path: `kubectl applycrd policy --schema` prints the format";
+    let mut files = Vec::new();
+    for path in paths {
+        let name = path.display().to_string();
+        let file = read(&path).map_err(|error| advised(format!("{name}: {error:#}"), hint))?;
+        files.push((name, file));
+    }
+    Ok(files)
 }
 
+fn read(path: &Path) -> Result<PolicyFile> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?
+        .take(MAX_BYTES + 1)
+        .read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() as u64 <= MAX_BYTES,
+        "it passes the limit of {} MiB",
+        MAX_BYTES >> 20
+    );
+    parse(&encoding_rs::UTF_8.decode(&bytes).0)
+}
+
+/// Parses a policy file, and refuses one that could be misread.
 pub fn parse(text: &str) -> Result<PolicyFile> {
     let document: Value = from_yaml(text)?;
     // A later format may have other keys, and its version is the better thing to report.
@@ -183,47 +184,60 @@ pub fn parse(text: &str) -> Result<PolicyFile> {
         .find(|name| name.contains(|c: char| c.is_uppercase() || " ,".contains(c)))
     {
         bail!(
-            "\"{name}\" can match nothing: groups, resources and namespaces are lower-case, one to an entry"
+            "\"{name}\" can match nothing: groups, resources and namespaces are lower-case, \
+             one to an entry"
         );
     }
     Ok(file)
 }
 
-/// Reads YAML 1.2, in which only `true` and `false` are booleans. A file that `policy` wrote may be long.
+/// Parses YAML 1.2, in which only `true` and `false` are booleans. The parser's budget is raised,
+/// since a file that the `policy` command wrote may be long.
 pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
-    let budget = serde_saphyr::budget! { max_nodes: MAX_BYTES as usize, max_events: 2 * MAX_BYTES as usize, enforce_alias_anchor_ratio: false };
-    let options = serde_saphyr::options! { strict_booleans: true, non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString, with_snippet: false, budget: budget };
+    let budget = serde_saphyr::budget! {
+        max_nodes: MAX_BYTES as usize,
+        max_events: 2 * MAX_BYTES as usize,
+        enforce_alias_anchor_ratio: false
+    };
+    let options = serde_saphyr::options! {
+        strict_booleans: true,
+        non_finite_float_policy: serde_saphyr::NonFiniteFloatPolicy::AsString,
+        with_snippet: false,
+        budget: budget
+    };
     serde_saphyr::from_str_with_options(text, options)
 }
 
-/// A key with nothing after it could mean "anything" or "nothing".
+/// Fails on any null. A key with nothing after it could mean "anything" or "nothing".
 fn reject_blanks(value: &Value, path: &str) -> Result<()> {
     match value {
         Value::Null => bail!(
             "{} has no value: write [] for nothing, or leave it out",
             path.trim_start_matches('.')
         ),
-        Value::Array(items) => items
-            .iter()
-            .zip(0..)
-            .try_for_each(|(item, at)| reject_blanks(item, &format!("{path}[{at}]"))),
-        Value::Object(map) => map
-            .iter()
-            .try_for_each(|(key, field)| reject_blanks(field, &format!("{path}.{key}"))),
-        _ => Ok(()),
+        Value::Array(items) => {
+            for (index, item) in items.iter().enumerate() {
+                reject_blanks(item, &format!("{path}[{index}]"))?;
+            }
+        }
+        Value::Object(map) => {
+            for (key, field) in map {
+                reject_blanks(field, &format!("{path}.{key}"))?;
+            }
+        }
+        _ => {}
     }
+    Ok(())
 }
 
+/// Generates the JSON Schema of policy files, as `policy --schema` prints it.
 pub fn json_schema() -> String {
     // Nulls are refused, though the fields are optional.
     let no_nulls = schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
-        for choices in ["type", "anyOf"] {
-            let choices = schema
-                .get_mut(choices)
-                .and_then(serde_json::Value::as_array_mut);
-            choices
-                .into_iter()
-                .for_each(|all| all.retain(|one| one != "null" && one["type"] != "null"));
+        for key in ["type", "anyOf"] {
+            if let Some(Value::Array(choices)) = schema.get_mut(key) {
+                choices.retain(|choice| choice != "null" && choice["type"] != "null");
+            }
         }
     });
     let generator = schemars::generate::SchemaSettings::draft07()

@@ -1,26 +1,35 @@
-//! What a command may do with no policy file. Files only narrow it, and it grows only with the flag that needs more.
+//! What a command may do with no policy file. Files only narrow it, and it grows only with the flag
+//! that needs more.
 
 use super::{Denial, spelling};
-use crate::boundary::{Access, ApplyJob, DiffJob, Job, Mode, SetName, Strategy, Verb};
+use crate::boundary::{
+    Access, ApplyJob, ApplyOptions, DiffJob, Job, Mode, Selection, SetName, Strategy, Verb,
+};
 
+/// The requests that one command may send.
 #[derive(Default)]
 pub(super) struct Grant {
+    /// The verbs that it may use on any resource.
     pub verbs: Vec<Verb>,
+    /// Whether every write must be a dry run.
     pub dry_run_only: bool,
+    /// Whether the verbs also apply to the `status` subresource of CRDs.
     pub crd_status: bool,
+    /// Whether it may create SelfSubjectAccessReviews.
     pub access_reviews: bool,
-    /// To delete objects of these kinds, as `--recreate` spells them, unless they hold data.
+    /// The kinds that it may delete unless they hold data, as `--recreate` spells them.
     pub recreate: Vec<String>,
-    /// To get Namespaces.
+    /// Whether it may get Namespaces.
     pub namespaces: bool,
-    /// To get the parent of this set.
+    /// The ApplySet whose parent it may get.
     pub parent: Option<SetName>,
 }
 
 impl Grant {
+    /// Works out the least that this job needs.
     pub fn of(job: &Job) -> Self {
-        use Verb::{Create, Delete, Get, List, Patch, Update};
-        let none = Self {
+        use Verb::{Delete, Get, List, Patch};
+        let base = Self {
             dry_run_only: job.is_preview(),
             access_reviews: job.has_preflight(),
             ..Self::default()
@@ -28,114 +37,89 @@ impl Grant {
         match job {
             Job::Diff(job) if job.mode == Mode::ReadOnly => Self {
                 verbs: vec![Get, List],
-                ..none
+                ..base
             },
             Job::Apply(ApplyJob {
                 options, selection, ..
             })
             | Job::Diff(DiffJob {
                 options, selection, ..
-            }) => {
-                let (strategy, migrates) = (options.writing.strategy, options.upgrade.migrate);
-                let deletes = options.prune.is_some() || !options.writing.recreate.is_empty();
-                let mut verbs = vec![Get, Create];
-                if strategy != Strategy::Create || options.wait || deletes {
-                    verbs.push(List);
-                }
-                if strategy == Strategy::Replace {
-                    verbs.push(Update);
-                }
-                let patches = matches!(strategy, Strategy::ServerSide | Strategy::Merge);
-                if patches
-                    || selection.applyset.is_some()
-                    || strategy == Strategy::Replace && migrates
-                {
-                    verbs.push(Patch);
-                }
-                if options.prune.is_some() {
-                    verbs.push(Delete);
-                }
-                Self {
-                    verbs,
-                    crd_status: migrates,
-                    recreate: options.writing.recreate.clone(),
-                    ..none
-                }
-            }
-            // An object that is marked to stay loses the set's label.
+            }) => Self {
+                verbs: apply_verbs(options, selection),
+                crd_status: options.upgrade.migrate,
+                recreate: options.writing.recreate.clone(),
+                ..base
+            },
+            // The patch takes the set's label off an object that is marked to stay.
             Job::Delete(job) if job.selection.applyset.is_some() => Self {
                 verbs: vec![Get, List, Patch, Delete],
-                ..none
+                ..base
             },
             Job::Delete(_) => Self {
                 verbs: vec![Get, List, Delete],
-                ..none
+                ..base
             },
             Job::Migrate(_) => Self {
                 verbs: vec![Get, List, Patch],
                 crd_status: true,
-                ..none
+                ..base
             },
             Job::Wait(_) => Self {
                 verbs: vec![Get],
-                ..none
+                ..base
             },
             Job::WaitReady(_) | Job::Status(_) | Job::Inspect(_) => Self {
                 verbs: vec![Get, List],
-                ..none
+                ..base
             },
             Job::Policy(job) => Self {
                 namespaces: job.rbac.is_some(),
                 parent: job.options.prune.and(job.selection.applyset.clone()),
-                ..none
+                ..base
             },
-            Job::Check(_) | Job::Convert(_) | Job::Version => none,
+            Job::Check(_) | Job::Convert(_) | Job::Version => base,
         }
     }
 
     fn covers(&self, access: &Access, verb: Verb) -> bool {
-        let resource = (access.group.as_str(), access.resource.as_str());
-        let is_crd = resource == ("apiextensions.k8s.io", "customresourcedefinitions");
-        let holds_data = is_crd
-            || matches!(
-                resource,
-                (
-                    "",
-                    "namespaces" | "persistentvolumeclaims" | "persistentvolumes"
-                )
-            );
-        let is_parent = |set: &SetName| {
-            resource
-                == (
-                    "",
-                    if set.is_config_map {
-                        "configmaps"
-                    } else {
-                        "secrets"
-                    },
-                )
-                && access.name.as_ref() == Some(&set.name)
-        };
-        match (access.subresource.as_deref(), verb) {
-            (Some(part), _) => {
-                is_crd && part == "status" && self.crd_status && self.verbs.contains(&verb)
-            }
-            (None, Verb::Create) if access.is_review() => self.access_reviews,
-            (None, Verb::Delete)
-                if !holds_data
-                    && self
-                        .recreate
-                        .iter()
-                        .any(|kind| spelling::names(kind, resource)) =>
-            {
-                true
-            }
-            (None, Verb::Get) if self.namespaces && resource == ("", "namespaces") => true,
-            (None, Verb::Get) if self.parent.as_ref().is_some_and(is_parent) => true,
-            (None, _) => self.verbs.contains(&verb),
+        if let Some(subresource) = &access.subresource {
+            return access.is_crd()
+                && subresource == "status"
+                && self.crd_status
+                && self.verbs.contains(&verb);
+        }
+        match verb {
+            Verb::Create if access.is_review() => self.access_reviews,
+            Verb::Delete if self.may_recreate(access) => true,
+            Verb::Get if self.namespaces && access.is_core("namespaces") => true,
+            Verb::Get if self.is_parent(access) => true,
+            _ => self.verbs.contains(&verb),
         }
     }
 
+    fn may_recreate(&self, access: &Access) -> bool {
+        let holds_data = access.is_crd()
+            || access.is_core("namespaces")
+            || access.is_core("persistentvolumeclaims")
+            || access.is_core("persistentvolumes");
+        let is_named =
+            |kind: &String| spelling::names_resource(kind, &access.group, &access.resource);
+        !holds_data && self.recreate.iter().any(is_named)
+    }
+
+    fn is_parent(&self, access: &Access) -> bool {
+        let Some(set) = &self.parent else {
+            return false;
+        };
+        let resource = if set.is_config_map {
+            "configmaps"
+        } else {
+            "secrets"
+        };
+        access.is_core(resource) && access.name.as_ref() == Some(&set.name)
+    }
+
+    /// Checks that the command may use this verb on this resource.
     pub fn check(&self, access: &Access, verb: Verb) -> Result<(), Denial> {
         let who = if !self.covers(access, verb) {
             "this command"
@@ -158,9 +142,43 @@ impl Grant {
     }
 }
 
+/// The verbs that an apply with these flags needs.
+fn apply_verbs(options: &ApplyOptions, selection: &Selection) -> Vec<Verb> {
+    let strategy = options.writing.strategy;
+    let deletes = options.prune.is_some() || !options.writing.recreate.is_empty();
+    let mut verbs = vec![Verb::Get, Verb::Create];
+    if strategy != Strategy::Create || options.wait || deletes {
+        verbs.push(Verb::List);
+    }
+    if strategy == Strategy::Replace {
+        verbs.push(Verb::Update);
+    }
+    if matches!(strategy, Strategy::ServerSide | Strategy::Merge)
+        || selection.applyset.is_some()
+        || (strategy == Strategy::Replace && options.upgrade.migrate)
+    {
+        verbs.push(Verb::Patch);
+    }
+    if options.prune.is_some() {
+        verbs.push(Verb::Delete);
+    }
+    verbs
+}
+
 impl Access {
-    /// A question about the user's own rights, which stores nothing.
+    /// Whether this is a SelfSubjectAccessReview, which asks about the user's own permissions and
+    /// stores nothing.
     pub fn is_review(&self) -> bool {
         self.group == "authorization.k8s.io" && self.resource == "selfsubjectaccessreviews"
+    }
+
+    /// Whether the resource is CustomResourceDefinitions.
+    pub fn is_crd(&self) -> bool {
+        self.group == "apiextensions.k8s.io" && self.resource == "customresourcedefinitions"
+    }
+
+    /// Whether the resource is this one of the core group.
+    pub fn is_core(&self, resource: &str) -> bool {
+        self.group.is_empty() && self.resource == resource
     }
 }

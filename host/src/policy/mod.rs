@@ -18,17 +18,21 @@ use self::file::PolicyFile;
 use self::grant::Grant;
 use crate::boundary::{Access, Job, Problem, Severity, Verb};
 
+/// The most that one run may use. A policy file can lower each limit.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Limits {
-    /// Of the guest's memory. 200 large CRDs need under 32 MiB.
+    /// The bytes of the guest's memory. 200 large CRDs need under 32 MiB.
     pub memory: u64,
-    /// Leaves room to migrate a million objects.
+    /// The number of requests. The default leaves room to migrate a million objects.
     pub requests: u64,
+    /// The length of the run.
     pub time: Duration,
-    /// Of one response, unpacked. A page of a hundred objects of the largest size fits.
+    /// The bytes of one response, decompressed. By default, a page of a hundred objects of the
+    /// largest size fits.
     pub response_size: u64,
-    /// Twice what etcd holds by default.
+    /// The bytes of a backup. The default is twice what etcd holds by default.
     pub backup_size: u64,
+    /// The number of files in a backup.
     pub backup_files: u64,
 }
 
@@ -48,11 +52,14 @@ impl Default for Limits {
 /// Why something may not be done, and what would allow it.
 #[derive(Debug, PartialEq)]
 pub struct Denial {
+    /// What was denied, and by which file or rule.
     pub cause: String,
+    /// The change that would allow it, if there is one.
     pub hint: String,
 }
 
 impl Denial {
+    /// Turns the denial into a refusal with this title.
     pub fn problem(self, title: impl std::fmt::Display) -> Problem {
         Problem {
             cause: Some(self.cause),
@@ -62,26 +69,30 @@ impl Denial {
     }
 }
 
+/// The command's grant and the policy files. A request must pass all of them.
 pub struct Policy {
     grant: Grant,
-    /// None for an offline command.
+    /// The API server's address, which an offline command lacks.
     server: Option<Url>,
-    /// Each with its path.
+    /// The policy files, each with its path.
     files: Vec<(String, PolicyFile)>,
-    /// Of each file's `allow`.
+    /// An index of each file's `allow` rules, in the order of `files`.
     indexes: Vec<rule::Index>,
+    /// The lowest of the built-in limits and those of the files.
     pub limits: Limits,
 }
 
 impl Policy {
+    /// Combines what this job needs with the files that narrow it.
     pub fn new(job: &Job, server: Option<Url>, files: Vec<(String, PolicyFile)>) -> Self {
         Self::within(Grant::of(job), server, files)
     }
 
     fn within(grant: Grant, server: Option<Url>, files: Vec<(String, PolicyFile)>) -> Self {
-        let limits = files.iter().fold(Limits::default(), |limits, (_, file)| {
-            file.limits.narrow(limits)
-        });
+        let mut limits = Limits::default();
+        for (_, file) in &files {
+            limits = file.limits.narrow(limits);
+        }
         let indexes = files
             .iter()
             .map(|(_, file)| rule::Index::of(&file.allow))
@@ -95,7 +106,7 @@ impl Policy {
         }
     }
 
-    /// All that discovery needs.
+    /// Checks that the cluster may be reached at all, which is all that discovery needs.
     pub fn check_server(&self) -> Result<(), Denial> {
         let Some(server) = &self.server else {
             return Err(Denial {
@@ -103,21 +114,22 @@ impl Policy {
                 hint: "no policy file can allow that".into(),
             });
         };
-        let excludes = |file: &PolicyFile| {
-            file.servers
-                .as_ref()
-                .is_some_and(|all| !all.iter().any(|one| one.matches(server)))
-        };
-        self.first_to(excludes).map_or(Ok(()), |path| {
-            let server = server.as_str().trim_end_matches('/');
-            Err(Denial {
-                cause: format!("{path}: servers does not match {server}"),
-                hint: format!("check --context, or add \"{server}\" to servers"),
-            })
-        })
+        for (path, file) in &self.files {
+            if let Some(patterns) = &file.servers
+                && !patterns.iter().any(|pattern| pattern.matches(server))
+            {
+                let server = server.as_str().trim_end_matches('/');
+                return Err(Denial {
+                    cause: format!("{path}: servers does not match {server}"),
+                    hint: format!("check --context, or add \"{server}\" to servers"),
+                });
+            }
+        }
+        Ok(())
     }
 
-    /// On a denial, also returns the first verb that is denied.
+    /// Checks an access against the grant, the deny rules and the allow rules, in that order. A
+    /// denial comes with the first verb that is denied.
     pub fn check(&self, access: &Access) -> Result<(), (Verb, Denial)> {
         for &verb in &access.verbs {
             self.check_server()
@@ -137,33 +149,31 @@ impl Policy {
                     "{path}: no allow rule lets it {}",
                     access.describe(&missing)
                 );
-                return Err((
-                    verb,
-                    Denial {
-                        cause,
-                        hint: format!("add to allow: {}", access.as_rule(&missing)),
-                    },
-                ));
+                let hint = format!("add to allow: {}", access.as_rule(&missing));
+                return Err((verb, Denial { cause, hint }));
             }
         }
         Ok(())
     }
 
+    /// Checks an access against the deny rules alone. Deleting a CRD counts as deleting its
+    /// instances too.
     pub fn check_deny_rules(&self, access: &Access) -> Result<(), (Verb, Denial)> {
         for (path, file) in &self.files {
             for &verb in &access.verbs {
                 let denies =
                     |access: &Access| file.deny.iter().position(|rule| rule.touches(access, verb));
-                let (index, why) = match (
-                    denies(access),
-                    access.instances(verb).as_ref().and_then(denies),
-                ) {
-                    (Some(index), _) => (index, ""),
-                    (None, Some(index)) => (
+                let (index, why) = if let Some(index) = denies(access) {
+                    (index, "")
+                } else if let Some(instances) = access.deleted_instances(verb)
+                    && let Some(index) = denies(&instances)
+                {
+                    (
                         index,
                         ", since that deletes its instances in every namespace",
-                    ),
-                    (None, None) => continue,
+                    )
+                } else {
+                    continue;
                 };
                 let cause = format!(
                     "{path}: deny[{index}] forbids to {}{why}",
@@ -186,48 +196,46 @@ impl Policy {
             for (list, rules) in [("allow", &file.allow), ("deny", &file.deny)] {
                 for (index, rule) in rules.iter().enumerate() {
                     let faults = spelling::faults(rule, list == "deny");
-                    if !faults.is_empty() {
-                        let title =
-                            format!("{list}[{index}] has a part that seems to match nothing");
-                        let (place, cause) = (Some(path.clone()), Some(faults.join("\n")));
-                        warnings.push(Problem {
-                            place,
-                            cause,
-                            ..Problem::new(Severity::Warning, title)
-                        });
+                    if faults.is_empty() {
+                        continue;
                     }
+                    let title = format!("{list}[{index}] has a part that seems to match nothing");
+                    warnings.push(Problem {
+                        place: Some(path.clone()),
+                        cause: Some(faults.join("\n")),
+                        ..Problem::new(Severity::Warning, title)
+                    });
                 }
             }
         }
         warnings
     }
 
+    /// Checks that every file allows a download from this URL.
     pub fn check_url(&self, url: &Url) -> Result<(), Denial> {
-        self.first_to(|file| !file.sources.urls.iter().any(|pattern| pattern.matches(url)))
-            .map_or(Ok(()), |path| {
+        for (path, file) in &self.files {
+            if !file.sources.urls.iter().any(|pattern| pattern.matches(url)) {
                 let url = public_form(url);
-                Err(Denial {
+                return Err(Denial {
                     cause: format!("{path}: sources.urls does not match {url}"),
                     hint: format!("add \"{url}\" to sources.urls"),
-                })
-            })
+                });
+            }
+        }
+        Ok(())
     }
 
+    /// Checks that every file allows `kubectl kustomize` to run.
     pub fn check_kustomize(&self) -> Result<(), Denial> {
-        self.first_to(|file| !file.sources.kustomize)
-            .map_or(Ok(()), |path| {
-                Err(Denial {
+        for (path, file) in &self.files {
+            if !file.sources.kustomize {
+                return Err(Denial {
                     cause: format!("{path} does not allow kustomize"),
                     hint: "set sources.kustomize: true".into(),
-                })
-            })
-    }
-
-    fn first_to(&self, refuses: impl Fn(&PolicyFile) -> bool) -> Option<&str> {
-        self.files
-            .iter()
-            .find(|(_, file)| refuses(file))
-            .map(|(path, _)| path.as_str())
+                });
+            }
+        }
+        Ok(())
     }
 }
 

@@ -1,4 +1,5 @@
-//! The lists of names in a rule. One that `policy` wrote may have a name for each of many thousand objects.
+//! The lists of names in a rule. One that `policy` wrote may have a name for each of many thousand
+//! objects.
 
 use std::collections::HashSet;
 
@@ -6,9 +7,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatchPattern;
 
-/// `*` is the only wildcard, so the other one is a character that no text here holds.
+/// A pattern whose only wildcard is `*`. The library's wildcard for one character is set to NUL,
+/// which no text here holds.
 type Glob = WildMatchPattern<'*', '\0'>;
 
+/// Whether the text matches a pattern in which `*` stands for any characters.
 pub fn glob(pattern: &str, text: &str) -> bool {
     Glob::new(pattern).matches(text)
 }
@@ -46,14 +49,17 @@ impl std::ops::Deref for Patterns {
 }
 
 impl Patterns {
+    /// Whether any entry matches the text.
     pub fn matches(&self, text: &str) -> bool {
         self.literals.contains(text) || self.globs.iter().any(|glob| glob.matches(text))
     }
 
+    /// Whether any entry holds a `*`.
     pub fn has_wildcard(&self) -> bool {
         !self.globs.is_empty()
     }
 
+    /// Whether an entry is just `*`, and so matches every name.
     pub fn has_lone_wildcard(&self) -> bool {
         self.literals.contains("*")
     }

@@ -22,23 +22,30 @@ const ACCEPTS: [&str; 3] = [
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
 ];
 
+/// Says why a request is not one of the forms that the gate knows.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct Unparsable(&'static str);
 
-/// All that is sent on. Nothing in it is the guest's own bytes but the body of a write.
+/// A request in the parts from which it is rebuilt. Only the body of a write is sent on as the
+/// guest's own bytes.
 #[derive(Debug)]
 pub struct ApiRequest {
+    /// The HTTP method.
     pub method: Method,
-    /// None for discovery. The first verb is the one that the server logs; it may check the others too.
+    /// What the request does, or `None` for discovery. The first verb is the one that the server
+    /// logs; it may check the others too.
     pub access: Option<Access>,
     segments: Vec<String>,
     query: Vec<(String, String)>,
+    /// The `Accept` header, which is one of a few known values.
     pub accept: &'static str,
+    /// The content type and the body of a write.
     pub body: Option<(&'static str, Bytes)>,
 }
 
 impl ApiRequest {
+    /// Makes `GET /version`, the host's own first request.
     pub fn version() -> Self {
         Self {
             method: Method::GET,
@@ -50,6 +57,8 @@ impl ApiRequest {
         }
     }
 
+    /// Parses a request of the guest, and refuses any address, header, path or query that is not
+    /// known.
     pub fn parse(
         method: &Method,
         uri: &http::Uri,
@@ -61,30 +70,13 @@ impl ApiRequest {
         {
             return Err(Unparsable("it is for another address than the cluster's"));
         }
-        let known = [
-            header::ACCEPT,
-            header::CONTENT_TYPE,
-            header::CONTENT_LENGTH,
-            header::HOST,
-        ];
-        if headers.keys().any(|name| !known.contains(name)) || headers.len() != headers.keys_len() {
-            return Err(Unparsable("it has a header that the gate does not pass"));
-        }
-        let listed = |name, values: &[&'static str]| {
-            headers
-                .get(name)
-                .map(|given| values.iter().copied().find(|value| given == value))
-        };
-        let accept = listed(header::ACCEPT, &ACCEPTS)
-            .unwrap_or(Some(JSON))
-            .ok_or(Unparsable("its Accept header is unknown"))?;
-        let content_type = listed(header::CONTENT_TYPE, &[JSON, APPLY, MERGE]).flatten();
+        let (accept, content_type) = parse_headers(headers)?;
         let segments = uri
             .path()
             .strip_prefix('/')
             .unwrap_or_default()
             .split('/')
-            .map(segment)
+            .map(decode_segment)
             .collect::<Result<_, _>>()?;
         let query = url::form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes())
             .into_owned()
@@ -103,18 +95,15 @@ impl ApiRequest {
             None if method == Method::GET && body.is_empty() => &[],
             None => return Err(Unparsable("discovery can only be read")),
         };
-        let is_known = |index: usize, (key, value): &(String, String)| {
-            keys.contains(&key.as_str())
-                && request.query[..index].iter().all(|(other, _)| other != key)
-                && (key != "dryRun" || value == "All")
-        };
-        if !request
-            .query
-            .iter()
-            .enumerate()
-            .all(|(index, pair)| is_known(index, pair))
-        {
-            return Err(Unparsable("its query has an unknown or repeated key"));
+        for (index, (key, value)) in request.query.iter().enumerate() {
+            let is_known = keys.contains(&key.as_str()) && (key != "dryRun" || value == "All");
+            if !is_known
+                || request.query[..index]
+                    .iter()
+                    .any(|(earlier, _)| earlier == key)
+            {
+                return Err(Unparsable("its query has an unknown or repeated key"));
+            }
         }
         Ok(request)
     }
@@ -137,18 +126,20 @@ impl ApiRequest {
                 ),
                 ("POST", false, Some(JSON)) if access.is_review() => (&[Verb::Create], &["dryRun"]),
                 ("POST", false, Some(JSON)) => {
-                    access.name = Some(new_name(&body)?);
+                    access.name = Some(created_name(&body)?);
                     (&[Verb::Create], WRITE_KEYS)
                 }
                 // Both of these can create.
                 ("PUT", true, Some(JSON)) => (&[Verb::Update, Verb::Create], WRITE_KEYS),
                 ("PATCH", true, Some(APPLY)) => (&[Verb::Patch, Verb::Create], WRITE_KEYS),
                 ("PATCH", true, Some(MERGE)) => (&[Verb::Patch], WRITE_KEYS),
-                // The server ignores the query of a delete that has a body, so the body alone counts.
+                // The server ignores the query of a delete that has a body, so the body alone
+                // counts.
                 ("DELETE", true, Some(JSON)) if self.query.is_empty() => {
                     (access.dry_run, body) = delete_options(&body)?;
-                    self.query
-                        .extend(access.dry_run.then(|| ("dryRun".into(), "All".into())));
+                    if access.dry_run {
+                        self.query.push(("dryRun".into(), "All".into()));
+                    }
                     (&[Verb::Delete], &["dryRun"])
                 }
                 _ => {
@@ -157,9 +148,11 @@ impl ApiRequest {
                     ));
                 }
             };
-        self.body = content_type
-            .filter(|_| self.method != Method::GET)
-            .map(|content_type| (content_type, body));
+        if let Some(content_type) = content_type
+            && self.method != Method::GET
+        {
+            self.body = Some((content_type, body));
+        }
         self.access = Some(Access {
             verbs: verbs.to_vec(),
             ..access
@@ -167,6 +160,7 @@ impl ApiRequest {
         Ok(keys)
     }
 
+    /// The path, with each segment encoded anew.
     pub fn path(&self) -> String {
         self.segments
             .iter()
@@ -174,6 +168,7 @@ impl ApiRequest {
             .collect()
     }
 
+    /// The path and the query, encoded anew.
     pub fn path_and_query(&self) -> String {
         let query = url::form_urlencoded::Serializer::new(String::new())
             .extend_pairs(&self.query)
@@ -185,6 +180,7 @@ impl ApiRequest {
         }
     }
 
+    /// Whether the request can change the cluster. Dry runs and access reviews cannot.
     pub fn is_real_write(&self) -> bool {
         self.body.is_some()
             && self
@@ -194,7 +190,34 @@ impl ApiRequest {
     }
 }
 
-fn segment(encoded: &str) -> Result<String, Unparsable> {
+/// Checks the headers, and returns `Accept`, and `Content-Type` if it is a known one.
+fn parse_headers(headers: &HeaderMap) -> Result<(&'static str, Option<&'static str>), Unparsable> {
+    let known = [
+        header::ACCEPT,
+        header::CONTENT_TYPE,
+        header::CONTENT_LENGTH,
+        header::HOST,
+    ];
+    let has_repeats = headers.len() != headers.keys_len();
+    if has_repeats || headers.keys().any(|name| !known.contains(name)) {
+        return Err(Unparsable("it has a header that the gate does not pass"));
+    }
+    let accept = match headers.get(header::ACCEPT) {
+        Some(given) => ACCEPTS
+            .into_iter()
+            .find(|value| given == value)
+            .ok_or(Unparsable("its Accept header is unknown"))?,
+        None => JSON,
+    };
+    let content_type = headers.get(header::CONTENT_TYPE).and_then(|given| {
+        [JSON, APPLY, MERGE]
+            .into_iter()
+            .find(|value| given == value)
+    });
+    Ok((accept, content_type))
+}
+
+fn decode_segment(encoded: &str) -> Result<String, Unparsable> {
     let decoded = percent_decode_str(encoded)
         .decode_utf8()
         .map_err(|_| Unparsable("its path is not UTF-8"))?;
@@ -239,20 +262,20 @@ fn locate(segments: &[String]) -> Result<Option<Access>, Unparsable> {
         return Err(Unparsable("its path does not name a resource"));
     }
     let part = |index: usize| rest.get(index).map(|part| (*part).to_owned());
-    let (group, resource, namespace) = (group.into(), rest[0].into(), namespace.map(Into::into));
     Ok(Some(Access {
         verbs: Vec::new(),
-        group,
-        resource,
+        group: group.into(),
+        resource: rest[0].into(),
         subresource: part(2),
-        namespace,
+        namespace: namespace.map(Into::into),
         name: part(1),
         dry_run: false,
     }))
 }
 
-/// serde refuses a repeated key, of which the server would take the last.
-fn new_name(body: &[u8]) -> Result<String, Unparsable> {
+/// Reads `metadata.name` from the body of a create. serde refuses a repeated key, of which the
+/// server would take the last.
+fn created_name(body: &[u8]) -> Result<String, Unparsable> {
     #[derive(Deserialize)]
     struct Object {
         metadata: Metadata,
@@ -266,7 +289,7 @@ fn new_name(body: &[u8]) -> Result<String, Unparsable> {
     checked_name(object.metadata.name)
 }
 
-/// Whether the delete is a dry run, and its options written anew.
+/// Parses a delete's options. Returns whether it is a dry run, and the options serialised anew.
 fn delete_options(body: &[u8]) -> Result<(bool, Bytes), Unparsable> {
     #[derive(Deserialize, Serialize)]
     #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -285,11 +308,8 @@ fn delete_options(body: &[u8]) -> Result<(bool, Bytes), Unparsable> {
         uid: String,
         resource_version: Option<String>,
     }
-    let rebuilt = serde_json::from_slice(body).and_then(|options: Options| {
-        Ok((
-            options.dry_run.is_some(),
-            serde_json::to_vec(&options)?.into(),
-        ))
-    });
-    rebuilt.map_err(|_| Unparsable("its body is not a delete's options"))
+    let unparsable = |_| Unparsable("its body is not a delete's options");
+    let options: Options = serde_json::from_slice(body).map_err(unparsable)?;
+    let rebuilt = serde_json::to_vec(&options).map_err(unparsable)?;
+    Ok((options.dry_run.is_some(), rebuilt.into()))
 }

@@ -42,6 +42,7 @@ enum RuleVerb {
     Any,
 }
 
+/// Whether a field of a rule matches the text. An omitted field matches anything.
 fn matches(patterns: &Option<Patterns>, text: &str) -> bool {
     patterns
         .as_ref()
@@ -61,7 +62,8 @@ impl Rule {
                 .is_none_or(|dry_run| dry_run == (access.dry_run && !verb.only_reads()))
     }
 
-    pub fn only_previews_reads(&self) -> bool {
+    /// Whether the rule asks for dry runs of reads alone, which no request can be.
+    pub fn is_for_dry_run_reads(&self) -> bool {
         let is_read =
             |verb: &RuleVerb| matches!(verb, RuleVerb::Get | RuleVerb::List | RuleVerb::Watch);
         self.dry_run == Some(true)
@@ -73,49 +75,44 @@ impl Rule {
 
     /// Whether the rule matches everything that the request could reach.
     pub fn covers(&self, access: &Access, verb: Verb) -> bool {
-        let every_name = || {
-            self.resource_names
+        if !self.matches_action(access, verb) {
+            return false;
+        }
+        let covers_name = match &access.name {
+            Some(name) => matches(&self.resource_names, name),
+            None => self
+                .resource_names
                 .as_ref()
-                .is_none_or(Patterns::has_lone_wildcard)
+                .is_none_or(Patterns::has_lone_wildcard),
         };
-        self.matches_action(access, verb)
-            && access
-                .name
-                .as_ref()
-                .map_or_else(every_name, |name| matches(&self.resource_names, name))
-            && access
-                .namespace
-                .as_ref()
-                .map_or(self.namespaces.is_none(), |namespace| {
-                    matches(&self.namespaces, namespace)
-                })
+        let covers_namespace = match &access.namespace {
+            Some(namespace) => matches(&self.namespaces, namespace),
+            None => self.namespaces.is_none(),
+        };
+        covers_name && covers_namespace
     }
 
     /// Whether the rule matches anything that the request could reach.
     pub fn touches(&self, access: &Access, verb: Verb) -> bool {
-        let any = |patterns: &Option<Patterns>| {
+        let can_match = |patterns: &Option<Patterns>| {
             patterns
                 .as_ref()
                 .is_none_or(|patterns| !patterns.is_empty())
         };
-        let deletes_namespace =
-            verb == Verb::Delete && access.group.is_empty() && access.resource == "namespaces";
+        let deletes_namespace = verb == Verb::Delete && access.is_core("namespaces");
         let in_namespace = match (&access.namespace, &access.name) {
             (Some(namespace), _) => matches(&self.namespaces, namespace),
             (None, Some(name)) => {
                 self.namespaces.is_none() || deletes_namespace && matches(&self.namespaces, name)
             }
             // A path does not say whether its resource is cluster-scoped, or spans all namespaces.
-            (None, None) => any(&self.namespaces),
+            (None, None) => can_match(&self.namespaces),
         };
-        self.matches_action(access, verb)
-            && in_namespace
-            && access
-                .name
-                .as_ref()
-                .map_or(any(&self.resource_names), |name| {
-                    matches(&self.resource_names, name)
-                })
+        let has_name = match &access.name {
+            Some(name) => matches(&self.resource_names, name),
+            None => can_match(&self.resource_names),
+        };
+        in_namespace && has_name && self.matches_action(access, verb)
     }
 }
 
@@ -127,23 +124,23 @@ pub struct Index {
 }
 
 impl Index {
+    /// Indexes the rules by the object names that they list.
     pub fn of(rules: &[Rule]) -> Self {
         let mut index = Self::default();
         for (place, rule) in rules.iter().enumerate() {
-            match rule
-                .resource_names
-                .as_ref()
-                .filter(|names| !names.has_wildcard())
-            {
-                Some(names) => names
-                    .iter()
-                    .for_each(|name| index.by_name.entry(name.clone()).or_default().push(place)),
-                None => index.for_any_name.push(place),
+            match &rule.resource_names {
+                Some(names) if !names.has_wildcard() => {
+                    for name in names.iter() {
+                        index.by_name.entry(name.clone()).or_default().push(place);
+                    }
+                }
+                _ => index.for_any_name.push(place),
             }
         }
         index
     }
 
+    /// The positions of the rules that may cover this access.
     pub fn candidates(&self, access: &Access) -> impl Iterator<Item = usize> {
         let named = access.name.as_ref().and_then(|name| self.by_name.get(name));
         named
@@ -166,10 +163,12 @@ impl Verb {
         }
     }
 
+    /// The verb as RBAC and policy files spell it.
     pub fn word(self) -> &'static str {
         self.spellings().1
     }
 
+    /// Whether the verb is `get` or `list`.
     pub fn only_reads(self) -> bool {
         matches!(self, Self::Get | Self::List)
     }
@@ -185,22 +184,19 @@ fn words(verbs: &[Verb]) -> String {
 
 impl Access {
     fn full_resource(&self) -> String {
-        self.subresource
-            .as_ref()
-            .map_or(self.resource.clone(), |part| {
-                format!("{}/{part}", self.resource)
-            })
+        match &self.subresource {
+            Some(subresource) => format!("{}/{subresource}", self.resource),
+            None => self.resource.clone(),
+        }
     }
 
-    /// For a delete of a CRD, the delete of its instances in every namespace that the server makes of it.
-    pub fn instances(&self, verb: Verb) -> Option<Self> {
-        let is_crd =
-            self.group == "apiextensions.k8s.io" && self.resource == "customresourcedefinitions";
-        let (resource, group) = self
-            .name
-            .as_ref()
-            .filter(|_| is_crd && verb == Verb::Delete)?
-            .split_once('.')?;
+    /// If this deletes a CRD, returns the delete of its instances in every namespace, which the
+    /// server then carries out.
+    pub fn deleted_instances(&self, verb: Verb) -> Option<Self> {
+        if verb != Verb::Delete || !self.is_crd() {
+            return None;
+        }
+        let (resource, group) = self.name.as_ref()?.split_once('.')?;
         Some(Self {
             group: group.into(),
             resource: resource.into(),
@@ -210,7 +206,7 @@ impl Access {
         })
     }
 
-    /// `get, patch configmaps "a" in namespace "b"`.
+    /// Describes the access for a message, such as `get, patch configmaps "a" in namespace "b"`.
     pub fn describe(&self, verbs: &[Verb]) -> String {
         let group = if self.group.is_empty() {
             String::new()
@@ -243,10 +239,12 @@ impl Access {
             ("namespaces", self.namespace.as_ref()),
             ("resourceNames", self.name.as_ref()),
         ];
-        let fields: String = fields
-            .iter()
-            .filter_map(|(key, value)| Some(format!(", {key}: {}", json!([(*value)?]))))
-            .collect();
-        format!("{{verbs: [{}]{fields}}}", words(verbs))
+        let mut rule = format!("verbs: [{}]", words(verbs));
+        for (key, value) in fields {
+            if let Some(value) = value {
+                rule += &format!(", {key}: {}", json!([value]));
+            }
+        }
+        format!("{{{rule}}}")
     }
 }

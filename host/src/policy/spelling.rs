@@ -1,14 +1,17 @@
-//! How users spell resources. A part of a rule that is misspelt matches no request, and in `deny` would silently allow.
+//! Knows how users spell resources, and finds misspellings in rules. A misspelt part of a rule
+//! matches no request, and in `deny` would silently allow.
 
 use super::patterns::Patterns;
 use super::rule::Rule;
 
-/// Kubernetes' own groups and the resources that bundles hold. A `!` marks one that is cluster-scoped.
+/// Kubernetes' own groups and the resources that bundles hold. A `!` marks one that is
+/// cluster-scoped.
 const BUILT_IN: [(&str, &str); 18] = [
     (
         "",
-        "configmaps endpoints events limitranges !namespaces !nodes persistentvolumeclaims !persistentvolumes pods \
-         podtemplates replicationcontrollers resourcequotas secrets serviceaccounts services",
+        "configmaps endpoints events limitranges !namespaces !nodes persistentvolumeclaims \
+         !persistentvolumes pods podtemplates replicationcontrollers resourcequotas \
+         secrets serviceaccounts services",
     ),
     (
         "apps",
@@ -19,8 +22,8 @@ const BUILT_IN: [(&str, &str); 18] = [
     ("policy", "poddisruptionbudgets !podsecuritypolicies"),
     (
         "admissionregistration.k8s.io",
-        "!mutatingwebhookconfigurations !validatingwebhookconfigurations !validatingadmissionpolicies \
-         !validatingadmissionpolicybindings",
+        "!mutatingwebhookconfigurations !validatingwebhookconfigurations \
+         !validatingadmissionpolicies !validatingadmissionpolicybindings",
     ),
     ("apiextensions.k8s.io", "!customresourcedefinitions"),
     ("apiregistration.k8s.io", "!apiservices"),
@@ -45,15 +48,17 @@ const BUILT_IN: [(&str, &str); 18] = [
     ),
 ];
 
-const SHORT_NAMES: &str = "cm=configmaps crd=customresourcedefinitions crds=customresourcedefinitions cj=cronjobs \
-    deploy=deployments ds=daemonsets hpa=horizontalpodautoscalers ing=ingresses netpol=networkpolicies ns=namespaces \
-    pdb=poddisruptionbudgets po=pods pv=persistentvolumes pvs=persistentvolumes pvc=persistentvolumeclaims \
-    pvcs=persistentvolumeclaims rs=replicasets sa=serviceaccounts sts=statefulsets svc=services ep=endpoints \
-    limits=limitranges pc=priorityclasses psp=podsecuritypolicies quota=resourcequotas rc=replicationcontrollers \
-    sc=storageclasses";
+/// The short names of built-in resources, as `SHORT=PLURAL`.
+const SHORT_NAMES: &str = "cm=configmaps crd=customresourcedefinitions \
+    crds=customresourcedefinitions cj=cronjobs deploy=deployments ds=daemonsets \
+    hpa=horizontalpodautoscalers ing=ingresses netpol=networkpolicies ns=namespaces \
+    pdb=poddisruptionbudgets po=pods pv=persistentvolumes pvs=persistentvolumes \
+    pvc=persistentvolumeclaims pvcs=persistentvolumeclaims rs=replicasets sa=serviceaccounts \
+    sts=statefulsets svc=services ep=endpoints limits=limitranges pc=priorityclasses \
+    psp=podsecuritypolicies quota=resourcequotas rc=replicationcontrollers sc=storageclasses";
 
 /// Whether a kind, as a flag spells it, is the resource with this group and plural.
-pub fn names(kind: &str, (group, plural): (&str, &str)) -> bool {
+pub fn names_resource(kind: &str, group: &str, plural: &str) -> bool {
     let kind = kind.trim().to_lowercase();
     let (name, named_group) = kind.split_once('.').unwrap_or((&kind, group));
     let is_its_plural = matches!(plural.strip_prefix(name), Some("" | "s" | "es"))
@@ -63,12 +68,12 @@ pub fn names(kind: &str, (group, plural): (&str, &str)) -> bool {
     let is_its_short_name = SHORT_NAMES
         .split(' ')
         .any(|pair| pair.split_once('=') == Some((name, plural)))
-        && homes(plural).any(|(home, _)| home == group);
+        && built_in_groups(plural).any(|(known, _)| known == group);
     named_group == group && (is_its_plural || is_its_short_name)
 }
 
 /// Each built-in group that has this resource, and whether it is cluster-scoped there.
-fn homes(resource: &str) -> impl Iterator<Item = (&'static str, bool)> {
+fn built_in_groups(resource: &str) -> impl Iterator<Item = (&'static str, bool)> {
     BUILT_IN.into_iter().filter_map(move |(group, resources)| {
         let listed = resources
             .split(' ')
@@ -77,125 +82,155 @@ fn homes(resource: &str) -> impl Iterator<Item = (&'static str, bool)> {
     })
 }
 
-/// What is wrong with the rule, each time with the likely spelling.
+/// Whether all of these resources are built in, and pass the test in each group that has them. The
+/// test takes the resource, the group, and whether it is cluster-scoped there.
+fn all_built_in(resources: &[String], test: impl Fn(&str, &str, bool) -> bool) -> bool {
+    resources.iter().all(|resource| {
+        built_in_groups(resource).next().is_some()
+            && built_in_groups(resource)
+                .all(|(group, is_cluster_scoped)| test(resource, group, is_cluster_scoped))
+    })
+}
+
+fn entries(list: &Option<Patterns>) -> &[String] {
+    list.as_deref().unwrap_or_default()
+}
+
+/// Lists the parts of the rule that seem to match nothing, each with the likely spelling.
 pub fn faults(rule: &Rule, is_deny: bool) -> Vec<String> {
-    let entries = |list: &Option<Patterns>| list.as_deref().unwrap_or_default().to_vec();
-    let (groups, resources) = (entries(&rule.api_groups), entries(&rule.resources));
+    let groups = entries(&rule.api_groups);
+    let resources = entries(&rule.resources);
     let mut faults = Vec::new();
-    for group in &groups {
-        faults.extend(
-            likely_group(group)
-                .map(|likely| format!("\"{group}\" is not an API group; write {likely}")),
-        );
+    for group in groups {
+        if let Some(likely) = likely_group(group) {
+            faults.push(format!("\"{group}\" is not an API group; write {likely}"));
+        }
     }
     let has_only_built_in_groups = faults.is_empty()
         && !groups.is_empty()
         && groups
             .iter()
             .all(|group| BUILT_IN.iter().any(|(known, _)| known == group));
-    for resource in &resources {
-        faults.extend(
-            likely_resource(resource)
-                .map(|likely| format!("\"{resource}\" is not a resource; write {likely}")),
-        );
+    for resource in resources {
+        if let Some(likely) = likely_resource(resource) {
+            faults.push(format!("\"{resource}\" is not a resource; write {likely}"));
+        }
     }
     // A rule may list several groups and several resources, of which only some go together.
-    let all_homes = |test: &dyn Fn(&str, &str, bool) -> bool| {
-        let holds = |resource: &String| {
-            homes(resource).next().is_some()
-                && homes(resource).all(|(group, is_global)| test(resource, group, is_global))
-        };
-        resources.first().filter(|_| resources.iter().all(holds))
-    };
     if has_only_built_in_groups
-        && let Some(resource) = all_homes(&|_, home, _| !groups.iter().any(|group| group == home))
-        && let Some((home, _)) = homes(resource).next()
+        && all_built_in(resources, |_, group, _| {
+            !groups.iter().any(|listed| listed == group)
+        })
+        && let Some(resource) = resources.first()
+        && let Some((group, _)) = built_in_groups(resource).next()
     {
         faults.push(format!(
-            "{resource} are in none of its apiGroups; write \"{home}\""
+            "{resource} are in none of its apiGroups; write \"{group}\""
         ));
     }
     if rule.namespaces.is_some()
-        && let Some(resource) =
-            all_homes(&|resource, _, is_global| is_global && !(is_deny && resource == "namespaces"))
+        && all_built_in(resources, |resource, _, is_cluster_scoped| {
+            is_cluster_scoped && !(is_deny && resource == "namespaces")
+        })
+        && let Some(resource) = resources.first()
     {
         faults.push(format!(
             "{resource} are in no namespace; leave out namespaces, and use resourceNames"
         ));
     }
-    for namespace in entries(&rule.namespaces)
-        .iter()
-        .filter(|name| name.is_empty() || name.contains(['.', '/', '_', '?']))
-    {
-        faults.push(format!(
-            "\"{namespace}\" is not a namespace's name; write lower-case letters, digits, - and *"
-        ));
-    }
-    for name in entries(&rule.resource_names) {
-        if let Some((_, own)) = name.rsplit_once('/') {
+    for namespace in entries(&rule.namespaces) {
+        if namespace.is_empty() || namespace.contains(['.', '/', '_', '?']) {
             faults.push(format!(
-                "\"{name}\" is not an object's name; write \"{own}\""
+                "\"{namespace}\" is not a namespace's name; \
+                 write lower-case letters, digits, - and *"
             ));
         }
     }
-    if rule.only_previews_reads() {
+    for name in entries(&rule.resource_names) {
+        if let Some((_, bare)) = name.rsplit_once('/') {
+            faults.push(format!(
+                "\"{name}\" is not an object's name; write \"{bare}\""
+            ));
+        }
+    }
+    if rule.is_for_dry_run_reads() {
         faults.push("a read is never a dry run; leave out dryRun".into());
     }
     faults
 }
 
+/// What to write in place of this entry of `apiGroups`, if it seems misspelt.
 fn likely_group(group: &str) -> Option<String> {
     let name = group.split('/').next().unwrap_or_default();
-    if name == "core"
-        || name
+    let is_version = !name.contains('.')
+        && name
             .strip_prefix('v')
-            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-            && !name.contains('.')
-    {
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    if name == "core" || is_version {
         return Some("\"\" for the core group".into());
     }
-    let mut known = BUILT_IN.iter().map(|(known, _)| *known);
-    // The group of a CRD must have a dot.
-    let is_possible = name.contains('*') || known.clone().any(|known| known == name);
-    match known.find(|known| known.starts_with(name.trim_end_matches(".k8s.io"))) {
-        Some(known) if !is_possible => Some(format!("\"{known}\"")),
-        None if !is_possible && !name.contains('.') => {
-            Some("the group in full, such as example.com".into())
+    let is_built_in = BUILT_IN.iter().any(|(known, _)| *known == name);
+    if !is_built_in && !name.contains('*') {
+        let stem = name.trim_end_matches(".k8s.io");
+        if let Some((known, _)) = BUILT_IN.iter().find(|(known, _)| known.starts_with(stem)) {
+            return Some(format!("\"{known}\""));
         }
-        _ => (name != group).then(|| format!("\"{name}\", without a version")),
+        // The group of a CRD must have a dot.
+        if !name.contains('.') {
+            return Some("the group in full, such as example.com".into());
+        }
     }
+    if name != group {
+        return Some(format!("\"{name}\", without a version"));
+    }
+    None
 }
 
+/// What to write in place of this entry of `resources`, if it seems misspelt.
 fn likely_resource(resource: &str) -> Option<String> {
-    let (name, part) = resource
-        .split_once('/')
-        .map_or((resource, String::new()), |(name, part)| {
-            (name, format!("/{part}"))
-        });
-    let (name, group) = name
-        .split_once('.')
-        .map_or((name, None), |(name, group)| (name, Some(group)));
-    let short = SHORT_NAMES
-        .split(' ')
-        .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
-    let plural = match (short, name.strip_suffix('y')) {
-        (Some(plural), _) => plural.into(),
-        (None, Some(stem)) if !stem.ends_with(['a', 'e', 'o', 'u']) => format!("{stem}ies"),
-        _ if name.ends_with("cys") => format!("{}ies", &name[..name.len() - 2]),
-        _ if ["ss", "us", "x", "ch", "sh"]
-            .iter()
-            .any(|ending| name.ends_with(ending)) =>
-        {
-            format!("{name}es")
-        }
-        _ if name.ends_with('s') || name.contains('*') => name.into(),
-        _ => format!("{name}s"),
+    let (name, subresource) = match resource.split_once('/') {
+        Some((name, subresource)) => (name, format!("/{subresource}")),
+        None => (resource, String::new()),
     };
-    match group {
-        Some(group) => Some(format!(
-            "\"{plural}{part}\", and put \"{group}\" in apiGroups"
-        )),
-        None => (plural != name).then(|| format!("the plural, likely \"{plural}{part}\"")),
+    if let Some((name, group)) = name.split_once('.') {
+        let plural = likely_plural(name);
+        return Some(format!(
+            "\"{plural}{subresource}\", and put \"{group}\" in apiGroups"
+        ));
+    }
+    let plural = likely_plural(name);
+    if plural == name {
+        return None;
+    }
+    Some(format!("the plural, likely \"{plural}{subresource}\""))
+}
+
+/// Guesses the plural for a singular or a short name. A plural or a pattern stays as it is.
+fn likely_plural(name: &str) -> String {
+    for pair in SHORT_NAMES.split(' ') {
+        if let Some((short, plural)) = pair.split_once('=')
+            && short == name
+        {
+            return plural.into();
+        }
+    }
+    if let Some(stem) = name.strip_suffix('y')
+        && !stem.ends_with(['a', 'e', 'o', 'u'])
+    {
+        return format!("{stem}ies");
+    }
+    if let Some(stem) = name.strip_suffix("cys") {
+        return format!("{stem}cies");
+    }
+    let takes_es = ["ss", "us", "x", "ch", "sh"]
+        .iter()
+        .any(|ending| name.ends_with(ending));
+    if takes_es {
+        format!("{name}es")
+    } else if name.ends_with('s') || name.contains('*') {
+        name.into()
+    } else {
+        format!("{name}s")
     }
 }
 

@@ -1,4 +1,5 @@
-//! A URL with wildcards. It matches part by part, so a `*` in the host can never reach into the path.
+//! A URL with wildcards. It matches part by part, so a `*` in the host can never reach into the
+//! path.
 
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
@@ -26,12 +27,9 @@ impl TryFrom<String> for UrlPattern {
             .split_once("://")
             .ok_or(format!("\"{text}\" has no scheme, such as https://"))?;
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let (host, port) = match authority
-            .rsplit_once(':')
-            .filter(|(_, port)| !port.ends_with(']'))
-        {
-            Some((host, port)) => (host, Some(port.to_owned())),
-            None => (authority, None),
+        let (host, port) = match authority.rsplit_once(':') {
+            Some((host, port)) if !port.ends_with(']') => (host, Some(port.to_owned())),
+            _ => (authority, None),
         };
         if host.is_empty() || authority.contains('@') || rest.contains(['?', '#']) {
             return Err(format!(
@@ -48,6 +46,7 @@ impl TryFrom<String> for UrlPattern {
 }
 
 impl UrlPattern {
+    /// Whether the scheme, the host, the port and the path all match. A path with `..` never does.
     pub fn matches(&self, url: &Url) -> bool {
         let path = &url.path()[1.min(url.path().len())..];
         // A server that decodes before it resolves would leave the matched folder.
@@ -56,12 +55,13 @@ impl UrlPattern {
             .split(['/', '\\', ';'])
             .any(|segment| segment == "..");
         let port = url.port_or_known_default().unwrap_or_default().to_string();
+        let port_matches = match &self.port {
+            Some(pattern) => glob(pattern, &port),
+            None => url.port().is_none(),
+        };
         glob(&self.scheme, url.scheme())
             && glob(&self.host, url.host_str().unwrap_or_default())
-            && self
-                .port
-                .as_ref()
-                .map_or(url.port().is_none(), |pattern| glob(pattern, &port))
+            && port_matches
             && (glob(&self.path, path) || glob(&self.path, path.trim_end_matches('/')))
             && !escapes
     }

@@ -6,6 +6,7 @@ use crate::boundary::{Problem, Repeatable};
 
 const NAMES_SHOWN: usize = 5;
 
+/// The causes that have been shown, and how often each has come again.
 #[derive(Default)]
 pub struct Folding {
     /// The position in `folds` of each key.
@@ -13,6 +14,7 @@ pub struct Folding {
     folds: Vec<Fold>,
 }
 
+/// The first problem with one cause, and the repeats that are not yet reported.
 struct Fold {
     first: Problem,
     count: usize,
@@ -20,18 +22,17 @@ struct Fold {
 }
 
 impl Folding {
-    /// False if the problem repeats an earlier one, and is only counted.
-    pub fn is_new(
-        &mut self,
-        Repeatable {
+    /// Records a problem, and returns whether it is the first with its cause. A repeat is only
+    /// counted.
+    pub fn is_new(&mut self, repeatable: &Repeatable) -> bool {
+        let Repeatable {
             problem,
             key,
             object,
-        }: &Repeatable,
-    ) -> bool {
+        } = repeatable;
         let key = (problem.severity as u8, key.clone());
-        let position = *self.positions.entry(key).or_insert(self.folds.len());
-        let Some(fold) = self.folds.get_mut(position) else {
+        let Some(&position) = self.positions.get(&key) else {
+            self.positions.insert(key, self.folds.len());
             self.folds.push(Fold {
                 first: Problem::new(problem.severity, &problem.title),
                 count: 0,
@@ -39,18 +40,17 @@ impl Folding {
             });
             return true;
         };
-        // An object that is judged a second time may say the same again.
+        let fold = &mut self.folds[position];
+        // An object that is checked a second time may report the same problem again.
         if fold.first.title == problem.title {
             return false;
         }
         fold.count += 1;
         if fold.names.len() < NAMES_SHOWN {
-            let place = problem
-                .place
-                .as_ref()
-                .map(|place| format!(" ({place})"))
-                .unwrap_or_default();
-            fold.names.push(format!("{object}{place}"));
+            fold.names.push(match &problem.place {
+                Some(place) => format!("{object} ({place})"),
+                None => object.clone(),
+            });
         }
         false
     }
@@ -59,10 +59,8 @@ impl Folding {
     pub fn counts(&mut self) -> Vec<Problem> {
         let mut messages = Vec::new();
         for fold in self.folds.iter_mut().filter(|fold| fold.count > 0) {
-            let (count, names) = (
-                std::mem::take(&mut fold.count),
-                std::mem::take(&mut fold.names),
-            );
+            let count = std::mem::take(&mut fold.count);
+            let names = std::mem::take(&mut fold.names);
             let title = format!(
                 "{}; the same for {count} more: {}",
                 fold.first.title,
@@ -74,7 +72,7 @@ impl Folding {
     }
 }
 
-/// The first few of `count` names.
+/// Lists the first few of `count` names, and says how many others there are.
 pub fn sample(names: &[String], count: usize) -> String {
     let shown = &names[..names.len().min(NAMES_SHOWN)];
     let others = if count > shown.len() {

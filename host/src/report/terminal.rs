@@ -11,17 +11,19 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::escape;
 use crate::boundary::{Problem, Severity};
 
-/// A message may quote a megabyte of input.
+/// The length at which a line of a message is cut, since it may quote a megabyte of input.
 const MAX_LINE_CHARS: usize = 1500;
 
-/// What a terminal shows of one run of `skipped` lines.
+/// How many `skipped` lines in a row a terminal shows.
 const MAX_SKIPPED_LINES: usize = 5;
 /// A refusal with more lines than this after it may have scrolled away.
 const SCREEN_LINES: usize = 20;
 const MAX_REPEATED_REFUSALS: usize = 3;
 
+/// Prints to both streams without disturbing the progress bar.
 #[derive(Default)]
 pub struct Terminal {
+    /// How many `skipped` lines in a row have gone to a terminal.
     skipped_run: usize,
     /// The text of the last few refusals.
     refusals: VecDeque<String>,
@@ -29,7 +31,8 @@ pub struct Terminal {
     bar: Option<ProgressBar>,
     /// How many waits have each description.
     waits: BTreeMap<String, usize>,
-    /// A reader that has left is no fault, and the run goes on. Any other error is one.
+    /// The first error in writing to standard output. A closed pipe does not count, and the run
+    /// goes on.
     pub output_error: Option<std::io::Error>,
 }
 
@@ -41,7 +44,8 @@ impl Terminal {
         }
     }
 
-    /// Only a person's screen is abridged. A script gets every line.
+    /// Prints one object's result. A terminal shows only the first few `skipped` lines in a row,
+    /// and a script gets every line.
     pub fn result_line(&mut self, line: &str, is_skipped: bool) {
         if !is_skipped {
             self.end_skipped_run();
@@ -53,14 +57,16 @@ impl Terminal {
         }
     }
 
+    /// Ends a row of `skipped` lines, and says how many of them were hidden.
     pub fn end_skipped_run(&mut self) {
-        if let hidden @ 1.. =
-            std::mem::take(&mut self.skipped_run).saturating_sub(MAX_SKIPPED_LINES)
-        {
+        let hidden = self.skipped_run.saturating_sub(MAX_SKIPPED_LINES);
+        self.skipped_run = 0;
+        if hidden > 0 {
             self.out(&format!("… and {hidden} more skipped\n"));
         }
     }
 
+    /// Prints the last few refusals again, if they may have scrolled off the terminal.
     pub fn repeat_buried_refusals(&mut self) {
         if self.lines_since_refusal > SCREEN_LINES
             && !self.refusals.is_empty()
@@ -71,6 +77,7 @@ impl Terminal {
         }
     }
 
+    /// Writes text to standard output as it is. The caller escapes it.
     pub fn out(&mut self, text: &str) {
         self.lines_since_refusal += text.lines().count();
         let written = self.above_bar(|| {
@@ -78,9 +85,11 @@ impl Terminal {
                 .write_all(text.as_bytes())
                 .and_then(|()| std::io::stdout().flush())
         });
-        self.output_error = self.output_error.take().or(written
-            .err()
-            .filter(|error| error.kind() != ErrorKind::BrokenPipe));
+        if let Err(error) = written
+            && error.kind() != ErrorKind::BrokenPipe
+        {
+            self.output_error.get_or_insert(error);
+        }
     }
 
     fn err(&mut self, text: &str) {
@@ -89,37 +98,31 @@ impl Terminal {
             .ok();
     }
 
+    /// Prints one line to standard error, escaped and cut to length.
     pub fn note(&mut self, text: &str) {
-        self.err(&format!("{}\n", short(text)));
+        self.err(&format!("{}\n", printable(text)));
     }
 
+    /// Prints an error or a warning to standard error, with its cause and hint below it.
     pub fn problem(&mut self, problem: &Problem) {
         let (word, color) = if problem.severity == Severity::Warning {
             ("warning", AnsiColor::Yellow)
         } else {
             ("error", AnsiColor::Red)
         };
-        let (style, place) = (
-            color.on_default().bold(),
-            problem
-                .place
-                .as_ref()
-                .map(|place| format!("{}: ", short(place))),
-        );
-        let mut text = format!(
-            "{style}{word}:{style:#} {}{}\n",
-            place.unwrap_or_default(),
-            short(&problem.title)
-        );
+        let style = color.on_default().bold();
+        let place = match &problem.place {
+            Some(place) => format!("{}: ", printable(place)),
+            None => String::new(),
+        };
+        let title = printable(&problem.title);
+        let mut text = format!("{style}{word}:{style:#} {place}{title}\n");
         for (label, detail) in [("cause", &problem.cause), ("hint", &problem.hint)] {
-            let lines = detail
-                .iter()
-                .flat_map(|detail| detail.lines())
-                .map(short)
-                .collect::<Vec<_>>();
-            text.extend(
-                (!lines.is_empty()).then(|| format!("  {label}: {}\n", lines.join("\n    "))),
-            );
+            let Some(detail) = detail else { continue };
+            let lines: Vec<_> = detail.lines().map(printable).collect();
+            if !lines.is_empty() {
+                text += &format!("  {label}: {}\n", lines.join("\n    "));
+            }
         }
         self.err(&text);
         if problem.severity == Severity::Refusal {
@@ -131,10 +134,12 @@ impl Terminal {
         }
     }
 
+    /// Prints a diff to standard output, in colour where that is wanted.
     pub fn difference(&mut self, diff: &str) {
         let coloured = AutoStream::choice(&std::io::stdout()) != ColorChoice::Never;
         let paint = |line: &str| {
-            let style = match line.chars().next().filter(|_| coloured) {
+            let style = match line.chars().next() {
+                _ if !coloured => Style::new(),
                 Some('+') => AnsiColor::Green.on_default(),
                 Some('-') => AnsiColor::Red.on_default(),
                 Some('@') => AnsiColor::Cyan.on_default(),
@@ -143,15 +148,12 @@ impl Terminal {
             };
             format!("{style}{line}{style:#}\n")
         };
-        self.out(
-            &escape::document(diff)
-                .lines()
-                .map(paint)
-                .collect::<String>(),
-        );
+        let text: String = escape::document(diff).lines().map(paint).collect();
+        self.out(&text);
     }
 
-    /// It appears only now, so that it cannot draw over a credential plugin's prompt.
+    /// The progress bar, if standard error is a terminal. It is made on first use, so that it
+    /// cannot draw over a credential plugin's prompt.
     fn bar(&mut self) -> Option<&ProgressBar> {
         if self.bar.is_none() && std::io::stderr().is_terminal() {
             let bar = ProgressBar::new(0)
@@ -162,10 +164,12 @@ impl Terminal {
         self.bar.as_ref()
     }
 
+    /// Whether a progress bar is on the screen.
     pub fn shows_progress(&self) -> bool {
         self.bar.is_some()
     }
 
+    /// Adds to the progress bar's total and to its position.
     pub fn advance(&mut self, planned: u32, done: u64) {
         if let Some(bar) = self.bar() {
             bar.inc_length(planned.into());
@@ -173,38 +177,44 @@ impl Terminal {
         }
     }
 
+    /// Records that a wait begins or ends, and shows beside the bar what is still awaited.
     pub fn wait(&mut self, what: &str, begins: bool) {
         if self.bar().is_none() {
             return;
         }
-        let what = short(what);
+        let what = printable(what);
         let count = self
             .waits
             .remove(&what)
             .unwrap_or(0)
             .saturating_add_signed(if begins { 1 } else { -1 });
-        self.waits.extend((count > 0).then_some((what, count)));
+        if count > 0 {
+            self.waits.insert(what, count);
+        }
         let more = if self.waits.len() > 1 {
             format!(" and {} more", self.waits.len() - 1)
         } else {
             String::new()
         };
-        let message = self
-            .waits
-            .keys()
-            .next()
-            .map(|first| format!("waiting for {first}{more}"));
-        self.bar
-            .iter()
-            .for_each(|bar| bar.set_message(message.clone().unwrap_or_default()));
+        let message = match self.waits.keys().next() {
+            Some(first) => format!("waiting for {first}{more}"),
+            None => String::new(),
+        };
+        if let Some(bar) = &self.bar {
+            bar.set_message(message);
+        }
     }
 
+    /// Takes the progress bar off the screen.
     pub fn clear_progress(&mut self) {
-        self.bar.take().inspect(|bar| bar.finish_and_clear());
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
     }
 }
 
-fn short(text: &str) -> String {
+/// Escapes a line, and cuts it at `MAX_LINE_CHARS`.
+fn printable(text: &str) -> String {
     match text.char_indices().nth(MAX_LINE_CHARS) {
         Some((end, _)) => format!("{}…", escape::line(&text[..end])),
         None => escape::line(text).into_owned(),

@@ -2,7 +2,7 @@
 
 use crate::boundary::{Action, State};
 
-/// `widget.example.com/blue`, as kubectl writes it.
+/// Names an object as kubectl does, such as `widget.example.com/blue`.
 pub fn label(api_version: &str, kind: &str, name: &str) -> String {
     let group = api_version
         .split_once('/')
@@ -12,6 +12,7 @@ pub fn label(api_version: &str, kind: &str, name: &str) -> String {
 }
 
 impl Action {
+    /// The word for this action in result lines, events and the summary.
     pub(super) fn word(self) -> &'static str {
         match self {
             Self::Created => "created",
@@ -32,6 +33,7 @@ impl Action {
 }
 
 impl State {
+    /// The word for this state in status lines, events and the summary.
     pub(super) fn word(self) -> &'static str {
         match self {
             Self::Ready => "ready",

@@ -15,50 +15,48 @@ use crate::cluster::Actor;
 
 const FORMAT_VERSION: u32 = 1;
 
-/// What a request's lines have in common. A field that does not apply is empty.
+/// What a request is about, as its lines in the log show it. A field that does not apply is empty.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Subject {
+    /// The API server's address, or the origin of a download.
     pub server: String,
+    /// A Kubernetes verb, or `download`, `kustomize` or `unknown`.
     pub verb: &'static str,
+    /// The API group, which is empty for the core group.
     pub api_group: String,
+    /// The resource's plural name.
     pub resource: String,
+    /// The subresource, such as `status`.
     pub subresource: String,
+    /// The namespace in the request's path.
     pub namespace: String,
+    /// The object's name.
     pub name: String,
+    /// Whether the request is a write that the server does not store.
     pub dry_run: bool,
-    /// For what is not a resource: discovery, a download, a kustomization.
+    /// The path of something that is not a resource: discovery, a download or a kustomization.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
 }
 
 impl Subject {
+    /// Describes a request for a resource.
     pub fn of(server: &str, verb: Verb, access: &Access) -> Self {
-        let Access {
-            group,
-            resource,
-            subresource,
-            namespace,
-            name,
-            dry_run,
-            ..
-        } = access.clone();
-        let [subresource, namespace, name] =
-            [subresource, namespace, name].map(Option::unwrap_or_default);
-        let (server, dry_run) = (server.into(), dry_run && !verb.only_reads());
         Self {
-            server,
+            server: server.into(),
             verb: verb.word(),
-            api_group: group,
-            resource,
-            subresource,
-            namespace,
-            name,
-            dry_run,
+            api_group: access.group.clone(),
+            resource: access.resource.clone(),
+            subresource: access.subresource.clone().unwrap_or_default(),
+            namespace: access.namespace.clone().unwrap_or_default(),
+            name: access.name.clone().unwrap_or_default(),
+            dry_run: access.dry_run && !verb.only_reads(),
             path: None,
         }
     }
 
+    /// Describes a request for something that is not a resource.
     pub fn other(server: &str, verb: &'static str, path: String) -> Self {
         Self {
             server: server.into(),
@@ -88,14 +86,36 @@ struct Line<'a> {
 
 struct Log {
     writer: File,
-    /// None for a pipe or a device, and for a file that this user may only append to.
+    /// Reads the log's last byte. A pipe, a device and a file that this user may only append to
+    /// have no reader.
     reader: Option<File>,
 }
 
 impl Log {
-    /// One unbuffered write: it survives a kill, and does not mix with another run's.
+    fn open(path: &Path) -> Result<Self> {
+        let mut options = OpenOptions::new();
+        options.append(true).create(true);
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let writer = options.open(path).map_err(|error| {
+            advised(
+                format!("{}: {error}", path.display()),
+                "give --audit-log a file that can be written",
+            )
+        })?;
+        let reader = if path.is_file() {
+            File::open(path).ok()
+        } else {
+            None
+        };
+        Ok(Self { writer, reader })
+    }
+
+    /// Appends a line in one unbuffered write, which survives a kill and does not mix with another
+    /// run's.
     fn append(&mut self, line: &str) -> std::io::Result<()> {
-        // Under the lock, a line without its end is one that a full disk tore, and not one that is being written.
+        // Under the lock, a last line without a newline was torn by a full disk. It cannot be one
+        // that another run is still writing.
         let is_locked = self.reader.is_some() && self.writer.lock().is_ok();
         let mut last = [b'\n'];
         if let Some(reader) = &mut self.reader {
@@ -114,55 +134,46 @@ impl Log {
     }
 }
 
+/// Writes a JSON line for each request, response and denial.
 pub struct Audit {
+    /// The user in whose name the requests are sent.
     pub actor: Actor,
     log: Option<Mutex<Log>>,
-    /// Keeps ids apart where several runs share a log.
+    /// The prefix of this run's request ids, which keeps them apart where several runs share a log.
     run: String,
     count: AtomicU64,
 }
 
 impl Audit {
+    /// Opens the log for appending. Without a path, nothing is logged.
     pub fn open(path: Option<&Path>) -> Result<Self> {
-        let mut options = OpenOptions::new();
-        options.append(true).create(true);
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let open = |path: &Path| {
-            let writer = options.open(path).map_err(|error| {
-                advised(
-                    format!("{}: {error}", path.display()),
-                    "give --audit-log a file that can be written",
-                )
-            })?;
-            let reader = path.is_file().then(|| File::open(path).ok()).flatten();
-            anyhow::Ok(Mutex::new(Log { writer, reader }))
-        };
         let run = format!(
             "{:x}-{:x}",
             jiff::Timestamp::now().as_millisecond(),
             std::process::id()
         );
+        let log = match path {
+            Some(path) => Some(Mutex::new(Log::open(path)?)),
+            None => None,
+        };
         Ok(Self {
             actor: Actor::default(),
-            log: path.map(open).transpose()?,
+            log,
             run,
             count: AtomicU64::new(0),
         })
     }
 
-    /// Logs a request that is about to be sent, or with a `denial` one that will not be. Returns its id.
+    /// Logs a request that is about to be sent, or with a `denial` one that will not be. Returns
+    /// its id.
     pub fn request(&self, subject: &Subject, denial: Option<&str>) -> std::io::Result<String> {
-        let id = format!(
-            "{}-{}",
-            self.run,
-            self.count.fetch_add(1, Ordering::Relaxed)
-        );
-        self.write("request", &id, subject, denial, None)
-            .map(|()| id)
+        let number = self.count.fetch_add(1, Ordering::Relaxed);
+        let id = format!("{}-{number}", self.run);
+        self.write("request", &id, subject, denial, None)?;
+        Ok(id)
     }
 
-    /// `status` is 0 if no answer came.
+    /// Logs the answer to the request with this id. `status` is 0 if no answer came.
     pub fn response(&self, id: &str, subject: &Subject, status: u16) -> std::io::Result<()> {
         self.write("response", id, subject, None, Some(status))
     }
@@ -176,10 +187,8 @@ impl Audit {
         status: Option<u16>,
     ) -> std::io::Result<()> {
         let Some(log) = &self.log else { return Ok(()) };
-        let (time, decision) = (
-            jiff::Timestamp::now(),
-            if reason.is_some() { "deny" } else { "allow" },
-        );
+        let time = jiff::Timestamp::now();
+        let decision = if reason.is_some() { "deny" } else { "allow" };
         let line = serde_json::to_string(&Line {
             version: FORMAT_VERSION,
             event,

@@ -19,36 +19,46 @@ use crate::policy::request::ApiRequest;
 use crate::policy::{Denial, Policy};
 use crate::report::Report;
 
-/// Above the 3 MiB that the server takes, so that it is the one to say so.
+/// The largest body that the guest may send. It is above the server's limit of 3 MiB, so that the
+/// server is the one to refuse a large object.
 const MAX_REQUEST_BODY: usize = 8 << 20;
-/// The server gives up on admission after 34 seconds, so a later answer is not coming.
+/// The longest wait for one answer. The server gives up on admission after 34 seconds, so a later
+/// answer is not coming.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(35);
 const SHORTEST_ATTEMPT: Duration = Duration::from_secs(2);
-/// For the first answer, which costs the server nothing.
+/// The longest wait for the first answer, which costs the server nothing.
 const FIRST_CONTACT: Duration = Duration::from_secs(10);
 
+const DENIED: &str = "a request was denied";
+
+/// Checks, logs and sends every request of a run, and can stop the run.
 pub struct Gate {
+    /// Decides what may be sent.
     pub policy: Policy,
+    /// Shows denials and the server's warnings to the user.
     pub report: Arc<Report>,
+    /// The backup whose journal records each write, if `--backup` is in effect.
     pub backup: Option<Backup>,
     audit: Audit,
     cluster: Option<Cluster>,
-    attempt: Duration,
-    first_attempt: Duration,
+    attempt_timeout: Duration,
+    first_attempt_timeout: Duration,
     verbose: bool,
-    /// Bounds the guest's bodies that the host holds.
-    slots: Semaphore,
-    /// Counts the host's own first request too.
+    /// Limits how many of the guest's request bodies the host holds at a time.
+    body_slots: Semaphore,
+    /// Limits the requests in flight, including the host's own first one.
     in_flight: Semaphore,
     requests: AtomicU64,
     contact: OnceCell<Result<(), Problem>>,
     closed: AtomicBool,
-    /// Held shared by each write in flight.
+    /// Each write in flight holds this for reading, so that `close` can wait for them all.
     writing: RwLock<()>,
+    /// The problem that ends the run, once there is one.
     stop: SetOnce<Problem>,
 }
 
 impl Gate {
+    /// Makes the gate and starts to connect. Fails if policy forbids the cluster.
     pub fn open(
         policy: Policy,
         audit: Audit,
@@ -58,8 +68,8 @@ impl Gate {
         pace: Pace,
         flags: &Connection,
     ) -> Result<Arc<Self>, Problem> {
-        let asked = flags.request_timeout.filter(|timeout| !timeout.is_zero());
-        let attempt =
+        let request_timeout = flags.request_timeout.filter(|timeout| !timeout.is_zero());
+        let attempt_timeout =
             Duration::from_millis(pace.timeout_ms).clamp(SHORTEST_ATTEMPT, LONGEST_ATTEMPT);
         let gate = Arc::new(Self {
             policy,
@@ -67,10 +77,10 @@ impl Gate {
             backup,
             audit,
             cluster,
-            attempt: asked.unwrap_or(attempt),
-            first_attempt: asked.unwrap_or(attempt.min(FIRST_CONTACT)),
+            attempt_timeout: request_timeout.unwrap_or(attempt_timeout),
+            first_attempt_timeout: request_timeout.unwrap_or(attempt_timeout.min(FIRST_CONTACT)),
             verbose: flags.v > Some(0),
-            slots: Semaphore::new(pace.concurrency as usize),
+            body_slots: Semaphore::new(pace.concurrency as usize),
             in_flight: Semaphore::new(pace.concurrency as usize),
             requests: AtomicU64::new(0),
             contact: OnceCell::new(),
@@ -84,15 +94,17 @@ impl Gate {
                 gate.deny(&subject, denial)
                     .problem("policy forbids this cluster")
             })?;
-            // Connects while the guest parses, unless that could ask for a login that bad input makes needless.
+            // Connect while the guest parses, unless a credential plugin could ask for a login that
+            // bad input makes needless.
             if !cluster.runs_a_plugin() {
                 let gate = gate.clone();
-                tokio::spawn(async move { drop(gate.contact().await) });
+                tokio::spawn(async move { gate.contact().await.ok() });
             }
         }
         Ok(gate)
     }
 
+    /// The API server's address, which is empty for an offline command.
     pub fn server(&self) -> &str {
         self.cluster.as_ref().map_or("", Cluster::address)
     }
@@ -103,62 +115,30 @@ impl Gate {
             .expect("policy denies every request of an offline command")
     }
 
+    /// Handles one request of the guest. A denial or a broken connection is returned as an error. A
+    /// fault that retrying cannot mend stops the run, and then this never returns.
     pub async fn pass(
         self: Arc<Self>,
         request: http::Request<WasiBody>,
     ) -> Result<Response<Bytes>, Error> {
-        let _slot = self.slots.acquire().await;
+        let _slot = self.body_slots.acquire().await;
         let (head, body) = request.into_parts();
         let body = Limited::new(body, MAX_REQUEST_BODY)
             .boxed_unsync()
             .collect()
             .await
             .map_err(|_| Error::HttpRequestBodySize(None))?;
-        let decision =
-            match ApiRequest::parse(&head.method, &head.uri, &head.headers, body.to_bytes()) {
-                Ok(request) => self.decide(&request).map(|()| request),
-                Err(why) => {
-                    let (cause, hint) = (
-                        format!("the gate cannot parse the request: {why}"),
-                        "no policy file can allow that".into(),
-                    );
-                    let subject = Subject::other(
-                        self.server(),
-                        "unknown",
-                        format!("{:.200}", head.uri.path()),
-                    );
-                    Err(self
-                        .deny(&subject, Denial { cause, hint })
-                        .problem("a request was denied"))
-                }
-            };
-        let request = match decision {
+        let request = match self.admit(&head, body.to_bytes()) {
             Ok(request) => request,
             Err(problem) => {
-                self.count().await;
+                self.count_request().await;
                 self.report.problem(&problem);
                 return Err(Error::HttpRequestDenied);
             }
         };
-        let answer = async {
-            self.cluster().connected().await;
-            let noted = self
-                .backup
-                .as_ref()
-                .zip(request.access.as_ref())
-                .filter(|_| request.is_real_write());
-            noted.map_or(Ok(()), |(backup, object)| backup.note_write(object, false))?;
-            let answer = self.send(&request, self.attempt).await;
-            let was_refused = answer
-                .as_ref()
-                .is_ok_and(|response| response.status().is_client_error());
-            noted
-                .filter(|_| was_refused)
-                .map_or(Ok(()), |(backup, object)| backup.note_write(object, true))?;
-            Ok(answer)
-        };
+        let answer = self.send_and_journal(&request);
         match tokio::try_join!(self.contact(), answer) {
-            Ok(((), Ok(response))) => Ok(self.filter(response)),
+            Ok(((), Ok(response))) => Ok(self.filter_headers(response)),
             Ok(((), Err(error @ (SendError::Link(_) | SendError::Silent(..))))) => {
                 Err(Error::InternalError(Some(error.to_string())))
             }
@@ -167,31 +147,69 @@ impl Gate {
         }
     }
 
-    fn decide(&self, request: &ApiRequest) -> Result<(), Problem> {
-        match &request.access {
-            Some(access) => self.demand(access),
-            None => self.policy.check_server().map_err(|denial| {
-                self.deny(&self.subject(request), denial)
-                    .problem("a request was denied")
-            }),
+    /// Parses a request and asks policy about it. A denial is logged.
+    fn admit(&self, head: &http::request::Parts, body: Bytes) -> Result<ApiRequest, Problem> {
+        let request = match ApiRequest::parse(&head.method, &head.uri, &head.headers, body) {
+            Ok(request) => request,
+            Err(why) => {
+                let denial = Denial {
+                    cause: format!("the gate cannot parse the request: {why}"),
+                    hint: "no policy file can allow that".into(),
+                };
+                let path = format!("{:.200}", head.uri.path());
+                let subject = Subject::other(self.server(), "unknown", path);
+                return Err(self.deny(&subject, denial).problem(DENIED));
+            }
+        };
+        if let Some(access) = &request.access {
+            self.demand(access)?;
+        } else if let Err(denial) = self.policy.check_server() {
+            return Err(self.deny(&self.subject(&request), denial).problem(DENIED));
         }
+        Ok(request)
     }
 
-    /// Asks policy, and logs a denial.
+    /// Sends a request once there is a connection, and records a write in the backup's journal. The
+    /// outer error is the journal's.
+    async fn send_and_journal(
+        &self,
+        request: &ApiRequest,
+    ) -> Result<Result<Response<Bytes>, SendError>, Problem> {
+        self.cluster().connected().await;
+        let journaled = match (&self.backup, &request.access) {
+            (Some(backup), Some(object)) if request.is_real_write() => Some((backup, object)),
+            _ => None,
+        };
+        if let Some((backup, object)) = journaled {
+            backup.note_write(object, false)?;
+        }
+        let answer = self.send(request, self.attempt_timeout).await;
+        if let Some((backup, object)) = journaled
+            && let Ok(response) = &answer
+            && response.status().is_client_error()
+        {
+            backup.note_write(object, true)?;
+        }
+        Ok(answer)
+    }
+
+    /// Checks an access against policy, and logs it if it is denied.
     pub fn demand(&self, access: &Access) -> Result<(), Problem> {
         self.policy
             .check(access)
             .map_err(|denial| self.deny_access(access, denial))
     }
 
+    /// Logs that policy denied this access, and returns the problem to report.
     pub fn deny_access(&self, access: &Access, (verb, denial): (Verb, Denial)) -> Problem {
         self.deny(&Subject::of(self.server(), verb, access), denial)
-            .problem("a request was denied")
+            .problem(DENIED)
     }
 
+    /// Logs a denial and hands it back. If the log cannot be written, the run stops.
     pub fn deny(&self, subject: &Subject, denial: Denial) -> Denial {
         if let Err(error) = self.audit.request(subject, Some(&denial.cause)) {
-            self.stop.set(unlogged(&error)).ok();
+            self.stop.set(cannot_log(&error)).ok();
         }
         denial
     }
@@ -203,16 +221,20 @@ impl Gate {
         }
     }
 
-    /// One request ahead of all others. It finds out promptly that a server is down, and opens the connection that
-    /// they then share. They need not wait for its answer.
+    /// Sends one request ahead of all others. It finds out promptly that a server is down, and
+    /// opens the connection that the others then share. They need not wait for its answer.
     async fn contact(&self) -> Result<(), Problem> {
         let first = async {
             let started = Instant::now();
             loop {
-                match self.send(&ApiRequest::version(), self.first_attempt).await {
+                match self
+                    .send(&ApiRequest::version(), self.first_attempt_timeout)
+                    .await
+                {
                     Err(SendError::Link(_) | SendError::Silent(..))
                         if started.elapsed() < Duration::from_secs(1) => {}
-                    result => return result.map(drop).map_err(|error| self.explain(error)),
+                    Err(error) => return Err(self.explain(error)),
+                    Ok(_) => return Ok(()),
                 }
                 tokio::time::sleep(started.elapsed() + Duration::from_millis(50)).await;
             }
@@ -238,42 +260,38 @@ impl Gate {
             let result = cluster
                 .send(&session, request, timeout, self.policy.limits.response_size)
                 .await;
-            (
-                result
-                    .as_ref()
-                    .map_or(0, |response| response.status().as_u16()),
-                result,
-            )
+            let status = result
+                .as_ref()
+                .map_or(0, |response| response.status().as_u16());
+            (status, result)
         };
-        self.logged(
-            &self.subject(request),
-            &format!(
-                "{} {}{}",
-                request.method,
-                self.server(),
-                request.path_and_query()
-            ),
-            send,
-        )
-        .await
+        let shown = format!(
+            "{} {}{}",
+            request.method,
+            self.server(),
+            request.path_and_query()
+        );
+        self.logged(&self.subject(request), &shown, send).await
     }
 
-    /// Runs `action` only if the gate is open, the limit allows one more request, and the log has taken it.
+    /// Runs `action` between two lines of the audit log. It runs only if the gate is open, the
+    /// limit allows one more request, and the first line was written. It yields the status to log
+    /// beside its result. `shown` is how `-v` names it.
     pub async fn logged<T>(
         &self,
         subject: &Subject,
         shown: &str,
         action: impl Future<Output = (u16, T)>,
     ) -> T {
-        self.count().await;
+        self.count_request().await;
         let id = match self.audit.request(subject, None) {
             Ok(id) => id,
-            Err(error) => return self.halt(unlogged(&error)).await,
+            Err(error) => return self.halt(cannot_log(&error)).await,
         };
         let started = Instant::now();
         let (status, result) = action.await;
         if let Err(error) = self.audit.response(&id, subject, status) {
-            self.stop.set(unlogged(&error)).ok();
+            self.stop.set(cannot_log(&error)).ok();
         }
         if self.verbose {
             self.report.note(&format!(
@@ -284,7 +302,9 @@ impl Gate {
         result
     }
 
-    async fn count(&self) {
+    /// Counts a request against the limit. Never returns if the run is ending or the limit is
+    /// passed.
+    async fn count_request(&self) {
         if self.closed.load(Ordering::Relaxed) || self.stop.initialized() {
             std::future::pending().await
         }
@@ -294,19 +314,18 @@ impl Gate {
         }
     }
 
-    /// Only these headers reach the guest. Warnings go straight to the user.
-    fn filter(&self, response: Response<Bytes>) -> Response<Bytes> {
+    /// Drops all headers but the two that the guest needs. Warnings go straight to the user.
+    fn filter_headers(&self, response: Response<Bytes>) -> Response<Bytes> {
         let (head, body) = response.into_parts();
-        head.headers
-            .get_all(header::WARNING)
-            .iter()
-            .for_each(|value| self.report.server_warning(value.as_bytes()));
+        for warning in head.headers.get_all(header::WARNING) {
+            self.report.server_warning(warning.as_bytes());
+        }
         let mut filtered = Response::new(body);
         *filtered.status_mut() = head.status;
         for name in [header::CONTENT_TYPE, header::RETRY_AFTER] {
-            filtered
-                .headers_mut()
-                .extend(head.headers.get(&name).map(|value| (name, value.clone())));
+            if let Some(value) = head.headers.get(&name) {
+                filtered.headers_mut().insert(name, value.clone());
+            }
         }
         filtered
     }
@@ -346,6 +365,7 @@ impl Gate {
         std::future::pending().await
     }
 
+    /// Waits until the gate stops the run, and returns the reason.
     pub async fn stopped(&self) -> Problem {
         self.stop.wait().await.clone()
     }
@@ -365,7 +385,7 @@ impl Gate {
     }
 }
 
-fn unlogged(error: &std::io::Error) -> Problem {
+fn cannot_log(error: &std::io::Error) -> Problem {
     Problem::new(
         Severity::Refusal,
         format!("cannot write the audit log, so nothing more is sent: {error}"),

@@ -8,12 +8,13 @@
 use wasmtime::component::Component;
 use wasmtime::{CustomCodeMemory, Engine};
 
-/// Made only by [`embedded_guest!`](crate::embedded_guest).
+/// A guest that was compiled to machine code. Only [`embedded_guest!`](crate::embedded_guest) makes
+/// one.
 #[derive(Clone, Copy)]
 pub struct Image {
     #[doc(hidden)]
     pub code: &'static [u8],
-    /// Of the WebAssembly component that the code was compiled from.
+    /// The checksum of the WebAssembly component that the code was compiled from.
     pub sha256: &'static str,
 }
 
@@ -34,7 +35,7 @@ macro_rules! embedded_guest {
     }};
 }
 
-/// Tells wasmtime that there is nothing to do.
+/// Tells wasmtime that the code already lies in executable memory.
 struct AlreadyExecutable;
 
 impl CustomCodeMemory for AlreadyExecutable {
@@ -52,14 +53,16 @@ impl CustomCodeMemory for AlreadyExecutable {
 }
 
 impl Image {
-    /// On Linux the code runs where it lies, so only the pages that a command uses are ever read. Elsewhere it is copied.
+    /// Loads the guest into a new engine. On Linux the code runs where it lies, so only the pages
+    /// that a command uses are ever read. Elsewhere it is copied.
     pub fn load(self) -> wasmtime::Result<Component> {
         let mut config = super::engine::config();
         if cfg!(target_os = "linux") {
             let engine = Engine::new(
                 config.with_custom_code_memory(Some(std::sync::Arc::new(AlreadyExecutable))),
             )?;
-            // SAFETY: the build script compiled these bytes with the same settings, and they are static.
+            // SAFETY: the build script compiled these bytes with the same settings, and they are
+            // static.
             unsafe { Component::deserialize_raw(&engine, self.code.into()) }
         } else {
             // SAFETY: as above.

@@ -1,4 +1,4 @@
-//! Finds the manifests in folders, and what a run passes over in them.
+//! Finds the manifests in folders, and those that a run leaves unread.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 use crate::advice::advised;
 
-/// The folders that the input names, and all the files that it has.
+/// The folders that the input names, and all the files that were chosen as input.
 #[derive(Default)]
 pub struct Folders {
     roots: Vec<PathBuf>,
@@ -24,8 +24,9 @@ fn has_known_extension(path: &Path) -> bool {
 }
 
 impl Folders {
-    /// A file, the manifests in a folder, or as in kubectl whatever a pattern matches. As in kubectl, a link to a
-    /// folder inside a folder is not followed.
+    /// Expands a path of `-f` into files: the file itself, the manifests in a folder, or whatever a
+    /// pattern matches, as in kubectl. As there, a link to a folder inside a folder is not
+    /// followed.
     pub fn files(&mut self, path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
         let matches = match path.to_str().map(glob::glob) {
             Some(Ok(matches)) if !path.exists() => matches.flatten().collect(),
@@ -41,10 +42,8 @@ impl Folders {
                 files.push(root);
                 continue;
             }
-            for entry in WalkDir::new(&root)
-                .max_depth(if recursive { usize::MAX } else { 1 })
-                .sort_by_file_name()
-            {
+            let max_depth = if recursive { usize::MAX } else { 1 };
+            for entry in WalkDir::new(&root).max_depth(max_depth).sort_by_file_name() {
                 let file = entry
                     .map_err(|error| advised(error, "check its permissions"))?
                     .into_path();
@@ -63,31 +62,30 @@ impl Folders {
         Ok(files)
     }
 
-    /// The first manifest below the folders that is not among the files, under any name. A folder that cannot be
-    /// read, and a link that leads nowhere, may hide one.
+    /// Finds the first manifest below the folders that is not part of the input under any name. A
+    /// folder that cannot be read and a link that leads nowhere may hide one, so they count too.
     pub fn passed_over(&self) -> Option<PathBuf> {
-        let read = HashSet::<_>::from_iter(
-            self.files
-                .iter()
-                .filter_map(|file| file.canonicalize().ok()),
-        );
-        for entry in self
-            .roots
+        let input: HashSet<_> = self
+            .files
             .iter()
-            .flat_map(|root| WalkDir::new(root).follow_links(true).sort_by_file_name())
-        {
-            match entry {
-                Ok(entry) => {
-                    let path = entry.into_path();
-                    let seems_manifest = !path.is_dir()
-                        && has_known_extension(Path::new(&path.as_os_str().to_ascii_lowercase()));
-                    if seems_manifest && !path.canonicalize().is_ok_and(|real| read.contains(&real))
-                    {
-                        return Some(path);
+            .filter_map(|file| file.canonicalize().ok())
+            .collect();
+        for root in &self.roots {
+            for entry in WalkDir::new(root).follow_links(true).sort_by_file_name() {
+                let path = match entry {
+                    Ok(entry) => entry.into_path(),
+                    Err(error) if error.loop_ancestor().is_some() => continue,
+                    Err(error) => {
+                        return Some(error.path().map(Path::to_owned).unwrap_or_default());
                     }
+                };
+                let lower_case = path.as_os_str().to_ascii_lowercase();
+                if path.is_dir() || !has_known_extension(Path::new(&lower_case)) {
+                    continue;
                 }
-                Err(error) if error.loop_ancestor().is_some() => {}
-                Err(error) => return Some(error.path().map(Path::to_owned).unwrap_or_default()),
+                if !path.canonicalize().is_ok_and(|real| input.contains(&real)) {
+                    return Some(path);
+                }
             }
         }
         None

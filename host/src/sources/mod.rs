@@ -1,4 +1,5 @@
-//! Files, folders, standard input, URLs and kustomize, as named bytes. Nothing here looks into them.
+//! Reads files, folders, standard input, URLs and kustomizations as named bytes, without parsing
+//! them.
 
 mod folders;
 mod remote;
@@ -18,7 +19,7 @@ use crate::cli::flags::Sources;
 use crate::report::Report;
 use crate::sandbox::gate::Gate;
 
-/// Of all sources together. The largest real bundles are under a fifth of this.
+/// The size limit of all sources together. The largest real bundles are under a fifth of this.
 const MAX_INPUT_BYTES: u64 = 128 << 20;
 
 enum Origin {
@@ -27,18 +28,22 @@ enum Origin {
     Fetched(Result<Vec<u8>, Problem>),
 }
 
+/// Everything that the guest can ask to read.
 pub struct Inputs {
+    /// The sources of `-f` and `-k`.
     pub manifests: Queue,
+    /// The sources of `check --old`.
     pub old_release: Queue,
+    /// The files of `--health-rules`.
     pub health_rules: Queue,
 }
 
-/// Local sources are read only when the guest asks for them.
+/// The sources that the guest has yet to take. Local ones are read only when it asks for them.
 #[derive(Default)]
 pub struct Queue {
     origins: VecDeque<(String, Origin)>,
-    taken: u64,
-    /// Of all that was handed over, if a backup needs that.
+    bytes_taken: u64,
+    /// The running checksum of all that the guest has taken, if a backup needs it.
     digest: Option<Sha256>,
     /// Every URL that was asked for, redirects included.
     urls: Vec<String>,
@@ -47,14 +52,13 @@ pub struct Queue {
 }
 
 impl Sources {
-    /// kubectl splits `-f` at commas. A name that exists as it is written is left whole.
+    /// The values of `-f`, split at commas as in kubectl. A name that exists as it is written is
+    /// left whole.
     fn names(&self) -> impl Iterator<Item = PathBuf> {
-        self.filename
-            .iter()
-            .flat_map(|given| match given.to_str().filter(|_| !given.exists()) {
-                Some(list) => list.split(',').map(PathBuf::from).collect(),
-                None => vec![given.clone()],
-            })
+        self.filename.iter().flat_map(|given| match given.to_str() {
+            Some(list) if !given.exists() => list.split(',').map(PathBuf::from).collect(),
+            _ => vec![given.clone()],
+        })
     }
 
     /// Whether the files of this folder are part of the input.
@@ -68,11 +72,14 @@ impl Sources {
         roots.any(|root| folder == root || self.recursive && folder.starts_with(root))
     }
 
+    /// Whether one of the sources is `-`, so that a credential plugin cannot use standard input.
     pub fn reads_stdin(&self) -> bool {
         self.names().any(|name| name == Path::new("-"))
     }
 }
 
+/// Lists folders, downloads URLs and runs kustomize. A source that fails is queued with its
+/// problem, which is reported when the guest takes it.
 pub async fn gather(sources: &Sources, gate: &Gate, timeout: Duration) -> Queue {
     let mut input = Queue::default();
     for path in sources.names() {
@@ -84,24 +91,25 @@ pub async fn gather(sources: &Sources, gate: &Gate, timeout: Duration) -> Queue 
             input.origins.push_back((name, Origin::Fetched(content)));
         } else {
             match input.folders.files(&path, sources.recursive) {
-                Ok(files) => input.origins.extend(
-                    files
-                        .into_iter()
-                        .map(|file| (file.display().to_string(), Origin::File(file))),
-                ),
-                Err(error) => input.origins.push_back((
-                    name.clone(),
-                    Origin::Fetched(Err(unreadable(&name, &error))),
-                )),
+                Ok(files) => {
+                    for file in files {
+                        input.push_file(file);
+                    }
+                }
+                Err(error) => {
+                    let problem = unreadable(&name, &error);
+                    input
+                        .origins
+                        .push_back((name, Origin::Fetched(Err(problem))));
+                }
             }
         }
     }
     if let Some(folder) = &sources.kustomize {
         input.kustomized = true;
-        input.origins.push_back((
-            format!("<kustomize {}>", folder.display()),
-            Origin::Fetched(remote::kustomize(folder, gate).await),
-        ));
+        let name = format!("<kustomize {}>", folder.display());
+        let content = remote::kustomize(folder, gate).await;
+        input.origins.push_back((name, Origin::Fetched(content)));
     }
     input
 }
@@ -121,42 +129,47 @@ fn too_large() -> anyhow::Error {
 }
 
 impl Queue {
+    /// Queues these files as they are named, without expanding folders or patterns.
     pub fn of_files(paths: Vec<PathBuf>) -> Self {
-        Self {
-            origins: paths
-                .into_iter()
-                .map(|path| (path.display().to_string(), Origin::File(path)))
-                .collect(),
-            ..Self::default()
+        let mut queue = Self::default();
+        for path in paths {
+            queue.push_file(path);
         }
+        queue
     }
 
+    fn push_file(&mut self, path: PathBuf) {
+        let name = path.display().to_string();
+        self.origins.push_back((name, Origin::File(path)));
+    }
+
+    /// Takes the next source. One that cannot be read is reported, and has no content.
     pub fn next(&mut self, report: &Report) -> Option<Source> {
         let (name, origin) = self.origins.pop_front()?;
-        let room = MAX_INPUT_BYTES.saturating_sub(self.taken);
-        let read = |reader: std::io::Result<Box<dyn Read>>| {
-            let mut bytes = Vec::new();
-            let read = reader.and_then(|reader| reader.take(room + 1).read_to_end(&mut bytes));
-            read.map(|_| bytes).map_err(|error| {
-                unreadable(&name, &advised(error, "check the path and its permissions"))
-            })
-        };
+        let room = MAX_INPUT_BYTES.saturating_sub(self.bytes_taken);
+        let cannot_read =
+            |error| unreadable(&name, &advised(error, "check the path and its permissions"));
         let mut content = match origin {
-            Origin::File(path) => read(std::fs::File::open(path).map(|file| Box::new(file) as _)),
-            Origin::Stdin => read(Ok(Box::new(std::io::stdin()))),
+            Origin::File(path) => std::fs::File::open(path)
+                .and_then(|file| read_at_most(file, room + 1))
+                .map_err(cannot_read),
+            Origin::Stdin => read_at_most(std::io::stdin(), room + 1).map_err(cannot_read),
             Origin::Fetched(content) => content,
         };
-        self.taken += content.as_ref().map_or(0, |bytes| bytes.len() as u64);
-        if self.taken > MAX_INPUT_BYTES {
+        self.bytes_taken += content.as_ref().map_or(0, |bytes| bytes.len() as u64);
+        if self.bytes_taken > MAX_INPUT_BYTES {
             self.origins.clear();
             content = Err(unreadable(&name, &too_large()));
         }
         if let (Some(digest), Ok(bytes)) = (&mut self.digest, &content) {
             digest.update(bytes);
         }
+        if let Err(problem) = &content {
+            report.problem(problem);
+        }
         Some(Source {
-            content: content.map_err(|problem| report.problem(&problem)).ok(),
             name,
+            content: content.ok(),
         })
     }
 
@@ -165,15 +178,17 @@ impl Queue {
         self.folders.passed_over()
     }
 
+    /// Starts a checksum of the sources that are taken from now on.
     pub fn keep_digest(&mut self) {
         self.digest = Some(Sha256::new());
     }
 
+    /// The checksum of what was taken since [`Self::keep_digest`], in hexadecimal.
     pub fn sha256(&self) -> String {
         hex::encode(self.digest.clone().unwrap_or_default().finalize())
     }
 
-    /// What a policy file must say for this input to be read.
+    /// The `sources` section that a policy file needs for this input. It is empty for local input.
     pub fn policy_section(&self) -> String {
         if self.urls.is_empty() && !self.kustomized {
             return String::new();
@@ -184,4 +199,10 @@ impl Queue {
             self.kustomized
         )
     }
+}
+
+fn read_at_most(reader: impl Read, limit: u64) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }

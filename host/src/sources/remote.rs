@@ -1,4 +1,5 @@
-//! Input from outside this machine's files. Policy decides, the audit log records, and no cluster credential is near.
+//! Downloads URLs and runs kustomize. Policy decides on each, the audit log records it, and no
+//! credential of the cluster is used.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -20,30 +21,31 @@ use crate::policy::public_form;
 use crate::sandbox::audit::Subject;
 use crate::sandbox::gate::Gate;
 
-/// Both as in kubectl.
+// Both limits are kubectl's.
 const MAX_REDIRECTS: usize = 10;
 const TRIES: u32 = 3;
 
-/// Returns a name that is safe to show, and the content. Adds each URL that it asks for to `visited`.
+/// Downloads a URL, and returns a name that is safe to show beside the content. Each URL that it
+/// requests is added to `visited`.
 pub async fn download(
     address: &str,
     gate: &Gate,
     timeout: Duration,
     visited: &mut Vec<String>,
 ) -> (String, Result<Vec<u8>, Problem>) {
-    match Url::parse(address) {
-        Ok(url) => (
-            public_form(&url),
-            follow(url, gate, timeout.max(Duration::from_secs(1)), visited).await,
-        ),
-        Err(error) => (
-            String::new(),
-            Err(unreadable("a URL", &advised(error, "check the address"))),
-        ),
-    }
+    let url = match Url::parse(address) {
+        Ok(url) => url,
+        Err(error) => {
+            let problem = unreadable("a URL", &advised(error, "check the address"));
+            return (String::new(), Err(problem));
+        }
+    };
+    let name = public_form(&url);
+    let timeout = timeout.max(Duration::from_secs(1));
+    (name, follow_redirects(url, gate, timeout, visited).await)
 }
 
-async fn follow(
+async fn follow_redirects(
     mut url: Url,
     gate: &Gate,
     timeout: Duration,
@@ -62,21 +64,22 @@ async fn follow(
                 .problem(format!("cannot read {name}"))
         })?;
         visited.push(public_form(&url));
-        let response = get(&url, &subject, gate, timeout).await.map_err(failed)?;
+        let response = get_with_retries(&url, &subject, gate, timeout)
+            .await
+            .map_err(failed)?;
         let location = response
             .headers()
             .get(header::LOCATION)
             .and_then(|value| url.join(value.to_str().ok()?).ok());
-        match location.filter(|next| {
-            response.status().is_redirection() && matches!(next.scheme(), "http" | "https")
-        }) {
-            Some(next) => url = next,
-            None if response.status().is_success() => return Ok(response.into_body().into()),
-            None => {
-                return Err(failed(advised(
-                    format!("the server answered {}", response.status()),
-                    "check the address",
-                )));
+        let status = response.status();
+        match location {
+            Some(next) if status.is_redirection() && matches!(next.scheme(), "http" | "https") => {
+                url = next
+            }
+            _ if status.is_success() => return Ok(response.into_body().into()),
+            _ => {
+                let cause = format!("the server answered {status}");
+                return Err(failed(advised(cause, "check the address")));
             }
         }
     }
@@ -86,7 +89,7 @@ async fn follow(
     )))
 }
 
-async fn get(
+async fn get_with_retries(
     url: &Url,
     subject: &Subject,
     gate: &Gate,
@@ -99,61 +102,45 @@ async fn get(
         compress: true,
     };
     let client = HttpClient::new(url, options)?;
-    let mut request = Request::get(format!(
-        "{}{}",
-        public_form(url),
-        &url[url::Position::AfterPath..url::Position::AfterQuery]
-    ))
-    .body(Bytes::new())?;
-    request.headers_mut().extend(
-        http_client::basic_login(url)
-            .transpose()?
-            .map(|login| (header::AUTHORIZATION, login)),
-    );
+    let query = &url[url::Position::AfterPath..url::Position::AfterQuery];
+    let mut request = Request::get(format!("{}{query}", public_form(url))).body(Bytes::new())?;
+    if let Some(login) = http_client::basic_login(url) {
+        request.headers_mut().insert(header::AUTHORIZATION, login?);
+    }
+    let limit = MAX_INPUT_BYTES.min(gate.policy.limits.response_size);
+    let shown = format!("GET {}", public_form(url));
     let mut tries = 0;
     loop {
         let send = async {
-            let result = client
-                .send(
-                    request.clone(),
-                    timeout,
-                    MAX_INPUT_BYTES.min(gate.policy.limits.response_size),
-                )
-                .await;
-            (
-                result
-                    .as_ref()
-                    .map_or(0, |response| response.status().as_u16()),
-                result,
-            )
+            let result = client.send(request.clone(), timeout, limit).await;
+            let status = result
+                .as_ref()
+                .map_or(0, |response| response.status().as_u16());
+            (status, result)
         };
+        let result = gate.logged(subject, &shown, send).await;
         tries += 1;
-        match gate
-            .logged(subject, &format!("GET {}", public_form(url)), send)
-            .await
-        {
-            Ok(response)
-                if tries < TRIES
-                    && (response.status().is_server_error() || response.status() == 429) => {}
-            Err(SendError::Link(_)) if tries < TRIES => {}
-            Err(SendError::TooLarge) => return Err(too_large()),
-            result => {
-                return result.map_err(|error| {
-                    advised(error, "check the address, the network and any proxy")
-                });
-            }
+        let is_transient = match &result {
+            Ok(response) => response.status().is_server_error() || response.status() == 429,
+            Err(error) => matches!(error, SendError::Link(_)),
+        };
+        if !is_transient || tries >= TRIES {
+            return result.map_err(|error| match error {
+                SendError::TooLarge => too_large(),
+                error => advised(error, "check the address, the network and any proxy"),
+            });
         }
         tokio::time::sleep(Duration::from_millis(300) * tries).await;
     }
 }
 
+/// Returns the output of `kubectl kustomize`, if policy allows it to run.
 pub async fn kustomize(folder: &Path, gate: &Gate) -> Result<Vec<u8>, Problem> {
     // A remote kustomization may have a login or a token in its address.
-    let name = folder
-        .to_str()
-        .and_then(|text| Url::parse(text).ok())
-        .filter(Url::has_host)
-        .map_or(folder.display().to_string(), |url| public_form(&url));
+    let name = match folder.to_str().map(Url::parse) {
+        Some(Ok(url)) if url.has_host() => public_form(&url),
+        _ => folder.display().to_string(),
+    };
     let subject = Subject::other("", "kustomize", name.clone());
     gate.policy.check_kustomize().map_err(|denial| {
         gate.deny(&subject, denial)
@@ -161,7 +148,8 @@ pub async fn kustomize(folder: &Path, gate: &Gate) -> Result<Vec<u8>, Problem> {
     })?;
     let build = async {
         let result = run_kustomize(folder).await;
-        (if result.is_ok() { 200 } else { 0 }, result)
+        let status = if result.is_ok() { 200 } else { 0 };
+        (status, result)
     };
     gate.logged(&subject, "kubectl kustomize", build)
         .await
@@ -180,7 +168,8 @@ async fn run_kustomize(folder: &Path) -> Result<Vec<u8>> {
         .stderr(Stdio::piped())
         .spawn()
         .map_err(|error| advised(format!("kubectl does not start: {error}"), "put it on PATH"))?;
-    let (mut output, stdout) = (Vec::new(), child.stdout.take().expect("it is piped"));
+    let stdout = child.stdout.take().expect("it is piped");
+    let mut output = Vec::new();
     let read = async {
         stdout
             .take(MAX_INPUT_BYTES + 1)

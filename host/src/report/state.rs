@@ -1,0 +1,326 @@
+//! What a report remembers between events, and how it turns them into lines and an exit status.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde_json::{Value, json};
+
+use super::folding::{self, Folding};
+use super::terminal::Terminal;
+use super::{escape, words};
+use crate::boundary::{self, Action, Event, Job, Outcome, Output, Problem, Severity, Status};
+
+/// The state behind a report's lock.
+pub(super) struct State {
+    is_diff: bool,
+    is_status: bool,
+    output: Output,
+    is_preview: bool,
+    /// Whether `--preflight` could have kept a failed run from being half done.
+    lacks_preflight: bool,
+    /// Where the lines are printed.
+    pub terminal: Terminal,
+    folding: Folding,
+    /// The outcomes that wait for earlier ones to be printed, by their index.
+    held: BTreeMap<u32, HeldOutcome>,
+    /// The index of the outcome that is printed next.
+    next_index: u32,
+    /// The word and the count of each action, or for `status` of each state, in the enum's order.
+    counts: BTreeMap<u8, (&'static str, usize)>,
+    severities: Vec<Severity>,
+    /// The server's warnings that have been shown.
+    pub server_warnings: HashSet<String>,
+    /// Whether `diff` found a difference, or `status` something that is not ready.
+    differs: bool,
+    /// Whether a write was sent that is not a dry run.
+    pub wrote: bool,
+}
+
+struct HeldOutcome {
+    outcome: Outcome,
+    /// False if the object is written, but its final outcome is still to come.
+    is_final: bool,
+}
+
+impl State {
+    /// Makes the state of a run that has reported nothing yet.
+    pub fn new(job: &Job) -> Self {
+        Self {
+            is_diff: matches!(job, Job::Diff(_)),
+            is_status: matches!(job, Job::Status(_)),
+            output: job.output(),
+            is_preview: job.is_preview(),
+            lacks_preflight: matches!(job, Job::Apply(_) | Job::Delete(_)) && !job.has_preflight(),
+            terminal: Terminal::default(),
+            folding: Folding::default(),
+            held: BTreeMap::new(),
+            next_index: 0,
+            counts: BTreeMap::new(),
+            severities: Vec::new(),
+            server_warnings: HashSet::new(),
+            differs: false,
+            wrote: false,
+        }
+    }
+
+    /// Records one event of the guest, and prints what is due.
+    pub fn event(&mut self, event: Event) {
+        match event {
+            Event::Planned(count) => self.terminal.advance(count, 0),
+            Event::Written(outcome) => self.hold(outcome, false),
+            Event::Outcome(outcome) => self.outcome(outcome),
+            Event::Status(status) => self.health(&status),
+            Event::Problem(problem) => self.problem(&problem),
+            Event::Repeatable(repeatable) => {
+                self.record(&repeatable.problem);
+                if self.folding.is_new(&repeatable) {
+                    self.terminal.problem(&repeatable.problem);
+                }
+            }
+            Event::Waiting(what) => {
+                self.stream(|| json!({"event": "waiting", "message": what}));
+                self.terminal.wait(&what, true);
+            }
+            Event::Waited(what) => self.terminal.wait(&what, false),
+            Event::Note(text) => self.note(&text),
+            Event::Document(text) => self.terminal.out(&escape::document(&text)),
+            Event::Difference(diff) => {
+                self.differs = true;
+                self.terminal.difference(&diff);
+            }
+        }
+    }
+
+    /// Prints what is still held and the closing summary, and returns the exit status.
+    pub fn finish(&mut self, interrupted: bool) -> i32 {
+        self.terminal.clear_progress();
+        self.print_held();
+        if let Some(error) = self.terminal.output_error.take() {
+            let title = format!("cannot write to standard output: {error}");
+            self.problem(&Problem::new(Severity::Failure, title));
+        }
+        self.terminal.end_skipped_run();
+        self.print_repeats();
+        self.terminal.repeat_buried_refusals();
+        let status = self.exit_status(interrupted);
+        self.summarise(status);
+        status
+    }
+
+    /// Prints all held outcomes, and warns of the deletes that were not seen to finish.
+    fn print_held(&mut self) {
+        let mut terminating = Vec::new();
+        for HeldOutcome { outcome, is_final } in std::mem::take(&mut self.held).into_values() {
+            if !is_final {
+                self.count_outcome(&outcome);
+                if matches!(outcome.action, Action::Deleted | Action::Pruned) && !self.is_preview {
+                    terminating.push(words::label(
+                        &outcome.api_version,
+                        &outcome.kind,
+                        &outcome.name,
+                    ));
+                }
+            }
+            self.print_line(&outcome);
+        }
+        if !terminating.is_empty() {
+            let names = folding::sample(&terminating, terminating.len());
+            let title = format!("may still be terminating: {names}");
+            self.problem(&Problem::new(Severity::Warning, title));
+        }
+    }
+
+    /// Prints a line of `-o events`, if that is the output format.
+    fn stream(&mut self, event: impl FnOnce() -> Value) {
+        if self.output == Output::Events {
+            let line = format!("{}\n", event());
+            self.terminal.out(&escape::document(&line));
+        }
+    }
+
+    /// Prints a remark that does not affect the exit status.
+    pub fn note(&mut self, text: &str) {
+        self.stream(|| json!({"event": "note", "message": text}));
+        self.terminal.note(text);
+    }
+
+    /// Prints a problem, and remembers its severity for the exit status.
+    pub fn problem(&mut self, problem: &Problem) {
+        self.record(problem);
+        if problem.severity == Severity::Refusal {
+            self.print_repeats();
+        }
+        self.terminal.problem(problem);
+    }
+
+    fn record(&mut self, problem: &Problem) {
+        if !self.severities.contains(&problem.severity) {
+            self.severities.push(problem.severity);
+        }
+        let event = if problem.severity == Severity::Warning {
+            "warning"
+        } else {
+            "error"
+        };
+        self.stream(|| {
+            json!({
+                "event": event,
+                "place": problem.place,
+                "message": problem.title,
+                "cause": problem.cause,
+                "hint": problem.hint,
+            })
+        });
+    }
+
+    fn print_repeats(&mut self) {
+        for message in self.folding.counts() {
+            self.terminal.problem(&message);
+        }
+    }
+
+    fn hold(&mut self, outcome: Outcome, is_final: bool) {
+        self.held
+            .insert(outcome.index, HeldOutcome { outcome, is_final });
+    }
+
+    /// Takes an object's final outcome, and prints those whose turn has come.
+    fn outcome(&mut self, outcome: Outcome) {
+        self.count_outcome(&outcome);
+        self.hold(outcome, true);
+        while let Some(first) = self.held.first_entry() {
+            if *first.key() > self.next_index || !first.get().is_final {
+                break;
+            }
+            let held = first.remove();
+            self.next_index = self.next_index.saturating_add(1);
+            self.print_line(&held.outcome);
+        }
+        self.terminal.advance(0, 1);
+    }
+
+    fn health(&mut self, status: &Status) {
+        let state = status.state;
+        self.stream(|| {
+            json!({
+                "event": "status",
+                "apiVersion": status.api_version,
+                "kind": status.kind,
+                "namespace": status.namespace.as_deref().unwrap_or_default(),
+                "name": status.name,
+                "state": state.word(),
+                "reason": status.reason,
+            })
+        });
+        let label = words::label(&status.api_version, &status.kind, &status.name);
+        let line = format!("{label} {} {}", state.word(), status.reason);
+        if self.is_status {
+            self.count(state as u8, state.word());
+            self.differs |= state != boundary::State::Ready;
+            if self.output == Output::Lines {
+                self.terminal.result_line(&escape::line(&line), false);
+            }
+        } else if status.is_news && !self.terminal.shows_progress() {
+            self.terminal.note(&line);
+        }
+    }
+
+    fn count(&mut self, position: u8, word: &'static str) {
+        let (_, count) = self.counts.entry(position).or_insert((word, 0));
+        *count += 1;
+    }
+
+    fn count_outcome(&mut self, outcome: &Outcome) {
+        self.count(outcome.action as u8, outcome.action.word());
+        let dry_run = self.is_preview;
+        self.stream(|| {
+            json!({
+                "event": "result",
+                "apiVersion": outcome.api_version,
+                "kind": outcome.kind,
+                "namespace": outcome.namespace.as_deref().unwrap_or_default(),
+                "name": outcome.name,
+                "action": outcome.action.word(),
+                "dryRun": dry_run,
+            })
+        });
+    }
+
+    fn print_line(&mut self, outcome: &Outcome) {
+        let action = outcome.action;
+        if self.is_diff || matches!(action, Action::Failed | Action::Blocked) {
+            return;
+        }
+        let label = words::label(&outcome.api_version, &outcome.kind, &outcome.name);
+        let line = match self.output {
+            Output::Name if matches!(action, Action::Skipped | Action::Absent) => return,
+            Output::Name => label,
+            Output::Lines => format!("{label} {}{}", action.word(), self.dry_run_suffix()),
+            _ => return,
+        };
+        self.terminal
+            .result_line(&escape::line(&line), action == Action::Skipped);
+    }
+
+    fn dry_run_suffix(&self) -> &'static str {
+        if self.is_preview { " (dry run)" } else { "" }
+    }
+
+    /// The status with which the process would exit now.
+    pub fn exit_status(&self, interrupted: bool) -> i32 {
+        if interrupted {
+            return 130;
+        }
+        let has = |severity| self.severities.contains(&severity);
+        let failed = has(Severity::Failure) || has(Severity::BadInput);
+        // 2 promises that nothing was written.
+        if (has(Severity::BadInput) && !self.wrote) || (failed && self.is_diff) {
+            return 2;
+        }
+        if has(Severity::Refusal) {
+            return 3;
+        }
+        if failed || self.differs { 1 } else { 0 }
+    }
+
+    fn summarise(&mut self, status: i32) {
+        let counts: serde_json::Map<_, _> = self
+            .counts
+            .values()
+            .map(|(word, count)| ((*word).into(), (*count).into()))
+            .collect();
+        let wrote = self.wrote;
+        self.stream(
+            || json!({"event": "summary", "counts": counts, "wrote": wrote, "exitStatus": status}),
+        );
+        if status == 1 && self.wrote && self.is_half_done() && self.lacks_preflight {
+            self.terminal.note(
+                "the run is half done; --preflight finds most such faults before the first write",
+            );
+        }
+
+        let mut parts = Vec::new();
+        if !self.counts.is_empty() {
+            let counts: Vec<_> = self
+                .counts
+                .values()
+                .map(|(word, count)| format!("{count} {word}"))
+                .collect();
+            parts.push(counts.join(", ") + self.dry_run_suffix());
+        }
+        match status {
+            130 => parts.push("interrupted: run the command again to finish".into()),
+            3 if self.wrote => parts.push("some objects were already written".into()),
+            _ => {}
+        }
+        if !parts.is_empty() {
+            self.terminal.note(&parts.join("; "));
+        }
+    }
+
+    /// Whether some objects failed while others were changed.
+    fn is_half_done(&self) -> bool {
+        let has = |action: Action| self.counts.contains_key(&(action as u8));
+        has(Action::Failed)
+            && (has(Action::Created) || has(Action::Configured) || has(Action::Deleted))
+    }
+}

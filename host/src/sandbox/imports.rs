@@ -1,0 +1,142 @@
+//! The host's side of all that the guest can call: the plugin's own interface, WASI and HTTP.
+
+use std::sync::Arc;
+
+use http_body_util::{BodyExt, Full};
+use sha2::{Digest, Sha256};
+use wasmtime_wasi::{WasiCtxView, WasiView};
+use wasmtime_wasi_http::{
+    Error, RequestOptions, WasiBody, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
+};
+
+use super::State;
+use super::gate::Gate;
+use crate::boundary::{self, Access, Event, Input, Problem, Source};
+use crate::policy::Limits;
+
+/// The memory that the backup's journal keeps for each saved object.
+const JOURNAL_ENTRY_BYTES: usize = 64;
+
+impl boundary::Host for State {
+    fn next_source(&mut self, input: Input) -> wasmtime::Result<Option<Source>> {
+        let queue = match input {
+            Input::Manifests => &mut self.input.manifests,
+            Input::OldRelease => &mut self.input.old_release,
+            Input::HealthRules => &mut self.input.health_rules,
+        };
+        Ok(queue.next(&self.hooks.gate.report))
+    }
+
+    fn passed_over(&mut self) -> wasmtime::Result<Option<String>> {
+        Ok(self
+            .input
+            .manifests
+            .passed_over()
+            .map(|path| path.display().to_string()))
+    }
+
+    fn cluster_hash(&mut self) -> wasmtime::Result<String> {
+        Ok(hex::encode(Sha256::digest(self.hooks.gate.server())))
+    }
+
+    fn limits_responses(&mut self) -> wasmtime::Result<bool> {
+        Ok(self.hooks.gate.policy.limits.response_size < Limits::default().response_size)
+    }
+
+    fn wants_backup(&mut self) -> wasmtime::Result<bool> {
+        Ok(self.hooks.gate.backup.is_some())
+    }
+
+    fn open_backup(&mut self) -> wasmtime::Result<Option<Problem>> {
+        let Some(backup) = &self.hooks.gate.backup else {
+            return Ok(None);
+        };
+        Ok(backup.open(&self.input.manifests.sha256()).err())
+    }
+
+    fn save(
+        &mut self,
+        copies: Vec<boundary::Saved>,
+        occasion: boundary::Occasion,
+    ) -> wasmtime::Result<Option<Problem>> {
+        self.memory.take(copies.len() * JOURNAL_ENTRY_BYTES)?;
+        let Some(backup) = &self.hooks.gate.backup else {
+            return Ok(None);
+        };
+        Ok(backup.save(&copies, occasion).err())
+    }
+
+    fn emit(&mut self, event: Event) -> wasmtime::Result<()> {
+        let kept_bytes = self.hooks.gate.report.event(event);
+        self.memory.take(kept_bytes)?;
+        Ok(())
+    }
+
+    fn permits(&mut self, access: Access) -> wasmtime::Result<bool> {
+        Ok(self.hooks.gate.policy.check(&access).is_ok())
+    }
+
+    fn demand(&mut self, access: Access) -> wasmtime::Result<Option<Problem>> {
+        Ok(self.hooks.gate.demand(&access).err())
+    }
+
+    fn forbids(&mut self, access: Access) -> wasmtime::Result<Option<Problem>> {
+        let gate = &self.hooks.gate;
+        match gate.policy.check_deny_rules(&access) {
+            Ok(()) => Ok(None),
+            Err(denial) => Ok(Some(gate.deny_access(&access, denial))),
+        }
+    }
+}
+
+impl boundary::applycrd::plugin::events::Host for State {}
+impl boundary::applycrd::plugin::job::Host for State {}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView {
+            ctx: &mut self.wasi,
+            table: &mut self.table,
+        }
+    }
+}
+
+impl WasiHttpView for State {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView {
+            hooks: &mut self.hooks,
+            table: &mut self.table,
+            ctx: &mut self.http,
+        }
+    }
+}
+
+/// Hands the guest's HTTP requests to the gate. wasmtime's own HTTP client is not compiled in.
+pub(super) struct Hooks {
+    pub(super) gate: Arc<Gate>,
+}
+
+type Done = Box<dyn Future<Output = Result<(), Error>> + Send>;
+
+impl WasiHttpHooks for Hooks {
+    fn send_request(
+        &mut self,
+        request: http::Request<WasiBody>,
+        _: Option<RequestOptions>,
+        _: Done,
+    ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Done), Error>> + Send> {
+        // A task of its own, so that a guest which drops the request cannot keep its answer out of
+        // the log.
+        let exchange = tokio::spawn(self.gate.clone().pass(request));
+        Box::new(async move {
+            let response = exchange.await.map_err(|_| Error::InternalError(None))??;
+            let response = response.map(|body| {
+                Full::new(body)
+                    .map_err(|never| match never {})
+                    .boxed_unsync()
+            });
+            let done: Done = Box::new(async { Ok(()) });
+            Ok((response, done))
+        })
+    }
+}
