@@ -16,19 +16,22 @@ use crate::pki::Authority;
 use crate::programs::{self, CURRENT};
 use crate::web::Response;
 
-/// There are users `admin-N`, who may do anything, and `nobody-N`, who have no rights, for each N below this.
+/// How many users of each sort there are. For each N below this, `admin-N` may do anything and
+/// `nobody-N` has no rights.
 pub const USERS: usize = 500;
 
+/// What a control plane is started with.
 #[derive(Clone, Copy)]
 pub struct Options {
+    /// The Kubernetes version, as one of the constants in [`crate::programs`].
     pub version: &'static str,
-    /// Finishes namespace deletes and collects garbage.
+    /// Whether controllers finish namespace deletes and collect garbage.
     pub controllers: bool,
-    /// Also rolls out workloads, for [`crate::kubelet`] to report on.
+    /// Whether those controllers also roll out workloads, for [`crate::kubelet`] to report on.
     pub workloads: bool,
     /// How many API servers share the etcd.
     pub servers: usize,
-    /// Whether the servers log what those users ask.
+    /// Whether the servers log the users' requests to `audit.log`. Those of `admin-0` are left out.
     pub audit: bool,
 }
 
@@ -44,12 +47,15 @@ impl Default for Options {
     }
 }
 
+/// A running control plane on loopback. Dropping it kills its processes and removes its files.
 pub struct ControlPlane {
     /// etcd, then each API server, then the controller manager.
     daemons: Mutex<Vec<Daemon>>,
-    /// Of each API server.
+    /// The port of each API server.
     pub ports: Vec<u16>,
+    /// The URL at which etcd serves clients.
     pub etcd: String,
+    /// The authority that signed the servers' certificate, and that they trust for clients.
     pub authority: Authority,
     agent: ureq::Agent,
     secret: u128,
@@ -58,121 +64,106 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
+    /// Starts the processes, and waits until every API server is ready.
     pub fn start(options: Options) -> Result<Self> {
         // Something else can take a free port before its server does.
         Self::try_start(options).or_else(|_| Self::try_start(options))
     }
 
     fn try_start(options: Options) -> Result<Self> {
-        let holders = (0..options.servers + 2)
-            .map(|_| TcpListener::bind("127.0.0.1:0"))
-            .collect::<Result<Vec<_>, _>>()?;
-        let mut ports = holders
-            .into_iter()
-            .map(|holder| Ok(holder.local_addr()?.port()))
-            .collect::<Result<Vec<_>>>()?;
-        let [etcd, peer] =
-            [ports.remove(0), ports.remove(0)].map(|port| format!("http://127.0.0.1:{port}"));
-        let (authority, folder) = (
-            Authority::new()?,
-            tempfile::Builder::new().prefix("applycrd-").tempdir()?,
-        );
-        crate::web::choose_tls_provider();
-        let roots = RootCerts::new_with_certs(&[Certificate::from_pem(
-            authority.identity().certificate.as_bytes(),
-        )?]);
-        let agent = ureq::Agent::config_builder()
-            .http_status_as_error(false)
-            .proxy(None)
-            .timeout_global(Some(Duration::from_secs(90)));
-        let agent = agent
-            .tls_config(TlsConfig::builder().root_certs(roots).build())
-            .build()
-            .new_agent();
-        let (_janitor, secret) = (Daemon::janitor(folder.path())?, fastrand::u128(..));
+        let mut ports = free_ports(options.servers + 2)?;
+        let etcd = format!("http://127.0.0.1:{}", ports.remove(0));
+        let etcd_peer = format!("http://127.0.0.1:{}", ports.remove(0));
+        let authority = Authority::new()?;
+        let folder = tempfile::Builder::new().prefix("applycrd-").tempdir()?;
+        let agent = agent_trusting(&authority)?;
+        let _janitor = Daemon::janitor(folder.path())?;
         let plane = Self {
             daemons: Mutex::default(),
             ports,
             etcd,
             authority,
             agent,
-            secret,
+            secret: fastrand::u128(..),
             folder,
             _janitor,
         };
         plane.write_files()?;
-
-        let (etcd, data) = (&plane.etcd, plane.path("etcd"));
-        let addresses = format!(
-            "--listen-client-urls={etcd} --advertise-client-urls={etcd} --listen-peer-urls={peer} \
-             --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
-        );
-        plane.launch(CURRENT, "etcd", &addresses, &[("data-dir", data)])?;
+        plane.launch_etcd(&etcd_peer)?;
         for &port in &plane.ports {
             plane.launch_server(options, port)?;
             plane.await_ready(port)?;
         }
         if options.controllers {
-            let more = if options.workloads {
-                ",deployment,replicaset,statefulset,daemonset,job,ttl-after-finished,resourcequota"
-            } else {
-                ""
-            };
-            let flags = &format!(
-                "--controllers=namespace,garbagecollector,clusterrole-aggregation{more} \
-                 --leader-elect=false --secure-port=0 --kube-api-qps=500"
-            );
-            plane.launch(
-                options.version,
-                "kube-controller-manager",
-                flags,
-                &[("kubeconfig", plane.path("kubeconfig"))],
-            )?;
+            plane.launch_controllers(options)?;
         }
         Ok(plane)
     }
 
-    fn write_files(&self) -> Result<()> {
-        let (authority, serving) = (
-            self.authority.identity(),
-            self.authority.issue("kube-apiserver")?,
+    fn launch_etcd(&self, peer: &str) -> Result<()> {
+        let etcd = &self.etcd;
+        let flags = format!(
+            "--listen-client-urls={etcd} --advertise-client-urls={etcd} --listen-peer-urls={peer} \
+             --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"
         );
-        let users = (0..USERS).flat_map(|number| {
-            [
-                (format!("admin-{number}"), ",system:masters"),
-                (format!("nobody-{number}"), ""),
-            ]
+        self.launch(CURRENT, "etcd", &flags, &[("data-dir", self.path("etcd"))])
+    }
+
+    fn launch_controllers(&self, options: Options) -> Result<()> {
+        let more = if options.workloads {
+            ",deployment,replicaset,statefulset,daemonset,job,ttl-after-finished,resourcequota"
+        } else {
+            ""
+        };
+        let flags = format!(
+            "--controllers=namespace,garbagecollector,clusterrole-aggregation{more} \
+             --leader-elect=false --secure-port=0 --kube-api-qps=500"
+        );
+        let files = [("kubeconfig", self.path("kubeconfig"))];
+        self.launch(options.version, "kube-controller-manager", &flags, &files)
+    }
+
+    fn write_files(&self) -> Result<()> {
+        let authority = self.authority.identity();
+        let serving = self.authority.issue("kube-apiserver")?;
+        let mut tokens = String::new();
+        for number in 0..USERS {
+            for (sort, group) in [("admin", ",system:masters"), ("nobody", "")] {
+                let user = format!("{sort}-{number}");
+                tokens += &format!("{},{user},{user}{group}\n", self.token(&user));
+            }
+        }
+        let audit_policy = json!({
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "rules": [
+                {"level": "None", "users": ["system:apiserver", "admin-0"]},
+                {"level": "Metadata"},
+            ],
         });
-        let rules = json!([{"level": "None", "users": ["system:apiserver", "admin-0"]}, {"level": "Metadata"}]);
         let files = [
             ("ca.crt", authority.certificate),
             ("ca.key", authority.key),
             ("server.crt", serving.certificate),
             ("server.key", serving.key),
-            (
-                "tokens.csv",
-                users
-                    .map(|(user, group)| format!("{},{user},{user}{group}\n", self.token(&user)))
-                    .collect(),
-            ),
-            (
-                "audit.json",
-                json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules})
-                    .to_string(),
-            ),
+            ("tokens.csv", tokens),
+            ("audit.json", audit_policy.to_string()),
             ("kubeconfig", self.kubeconfig("admin-0").to_string()),
         ];
-        Ok(files
-            .into_iter()
-            .try_for_each(|(name, content)| fs::write(self.path(name), content))?)
+        for (name, content) in files {
+            fs::write(self.path(name), content)?;
+        }
+        Ok(())
     }
 
     fn launch_server(&self, options: Options, port: u16) -> Result<()> {
         // The last two keep the server's own calls to a bundle's webhooks on this machine.
         let flags = format!(
-            "--etcd-servers={} --secure-port={port} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
+            "--etcd-servers={} --secure-port={port} --bind-address=127.0.0.1 \
+             --advertise-address=127.0.0.1 \
              --endpoint-reconciler-type=none --authorization-mode=RBAC --allow-privileged=true \
-             --disable-admission-plugins=ServiceAccount --service-account-issuer=https://localhost \
+             --disable-admission-plugins=ServiceAccount \
+             --service-account-issuer=https://localhost \
              --service-cluster-ip-range=127.77.0.0/16 --enable-aggregator-routing=true",
             self.etcd
         );
@@ -184,14 +175,10 @@ impl ControlPlane {
             ("service-account-key-file", "server.crt"),
             ("service-account-signing-key-file", "server.key"),
         ];
-        files.extend(
-            [
-                ("audit-policy-file", "audit.json"),
-                ("audit-log-path", "audit.log"),
-            ]
-            .into_iter()
-            .filter(|_| options.audit),
-        );
+        if options.audit {
+            files.push(("audit-policy-file", "audit.json"));
+            files.push(("audit-log-path", "audit.log"));
+        }
         let files: Vec<_> = files
             .into_iter()
             .map(|(flag, name)| (flag, self.path(name)))
@@ -236,7 +223,7 @@ impl ControlPlane {
             if ended.is_some() || started.elapsed() > Duration::from_secs(120) {
                 bail!(
                     "the control plane did not start:\n{}",
-                    daemons[ended.unwrap_or(daemons.len() - 1)].last_words()
+                    daemons[ended.unwrap_or(daemons.len() - 1)].log_tail()
                 );
             }
             thread::sleep(Duration::from_millis(100));
@@ -244,17 +231,23 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// One of `ca.crt`, `ca.key`, `server.crt`, `audit.log` and `kubeconfig`, or a new file that goes with the cluster.
+    /// The path of a file in the cluster's folder: `ca.crt`, `ca.key`, `server.crt`, `audit.log`,
+    /// `kubeconfig`, or a new one that is removed with the cluster.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
 
+    /// The bearer token of a user, such as `admin-1`.
     pub fn token(&self, user: &str) -> String {
         format!("{:x}-{user}", self.secret)
     }
 
+    /// A kubeconfig with which this user reaches the first API server.
     pub fn kubeconfig(&self, user: &str) -> Value {
-        let cluster = json!({"server": format!("https://127.0.0.1:{}", self.ports[0]), "certificate-authority": self.path("ca.crt")});
+        let cluster = json!({
+            "server": format!("https://127.0.0.1:{}", self.ports[0]),
+            "certificate-authority": self.path("ca.crt"),
+        });
         json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
             "clusters": [{"name": "test", "cluster": cluster}],
@@ -263,6 +256,7 @@ impl ControlPlane {
         })
     }
 
+    /// Sends a request to the first API server as this user. Any status counts as an answer.
     pub fn call(
         &self,
         user: &str,
@@ -274,6 +268,7 @@ impl ControlPlane {
         self.call_at(self.ports[0], user, method, path, headers, body)
     }
 
+    /// Sends a request as [`Self::call`] does, to the API server on this port.
     pub fn call_at(
         &self,
         port: u16,
@@ -283,17 +278,14 @@ impl ControlPlane {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> Result<Response> {
-        let request = ureq::http::Request::builder()
+        let mut request = ureq::http::Request::builder()
             .method(method)
             .uri(format!("https://127.0.0.1:{port}{path}"));
-        let request = headers.iter().fold(request, |request, (name, value)| {
-            request.header(*name, *value)
-        });
-        let mut response = self.agent.run(
-            request
-                .header("Authorization", format!("Bearer {}", self.token(user)))
-                .body(body)?,
-        )?;
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        request = request.header("Authorization", format!("Bearer {}", self.token(user)));
+        let mut response = self.agent.run(request.body(body)?)?;
         let body = response
             .body_mut()
             .with_config()
@@ -302,7 +294,34 @@ impl ControlPlane {
         Ok(Response::new(response.status().as_u16(), body))
     }
 
+    /// Kills the API server that has this position in `ports`.
     pub fn kill_server(&self, index: usize) {
         self.daemons.lock().unwrap()[1 + index].kill();
     }
+}
+
+/// Finds ports that are free now. All are bound at once, so that they differ.
+fn free_ports(count: usize) -> Result<Vec<u16>> {
+    let mut listeners = Vec::new();
+    for _ in 0..count {
+        listeners.push(TcpListener::bind("127.0.0.1:0")?);
+    }
+    listeners
+        .iter()
+        .map(|listener| Ok(listener.local_addr()?.port()))
+        .collect()
+}
+
+/// Makes an HTTP client that trusts only this authority, and uses no proxy.
+fn agent_trusting(authority: &Authority) -> Result<ureq::Agent> {
+    crate::web::choose_tls_provider();
+    let certificate = Certificate::from_pem(authority.identity().certificate.as_bytes())?;
+    let roots = RootCerts::new_with_certs(&[certificate]);
+    let config = ureq::Agent::config_builder()
+        .http_status_as_error(false)
+        .proxy(None)
+        .timeout_global(Some(Duration::from_secs(90)))
+        .tls_config(TlsConfig::builder().root_certs(roots).build())
+        .build();
+    Ok(config.new_agent())
 }

@@ -6,10 +6,13 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 
-/// Standard input is a pipe that closes when we end. The subshell then kills the process group, which is the daemon's own.
+/// A script that runs its arguments until this process ends. Standard input is a pipe that closes
+/// then, and the subshell kills the process group, which is the daemon's own.
 const WATCHED: &str = r#"exec 3<&0 </dev/null; (read -r _ <&3; kill -9 0) & exec "$@""#;
+/// A script that removes a folder once its standard input closes.
 const JANITOR: &str = r#"read -r _ || { sleep 1; rm -rf "$1"; }"#;
 
+/// A child process that is killed when this is dropped.
 pub struct Daemon {
     child: Child,
     log: PathBuf,
@@ -24,6 +27,7 @@ fn shell(script: &str) -> Command {
 }
 
 impl Daemon {
+    /// Starts a program, and sends both of its output streams to `log`.
     pub fn start(program: &Path, flags: &[String], log: PathBuf) -> Result<Self> {
         let file = File::create(&log)?;
         let child = shell(WATCHED)
@@ -51,15 +55,18 @@ impl Daemon {
         })
     }
 
+    /// Whether the process has exited, or can no longer be asked.
     pub fn has_ended(&mut self) -> bool {
         !matches!(self.child.try_wait(), Ok(None))
     }
 
-    pub fn last_words(&self) -> String {
+    /// The last 2,000 bytes or so of the log.
+    pub fn log_tail(&self) -> String {
         let log = std::fs::read_to_string(&self.log).unwrap_or_default();
         log[log.floor_char_boundary(log.len().saturating_sub(2000))..].to_owned()
     }
 
+    /// Kills the process, and waits until it is gone.
     pub fn kill(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();

@@ -1,7 +1,8 @@
 //! Reports on a cluster's pods as a kubelet would, and runs no container.
 //!
-//! A pod's image is its fate: `crash` exits 1, `missing` cannot be pulled, `never` is never ready, and `slow` takes two
-//! seconds. Any other is ready at once, or succeeds if it is not to restart.
+//! A pod's image decides its status: `crash` exits 1, `missing` cannot be pulled, `never` is never
+//! ready, and `slow` takes two seconds. Any other is ready at once, or succeeds if it is not to
+//! restart.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::ControlPlane;
 
-/// It runs until the control plane is dropped.
+/// Registers a node, and reports on pods from a thread until the control plane is dropped.
 pub fn start(plane: &Arc<ControlPlane>) -> Result<()> {
     send(
         plane,
@@ -60,13 +61,11 @@ fn run(plane: &Weak<ControlPlane>) {
         for pod in pods["items"].as_array().into_iter().flatten() {
             let [uid, namespace, name] = ["uid", "namespace", "name"]
                 .map(|key| pod["metadata"][key].as_str().unwrap_or_default());
-            let (seen, reported) = known
+            let (first_seen, reported) = known
                 .entry(uid.into())
                 .or_insert((Instant::now(), Value::Null));
-            let (path, patch) = (
-                format!("/api/v1/namespaces/{namespace}/pods/{name}/status"),
-                json!({"status": status(pod, seen.elapsed())}),
-            );
+            let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/status");
+            let patch = json!({"status": status(pod, first_seen.elapsed())});
             if *reported != patch && send(&plane, "PATCH", &path, &patch).is_ok() {
                 *reported = patch;
             }
@@ -77,16 +76,15 @@ fn run(plane: &Weak<ControlPlane>) {
 }
 
 fn status(pod: &Value, age: Duration) -> Value {
-    let (container, since) = (
-        &pod["spec"]["containers"][0],
-        &pod["metadata"]["creationTimestamp"],
-    );
-    let ended = |code: u8, reason: &str| json!({"terminated": {"exitCode": code, "reason": reason, "finishedAt": since}});
+    let container = &pod["spec"]["containers"][0];
+    let since = &pod["metadata"]["creationTimestamp"];
+    let ended = |code: u8, reason: &str| {
+        let terminated = json!({"exitCode": code, "reason": reason, "finishedAt": since});
+        json!({"terminated": terminated})
+    };
     let waiting = |reason: &str| json!({"waiting": {"reason": reason}});
-    let (image, restarts) = (
-        container["image"].as_str().unwrap_or_default(),
-        pod["spec"]["restartPolicy"] == "Always",
-    );
+    let image = container["image"].as_str().unwrap_or_default();
+    let restarts = pod["spec"]["restartPolicy"] == "Always";
     let is_late = image == "never" || image == "slow" && age < Duration::from_secs(2);
     let (phase, is_ready, state) = match image {
         "missing" => ("Pending", false, waiting("ImagePullBackOff")),
@@ -95,7 +93,18 @@ fn status(pod: &Value, age: Duration) -> Value {
         _ if is_late || restarts => ("Running", !is_late, json!({"running": {}})),
         _ => ("Succeeded", false, ended(0, "Completed")),
     };
-    let ready = json!({"type": "Ready", "status": if is_ready { "True" } else { "False" }, "lastTransitionTime": since});
-    let report = json!({"name": container["name"], "image": image, "imageID": "", "restartCount": 0, "ready": is_ready, "state": state});
+    let ready = json!({
+        "type": "Ready",
+        "status": if is_ready { "True" } else { "False" },
+        "lastTransitionTime": since,
+    });
+    let report = json!({
+        "name": container["name"],
+        "image": image,
+        "imageID": "",
+        "restartCount": 0,
+        "ready": is_ready,
+        "state": state,
+    });
     json!({"phase": phase, "conditions": [ready], "containerStatuses": [report]})
 }

@@ -12,12 +12,14 @@ pub const HELMS: [&str; 2] = ["3.19.0", "4.2.0"];
 /// The set from controller-tools, for a machine without conda.
 pub const ENVTEST: &str = "envtest";
 
+/// The root of the workspace.
 pub fn project() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
         .parent()
         .expect("this package is inside the project")
 }
 
+/// Cargo's target folder.
 pub fn target() -> PathBuf {
     project().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
 }
@@ -27,20 +29,26 @@ pub fn set(name: &str) -> PathBuf {
     target().join("programs").join(name)
 }
 
+/// The folder of `$KUBEBUILDER_ASSETS`, whose programs are preferred to the current set's.
 pub fn assets() -> Option<PathBuf> {
     env::var_os("KUBEBUILDER_ASSETS")
         .filter(|folder| !folder.is_empty())
         .map(PathBuf::from)
 }
 
+/// Finds a program of one set. For [`CURRENT`], it looks in [`assets`] first and in envtest's set
+/// last.
 pub fn find(version: &str, program: &str) -> anyhow::Result<PathBuf> {
-    let others = (version == CURRENT).then(|| set(ENVTEST).join("controller-tools/envtest"));
-    let folders = assets()
-        .filter(|_| version == CURRENT)
-        .into_iter()
-        .chain([set(version).join("bin")])
-        .chain(others);
+    let mut folders = Vec::new();
+    if version == CURRENT {
+        folders.extend(assets());
+    }
+    folders.push(set(version).join("bin"));
+    if version == CURRENT {
+        folders.push(set(ENVTEST).join("controller-tools/envtest"));
+    }
     let found = folders
+        .iter()
         .map(|folder| folder.join(program))
         .find(|path| path.is_file());
     found.ok_or_else(|| {
@@ -50,8 +58,8 @@ pub fn find(version: &str, program: &str) -> anyhow::Result<PathBuf> {
 
 /// The binary under test: `$APPLYCRD`, or the last debug build.
 pub fn plugin() -> PathBuf {
-    env::var_os("APPLYCRD").map_or_else(
-        || target().join("debug/kubectl-applycrd"),
-        |path| project().join(path),
-    )
+    match env::var_os("APPLYCRD") {
+        Some(path) => project().join(path),
+        None => target().join("debug/kubectl-applycrd"),
+    }
 }

@@ -12,16 +12,20 @@ use serde_json::{Value, json};
 
 use crate::pki::Identity;
 
+/// An HTTP/1.1 request that a test's server has received.
 #[derive(Clone)]
 pub struct Request {
+    /// The method, such as `GET`.
     pub method: String,
-    /// With the query.
+    /// The path, with its query.
     pub path: String,
     headers: Vec<(String, String)>,
+    /// The body, which is empty without a `Content-Length`.
     pub body: Vec<u8>,
 }
 
 impl Request {
+    /// The first value of a header, whose name may be in any letter case.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers
             .iter()
@@ -29,7 +33,7 @@ impl Request {
             .map(|(_, value)| value.as_str())
     }
 
-    /// A write that is not a dry run.
+    /// Whether this is a write that is not a dry run.
     pub fn is_write(&self) -> bool {
         let is_dry_run = self.path.contains("dryRun")
             || self.method == "DELETE" && String::from_utf8_lossy(&self.body).contains("\"All\"");
@@ -40,10 +44,9 @@ impl Request {
     pub fn read(reader: &mut impl BufRead) -> Option<Self> {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
-            reader
-                .read_until(b'\n', &mut head)
-                .ok()
-                .filter(|count| *count > 0)?;
+            if reader.read_until(b'\n', &mut head).ok()? == 0 {
+                return None;
+            }
         }
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut parsed = httparse::Request::new(&mut headers);
@@ -64,25 +67,26 @@ impl Request {
             headers,
             body: Vec::new(),
         };
-        request.body = vec![
-            0;
-            request
-                .header("content-length")
-                .map_or(Ok(0), str::parse)
-                .ok()?
-        ];
-        reader.read_exact(&mut request.body).ok().map(|()| request)
+        if let Some(length) = request.header("content-length") {
+            request.body = vec![0; length.parse().ok()?];
+        }
+        reader.read_exact(&mut request.body).ok()?;
+        Some(request)
     }
 }
 
+/// An HTTP response, from a real API server or for a test's server to send.
 #[derive(Clone)]
 pub struct Response {
+    /// The status code.
     pub status: u16,
     headers: Vec<String>,
+    /// The whole body.
     pub body: Vec<u8>,
 }
 
 impl Response {
+    /// Makes a response with no extra headers.
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
         Self {
             status,
@@ -91,7 +95,7 @@ impl Response {
         }
     }
 
-    /// An error in the API server's form.
+    /// Makes an error in the API server's form, which is a `Status` object.
     pub fn failure(status: u16, message: &str) -> Self {
         Self::new(
             status,
@@ -100,11 +104,13 @@ impl Response {
         )
     }
 
+    /// Adds a header.
     pub fn with(mut self, name: &str, value: &str) -> Self {
         self.headers.push(format!("{name}: {value}\r\n"));
         self
     }
 
+    /// The body as JSON, or null if it is not JSON.
     pub fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
@@ -122,10 +128,8 @@ fn ring() -> rustls::crypto::CryptoProvider {
 
 /// Serves each connection on a thread of its own until the process ends. Returns the port.
 pub fn listen(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
-    let (listener, serve) = (
-        TcpListener::bind("127.0.0.1:0").expect("loopback has a free port"),
-        Arc::new(serve),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0").expect("loopback has a free port");
+    let serve = Arc::new(serve);
     let port = listener.local_addr().expect("it is bound").port();
     thread::spawn(move || {
         for stream in listener.incoming().flatten() {
@@ -137,14 +141,13 @@ pub fn listen(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> u16 {
     port
 }
 
-/// The handler returns none to hang up. Returns the server's URL.
+/// Starts an HTTP server, and returns its URL. The handler returns `None` to hang up.
 pub fn http(handler: impl Fn(&Request) -> Option<Response> + Send + Sync + 'static) -> String {
-    format!(
-        "http://127.0.0.1:{}",
-        listen(move |stream| converse(stream, &handler))
-    )
+    let port = listen(move |stream| serve_requests(stream, &handler));
+    format!("http://127.0.0.1:{port}")
 }
 
+/// Starts a server as [`http`] does, over TLS with this certificate.
 pub fn https(
     identity: &Identity,
     handler: impl Fn(&Request) -> Option<Response> + Send + Sync + 'static,
@@ -161,29 +164,25 @@ pub fn https(
     let port = listen(move |stream| {
         let connection =
             rustls::ServerConnection::new(config.clone()).expect("the configuration is whole");
-        converse(rustls::StreamOwned::new(connection, stream), &handler);
+        serve_requests(rustls::StreamOwned::new(connection, stream), &handler);
     });
     Ok(format!("https://127.0.0.1:{port}"))
 }
 
-fn converse(stream: impl Read + Write, handler: &impl Fn(&Request) -> Option<Response>) {
+fn serve_requests(stream: impl Read + Write, handler: &impl Fn(&Request) -> Option<Response>) {
     let mut reader = BufReader::new(stream);
-    while let Some(Response {
-        status,
-        headers,
-        body,
-    }) = Request::read(&mut reader).and_then(|request| handler(&request))
-    {
+    while let Some(request) = Request::read(&mut reader) {
+        let Some(response) = handler(&request) else {
+            return;
+        };
         let head = format!(
-            "HTTP/1.1 {status} X\r\nContent-Type: application/json\r\nContent-Length: {}\r\n{}\r\n",
-            body.len(),
-            headers.concat()
+            "HTTP/1.1 {} X\r\nContent-Type: application/json\r\nContent-Length: {}\r\n{}\r\n",
+            response.status,
+            response.body.len(),
+            response.headers.concat()
         );
-        if reader
-            .get_mut()
-            .write_all(&[head.as_bytes(), &body].concat())
-            .is_err()
-        {
+        let bytes = [head.as_bytes(), &response.body].concat();
+        if reader.get_mut().write_all(&bytes).is_err() {
             return;
         }
     }

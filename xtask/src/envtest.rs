@@ -6,23 +6,28 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha512};
 
-/// Lists each archive with its address and its published sum. `$ENVTEST_INDEX` names a mirror.
+/// The list of archives, each with its address and its published sum. `$ENVTEST_INDEX` names a
+/// mirror.
 const INDEX: &str =
     "https://raw.githubusercontent.com/kubernetes-sigs/controller-tools/HEAD/envtest-releases.yaml";
+/// The Kubernetes version of the archive.
 pub const VERSION: &str = "v1.34.1";
 
-/// This platform in Go's words, which krew uses too.
+/// This machine's operating system and architecture, as Go and krew name them.
 pub fn platform() -> (&'static str, &'static str) {
     let arch = match ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",
         other => other,
     };
-    (if OS == "macos" { "darwin" } else { OS }, arch)
+    let os = if OS == "macos" { "darwin" } else { OS };
+    (os, arch)
 }
 
+/// The file name of the archive for this platform.
 pub fn archive_name() -> String {
-    format!("envtest-{VERSION}-{}-{}.tar.gz", platform().0, platform().1)
+    let (os, arch) = platform();
+    format!("envtest-{VERSION}-{os}-{arch}.tar.gz")
 }
 
 fn download(url: &str) -> Result<Vec<u8>> {
@@ -39,11 +44,11 @@ fn download(url: &str) -> Result<Vec<u8>> {
     })
 }
 
-/// Leaves `folder` whole or absent.
+/// Downloads the archive, checks its sum and unpacks it. `folder` appears whole or not at all.
 pub fn install(folder: &Path) -> Result<()> {
-    let index = std::env::var("ENVTEST_INDEX").unwrap_or(INDEX.into());
-    let (index, name): (serde_yaml::Value, _) =
-        (serde_yaml::from_slice(&download(&index)?)?, archive_name());
+    let index_url = std::env::var("ENVTEST_INDEX").unwrap_or(INDEX.into());
+    let index: serde_yaml::Value = serde_yaml::from_slice(&download(&index_url)?)?;
+    let name = archive_name();
     let field = |key: &str| {
         index["releases"][VERSION][&name][key]
             .as_str()

@@ -15,6 +15,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use applycrd_tests::{ControlPlane, programs};
 
+/// Runs a command, and fails unless it succeeds.
 fn run(command: &mut Command) -> Result<()> {
     let status = command
         .status()
@@ -27,14 +28,13 @@ fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Runs a command that must succeed, and returns its standard output.
 fn output(command: &mut Command) -> Result<String> {
     let output = command
         .output()
         .with_context(|| format!("{} does not start", command.get_program().display()))?;
-    let (program, errors) = (
-        command.get_program().display(),
-        String::from_utf8_lossy(&output.stderr),
-    );
+    let program = command.get_program().display();
+    let errors = String::from_utf8_lossy(&output.stderr);
     ensure!(
         output.status.success(),
         "{program} failed: {}\n{errors}",
@@ -43,18 +43,20 @@ fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
+/// Prepares cargo in the project's root, with these space-separated arguments.
 fn cargo(args: &str) -> Command {
     let mut command = Command::new(env!("CARGO"));
     command
         .args(args.split(' '))
         .current_dir(programs::project());
-    // Cargo set these for xtask itself. Build scripts that watch them would run again under each change.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| {
-        name.to_str().is_some_and(|name| {
-            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
-        })
-    }) {
-        command.env_remove(name);
+    // Cargo set these for xtask itself. Build scripts that watch them would run again under each
+    // change.
+    for (name, _) in std::env::vars_os() {
+        if let Some(name) = name.to_str()
+            && (name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        {
+            command.env_remove(name);
+        }
     }
     command
 }
@@ -65,7 +67,11 @@ fn build_plugin(release: bool) -> Result<PathBuf> {
         return Ok(programs::plugin());
     }
     wasi_target::ensure()?;
-    run(cargo("build --locked").args(release.then_some("--release")))?;
+    let mut build = cargo("build --locked");
+    if release {
+        build.arg("--release");
+    }
+    run(&mut build)?;
     let name = format!("kubectl-applycrd{}", std::env::consts::EXE_SUFFIX);
     Ok(programs::target()
         .join(if release { "release" } else { "debug" })

@@ -56,12 +56,16 @@ fn main() -> anyhow::Result<ExitCode> {
             tasks,
             upgrade,
         } => {
-            let choice = match upgrade.try_into() {
-                Ok(pair) => Choice::Upgrade(pair),
-                _ if scale => Choice::Scale,
-                _ if tasks => Choice::Tasks,
-                _ if bundles.is_empty() => Choice::Usual,
-                _ => Choice::Bundles(bundles),
+            let choice = if let Ok(pair) = upgrade.try_into() {
+                Choice::Upgrade(pair)
+            } else if scale {
+                Choice::Scale
+            } else if tasks {
+                Choice::Tasks
+            } else if bundles.is_empty() {
+                Choice::Usual
+            } else {
+                Choice::Bundles(bundles)
             };
             bench::run(choice, runs.into())?
         }

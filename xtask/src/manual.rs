@@ -23,7 +23,7 @@ const COMMANDS: [&str; 12] = [
     "completion",
 ];
 
-/// Each file's path in the project, and what it should hold.
+/// Generates the pages from this binary. Returns each file's path in the project, and its text.
 pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 2]> {
     let run = |args: &[&str]| {
         output(
@@ -35,8 +35,10 @@ pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 2]> {
         )
     };
     let mut page = String::from(
-        "# Commands\n\nGenerated from `--help` by `cargo xtask docs`. With no command, `kubectl applycrd` applies.\n\
-         A group of flags is listed under the first command that has it. Output and exit status are in [output.md](output.md).\n",
+        "# Commands\n\nGenerated from `--help` by `cargo xtask docs`. \
+         With no command, `kubectl applycrd` applies.\n\
+         A group of flags is listed under the first command that has it. \
+         Output and exit status are in [output.md](output.md).\n",
     );
     let mut seen = Vec::new();
     for command in COMMANDS {
@@ -64,9 +66,10 @@ pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 2]> {
     ])
 }
 
+/// Builds the plugin, and writes the generated pages into the project.
 pub fn write() -> Result<()> {
-    let pages = pages(&build_plugin(false)?)?;
-    Ok(pages
-        .into_iter()
-        .try_for_each(|(path, text)| std::fs::write(programs::project().join(path), text))?)
+    for (path, text) in pages(&build_plugin(false)?)? {
+        std::fs::write(programs::project().join(path), text)?;
+    }
+    Ok(())
 }

@@ -13,6 +13,7 @@ use crate::{cargo, envtest, wasi_target};
 const REPOSITORY: &str = env!("CARGO_PKG_REPOSITORY");
 const TAG: &str = concat!("v", env!("CARGO_PKG_VERSION"));
 const MAX_BINARY_BYTES: u64 = 25_000_000;
+/// The operating systems and architectures that a release has archives for.
 pub const PLATFORMS: [(&str, &str); 5] = [
     ("linux", "amd64"),
     ("linux", "arm64"),
@@ -21,14 +22,16 @@ pub const PLATFORMS: [(&str, &str); 5] = [
     ("windows", "amd64"),
 ];
 
+/// Builds the release binary for this platform, and writes its archive and the krew manifests.
 pub fn run() -> Result<()> {
     wasi_target::ensure()?;
-    // Given to the last crate only, so that everything else is shared with an ordinary release build.
-    let link = cfg!(target_os = "linux").then_some("-Ctarget-feature=+crt-static");
-    crate::run(
-        cargo("rustc --locked --release --package kubectl-applycrd --bin kubectl-applycrd --")
-            .args(link),
-    )?;
+    let mut build =
+        cargo("rustc --locked --release --package kubectl-applycrd --bin kubectl-applycrd --");
+    if cfg!(target_os = "linux") {
+        // Only the last crate gets this flag, so the rest is shared with an ordinary release build.
+        build.arg("-Ctarget-feature=+crt-static");
+    }
+    crate::run(&mut build)?;
     let binary = programs::target().join(format!("release/kubectl-applycrd{EXE_SUFFIX}"));
     let size = binary.metadata()?.len();
     ensure!(
@@ -58,7 +61,8 @@ fn address(tag: &str, platform: (&str, &str)) -> String {
     )
 }
 
-/// Writes the archive into `folder`, and returns its path and its manifest. The same files give the same bytes.
+/// Writes the archive into `folder`, and returns its path and its manifest. The same files give the
+/// same bytes.
 pub fn archive(binary: &Path, folder: &Path) -> Result<(PathBuf, String)> {
     let project = programs::project();
     let files = [
@@ -79,7 +83,8 @@ pub fn archive(binary: &Path, folder: &Path) -> Result<(PathBuf, String)> {
         flate2::Compression::default(),
     ));
     for (name, path, mode) in files {
-        let (content, mut header) = (fs::read(path)?, tar::Header::new_ustar());
+        let content = fs::read(path)?;
+        let mut header = tar::Header::new_ustar();
         header.set_entry_type(tar::EntryType::Regular);
         header.set_size(content.len() as u64);
         header.set_mode(mode);
@@ -87,7 +92,8 @@ pub fn archive(binary: &Path, folder: &Path) -> Result<(PathBuf, String)> {
         header.set_gid(0);
         builder.append_data(&mut header, name, &content[..])?;
     }
-    let (bytes, platform) = (builder.into_inner()?.finish()?, envtest::platform());
+    let bytes = builder.into_inner()?.finish()?;
+    let platform = envtest::platform();
     let path = folder.join(archive_name(TAG, platform));
     fs::create_dir_all(folder)?;
     fs::write(&path, &bytes)?;
@@ -99,27 +105,24 @@ pub fn archive(binary: &Path, folder: &Path) -> Result<(PathBuf, String)> {
     Ok((path, manifest(TAG, [(platform, source)])))
 }
 
-/// `.krew.yaml`, in which krew-release-bot fills in the tag and each sum.
+/// The text of `.krew.yaml`, in which krew-release-bot fills in the tag and each sum.
 pub fn release_template() -> String {
     let tag = "{{ .TagName }}";
-    manifest(
-        tag,
-        PLATFORMS.map(|platform| {
-            (
-                platform,
-                format!(
-                    "{{{{addURIAndSha \"{}\" .TagName }}}}",
-                    address(tag, platform)
-                ),
-            )
-        }),
-    )
+    let platforms = PLATFORMS.map(|platform| {
+        let address = address(tag, platform);
+        let source = format!("{{{{addURIAndSha \"{address}\" .TagName }}}}");
+        (platform, source)
+    });
+    manifest(tag, platforms)
 }
 
 fn manifest<const N: usize>(tag: &str, platforms: [((&str, &str), String); N]) -> String {
     let platforms = platforms.map(|((os, arch), source)| {
         let suffix = if os == "windows" { ".exe" } else { "" };
-        format!("  - selector:\n      matchLabels:\n        os: {os}\n        arch: {arch}\n    {source}\n    bin: kubectl-applycrd{suffix}\n")
+        format!(
+            "  - selector:\n      matchLabels:\n        os: {os}\n        arch: {arch}\n    \
+             {source}\n    bin: kubectl-applycrd{suffix}\n"
+        )
     });
     format!(
         "# Written by `cargo xtask package`.

@@ -15,6 +15,7 @@ pub(crate) fn conda() -> Option<&'static str> {
         .find(|program| Command::new(program).arg("--version").output().is_ok())
 }
 
+/// Installs these packages from conda-forge into `prefix`, without their dependencies.
 pub(crate) fn conda_create(
     conda: &str,
     prefix: &std::path::Path,
@@ -55,24 +56,31 @@ fn install_current(conda: &str) -> Result<()> {
     )
 }
 
-/// etcd, kube-apiserver and kubectl.
+/// Installs etcd, kube-apiserver and kubectl, unless `$KUBEBUILDER_ASSETS` supplies them.
 pub(crate) fn for_demo() -> Result<()> {
-    match conda() {
-        _ if programs::assets().is_some() => Ok(()),
-        Some(conda) => install_current(conda),
-        None if programs::find(CURRENT, "kube-apiserver").is_ok() => Ok(()),
-        None => envtest::install(&programs::set(ENVTEST)),
+    let conda = conda();
+    if programs::assets().is_some() {
+        return Ok(());
     }
+    if let Some(conda) = conda {
+        return install_current(conda);
+    }
+    if programs::find(CURRENT, "kube-apiserver").is_ok() {
+        return Ok(());
+    }
+    envtest::install(&programs::set(ENVTEST))
 }
 
+/// Installs the WASI target and every program that the tests run. Without conda, it installs only
+/// those of the demo.
 pub fn for_tests() -> Result<()> {
     wasi_target::ensure()?;
     let Some(conda) = conda() else {
         return for_demo();
     };
     install_current(conda)?;
-    HELMS
-        .iter()
-        .try_for_each(|version| install(conda, "kubernetes-helm", version, &[]))?;
+    for version in HELMS {
+        install(conda, "kubernetes-helm", version, &[])?;
+    }
     install(conda, "kubernetes-server", LEGACY, &[])
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask test`.
+//! `cargo xtask test`: builds the plugin, and runs the tests of every package.
 
 use anyhow::Result;
 use applycrd_tests::programs;
@@ -6,7 +6,8 @@ use applycrd_tests::programs::{CURRENT, HELMS, LEGACY};
 
 use crate::{cargo, output, setup};
 
-/// The modules of the suite that need more than envtest's archive has: the name, the version and the program.
+/// The modules of the suite that need a program which envtest's archive lacks, each with the
+/// version and the name of that program.
 const EXTRAS: [(&str, &str, &str); 3] = [
     ("needs_helm::", HELMS[1], "helm"),
     ("needs_controllers::", CURRENT, "kube-controller-manager"),
@@ -15,9 +16,12 @@ const EXTRAS: [(&str, &str, &str); 3] = [
 
 const HOST: &str = "--locked --package kubectl-applycrd --features hostile-guest";
 
+/// Runs the tests whose names hold one of the filters, or all. Those that need a missing program
+/// are skipped, and listed at the end.
 pub fn run(filters: &[String]) -> Result<()> {
     setup::for_tests()?;
-    // The host is built apart from the other packages, so that it has exactly the features that it ships with.
+    // The host is built apart from the other packages, so that it has exactly the features that it
+    // ships with.
     crate::run(&mut cargo(&format!("build {HOST} --bins --examples")))?;
     crate::run(cargo(&format!("test {HOST} --lib --")).args(filters))?;
     crate::run(cargo("test --locked --package applycrd-core --").args(filters))?;
@@ -25,26 +29,29 @@ pub fn run(filters: &[String]) -> Result<()> {
     // These mostly wait for a server, so more of them than there are cores can run at once.
     let threads = std::thread::available_parallelism()?.get().max(4);
     let suites = &format!(
-        "test --locked --no-fail-fast --package xtask --package applycrd-tests --tests -- --test-threads {threads}"
+        "test --locked --no-fail-fast --package xtask --package applycrd-tests \
+         --tests -- --test-threads {threads}"
     );
     let lacking: Vec<_> = EXTRAS
         .iter()
         .filter(|(_, version, program)| programs::find(version, program).is_err())
         .collect();
-    let result = crate::run(
-        cargo(suites)
-            .args(filters)
-            .args(lacking.iter().flat_map(|(module, ..)| ["--skip", module])),
-    );
+    let mut command = cargo(suites);
+    command.args(filters);
+    for (module, ..) in &lacking {
+        command.args(["--skip", module]);
+    }
+    let result = crate::run(&mut command);
     for (module, version, program) in lacking {
         eprintln!(
             "NOT RUN, because they need {program} {version}; install micromamba to run them:"
         );
         let listed = output(cargo(suites).args(["--list", module]))?;
-        listed
-            .lines()
-            .filter_map(|line| line.strip_suffix(": test"))
-            .for_each(|name| eprintln!("  {name}"));
+        for line in listed.lines() {
+            if let Some(name) = line.strip_suffix(": test") {
+                eprintln!("  {name}");
+            }
+        }
     }
     result
 }

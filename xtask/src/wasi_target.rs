@@ -10,14 +10,16 @@ use crate::{cargo, output, run, setup};
 
 const TARGET: &str = "wasm32-wasip2";
 
+/// Adds the target with rustup if it is missing, and builds it from source if that fails.
 pub fn ensure() -> Result<()> {
-    let libdir = PathBuf::from(
-        output(Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]))?
-            .trim(),
-    );
-    if libdir.is_dir()
-        || run(Command::new("rustup").args(["target", "add", TARGET])).is_ok() && libdir.is_dir()
-    {
+    let libdir =
+        output(Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]))?;
+    let libdir = PathBuf::from(libdir.trim());
+    if libdir.is_dir() {
+        return Ok(());
+    }
+    let added = run(Command::new("rustup").args(["target", "add", TARGET]));
+    if added.is_ok() && libdir.is_dir() {
         return Ok(());
     }
     eprintln!("rustup cannot add {TARGET}: building its standard library from source");
@@ -25,10 +27,12 @@ pub fn ensure() -> Result<()> {
         .with_context(|| format!("cannot build {TARGET}; run: rustup target add {TARGET}"))
 }
 
-/// Compiles conda-forge's rust-src against Debian's wasi-libc, and puts the result where rustup would have.
+/// Compiles conda-forge's rust-src against Debian's wasi-libc, and puts the result where rustup
+/// would have.
 fn build_from_source(libdir: &Path) -> Result<()> {
     let work = tempfile::tempdir()?;
-    let (source, build) = (work.path().join("source"), work.path().join("build"));
+    let source = work.path().join("source");
+    let build = work.path().join("build");
     let version = output(Command::new("rustc").arg("--version"))?;
     let package = format!(
         "rust-src={}",
@@ -68,7 +72,8 @@ fn build_from_source(libdir: &Path) -> Result<()> {
     Ok(fs::rename(staged, libdir)?)
 }
 
-/// From Debian 13 backports, since older builds lack the pthread stubs that std links against.
+/// Unpacks wasi-libc below `work`, and returns its library folder. It comes from Debian 13
+/// backports, since older builds lack the pthread stubs that std links against.
 fn wasi_libc(work: &Path) -> Result<PathBuf> {
     let sources = fs::read_to_string("/etc/apt/sources.list.d/debian.sources")
         .context("that needs Debian")?;

@@ -1,7 +1,7 @@
 //! Carries out the attempts in its input, one JSON object to a line, and prints how each one ended.
 
 #![cfg(target_arch = "wasm32")]
-#![allow(unsafe_code, reason = "generated bindings")]
+#![allow(unsafe_code, missing_docs, reason = "generated bindings")]
 
 use std::hint::black_box;
 
@@ -25,16 +25,18 @@ impl Guest for Hostile {
                 .into_iter()
                 .flatten()
             {
-                let line = make(&attempt, &job)
-                    .await
-                    .map_or_else(|_| "failed".into(), |found| format!("ok {found}"));
-                emit(&Event::Document(line + "\n"));
+                let line = match carry_out(&attempt, &job).await {
+                    Ok(found) => format!("ok {found}\n"),
+                    Err(_) => "failed\n".to_owned(),
+                };
+                emit(&Event::Document(line));
             }
         });
     }
 }
 
-async fn make(attempt: &Value, job: &Job) -> wstd::http::Result<String> {
+/// Makes one attempt, and returns what it found. An attempt of no known sort is an HTTP request.
+async fn carry_out(attempt: &Value, job: &Job) -> wstd::http::Result<String> {
     let text = |key: &str| attempt[key].as_str().unwrap_or_default();
     Ok(match text("try") {
         "read" => std::fs::read_to_string(text("path"))?,
@@ -62,10 +64,10 @@ async fn make(attempt: &Value, job: &Job) -> wstd::http::Result<String> {
         },
         _ => {
             let headers = attempt["headers"].as_object().into_iter().flatten();
-            let request = Request::builder().method(text("method")).uri(text("url"));
-            let request = headers.fold(request, |request, (name, value)| {
-                request.header(name, value.as_str().unwrap_or_default())
-            });
+            let mut request = Request::builder().method(text("method")).uri(text("url"));
+            for (name, value) in headers {
+                request = request.header(name, value.as_str().unwrap_or_default());
+            }
             let response = Client::new()
                 .send(request.body(text("body").to_owned())?)
                 .await?;
@@ -80,38 +82,40 @@ async fn make(attempt: &Value, job: &Job) -> wstd::http::Result<String> {
 
 /// Puts the text in every place that reaches the user.
 fn say(text: &str) -> String {
-    let own = || text.to_owned();
+    let copy = || text.to_owned();
     println!("{text}");
     eprintln!("{text}");
     let outcome = Outcome {
         index: 0,
         api_version: format!("{text}/v1"),
-        kind: own(),
-        namespace: Some(own()),
-        name: own(),
+        kind: copy(),
+        namespace: Some(copy()),
+        name: copy(),
         action: Action::Created,
     };
     let problem = Problem {
         severity: Severity::Warning,
-        place: Some(own()),
-        title: own(),
-        cause: Some(own()),
-        hint: Some(own()),
+        place: Some(copy()),
+        title: copy(),
+        cause: Some(copy()),
+        hint: Some(copy()),
     };
     let repeatable = Repeatable {
         problem: problem.clone(),
-        key: own(),
-        object: own(),
+        key: copy(),
+        object: copy(),
     };
     let events = [
         Event::Outcome(outcome),
         Event::Repeatable(repeatable.clone()),
         Event::Repeatable(repeatable),
         Event::Problem(problem),
-        Event::Waiting(own()),
-        Event::Note(own()),
-        Event::Difference(own()),
+        Event::Waiting(copy()),
+        Event::Note(copy()),
+        Event::Difference(copy()),
     ];
-    events.iter().for_each(emit);
-    own()
+    for event in &events {
+        emit(event);
+    }
+    copy()
 }

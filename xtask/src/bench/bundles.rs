@@ -8,28 +8,34 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 
-/// About 40 KB of YAML, like a CRD of a cloud provider.
+/// Makes a CRD of about 40 KB of YAML, like one of a cloud provider.
 fn crd(number: usize, version: &str) -> Value {
-    let field = |index| {
-        (
-            format!("field{index}"),
-            json!({"type": "string", "description": "Says what this field is for. ".repeat(6)}),
-        )
-    };
-    let section = |index| {
-        (
-            format!("section{index}"),
-            json!({"type": "object", "properties": (0..12).map(field).collect::<Map<_, _>>()}),
-        )
-    };
-    let schema = json!({"type": "object", "properties": {"spec": {"type": "object", "properties": (0..10).map(section).collect::<Map<_, _>>()}}});
+    let description = "Says what this field is for. ".repeat(6);
+    let field = json!({"type": "string", "description": description});
+    let fields: Map<_, _> = (0..12)
+        .map(|index| (format!("field{index}"), field.clone()))
+        .collect();
+    let section = json!({"type": "object", "properties": fields});
+    let sections: Map<_, _> = (0..10)
+        .map(|index| (format!("section{index}"), section.clone()))
+        .collect();
+    let spec = json!({"type": "object", "properties": sections});
+    let schema = json!({"type": "object", "properties": {"spec": spec}});
     let group = format!("g{}.example.com", number / 4);
     json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
         "metadata": {"name": format!("kind{number}s.{group}")},
         "spec": {
-            "group": group, "scope": "Namespaced", "names": {"kind": format!("Kind{number}"), "plural": format!("kind{number}s")},
-            "versions": [{"name": version, "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": format!("Kind{number}"), "plural": format!("kind{number}s")},
+            "versions": [{
+                "name": version,
+                "served": true,
+                "storage": true,
+                "schema": {"openAPIV3Schema": schema},
+            }],
         },
     })
 }
@@ -37,7 +43,12 @@ fn crd(number: usize, version: &str) -> Value {
 fn instance(number: usize, version: &str) -> Value {
     let spec =
         json!({"section0": {"field0": format!("value {number}"), "field1": "the same in all"}});
-    json!({"apiVersion": format!("g0.example.com/{version}"), "kind": "Kind0", "metadata": {"name": format!("object-{number}")}, "spec": spec})
+    json!({
+        "apiVersion": format!("g0.example.com/{version}"),
+        "kind": "Kind0",
+        "metadata": {"name": format!("object-{number}")},
+        "spec": spec,
+    })
 }
 
 fn save(folder: PathBuf, objects: impl Iterator<Item = Value>) -> Result<PathBuf> {
@@ -50,7 +61,7 @@ fn save(folder: PathBuf, objects: impl Iterator<Item = Value>) -> Result<PathBuf
     Ok(folder)
 }
 
-/// Returns the bundle's folder. The instances are all of the first CRD.
+/// Writes a bundle of CRDs and of instances of the first one, and returns its folder.
 pub fn write(parent: &Path, crds: usize, instances: usize, version: &str) -> Result<PathBuf> {
     let objects = (0..crds)
         .map(|number| crd(number, version))
@@ -61,12 +72,13 @@ pub fn write(parent: &Path, crds: usize, instances: usize, version: &str) -> Res
     )
 }
 
-/// The next release of such a bundle. Each CRD gains a field and loses an unused one, so its objects must be checked.
+/// Writes the next release of such a bundle. Each CRD gains a field and loses an unused one, so its
+/// objects must be checked.
 pub fn next_release(parent: &Path, crds: usize, instances: usize) -> Result<PathBuf> {
     let changed = |number| {
         let mut crd = crd(number, "v1");
-        let fields = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
-            ["properties"];
+        let schema = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+        let fields = &mut schema["properties"]["spec"]["properties"];
         fields["section10"] = fields
             .as_object_mut()
             .and_then(|fields| fields.remove("section9"))
@@ -81,13 +93,22 @@ pub fn next_release(parent: &Path, crds: usize, instances: usize) -> Result<Path
     )
 }
 
-/// A chart that needs no rendering. Returns its `templates`, where each service has five objects.
+/// Writes a chart that needs no rendering, with five objects for each service. Returns its
+/// `templates` folder.
 pub fn services(parent: &Path, count: usize) -> Result<PathBuf> {
     let service = |number| {
         let name = format!("service-{number}");
-        let object = |api_version: &str, kind: &str, field: &str, value: Value| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": "default"}, field: value});
+        let object = |api_version: &str, kind: &str, field: &str, value: Value| {
+            json!({
+                "apiVersion": api_version,
+                "kind": kind,
+                "metadata": {"name": name, "namespace": "default"},
+                field: value,
+            })
+        };
         let labels = json!({"app": name});
-        let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [{"name": "main", "image": "example.com/app:1"}]}});
+        let container = json!({"name": "main", "image": "example.com/app:1"});
+        let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
         [
             object(
                 "v1",

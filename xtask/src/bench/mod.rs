@@ -18,7 +18,8 @@ use applycrd_tests::{ControlPlane, Options, programs};
 use self::cost::{Cost, compare};
 use crate::{build_plugin, on_cluster, output, setup};
 
-/// The server rebuilds its OpenAPI documents after new CRDs, and that is no client's doing.
+/// The pause between measurements. The server rebuilds its OpenAPI documents after new CRDs, and no
+/// client should be charged for that.
 const SETTLE: Duration = Duration::from_secs(8);
 
 struct Bench {
@@ -28,21 +29,26 @@ struct Bench {
     runs: usize,
 }
 
+/// Which benchmarks to run.
 pub enum Choice {
     /// Everything but the scale, on generated bundles.
     Usual,
+    /// An install and a re-apply of each of these folders.
     Bundles(Vec<PathBuf>),
+    /// A diff and an upgrade, from the first folder to the second.
     Upgrade([PathBuf; 2]),
+    /// What follows an install: diff, upgrade, prune, wait and inspect.
     Tasks,
+    /// How cost grows with the size of a bundle and of a migration.
     Scale,
 }
 
+/// Builds a release binary, runs the benchmarks, and prints the median of this many runs.
 pub fn run(choice: Choice, runs: usize) -> Result<()> {
     setup::for_tests()?;
-    let (plugin, kubectl) = (build_plugin(true)?, programs::find(CURRENT, "kubectl")?);
     let bench = Bench {
-        plugin,
-        kubectl,
+        plugin: build_plugin(true)?,
+        kubectl: programs::find(CURRENT, "kubectl")?,
         work: tempfile::tempdir()?,
         runs,
     };
@@ -62,49 +68,43 @@ pub fn run(choice: Choice, runs: usize) -> Result<()> {
 
 impl Bench {
     fn installs(&self, bundles: &[PathBuf]) -> Result<()> {
-        let start_up = |_| {
-            Ok([
-                Cost::of([Command::new(&self.plugin).arg("version")])?,
-                Cost::of([Command::new(&self.kubectl).args(["version", "--client"])])?,
-            ])
-        };
-        compare(
-            "start-up",
-            "kubectl",
-            (0..21)
-                .map(start_up)
-                .collect::<Result<Vec<_>>>()?
-                .into_iter(),
-        );
+        let mut start_ups = Vec::new();
+        for _ in 0..21 {
+            let plugin = Cost::of([Command::new(&self.plugin).arg("version")])?;
+            let kubectl = Cost::of([Command::new(&self.kubectl).args(["version", "--client"])])?;
+            start_ups.push([plugin, kubectl]);
+        }
+        compare("start-up", "kubectl", start_ups.into_iter());
         for bundle in bundles {
             let name = bundle.file_name().unwrap_or_default().display();
             let titles = ["install", "re-apply"].map(|phase| format!("{name}, {phase}"));
-            self.race(
+            self.compare_trials(
                 titles,
                 "kubectl",
-                || self.plugin_heat(bundle),
-                || self.kubectl_heat(bundle),
+                || self.plugin_trial(bundle),
+                || self.kubectl_trial(bundle),
             )?;
         }
         Ok(())
     }
 
-    /// A heat starts its own cluster, and gives a cost for each title.
-    fn race<const N: usize>(
+    /// Runs the plugin's trial and the peer's in turn, and compares them. A trial starts its own
+    /// cluster, and returns a cost for each title.
+    fn compare_trials<const N: usize>(
         &self,
         titles: [impl AsRef<str>; N],
         peer_name: &str,
         plugin: impl Fn() -> Result<[Cost; N]>,
         peer: impl Fn() -> Result<[Cost; N]>,
     ) -> Result<()> {
-        let heats = (0..self.runs)
+        let trials = (0..self.runs)
             .map(|_| Ok([plugin()?, peer()?]))
             .collect::<Result<Vec<_>>>()?;
         for (phase, title) in titles.iter().enumerate() {
             compare(
                 title.as_ref(),
                 peer_name,
-                heats.iter().map(|heat| heat.map(|costs| costs[phase])),
+                trials.iter().map(|trial| trial.map(|costs| costs[phase])),
             );
         }
         Ok(())
@@ -116,16 +116,17 @@ impl Bench {
         command
     }
 
-    /// A first install, and a re-apply.
-    fn plugin_heat(&self, bundle: &Path) -> Result<[Cost; 2]> {
+    /// Measures a first install and a re-apply with the plugin.
+    fn plugin_trial(&self, bundle: &Path) -> Result<[Cost; 2]> {
         let plane = ControlPlane::start(Options::default())?;
         let first = Cost::of([&mut self.apply(&plane, bundle)])?;
         sleep(SETTLE);
         Ok([first, Cost::of([&mut self.apply(&plane, bundle)])?])
     }
 
-    /// kubectl installs in its usual three steps, from files that are split and ordered beforehand.
-    fn kubectl_heat(&self, bundle: &Path) -> Result<[Cost; 2]> {
+    /// Measures the same with kubectl. It installs in its usual three steps, from files that are
+    /// split and ordered beforehand.
+    fn kubectl_trial(&self, bundle: &Path) -> Result<[Cost; 2]> {
         let plane = ControlPlane::start(Options::default())?;
         let kubectl = |args: &str, file: Option<&Path>| {
             let mut command = on_cluster(&self.kubectl, &plane);
@@ -137,23 +138,21 @@ impl Bench {
             ("crds.yaml", "--only-crds"),
             ("rest.yaml", "--skip-kind=CustomResourceDefinition"),
         ] {
-            let (file, split) = (plane.path(name), |form| {
-                ["--dry-run=client", "--validate=ignore", choice, "-o", form]
-            });
-            if !output(self.apply(&plane, bundle).args(split("name")))?.is_empty() {
-                crate::run(
-                    self.apply(&plane, bundle)
-                        .args(split("yaml"))
-                        .stdout(File::create(&file)?)
-                        .stderr(Stdio::null()),
-                )?;
-                steps.push(kubectl("apply --server-side -f", Some(&file)));
-                steps.extend((name == "crds.yaml").then(|| {
-                    kubectl(
-                        "wait --for=condition=Established --timeout=5m crd --all",
-                        None,
-                    )
-                }));
+            let split = |form| ["--dry-run=client", "--validate=ignore", choice, "-o", form];
+            if output(self.apply(&plane, bundle).args(split("name")))?.is_empty() {
+                continue;
+            }
+            let file = plane.path(name);
+            crate::run(
+                self.apply(&plane, bundle)
+                    .args(split("yaml"))
+                    .stdout(File::create(&file)?)
+                    .stderr(Stdio::null()),
+            )?;
+            steps.push(kubectl("apply --server-side -f", Some(&file)));
+            if name == "crds.yaml" {
+                let wait = "wait --for=condition=Established --timeout=5m crd --all";
+                steps.push(kubectl(wait, None));
             }
         }
         let first = Cost::of(&mut steps)?;

@@ -11,19 +11,17 @@ use super::{Bench, Cost, bundles};
 use crate::{on_cluster, output};
 
 impl Bench {
+    /// Prints the cost of installs, re-applies and migrations of growing size.
     pub(super) fn scale(&self) -> Result<()> {
         let row = |title: String, count: usize, cost: Cost| {
-            let each = |figure: usize, unit: f64| cost.0[figure] * unit / count as f64;
-            println!(
-                "{title:28}{cost} {:7.3} ms CPU and {:6.1} KiB an object",
-                each(1, 1e3),
-                each(2, 1024.0)
-            );
+            let cpu_ms = cost.cpu_seconds * 1e3 / count as f64;
+            let kib = cost.peak_mib * 1024.0 / count as f64;
+            println!("{title:28}{cost} {cpu_ms:7.3} ms CPU and {kib:6.1} KiB an object");
         };
         for (crds, instances) in [(1, 1_000), (1, 10_000), (20, 0), (200, 0)] {
             let bundle = bundles::write(self.work.path(), crds, instances, "v1")?;
-            let heats = (0..self.runs)
-                .map(|_| self.plugin_heat(&bundle))
+            let trials = (0..self.runs)
+                .map(|_| self.plugin_trial(&bundle))
                 .collect::<Result<Vec<_>>>()?;
             let (count, noun) = if instances > 0 {
                 (instances, "objects")
@@ -34,7 +32,7 @@ impl Bench {
                 row(
                     format!("{title} {count} {noun}"),
                     count,
-                    Cost::median(heats.iter().map(|heat| heat[phase])),
+                    Cost::median(trials.iter().map(|trial| trial[phase])),
                 );
             }
         }
@@ -51,14 +49,14 @@ impl Bench {
         Ok(())
     }
 
-    /// An upgrade that drops the stored version, killed once it is under way. Returns the cost of the run that finishes it.
+    /// Starts an upgrade that drops the stored version, and kills it once it is under way. Returns
+    /// the cost of the run that finishes it.
     fn migration(&self, count: usize) -> Result<Cost> {
         let plane = ControlPlane::start(Options::default())?;
-        Cost::of([&mut self.apply(&plane, &bundles::write(self.work.path(), 1, count, "v1")?)])?;
-        let (new, log) = (
-            bundles::write(self.work.path(), 1, 0, "v2")?,
-            plane.path("requests.jsonl"),
-        );
+        let old = bundles::write(self.work.path(), 1, count, "v1")?;
+        Cost::of([&mut self.apply(&plane, &old)])?;
+        let new = bundles::write(self.work.path(), 1, 0, "v2")?;
+        let log = plane.path("requests.jsonl");
         let mut first = self
             .apply(&plane, &new)
             .arg("--migrate")

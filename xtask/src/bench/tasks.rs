@@ -21,6 +21,7 @@ fn command(program: &Path, plane: &ControlPlane, words: &str, bundle: Option<&Pa
     command
 }
 
+/// Starts a cluster in which workloads roll out and their pods become ready.
 fn with_pods() -> Result<Arc<ControlPlane>> {
     let plane = Arc::new(ControlPlane::start(Options {
         controllers: true,
@@ -33,6 +34,7 @@ fn with_pods() -> Result<Arc<ControlPlane>> {
 }
 
 impl Bench {
+    /// Measures diff, upgrade, prune, wait and inspect on generated bundles.
     pub(super) fn tasks(&self) -> Result<()> {
         let work = self.work.path();
         self.upgrade(
@@ -51,32 +53,26 @@ impl Bench {
         Ok(plane)
     }
 
+    /// Compares a diff and an upgrade from `old` to `new` with kubectl's.
     pub(super) fn upgrade(&self, old: &Path, new: &Path) -> Result<()> {
-        let heat = |program: &Path| {
+        let trial = |program: &Path| {
             let plane = self.installed(old)?;
             let run = |status, verb| {
-                Cost::exiting(
-                    status,
-                    [&mut command(
-                        program,
-                        &plane,
-                        &format!("{verb} --server-side -Rf"),
-                        Some(new),
-                    )],
-                )
+                let words = format!("{verb} --server-side -Rf");
+                Cost::exiting(status, [&mut command(program, &plane, &words, Some(new))])
             };
             Ok([run(1, "diff")?, run(0, "apply")?])
         };
-        self.race(
+        self.compare_trials(
             ["diff", "upgrade"],
             "kubectl",
-            || heat(&self.plugin),
-            || heat(&self.kubectl),
+            || trial(&self.plugin),
+            || trial(&self.kubectl),
         )
     }
 
     fn prune(&self, old: &Path, new: &Path) -> Result<()> {
-        let heat = |program: &Path| {
+        let trial = |program: &Path| {
             let plane = ControlPlane::start(Options::default())?;
             let run = |bundle| {
                 Cost::of([&mut command(
@@ -89,48 +85,50 @@ impl Bench {
             Ok([run(old)?, run(old)?, run(new)?])
         };
         let titles = ["install in a set", "re-apply with --prune", "prune a fifth"];
-        self.race(
+        self.compare_trials(
             titles,
             "kubectl",
-            || heat(&self.plugin),
-            || heat(&self.kubectl),
+            || trial(&self.plugin),
+            || trial(&self.kubectl),
         )
     }
 
     fn wait(&self, templates: &Path) -> Result<()> {
         let helm = programs::find(HELMS[1], "helm")?;
-        let heat = |program: &Path, words, bundle| {
+        let trial = |program: &Path, words, bundle| {
             let plane = with_pods()?;
             Ok([Cost::of([&mut command(program, &plane, words, bundle)])?])
         };
-        let plugin = || heat(&self.plugin, "--wait -f", Some(templates));
-        self.race(["install and wait"], "helm", plugin, || {
-            heat(&helm, "install --wait services", templates.parent())
+        let plugin = || trial(&self.plugin, "--wait -f", Some(templates));
+        self.compare_trials(["install and wait"], "helm", plugin, || {
+            trial(&helm, "install --wait services", templates.parent())
         })?;
 
         let plane = with_pods()?;
         let run = |flags| Cost::of([&mut command(&self.plugin, &plane, flags, Some(templates))]);
-        let (guarded, plain) = (
-            "--applyset set --prune --wait -f",
-            "--override-namespace kube-public -f",
-        );
-        // The plain one has a copy of its own, since it would take the set's label off.
-        let pairs = (0..=self.runs * 3)
-            .map(|_| sleep(SETTLE / 8))
-            .map(|()| Ok([run(guarded)?, run(plain)?]));
+        let guarded = "--applyset set --prune --wait -f";
+        // The plain apply has a copy of its own, since it would take the set's label off.
+        let plain = "--override-namespace kube-public -f";
+        let mut pairs = Vec::new();
+        for _ in 0..=self.runs * 3 {
+            sleep(SETTLE / 8);
+            pairs.push([run(guarded)?, run(plain)?]);
+        }
+        // The first pair installs.
+        let reapplies = pairs.into_iter().skip(1);
         compare(
             "re-apply with --applyset --prune --wait",
             "plain",
-            pairs.collect::<Result<Vec<_>>>()?.into_iter().skip(1),
+            reapplies,
         );
         Ok(())
     }
 
-    /// With kubectl it takes the CRDs, and a list of each kind.
+    /// Compares `inspect` with what kubectl needs for the same: the CRDs, and a list of each kind.
     fn inspect(&self, count: usize) -> Result<()> {
         let bundle = bundles::write(self.work.path(), count, 100, "v1")?;
         let kinds = Vec::from_iter((0..count).map(|number| format!("kind{number}s"))).join(",");
-        let heat = |program: &Path, steps: &[&str]| {
+        let trial = |program: &Path, steps: &[&str]| {
             let plane = self.installed(&bundle)?;
             let run = || {
                 Cost::of(&mut Vec::from_iter(
@@ -143,11 +141,11 @@ impl Bench {
         };
         let steps = ["get crd -o json", &format!("get {kinds} -A -o name")];
         let titles = ["first", "second"].map(|nth| format!("{nth} inspect of {count} CRDs"));
-        self.race(
+        self.compare_trials(
             titles,
             "kubectl",
-            || heat(&self.plugin, &["inspect"]),
-            || heat(&self.kubectl, &steps),
+            || trial(&self.plugin, &["inspect"]),
+            || trial(&self.kubectl, &steps),
         )
     }
 }
