@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
+use crate::audit::AuditLog;
 use crate::daemon::Daemon;
 use crate::pki::Authority;
 use crate::programs::{self, CURRENT};
@@ -59,6 +60,7 @@ pub struct ControlPlane {
     pub authority: Authority,
     agent: ureq::Agent,
     secret: u128,
+    audit_log: Mutex<AuditLog>,
     folder: TempDir,
     _janitor: Daemon,
 }
@@ -85,6 +87,7 @@ impl ControlPlane {
             authority,
             agent,
             secret: fastrand::u128(..),
+            audit_log: Mutex::default(),
             folder,
             _janitor,
         };
@@ -136,6 +139,7 @@ impl ControlPlane {
         let audit_policy = json!({
             "apiVersion": "audit.k8s.io/v1",
             "kind": "Policy",
+            "omitStages": ["ResponseStarted", "ResponseComplete", "Panic"],
             "rules": [
                 {"level": "None", "users": ["system:apiserver", "admin-0"]},
                 {"level": "Metadata"},
@@ -148,6 +152,7 @@ impl ControlPlane {
             ("server.key", serving.key),
             ("tokens.csv", tokens),
             ("audit.json", audit_policy.to_string()),
+            ("audit.log", String::new()),
             ("kubeconfig", self.kubeconfig("admin-0").to_string()),
         ];
         for (name, content) in files {
@@ -161,6 +166,7 @@ impl ControlPlane {
         let flags = format!(
             "--etcd-servers={} --secure-port={port} --bind-address=127.0.0.1 \
              --advertise-address=127.0.0.1 \
+             --audit-log-maxsize=10000 \
              --endpoint-reconciler-type=none --authorization-mode=RBAC --allow-privileged=true \
              --disable-admission-plugins=ServiceAccount \
              --service-account-issuer=https://localhost \
@@ -235,6 +241,17 @@ impl ControlPlane {
     /// `kubeconfig`, or a new one that is removed with the cluster.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
+    }
+
+    /// The events that the API servers have logged for this user's requests. A server logs a
+    /// request before it handles it, so nothing that has been answered is missing.
+    pub fn audited(&self, user: &str) -> Result<Vec<Value>> {
+        let mut log = self.audit_log.lock().unwrap();
+        let mut events = Vec::new();
+        for line in log.lines_of(&self.path("audit.log"), user)? {
+            events.push(serde_json::from_str(line)?);
+        }
+        Ok(events)
     }
 
     /// The bearer token of a user, such as `admin-1`.

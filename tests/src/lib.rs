@@ -1,5 +1,6 @@
 //! A throwaway, real control plane on loopback, for the tests, the demo and the benchmark.
 
+mod audit;
 mod control_plane;
 mod daemon;
 pub mod kubelet;

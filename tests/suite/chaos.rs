@@ -83,8 +83,11 @@ fn the_plugin_is_killed_at_random_points_and_run_again() {
             let seen = count.clone();
             // Past the limit the server still acts, and the plugin never hears of it.
             let cut = b.through(move |b, request| {
-                b.forward(request)
-                    .filter(|_| seen.fetch_add(1, Ordering::SeqCst) < limit)
+                let response = b.forward(request)?;
+                if seen.fetch_add(1, Ordering::SeqCst) >= limit {
+                    return None;
+                }
+                Some(response)
             });
             let mut running = cut
                 .plugin(&format!("--always-write -f {file}"))

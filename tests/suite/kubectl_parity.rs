@@ -68,10 +68,8 @@ fn as_float(value: &Value) -> Value {
             .iter()
             .map(|(key, field)| (key.clone(), as_float(field)))
             .collect(),
-        _ => value
-            .as_f64()
-            .filter(|_| !value.is_i64())
-            .map_or(value.clone(), Value::from),
+        Value::Number(number) if !number.is_i64() => number.as_f64().into(),
+        _ => value.clone(),
     }
 }
 

@@ -143,11 +143,14 @@ fn an_upgrade_that_is_killed_after_any_write_is_finished_by_the_next_run() {
         let writes = Arc::new(AtomicUsize::new(0));
         let count = writes.clone();
         let cut = b.through(move |b, request| {
-            let response =
-                (count.load(Ordering::SeqCst) <= last_write).then(|| b.forward(request))?;
-            response.filter(|_| {
-                request.method == "GET" || count.fetch_add(1, Ordering::SeqCst) < last_write
-            })
+            if count.load(Ordering::SeqCst) > last_write {
+                return None;
+            }
+            let response = b.forward(request)?;
+            if request.method != "GET" && count.fetch_add(1, Ordering::SeqCst) >= last_write {
+                return None;
+            }
+            Some(response)
         });
         let mut running = cut.plugin(&args).spawn().unwrap();
         eventually(|| writes.load(Ordering::SeqCst) > last_write);

@@ -106,7 +106,7 @@ fn a_run_that_stops_halfway_can_be_run_again() {
     let reads = std::sync::atomic::AtomicUsize::new(0);
     let releasing = b.through(move |b, request| {
         let is_read = !request.is_write() && request.path.contains("/jobs/j");
-        if is_read && reads.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 4 {
+        if is_read && reads.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 12 {
             b.patch(&b.job(""), yaml("metadata: {finalizers: null}"));
         }
         b.forward(request)

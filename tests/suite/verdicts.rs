@@ -53,7 +53,9 @@ fn compare(b: &Bench, objects: &[Value], mutants_each: usize) -> (usize, Vec<Str
             "only the plugin rejects {mutant}\n{ours:?}"
         );
         rejected += usize::from(theirs.is_some());
-        missed.extend(theirs.filter(|_| ours.is_none()).map(str::to_owned));
+        if ours.is_none() {
+            missed.extend(theirs.map(str::to_owned));
+        }
     }
     println!(
         "{} mutants, {rejected} rejected by the server, {} of those accepted here",

@@ -25,12 +25,13 @@ mod value;
 
 use std::fmt;
 
-use crate::model::json::Json;
 use budget::Budget;
 pub use functions::quantity::same_quantity;
 pub use functions::regex::pattern_matches;
-pub use rules::{Judgement, Rules};
+pub use rules::{RuleResults, Rules};
 use value::Value;
+
+use crate::model::json::Json;
 
 /// A parsed expression.
 pub struct Expression {

@@ -41,11 +41,11 @@ pub struct Rules {
 
 /// What the rules say about one object.
 #[derive(Debug, Default, PartialEq)]
-pub struct Judgement {
+pub struct RuleResults {
     /// The errors, one for each value that fails a rule.
     pub errors: Vec<String>,
     /// The warnings, one for each rule that could not be evaluated. They never reject an object.
-    pub doubts: Vec<String>,
+    pub unevaluated: Vec<String>,
 }
 
 /// A part of the schema that has rules, on it or below it.
@@ -74,7 +74,7 @@ impl Rules {
 
     /// Evaluates the rules on `object`, which must already be pruned, defaulted and of the right
     /// types. `old` is the stored object that it would replace.
-    pub fn run(&self, object: &Value, old: Option<&Value>) -> Judgement {
+    pub fn run(&self, object: &Value, old: Option<&Value>) -> RuleResults {
         let reserve =
             self.reserve.get() + SHARE_PER_OBJECT + SHARE_PER_VALUE * count_values(object);
         let granted = reserve.min(STEPS_PER_OBJECT);
@@ -83,7 +83,7 @@ impl Rules {
             run.disable_costliest_rule();
         }
         self.reserve.set(reserve - granted + run.steps_left());
-        run.into_judgement()
+        run.into_results()
     }
 }
 

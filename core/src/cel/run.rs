@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use serde_json::Value;
 
 use super::rule::{Bindings, Rule};
-use super::rules::{Judgement, RuleTree};
+use super::rules::{RuleResults, RuleTree};
 use super::shape::Shape;
 use super::{Budget, Outcome, Unevaluable};
 use crate::model::json::Json;
@@ -61,17 +61,17 @@ impl<'r> Run<'r> {
         }
     }
 
-    /// Ends the run, and returns its errors and doubts.
-    pub fn into_judgement(self) -> Judgement {
-        let mut doubts = Vec::new();
+    /// Ends the run, and returns its errors and the rules that it could not evaluate.
+    pub fn into_results(self) -> RuleResults {
+        let mut unevaluated = Vec::new();
         for tally in self.tallies.values() {
             if let Some(why) = &tally.doubt {
-                doubts.push(tally.rule.doubt_message(why));
+                unevaluated.push(tally.rule.doubt_message(why));
             }
         }
-        Judgement {
+        RuleResults {
             errors: self.errors,
-            doubts,
+            unevaluated,
         }
     }
 

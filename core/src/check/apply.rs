@@ -68,7 +68,7 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
                 .object
                 .cannot(Severity::BadInput, "apply")
                 .cause("the set's parent has the same name");
-            let hint = if entry.object.is_copy() {
+            let hint = if entry.object.is_from_backup() {
                 "drop --applyset: this backup holds the parent"
             } else {
                 "give --applyset another name"
@@ -83,7 +83,7 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
                 &entry.writing(&plan.options.writing),
             )
         {
-            problems.push(objection.stopping("apply", &entry.object.subject()));
+            problems.push(objection.while_trying_to("apply", &entry.object.subject()));
         }
     }
     problems
@@ -96,7 +96,7 @@ fn memberships_lost(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem>
     let mut problems = Vec::new();
     for entry in &snapshot.entries {
         let is_replaced = snapshot.replaced.contains_key(&entry.object.id.key());
-        if !is_replaced || options.writing.set_id.is_some() || entry.object.is_copy() {
+        if !is_replaced || options.writing.set_id.is_some() || entry.object.is_from_backup() {
             continue;
         }
         let live = entry.live.metadata().unwrap_or_default();
@@ -223,13 +223,13 @@ fn scale_downs(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
         let live: Value = serde_json::from_slice(json).unwrap_or_default();
         if snapshot.replaced.contains_key(&manifest.id.key()) {
             if let Some(objection) = stateful_set::objection_to_recreation(manifest, &live) {
-                problems.push(objection.stopping("recreate", &manifest.subject()));
+                problems.push(objection.while_trying_to("recreate", &manifest.subject()));
             }
             problems.extend(stateful_set::unadopted_pods(manifest, &live));
         } else {
             let writing = entry.writing(&options.writing);
             if let Some(objection) = stateful_set::objection_to_update(manifest, &live, &writing) {
-                problems.push(objection.stopping("apply", &manifest.subject()));
+                problems.push(objection.while_trying_to("apply", &manifest.subject()));
             }
         }
     }

@@ -21,7 +21,7 @@ pub fn migrate(plan: Plan, crds: &[Observed], policy: &impl Policy) -> Review {
             Ok(evidence) => {
                 findings.extend(evidence.problems(&crd.subject, "migrate", allow_unsafe))
             }
-            Err(denial) => findings.push(denial.clone().stopping("migrate", &crd.subject)),
+            Err(denial) => findings.push(denial.clone().while_trying_to("migrate", &crd.subject)),
         }
     }
     Review::of(plan, InputFaults::default(), policy, findings)

@@ -47,7 +47,7 @@ impl Preview {
 pub fn current_versions(crd: &Entry, strategy: Strategy) -> Vec<String> {
     let json = match (&crd.live, &crd.object.defines) {
         (Live::Present(json), _) => json,
-        (Live::Settled(_), Some(crd)) => return crd.served().map(str::to_owned).collect(),
+        (Live::Unchanged(_), Some(crd)) => return crd.served().map(str::to_owned).collect(),
         _ => return Vec::new(),
     };
     let live = serde_json::from_slice(json).unwrap_or_default();
@@ -64,13 +64,13 @@ pub fn current_versions(crd: &Entry, strategy: Strategy) -> Vec<String> {
 }
 
 /// The namespaces, roles, accounts and the like that a real run creates before what needs them.
-pub struct Bundled {
+pub struct Prerequisites {
     /// Each by its kind in lower case and by its plural, with its namespace and its name.
     names: HashSet<(String, Option<String>, String)>,
     keys: HashSet<ObjectKey>,
 }
 
-impl Bundled {
+impl Prerequisites {
     /// Collects the entries whose stage comes before the workloads.
     pub fn of<'a>(entries: impl Iterator<Item = &'a Rc<Entry>>) -> Self {
         let mut names = HashSet::new();
@@ -89,7 +89,7 @@ impl Bundled {
     }
 
     /// Whether the server refuses `entry` for want of one of them.
-    pub fn is_lacking(&self, entry: &Entry, error: &ApiError) -> bool {
+    pub fn explains_not_found(&self, entry: &Entry, error: &ApiError) -> bool {
         let Reason::Missing { kind, name } = &error.reason else {
             return false;
         };
@@ -145,11 +145,11 @@ pub fn admit(
             Validation::Ignore => {}
         }
     }
-    if !verdict.doubts.is_empty() {
+    if !verdict.unevaluated.is_empty() {
         problems.push(
             object
                 .warning("could not be checked in full")
-                .cause(verdict.doubts.join("\n")),
+                .cause(verdict.unevaluated.join("\n")),
         );
     }
     if !verdict.errors.is_empty() {
@@ -174,7 +174,7 @@ pub struct Unvalidated {
 impl Unvalidated {
     /// Records the object, unless the server has validated it.
     pub fn add(&mut self, object: &Object, validated: Validated) {
-        let name = format!("{} {}", object.id.kind, object.id.short());
+        let name = format!("{} {}", object.id.kind, object.id.namespaced_name());
         match validated {
             Validated::ByServer => {}
             Validated::BySchema => self.by_schema.push(name),
@@ -201,9 +201,8 @@ impl Unvalidated {
             if !names.is_empty() {
                 names.sort();
                 let objects = counted(names.len(), "object");
-                let title = format!(
-                    "the server cannot validated {objects} before the rest is applied; {how}"
-                );
+                let title =
+                    format!("the server cannot judge {objects} before the rest is applied; {how}");
                 warnings.push(Problem::new(Severity::Warning, title).cause(names.join("\n")));
             }
         }

@@ -20,7 +20,7 @@ pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
             .cause(faults.join("\n"));
         return Some(problem.hint("correct the CRD; the server would refuse it"));
     }
-    let (group, kind) = kinds::near_miss(id)?;
+    let (group, kind) = kinds::likely_intended_kind(id)?;
     let group = if group.is_empty() {
         "the core API".into()
     } else {

@@ -83,12 +83,12 @@ impl Review {
                 .iter()
                 .find_map(|access| policy.demand(access).err());
             if let Some(denial) = denial {
-                problems.push(denial.stopping(plan.verb, &item.subject));
+                problems.push(denial.while_trying_to(plan.verb, &item.subject));
             }
         }
         problems.extend(findings);
-        let is_sound = !input.reported && !problems.iter().any(Problem::is_error);
-        let checked = if is_sound { Some(Checked(plan)) } else { None };
+        let is_valid = !input.reported && !problems.iter().any(Problem::is_error);
+        let checked = if is_valid { Some(Checked(plan)) } else { None };
         let review = Self {
             problems: Vec::new(),
             checked,
@@ -113,7 +113,7 @@ impl Review {
     }
 
     /// Adds the problems of a plan that is to follow. If that one may not run, nor may this one.
-    pub fn beside(mut self, problems: Vec<Problem>, may_run: bool) -> Self {
+    pub fn and_next_plan(mut self, problems: Vec<Problem>, may_run: bool) -> Self {
         if !may_run {
             self.checked = None;
         }

@@ -16,7 +16,7 @@ pub fn findings(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
             .entries
             .iter()
             .map(|entry| &**entry)
-            .filter(|entry| entry.object.is_copy()),
+            .filter(|entry| entry.object.is_from_backup()),
     );
     let Some(first) = copies.first() else {
         return Vec::new();

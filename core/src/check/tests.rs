@@ -7,7 +7,7 @@ use super::*;
 use crate::crd::upgrade::bridge::Converter;
 use crate::guards::upgrade::stored::Evidence;
 use crate::guards::upgrade::verdict::Verdict;
-use crate::guards::upgrade::{Upgrade, migration_looks};
+use crate::guards::upgrade::{Upgrade, migration_checks};
 use crate::guards::{stateful_set, upgrade};
 use crate::model::options::{ApplyOptions, Mode, Strategy, UpgradeOptions, WriteOptions};
 use crate::observed::Obstacle;
@@ -71,12 +71,12 @@ proptest! {
         snapshot.missing_namespaces.extend(missing_namespace.then(|| "other".into()));
         let (options, policy) = (ApplyOptions { upgrade: UpgradeOptions { migrate, allow_unsafe: false }, ..ApplyOptions::default() }, if denied { Deny("services") } else { ALLOW });
         let input = || InputFaults { reported: bad_input, problems: Vec::new() };
-        let is_sound = !(bad_input || missing_namespace || denied);
+        let is_valid = !(bad_input || missing_namespace || denied);
 
         let apply = apply::apply(plan::apply::apply(&snapshot, &options), &snapshot, input(), &policy);
-        prop_assert_eq!(apply.checked.is_some(), is_sound && (migrate || !drops_version));
+        prop_assert_eq!(apply.checked.is_some(), is_valid && (migrate || !drops_version));
         let diff = apply::diff(plan::apply::preview(&snapshot, &options, Mode::ServerDryRun), &snapshot, input(), &policy);
-        prop_assert_eq!(diff.checked.is_some(), is_sound);
+        prop_assert_eq!(diff.checked.is_some(), is_valid);
         prop_assert_eq!(diff.problems, apply.problems);
     }
 }
@@ -103,7 +103,7 @@ fn crd(versions: &[(&str, &[&str])]) -> Value {
 }
 
 /// What the looks show of one stored object with this `spec`, or of a list that fails.
-fn verdict(looks: upgrade::Looks, spec: Result<&str, Obstacle>) -> Verdict {
+fn verdict(looks: upgrade::StoredChecks, spec: Result<&str, Obstacle>) -> Verdict {
     let mut evidence = Evidence::default();
     for mut comparison in looks.comparisons {
         if let Ok(spec) = spec {
@@ -117,7 +117,7 @@ fn verdict(looks: upgrade::Looks, spec: Result<&str, Obstacle>) -> Verdict {
 #[test]
 fn an_upgrade_is_judged_by_the_objects_and_unknown_is_not_safe() {
     let live = crd(&[("v1", &["a", "b"])]);
-    let looks = |new: Value| Upgrade::new(&live, &new).looks(&live, &new).0;
+    let looks = |new: Value| Upgrade::new(&live, &new).stored_checks(&live, &new).0;
     let (narrower, forbidden) = (
         || looks(crd(&[("v1", &["a"])])),
         || Err(Obstacle::NotAllowed("forbidden".into())),
@@ -163,7 +163,7 @@ fn an_upgrade_is_judged_by_the_objects_and_unknown_is_not_safe() {
 #[test]
 fn a_migration_from_a_version_that_cannot_be_seen_is_unknown_only_if_it_could_lose() {
     let judge = |old: (&str, &[&str]), spec| {
-        verdict(migration_looks(&crd(&[old, ("v2", &["a"])])), Ok(spec))
+        verdict(migration_checks(&crd(&[old, ("v2", &["a"])])), Ok(spec))
     };
     assert!(matches!(
         judge(("v1-", &["a", "b"]), "{a: x}"),

@@ -40,7 +40,7 @@ pub fn keeps_unknown_fields(crd: &Value) -> bool {
 
 /// Converts a CRD in place to the API `version`, and returns a note for each thing that could not
 /// be carried over.
-pub fn to(version: &str, crd: &mut Value) -> Vec<String> {
+pub fn to_api_version(version: &str, crd: &mut Value) -> Vec<String> {
     match (is_v1beta1(crd), version) {
         (true, "v1") => to_v1(crd),
         (false, "v1beta1") => to_v1beta1(crd),
@@ -83,7 +83,7 @@ pub fn reshape_to_v1(crd: &mut Value) {
     }
     let single_version = crd.unset(&["spec", "version"]);
     if let Some(name) = single_version
-        && crd["spec"]["versions"].is_hollow()
+        && crd["spec"]["versions"].is_null_or_empty()
     {
         crd.set(
             &["spec", "versions"],
@@ -116,7 +116,7 @@ fn move_webhook_fields_to_v1(crd: &mut Value) {
             continue;
         }
         let path = ["spec", "conversion", "webhook", new];
-        if !value.is_hollow() {
+        if !value.is_null_or_empty() {
             crd.set(&path, value);
         } else if new == "conversionReviewVersions" {
             crd.set(&path, json!(["v1beta1"]));
@@ -316,13 +316,13 @@ mod tests {
         for mut rng in seeds(500) {
             let original = random_v1(&mut rng);
             let mut crd = original.clone();
-            to("v1beta1", &mut crd);
+            to_api_version("v1beta1", &mut crd);
             assert!(
                 is_v1beta1(&crd)
                     && !keeps_unknown_fields(&crd)
                     && !crd.to_string().contains("\"webhook\"")
             );
-            assert_eq!(to("v1", &mut crd), [""; 0]);
+            assert_eq!(to_api_version("v1", &mut crd), [""; 0]);
             assert_eq!(crd, original);
         }
     }
@@ -355,7 +355,7 @@ mod tests {
             "apiVersion: apiextensions.k8s.io/v1beta1
 spec: {group: a.k8s.io, version: v1, conversion: {strategy: Webhook, webhookClientConfig: {url: u}}}",
         );
-        assert_eq!(to("v1", &mut crd).len(), 1);
+        assert_eq!(to_api_version("v1", &mut crd).len(), 1);
         let expected = "
             group: a.k8s.io
             scope: Namespaced

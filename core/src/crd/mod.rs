@@ -123,7 +123,7 @@ impl Definition {
 
     /// Returns the served version to read objects at. The storage version is preferred, since it
     /// needs the least conversion.
-    pub fn readable(&self) -> Option<&str> {
+    pub fn readable_version(&self) -> Option<&str> {
         let storage = self.storage();
         if self.serves(storage) {
             Some(storage)
@@ -146,8 +146,8 @@ impl Definition {
 
     /// Returns the API resource through which this CRD's objects are read and rewritten. Fails if
     /// no version is served.
-    pub fn instances(&self) -> Result<Rc<Resource>, Problem> {
-        let Some(version) = self.readable() else {
+    pub fn instance_resource(&self) -> Result<Rc<Resource>, Problem> {
+        let Some(version) = self.readable_version() else {
             return Err(Problem::failure(
                 "it serves no version",
                 "serve one, so that its objects can be reached",
@@ -165,13 +165,13 @@ impl Definition {
         };
         self.served()
             .filter(is_in_use)
-            .chain(self.readable())
+            .chain(self.readable_version())
             .map(str::to_owned)
             .collect()
     }
 
     /// Lists the stored versions that `new` no longer has.
-    pub fn dropped_by(&self, new: &Self) -> Vec<String> {
+    pub fn stored_versions_dropped_by(&self, new: &Self) -> Vec<String> {
         self.stored_versions
             .iter()
             .filter(|stored| new.version(stored).is_none())

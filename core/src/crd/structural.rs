@@ -48,7 +48,7 @@ fn root_metadata(mut old: Value, lost: &mut Vec<String>) -> Value {
         }
     }
     let is_rule = |keyword: &str, value: &Value| {
-        keyword != "type" && !ANNOTATIONS.contains(&keyword) && !value.is_hollow()
+        keyword != "type" && !ANNOTATIONS.contains(&keyword) && !value.is_null_or_empty()
     };
     if old
         .entries()
@@ -76,7 +76,7 @@ fn repair_node(schema: &mut Value, path: &str, lost: &mut Vec<String>) {
         schema.unset(&["items"]);
         lost.push(format!("items at {place} has a schema for each position"));
     }
-    if schema["additionalProperties"].is_boolean() || !schema["properties"].is_hollow() {
+    if schema["additionalProperties"].is_boolean() || !schema["properties"].is_null_or_empty() {
         let extra = schema.unset(&["additionalProperties"]);
         if extra.is_some_and(|extra| extra != true) {
             lost.push(format!("additionalProperties at {place} is not allowed"));

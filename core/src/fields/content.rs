@@ -74,7 +74,7 @@ pub fn unified_diff(id: &Identity, mut before: Value, mut after: Value) -> Strin
             print::yaml(&side)
         }
     });
-    let name = format!("{}/{}/{}", id.api_version, id.kind, id.short());
+    let name = format!("{}/{}/{}", id.api_version, id.kind, id.namespaced_name());
     let diff = TextDiff::configure()
         .algorithm(Algorithm::Patience)
         .timeout(std::time::Duration::from_secs(2))

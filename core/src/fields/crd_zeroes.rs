@@ -20,7 +20,7 @@ pub fn unstored(body: &Value, live: &Value) -> Vec<&'static [&'static str]> {
     let mut paths = Vec::new();
     for path in COLLECTIONS {
         if let Some((key, parent)) = path.split_last()
-            && body.at(parent).get(key).is_some_and(Json::is_hollow)
+            && body.at(parent).get(key).is_some_and(Json::is_null_or_empty)
         {
             paths.push(path);
         }
@@ -90,5 +90,5 @@ fn drop_zeroes(node: &mut Value, omitted: &[&str]) {
 
 /// Whether this is one of Go's zero values: null, empty, false, "" or 0.
 pub fn is_zero(value: &Value) -> bool {
-    value.is_hollow() || *value == false || *value == "" || *value == 0
+    value.is_null_or_empty() || *value == false || *value == "" || *value == 0
 }

@@ -16,7 +16,7 @@ pub fn has_precondition(manifest: &Value) -> bool {
 
 /// Removes the fields that tie an exported manifest to an object that is gone, so that it can be
 /// created again.
-pub fn detach(manifest: &mut Value) {
+pub fn strip_server_identity(manifest: &mut Value) {
     for field in [
         "resourceVersion",
         "uid",

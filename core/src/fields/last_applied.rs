@@ -26,7 +26,7 @@ pub fn record(manifest: &mut Value) -> usize {
 /// Removes the annotation, and `metadata.annotations` too if that is then empty.
 pub fn remove(object: &mut Value) {
     object.unset(PATH);
-    if object["metadata"]["annotations"].is_hollow() {
+    if object["metadata"]["annotations"].is_null_or_empty() {
         object.unset(&["metadata", "annotations"]);
     }
 }

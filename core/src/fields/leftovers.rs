@@ -80,12 +80,13 @@ fn claim_dropped_keys(body: &mut Value, live: &Value, ownership: &mut Ownership)
 /// Claims a NetworkPolicy's `policyTypes` when egress rules come or go. The server derives the
 /// types from the rules only once, so new egress rules would otherwise have no effect.
 fn claim_policy_types(body: &Value, live: &Value, ownership: &mut Ownership) {
-    let derived = if body["spec"]["egress"].is_hollow() {
+    let derived = if body["spec"]["egress"].is_null_or_empty() {
         json!(["Ingress"])
     } else {
         json!(["Ingress", "Egress"])
     };
-    let has_changed = body["spec"]["egress"].is_hollow() != live["spec"]["egress"].is_hollow();
+    let has_changed =
+        body["spec"]["egress"].is_null_or_empty() != live["spec"]["egress"].is_null_or_empty();
     let is_ours_to_say =
         !ownership.is_theirs(&["spec", "egress"]) && body["spec"]["policyTypes"].is_null();
     if has_changed && is_ours_to_say && live["spec"]["policyTypes"] != derived {

@@ -8,7 +8,11 @@ use crate::model::metadata::Metadata;
 
 /// Returns the object's `managedFields` with the `apiVersion` of each retired version replaced by
 /// `current`, or none if no entry names a retired version.
-pub fn relabel(object: &Value, is_retired: impl Fn(&str) -> bool, current: &str) -> Option<Value> {
+pub fn replace_api_versions(
+    object: &Value,
+    is_retired: impl Fn(&str) -> bool,
+    current: &str,
+) -> Option<Value> {
     let entries = Metadata::of(object).managed_fields();
     let names_retired = |entry: &Value| {
         let version = entry["apiVersion"].text().rsplit('/').next();

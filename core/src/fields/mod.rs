@@ -3,11 +3,11 @@
 pub mod ca_bundle;
 pub mod content;
 mod crd_zeroes;
-pub mod culprit;
 pub mod export;
 mod field_set;
 pub mod last_applied;
 mod leftovers;
+pub mod malformed_values;
 mod managed_fields;
 pub mod membership;
 mod merge;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-pub use super::managed_fields::{relabel, restored};
+pub use super::managed_fields::{replace_api_versions, restored};
 use super::{field_set, last_applied};
 use crate::model::json::Json;
 use crate::model::metadata::Metadata;
@@ -307,7 +307,7 @@ mod tests {
             entry("c", "Update", "g/new", "f:b"),
         ];
         let object = json!({"metadata": {"managedFields": entries}});
-        let merged = relabel(&object, |version| version == "old", "g/new").unwrap();
+        let merged = replace_api_versions(&object, |version| version == "old", "g/new").unwrap();
         assert_eq!(
             merged,
             yaml(
@@ -315,7 +315,7 @@ mod tests {
             )
         );
         assert_eq!(
-            relabel(&object, |version| version == "older", "g/new"),
+            replace_api_versions(&object, |version| version == "older", "g/new"),
             None
         );
     }

@@ -1,8 +1,8 @@
 //! Explains why the server rejected a write.
 
-use super::{content, culprit};
+use super::{content, malformed_values};
 use crate::input::manifest::Object;
-use crate::model::api_error::{ApiError, Reason, Wanted};
+use crate::model::api_error::{ApiError, ExpectedType, Reason};
 use crate::model::options::WriteOptions;
 use crate::model::problem::{Problem, Sample};
 use crate::model::{annotations, kinds};
@@ -54,15 +54,15 @@ fn helm_conflict_hint(object: &Object, writing: &WriteOptions) -> String {
     )
 }
 
-fn malformed_value_hint(object: &Object, wanted: Wanted) -> String {
-    let paths = Sample::from_iter(culprit::find(&object.value(), wanted));
+fn malformed_value_hint(object: &Object, wanted: ExpectedType) -> String {
+    let paths = Sample::from_iter(malformed_values::find(&object.value(), wanted));
     let what = if paths.count == 0 {
         "the value".into()
     } else {
         paths.to_string()
     };
     match wanted {
-        Wanted::Quantity => format!("write {what} as a quantity, such as 500m, 1G or 512Mi"),
-        Wanted::Base64 => format!("encode {what} in base64"),
+        ExpectedType::Quantity => format!("write {what} as a quantity, such as 500m, 1G or 512Mi"),
+        ExpectedType::Base64 => format!("encode {what} in base64"),
     }
 }

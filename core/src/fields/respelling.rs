@@ -192,7 +192,7 @@ fn is_object_stored_as(written: &Value, live: &Value, name: &str) -> bool {
         written.get(key).is_some()
             || is_default(key, value)
             || is_derived(key, value)
-            || name.starts_with("match") && value.is_hollow()
+            || name.starts_with("match") && value.is_null_or_empty()
     };
     written.entries().all(is_kept) && live.entries().all(is_accounted_for)
 }

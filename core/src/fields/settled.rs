@@ -39,7 +39,8 @@ pub fn is_settled(
     storage: Storage,
 ) -> bool {
     let id = Identity::of(&body);
-    let other_version = !ownership.ours.is_hollow() && ownership.api_version != id.api_version;
+    let other_version =
+        !ownership.ours.is_null_or_empty() && ownership.api_version != id.api_version;
     if ownership.needs_rewrite() || export::has_precondition(&body) || other_version {
         return false;
     }
@@ -114,7 +115,7 @@ fn take_string_data(body: &mut Value, live: &Value, ours: &mut Value) -> bool {
     if written.is_null() && owned.is_null() {
         return true;
     }
-    if !written.is_object() || written.is_hollow() {
+    if !written.is_object() || written.is_null_or_empty() {
         return false;
     }
     let is_stored =
@@ -209,11 +210,11 @@ impl Node<'_> {
     }
 
     fn is_leaf_settled(self) -> bool {
-        let is_empty_map = self.written.is_object() && self.written.is_hollow();
+        let is_empty_map = self.written.is_object() && self.written.is_null_or_empty();
         if is_empty_map && !self.is_atomic() {
             // It owns the map itself, and leaves what others own in it.
             return self.live.is_object()
-                && (self.live.is_hollow() || !field_set::is_leaf(self.theirs));
+                && (self.live.is_null_or_empty() || !field_set::is_leaf(self.theirs));
         }
         self.has_written_value() && self.is_atomic() && field_set::is_leaf(self.theirs)
     }

@@ -89,12 +89,12 @@ fn update_child(child: &mut Value, written: Option<&Value>, owned: Owned) -> boo
         return true;
     }
     match written {
-        Some(written) if owned.is_leaf() && !written.is_hollow() => *child = written.clone(),
+        Some(written) if owned.is_leaf() && !written.is_null_or_empty() => *child = written.clone(),
         // The defaults inside it go too.
         None if owned.theirs.is_null() => return false,
         _ => drop_abandoned_children(child, written.unwrap_or(&Value::Null), owned),
     }
-    written.is_some() || !child.is_hollow()
+    written.is_some() || !child.is_null_or_empty()
 }
 
 /// Returns the JSON merge patch that turns `from` into `to`.

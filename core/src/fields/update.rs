@@ -190,7 +190,7 @@ fn keep_live_uids(copy: &mut Value, live: &Value) {
 /// usual `rules: []` would conflict with the controller, or take away every right that the role
 /// grants until it has caught up.
 pub fn drop_placeholder_rules(role: &mut Value) {
-    if is_aggregated(role) && role["rules"].is_hollow() {
+    if is_aggregated(role) && role["rules"].is_null_or_empty() {
         role.unset(&["rules"]);
     }
 }
@@ -247,7 +247,7 @@ fn keep_assigned(body: &mut Value, live: &Value, id: &Identity) {
     }
     paths.push(&["status"]);
     for path in paths {
-        if (body.at(path).is_hollow() || body.at(path) == "") && !live.at(path).is_null() {
+        if (body.at(path).is_null_or_empty() || body.at(path) == "") && !live.at(path).is_null() {
             body.set(path, live.at(path).clone());
         }
     }

@@ -50,7 +50,7 @@ pub fn objection_to_unseen_update(manifest: &Object, writing: &WriteOptions) -> 
         value["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Retain";
     if !value.at(REPLICAS).is_null()
         || keeps_claims
-        || value["spec"]["volumeClaimTemplates"].is_hollow()
+        || value["spec"]["volumeClaimTemplates"].is_null_or_empty()
     {
         return None;
     }

@@ -26,11 +26,11 @@ pub fn sources(id: &Identity) -> [Option<Target>; 2] {
     }
     let has_pods = id.group() != "" || id.kind == "ReplicationController";
     let pods = if has_pods {
-        Some(Resource::pods().all_in(namespace))
+        Some(Resource::pods().collection_in(namespace))
     } else {
         None
     };
-    [pods, Some(Resource::events().all_in(namespace))]
+    [pods, Some(Resource::events().collection_in(namespace))]
 }
 
 /// Explains why a pod is not ready.

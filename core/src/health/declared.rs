@@ -40,7 +40,7 @@ impl Declared {
         let has_verdict =
             has_verdict(status, 0) || columns.shows_conditions || !columns.phases.is_empty();
         let is_free_form =
-            has_status_subresource && status[schema::PRESERVE] == true && fields.is_hollow();
+            has_status_subresource && status[schema::PRESERVE] == true && fields.is_null_or_empty();
         Self {
             reports_status: has_verdict
                 || is_free_form

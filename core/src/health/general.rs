@@ -31,7 +31,7 @@ pub fn judge(object: &Value, declared: Option<&Declared>) -> Health {
     let status = &object["status"];
     if let Some(declared) = declared
         && declared.reports_status
-        && !status.is_hollow()
+        && !status.is_null_or_empty()
         && *status == declared.default
     {
         return Health::progressing("no controller has reported on it");
@@ -119,7 +119,7 @@ fn missing_parents(object: &Value) -> Option<Health> {
 fn reported_error(status: &Value) -> Option<Health> {
     for key in ERRORS {
         let error = &status[key];
-        let is_unset = error.is_hollow() || *error == "" || *error == false || *error == 0;
+        let is_unset = error.is_null_or_empty() || *error == "" || *error == false || *error == 0;
         if !is_unset {
             return Some(Health::failing(format!("{key}: {}", text_of(error))));
         }
@@ -155,7 +155,7 @@ fn without_signals(status: &Value, declared: Option<&Declared>) -> Health {
         Health::ready("it exists, and its kind reports no state")
     } else if has_controller_finished(status, declared) {
         Health::ready("its controller has reported no fault")
-    } else if status.is_hollow() {
+    } else if status.is_null_or_empty() {
         Health::progressing("no controller has reported on it")
     } else {
         Health::progressing("its controller has not reported a state")
@@ -168,7 +168,7 @@ fn has_controller_finished(status: &Value, declared: Option<&Declared>) -> bool 
         return false;
     }
     // A controller that keeps conditions has not finished while it has set none.
-    if status.get("conditions").is_some_and(Json::is_hollow) {
+    if status.get("conditions").is_some_and(Json::is_null_or_empty) {
         return false;
     }
     let has_true_condition = status["conditions"]

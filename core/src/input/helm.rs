@@ -17,7 +17,7 @@ pub(crate) const NAMESPACE: &str = "meta.helm.sh/release-namespace";
 const HOOK: &str = "helm.sh/hook";
 /// This tool's annotation for a CRD from a chart's `crds/` folder, which is outside the release's
 /// manifest. Helm's own marks alone would suggest that it deletes the CRD when the chart drops it.
-pub(crate) const OUTSIDE: &str = "applycrd/from-crds-folder";
+pub(crate) const FROM_CRDS_FOLDER: &str = "applycrd/from-crds-folder";
 /// The hooks that neither an install nor an upgrade runs.
 const IDLE_HOOKS: [&str; 7] = [
     "test",
@@ -74,7 +74,7 @@ impl Release {
     pub fn mark(&self, object: &mut Object) {
         let mut annotations = vec![(NAME, self.name.as_str()), (NAMESPACE, &self.namespace)];
         if object.is_from_crds_folder {
-            annotations.push((OUTSIDE, "true"));
+            annotations.push((FROM_CRDS_FOLDER, "true"));
         }
         object.mark("labels", &[("app.kubernetes.io/managed-by", "Helm")]);
         object.mark("annotations", &annotations);
@@ -102,7 +102,7 @@ impl Release {
 /// Whether the release's manifest will hold this CRD of the input, which [`Release::mark`] has
 /// marked. Helm deletes what leaves that manifest.
 pub fn is_in_manifest(crd: &Object) -> bool {
-    crd.annotation(OUTSIDE).is_none() && crd.annotation(HOOK).is_none()
+    crd.annotation(FROM_CRDS_FOLDER).is_none() && crd.annotation(HOOK).is_none()
 }
 
 /// The warning for skipping a CRD that Helm creates as a hook, if it is one. Helm 3 would fail on

@@ -154,7 +154,7 @@ impl Identity {
     }
 
     /// The name for a message: `namespace/name`, or just the name if there is no namespace.
-    pub fn short(&self) -> String {
+    pub fn namespaced_name(&self) -> String {
         match &self.namespace {
             Some(namespace) => format!("{namespace}/{}", self.name),
             None => self.name.clone(),

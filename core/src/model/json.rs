@@ -20,7 +20,7 @@ pub trait Json {
     /// A nested field, or null.
     fn at(&self, path: &[&str]) -> &Value;
     /// Whether the value is null, or an array or object with nothing in it.
-    fn is_hollow(&self) -> bool;
+    fn is_null_or_empty(&self) -> bool;
 }
 
 impl Json for Value {
@@ -64,7 +64,7 @@ impl Json for Value {
         path.iter().fold(self, |node, key| &node[key])
     }
 
-    fn is_hollow(&self) -> bool {
+    fn is_null_or_empty(&self) -> bool {
         self.is_null()
             || self.as_array().is_some_and(Vec::is_empty)
             || self.as_object().is_some_and(Map::is_empty)

@@ -112,7 +112,7 @@ fn has_short_name(id: &Identity, name: &str) -> bool {
 
 /// The group and the kind that were likely meant, if the object is in a built-in group and its kind
 /// is within two typos of a known one.
-pub fn near_miss(id: &Identity) -> Option<(&'static str, &'static str)> {
+pub fn likely_intended_kind(id: &Identity) -> Option<(&'static str, &'static str)> {
     const KNOWN: [(&str, &str); 11] = [
         (
             "",
@@ -160,7 +160,7 @@ pub fn near_miss(id: &Identity) -> Option<(&'static str, &'static str)> {
 }
 
 /// The groups in which to look for a kind whose version is gone.
-pub fn homes(group: &str) -> Vec<&str> {
+pub fn successor_groups(group: &str) -> Vec<&str> {
     if group == "extensions" {
         vec!["apps", "networking.k8s.io", "policy"]
     } else {
@@ -170,7 +170,7 @@ pub fn homes(group: &str) -> Vec<&str> {
 
 /// Whether `given`, a kind as a user wrote it in a flag, names the object's kind. kubectl's users
 /// also write plurals and short names, and a delete must not take what they meant to keep.
-pub fn is_named(given: &str, id: &Identity) -> bool {
+pub fn matches_kind_name(given: &str, id: &Identity) -> bool {
     let given = given.trim().to_lowercase();
     let (name, group) = match given.split_once('.') {
         Some((name, group)) => (name, Some(group)),
@@ -224,7 +224,7 @@ mod tests {
             ("widgets.other.group", "example.com/v1", "Widget", false),
         ] {
             let id = Identity::of(&serde_json::json!({"apiVersion": api_version, "kind": kind}));
-            assert_eq!(is_named(given, &id), named, "{given} {kind}");
+            assert_eq!(matches_kind_name(given, &id), named, "{given} {kind}");
         }
     }
 }

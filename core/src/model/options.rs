@@ -144,7 +144,11 @@ impl WriteOptions {
 
     /// Whether `--recreate` names the object's kind, and that kind can be recreated at all.
     pub fn may_recreate(&self, id: &Identity) -> bool {
-        kinds::can_be_recreated(id) && self.recreate.iter().any(|given| kinds::is_named(given, id))
+        kinds::can_be_recreated(id)
+            && self
+                .recreate
+                .iter()
+                .any(|given| kinds::matches_kind_name(given, id))
     }
 }
 

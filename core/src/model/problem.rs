@@ -72,7 +72,7 @@ impl Problem {
 
     /// Gives the problem the title "cannot VERB OBJECT" and that object's place. Its severity,
     /// cause and hint stay.
-    pub fn stopping(self, verb: &str, subject: &Subject) -> Self {
+    pub fn while_trying_to(self, verb: &str, subject: &Subject) -> Self {
         Self {
             cause: self.cause,
             hint: self.hint,

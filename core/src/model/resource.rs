@@ -197,7 +197,7 @@ impl Resource {
     }
 
     /// The collection of its objects in one namespace.
-    pub fn all_in(self: &Rc<Self>, namespace: &str) -> Target {
+    pub fn collection_in(self: &Rc<Self>, namespace: &str) -> Target {
         Target {
             namespace: Some(namespace.into()),
             ..self.all()

@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::Obstacle;
-use crate::input::helm::{NAME, NAMESPACE, OUTSIDE, Release, annotation};
+use crate::input::helm::{FROM_CRDS_FOLDER, NAME, NAMESPACE, Release, annotation};
 use crate::model::annotations::HELM_RESOURCE_POLICY;
 use crate::model::problem::{Problem, Severity, Subject, counted};
 
@@ -38,7 +38,7 @@ impl Fate {
     /// `in_manifest` says whether the input has it among the templates, and is `None` if the input
     /// lacks it. The caller must still count the objects of a [`Fate::Deleted`].
     pub fn of(live: &ObjectMeta, in_manifest: Option<bool>) -> Option<Self> {
-        let came_from_outside = annotation(live, OUTSIDE).is_some();
+        let came_from_outside = annotation(live, FROM_CRDS_FOLDER).is_some();
         match (came_from_outside, in_manifest) {
             (_, Some(true)) | (true, Some(false)) => None,
             (true, None) => Some(Self::Stays("it came from crds/")),

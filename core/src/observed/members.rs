@@ -11,7 +11,7 @@ use super::cascade::Remaining;
 use super::set_record::Record;
 use crate::fields::membership::label_managers;
 use crate::input::applyset::ApplySet;
-use crate::input::bundle::Choice;
+use crate::input::bundle::ObjectFilter;
 use crate::model::annotations::PART_OF;
 use crate::model::resource::Resource;
 
@@ -46,7 +46,7 @@ impl Member {
     }
 
     /// Whether the member is selected by `-l`, `--skip-kind` and `--only-crds`.
-    pub fn is_in_view(&self, choice: &Choice) -> bool {
+    pub fn is_selected(&self, choice: &ObjectFilter) -> bool {
         choice.takes(&self.live.target.id(), &self.labels)
     }
 }
@@ -68,7 +68,7 @@ impl PruneCandidates {
     pub fn of(
         members: Vec<Member>,
         remaining: &mut Vec<Remaining>,
-        choice: Option<&Choice>,
+        choice: Option<&ObjectFilter>,
     ) -> Self {
         let mut positions = HashMap::new();
         for (position, object) in remaining.iter().enumerate() {
@@ -78,7 +78,7 @@ impl PruneCandidates {
         let mut not_in_input = Vec::new();
         for member in members {
             let position = positions.get(&member.live.target.id().key());
-            if position.is_none() && choice.is_some_and(|choice| member.is_in_view(choice)) {
+            if position.is_none() && choice.is_some_and(|choice| member.is_selected(choice)) {
                 not_in_input.push(member.live);
                 continue;
             }

@@ -45,7 +45,7 @@ impl Record {
     pub fn of(set: &ApplySet, ids: &[Identity], writing: &WriteOptions) -> Self {
         let names = BTreeSet::from_iter(
             ids.iter()
-                .map(|id| format!("{} {}\n", id.group_kind(), id.short())),
+                .map(|id| format!("{} {}\n", id.group_kind(), id.namespaced_name())),
         );
         let release = digest(&String::from_iter(names));
         let mut record = Self {
@@ -78,7 +78,7 @@ impl Record {
         }
         self.namespaces
             .iter()
-            .map(|namespace| resource.all_in(namespace))
+            .map(|namespace| resource.collection_in(namespace))
             .collect()
     }
 

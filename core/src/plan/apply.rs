@@ -77,7 +77,7 @@ pub fn preview(snapshot: &Snapshot, options: &ApplyOptions, mode: Mode) -> Plan 
 
 /// The plan that fails the objects whose kinds were waited for in vain, or that are blocked by a
 /// failure among the others.
-pub fn give_up(unserved: &[Unserved], options: &ApplyOptions, is_blocked: bool) -> Plan {
+pub fn fail_unserved(unserved: &[Unserved], options: &ApplyOptions, is_blocked: bool) -> Plan {
     let mut plan = Plan {
         options: options.clone(),
         ..Plan::new("apply", &[])
@@ -190,7 +190,7 @@ impl<'a> Planner<'a> {
             .plan
             .begin(entry.object.subject(), vec![access], operation);
         self.plan.latest().unused = match entry.live {
-            Live::Settled(_) => &[Verb::Create, Verb::Update, Verb::Patch],
+            Live::Unchanged(_) => &[Verb::Create, Verb::Update, Verb::Patch],
             Live::Present(_) => &[Verb::Create],
             Live::Absent if strategy != Strategy::ServerSide => &[Verb::Update, Verb::Patch],
             _ => &[],
@@ -213,7 +213,7 @@ impl<'a> Planner<'a> {
     }
 
     fn restore_managed_fields(&mut self, entry: &Rc<Entry>) {
-        if entry.object.is_copy() {
+        if entry.object.is_from_backup() {
             self.plan
                 .then(Operation::RestoreManagedFields(entry.clone()));
         }
@@ -227,7 +227,7 @@ impl<'a> Planner<'a> {
         let replaced = self.snapshot.replaced.get(&id.key());
         let operation = match (&entry.live, replaced) {
             (_, Some(live)) => Operation::DeleteForRecreate(entry.clone(), live.clone()),
-            (Live::Settled(json), _) => Operation::Report(Action::Unchanged, json.clone()),
+            (Live::Unchanged(json), _) => Operation::Report(Action::Unchanged, json.clone()),
             _ => Operation::Apply(entry.clone()),
         };
         let writes = !matches!(operation, Operation::Report(..));

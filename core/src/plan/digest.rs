@@ -41,7 +41,7 @@ impl Reviewed {
         let has_changing_crd = entry
             .crd
             .as_ref()
-            .is_some_and(|crd| !matches!(crd.live, Live::Settled(_)));
+            .is_some_and(|crd| !matches!(crd.live, Live::Unchanged(_)));
         let is_migrated = entry
             .upgrade
             .as_ref()
@@ -173,7 +173,7 @@ impl Digest {
     /// Adds an object that the prune removes. `fate` tells a delete from a leaving of the set.
     fn add_leaving(&mut self, id: &Identity, fate: &str) {
         self.0
-            .insert(hash(&json!([fate, id.group_kind(), id.short()])));
+            .insert(hash(&json!([fate, id.group_kind(), id.namespaced_name()])));
     }
 
     /// Returns the digest as `sha256:HEX`. It also covers the cluster and the flags.

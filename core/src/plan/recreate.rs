@@ -30,7 +30,7 @@ pub fn successor(entry: &Entry, writing: &WriteOptions) -> Entry {
     let old_set = entry.live_object().and_then(|old| old.set);
     if let Some(set) = old_set
         && writing.set_id.is_none()
-        && !object.is_copy()
+        && !object.is_from_backup()
     {
         object.mark("labels", &[(PART_OF, &set)]);
     }
@@ -48,7 +48,7 @@ pub fn faults(given: &[String], objects: &[Object]) -> Vec<Problem> {
         if let Some(holder) = kinds::DATA_HOLDERS
             .iter()
             .map(id)
-            .find(|holder| kinds::is_named(given, holder))
+            .find(|holder| kinds::matches_kind_name(given, holder))
         {
             let problem = Problem::new(
                 Severity::BadInput,
@@ -60,10 +60,9 @@ pub fn faults(given: &[String], objects: &[Object]) -> Vec<Problem> {
                     .cause(cause)
                     .hint("undo the change, or create the new object under another name"),
             );
-        } else if !objects
-            .iter()
-            .any(|object| kinds::is_named(given, &object.id) || defines_plural(object, given))
-        {
+        } else if !objects.iter().any(|object| {
+            kinds::matches_kind_name(given, &object.id) || defines_plural(object, given)
+        }) {
             let warning = Problem::new(
                 Severity::Warning,
                 format!("--recreate {given} matches no object in the input"),
@@ -85,7 +84,7 @@ fn defines_plural(crd: &Object, given: &str) -> bool {
 /// The body of a dry run that creates the new object while `live` is still there, and holds its
 /// addresses.
 pub fn beside(mut manifest: Value, live: &Value) -> Value {
-    export::detach(&mut manifest);
+    export::strip_server_identity(&mut manifest);
     if !Identity::of(&manifest).is("", "Service") {
         return manifest;
     }

@@ -71,7 +71,8 @@ fn field_owners(object: &Value, resource: &Resource) -> Value {
     // By the time of a restore, the CRD may have no other version than this one.
     let may_be_gone =
         |version: &str| !kinds::is_built_in(&resource.api.group) && version != resource.api.version;
-    let relabelled = ownership::relabel(object, may_be_gone, &resource.api.api_version);
+    let relabelled =
+        ownership::replace_api_versions(object, may_be_gone, &resource.api.api_version);
     let entries = match &relabelled {
         Some(entries) => entries.list(),
         None => Metadata::of(object).managed_fields(),
@@ -85,7 +86,7 @@ fn field_owners(object: &Value, resource: &Resource) -> Value {
 
 /// Removes all that ties the manifest to the old object, and would be wrong in a new one.
 fn make_restorable(object: &mut Value, resource: &Resource) {
-    export::detach(object);
+    export::strip_server_identity(object);
     // The garbage collector would delete whatever names an owner's old UID.
     for field in [
         "ownerReferences",
@@ -132,7 +133,7 @@ fn make_restorable(object: &mut Value, resource: &Resource) {
 }
 
 /// The versions at which to read a CRD's objects for a backup.
-pub struct Views<'a> {
+pub struct ReadableVersions<'a> {
     /// The versions that together show all that is stored, but for what is `hidden`.
     pub versions: Vec<&'a str>,
     /// Says which stored fields no served version shows, if there are any.
@@ -140,7 +141,7 @@ pub struct Views<'a> {
 }
 
 /// Picks a served version to read for each stored version. `live` is the CRD that `crd` is from.
-pub fn views<'a>(live: &Value, crd: &'a Definition) -> Views<'a> {
+pub fn views<'a>(live: &Value, crd: &'a Definition) -> ReadableVersions<'a> {
     let mut versions = Vec::new();
     let mut hidden = None;
     for stored in crd.stored_versions.iter().map(String::as_str) {
@@ -149,22 +150,26 @@ pub fn views<'a>(live: &Value, crd: &'a Definition) -> Views<'a> {
         let lossless = if crd.serves(stored) {
             Some(stored)
         } else {
-            let mut candidates = crd.readable().into_iter().chain(crd.served());
+            let mut candidates = crd.readable_version().into_iter().chain(crd.served());
             candidates.find(|version| fields_lost_at(version).is_empty())
         };
         if lossless.is_none() {
-            let fields = Sample::from_iter(crd.readable().map(fields_lost_at).unwrap_or_default());
+            let fields = Sample::from_iter(
+                crd.readable_version()
+                    .map(fields_lost_at)
+                    .unwrap_or_default(),
+            );
             hidden = Some(format!(
                 "objects may be stored at {stored}, and no served version shows {fields}"
             ));
         }
-        if let Some(version) = lossless.or(crd.readable())
+        if let Some(version) = lossless.or(crd.readable_version())
             && !versions.contains(&version)
         {
             versions.push(version);
         }
     }
-    Views { versions, hidden }
+    ReadableVersions { versions, hidden }
 }
 
 /// A warning, if some kinds could not be searched for what the garbage collector will take.

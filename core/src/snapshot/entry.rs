@@ -57,7 +57,7 @@ pub enum Live {
     Absent,
     /// The object exists, and a write would change nothing. Its JSON is kept only if it will be
     /// printed.
-    Settled(Option<Bytes>),
+    Unchanged(Option<Bytes>),
     /// The object exists, with this JSON.
     Present(Bytes),
     /// The read failed.
@@ -77,7 +77,7 @@ impl From<Result<Option<Bytes>, ApiError>> for Live {
 impl Live {
     /// Whether the object is known to exist.
     pub fn exists(&self) -> bool {
-        matches!(self, Self::Present(_) | Self::Settled(_))
+        matches!(self, Self::Present(_) | Self::Unchanged(_))
     }
 
     /// Parses the metadata of a [`Live::Present`] object. Every other state has none.
@@ -162,7 +162,7 @@ impl Entry {
 
     /// Whether `--applyset` makes it a member. A copy from a backup is one only if it was.
     pub fn joins_set(&self) -> bool {
-        !self.is_implied && !self.object.is_copy()
+        !self.is_implied && !self.object.is_from_backup()
     }
 
     /// The run's write options, as they hold for this object. An implied object is only ever
@@ -179,7 +179,7 @@ impl Entry {
         Cow::Owned(WriteOptions {
             strategy,
             set_id: None,
-            restores: self.object.is_copy(),
+            restores: self.object.is_from_backup(),
             ..writing.clone()
         })
     }
@@ -193,7 +193,7 @@ impl Entry {
     /// it is known.
     pub fn is_no_op(&self, live: &[u8], schema: Option<&Value>, writing: &WriteOptions) -> bool {
         // An interrupted restore may have left its ownership to be handed back.
-        if self.object.is_copy() {
+        if self.object.is_from_backup() {
             return false;
         }
         let Ok(live) = serde_json::from_slice(live) else {

@@ -120,7 +120,7 @@ fn keys_of(snapshot: &Snapshot) -> HashSet<ObjectKey> {
 }
 
 /// The error for a dependency that neither the input nor the cluster has.
-pub fn unfound(dependency: &Identity, dependent: &Entry) -> Problem {
+pub fn missing_dependency(dependency: &Identity, dependent: &Entry) -> Problem {
     let cause = format!(
         "it depends on {dependency}, which is neither in the cluster nor among what \
          this run applies first"

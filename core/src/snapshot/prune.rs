@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{DeleteSnapshot, SetEnd, Snapshot};
 use crate::input::applyset::ApplySet;
-use crate::input::bundle::Choice;
+use crate::input::bundle::ObjectFilter;
 use crate::input::resolve::namespaces::placed;
 use crate::model::options::Selection;
 use crate::model::problem::{Problem, Subject};
@@ -51,7 +51,7 @@ pub fn cascade(
             .push(Remaining::of_manifest(object, id, None));
     }
     // Flags that leave no object say nothing about what should remain.
-    let choice = Choice::new(selection)?;
+    let choice = ObjectFilter::new(selection)?;
     let has_objects = snapshot.entries.iter().any(|entry| !entry.is_implied);
     let members = PruneCandidates::of(
         members,
@@ -90,7 +90,7 @@ pub fn follow_upgrade(member: &mut LiveObject, snapshot: &Snapshot) {
         return;
     };
     if !crd.serves(&resource.api.version)
-        && let Some(version) = crd.readable()
+        && let Some(version) = crd.readable_version()
     {
         member.target.resource = crd.resource(version);
     }
@@ -104,7 +104,7 @@ pub fn take_members(
     cascade: &mut Cascade,
     (set, parent): (ApplySet, Option<Parent>),
     members: Vec<Member>,
-    choice: &Choice,
+    choice: &ObjectFilter,
 ) -> Vec<Problem> {
     snapshot
         .entries

@@ -139,7 +139,11 @@ impl Cluster {
         let _waiting = Waiting::on(format!("CRD {} to store at {}", crd.name, crd.storage()));
         let poll = Poll::new(self.timeout);
         let hash = readiness::storage_hash(crd);
-        let api_version = format!("{}/{}", crd.group, crd.readable().unwrap_or(crd.storage()));
+        let api_version = format!(
+            "{}/{}",
+            crd.group,
+            crd.readable_version().unwrap_or(crd.storage())
+        );
         let mut agreed_since = None;
         loop {
             let listed = self.resources(&api_version, Instant::now()).await?;

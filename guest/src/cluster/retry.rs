@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use applycrd_core::model::api_error::{ApiError, Reason};
-use applycrd_core::plan::pacing::{Admission, Outages};
+use applycrd_core::plan::pacing::{Outages, SendDecision};
 use http::{Method, header};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -120,7 +120,7 @@ impl Cluster {
             *repeated |= error.may_have_acted();
             let is_busy = error.reason == Reason::TooManyRequests;
             // While the server takes nothing at all, its pause holds for every request.
-            let holds_all_back = is_busy && permit.is_shut();
+            let holds_all_back = is_busy && permit.is_saturated();
             let since = if is_busy {
                 permit.refused()
             } else {
@@ -179,9 +179,9 @@ impl Cluster {
                 .borrow()
                 .admit(scope, self.timeout, Instant::now())
             {
-                Admission::Send => Ok(lasting().is_some()),
-                Admission::Probe => Ok(true),
-                Admission::GiveUp(error) => Err(error),
+                SendDecision::Send => Ok(lasting().is_some()),
+                SendDecision::Probe => Ok(true),
+                SendDecision::GiveUp(error) => Err(error),
             }
         };
         loop {
@@ -282,7 +282,7 @@ impl Cluster {
                 created: code == 201,
                 body,
             }),
-            code => Err(ApiError::from_answer(code, &body, call.target)),
+            code => Err(ApiError::from_response(code, &body, call.target)),
         };
         (
             result,

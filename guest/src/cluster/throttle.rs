@@ -57,8 +57,8 @@ impl Permit<'_> {
     }
 
     /// Whether the server accepts no requests at all.
-    pub fn is_shut(&self) -> bool {
-        self.0.window.borrow().is_shut()
+    pub fn is_saturated(&self) -> bool {
+        self.0.window.borrow().is_saturated()
     }
 }
 

@@ -15,7 +15,7 @@ use crate::report;
 pub async fn check(job: CheckJob) -> Result<(), Problem> {
     let old = load(Input::OldRelease, &Selection::default()).await;
     let new = load(Input::Manifests, &Selection::default()).await;
-    if !old.is_sound || !new.is_sound {
+    if !old.is_valid || !new.is_valid {
         return Ok(());
     }
     if !old.objects.iter().any(|object| object.id.is_crd()) {

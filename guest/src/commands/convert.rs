@@ -11,7 +11,7 @@ use crate::report;
 /// Prints the input as YAML, with each CRD converted. It warns of what a conversion loses.
 pub async fn convert(job: ConvertJob) {
     let bundle = load(Input::Manifests, &job.selection.into()).await;
-    if !bundle.is_sound {
+    if !bundle.is_valid {
         return;
     }
     let version = if job.to == CrdApi::V1 {
@@ -22,7 +22,7 @@ pub async fn convert(job: ConvertJob) {
     for (index, object) in bundle.objects.iter().enumerate() {
         let mut value = object.value();
         let lost = if object.id.is_crd() {
-            convert::to(version, &mut value)
+            convert::to_api_version(version, &mut value)
         } else {
             Vec::new()
         };

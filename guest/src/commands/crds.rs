@@ -2,10 +2,10 @@
 
 use applycrd_core::health::Rules;
 use applycrd_core::input::bundle::named::NamedCrd;
-use applycrd_core::input::bundle::{Choice, named};
+use applycrd_core::input::bundle::{ObjectFilter, named};
 use applycrd_core::model::options::{Mode, Selection};
 use applycrd_core::model::problem::{Problem, Subject};
-use applycrd_core::render::inspect::Outline;
+use applycrd_core::render::inspect::CrdSummary;
 use applycrd_core::{check, plan};
 use serde_json::json;
 
@@ -55,11 +55,11 @@ pub async fn migrate(job: MigrateJob) -> Result<(), Problem> {
 
 /// The cluster's CRDs that have an old stored version.
 async fn outdated(cluster: &Cluster, selection: &Selection) -> Result<Vec<NamedCrd>, Problem> {
-    let choice = Choice::new(selection)?;
+    let choice = ObjectFilter::new(selection)?;
     let api = kinds::crd_api(cluster, "v1").await?;
     let outlines = census::outlines(cluster, &api).await?;
     let mut crds = Vec::new();
-    for outline in outlines.into_iter().filter(Outline::needs_migration) {
+    for outline in outlines.into_iter().filter(CrdSummary::needs_migration) {
         let target = api.named(&outline.metadata.name.unwrap_or_default());
         if choice.takes(&target.id(), &json!(outline.metadata.labels)) {
             crds.push(NamedCrd {
@@ -87,7 +87,7 @@ async fn crds(
 ) -> Result<Option<Vec<NamedCrd>>, Problem> {
     let names = if names.is_empty() {
         let bundle = load(Input::Manifests, selection).await;
-        if bundle.is_sound {
+        if bundle.is_valid {
             named::from_manifests(bundle.objects)
         } else {
             Err(Vec::new())

@@ -33,7 +33,7 @@ pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
     } = resolve::resolve(bundle.objects, &mapping, selection, Purpose::Delete);
     let entries = Entry::all(objects);
     let faults = InputFaults {
-        reported: !bundle.is_sound,
+        reported: !bundle.is_valid,
         problems,
     };
     let plan = if cluster.mode.is_offline() || faults.has_errors() {

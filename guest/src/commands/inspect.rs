@@ -4,7 +4,7 @@ use applycrd_core::input::bundle::named;
 use applycrd_core::input::bundle::named::NamedCrd;
 use applycrd_core::model::options::Mode;
 use applycrd_core::model::problem::{Problem, Subject};
-use applycrd_core::render::inspect::{Outline, Row, print};
+use applycrd_core::render::inspect::{CrdSummary, Row, print};
 
 use crate::boundary::job::InspectJob;
 use crate::cluster::Cluster;
@@ -38,7 +38,7 @@ pub async fn inspect(job: InspectJob) -> Result<(), Problem> {
                 id: crds.named(name).id(),
                 place: None,
             };
-            report::problem(problem.stopping("see the objects of", &crd));
+            report::problem(problem.while_trying_to("see the objects of", &crd));
         }
         Row::new(outline, census)
     });
@@ -54,12 +54,12 @@ pub async fn inspect(job: InspectJob) -> Result<(), Problem> {
 }
 
 /// Reads one CRD. If that fails it reports why, and the other CRDs are still shown.
-async fn read(cluster: &Cluster, crd: &NamedCrd) -> Option<Outline> {
+async fn read(cluster: &Cluster, crd: &NamedCrd) -> Option<CrdSummary> {
     let problem = match census::outline(cluster, &crd.target).await {
         Ok(Some(outline)) => return Some(outline),
         Ok(None) => Problem::failure("it does not exist", "check its name with kubectl get crd"),
         Err(problem) => problem,
     };
-    report::problem(problem.stopping("inspect", &crd.subject));
+    report::problem(problem.while_trying_to("inspect", &crd.subject));
     None
 }

@@ -1,10 +1,7 @@
 //! Loads the input from the host, in the way that each kind of command needs it.
 
-use crate::boundary::host;
-use crate::boundary::host::Input;
-use crate::cluster::Cluster;
-use crate::observe::kinds;
-use crate::report;
+use std::collections::BTreeSet;
+
 use applycrd_core::health::Rules;
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::bundle::{Bundle, KindNames, SkipKinds, Source};
@@ -14,7 +11,12 @@ use applycrd_core::input::{applyset, helm};
 use applycrd_core::model::options::{ApplyOptions, Selection};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::recreate;
-use std::collections::BTreeSet;
+
+use crate::boundary::host;
+use crate::boundary::host::Input;
+use crate::cluster::Cluster;
+use crate::observe::kinds;
+use crate::report;
 
 fn sources(input: Input) -> impl Iterator<Item = Source> {
     std::iter::from_fn(move || host::next_source(input))
@@ -54,7 +56,7 @@ impl KindLookup<'_> {
 
     /// Looks up the values of `--skip-kind` that the bundle does not know yet.
     async fn complete(self, bundle: &mut Bundle) {
-        if bundle.is_sound && bundle.skip_kinds.has_unknown() {
+        if bundle.is_valid && bundle.skip_kinds.has_unknown() {
             let names = self.names(bundle).await;
             bundle.learn_kinds(&names);
         }
@@ -72,7 +74,7 @@ async fn load_with(
     let (mut bundle, problems) = Bundle::load(sources(input), selection, notice).await;
     report::problems(problems);
     lookup.complete(&mut bundle).await;
-    if bundle.is_sound {
+    if bundle.is_valid {
         report::problems(bundle.skip_kinds.unmatched(&bundle.skipped));
     }
     bundle
@@ -92,7 +94,7 @@ pub(super) async fn load_addressable(
 ) -> Bundle {
     if !has_input {
         let mut bundle = Bundle {
-            is_sound: true,
+            is_valid: true,
             skip_kinds: SkipKinds::new(selection, &[]),
             ..Bundle::default()
         };
@@ -129,14 +131,18 @@ pub(super) async fn load_for_writing(
         }
     }
     let set = ApplySet::of(selection);
-    for object in bundle.objects.iter_mut().filter(|object| !object.is_copy()) {
+    for object in bundle
+        .objects
+        .iter_mut()
+        .filter(|object| !object.is_from_backup())
+    {
         match &set {
             Some(set) => set.label(object),
             None => applyset::drop_label(object),
         }
     }
     let problems = recreate::faults(&options.writing.recreate, &bundle.objects);
-    bundle.is_sound &= !problems.iter().any(Problem::is_error);
+    bundle.is_valid &= !problems.iter().any(Problem::is_error);
     report::problems(problems);
     bundle
 }
@@ -146,11 +152,11 @@ pub(super) fn load_health_rules(bundle: &mut Bundle) -> Rules {
     let mut rules = Rules::default();
     for Source { name, content } in sources(Input::HealthRules) {
         let Some(bytes) = content else {
-            bundle.is_sound = false;
+            bundle.is_valid = false;
             continue;
         };
         let problems = rules.load(&name, &bytes);
-        bundle.is_sound &= problems.is_empty();
+        bundle.is_valid &= problems.is_empty();
         report::problems(problems);
     }
     rules

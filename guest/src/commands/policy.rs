@@ -40,7 +40,7 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
     } = resolve::resolve(bundle.objects, &mapping, &selection, purpose);
     let mut entries = Entry::all(objects);
     let mut faults = InputFaults {
-        reported: !bundle.is_sound,
+        reported: !bundle.is_valid,
         problems,
     };
     if !faults.has_errors() {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use applycrd_core::check::InputFaults;
 use applycrd_core::health::{Declared, Health, Rules, Watched};
 use applycrd_core::input::applyset::ApplySet;
-use applycrd_core::input::bundle::{Bundle, Choice};
+use applycrd_core::input::bundle::{Bundle, ObjectFilter};
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::input::{helm, resolve};
 use applycrd_core::model::access::{Access, Policy};
@@ -44,9 +44,9 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
     }
     let discovery = Discovery::new(cluster, &bundle.objects, Purpose::Delete);
     let (snapshot, faults) = locate(&discovery, &bundle, &selection).await?;
-    let is_sound = !faults.has_errors();
+    let is_valid = !faults.has_errors();
     report::problems(faults.problems);
-    if !is_sound {
+    if !is_valid {
         return Ok(());
     }
     let mut objects = Vec::from_iter(snapshot.entries.iter().map(|entry| entry.watched()));
@@ -66,7 +66,7 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
     show(cluster, &objects, &rules).await?;
     for unserved in &snapshot.unserved {
         if let Some(problem) = unserved.failure() {
-            report::problem(problem.stopping("read", &unserved.object.subject()));
+            report::problem(problem.while_trying_to("read", &unserved.object.subject()));
         } else {
             let health = Health::absent("the server does not serve its kind");
             report::status(&unserved.object.id, &health, true);
@@ -116,7 +116,7 @@ async fn locate(
     Ok((
         snapshot,
         InputFaults {
-            reported: !bundle.is_sound,
+            reported: !bundle.is_valid,
             problems,
         },
     ))
@@ -136,11 +136,11 @@ async fn members(cluster: &Cluster, selection: &Selection) -> Result<Vec<Watched
     {
         return Err(objection);
     }
-    let choice = Choice::new(selection)?;
+    let choice = ObjectFilter::new(selection)?;
     let members = set::members(cluster, &set, &parent.record).await?;
     Ok(members
         .iter()
-        .filter(|member| member.is_in_view(&choice))
+        .filter(|member| member.is_selected(&choice))
         .map(|member| Watched::unlisted(&member.live.target))
         .collect())
 }
@@ -151,7 +151,7 @@ async fn show(cluster: &Cluster, objects: &[Watched], rules: &Rules) -> Result<(
     for watched in objects {
         cluster
             .demand(&Access::get(&watched.target))
-            .map_err(|denial| denial.stopping("read", &watched.subject))?;
+            .map_err(|denial| denial.while_trying_to("read", &watched.subject))?;
         watcher.watch(watched);
     }
     let looks = objects
@@ -165,7 +165,7 @@ async fn show(cluster: &Cluster, objects: &[Watched], rules: &Rules) -> Result<(
     for (watched, health) in objects.iter().zip(cluster.run_all(looks).await) {
         match health {
             Ok(health) => report::status(&watched.subject.id, &health, true),
-            Err(problem) => report::problem(problem.stopping("read", &watched.subject)),
+            Err(problem) => report::problem(problem.while_trying_to("read", &watched.subject)),
         }
     }
     Ok(())
@@ -173,7 +173,7 @@ async fn show(cluster: &Cluster, objects: &[Watched], rules: &Rules) -> Result<(
 
 /// Reports the health of the objects as the input has them, for `--local`.
 fn local(bundle: &Bundle, rules: &Rules) {
-    if !bundle.is_sound {
+    if !bundle.is_valid {
         return;
     }
     let crds = bundle

@@ -97,7 +97,7 @@ impl<'a> CrdRun<'a> {
         } else {
             Live::Unread
         };
-        let was_settled = matches!(live, Live::Settled(_));
+        let was_settled = matches!(live, Live::Unchanged(_));
         let mut object = entry.object.clone();
         let mut changes = SchemaChanges::default();
         let guard = async |json: &Bytes| {
@@ -169,8 +169,8 @@ impl<'a> CrdRun<'a> {
                 is_live_webhook,
             ));
         }
-        let (required, _) = upgrade.looks(live, new);
-        upgrade.evidence = stored::look(cluster, &upgrade.before, required).await;
+        let (required, _) = upgrade.stored_checks(live, new);
+        upgrade.evidence = stored::check(cluster, &upgrade.before, required).await;
         let changed = "someone else changed the CRD after it was checked";
         report::all_but_one_error(upgrade.problems(&entry.object.subject(), self.options.upgrade))
             .map_err(|problem| problem.and_hint(changed))?;
@@ -233,8 +233,8 @@ impl<'a> CrdRun<'a> {
             .await?
             .unwrap_or_default();
         let bridge = Definition::of(&live);
-        let looks = upgrade::conversion_looks(&live, &entry.object.value());
-        let evidence = stored::look(cluster, &bridge, looks).await;
+        let checks = upgrade::conversion_checks(&live, &entry.object.value());
+        let evidence = stored::check(cluster, &bridge, checks).await;
         let state = format!(
             "the CRD now has both releases' versions and still stores at {}",
             bridge.storage()

@@ -60,7 +60,7 @@ impl<'a> HealthWaits<'a> {
         crate::cluster::time::sleep(Duration::from_millis(1)).await;
         let look = self.last_look(cluster, watched, began).await;
         self.watcher.forget(watched);
-        let look = look.map_err(|problem| problem.stopping("wait for", &watched.subject))?;
+        let look = look.map_err(|problem| problem.while_trying_to("wait for", &watched.subject))?;
         if look.health.is_ready() {
             // A Job that is complete stays so.
             let seen = if id.is("batch", "Job") {
@@ -148,7 +148,12 @@ impl<'a> HealthWaits<'a> {
                 return Ok(look);
             }
             if has_changed {
-                let waiting = Waiting::on(format!("{} {}: {}", id.kind, id.short(), health.reason));
+                let waiting = Waiting::on(format!(
+                    "{} {}: {}",
+                    id.kind,
+                    id.namespaced_name(),
+                    health.reason
+                ));
                 shown = Some((health.clone(), waiting));
             }
             since = look.time;

@@ -76,7 +76,7 @@ impl Migrator<'_> {
                     "run the command again",
                 ));
             }
-            let resource = crd.instances()?;
+            let resource = crd.instance_resource()?;
             let is_judged = judged == Some(&revision);
             if !is_judged {
                 self.judge(self.evidence(&crd, &live).await)?;
@@ -114,7 +114,7 @@ impl Migrator<'_> {
 
     /// Reads the stored objects, to learn what a rewrite would do to them.
     async fn evidence(&self, crd: &Definition, live: &Value) -> Evidence {
-        stored::look(self.cluster, crd, upgrade::migration_looks(live)).await
+        stored::check(self.cluster, crd, upgrade::migration_checks(live)).await
     }
 
     /// Reports what the evidence shows, and fails if that forbids the migration.
@@ -163,7 +163,7 @@ impl Migrator<'_> {
     /// Rewrites only the objects whose `managedFields` name a version that is gone.
     pub async fn repair_ownership(&self) -> Result<(), Problem> {
         let crd = Definition::of(&*self.read().await?);
-        let Ok(resource) = crd.instances() else {
+        let Ok(resource) = crd.instance_resource() else {
             return Ok(());
         };
         if !self.cluster.permits(&Access::list(&resource.all())) {
@@ -218,7 +218,7 @@ impl Migrator<'_> {
                     Err(WriteError::Rejected(error)) => {
                         failed += 1;
                         if failed <= MAX_FAILURES_LISTED {
-                            failures.push(format!("{}: {error}", id.short()));
+                            failures.push(format!("{}: {error}", id.namespaced_name()));
                         }
                     }
                 }

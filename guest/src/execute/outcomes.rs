@@ -1,16 +1,18 @@
 //! Turns the results of a plan's operations into one outcome for each object.
 
-use super::effects::Effect;
-use crate::boundary::events::{Event, Outcome};
-use crate::boundary::host::emit;
-use crate::report;
+use std::collections::{BTreeMap, BTreeSet};
+
 use applycrd_core::model::action::Action;
 use applycrd_core::model::identity::Identity;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::schedule::Blocked;
 use applycrd_core::plan::{ItemId, NodeId, Operation, Plan};
 use bytes::Bytes;
-use std::collections::{BTreeMap, BTreeSet};
+
+use super::effects::Effect;
+use crate::boundary::events::{Event, Outcome};
+use crate::boundary::host::emit;
+use crate::report;
 
 /// The outcomes of one plan.
 pub(super) struct Outcomes<'a> {
@@ -76,7 +78,7 @@ impl<'a> Outcomes<'a> {
                 } else {
                     self.plan.verb
                 };
-                let problem = problem.stopping(verb, &self.plan.items[item].subject);
+                let problem = problem.while_trying_to(verb, &self.plan.items[item].subject);
                 return self.fail(item, Action::Failed, problem);
             }
         };

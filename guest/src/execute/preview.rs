@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use applycrd_core::check::dry_run;
-use applycrd_core::check::dry_run::{Bundled, Preview, Unvalidated};
+use applycrd_core::check::dry_run::{Prerequisites, Preview, Unvalidated};
 use applycrd_core::fields::content;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::model::action::Action;
@@ -62,7 +62,11 @@ impl<'a> Previewer<'a> {
             Operation::Preview(entry) | Operation::PreviewRecreate(entry) => Some(entry),
             _ => None,
         });
-        let runner = DryRunner::new(&plan.options.writing, Bundled::of(entries), report::problem);
+        let runner = DryRunner::new(
+            &plan.options.writing,
+            Prerequisites::of(entries),
+            report::problem,
+        );
         Self {
             writing: &plan.options.writing,
             shown,
@@ -78,7 +82,7 @@ impl<'a> Previewer<'a> {
         let preview = self.runner.run(cluster, entry).await;
         let preview = preview.map_err(|error| {
             let lacks_rights =
-                matches!(&error, WriteError::Rejected(error) if error.is_about_rights());
+                matches!(&error, WriteError::Rejected(error) if error.is_rbac_denial());
             let may_only_read = lacks_rights && cluster.mode != Mode::ReadOnly;
             let problem = error.explain(&entry.object, writing);
             if may_only_read && self.shown.is_diff() {

@@ -1,6 +1,6 @@
 //! The first half of `--recreate`: deletes the old object, after asking the server once more.
 
-use applycrd_core::check::dry_run::Bundled;
+use applycrd_core::check::dry_run::Prerequisites;
 use applycrd_core::guards::stateful_set;
 use applycrd_core::model::action::Action;
 use applycrd_core::model::options::WriteOptions;
@@ -39,7 +39,7 @@ pub async fn delete_old(
         live: Live::Present(json.clone()),
         ..Entry::new(entry.object.clone(), &entry.target.resource)
     };
-    let runner = DryRunner::new(writing, Bundled::of([].iter()), drop);
+    let runner = DryRunner::new(writing, Prerequisites::of([].iter()), drop);
     match runner.run(&cluster.as_dry_run(), &now).await {
         Ok(_) => return Ok(false),
         Err(error) if error.is_immutable() => {}

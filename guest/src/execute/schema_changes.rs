@@ -1,14 +1,16 @@
 //! Waits until an update's changes to a CRD's schemas are in force.
 
-use super::ready::LAG;
-use crate::cluster::Cluster;
-use crate::cluster::time::{Poll, sleep};
-use crate::report::Waiting;
+use std::time::Duration;
+
 use applycrd_core::crd::upgrade::changes;
 use applycrd_core::crd::upgrade::changes::Change;
 use applycrd_core::crd::{Definition, schema_of};
 use serde_json::Value;
-use std::time::Duration;
+
+use super::ready::LAG;
+use crate::cluster::Cluster;
+use crate::cluster::time::{Poll, sleep};
+use crate::report::Waiting;
 
 /// How long to look for a new schema in the OpenAPI document, which a busy server is slow to
 /// rebuild.

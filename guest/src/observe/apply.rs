@@ -107,7 +107,7 @@ impl<'a> Observer<'a> {
         self.drop_existing_implied(&mut leading).await;
         let is_reapply = leading
             .iter()
-            .all(|entry| matches!(entry.live, Live::Settled(_)));
+            .all(|entry| matches!(entry.live, Live::Unchanged(_)));
         for entry in leading {
             snapshot.push(entry);
         }
@@ -125,7 +125,7 @@ impl<'a> Observer<'a> {
             problems.extend(order::read(cluster, &mut snapshot, self.selection, true).await);
         }
         let faults = InputFaults {
-            reported: !bundle.is_sound,
+            reported: !bundle.is_valid,
             problems,
         };
         Ok((snapshot, faults))
@@ -185,7 +185,7 @@ impl<'a> Observer<'a> {
         }
         let crd = entry.object.defines.as_ref()?;
         match &entry.live {
-            Live::Settled(_) if options.upgrade.migrate => {
+            Live::Unchanged(_) if options.upgrade.migrate => {
                 Some(upgrade::unchanged(self.cluster, crd).await)
             }
             Live::Present(json) => {
@@ -215,8 +215,8 @@ impl<'a> Observer<'a> {
         );
         match cluster.dry_run(&create).await.result {
             Ok(_) => Live::Absent,
-            Err(error) if error.reason == Reason::Conflict || error.is_about_rights() => {
-                Live::Settled(None)
+            Err(error) if error.reason == Reason::Conflict || error.is_rbac_denial() => {
+                Live::Unchanged(None)
             }
             Err(error) => Live::Failed(error),
         }

@@ -205,7 +205,7 @@ async fn hides_instances(cluster: &Cluster, crd: &Target) -> bool {
     match get_if_permitted::<Value>(cluster, crd, Form::Whole).await {
         Ok(Some(live)) if readiness::was_established(&live) => {
             let definition = Definition::of(&live);
-            definition.namespaced && definition.readable().is_none()
+            definition.namespaced && definition.readable_version().is_none()
         }
         Ok(_) => false,
         Err(_) => true,
@@ -222,7 +222,8 @@ async fn contents(cluster: &Cluster, container: &Target, since: Instant) -> Vec<
         .resources
         .iter()
         .filter(|resource| resource.namespaced);
-    let collections = Vec::from_iter(namespaced.map(|resource| resource.all_in(container.name())));
+    let collections =
+        Vec::from_iter(namespaced.map(|resource| resource.collection_in(container.name())));
     // One kind whose webhook is down must not hold up the rest for long: the Namespace is then
     // kept.
     let brief = cluster.with_short_timeout();
@@ -246,7 +247,7 @@ async fn instances(cluster: &Cluster, crd: &Target) -> Option<Listing> {
         Err(obstacle) => return Some(Listing::of_unknown_kinds(obstacle)),
     };
     let definition = Definition::of(&live);
-    let Some(version) = definition.readable() else {
+    let Some(version) = definition.readable_version() else {
         return Some(Listing::of_unknown_kinds(Obstacle::NotServed(
             "it serves no version".into(),
         )));

@@ -11,7 +11,7 @@ use applycrd_core::model::api_error::{ApiError, Reason};
 use applycrd_core::model::problem::{Problem, Sample, Severity};
 use applycrd_core::model::resource::{Resource, Target};
 use applycrd_core::render::inspect;
-use applycrd_core::render::inspect::{Census, Outline};
+use applycrd_core::render::inspect::{Census, CrdSummary};
 use futures::future::{Either, select};
 use tokio::sync::Mutex;
 
@@ -23,7 +23,7 @@ use crate::cluster::{Cluster, Form, Head};
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Lists the cluster's CRDs, and keeps an outline of each.
-pub async fn outlines(cluster: &Cluster, crds: &Rc<Resource>) -> Result<Vec<Outline>, Problem> {
+pub async fn outlines(cluster: &Cluster, crds: &Rc<Resource>) -> Result<Vec<CrdSummary>, Problem> {
     let collection = crds.all();
     let mut outlines = Vec::new();
     cluster.demand(&Access::list(&collection))?;
@@ -40,7 +40,7 @@ pub async fn outlines(cluster: &Cluster, crds: &Rc<Resource>) -> Result<Vec<Outl
 }
 
 /// Reads the outline of one CRD. Returns `None` if it does not exist.
-pub async fn outline(cluster: &Cluster, crd: &Target) -> Result<Option<Outline>, Problem> {
+pub async fn outline(cluster: &Cluster, crd: &Target) -> Result<Option<CrdSummary>, Problem> {
     cluster.demand(&Access::get(crd))?;
     Ok(cluster.get_or_prove_absent(crd, Form::Whole).await?)
 }
@@ -62,7 +62,7 @@ impl<'a> CensusTaker<'a> {
     }
 
     /// Takes the census of one CRD. Also returns a warning if something could not be seen.
-    pub async fn take(&self, outline: &Outline) -> (Census, Option<Problem>) {
+    pub async fn take(&self, outline: &CrdSummary) -> (Census, Option<Problem>) {
         let mut census = Census::default();
         let unseen = self.fill(outline, &mut census).await.err();
         (
@@ -74,13 +74,13 @@ impl<'a> CensusTaker<'a> {
         )
     }
 
-    async fn fill(&self, outline: &Outline, census: &mut Census) -> Result<(), Problem> {
+    async fn fill(&self, outline: &CrdSummary, census: &mut Census) -> Result<(), Problem> {
         let crd = outline.definition();
         let deprecated = outline.deprecated_versions();
         if !outline.was_established() {
             return Ok(());
         }
-        let first = crd.instances()?;
+        let first = crd.instance_resource()?;
         if !self.cluster.permits(&Access::list(&first.all())) {
             return Err(Problem::failure(
                 "policy does not let them be listed",

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use applycrd_core::guards::deletion::Judged;
 use applycrd_core::input::applyset::ApplySet;
-use applycrd_core::input::bundle::{Choice, SkipKinds};
+use applycrd_core::input::bundle::{ObjectFilter, SkipKinds};
 use applycrd_core::input::manifest::Object;
 use applycrd_core::input::resolve::namespaces::placed;
 use applycrd_core::input::resolve::{Unserved, mapping};
@@ -125,7 +125,7 @@ async fn use_members(
     let members = set::members(cluster, &set, &record).await?;
 
     let selection = skip_kinds.spelt_out(selection);
-    let choice = Choice::new(&selection)?;
+    let choice = ObjectFilter::new(&selection)?;
     let problems = prune::take_members(snapshot, cascade, (set, parent), members, &choice);
     report::problems(problems);
     Ok(())

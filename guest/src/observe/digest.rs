@@ -37,7 +37,7 @@ pub async fn take(
         let live = match read {
             Ok((Live::Failed(error), _)) | Err(error) => {
                 return Err(Problem::from(error)
-                    .stopping("take a digest without reading", &entry.object.subject()));
+                    .while_trying_to("take a digest without reading", &entry.object.subject()));
             }
             Ok((_, live)) => live,
         };

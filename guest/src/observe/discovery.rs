@@ -1,24 +1,26 @@
 //! Asks the server where it keeps the input's kinds, and waits for those that it lacks.
 
-use super::kinds::{crd_api, served_anywhere, served_at, undiscovered};
-use crate::cluster::Cluster;
-use crate::cluster::time::Poll;
-use crate::report::Waiting;
+use std::collections::BTreeSet;
+use std::time::Instant;
+
 use applycrd_core::crd::convert;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::input::resolve::mapping::Mapping;
 use applycrd_core::input::resolve::{Purpose, Unserved, mapping};
 use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::problem::Problem;
-use std::collections::BTreeSet;
-use std::time::Instant;
+
+use super::kinds::{crd_api, served_anywhere, served_at, undiscovered};
+use crate::cluster::Cluster;
+use crate::cluster::time::Poll;
+use crate::report::Waiting;
 
 /// Maps the kinds of one input to the server's resources.
 pub struct Discovery<'a> {
     cluster: &'a Cluster,
     purpose: Purpose,
     /// The groups of the input's own APIServices. The run goes on while one of them is down.
-    own_groups: BTreeSet<String>,
+    aggregated_groups: BTreeSet<String>,
     /// Cached discovery documents from before this time are asked for again.
     since: Instant,
 }
@@ -29,7 +31,7 @@ impl<'a> Discovery<'a> {
         Self {
             cluster,
             purpose,
-            own_groups: mapping::own_groups(objects),
+            aggregated_groups: mapping::aggregated_groups(objects),
             since: cluster.started,
         }
     }
@@ -81,7 +83,7 @@ impl<'a> Discovery<'a> {
     fn is_own(&self, api_version: &str) -> bool {
         api_version
             .split_once('/')
-            .is_some_and(|(group, _)| self.own_groups.contains(group))
+            .is_some_and(|(group, _)| self.aggregated_groups.contains(group))
     }
 
     /// The handle to discover a group-version with. It gives up soon on the input's own

@@ -1,7 +1,6 @@
 //! Looks at the health of many objects, with one list for each kind and namespace where that is
 //! cheaper.
 
-use applycrd_core::input::manifest::Object;
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -9,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use applycrd_core::health;
 use applycrd_core::health::{Declared, Health, Rules, State, Watched};
+use applycrd_core::input::manifest::Object;
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::kinds::is_built_in;

@@ -69,7 +69,7 @@ async fn instances(cluster: &Cluster, crd: &Target) -> Result<usize, Obstacle> {
     else {
         return Ok(0);
     };
-    let collection = outline.definition().instances()?.all();
+    let collection = outline.definition().instance_resource()?.all();
     cluster.demand(&Access::list(&collection))?;
     Ok(cluster.count(&collection).await?)
 }

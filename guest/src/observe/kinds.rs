@@ -1,12 +1,12 @@
 //! Looks up kinds and resources in the server's discovery.
 
-use applycrd_core::model::access::{Access, Policy};
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Instant;
 
 use applycrd_core::input::bundle::KindNames;
 use applycrd_core::input::resolve::mapping;
+use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::identity::Identity;
 use applycrd_core::model::kinds;
@@ -91,7 +91,7 @@ pub async fn served_anywhere(
     if let Some(resource) = served_at(cluster, &id.api_version, &id.kind, cluster.started).await? {
         return Ok(Some(resource));
     }
-    for group in kinds::homes(id.group()) {
+    for group in kinds::successor_groups(id.group()) {
         for api_version in cluster.versions(group, cluster.started).await? {
             if let Some(resource) =
                 served_at(cluster, &api_version, &id.kind, cluster.started).await?

@@ -141,7 +141,7 @@ impl<'a> Reader<'a> {
         };
         let no_op = entry.is_no_op(&json, schema.as_deref(), &self.options.writing);
         if no_op {
-            Live::Settled(self.keeps_objects.then_some(json))
+            Live::Unchanged(self.keeps_objects.then_some(json))
         } else {
             Live::Present(json)
         }

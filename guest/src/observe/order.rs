@@ -27,9 +27,9 @@ pub async fn read(
     };
     let reads = foreign.into_iter().map(async |(id, dependent)| {
         match find(cluster, id, must_exist).await {
-            Ok(found) => found.ok_or_else(|| order::unfound(id, dependent)),
+            Ok(found) => found.ok_or_else(|| order::missing_dependency(id, dependent)),
             Err(problem) => {
-                Err(problem.stopping(&format!("read {id} for"), &dependent.object.subject()))
+                Err(problem.while_trying_to(&format!("read {id} for"), &dependent.object.subject()))
             }
         }
     });

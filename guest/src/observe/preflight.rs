@@ -52,7 +52,7 @@ pub async fn delete(cluster: &Cluster, plan: &Plan) -> Result<Vec<Problem>, Prob
     let expected = preflight::delete::expected(plan);
     for (subject, live) in &expected {
         dry.demand(&Access::delete(&live.target))
-            .map_err(|denial| denial.stopping("delete", subject))?;
+            .map_err(|denial| denial.while_trying_to("delete", subject))?;
     }
     let tries = expected.into_iter().map(async |(subject, live)| {
         let request = Request::delete(&live.target, &live.uid, Dependents::Collected);

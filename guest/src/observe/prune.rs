@@ -1,8 +1,7 @@
 //! The snapshot for a prune.
 
-use super::{cascade, kinds};
-use crate::cluster::{Cluster, Form, Head};
-use crate::report;
+use std::rc::Rc;
+
 use applycrd_core::crd::Definition;
 use applycrd_core::guards::deletion::Judged;
 use applycrd_core::model::access::{Access, Policy};
@@ -12,7 +11,10 @@ use applycrd_core::model::resource::Target;
 use applycrd_core::observed::members::Member;
 use applycrd_core::observed::set_record::{Joining, Parent, Record};
 use applycrd_core::snapshot::{DeleteSnapshot, SetEnd, Snapshot, prune};
-use std::rc::Rc;
+
+use super::{cascade, kinds};
+use crate::cluster::{Cluster, Form, Head};
+use crate::report;
 
 /// The snapshot of the prune that follows the apply of `snapshot`, and how many members the set
 /// has.

@@ -56,9 +56,12 @@ async fn check_free(cluster: &Cluster, entry: &Entry, wanted: &[Value]) -> Resul
             .into_iter()
             .find(|address| wanted.contains(address));
         if let Some(address) = taken
-            && id.short() != entry.object.id.short()
+            && id.namespaced_name() != entry.object.id.namespaced_name()
         {
-            holder = Some(format!("the Service {} has {address} already", id.short()));
+            holder = Some(format!(
+                "the Service {} has {address} already",
+                id.namespaced_name()
+            ));
         }
     };
     cluster

@@ -39,7 +39,7 @@ pub async fn parent(cluster: &Cluster, set: &ApplySet) -> Result<Option<Parent>,
         Ok(Some(parent))
     };
     read.await
-        .map_err(|problem: Problem| problem.stopping("read the set on", &set.subject()))
+        .map_err(|problem: Problem| problem.while_trying_to("read the set on", &set.subject()))
 }
 
 /// The resources of the kinds that the record lists. A kind that the server no longer has has none.

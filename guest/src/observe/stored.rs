@@ -1,15 +1,15 @@
 //! Reads the stored objects of a CRD, for the checks that fold over them.
 
-use applycrd_core::model::metadata::Metadata;
 use std::collections::{BTreeMap, HashMap};
 
 use applycrd_core::crd::Definition;
-use applycrd_core::guards::upgrade::Looks;
+use applycrd_core::guards::upgrade::StoredChecks;
 use applycrd_core::guards::upgrade::stored::{Comparison, Evidence};
 use applycrd_core::guards::upgrade::webhook::{OneWay, RoundTrip};
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::api_error::Reason;
 use applycrd_core::model::identity::Identity;
+use applycrd_core::model::metadata::Metadata;
 use applycrd_core::model::resource::Target;
 use applycrd_core::observed::Obstacle;
 use applycrd_core::plan::request::migration;
@@ -20,17 +20,17 @@ use crate::cluster;
 use crate::cluster::time::Poll;
 use crate::cluster::{Cluster, Form};
 
-/// Gathers the evidence that `looks` asks for from the objects of the live `crd`, with one list for
+/// Gathers the evidence that `checks` asks for from the objects of the live `crd`, with one list for
 /// each version.
-pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence {
+pub async fn check(cluster: &Cluster, crd: &Definition, checks: StoredChecks) -> Evidence {
     let mut by_version = BTreeMap::<_, Vec<_>>::new();
-    for comparison in looks.comparisons {
+    for comparison in checks.comparisons {
         by_version
             .entry(comparison.listed_at.clone())
             .or_default()
             .push(comparison);
     }
-    let mut evidence = Evidence::untried(looks.untried);
+    let mut evidence = Evidence::untried(checks.untried);
     for (version, mut comparisons) in by_version {
         let listed = match version {
             Some(version) => {
@@ -42,11 +42,11 @@ pub async fn look(cluster: &Cluster, crd: &Definition, looks: Looks) -> Evidence
             evidence.merge(comparison.finish(&listed));
         }
     }
-    for mut round_trip in looks.round_trips {
+    for mut round_trip in checks.round_trips {
         let tried = try_rewrites(&cluster.as_dry_run(), crd, &mut round_trip).await;
         evidence.merge(round_trip.finish(&tried));
     }
-    for mut one_way in looks.one_ways {
+    for mut one_way in checks.one_ways {
         // The release may be what mends the webhook.
         let tried = read_converted(&cluster.with_short_timeout(), crd, &mut one_way).await;
         evidence.merge(one_way.finish(&tried));

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use applycrd_core::check::dry_run::Bundled;
+use applycrd_core::check::dry_run::Prerequisites;
 use applycrd_core::check::preflight;
 use applycrd_core::check::preflight::Pending;
 use applycrd_core::guards::deletion::Judged;
@@ -36,7 +36,11 @@ pub async fn run(
     selection: &Selection,
     options: &ApplyOptions,
 ) -> Result<(), Problem> {
-    let runner = DryRunner::new(&options.writing, Bundled::of(snapshot.entries.iter()), drop);
+    let runner = DryRunner::new(
+        &options.writing,
+        Prerequisites::of(snapshot.entries.iter()),
+        drop,
+    );
     let try_all = async |cluster: Cluster, entries: Vec<Rc<Entry>>| {
         let trial_runner = TrialRunner {
             cluster: cluster.as_dry_run(),
@@ -49,7 +53,7 @@ pub async fn run(
         cluster.run_all(trials).await
     };
     let is_due = |entry: &&Rc<Entry>| {
-        covers(cluster, options, entry) && !matches!(entry.live, Live::Settled(_))
+        covers(cluster, options, entry) && !matches!(entry.live, Live::Unchanged(_))
     };
     let mut entries: Vec<_> = snapshot.entries.iter().filter(is_due).cloned().collect();
     // Waiting is pointless for a fault that only this run can mend.
@@ -60,7 +64,7 @@ pub async fn run(
     let pending = Pending::of(snapshot);
     entries.retain(|entry| {
         let error = snapshot.trials[&entry.object.id.key()].error();
-        error.is_some_and(|error| error.is_transient() && !pending.may_mend(entry, error))
+        error.is_some_and(|error| error.is_transient() && !pending.may_fix(entry, error))
     });
     snapshot
         .trials
@@ -72,7 +76,7 @@ pub async fn run(
         // The server can tell only once the fault is mended.
         Some(Trial::Irreplaceable(error) | Trial::Rejected(error)) => {
             options.writing.may_recreate(&entry.object.id)
-                && pending.may_mend(entry, error)
+                && pending.may_fix(entry, error)
                 && cluster.permits(&Access::delete(&entry.target))
         }
         _ => false,

@@ -27,7 +27,7 @@ pub async fn upgrade(
     let mut upgrade = Upgrade::new(live, new);
     let Upgrade { before, after, .. } = &upgrade;
     let may_be_stale = options.migrate || upgrade.removes_versions();
-    if may_be_stale && readiness::was_established(live) && !upgrade.is_beyond_server() {
+    if may_be_stale && readiness::was_established(live) && !upgrade.is_rejected_by_server() {
         upgrade.stale = stale_ownership(cluster, before, after).await;
     }
     if upgrade.needs_migration(options) {
@@ -36,10 +36,10 @@ pub async fn upgrade(
         let answers = has_choice && webhook_answers(cluster, before, after.storage()).await;
         upgrade.migration = Some(Converter::choose(before, after, answers));
     }
-    let (required, early) = upgrade.looks(live, new);
-    upgrade.evidence = stored::look(cluster, &upgrade.before, required).await;
+    let (required, early) = upgrade.stored_checks(live, new);
+    upgrade.evidence = stored::check(cluster, &upgrade.before, required).await;
     if options.migrate {
-        let evidence = stored::look(&cluster.with_short_timeout(), &upgrade.before, early).await;
+        let evidence = stored::check(&cluster.with_short_timeout(), &upgrade.before, early).await;
         upgrade.evidence.merge(evidence.only_losses());
         if cluster.mode.is_live() && (upgrade.migration.is_some() || upgrade.stale.count > 0) {
             upgrade.denial = demand_rewrites(cluster, &upgrade.before).await.err();
@@ -79,7 +79,7 @@ pub async fn migration(cluster: &Cluster, crd: &Target) -> Result<LiveCrd, Probl
     }
     let definition = Definition::of(&live);
     let evidence = match demand_rewrites(cluster, &definition).await {
-        Ok(()) => Ok(stored::look(cluster, &definition, upgrade::migration_looks(&live)).await),
+        Ok(()) => Ok(stored::check(cluster, &definition, upgrade::migration_checks(&live)).await),
         Err(denial) if denial.severity == Severity::Refusal => Err(denial),
         Err(problem) => return Err(problem),
     };
@@ -94,13 +94,21 @@ pub async fn migration(cluster: &Cluster, crd: &Target) -> Result<LiveCrd, Probl
 /// loses no data.
 async fn stale_ownership(cluster: &Cluster, live: &Definition, new: &Definition) -> Sample {
     let mut stale = Sample::default();
-    let collection = live.readable().map(|version| live.resource(version).all());
+    let collection = live
+        .readable_version()
+        .map(|version| live.resource(version).all());
     if let Some(collection) = collection
         && cluster.permits(&Access::list(&collection))
     {
         let visit = |object: Value| {
-            if ownership::relabel(&object, |version| new.version(version).is_none(), "").is_some() {
-                stale.add(Identity::of(&object).short());
+            if ownership::replace_api_versions(
+                &object,
+                |version| new.version(version).is_none(),
+                "",
+            )
+            .is_some()
+            {
+                stale.add(Identity::of(&object).namespaced_name());
             }
         };
         cluster
@@ -134,7 +142,7 @@ async fn webhook_answers(cluster: &Cluster, live: &Definition, storage: &str) ->
 
 /// Asks policy about rewriting every object of the live `crd`.
 async fn demand_rewrites(cluster: &Cluster, crd: &Definition) -> Result<(), Problem> {
-    let collection: Target = crd.instances()?.all();
+    let collection: Target = crd.instance_resource()?.all();
     cluster.demand(&Access::list(&collection))?;
     if cluster.permits(&Access::rewrite(&collection)) {
         return Ok(());

@@ -108,7 +108,7 @@ impl<'a, O: RequestSink> Writer<'a, O> {
         let mut waiting = None;
         loop {
             let attempt = match std::mem::take(&mut live) {
-                Live::Settled(object) => {
+                Live::Unchanged(object) => {
                     return Ok(Written {
                         action: Action::Unchanged,
                         object,

@@ -1,10 +1,11 @@
 //! Separates a write from how its requests are sent: for real, or as dry runs.
 
-use crate::cluster::{Cluster, Exchange};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::request::Request;
 use applycrd_core::plan::request::apply::Safeguards;
 use applycrd_core::snapshot::Entry;
+
+use crate::cluster::{Cluster, Exchange};
 
 /// Where a [`Writer`](super::Writer) sends its requests.
 pub trait RequestSink {

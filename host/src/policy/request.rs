@@ -16,10 +16,12 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 const JSON: &str = "application/json";
 const APPLY: &str = "application/apply-patch+yaml";
 const MERGE: &str = "application/merge-patch+json";
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 const ACCEPTS: [&str; 3] = [
     JSON,
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json",
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
+    METADATA_LIST,
 ];
 
 /// Says why a request is not one of the forms that the gate knows.
@@ -55,6 +57,11 @@ impl ApiRequest {
             accept: JSON,
             body: None,
         }
+    }
+
+    /// Whether it lists only the metadata of objects.
+    pub fn lists_metadata(&self) -> bool {
+        self.accept == METADATA_LIST
     }
 
     /// Parses a request of the guest, and refuses any address, header, path or query that is not

@@ -138,7 +138,10 @@ impl Gate {
         };
         let answer = self.send_and_journal(&request);
         match tokio::try_join!(self.contact(), answer) {
-            Ok(((), Ok(response))) => Ok(self.filter_headers(response)),
+            Ok(((), Ok(response))) => {
+                self.show_warnings(&request, &response);
+                Ok(filter_headers(response))
+            }
             Ok(((), Err(error @ (SendError::Link(_) | SendError::Silent(..))))) => {
                 Err(Error::InternalError(Some(error.to_string())))
             }
@@ -314,20 +317,15 @@ impl Gate {
         }
     }
 
-    /// Drops all headers but the two that the guest needs. Warnings go straight to the user.
-    fn filter_headers(&self, response: Response<Bytes>) -> Response<Bytes> {
-        let (head, body) = response.into_parts();
-        for warning in head.headers.get_all(header::WARNING) {
+    /// Shows the server's warnings to the user. A list of metadata is a search, as for dependents,
+    /// and whether the kinds that it passes are deprecated says nothing about the input.
+    fn show_warnings(&self, request: &ApiRequest, response: &Response<Bytes>) {
+        if request.lists_metadata() {
+            return;
+        }
+        for warning in response.headers().get_all(header::WARNING) {
             self.report.server_warning(warning.as_bytes());
         }
-        let mut filtered = Response::new(body);
-        *filtered.status_mut() = head.status;
-        for name in [header::CONTENT_TYPE, header::RETRY_AFTER] {
-            if let Some(value) = head.headers.get(&name) {
-                filtered.headers_mut().insert(name, value.clone());
-            }
-        }
-        filtered
     }
 
     fn explain(&self, error: SendError) -> Problem {
@@ -383,6 +381,19 @@ impl Gate {
                 .note("some writes were sent and not answered; they may have taken effect");
         }
     }
+}
+
+/// Drops all headers but the two that the guest needs.
+fn filter_headers(response: Response<Bytes>) -> Response<Bytes> {
+    let (head, body) = response.into_parts();
+    let mut filtered = Response::new(body);
+    *filtered.status_mut() = head.status;
+    for name in [header::CONTENT_TYPE, header::RETRY_AFTER] {
+        if let Some(value) = head.headers.get(&name) {
+            filtered.headers_mut().insert(name, value.clone());
+        }
+    }
+    filtered
 }
 
 fn cannot_log(error: &std::io::Error) -> Problem {

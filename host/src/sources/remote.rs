@@ -126,6 +126,10 @@ async fn get_with_retries(
         };
         if !is_transient || tries >= TRIES {
             return result.map_err(|error| match error {
+                SendError::TooLarge if limit < MAX_INPUT_BYTES => advised(
+                    format!("it passes the limit of {limit} bytes (limits.responseSize in policy)"),
+                    "raise that limit, or download the file first",
+                ),
                 SendError::TooLarge => too_large(),
                 error => advised(error, "check the address, the network and any proxy"),
             });

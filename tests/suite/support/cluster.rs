@@ -134,14 +134,7 @@ impl Bench {
 
     /// This user's requests, from the API server's own audit log.
     pub fn requests(&self) -> Vec<Value> {
-        // The server logs a request before it handles it, so nothing that has been answered is missing.
-        let log = std::fs::read_to_string(self.plane().path("audit.log")).unwrap_or_default();
-        let user = format!("\"user\":{{\"username\":\"{}\"", self.user);
-        let ours = log
-            .lines()
-            .filter(|line| line.contains(&user) && line.contains("\"RequestReceived\""));
-        ours.map(|line| serde_json::from_str(line).unwrap())
-            .collect()
+        self.plane().audited(&self.user).unwrap()
     }
 
     /// The paths of this user's writes that were not dry runs or access reviews.

@@ -46,10 +46,10 @@ fn fuzz(rule: impl Fn(&mut Rng) -> String) -> u64 {
             panic!("SEED={seed} panics: {entry}");
         };
         assert!(
-            judgement.errors.len() + judgement.doubts.len() <= 1,
+            judgement.errors.len() + judgement.unevaluated.len() <= 1,
             "SEED={seed}: {judgement:?}"
         );
-        evaluated += u64::from(judgement.doubts.is_empty());
+        evaluated += u64::from(judgement.unevaluated.is_empty());
     }
     100 * evaluated / runs
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{RULES, judge, on_small_stack, rules_of, sample};
-use crate::cel::Judgement;
+use crate::cel::RuleResults;
 use crate::cel::syntax::MAX_DEPTH;
 
 fn nest(open: &str, core: &str, close: &str, levels: usize) -> String {
@@ -112,7 +112,7 @@ fn a_hostile_rule_is_a_doubt() {
         let sample = sample();
         for (rule, why) in cases {
             let judgement = judge(&sample, json!({"rule": rule}));
-            let [doubt] = &judgement.doubts[..] else {
+            let [doubt] = &judgement.unevaluated[..] else {
                 panic!("{rule:.99}: {judgement:?}")
             };
             assert!(
@@ -167,7 +167,10 @@ fn linear_jobs_fit_the_budget() {
         .collect();
     let rules = rules_of(list_schema(list_rules, json!([{"rule": "size(self) < 3"}])));
     let judgement = rules.run(&names(4000), Some(&names(4000)));
-    assert_eq!((judgement.errors.len(), judgement.doubts), (4000, vec![]));
+    assert_eq!(
+        (judgement.errors.len(), judgement.unevaluated),
+        (4000, vec![])
+    );
 }
 
 #[test]
@@ -178,7 +181,9 @@ fn a_rule_that_ran_out_is_not_run_again() {
     for _ in 0..10_000 {
         let judgement = rules.run(&names(1), None);
         assert_eq!(judgement.errors, ["spec: bad"]);
-        assert!(matches!(&judgement.doubts[..], [doubt] if doubt.ends_with("too much memory")));
+        assert!(
+            matches!(&judgement.unevaluated[..], [doubt] if doubt.ends_with("too much memory"))
+        );
     }
 }
 
@@ -193,14 +198,21 @@ fn affordable_rules_cannot_add_up_over_items_or_objects() {
         assert!(
             judgements
                 .iter()
-                .filter(|judgement| **judgement == Judgement::default())
+                .filter(|judgement| **judgement == RuleResults::default())
                 .count()
                 < 200
         );
-        for Judgement { errors, doubts } in judgements {
+        for RuleResults {
+            errors,
+            unevaluated,
+        } in judgements
+        {
             assert!(
-                errors.is_empty() && doubts.iter().all(|doubt| doubt.contains("`lists.range")),
-                "{doubts:?}"
+                errors.is_empty()
+                    && unevaluated
+                        .iter()
+                        .all(|doubt| doubt.contains("`lists.range")),
+                "{unevaluated:?}"
             );
         }
     }

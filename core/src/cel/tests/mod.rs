@@ -6,7 +6,7 @@ mod limits;
 
 use serde_json::{Value, json};
 
-use super::{Judgement, Rules};
+use super::{RuleResults, Rules};
 use crate::testing::{spec_schema, yaml};
 
 const RULES: &str = "x-kubernetes-validations";
@@ -32,7 +32,7 @@ fn sample() -> Value {
 }
 
 /// Runs one entry of `x-kubernetes-validations` on the sample.
-fn judge(sample: &Value, entry: Value) -> Judgement {
+fn judge(sample: &Value, entry: Value) -> RuleResults {
     let mut schema = sample["schema"].clone();
     schema[RULES] = json!([entry]);
     rules_of(schema).run(&json!({"spec": sample["spec"]}), None)
@@ -50,7 +50,7 @@ fn rules_mean_what_they_do_on_the_server() {
     for rule in rules_that_hold() {
         assert_eq!(
             judge(&sample, json!({"rule": rule})),
-            Judgement::default(),
+            RuleResults::default(),
             "{rule}"
         );
         let negated = judge(
@@ -59,9 +59,9 @@ fn rules_mean_what_they_do_on_the_server() {
         );
         assert_eq!(
             negated,
-            Judgement {
+            RuleResults {
                 errors: vec!["spec: no".into()],
-                doubts: vec![]
+                unevaluated: vec![]
             },
             "{rule}"
         );
@@ -88,7 +88,7 @@ fn what_the_server_might_answer_differently_is_a_doubt() {
     ] {
         let judgement = judge(&sample, json!({"rule": rule}));
         assert_eq!(
-            (judgement.errors.len(), judgement.doubts.len()),
+            (judgement.errors.len(), judgement.unevaluated.len()),
             (0, 1),
             "{rule}"
         );
@@ -136,7 +136,7 @@ fn the_root_has_no_path_and_sees_its_name() {
     let judgement = rules.run(&json!({"metadata": {"name": "b"}}), None);
     assert_eq!(judgement.errors, ["bad"]);
     assert_eq!(
-        judgement.doubts,
+        judgement.unevaluated,
         ["the rule `self.x` at the root cannot be evaluated here: there is no `x`"]
     );
     assert!(Rules::of(&sample()["schema"]).is_none());
@@ -154,7 +154,7 @@ fn each_item_has_its_error_but_a_rule_has_one_doubt() {
     );
     assert_eq!(judgement.errors, ["spec.a[2]: bad", "spec.b[0]: bad"]);
     assert!(
-        matches!(&judgement.doubts[..], [doubt] if doubt.starts_with("the rule `6 / self == 6` at spec[*][*] "))
+        matches!(&judgement.unevaluated[..], [doubt] if doubt.starts_with("the rule `6 / self == 6` at spec[*][*] "))
     );
 }
 
@@ -187,6 +187,6 @@ fn old_items_are_paired_by_key_only() {
         }));
         let judgement = rules.run(&new, old);
         assert_eq!(judgement.errors, errors, "{list_type} {entry}");
-        assert_eq!(judgement.doubts, [""; 0]);
+        assert_eq!(judgement.unevaluated, [""; 0]);
     }
 }

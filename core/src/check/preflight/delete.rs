@@ -57,7 +57,7 @@ pub fn findings(
             problems.push(
                 problem
                     .clone()
-                    .stopping("delete", &plan.items[item].subject),
+                    .while_trying_to("delete", &plan.items[item].subject),
             );
         }
     }
@@ -81,7 +81,7 @@ pub fn findings(
             _ => super::is_explained_by(&error, missing),
         };
         if !is_excused {
-            problems.push(Problem::from(error.clone()).stopping("delete", subject));
+            problems.push(Problem::from(error.clone()).while_trying_to("delete", subject));
         }
     }
     problems.extend(rights::lacking(missing));

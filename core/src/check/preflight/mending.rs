@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::check::dry_run::Bundled;
+use crate::check::dry_run::Prerequisites;
 use crate::model::api_error::{ApiError, Reason};
 use crate::model::identity::ObjectKey;
 use crate::model::kinds::Stage;
@@ -13,7 +13,7 @@ use crate::snapshot::{Entry, Snapshot};
 
 /// The writes that will change something.
 pub struct Pending<'a> {
-    bundled: Bundled,
+    bundled: Prerequisites,
     /// The entries that change, by their names.
     by_name: HashMap<&'a str, Vec<&'a Entry>>,
     changing: HashSet<ObjectKey>,
@@ -29,7 +29,7 @@ impl<'a> Pending<'a> {
     /// Collects the changing writes from the snapshot's dry runs.
     pub fn of(snapshot: &'a Snapshot) -> Self {
         let mut pending = Self {
-            bundled: Bundled::of(snapshot.entries.iter()),
+            bundled: Prerequisites::of(snapshot.entries.iter()),
             by_name: HashMap::new(),
             changing: HashSet::new(),
             namespaces: HashSet::new(),
@@ -61,7 +61,7 @@ impl<'a> Pending<'a> {
 
     /// Whether another write of the run may remove the cause of the error that the entry's dry run
     /// got.
-    pub fn may_mend(&self, entry: &Entry, error: &ApiError) -> bool {
+    pub fn may_fix(&self, entry: &Entry, error: &ApiError) -> bool {
         let is_in = |names: &HashSet<&str>| {
             entry
                 .object
@@ -83,7 +83,7 @@ impl<'a> Pending<'a> {
         };
         match error.reason {
             Reason::Missing { .. } => {
-                self.bundled.is_lacking(entry, error)
+                self.bundled.explains_not_found(entry, error)
                     || entry.stage >= Stage::Custom && names_earlier()
             }
             // The real write is retried until the cluster's controllers have caught up.

@@ -136,10 +136,10 @@ pub fn findings(
             {
                 continue;
             }
-            Trial::Irreplaceable(error) if !pending.may_mend(entry, error) => {
+            Trial::Irreplaceable(error) if !pending.may_fix(entry, error) => {
                 Trial::irreplaceable(error, entry, writing)
             }
-            Trial::Rejected(error) if !pending.may_mend(entry, error) => {
+            Trial::Rejected(error) if !pending.may_fix(entry, error) => {
                 rejection::explain(error.clone(), &entry.object, writing)
             }
             Trial::Stopped(problem) if problem.severity == Severity::Refusal => problem.clone(),
@@ -152,14 +152,14 @@ pub fn findings(
                 continue;
             }
         };
-        problems.push(problem.stopping("apply", &entry.object.subject()));
+        problems.push(problem.while_trying_to("apply", &entry.object.subject()));
     }
     problems.extend(rights::lacking(missing));
     if unvalidated == 0 {
         return (problems, None);
     }
     let note = format!(
-        "preflight: the server cannot validated {} before the rest is applied",
+        "preflight: the server cannot judge {} before the rest is applied",
         counted(unvalidated, "object")
     );
     (problems, Some(note))
@@ -167,5 +167,5 @@ pub fn findings(
 
 /// Whether the error only repeats what the list of missing rights says.
 fn is_explained_by(error: &ApiError, missing: &BTreeSet<Right>) -> bool {
-    error.is_about_rights() && !missing.is_empty()
+    error.is_rbac_denial() && !missing.is_empty()
 }

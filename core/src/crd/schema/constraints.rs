@@ -29,7 +29,7 @@ pub(in crate::crd) struct Violations {
     /// The keywords that the value breaks, each as `path: why`.
     pub errors: Vec<String>,
     /// A note for each pattern that could not be evaluated.
-    pub doubts: BTreeSet<String>,
+    pub unevaluated: BTreeSet<String>,
 }
 
 impl Violations {
@@ -209,7 +209,7 @@ impl Constraints {
         let any_of = schema["anyOf"].list();
         let one_of = schema["oneOf"].list();
         let not = match schema.get("not") {
-            Some(not) if !not.is_hollow() => std::slice::from_ref(not),
+            Some(not) if !not.is_null_or_empty() => std::slice::from_ref(not),
             _ => &[],
         };
         // A format errs towards accepting, so too many branches may seem to fit.
@@ -242,10 +242,10 @@ impl Constraints {
                     fitting += 1;
                 }
             }
-            if !wanted.contains(&fitting) && tried.doubts.is_empty() {
+            if !wanted.contains(&fitting) && tried.unevaluated.is_empty() {
                 found.add(path, why);
             }
-            found.doubts.append(&mut tried.doubts);
+            found.unevaluated.append(&mut tried.unevaluated);
         }
     }
 }
@@ -268,7 +268,7 @@ fn check_text(schema: &Value, text: &str, path: &str, found: &mut Violations) {
         Ok(true) => {}
         Ok(false) => found.add(path, format!("must match the pattern {pattern}")),
         Err(_) => {
-            found.doubts.insert(format!(
+            found.unevaluated.insert(format!(
                 "the pattern {pattern:.200} cannot be evaluated here"
             ));
         }

@@ -15,7 +15,7 @@ pub struct Verdict {
     /// The reasons why the server would reject the object.
     pub errors: Vec<String>,
     /// A note for each rule that could not be evaluated. These never reject an object.
-    pub doubts: Vec<String>,
+    pub unevaluated: Vec<String>,
 }
 
 /// Validates objects against one schema: its keywords and its CEL rules.
@@ -37,11 +37,14 @@ impl Validator {
     /// replace.
     pub fn admit(&self, object: &mut Value, old: Option<&Value>) -> Verdict {
         let unknown = pruning::decode(&self.constraints.schema, object);
-        let Violations { errors, doubts } = self.constraints.violations(object);
+        let Violations {
+            errors,
+            unevaluated,
+        } = self.constraints.violations(object);
         let mut verdict = Verdict {
             unknown,
             errors,
-            doubts: doubts.into_iter().collect(),
+            unevaluated: unevaluated.into_iter().collect(),
         };
         if !formats::is_subdomain(object["metadata"]["name"].text()) {
             verdict.errors.insert(
@@ -55,7 +58,7 @@ impl Validator {
         {
             let judgement = rules.run(object, old);
             verdict.errors = judgement.errors;
-            verdict.doubts.extend(judgement.doubts);
+            verdict.unevaluated.extend(judgement.unevaluated);
         }
         verdict
     }
@@ -169,7 +172,7 @@ mod tests {
         ] {
             let verdict = judge(schema, "b");
             assert_eq!(
-                (verdict.errors.len(), verdict.doubts.len()),
+                (verdict.errors.len(), verdict.unevaluated.len()),
                 (0, 1),
                 "{schema}"
             );

@@ -60,8 +60,8 @@ pub fn bridge(live: &Value, new: &Value, phase: Phase, converter: Converter) -> 
     let mut versions = bridge["spec"]["versions"].list().to_vec();
     if convert::keeps_unknown_fields(&live) && !convert::keeps_unknown_fields(&bridge) {
         // The old versions must go on keeping what they kept.
-        convert::to("v1beta1", &mut live);
-        convert::to("v1", &mut live);
+        convert::to_api_version("v1beta1", &mut live);
+        convert::to_api_version("v1", &mut live);
     }
     for version in live["spec"]["versions"].list() {
         if after.version(version["name"].text()).is_none() {
@@ -94,7 +94,7 @@ pub fn bridge(live: &Value, new: &Value, phase: Phase, converter: Converter) -> 
         bridge.set(&["spec", "conversion"], live["spec"]["conversion"].clone());
     }
     if convert::is_v1beta1(new) {
-        convert::to("v1beta1", &mut bridge);
+        convert::to_api_version("v1beta1", &mut bridge);
     }
     bridge
 }

@@ -32,12 +32,12 @@ pub enum Effect {
     /// The named rule may refuse values that it allowed.
     Tightened(&'static str),
     /// The list type or its keys change, which decide how lists are merged and owned.
-    Relisted,
+    ListTypeChanged,
     /// The type changes to one that holds all that the old one did.
     Widened,
     /// The named rule changes and refuses no more values, as with a looser bound or another
     /// default.
-    Eased(&'static str),
+    Loosened(&'static str),
 }
 
 impl Change {
@@ -51,7 +51,7 @@ impl Change {
 
     /// Whether the new schema may refuse a value that the old one accepted.
     pub fn may_reject_values(&self) -> bool {
-        matches!(self.effect, Effect::Tightened(_) | Effect::Relisted)
+        matches!(self.effect, Effect::Tightened(_) | Effect::ListTypeChanged)
     }
 }
 
@@ -69,8 +69,8 @@ impl fmt::Display for Change {
                 is_hidden: false,
             }
             .fmt(f),
-            Effect::Tightened(rule) | Effect::Eased(rule) => write!(f, "{path} ({rule})"),
-            Effect::Added | Effect::Relisted | Effect::Widened => f.write_str(path),
+            Effect::Tightened(rule) | Effect::Loosened(rule) => write!(f, "{path} ({rule})"),
+            Effect::Added | Effect::ListTypeChanged | Effect::Widened => f.write_str(path),
         }
     }
 }
@@ -101,7 +101,7 @@ fn compare_nodes(old: &Value, new: &Value, path: &str, changes: &mut Vec<Change>
         changes.push(Change::new(path, effect, detail));
     }
     if shape(old) != shape(new) || old["properties"].entries().any(|(key, _)| is_dropped(key)) {
-        changes.push(Change::new(path, Effect::Eased("shape"), ""));
+        changes.push(Change::new(path, Effect::Loosened("shape"), ""));
     }
     compare_types(old, new, path, changes);
     let undeclared = undeclared_field_schema(old);
@@ -172,7 +172,7 @@ fn compare_types(old: &Value, new: &Value, path: &str, changes: &mut Vec<Change>
     if !old.is_null() && (from != to || old[LIST_KEYS] != new[LIST_KEYS]) {
         changes.push(Change::new(
             path,
-            Effect::Relisted,
+            Effect::ListTypeChanged,
             format!("{from} to {to}"),
         ));
     }
@@ -198,9 +198,12 @@ fn note_added_field(parent: &Value, field: &Value, path: &str, changes: &mut Vec
         return;
     }
     let counting_rules = ["maxProperties", "oneOf", "not"];
-    if let Some(rule) = counting_rules.iter().find(|rule| !parent[rule].is_hollow()) {
+    if let Some(rule) = counting_rules
+        .iter()
+        .find(|rule| !parent[rule].is_null_or_empty())
+    {
         let detail = format!("none to {default}, and the parent's {rule} may refuse that");
-        changes.push(Change::new(path, Effect::Eased("default"), detail));
+        changes.push(Change::new(path, Effect::Loosened("default"), detail));
     }
 }
 
@@ -229,11 +232,15 @@ mod tests {
                 "{type: object, properties: {a: {type: string}}}",
                 vec![Effect::Added],
             ),
-            (open, "{type: object}", vec![Effect::Loses(Harm::Closed)]),
+            (
+                open,
+                "{type: object}",
+                vec![Effect::Loses(Harm::UnknownFieldsPruned)],
+            ),
             (
                 "{type: object, additionalProperties: {type: string}}",
                 "{type: object}",
-                vec![Effect::Loses(Harm::Closed)],
+                vec![Effect::Loses(Harm::UnknownFieldsPruned)],
             ),
             (
                 open,
@@ -253,9 +260,13 @@ mod tests {
             (
                 "{maximum: 5, minimum: 1}",
                 "{maximum: 4, minimum: 0}",
-                vec![Effect::Tightened("maximum"), Effect::Eased("minimum")],
+                vec![Effect::Tightened("maximum"), Effect::Loosened("minimum")],
             ),
-            ("{enum: [a]}", "{enum: [a, b]}", vec![Effect::Eased("enum")]),
+            (
+                "{enum: [a]}",
+                "{enum: [a, b]}",
+                vec![Effect::Loosened("enum")],
+            ),
             (
                 "{required: [a]}",
                 "{required: [a, b]}",
@@ -269,7 +280,7 @@ mod tests {
             (
                 "{type: array}",
                 "{type: array, x-kubernetes-list-type: set}",
-                vec![Effect::Relisted],
+                vec![Effect::ListTypeChanged],
             ),
         ] {
             let mut changes = between(&spec_schema(yaml(old)), &spec_schema(yaml(new)));
@@ -278,7 +289,7 @@ mod tests {
                 old.contains("description") || new.contains("atomic"),
                 "{old} {new}"
             );
-            changes.retain(|change| change.effect != Effect::Eased("shape"));
+            changes.retain(|change| change.effect != Effect::Loosened("shape"));
             assert_eq!(
                 changes
                     .into_iter()

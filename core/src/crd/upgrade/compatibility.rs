@@ -80,7 +80,7 @@ pub fn of_crds(old: &Value, new: &Value) -> Vec<Finding> {
 fn as_v1(crd: &Value) -> Value {
     let mut crd = crd.clone();
     if convert::is_v1beta1(&crd) {
-        convert::to("v1", &mut crd);
+        convert::to_api_version("v1", &mut crd);
     }
     crd
 }
@@ -259,18 +259,18 @@ fn classify(effect: Effect, detail: &str) -> Option<(Level, String)> {
         formats.iter().any(|format| detail.ends_with(format))
     };
     Some(match effect {
-        Effect::Eased("shape") => return None,
-        Effect::Eased(_) if detail.is_empty() => return None,
+        Effect::Loosened("shape") => return None,
+        Effect::Loosened(_) if detail.is_empty() => return None,
         Effect::Added => (Level::Info, ADDED.into()),
         Effect::Loses(Harm::Retyped(from, to)) => {
             (Level::Breaking, format!("changes type: {from} to {to}"))
         }
         Effect::Widened => (Level::Breaking, format!("changes type: {detail}")),
-        Effect::Loses(Harm::Closed) => {
+        Effect::Loses(Harm::UnknownFieldsPruned) => {
             (Level::Breaking, "no longer keeps undeclared fields".into())
         }
         Effect::Loses(_) => (Level::Breaking, "is removed".into()),
-        Effect::Relisted => (
+        Effect::ListTypeChanged => (
             Level::Warning,
             format!("changes its list type or keys: {detail}"),
         ),
@@ -278,7 +278,7 @@ fn classify(effect: Effect, detail: &str) -> Option<(Level, String)> {
         Effect::Tightened("format") if ends_in_number_format() => {
             (Level::Warning, format!("format changes: {detail}"))
         }
-        Effect::Tightened(rule @ CEL) | Effect::Eased(rule @ ("default" | MAP_TYPE)) => {
+        Effect::Tightened(rule @ CEL) | Effect::Loosened(rule @ ("default" | MAP_TYPE)) => {
             (Level::Warning, format!("{rule} changes: {detail}"))
         }
         Effect::Tightened("pattern") => (
@@ -286,7 +286,7 @@ fn classify(effect: Effect, detail: &str) -> Option<(Level, String)> {
             format!("pattern changes, and may be tighter: {detail}"),
         ),
         Effect::Tightened(rule) => (Level::Breaking, format!("{rule} is tighter: {detail}")),
-        Effect::Eased(rule) => (Level::Info, format!("{rule} is looser: {detail}")),
+        Effect::Loosened(rule) => (Level::Info, format!("{rule} is looser: {detail}")),
     })
 }
 

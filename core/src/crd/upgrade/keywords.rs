@@ -37,7 +37,7 @@ fn effective_value<'a>(schema: &'a Value, keyword: &str) -> &'a Value {
         "minLength" | "minItems" | "minProperties" => *value == 0,
         MAP_TYPE => value == "granular",
         "anyOf" if schema[INT_OR_STRING] == true && value.list().iter().all(is_only_a_type) => true,
-        _ => value.is_hollow() || *value == false || *value == "",
+        _ => value.is_null_or_empty() || *value == false || *value == "",
     };
     if has_no_effect { &Value::Null } else { value }
 }
@@ -80,7 +80,7 @@ fn bounds_fit_enum(old: &Value, new: &Value) -> bool {
     );
     let fits = |choice| {
         let found = bounds.violations(choice);
-        found.errors.is_empty() && found.doubts.is_empty()
+        found.errors.is_empty() && found.unevaluated.is_empty()
     };
     !old["enum"].list().is_empty() && old["enum"].list().iter().all(fits)
 }
@@ -105,7 +105,7 @@ fn compare_keyword(keyword: &'static str, old: &Value, new: &Value) -> Option<(E
     }
     let is_tighter = is_tighter(keyword, old, new, before, after);
     if is_tighter && VALUE_BOUNDS.contains(&keyword) && bounds_fit_enum(old, new) {
-        return Some((Effect::Eased(keyword), String::new()));
+        return Some((Effect::Loosened(keyword), String::new()));
     }
     let compares_lists =
         keyword == RULES || keyword == "enum" && !before.is_null() && !after.is_null();
@@ -118,7 +118,7 @@ fn compare_keyword(keyword: &'static str, old: &Value, new: &Value) -> Option<(E
     if is_tighter {
         Some((Effect::Tightened(name), detail))
     } else {
-        Some((Effect::Eased(name), detail))
+        Some((Effect::Loosened(name), detail))
     }
 }
 
@@ -146,7 +146,7 @@ fn compare_required(
     must_be_set.extend(lost_default);
     if must_be_set.is_empty() {
         let detail = describe_entries(&difference(before, after), &[]);
-        Some((Effect::Eased("required"), detail))
+        Some((Effect::Loosened("required"), detail))
     } else {
         Some((Effect::Tightened("required"), join_entries(&must_be_set)))
     }

@@ -26,7 +26,7 @@ pub enum Harm {
     /// The field is no longer declared, so it is pruned.
     Removed,
     /// Fields that are not declared were kept, and now are pruned.
-    Closed,
+    UnknownFieldsPruned,
     /// The type changes from the first to the second, which does not hold all the old values.
     Retyped(String, String),
     /// A null was kept, and now is not.
@@ -52,7 +52,7 @@ impl fmt::Display for Risk {
         })?;
         match &self.harm {
             Harm::Removed => Ok(()),
-            Harm::Closed => f.write_str(" (its undeclared fields)"),
+            Harm::UnknownFieldsPruned => f.write_str(" (its undeclared fields)"),
             Harm::Retyped(from, to) => write!(f, " ({from} to {to})"),
             Harm::NullDropped => f.write_str(" (its nulls)"),
         }
@@ -88,7 +88,7 @@ fn find_risks(old: Node, new: Node, view: Option<Node>, path: &str, risks: &mut 
         risks.push(Risk::new(path, harm, view.is_some()));
     } else if new.is_metadata() && !old.is_metadata() {
         let is_shown = view.is_some_and(Node::keeps_everything);
-        risks.push(Risk::new(path, Harm::Closed, is_shown));
+        risks.push(Risk::new(path, Harm::UnknownFieldsPruned, is_shown));
     }
     // A null item is never dropped, so it stays wherever no type forbids it.
     let holds_null = old.keeps_null()
@@ -140,6 +140,6 @@ fn find_risks_in_fields(
     let view = view.and_then(Node::other_field);
     match new.other_field() {
         Some(new_field) => find_risks(old_field, new_field, view, &join(path, "*"), risks),
-        None => risks.push(Risk::new(path, Harm::Closed, view.is_some())),
+        None => risks.push(Risk::new(path, Harm::UnknownFieldsPruned, view.is_some())),
     }
 }

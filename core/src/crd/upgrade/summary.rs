@@ -86,8 +86,8 @@ fn heading(effect: &Effect) -> &'static str {
         Effect::Loses(Harm::Retyped(..)) => "fields retyped",
         Effect::Loses(_) => "fields removed",
         Effect::Tightened(_) => "rules tightened",
-        Effect::Relisted => "list types changed",
-        Effect::Eased(_) | Effect::Widened => "",
+        Effect::ListTypeChanged => "list types changed",
+        Effect::Loosened(_) | Effect::Widened => "",
     }
 }
 

@@ -37,7 +37,7 @@ fn crd_objection(scene: &Scene, crd: &LiveObject) -> Option<String> {
     }
     let others: Sample = bystanders(scene, crd)
         .iter()
-        .map(|instance| instance.target.id().short())
+        .map(|instance| instance.target.id().namespaced_name())
         .collect();
     if others.count == 0 {
         return None;

@@ -261,7 +261,7 @@ fn list_what_goes_along(scene: &Scene, verdict: &mut Verdict) {
         format!(
             "{} {}",
             live.target.resource.api.kind,
-            live.target.id().short()
+            live.target.id().namespaced_name()
         )
     };
     let taken: Sample = verdict.consented.iter().map(label).collect();

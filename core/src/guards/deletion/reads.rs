@@ -161,7 +161,7 @@ fn unlisted(cascade: &Cascade, kinds: &StoredKinds, may_go: &[&LiveObject]) -> V
         };
         for &namespace in &namespaces {
             if lists_each && !listings.contains_key(&(resource.name(), Some(namespace.clone()))) {
-                collections.push(resource.all_in(namespace));
+                collections.push(resource.collection_in(namespace));
             }
         }
     }

@@ -164,7 +164,7 @@ impl World {
                             if target.resource.is_crds() && resource.name() == target.name() {
                                 listings.push(self.list(resource.all()));
                             } else if !target.resource.is_crds() && resource.namespaced {
-                                listings.push(self.list(resource.all_in(target.name())));
+                                listings.push(self.list(resource.collection_in(target.name())));
                             }
                         }
                         seen.contents.insert(uid, listings);

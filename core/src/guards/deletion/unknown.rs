@@ -65,7 +65,10 @@ pub fn blind_spots(scene: &Scene, policy: &impl Policy, verdict: &mut Verdict) {
                     && let Some(denial) = policy.forbids_deleting(&claims)
                 {
                     let verb = scene.graph.cascade.purpose.verb();
-                    verdict.refuse([&candidate.live], denial.stopping(verb, &candidate.subject));
+                    verdict.refuse(
+                        [&candidate.live],
+                        denial.while_trying_to(verb, &candidate.subject),
+                    );
                 }
                 refused.add(scene, candidate, vec![claims]);
             }

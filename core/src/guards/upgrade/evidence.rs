@@ -79,7 +79,7 @@ impl Evidence {
                 holders: Sample::default(),
                 through: through.cloned(),
             });
-            loss.holders.add(Identity::of(object).short());
+            loss.holders.add(Identity::of(object).namespaced_name());
         }
     }
 

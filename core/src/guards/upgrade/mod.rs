@@ -39,7 +39,7 @@ pub struct Upgrade {
 
 /// The checks of stored objects that must be made before a verdict.
 #[derive(Default)]
-pub struct Looks {
+pub struct StoredChecks {
     /// The checks of objects against another schema.
     pub comparisons: Vec<Comparison>,
     /// The dry runs of a rewrite through the conversion webhook.
@@ -50,7 +50,7 @@ pub struct Looks {
     pub untried: Vec<String>,
 }
 
-impl Looks {
+impl StoredChecks {
     /// Adds the comparison, unless the schemas alone show that no object can be harmed.
     fn compare(&mut self, comparison: Comparison) {
         if comparison.needs_objects() {
@@ -96,13 +96,20 @@ impl Upgrade {
     }
 
     /// Whether the server would refuse the new CRD as it is, even in a dry run.
-    pub fn is_beyond_server(&self) -> bool {
-        self.is_rescoped() || !self.before.dropped_by(&self.after).is_empty()
+    pub fn is_rejected_by_server(&self) -> bool {
+        self.is_rescoped()
+            || !self
+                .before
+                .stored_versions_dropped_by(&self.after)
+                .is_empty()
     }
 
     /// Whether the stored objects must be rewritten before the new CRD can go in.
     pub fn needs_migration(&self, options: UpgradeOptions) -> bool {
-        !self.before.dropped_by(&self.after).is_empty()
+        !self
+            .before
+            .stored_versions_dropped_by(&self.after)
+            .is_empty()
             || options.migrate && self.stale.count > 0 && self.removes_versions()
     }
 
@@ -114,7 +121,7 @@ impl Upgrade {
 
     /// Returns the checks that must succeed now, and then those that the migration repeats once its
     /// webhook is up.
-    pub fn looks(&self, live: &Value, new: &Value) -> (Looks, Looks) {
+    pub fn stored_checks(&self, live: &Value, new: &Value) -> (StoredChecks, StoredChecks) {
         let Self {
             before,
             after,
@@ -122,8 +129,8 @@ impl Upgrade {
             ..
         } = self;
         let storage = after.storage();
-        let mut required = Looks::default();
-        let mut early = Looks::default();
+        let mut required = StoredChecks::default();
+        let mut early = StoredChecks::default();
         if self.is_rescoped() || !readiness::was_established(live) {
             return (required, early);
         }
@@ -141,17 +148,17 @@ impl Upgrade {
             }
         }
         if !after.converts_by_webhook {
-            self.look_without_webhook(live, new, &mut required);
+            self.add_checks_without_webhook(live, new, &mut required);
         }
         // The live CRD already shows what the rewrite will do, unless the new schema keeps more.
         if *migration == Some(Converter::LiveWebhook)
             && before.storage() == storage
             && loss::risks(&schema_of(new, storage), &schema_of(live, storage), None).is_empty()
         {
-            early.round_trips = migration_looks(live).round_trips;
+            early.round_trips = migration_checks(live).round_trips;
         }
         if after.converts_by_webhook {
-            self.look_through_webhook(live, new, &mut required);
+            self.add_checks_through_webhook(live, new, &mut required);
         }
         (required, early)
     }
@@ -176,7 +183,7 @@ impl Upgrade {
 
     /// Adds the checks between versions for a new CRD that has no conversion webhook. A write then
     /// only relabels an object, and prunes it by each schema on its way.
-    fn look_without_webhook(&self, live: &Value, new: &Value, looks: &mut Looks) {
+    fn add_checks_without_webhook(&self, live: &Value, new: &Value, checks: &mut StoredChecks) {
         let Self {
             before,
             after,
@@ -190,26 +197,26 @@ impl Upgrade {
         if is_relabelled && !is_converted_first {
             for stored in &before.stored_versions {
                 if stored != storage {
-                    looks.compare(self.comparison(live, new, stored, storage));
+                    checks.compare(self.comparison(live, new, stored, storage));
                 }
             }
         }
         let source = if is_converted_first {
             storage
         } else {
-            before.readable().unwrap_or(before.storage())
+            before.readable_version().unwrap_or(before.storage())
         };
         for version in after.served().filter(|version| *version != storage) {
             if before.converts_by_webhook || !before.serves(version) {
                 let comparison = Comparison::new(live, before, source, schema_of(new, version));
-                looks.compare(comparison.through(version));
+                checks.compare(comparison.through(version));
             }
         }
     }
 
     /// Adds a check for each version that starts to store or to be served, and lacks a field of the
     /// one that stores now.
-    fn look_through_webhook(&self, live: &Value, new: &Value, looks: &mut Looks) {
+    fn add_checks_through_webhook(&self, live: &Value, new: &Value, checks: &mut StoredChecks) {
         let Self { before, after, .. } = self;
         let from = before.storage();
         let newly_served = after.served().filter(|version| !before.serves(version));
@@ -224,9 +231,9 @@ impl Upgrade {
             }
             let is_live = before.converts_by_webhook && before.serves(from) && before.serves(to);
             if is_live && loss::risks(&schema_of(new, to), &schema_of(live, to), None).is_empty() {
-                looks.one_ways.push(OneWay::new(live, from, to));
+                checks.one_ways.push(OneWay::new(live, from, to));
             } else if self.migration.is_none() || to != after.storage() {
-                looks.untried.push(format!(
+                checks.untried.push(format!(
                     "{to} has no place for {} of {from}",
                     Sample::from_iter(&risks)
                 ));
@@ -254,7 +261,7 @@ impl Upgrade {
                     .hint(hint),
             );
         }
-        let dropped = before.dropped_by(after);
+        let dropped = before.stored_versions_dropped_by(after);
         if !dropped.is_empty() && !options.migrate {
             let cause = format!(
                 "it drops {}, at which objects may still be stored",
@@ -288,7 +295,7 @@ impl Upgrade {
             problems.push(warning.cause(cause).hint("add --migrate to repair them"));
         }
         if let Some(denial) = &self.denial {
-            problems.push(denial.clone().stopping("migrate", crd));
+            problems.push(denial.clone().while_trying_to("migrate", crd));
         }
         problems
     }
@@ -296,32 +303,35 @@ impl Upgrade {
 
 /// The versions that a rewrite passes through: the one that it is sent to, and the one that stores.
 fn versions_of_rewrite(crd: &Definition) -> BTreeSet<&str> {
-    crd.readable().into_iter().chain([crd.storage()]).collect()
+    crd.readable_version()
+        .into_iter()
+        .chain([crd.storage()])
+        .collect()
 }
 
 /// What must be read before every object of `live` is stored anew.
-pub fn migration_looks(live: &Value) -> Looks {
+pub fn migration_checks(live: &Value) -> StoredChecks {
     let crd = Definition::of(live);
-    let mut looks = Looks::default();
+    let mut checks = StoredChecks::default();
     let on_the_way = versions_of_rewrite(&crd);
     for from in &crd.stored_versions {
         for to in on_the_way.iter().filter(|to| *to != from) {
             if crd.converts_by_webhook && crd.serves(from) && *to == crd.storage() {
-                looks.round_trips.push(RoundTrip::new(live, from, to));
+                checks.round_trips.push(RoundTrip::new(live, from, to));
             } else if crd.converts_by_webhook {
                 let comparison = Comparison::blind(live, &crd, from, schema_of(live, to));
                 if !comparison.can_lose() && !crd.serves(from) {
-                    looks.untried.push(format!(
+                    checks.untried.push(format!(
                         "{from} is not served, so its conversion to {to} cannot be tried"
                     ));
                 }
-                looks.compare(comparison);
+                checks.compare(comparison);
             } else {
-                looks.compare(Comparison::new(live, &crd, from, schema_of(live, to)));
+                checks.compare(Comparison::new(live, &crd, from, schema_of(live, to)));
             }
         }
     }
-    looks
+    checks
 }
 
 /// A refusal, if values may have been lost because someone changed the CRD from `before` to `after`
@@ -359,14 +369,14 @@ pub fn changed_under_migration(before: &Value, after: &Value, count: usize) -> O
 
 /// What must be read while the inspecting bridge `live` is in place: the objects as its webhook
 /// converts them.
-pub fn conversion_looks(live: &Value, new: &Value) -> Looks {
+pub fn conversion_checks(live: &Value, new: &Value) -> StoredChecks {
     let bridge = Definition::of(live);
     let after = Definition::of(new);
-    let mut looks = Looks::default();
+    let mut checks = StoredChecks::default();
     if bridge.storage() != after.storage() {
         let old = schema_of(live, bridge.storage());
         let new = schema_of(new, after.storage());
-        looks.compare(Comparison::converted(after.storage(), old, new));
+        checks.compare(Comparison::converted(after.storage(), old, new));
     }
-    looks
+    checks
 }

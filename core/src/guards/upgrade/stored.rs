@@ -49,7 +49,7 @@ impl Comparison {
         let listed_at = if crd.serves(from) {
             Some(from)
         } else {
-            crd.readable()
+            crd.readable_version()
         };
         // Read through a webhook, another version says nothing about this one.
         let view = match listed_at {
@@ -71,7 +71,13 @@ impl Comparison {
     /// Like [`Self::new`], where a webhook lies between the two schemas and nothing can show what
     /// it does.
     pub fn blind(live: &Value, crd: &Definition, from: &str, new: Value) -> Self {
-        Self::between(crd.readable(), from, schema_of(live, from), new, None)
+        Self::between(
+            crd.readable_version(),
+            from,
+            schema_of(live, from),
+            new,
+            None,
+        )
     }
 
     /// Checks objects as a webhook converts them to `version`, whose live schema prunes nothing.
@@ -79,7 +85,7 @@ impl Comparison {
     pub fn converted(version: &str, old: Value, new: Value) -> Self {
         let everything = Risk {
             path: String::new(),
-            harm: loss::Harm::Closed,
+            harm: loss::Harm::UnknownFieldsPruned,
             is_hidden: false,
         };
         let comparison = Self::between(Some(version), version, old, new, None);
@@ -173,15 +179,18 @@ impl Comparison {
             .get_or_init(|| [&self.old, &self.new].map(|schema| Validator::new(schema.clone())));
         let mut after = new.admit(&mut object.clone(), None);
         let unchecked = &mut self.evidence.unchecked_rules;
-        let has_new_doubt = after.doubts.iter().any(|doubt| !unchecked.contains(doubt));
+        let has_new_doubt = after
+            .unevaluated
+            .iter()
+            .any(|doubt| !unchecked.contains(doubt));
         if after.errors.is_empty() && !has_new_doubt {
             return;
         }
         let before = old.admit(&mut object.clone(), None);
         after
-            .doubts
-            .retain(|doubt| !before.doubts.contains(doubt) && !unchecked.contains(doubt));
-        unchecked.extend(after.doubts);
+            .unevaluated
+            .retain(|doubt| !before.unevaluated.contains(doubt) && !unchecked.contains(doubt));
+        unchecked.extend(after.unevaluated);
         unchecked.truncate(MAX_FIELDS);
         let new_breach = after
             .errors
@@ -192,7 +201,7 @@ impl Comparison {
                 .evidence
                 .breakers
                 .get_or_insert((Sample::default(), breach));
-            breakers.add(Identity::of(object).short());
+            breakers.add(Identity::of(object).namespaced_name());
         }
     }
 
@@ -202,7 +211,7 @@ impl Comparison {
         evidence.relisted = self
             .tightened
             .iter()
-            .filter(|change| change.effect == Effect::Relisted)
+            .filter(|change| change.effect == Effect::ListTypeChanged)
             .collect();
         let hidden: Sample = self.risks.iter().filter(|risk| risk.is_hidden).collect();
         match listed {

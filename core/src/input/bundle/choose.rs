@@ -9,12 +9,12 @@ use crate::model::options::Selection;
 use crate::model::problem::{Problem, Severity};
 
 /// The filter that those flags make together.
-pub struct Choice<'a> {
+pub struct ObjectFilter<'a> {
     selection: &'a Selection,
     selector: Selector,
 }
 
-impl<'a> Choice<'a> {
+impl<'a> ObjectFilter<'a> {
     /// Makes the filter, or fails if the label selector cannot be parsed.
     pub fn new(selection: &'a Selection) -> Result<Self, Problem> {
         let text = selection.selector.as_deref().unwrap_or_default();
@@ -37,7 +37,10 @@ impl<'a> Choice<'a> {
             return false;
         }
         let skip_kinds = &self.selection.skip_kinds;
-        if skip_kinds.iter().any(|given| kinds::is_named(given, id)) {
+        if skip_kinds
+            .iter()
+            .any(|given| kinds::matches_kind_name(given, id))
+        {
             return false;
         }
         self.selector.matches(labels)

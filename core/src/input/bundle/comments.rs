@@ -174,7 +174,7 @@ mod tests {
         let attached = objects(&text).into_iter().map(|mut object| {
             comments
                 .attach(&mut object)
-                .map(|()| object.is_copy())
+                .map(|()| object.is_from_backup())
                 .map_err(|damaged| damaged.place.unwrap())
         });
         assert_eq!(

@@ -5,7 +5,7 @@ mod comments;
 pub mod named;
 mod skip_kinds;
 
-pub use self::choose::Choice;
+pub use self::choose::ObjectFilter;
 pub use self::comments::BACKUP_MARK;
 use self::comments::Comments;
 pub use self::skip_kinds::{KindNames, SkipKinds};
@@ -31,7 +31,7 @@ pub struct Bundle {
     pub skipped: Vec<Object>,
     /// Whether the input is free of faults. If it is not, the other checks still run, so that all
     /// faults are reported together.
-    pub is_sound: bool,
+    pub is_valid: bool,
     /// The sources that hold no object.
     pub empty_sources: Vec<String>,
     /// What `--skip-kind` was found to name.
@@ -46,17 +46,17 @@ impl Bundle {
         selection: &Selection,
         notice: impl AsyncFn(&Object),
     ) -> (Self, Vec<Problem>) {
-        let choice = match Choice::new(selection) {
+        let choice = match ObjectFilter::new(selection) {
             Ok(choice) => choice,
             Err(problem) => return (Self::default(), vec![problem]),
         };
         let mut bundle = Self {
-            is_sound: true,
+            is_valid: true,
             ..Self::default()
         };
         let mut problems = Vec::new();
         for Source { name, content } in sources {
-            bundle.is_sound &= content.is_some();
+            bundle.is_valid &= content.is_some();
             let count_before = bundle.objects.len() + bundle.skipped.len();
             let text = manifest::Text::decode(content.as_deref().unwrap_or_default());
             let mut comments = Comments::of(text.as_str());
@@ -84,13 +84,13 @@ impl Bundle {
             .chain(&bundle.skipped)
             .filter_map(|object| object.defines.as_deref());
         bundle.learn_kinds(&Vec::from_iter(crds.map(KindNames::of_crd)));
-        if bundle.is_sound
+        if bundle.is_valid
             && problems.is_empty()
             && let Some(problem) = bundle.empty_input_error(selection)
         {
             problems.push(problem);
         }
-        bundle.is_sound &= problems.is_empty();
+        bundle.is_valid &= problems.is_empty();
         (bundle, problems)
     }
 
@@ -123,7 +123,7 @@ impl Bundle {
                     .hint("correct the CRD")
             })
             .collect();
-        self.is_sound &= problems.is_empty();
+        self.is_valid &= problems.is_empty();
         problems
     }
 

@@ -26,11 +26,11 @@ impl KindNames {
         }
     }
 
-    fn is_named(&self, given: &str) -> bool {
+    fn matches_kind_name(&self, given: &str) -> bool {
         let given = given.trim().to_lowercase();
         let is_alias =
             |alias: &String| given == *alias || given == format!("{alias}.{}", self.id.group());
-        kinds::is_named(&given, &self.id) || self.aliases.iter().any(is_alias)
+        kinds::matches_kind_name(&given, &self.id) || self.aliases.iter().any(is_alias)
     }
 }
 
@@ -48,7 +48,7 @@ struct SkipKind {
 
 impl SkipKind {
     fn covers(&self, id: &Identity) -> bool {
-        kinds::is_named(&self.given, id) || self.kinds.contains(&id.group_kind())
+        kinds::matches_kind_name(&self.given, id) || self.kinds.contains(&id.group_kind())
     }
 }
 
@@ -63,7 +63,7 @@ impl SkipKinds {
             }
             let named = skipped
                 .iter()
-                .find(|object| kinds::is_named(given, &object.id));
+                .find(|object| kinds::matches_kind_name(given, &object.id));
             let kinds = match named {
                 Some(object) => vec![object.id.group_kind()],
                 None => Vec::new(),
@@ -87,7 +87,7 @@ impl SkipKinds {
             kinds.extend(
                 known
                     .iter()
-                    .filter(|kind| kind.is_named(given))
+                    .filter(|kind| kind.matches_kind_name(given))
                     .map(|kind| kind.id.group_kind()),
             );
         }

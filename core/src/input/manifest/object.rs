@@ -81,7 +81,7 @@ impl Object {
     }
 
     /// Whether the manifest is a copy from a backup.
-    pub fn is_copy(&self) -> bool {
+    pub fn is_from_backup(&self) -> bool {
         self.former_owners.is_some()
     }
 

@@ -121,7 +121,7 @@ impl Mapping {
 
 /// The API groups that the input's own APIServices provide. Applying the input may be what mends
 /// them.
-pub fn own_groups(objects: &[Object]) -> BTreeSet<String> {
+pub fn aggregated_groups(objects: &[Object]) -> BTreeSet<String> {
     let mut groups = BTreeSet::new();
     for Object { id, .. } in objects {
         // An APIService is named VERSION.GROUP.

@@ -203,7 +203,7 @@ fn convert_crd(object: &mut Object, crds: &Rc<Resource>) -> Problem {
     let from = object.id.api_version.clone();
     let to = &crds.api.version;
     let lost = object.edit(|crd| {
-        let lost = convert::to(to, crd);
+        let lost = convert::to_api_version(to, crd);
         if convert::is_v1beta1(crd) {
             convert::drop_newer_features(crd);
         }

@@ -61,7 +61,7 @@ pub fn contradiction(
     };
     // Under a set, moving the objects would prune the originals. In a delete it would name other
     // objects.
-    if selection.applyset.is_none() && purpose != Purpose::Delete && !object.is_copy() {
+    if selection.applyset.is_none() && purpose != Purpose::Delete && !object.is_from_backup() {
         hint += &format!("; or put every object there with --override-namespace {flag}");
     }
     let cause = format!("the object names the namespace \"{written}\", and -n says \"{flag}\"");

@@ -3,7 +3,7 @@
 use kube_core::Status;
 use kube_core::response::StatusCause;
 
-use super::{Reason, UNDECLARED_FIELD, Wanted};
+use super::{ExpectedType, Reason, UNDECLARED_FIELD};
 use crate::model::resource::Target;
 
 /// Phrases by which a 500 says that the object is at fault, and not the server.
@@ -65,9 +65,9 @@ pub(super) fn classify(code: u16, status: &Status, asked: Option<&Target>) -> Re
         500 if OBJECT_FAULTS.into_iter().any(says) => Reason::Rejected,
         429 | 500 | 503 if says("conversion webhook") => Reason::ConversionFailed,
         400 | 500 if says("quantities must match") || says("unable to parse quantity") => {
-            Reason::Malformed(Some(Wanted::Quantity))
+            Reason::Malformed(Some(ExpectedType::Quantity))
         }
-        400 | 500 if says("illegal base64 data") => Reason::Malformed(Some(Wanted::Base64)),
+        400 | 500 if says("illegal base64 data") => Reason::Malformed(Some(ExpectedType::Base64)),
         500 if says("unable to convert unstructured object") => Reason::Malformed(None),
         // One kind's cache is not filled yet. The server as a whole is not busy.
         429 if says("storage is (re)initializing") => Reason::NotReady,

@@ -56,7 +56,7 @@ impl ApiError {
                 "this user must hold what the role grants, or the right to escalate or bind it; \
                 kubectl applycrd policy --rbac USER prints those"
             }
-            Reason::Forbidden if self.is_about_rights() => {
+            Reason::Forbidden if self.is_rbac_denial() => {
                 "grant this user that right; kubectl applycrd policy --rbac USER prints all that \
                 an apply needs"
             }

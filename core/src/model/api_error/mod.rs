@@ -17,7 +17,7 @@ pub const UNDECLARED_FIELD: &str = ": field not declared in schema";
 
 /// The type that the server could not convert a value to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Wanted {
+pub enum ExpectedType {
     /// A resource quantity, such as `500m` or `1Gi`.
     Quantity,
     /// Bytes in base64, as in a Secret's `data`.
@@ -74,7 +74,7 @@ pub enum Reason {
     /// Strict field validation has found an unknown or repeated field.
     UnknownField,
     /// A value has the wrong type for its field.
-    Malformed(Option<Wanted>),
+    Malformed(Option<ExpectedType>),
     /// A validation rejects the object.
     Invalid,
     /// The object exists, and a field of it may not change.
@@ -103,7 +103,7 @@ impl ApiError {
 
     /// Classifies an error response. `asked` is what the request was about, or `None` for
     /// discovery.
-    pub fn from_answer(code: u16, body: &[u8], asked: Option<&Target>) -> Self {
+    pub fn from_response(code: u16, body: &[u8], asked: Option<&Target>) -> Self {
         if let Ok(status) = serde_json::from_slice::<Status>(body)
             && !status.message.is_empty()
         {
@@ -148,7 +148,7 @@ impl ApiError {
     }
 
     /// Whether the authorizer refused, and not admission.
-    pub fn is_about_rights(&self) -> bool {
+    pub fn is_rbac_denial(&self) -> bool {
         self.reason == Reason::Forbidden
             && self.message.contains(" cannot ")
             && self.message.contains("User \"")
@@ -207,7 +207,7 @@ mod tests {
     fn reason(code: u16, message: &str, details: &str) -> Reason {
         let body =
             json!({"kind": "Status", "message": message, "details": crate::testing::yaml(details)});
-        ApiError::from_answer(
+        ApiError::from_response(
             code,
             body.to_string().as_bytes(),
             Some(&Resource::namespaces().named("a")),
@@ -282,7 +282,7 @@ mod tests {
             assert_eq!(reason(code, message, "{}"), expected, "{message}");
         }
         assert_eq!(
-            ApiError::from_answer(502, b"<h1>Bad Gateway</h1>", None).reason,
+            ApiError::from_response(502, b"<h1>Bad Gateway</h1>", None).reason,
             Reason::NoAnswer
         );
         let conflict =
@@ -331,7 +331,7 @@ mod tests {
             let causes = json!([{"reason": "FieldValueInvalid", "field": "f", "message": cause}]);
             let body = json!({"message": "whole", "details": {"causes": causes}}).to_string();
             assert_eq!(
-                ApiError::from_answer(422, body.as_bytes(), None),
+                ApiError::from_response(422, body.as_bytes(), None),
                 ApiError::new(expected, message)
             );
         }
@@ -364,7 +364,7 @@ mod tests {
             Reason::KindNotServed
         );
         assert_eq!(
-            ApiError::from_answer(404, b"404 page not found", None).reason,
+            ApiError::from_response(404, b"404 page not found", None).reason,
             Reason::KindNotServed
         );
     }

@@ -3,5 +3,5 @@
 mod outages;
 mod window;
 
-pub use outages::{Admission, Outages, Scope};
+pub use outages::{Outages, Scope, SendDecision};
 pub use window::Window;

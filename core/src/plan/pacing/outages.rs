@@ -22,7 +22,7 @@ pub struct Scope {
 
 /// Whether a request may be sent, given the recent faults.
 #[derive(Debug, PartialEq)]
-pub enum Admission {
+pub enum SendDecision {
     /// It may go at once.
     Send,
     /// It may well hang, so only a few of its activity go at a time.
@@ -57,9 +57,9 @@ struct Hang {
 
 impl Outages {
     /// Decides whether a request in this scope is sent, sent with care, or given up.
-    pub fn admit(&self, scope: &Scope, timeout: Duration, now: Instant) -> Admission {
+    pub fn admit(&self, scope: &Scope, timeout: Duration, now: Instant) -> SendDecision {
         let Some(since) = self.hangs.values().map(|hang| hang.since).min() else {
-            return Admission::Send;
+            return SendDecision::Send;
         };
         if let Some(hang) = self.hangs.get(&scope.activity) {
             let has_hung_here = hang.namespaces.contains(&scope.namespace);
@@ -79,16 +79,16 @@ impl Outages {
                     "not sent again, since others of its kind keep failing: {}",
                     hang.error
                 );
-                return Admission::GiveUp(ApiError::new(hang.error.reason.clone(), message));
+                return SendDecision::GiveUp(ApiError::new(hang.error.reason.clone(), message));
             }
             if has_hung_here {
-                return Admission::Probe;
+                return SendDecision::Probe;
             }
         }
         if self.answered.get(scope).is_some_and(|sent| *sent >= since) {
-            Admission::Send
+            SendDecision::Send
         } else {
-            Admission::Probe
+            SendDecision::Probe
         }
     }
 
@@ -193,7 +193,7 @@ mod tests {
         );
         assert_eq!(
             outages.admit(&scope("maps", "a"), TIMEOUT, at(20)),
-            Admission::Send
+            SendDecision::Send
         );
         outages.answered(&scope("maps", "a"), Some(&down().reason), at(21));
         assert_eq!(
@@ -210,7 +210,10 @@ mod tests {
             let (mut left, mut sent, mut now) = (objects, 0, 0);
             // In each round, as many first tries as may go out hang together.
             while left > 0
-                && !matches!(outages.admit(&maps, TIMEOUT, at(now)), Admission::GiveUp(_))
+                && !matches!(
+                    outages.admit(&maps, TIMEOUT, at(now)),
+                    SendDecision::GiveUp(_)
+                )
             {
                 let round = AT_ONCE.min(left);
                 outages.failed(&maps, &down(), at(now), at(now + hang));
@@ -233,13 +236,13 @@ mod tests {
         let gives_up = |outages: &Outages, activity, namespace, now| {
             matches!(
                 outages.admit(&scope(activity, namespace), TIMEOUT, at(now)),
-                Admission::GiveUp(_)
+                SendDecision::GiveUp(_)
             )
         };
         outages.failed(&scope("maps", "a"), &down(), at(0), at(5));
         assert_eq!(
             outages.admit(&scope("maps", "a"), TIMEOUT, at(5)),
-            Admission::Probe
+            SendDecision::Probe
         );
         outages.failed(&scope("maps", "a"), &down(), at(5), at(10));
         assert!(gives_up(&outages, "maps", "a", 10));
@@ -257,7 +260,7 @@ mod tests {
         assert!(!gives_up(&outages, "maps", "c", 20));
         assert_eq!(
             outages.admit(&scope("maps", "d"), TIMEOUT, at(20)),
-            Admission::Send
+            SendDecision::Send
         );
     }
 }

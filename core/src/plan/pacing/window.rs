@@ -44,7 +44,7 @@ impl Window {
     }
 
     /// Whether one request at a time is still too many, so that all should hold back.
-    pub fn is_shut(&self) -> bool {
+    pub fn is_saturated(&self) -> bool {
         self.limit == 1 && self.refusing_since.is_some()
     }
 
@@ -127,9 +127,9 @@ mod tests {
             [window.refused(1, start), window.refused(1, start + second)],
             [start; 2]
         );
-        assert!(window.is_shut());
+        assert!(window.is_saturated());
         window.taken(start + second);
-        assert!(!window.is_shut());
+        assert!(!window.is_saturated());
         assert_eq!(window.refused(1, start + second * 2), start + second * 2);
     }
 }

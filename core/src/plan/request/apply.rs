@@ -133,7 +133,7 @@ impl<'a> ObjectRequests<'a> {
             && export::has_precondition(&self.manifest.value());
         let mut new = self.manifest.clone();
         if is_export {
-            new.edit(export::detach);
+            new.edit(export::strip_server_identity);
         }
         // Someone else's object, made since the read, must not join the set unjudged.
         let joins_set = self.writing.set_id.is_some() && self.safeguards.is_live;

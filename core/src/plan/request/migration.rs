@@ -35,7 +35,8 @@ impl Migration {
     /// none.
     pub fn repair(&self, resource: &Rc<Resource>, object: &Value) -> Option<Request> {
         let is_retired = |version: &str| !self.kept_versions.iter().any(|kept| kept == version);
-        let fields = ownership::relabel(object, is_retired, &resource.api.api_version)?;
+        let fields =
+            ownership::replace_api_versions(object, is_retired, &resource.api.api_version)?;
         let metadata = json!({
             "managedFields": fields,
             "resourceVersion": object["metadata"]["resourceVersion"],

@@ -29,9 +29,10 @@ fn graph(shapes: &[Shape]) -> Vec<Node> {
                 *edge.get(&EDGES)
             }
         };
+        // The first node has none before it to wait for.
+        let needs = if id == 0 { &[] } else { &needs[..] };
         let needs = needs
             .iter()
-            .filter(|_| id > 0)
             .map(|(kind, need)| (edge(kind), need.index(id)))
             .collect();
         Node {

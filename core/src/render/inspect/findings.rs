@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Census, Outline};
+use super::{Census, CrdSummary};
 use crate::crd::readiness::Readiness;
 use crate::crd::schema::formats::is_subdomain;
 use crate::crd::{Definition, readiness};
@@ -22,7 +22,7 @@ pub(super) struct Finding {
 }
 
 /// Runs every check on one CRD. `crd` is the definition in `outline`.
-pub(super) fn of(outline: &Outline, crd: &Definition, census: &Census) -> Vec<Finding> {
+pub(super) fn of(outline: &CrdSummary, crd: &Definition, census: &Census) -> Vec<Finding> {
     let live = json!(outline);
     let findings = [
         old_stored_versions(outline, crd),
@@ -34,7 +34,7 @@ pub(super) fn of(outline: &Outline, crd: &Definition, census: &Census) -> Vec<Fi
     findings.into_iter().flatten().collect()
 }
 
-fn old_stored_versions(outline: &Outline, crd: &Definition) -> Option<Finding> {
+fn old_stored_versions(outline: &CrdSummary, crd: &Definition) -> Option<Finding> {
     if !outline.needs_migration() {
         return None;
     }
@@ -47,7 +47,7 @@ fn old_stored_versions(outline: &Outline, crd: &Definition) -> Option<Finding> {
     })
 }
 
-fn failing_webhook(outline: &Outline, crd: &Definition, census: &Census) -> Option<Finding> {
+fn failing_webhook(outline: &CrdSummary, crd: &Definition, census: &Census) -> Option<Finding> {
     let (version, why) = census.unconverted.as_ref()?;
     let service = &outline.webhook_client()["service"];
     let namespace = service["namespace"].text();
@@ -91,7 +91,7 @@ fn non_structural_schema(live: &Value, crd: &Definition) -> Option<Finding> {
 }
 
 fn deprecated_version_in_use(
-    outline: &Outline,
+    outline: &CrdSummary,
     crd: &Definition,
     census: &Census,
 ) -> Option<Finding> {

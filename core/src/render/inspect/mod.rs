@@ -16,7 +16,7 @@ use crate::model::problem::Sample;
 
 /// A live CRD without its schemas, which are nearly all of it.
 #[derive(Deserialize, Serialize)]
-pub struct Outline {
+pub struct CrdSummary {
     /// The CRD's own metadata.
     pub metadata: ObjectMeta,
     spec: Spec,
@@ -43,7 +43,7 @@ struct Version {
     deprecated: bool,
 }
 
-impl Outline {
+impl CrdSummary {
     /// The kind and the versions that the CRD defines.
     pub fn definition(&self) -> Definition {
         Definition::of(&json!(self))
@@ -138,7 +138,7 @@ pub struct Row {
 
 impl Row {
     /// Judges a CRD by itself and by what its objects showed.
-    pub fn new(outline: &Outline, census: Census) -> Self {
+    pub fn new(outline: &CrdSummary, census: Census) -> Self {
         let crd = outline.definition();
         Self {
             objects: census.objects,

@@ -125,7 +125,8 @@ impl Run {
         };
         let mut review = self.review(&mut snapshot, faults).await?;
         if let Some(prune) = &mut prune {
-            review = review.beside(std::mem::take(&mut prune.problems), prune.checked.is_some());
+            review =
+                review.and_next_plan(std::mem::take(&mut prune.problems), prune.checked.is_some());
         }
         let (mut review, digest) = self.take_digest(review, &snapshot, prunable.as_ref()).await;
         let findings = if shown.is_diff() {
@@ -145,7 +146,7 @@ impl Run {
                     return Ok(());
                 }
                 Next::AwaitKinds => self.plan_unserved(&mut observer, snapshot).await?,
-                Next::BlockUnserved => self.give_up(&snapshot, true),
+                Next::BlockUnserved => self.fail_unserved(&snapshot, true),
                 Next::Prune => {
                     if let Some(prune) = prune {
                         report_and_execute(prune, cluster, &rules, output).await;
@@ -174,7 +175,7 @@ impl Run {
         last: Snapshot,
     ) -> Result<(Snapshot, Review), Problem> {
         if !observer.discovery.until_any_is_served(&last.unserved).await {
-            return Ok(self.give_up(&last, false));
+            return Ok(self.fail_unserved(&last, false));
         }
         let objects = last
             .unserved
@@ -183,7 +184,7 @@ impl Run {
             .collect();
         let rest = Bundle {
             objects,
-            is_sound: true,
+            is_valid: true,
             ..Bundle::default()
         };
         let (mut snapshot, faults) = early::with_reads(&self.cluster, async |early| {
@@ -195,8 +196,8 @@ impl Run {
     }
 
     /// Makes a plan that reports the objects which the last plan left out as failed or blocked.
-    fn give_up(&self, last: &Snapshot, is_blocked: bool) -> (Snapshot, Review) {
-        let plan = plan::apply::give_up(&last.unserved, &self.options, is_blocked);
+    fn fail_unserved(&self, last: &Snapshot, is_blocked: bool) -> (Snapshot, Review) {
+        let plan = plan::apply::fail_unserved(&last.unserved, &self.options, is_blocked);
         let snapshot = Snapshot::default();
         let review = check::apply::apply(plan, &snapshot, InputFaults::default(), &self.cluster);
         (snapshot, review)

@@ -1,5 +1,14 @@
 //! The steps of an apply that read: the input and its objects, the Helm release, and the set.
 
+use std::rc::Rc;
+
+use applycrd_core::check::prune::Completeness;
+use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::input::helm::Release;
+use applycrd_core::model::problem::Problem;
+use applycrd_core::observed::set_record::{Joining, Record};
+use futures::future::{AbortHandle, join};
+
 use super::{Observed, Prunable, Run};
 use crate::boundary::host;
 use crate::commands::load::{load_for_writing, load_health_rules};
@@ -9,13 +18,6 @@ use crate::observe::early::EarlyReads;
 use crate::observe::live::Reader;
 use crate::observe::set::ObservedSet;
 use crate::observe::{helm, prune, set};
-use applycrd_core::check::prune::Completeness;
-use applycrd_core::input::applyset::ApplySet;
-use applycrd_core::input::helm::Release;
-use applycrd_core::model::problem::Problem;
-use applycrd_core::observed::set_record::{Joining, Record};
-use futures::future::{AbortHandle, join};
-use std::rc::Rc;
 
 impl Run {
     /// Loads the input, and reads its objects and its set side by side.
@@ -50,8 +52,8 @@ impl Run {
         let read_objects = async {
             let seen = observer.snapshot(bundle, early).await;
             // Faults of the input must not wait for a list of members that hangs.
-            let is_sound = matches!(&seen, Ok((_, faults)) if !faults.has_errors());
-            if !is_sound {
+            let is_valid = matches!(&seen, Ok((_, faults)) if !faults.has_errors());
+            if !is_valid {
                 listing.abort();
             }
             seen

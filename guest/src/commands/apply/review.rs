@@ -1,15 +1,17 @@
 //! The steps of an apply that make its plans and check them.
 
-use super::{Prunable, Run};
-use crate::execute::output::Shown;
-use crate::observe::{digest, preflight, trials};
-use crate::report;
+use std::rc::Rc;
+
 use applycrd_core::check::{self, InputFaults, Review};
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::plan;
 use applycrd_core::plan::digest::mismatch;
 use applycrd_core::snapshot::{Entry, Snapshot};
-use std::rc::Rc;
+
+use super::{Prunable, Run};
+use crate::execute::output::Shown;
+use crate::observe::{digest, preflight, trials};
+use crate::report;
 
 impl Run {
     /// Plans, and runs the checks that need no server.

@@ -2,13 +2,13 @@
 
 mod save;
 
-use applycrd_core::model::metadata::Metadata;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
 use applycrd_core::guards::deletion::Judged;
 use applycrd_core::model::identity::Identity;
+use applycrd_core::model::metadata::Metadata;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::model::resource::{Resource, Target};
 use applycrd_core::plan::request::{Occasion, Request, Save};

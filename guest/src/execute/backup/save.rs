@@ -1,9 +1,9 @@
 //! Reads the objects that a backup needs, and hands them to the host.
 
-use crate::boundary::host;
-use crate::cluster::{Cluster, Form};
-use crate::observe::{cascade, kinds};
-use crate::{boundary, report};
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+use std::time::Instant;
+
 use applycrd_core::crd::{Definition, readiness};
 use applycrd_core::guards::deletion::Judged;
 use applycrd_core::model::access::{Access, Policy};
@@ -15,11 +15,13 @@ use applycrd_core::observed::LiveObject;
 use applycrd_core::observed::cascade::{Cascade, Surroundings};
 use applycrd_core::plan::request::Occasion;
 use applycrd_core::render::backup;
-use applycrd_core::render::backup::{Saved, Views};
+use applycrd_core::render::backup::{ReadableVersions, Saved};
 use serde_json::Value;
-use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
-use std::time::Instant;
+
+use crate::boundary::host;
+use crate::cluster::{Cluster, Form};
+use crate::observe::{cascade, kinds};
+use crate::{boundary, report};
 
 /// Hands the objects to the host, which writes them to disk.
 pub(super) fn save(
@@ -104,7 +106,7 @@ pub(super) async fn save_instances(
     if !readiness::was_established(live_crd) {
         return Ok(());
     }
-    let Views { versions, hidden } = backup::views(live_crd, &crd);
+    let ReadableVersions { versions, hidden } = backup::views(live_crd, &crd);
     let views = Vec::from_iter(versions.iter().map(|version| crd.resource(version).all()));
     if let Some(why) = hidden {
         let Some(collection) = views.first() else {
@@ -176,7 +178,7 @@ pub(super) async fn save_with_contents(cluster: &Cluster, target: &Target) -> Re
             .resources
             .iter()
             .filter(|resource| resource.namespaced);
-        let lists = namespaced.map(|resource| resource.all_in(target.name()));
+        let lists = namespaced.map(|resource| resource.collection_in(target.name()));
         let saves = lists.map(async |collection| {
             save_listed(cluster, &collection, Occasion::Removal, |_| true).await
         });

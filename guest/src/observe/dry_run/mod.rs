@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use applycrd_core::check::dry_run;
-use applycrd_core::check::dry_run::{Bundled, Preview};
+use applycrd_core::check::dry_run::{Prerequisites, Preview};
 use applycrd_core::fields::predict::Prediction;
 use applycrd_core::fields::{content, simulate, update};
 use applycrd_core::model::action::Action;
@@ -28,7 +28,7 @@ use crate::write::{DryRunSink, WriteError, Writer, Written};
 /// Previews writes, and caches the schemas that this needs.
 pub struct DryRunner<'a> {
     writing: &'a WriteOptions,
-    bundled: Bundled,
+    bundled: Prerequisites,
     warn: fn(Problem),
     schemas: Schemas,
     /// By the name of each CRD, the versions that the server already judges as the input would have
@@ -39,7 +39,7 @@ pub struct DryRunner<'a> {
 impl<'a> DryRunner<'a> {
     /// Makes a runner that passes its warnings to `warn`. `bundled` is what the input itself would
     /// create.
-    pub fn new(writing: &'a WriteOptions, bundled: Bundled, warn: fn(Problem)) -> Self {
+    pub fn new(writing: &'a WriteOptions, bundled: Prerequisites, warn: fn(Problem)) -> Self {
         Self {
             writing,
             bundled,
@@ -94,7 +94,7 @@ impl<'a> DryRunner<'a> {
         if entry
             .upgrade
             .as_ref()
-            .is_some_and(|upgrade| upgrade.is_beyond_server())
+            .is_some_and(|upgrade| upgrade.is_rejected_by_server())
         {
             return self
                 .validate_locally(cluster, entry, before.clone(), simulated())
@@ -146,7 +146,7 @@ impl<'a> DryRunner<'a> {
                 validated: Validated::ByServer,
             }),
             // The server has decoded the object by then, so its fields and types are sound.
-            Err(WriteError::Rejected(error)) if self.bundled.is_lacking(entry, &error) => {
+            Err(WriteError::Rejected(error)) if self.bundled.explains_not_found(entry, &error) => {
                 self.validate_locally(cluster, entry, before.clone(), simulated())
                     .await
             }
@@ -253,7 +253,7 @@ pub async fn read(cluster: &Cluster, entry: &Entry) -> Result<(Live, Value), Api
             .into(),
         live => live.clone(),
     };
-    let mut before = if let Live::Present(json) | Live::Settled(Some(json)) = &live {
+    let mut before = if let Live::Present(json) | Live::Unchanged(Some(json)) = &live {
         cluster::parse(json)?
     } else {
         Value::Null
@@ -261,7 +261,7 @@ pub async fn read(cluster: &Cluster, entry: &Entry) -> Result<(Live, Value), Api
     if matches!(live, Live::Absent)
         && let Some(crd) = &entry.crd
         && let Some(upgrade) = &crd.upgrade
-        && let Some(version) = upgrade.before.readable()
+        && let Some(version) = upgrade.before.readable_version()
         && !upgrade.before.serves(&entry.target.resource.api.version)
     {
         let target = upgrade.before.resource(version).object(&entry.object.id);

@@ -1,7 +1,5 @@
 //! Previews the updates for which a plain dry run would give the wrong answer.
 
-use crate::cluster;
-use crate::cluster::Cluster;
 use applycrd_core::fields::simulate;
 use applycrd_core::fields::update::Update;
 use applycrd_core::model::api_error::{ApiError, Reason};
@@ -10,6 +8,9 @@ use applycrd_core::model::options::{Strategy, WriteOptions};
 use applycrd_core::plan::request::{Method, Request};
 use applycrd_core::snapshot::{Entry, Live};
 use serde_json::Value;
+
+use crate::cluster;
+use crate::cluster::Cluster;
 
 /// The dry runs of one update that a plain write cannot stand in for.
 pub(super) struct UpdateDryRuns<'a> {

@@ -65,7 +65,7 @@ impl Lint<'_> {
             }
         }
         for keyword in UNSUPPORTED {
-            if !node[keyword].is_hollow() && node[keyword] != "" {
+            if !node[keyword].is_null_or_empty() && node[keyword] != "" {
                 self.add(place, format!("{keyword} is not supported"));
             }
         }

@@ -232,8 +232,8 @@ fn check_subresources(version: &Value, path: &str, faults: &mut Faults) {
         "x-kubernetes-map-type",
     ] {
         let value = &version["schema"]["openAPIV3Schema"][keyword];
-        let is_absent =
-            value.is_null() || keyword != "default" && (value.is_hollow() || *value == false);
+        let is_absent = value.is_null()
+            || keyword != "default" && (value.is_null_or_empty() || *value == false);
         faults.require(
             is_absent || !version["subresources"]["status"].is_object(),
             path,
@@ -261,7 +261,8 @@ fn check_conversion(conversion: &Value, faults: &mut Faults) {
     let webhook = &conversion["webhook"];
     match conversion["strategy"].text() {
         "None" => faults.require(
-            webhook["clientConfig"].is_null() && webhook["conversionReviewVersions"].is_hollow(),
+            webhook["clientConfig"].is_null()
+                && webhook["conversionReviewVersions"].is_null_or_empty(),
             path,
             "a webhook needs strategy: Webhook",
         ),

@@ -169,7 +169,7 @@ impl Lint<'_> {
             place,
             "an array needs one schema as its items",
         );
-        let has_fields = !node["properties"].is_hollow();
+        let has_fields = !node["properties"].is_null_or_empty();
         self.require(
             !has_fields || extra.is_null() || *extra == true,
             place,

@@ -3,11 +3,11 @@
 use base64::Engine;
 use serde_json::Value;
 
-use crate::model::api_error::Wanted;
+use crate::model::api_error::ExpectedType;
 use crate::model::json::{Json, join};
 
 /// Returns the paths of the fields that should hold the `wanted` kind of value and do not.
-pub fn find(object: &Value, wanted: Wanted) -> Vec<String> {
+pub fn find(object: &Value, wanted: ExpectedType) -> Vec<String> {
     let mut paths = Vec::new();
     walk(object, "", ["", ""], wanted, &mut paths);
     paths
@@ -17,7 +17,7 @@ fn walk(
     value: &Value,
     path: &str,
     [parent, key]: [&str; 2],
-    wanted: Wanted,
+    wanted: ExpectedType,
     paths: &mut Vec<String>,
 ) {
     for (name, child) in value.entries() {
@@ -35,13 +35,13 @@ fn walk(
     let Value::String(text) = value else { return };
     let among = |names: &str, name: &str| names.split(' ').any(|listed| listed == name);
     let is_wrong = match wanted {
-        Wanted::Quantity => {
+        ExpectedType::Quantity => {
             let maps =
                 "limits requests hard capacity max min default defaultRequest overhead podFixed";
             (among(maps, parent) || among("sizeLimit divisor averageValue", key))
                 && !is_quantity(text)
         }
-        Wanted::Base64 => {
+        ExpectedType::Base64 => {
             (among("data binaryData", parent) || key == "caBundle")
                 && base64::prelude::BASE64_STANDARD
                     .decode(text.replace(['\r', '\n'], ""))
