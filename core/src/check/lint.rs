@@ -2,11 +2,11 @@
 
 use crate::crd::schema::lint;
 use crate::input::manifest::Object;
-use crate::model::kinds;
+use crate::model::{kinds, secret};
 use crate::model::options::Validation;
 use crate::model::problem::{Problem, Severity};
 
-/// An error for a CRD that the server would refuse, or a warning for a kind that looks like a
+/// An error for a CRD or a Secret that the server would refuse, or a warning for a kind that looks like a
 /// misspelt built-in one.
 pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
     let id = &object.id;
@@ -19,6 +19,14 @@ pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
             .cannot(Severity::BadInput, "apply")
             .cause(faults.join("\n"));
         return Some(problem.hint("correct the CRD; the server would refuse it"));
+    }
+    if id.is("", "Secret") {
+        let faults = secret::malformed_values(&object.value());
+        if faults.is_empty() {
+            return None;
+        }
+        let problem = object.cannot(Severity::BadInput, "apply");
+        return Some(problem.cause("a field has a value of the wrong type").hint(faults.join("; ")));
     }
     let (group, kind) = kinds::likely_intended_kind(id)?;
     let group = if group.is_empty() {

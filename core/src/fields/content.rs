@@ -1,7 +1,5 @@
 //! An object as its user sees it: without the server's bookkeeping, and without a Secret's values.
 
-use std::collections::BTreeSet;
-
 use base64::Engine;
 use serde_json::Value;
 use similar::{Algorithm, TextDiff};
@@ -12,6 +10,7 @@ use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::options::WriteOptions;
 use crate::model::resource::Resource;
+use crate::model::secret;
 
 /// The fields of `metadata` that the server maintains.
 const BOOKKEEPING: [&str; 6] = [
@@ -84,75 +83,9 @@ pub fn unified_diff(id: &Identity, mut before: Value, mut after: Value) -> Strin
         .to_string()
 }
 
-/// Replaces a Secret's values on both sides with marks that show only whether they differ. Other
-/// kinds are left alone.
+/// Hides the values on both sides of a diff, if the object is a Secret.
 pub fn hide_secret(id: &Identity, before: &mut Value, after: &mut Value) {
-    if !id.is("", "Secret") {
-        return;
+    if id.is("", "Secret") {
+        secret::hide_values(before, after);
     }
-    let fields: BTreeSet<_> = sensitive_fields(before)
-        .chain(sensitive_fields(after))
-        .map(|(name, _)| name.clone())
-        .collect();
-    for name in &fields {
-        mask(before, after, &[name]);
-    }
-    // These annotations hold the values too.
-    for path in [
-        last_applied::PATH,
-        &["metadata", "annotations", "kapp.k14s.io/original"],
-    ] {
-        mask(before, after, path);
-    }
-}
-
-/// The fields of a Secret that may hold its values. A misspelt one does too.
-fn sensitive_fields(secret: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    secret.entries().filter(|(name, _)| {
-        !["apiVersion", "kind", "metadata", "type", "immutable"].contains(&name.as_str())
-    })
-}
-
-fn mask(before: &mut Value, after: &mut Value, path: &[&str]) {
-    fn hide(value: &Value, other: &Value, side: &str) -> Value {
-        match value {
-            Value::Object(map) => map
-                .iter()
-                .map(|(key, entry)| (key.clone(), hide(entry, &other[key], side)))
-                .collect(),
-            _ if other.is_null() || other == value => "***".into(),
-            _ => format!("*** ({side})").into(),
-        }
-    }
-    let old = before.unset(path);
-    let new = after.unset(path);
-    if let Some(old) = &old {
-        let other = new.as_ref().unwrap_or(&Value::Null);
-        before.set(path, hide(old, other, "before"));
-    }
-    if let Some(new) = &new {
-        let other = old.as_ref().unwrap_or(&Value::Null);
-        after.set(path, hide(new, other, "after"));
-    }
-}
-
-/// Takes a Secret's values out of a server's message about it. Values under four bytes stay, since
-/// replacing them would only garble the text.
-pub fn redact(message: String, secret: &Value) -> String {
-    fn hide(message: String, value: &Value) -> String {
-        let text = match value {
-            Value::Object(fields) => return fields.values().fold(message, hide),
-            Value::Array(items) => return items.iter().fold(message, hide),
-            Value::String(text) => text,
-            other => &other.to_string(),
-        };
-        if text.len() >= 4 {
-            message.replace(text, "***")
-        } else {
-            message
-        }
-    }
-    sensitive_fields(secret)
-        .map(|(_, value)| value)
-        .fold(message, hide)
 }

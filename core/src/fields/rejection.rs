@@ -1,18 +1,21 @@
 //! Explains why the server rejected a write.
 
-use super::{content, malformed_values};
+use super::malformed_values;
 use crate::input::manifest::Object;
 use crate::model::api_error::{ApiError, ExpectedType, Reason};
 use crate::model::options::WriteOptions;
 use crate::model::problem::{Problem, Sample};
-use crate::model::{annotations, kinds};
+use crate::model::{annotations, kinds, secret};
 
 /// Turns the server's rejection of a write of `object` into a problem, with a hint that fits the
-/// object. A Secret's values are taken out of the message.
-pub fn explain(mut error: ApiError, object: &Object, writing: &WriteOptions) -> Problem {
+/// object.
+pub fn explain(error: ApiError, object: &Object, writing: &WriteOptions) -> Problem {
     let id = &object.id;
-    if id.is("", "Secret") {
-        error.message = content::redact(error.message, &object.value());
+    if id.is("", "Secret") && matches!(error.reason, Reason::Malformed(_) | Reason::Rejected) {
+        let faults = secret::malformed_values(&object.value());
+        if !faults.is_empty() {
+            return Problem::from(error).hint(faults.join("; "));
+        }
     }
     let is_helm = |manager: &String| manager == annotations::HELM_MANAGER;
     let hint = match error.reason {

@@ -3,10 +3,10 @@
 
 use serde_json::Value;
 
-use crate::model::api_error::UNDECLARED_FIELD;
+use crate::model::api_error::{ApiError, UNDECLARED_FIELD};
 
 /// Removes the fields that the server's message names, and returns their paths.
-pub fn remove_named(body: &mut Value, message: &str) -> Vec<String> {
+pub fn remove_named(body: &mut Value, error: &ApiError) -> Vec<String> {
     fn walk(value: &mut Value, path: &str, message: &str, removed: &mut Vec<String>) {
         match value {
             Value::Object(map) => map.retain(|key, child| {
@@ -27,7 +27,7 @@ pub fn remove_named(body: &mut Value, message: &str) -> Vec<String> {
         }
     }
     // The message picks list items in brackets, and every item has the same schema.
-    let unbracketed: String = message
+    let unbracketed: String = error.unredacted()
         .split('[')
         .map(|part| part.split_once(']').map_or(part, |(_, rest)| rest))
         .collect();

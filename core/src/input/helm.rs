@@ -1,9 +1,9 @@
-//! What Helm expects of the objects of a release, and which of its hooks are not applied.
+//! What Helm expects of the objects of a release.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::manifest::Object;
-use crate::model::annotations::HELM_RESOURCE_POLICY;
+use crate::model::annotations::{HELM_HOOK, HELM_RESOURCE_POLICY};
 use crate::model::options::{Selection, WriteOptions};
 use crate::model::problem::{Problem, Severity, Subject};
 
@@ -13,22 +13,9 @@ pub const SELECTOR: &str = "app.kubernetes.io/managed-by=Helm";
 pub(crate) const NAME: &str = "meta.helm.sh/release-name";
 /// The annotation that names the namespace of an object's release.
 pub(crate) const NAMESPACE: &str = "meta.helm.sh/release-namespace";
-/// The annotation that lists the events at which Helm creates an object as a hook.
-const HOOK: &str = "helm.sh/hook";
 /// This tool's annotation for a CRD from a chart's `crds/` folder, which is outside the release's
 /// manifest. Helm's own marks alone would suggest that it deletes the CRD when the chart drops it.
 pub(crate) const FROM_CRDS_FOLDER: &str = "applycrd/from-crds-folder";
-/// The hooks that neither an install nor an upgrade runs.
-const IDLE_HOOKS: [&str; 7] = [
-    "test",
-    "test-success",
-    "test-failure",
-    "pre-delete",
-    "post-delete",
-    "pre-rollback",
-    "post-rollback",
-];
-
 /// A Helm release. It prints as `namespace/name`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Release {
@@ -102,31 +89,6 @@ impl Release {
 /// Whether the release's manifest will hold this CRD of the input, which [`Release::mark`] has
 /// marked. Helm deletes what leaves that manifest.
 pub fn is_in_manifest(crd: &Object) -> bool {
-    crd.annotation(FROM_CRDS_FOLDER).is_none() && crd.annotation(HOOK).is_none()
+    crd.annotation(FROM_CRDS_FOLDER).is_none() && crd.annotation(HELM_HOOK).is_none()
 }
 
-/// The warning for skipping a CRD that Helm creates as a hook, if it is one. Helm 3 would fail on
-/// finding it in the cluster.
-pub fn hook(crd: &Object) -> Option<Problem> {
-    if crd.annotation(HOOK).is_some() {
-        return Some(crd.warning("is skipped, as a hook that Helm runs itself"));
-    }
-    None
-}
-
-/// The warning for skipping a hook that is only for a test, a delete or a rollback, if the object
-/// is one. Applying Longhorn's would uninstall it.
-pub fn idle_hook(object: &Object) -> Option<Problem> {
-    let hooks = object.annotation(HOOK)?;
-    let events: Vec<_> = hooks
-        .split(',')
-        .map(|event| event.trim().to_lowercase())
-        .filter(|event| !event.is_empty())
-        .collect();
-    let is_idle = |event: &String| IDLE_HOOKS.contains(&event.as_str());
-    if events.is_empty() || !events.iter().all(is_idle) {
-        return None;
-    }
-    let warning = object.warning("is skipped, as a Helm hook that no install or upgrade runs");
-    Some(warning.hint("to apply it anyway, remove its helm.sh/hook annotation"))
-}

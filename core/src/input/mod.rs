@@ -3,5 +3,6 @@
 pub mod applyset;
 pub mod bundle;
 pub mod helm;
+pub mod hooks;
 pub mod manifest;
 pub mod resolve;

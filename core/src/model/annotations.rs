@@ -15,6 +15,12 @@ pub const PARENT_ID: &str = "applyset.kubernetes.io/id";
 pub const HELM_MANAGER: &str = "helm";
 /// Helm's annotation that, with the value `keep`, leaves an object in the cluster.
 pub const HELM_RESOURCE_POLICY: &str = "helm.sh/resource-policy";
+/// The annotation that lists the events at which Helm creates an object as a hook.
+pub const HELM_HOOK: &str = "helm.sh/hook";
+/// The annotation that lists the phases in which Argo CD creates an object as a hook.
+pub const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+/// The annotation by which kustomize and kpt mark an object that is not for any cluster.
+pub const LOCAL_CONFIG: &str = "config.kubernetes.io/local-config";
 /// Argo CD's annotation for the order of objects: a whole number.
 pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 /// kpt's annotation for the objects that one needs: a list of references.

@@ -14,3 +14,4 @@ pub mod options;
 pub mod paths;
 pub mod problem;
 pub mod resource;
+pub mod secret;

@@ -13,6 +13,7 @@ use crate::model::identity::ObjectKey;
 use crate::model::kinds::Stage;
 use crate::model::options::{ApplyOptions, Mode, Strategy};
 use crate::model::problem::Problem;
+use crate::snapshot::order::Wave;
 use crate::snapshot::trial::Trial;
 use crate::snapshot::{Entry, Live, Snapshot};
 
@@ -126,7 +127,7 @@ struct Planner<'a> {
     plan: Plan,
     /// Each object, and the node that ends it.
     lasts: HashMap<ObjectKey, (&'a Entry, NodeId)>,
-    waves: BTreeMap<i64, Stages>,
+    waves: BTreeMap<Wave, Stages>,
     /// The first write of each CRD.
     crds_written: NodeId,
     /// The CRDs whose migration needs the webhook that runs now.
@@ -312,7 +313,7 @@ impl<'a> Planner<'a> {
             .map(|instance| self.snapshot.order.wave(instance))
             .min();
         // Its own wave's admission waits for it, so it cannot wait for a later one.
-        let latest_wave = first_use.unwrap_or(0).min(0);
+        let latest_wave = first_use.unwrap_or_default().min(Wave::default());
         match self.waves.range(..=latest_wave).next_back() {
             Some((_, stages)) => stages.workloads,
             None => self.stages(crd).workloads,

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Entry, Snapshot};
+use crate::input::hooks::SyncPhase;
 use crate::model::annotations;
 use crate::model::annotations::{DEPENDS_ON, SYNC_WAVE};
 use crate::model::identity::{Identity, ObjectKey};
@@ -11,11 +12,18 @@ use crate::model::options::Selection;
 use crate::model::problem::{Problem, Severity};
 use crate::model::resource::Target;
 
+/// One step in Argo CD's order: a sync wave within a phase.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Wave {
+    phase: SyncPhase,
+    number: i64,
+}
+
 /// The sync wave and the dependencies of each object.
 #[derive(Default)]
 pub struct Order {
-    /// The wave of each object that names one. The others are in wave 0.
-    waves: HashMap<ObjectKey, i64>,
+    /// The wave of each object. Namespaces and CRDs count as in wave 0.
+    waves: HashMap<ObjectKey, Wave>,
     /// What each object's `depends-on` names.
     dependencies: HashMap<ObjectKey, Vec<Identity>>,
     /// The dependencies that only the cluster has.
@@ -36,11 +44,11 @@ impl Order {
                 problems.push(problem.cause(cause).hint(hint));
             };
             // Namespaces and CRDs have no wave, since objects of any wave may need them.
-            if entry.stage > Stage::Crd
-                && let Some(text) = object.annotation(SYNC_WAVE)
-            {
-                if let Ok(wave) = text.trim().parse() {
-                    order.waves.insert(key.clone(), wave);
+            if entry.stage > Stage::Crd {
+                let phase = SyncPhase::of(object);
+                let text = object.annotation(SYNC_WAVE).unwrap_or("0".into());
+                if let Ok(number) = text.trim().parse() {
+                    order.waves.insert(key.clone(), Wave { phase, number });
                 } else {
                     report(format!("{SYNC_WAVE} is \"{text}\""), "give a whole number");
                 }
@@ -78,8 +86,8 @@ impl Order {
     }
 
     /// The entry's sync wave, which is 0 unless it names another.
-    pub fn wave(&self, entry: &Entry) -> i64 {
-        self.waves.get(&entry.object.id.key()).copied().unwrap_or(0)
+    pub fn wave(&self, entry: &Entry) -> Wave {
+        self.waves.get(&entry.object.id.key()).copied().unwrap_or_default()
     }
 
     /// The objects that the entry's `depends-on` names. Their API versions are not known.

@@ -7,7 +7,7 @@ use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::bundle::{Bundle, KindNames, SkipKinds, Source};
 use applycrd_core::input::helm::Release;
 use applycrd_core::input::manifest::Object;
-use applycrd_core::input::{applyset, helm};
+use applycrd_core::input::{applyset, hooks};
 use applycrd_core::model::options::{ApplyOptions, Selection};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::recreate;
@@ -106,7 +106,7 @@ pub(super) async fn load_addressable(
     bundle
 }
 
-/// Loads the input for an apply: skips Helm hooks, and gives the objects the marks of their Helm
+/// Loads the input for an apply: skips idle hooks, and gives the objects the marks of their Helm
 /// release and their set.
 pub(super) async fn load_for_writing(
     cluster: &Cluster,
@@ -121,9 +121,9 @@ pub(super) async fn load_for_writing(
     };
     let mut bundle = load_with(Input::Manifests, selection, lookup, notice).await;
     report::problems(bundle.drop_unaddressable());
-    report::problems(bundle.skip(helm::idle_hook));
+    report::problems(bundle.skip(hooks::not_installed));
     if let Some(release) = Release::of(selection, &options.writing) {
-        report::problems(bundle.skip(helm::hook));
+        report::problems(bundle.skip(hooks::run_by_helm));
         for object in bundle.objects.iter_mut().chain(&mut bundle.skipped) {
             if object.id.is_crd() {
                 release.mark(object);

@@ -7,7 +7,7 @@ use applycrd_core::health::{Declared, Health, Rules, Watched};
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::bundle::{Bundle, ObjectFilter};
 use applycrd_core::input::resolve::{Purpose, Resolved};
-use applycrd_core::input::{helm, resolve};
+use applycrd_core::input::{hooks, resolve};
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::options::{Mode, Selection};
 use applycrd_core::model::problem::{Problem, Severity};
@@ -35,7 +35,7 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
     };
     let mut bundle = load_addressable(job.has_input, &selection, lookup).await;
     if !job.local {
-        report::problems(bundle.skip(helm::idle_hook));
+        report::problems(bundle.skip(hooks::not_installed));
     }
     let rules = load_health_rules(&mut bundle);
     if job.local {
@@ -82,7 +82,7 @@ pub async fn wait(job: StatusJob) -> Result<(), Problem> {
     let selection = job.selection.into();
     let mut output = Output::new(job.output);
     let mut bundle = load_addressable(true, &selection, KindLookup::InputGroups(cluster)).await;
-    report::problems(bundle.skip(helm::idle_hook));
+    report::problems(bundle.skip(hooks::not_installed));
     let rules = load_health_rules(&mut bundle);
     let mut discovery = Discovery::new(cluster, &bundle.objects, Purpose::Delete);
     loop {

@@ -51,8 +51,8 @@ pub struct Writer<'a, O> {
     may_have_created: bool,
     /// The object before an update whose answer may not have come.
     before: Option<Bytes>,
-    /// The server's messages about undeclared fields that were then left out.
-    complaints: Vec<String>,
+    /// The server's errors about undeclared fields that were then left out.
+    complaints: Vec<ApiError>,
 }
 
 impl<'a, O: RequestSink> Writer<'a, O> {
@@ -330,7 +330,7 @@ impl<'a, O: RequestSink> Writer<'a, O> {
         if writing.validation == Validation::Strict || error.reason != Reason::UndeclaredField {
             return false;
         }
-        let dropped = manifest.edit(|value| undeclared::remove_named(value, &error.message));
+        let dropped = manifest.edit(|value| undeclared::remove_named(value, error));
         if writing.validation == Validation::Warn {
             for path in &dropped {
                 (self.warn)(
@@ -338,7 +338,7 @@ impl<'a, O: RequestSink> Writer<'a, O> {
                 );
             }
         }
-        self.complaints.push(error.message.clone());
+        self.complaints.push(error.clone());
         !dropped.is_empty()
     }
 }

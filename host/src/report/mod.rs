@@ -9,7 +9,7 @@ mod words;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use self::state::State;
-use crate::boundary::{Event, Job, Outcome, Problem, Repeatable, Severity};
+use crate::boundary::{Access, Event, Job, Outcome, Problem, Repeatable, Severity};
 
 /// All output of a run. The guest's thread and the gate share it.
 pub struct Report(Mutex<State>);
@@ -93,6 +93,26 @@ impl Report {
             .flatten()
             .next()
             .unwrap_or_else(|| quoted.to_owned());
+        self.warn_once(text);
+    }
+
+    /// Says that the server has warned about a Secret. A webhook or a policy may quote a value in a
+    /// warning, so only known words are shown.
+    pub fn server_warning_about_secret(&self, secret: &Access, header: &[u8]) {
+        let header = String::from_utf8_lossy(header);
+        let gist = if header.contains("\"tls: ") {
+            "tls.crt and tls.key are not a valid pair"
+        } else if header.contains("\"unknown field ") {
+            "it has an unknown field"
+        } else {
+            "the text is not shown, since it may quote a value"
+        };
+        let namespace = secret.namespace.as_deref().unwrap_or_default();
+        let name = secret.name.as_deref().unwrap_or_default();
+        self.warn_once(format!("the server warns about Secret \"{namespace}/{name}\": {gist}"));
+    }
+
+    fn warn_once(&self, text: String) {
         let mut state = self.state();
         if state.server_warnings.insert(text.clone()) {
             state.problem(&Problem::new(Severity::Warning, text));

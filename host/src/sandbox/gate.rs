@@ -324,7 +324,12 @@ impl Gate {
             return;
         }
         for warning in response.headers().get_all(header::WARNING) {
-            self.report.server_warning(warning.as_bytes());
+            match &request.access {
+                Some(access) if access.is_core("secrets") => {
+                    self.report.server_warning_about_secret(access, warning.as_bytes());
+                }
+                _ => self.report.server_warning(warning.as_bytes()),
+            }
         }
     }
 

@@ -55,21 +55,16 @@ const HELM_MESSAGES: &[&str] = &[
 /// Finds the first line that is a message of Helm's. In a text that has faults, that is the likely
 /// cause of them all.
 pub fn helm_output(text: &str) -> Option<Fault> {
-    let (line, number) = text
-        .lines()
-        .zip(1..)
-        .find(|(line, _)| HELM_MESSAGES.iter().any(|start| line.starts_with(start)))?;
-    let start = line
-        .split([':', '=', '"'])
-        .next()
-        .unwrap_or_default()
-        .trim();
+    let (start, number) = text.lines().zip(1..).find_map(|(line, number)| {
+        let start = HELM_MESSAGES.iter().find(|start| line.starts_with(**start))?;
+        Some((start.trim_end_matches([':', '=', '"', ' ', '\t']), number))
+    })?;
     let hint = "give only the standard output of helm template, or of helm get manifest, and \
         check that it succeeded";
     Some(Fault::new(
         number,
         format!(
-            "the line that begins \"{start:.30}\" looks like a message of Helm's, not a manifest"
+            "the line that begins \"{start}\" looks like a message of Helm's, not a manifest"
         ),
         hint,
     ))

@@ -222,11 +222,9 @@ impl Builder<'_> {
         let Some(size) = self.anchors.get(name).map(Node::size) else {
             let hint = "define the anchor earlier in the same document, or put a value that \
                 starts with * in quotes";
-            return Err(Fault::new(
-                line,
-                format!("the alias *{name:.60} has no anchor"),
-                hint,
-            ));
+            // The name may well be a password that starts with *, so it is not shown.
+            let cause = "a value that starts with * is an alias, and this one has no anchor";
+            return Err(Fault::new(line, cause, hint));
         };
         if depth + size.depth > MAX_NESTING {
             return Err(Fault::too_deep(line));

@@ -2,8 +2,9 @@
 
 pub mod mapping;
 pub mod namespaces;
+mod repeats;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use self::mapping::Mapping;
@@ -67,8 +68,8 @@ pub enum Purpose {
     Delete,
 }
 
-/// Gives each object its resource and its namespace, drops all but the last definition of each, and
-/// sorts them into the order of an apply.
+/// Gives each object its resource and its namespace, keeps one definition of each, and sorts
+/// them into the order of an apply.
 pub fn resolve(
     objects: Vec<Object>,
     mapping: &Mapping,
@@ -113,7 +114,7 @@ pub fn resolve(
         let problem = namespaces::contradiction(object, selection, purpose, relies_on_flag);
         resolved.problems.push(problem);
     }
-    resolved.keep_last_definitions();
+    resolved.drop_repeats(purpose);
     resolved
         .objects
         .sort_by_key(|located| Stage::of(&located.object.id));
@@ -174,26 +175,13 @@ impl Resolved {
         self.unserved.push(Unserved { object, outage });
     }
 
-    /// Keeps the last definition of each object, in the position of its first. Warns if they
-    /// differ.
-    fn keep_last_definitions(&mut self) {
-        let mut positions = HashMap::new();
-        for located in std::mem::take(&mut self.objects) {
-            let position = *positions
-                .entry(located.object.id.key())
-                .or_insert(self.objects.len());
-            let Some(earlier) = self.objects.get_mut(position) else {
-                self.objects.push(located);
-                continue;
-            };
-            if earlier.object.json() != located.object.json() {
-                let place = &earlier.object.place;
-                let cause = format!("this definition wins over a different one at {place}");
-                let warning = located.object.warning("is defined twice");
-                self.problems
-                    .push(warning.cause(cause).hint("remove one of them"));
-            }
-            *earlier = located;
+    /// Keeps one definition of each object. In an apply, two that differ are an error, also where
+    /// their kind is not served yet.
+    fn drop_repeats(&mut self, purpose: Purpose) {
+        let mut conflicts = repeats::drop(&mut self.objects, |located| &located.object);
+        conflicts.extend(repeats::drop(&mut self.unserved, |unserved| &unserved.object));
+        if purpose != Purpose::Delete {
+            self.problems.extend(conflicts);
         }
     }
 }

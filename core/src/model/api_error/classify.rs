@@ -46,7 +46,12 @@ pub(super) fn classify(code: u16, status: &Status, asked: Option<&Target>) -> Re
     match code {
         // The server puts these words before whatever a webhook or a policy answered.
         _ if says("denied the request") || says("denied request") => {
-            missing.unwrap_or(Reason::Denied)
+            let (_, answer) = message.split_once("request").unwrap_or_default();
+            if says_immutable(answer) {
+                Reason::Immutable
+            } else {
+                missing.unwrap_or(Reason::Denied)
+            }
         }
         401 => Reason::Unauthorized,
         403 if NOT_READY.into_iter().any(says) => Reason::NotReady,
@@ -125,14 +130,15 @@ fn classify_invalid(status: &Status) -> Reason {
     if causes.iter().any(|cause| cause.field == "metadata.uid") {
         // A UID in a manifest is a precondition, and no change that anybody wants.
         Reason::Conflict
-    } else if causes.iter().any(|cause| is_immutable(&cause.message)) {
+    } else if causes.iter().any(|cause| says_immutable(reason_of(&cause.message))) {
         Reason::Immutable
     } else {
         Reason::Invalid
     }
 }
 
-fn causes(status: &Status) -> &[StatusCause] {
+/// The fields at fault, as the status lists them.
+pub(super) fn causes(status: &Status) -> &[StatusCause] {
     match &status.details {
         Some(details) => &details.causes,
         None => &[],
@@ -157,12 +163,14 @@ fn reason_of(cause: &str) -> &str {
     }
 }
 
-/// Whether one cause of an invalid object says that its field may not change.
-fn is_immutable(cause: &str) -> bool {
-    let reason = reason_of(cause)
+/// Whether the reason that validation or a webhook gives says that a field may not change.
+fn says_immutable(reason: &str) -> bool {
+    let reason = reason
         .to_lowercase()
         .replace("cannot", "may not")
-        .replace("can not", "may not");
+        .replace("can not", "may not")
+        .replace("can't", "may not")
+        .replace("must not", "may not");
     let phrases = [
         "immutable",
         "self == oldself",
@@ -170,6 +178,7 @@ fn is_immutable(cause: &str) -> bool {
         "may not be changed",
         "may not be updated",
         "may not be modified",
+        "may not add or remove containers",
     ];
     phrases.iter().any(|phrase| reason.contains(phrase))
         || reason.contains("updates to") && reason.contains("forbidden")
@@ -177,14 +186,14 @@ fn is_immutable(cause: &str) -> bool {
 
 /// The message to show: the server's own or, if that quotes whole structs, a line for each field
 /// with its reason.
-pub(super) fn abridged_message(status: Status) -> String {
-    let causes = causes(&status);
+pub(super) fn abridged_message(status: &Status) -> String {
+    let causes = causes(status);
     let quotes_long_value = |cause: &StatusCause| {
         cause.reason.starts_with("FieldValue")
             && cause.message.len() - reason_of(&cause.message).len() > MAX_QUOTED_BYTES
     };
     if !causes.iter().any(quotes_long_value) {
-        return status.message;
+        return status.message.clone();
     }
     let lines: Vec<_> = causes
         .iter()
@@ -194,7 +203,7 @@ pub(super) fn abridged_message(status: Status) -> String {
 }
 
 /// The text between the double quotes that directly follow `words`.
-fn quoted_after<'a>(message: &'a str, words: &str) -> Option<&'a str> {
+pub(super) fn quoted_after<'a>(message: &'a str, words: &str) -> Option<&'a str> {
     let (_, rest) = message.split_once(words)?;
     let (quoted, _) = rest.strip_prefix('"')?.split_once('"')?;
     Some(quoted)

@@ -14,7 +14,7 @@ impl From<ApiError> for Problem {
 impl ApiError {
     /// What the user can do about this error, whatever the request was.
     pub(crate) fn hint(&self) -> &'static str {
-        let says = |text: &str| self.message.contains(text);
+        let says = |text: &str| self.unredacted().contains(text);
         match self.reason {
             Reason::FieldsOwned(_) => {
                 "to take these fields, add --force-conflicts; to leave them, remove them from the \

@@ -3,6 +3,7 @@
 
 mod classify;
 mod hints;
+mod secret;
 
 use std::fmt;
 
@@ -90,6 +91,8 @@ pub struct ApiError {
     pub reason: Reason,
     /// The text to show, which is usually the server's own.
     pub message: String,
+    /// The server's text, where `message` replaces it. It is only for telling errors apart.
+    withheld: Option<String>,
 }
 
 impl ApiError {
@@ -98,26 +101,51 @@ impl ApiError {
         Self {
             reason,
             message: message.to_string(),
+            withheld: None,
         }
     }
 
     /// Classifies an error response. `asked` is what the request was about, or `None` for
     /// discovery.
     pub fn from_response(code: u16, body: &[u8], asked: Option<&Target>) -> Self {
-        if let Ok(status) = serde_json::from_slice::<Status>(body)
-            && !status.message.is_empty()
-        {
-            let reason = classify(code, &status, asked);
-            return Self::new(reason, abridged_message(status));
-        }
-        // A gateway's own page says nothing about the server behind it.
-        let reason = match code {
-            502..=504 => Reason::NoAnswer,
-            _ => classify(code, &Status::default(), asked),
+        let status: Status = serde_json::from_slice(body).unwrap_or_default();
+        let mut error = if status.message.is_empty() {
+            // A gateway's own page says nothing about the server behind it.
+            let reason = match code {
+                502..=504 => Reason::NoAnswer,
+                _ => classify(code, &Status::default(), asked),
+            };
+            let body = String::from_utf8_lossy(body);
+            Self::new(reason, format!("the server answered {code}: {:.200}", body.trim()))
+        } else {
+            Self::new(classify(code, &status, asked), abridged_message(&status))
         };
-        let body = String::from_utf8_lossy(body);
-        let message = format!("the server answered {code}: {:.200}", body.trim());
-        Self::new(reason, message)
+        if asked.is_some_and(|asked| asked.resource.is("", "Secret"))
+            && let Some(message) = secret::message(code, &status, &error.reason)
+        {
+            error.withheld = Some(std::mem::replace(&mut error.message, message));
+        }
+        error
+    }
+
+    /// The server's own text. It may hold a Secret's value, so it must never be shown.
+    pub(crate) fn unredacted(&self) -> &str {
+        self.withheld.as_ref().unwrap_or(&self.message)
+    }
+
+    /// Whether an apply has failed because a keyed list has two items with one key.
+    pub fn has_duplicate_keys(&self) -> bool {
+        matches!(self.reason, Reason::Malformed(_)) && self.unredacted().contains("duplicate entries for key")
+    }
+
+    /// Whether a Service asks for an address or a node port that another one has.
+    pub fn is_address_taken(&self) -> bool {
+        self.reason == Reason::Invalid && self.message.contains("is already allocated")
+    }
+
+    /// Whether the admission policy of this name has denied the request.
+    pub fn is_denial_by_policy(&self, name: &str) -> bool {
+        self.unredacted().contains(&format!("AdmissionPolicy '{name}'"))
     }
 
     /// Makes the error for a response that could not be parsed.
@@ -163,15 +191,15 @@ impl ApiError {
     pub fn may_name(&self, id: &Identity) -> bool {
         self.words().any(|word| word == id.name)
             && self
-                .message
+                .unredacted()
                 .to_lowercase()
                 .contains(&id.kind.to_lowercase())
     }
 
     /// Splits the message into words, keeping names such as `web-1.example.com` whole.
-    pub fn words(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn words(&self) -> impl Iterator<Item = &str> {
         let words = self
-            .message
+            .unredacted()
             .split(|c: char| !(c.is_alphanumeric() || "-.".contains(c)));
         words.map(|word| word.trim_end_matches('.'))
     }
