@@ -6,8 +6,8 @@ use applycrd_core::health::State;
 use applycrd_core::model::access::{Access, Verb};
 use applycrd_core::model::action::Action;
 use applycrd_core::model::options::{
-    ApplyOptions, Consent, Force, Mode, PruneOptions, Selection, SetName, Strategy, UpgradeOptions,
-    Validation, WriteOptions,
+    AllowUnsafe, ApplyOptions, Consent, Force, Mode, PruneOptions, Selection, SetName, Strategy,
+    UpgradeOptions, Validation, WriteOptions,
 };
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::plan::request::Occasion;
@@ -150,7 +150,14 @@ impl From<job::WriteOptions> for WriteOptions {
             helm_release,
             set_id: None,
             restores: false,
+            is_autoscaled: false,
         }
+    }
+}
+
+impl From<job::AllowUnsafe> for AllowUnsafe {
+    fn from(job::AllowUnsafe { all, crds }: job::AllowUnsafe) -> Self {
+        Self { all, crds }
     }
 }
 
@@ -169,7 +176,7 @@ impl From<job::ApplyOptions> for ApplyOptions {
         } = options;
         let upgrade = UpgradeOptions {
             migrate: upgrade.migrate,
-            allow_unsafe: upgrade.allow_unsafe,
+            allow_unsafe: upgrade.allow_unsafe.into(),
         };
         let prune = prune.map(|prune| PruneOptions {
             consent: prune.consent.into(),

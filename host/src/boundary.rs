@@ -11,9 +11,9 @@ pub use applycrd::plugin::events::{
 };
 pub use applycrd::plugin::host::{Access, Host, Input, Occasion, Saved, Source, Verb};
 pub use applycrd::plugin::job::{
-    ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob, DiffForm, DiffJob,
-    Force, InspectJob, MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions, Selection, SetName,
-    StatusJob, Strategy, UpgradeOptions, Validation, WaitJob, WriteOptions,
+    AllowUnsafe, ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob,
+    DiffForm, DiffJob, Force, InspectJob, MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions,
+    Selection, SetName, StatusJob, Strategy, UpgradeOptions, Validation, WaitJob, WriteOptions,
 };
 
 use crate::advice::Advised;
@@ -42,10 +42,19 @@ impl Job {
 
     /// Whether the job is a diff or a dry run of a command that would otherwise write.
     pub fn is_preview(&self) -> bool {
-        matches!(
-            self,
-            Self::Apply(_) | Self::Diff(_) | Self::Delete(_) | Self::Migrate(_)
-        ) && self.mode() != Mode::Live
+        match self {
+            Self::Apply(_) | Self::Diff(_) | Self::Delete(_) | Self::Migrate(_) => {
+                self.mode() != Mode::Live
+            }
+            Self::Wait(_)
+            | Self::WaitReady(_)
+            | Self::Status(_)
+            | Self::Inspect(_)
+            | Self::Check(_)
+            | Self::Convert(_)
+            | Self::Policy(_)
+            | Self::Version => false,
+        }
     }
 
     /// The options and the selection of a job that takes the flags of `apply`.

@@ -1,7 +1,7 @@
 //! All that one run is asked to do, and the rules for which of its parts go together.
 //!
-//! Nothing here knows of the command line, so a run can be described in another way and is checked
-//! alike.
+//! These rules are apart from the parsing of arguments, so a run can be described in another way
+//! and is checked alike.
 
 use std::path::PathBuf;
 
@@ -67,7 +67,8 @@ impl Invocation {
         if self.job.mode() == Mode::Offline {
             self.check_offline()?;
         }
-        self.check_waiting()?;
+        self.check_output()?;
+        self.check_health_rules()?;
         self.check_input()
     }
 
@@ -86,11 +87,17 @@ impl Invocation {
         Ok(())
     }
 
-    fn check_waiting(&self) -> Result<(), Misuse> {
+    fn check_output(&self) -> Result<(), Misuse> {
+        if let Job::WaitReady(job) = &self.job
+            && matches!(job.output, Output::Json | Output::Yaml)
+        {
+            return Err("--for ready prints lines, -o name or -o events");
+        }
+        Ok(())
+    }
+
+    fn check_health_rules(&self) -> Result<(), Misuse> {
         let judges_health = match &self.job {
-            Job::WaitReady(job) if matches!(job.output, Output::Json | Output::Yaml) => {
-                return Err("--for ready prints lines, -o name or -o events");
-            }
             Job::WaitReady(_) | Job::Status(_) => true,
             Job::Apply(job) => job.options.wait,
             _ => false,

@@ -2,7 +2,8 @@
 
 use std::net::TcpListener;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -15,6 +16,7 @@ use crate::audit::AuditLog;
 use crate::daemon::Daemon;
 use crate::pki::Authority;
 use crate::programs::{self, CURRENT};
+use crate::relay;
 use crate::web::Response;
 
 /// How many users of each sort there are. For each N below this, `admin-N` may do anything and
@@ -58,6 +60,8 @@ pub struct ControlPlane {
     pub etcd: String,
     /// The authority that signed the servers' certificate, and that they trust for clients.
     pub authority: Authority,
+    /// While this is set, the API servers but the first hear of no change to a CRD.
+    pub holds_back_crds: Arc<AtomicBool>,
     agent: ureq::Agent,
     secret: u128,
     audit_log: Mutex<AuditLog>,
@@ -85,6 +89,7 @@ impl ControlPlane {
             ports,
             etcd,
             authority,
+            holds_back_crds: Arc::default(),
             agent,
             secret: fastrand::u128(..),
             audit_log: Mutex::default(),
@@ -162,16 +167,20 @@ impl ControlPlane {
     }
 
     fn launch_server(&self, options: Options, port: u16) -> Result<()> {
+        let etcd = if port == self.ports[0] {
+            self.etcd.clone()
+        } else {
+            relay::start(&self.etcd, self.holds_back_crds.clone())?
+        };
         // The last two keep the server's own calls to a bundle's webhooks on this machine.
         let flags = format!(
-            "--etcd-servers={} --secure-port={port} --bind-address=127.0.0.1 \
+            "--etcd-servers={etcd} --secure-port={port} --bind-address=127.0.0.1 \
              --advertise-address=127.0.0.1 \
              --audit-log-maxsize=10000 \
              --endpoint-reconciler-type=none --authorization-mode=RBAC --allow-privileged=true \
              --disable-admission-plugins=ServiceAccount \
              --service-account-issuer=https://localhost \
-             --service-cluster-ip-range=127.77.0.0/16 --enable-aggregator-routing=true",
-            self.etcd
+             --service-cluster-ip-range=127.77.0.0/16 --enable-aggregator-routing=true"
         );
         let mut files = vec![
             ("tls-cert-file", "server.crt"),

@@ -6,6 +6,7 @@ mod daemon;
 pub mod kubelet;
 pub mod pki;
 pub mod programs;
+mod relay;
 pub mod web;
 
 pub use control_plane::{ControlPlane, Options, USERS};

@@ -394,3 +394,26 @@ fn a_mark_that_arrives_with_the_delete_keeps_its_object() {
     run(&raced, Command::Prune, "").reports("configured skipped");
     assert!(b.is_alive(&owner));
 }
+
+#[test]
+fn a_stateful_set_that_is_scaled_up_just_before_its_write_is_judged_again() {
+    let b = Bench::new();
+    let set = |b: &Bench, spec: &str| {
+        let claims = "{kind: StatefulSet, spec: {persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}}";
+        let template = json!({"metadata": {"name": "data"}, "spec": b.claim("")["spec"]});
+        let set = with(
+            with(b.deployment("i"), yaml(claims)),
+            json!({"spec": {"volumeClaimTemplates": [template]}}),
+        );
+        with(set, json!({"spec": yaml(spec)}))
+    };
+    b.apply(&[set(&b, "{replicas: 1}")], "").ok();
+    let raced = b.before_first(Request::is_write, move |b| {
+        b.given(&[set(b, "{replicas: 3}")])
+    });
+    raced
+        .apply(&[set(&b, "{}")], "")
+        .exits(3)
+        .omits(&["already written"]);
+    assert_eq!(b.get(&set(&b, "{}"))["spec"]["replicas"], 3);
+}

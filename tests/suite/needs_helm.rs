@@ -279,3 +279,45 @@ fn a_crd_that_moves_out_of_the_templates_is_guarded() {
         });
     }
 }
+
+#[test]
+fn a_templated_crd_that_has_lost_helms_labels_is_still_guarded() {
+    with_each_helm(|b| {
+        chart(b, "templates", &[b.crd(), gadgets(b)]);
+        run(b, "helm install shop ./chart -n shop").ok();
+        b.given(&[b.widget("precious", "{}")]);
+        b.patch(
+            &b.crd(),
+            yaml("metadata: {labels: null, annotations: null}"),
+        );
+        let step = format!("--helm-release shop -n {}", b.ns);
+        let least = b.write(
+            "least.yaml",
+            &b.apply(&[b.crd(), gadgets(b)], &format!("policy {step}"))
+                .ok()
+                .out,
+        );
+        b.without_writes(|| b.apply(&[gadgets(b)], &format!("{step} --policy {least}")))
+            .exits(3)
+            .says(&[&b.widgets, "helm upgrade deletes it"]);
+        let blind = b.write(
+            "blind.yaml",
+            "{version: 1, allow: [{}], deny: [{resources: [secrets]}]}",
+        );
+        b.apply(&[gadgets(b)], &format!("{step} --policy {blind}"))
+            .ok()
+            .says(&["cannot read Helm's record"]);
+    });
+}
+
+#[test]
+fn a_hook_annotation_in_a_charts_crds_folder_means_nothing() {
+    with_each_helm(|b| {
+        let hook = |crd| annotated(crd, "helm.sh/hook", "crd-install");
+        chart(b, "crds", &[hook(b.crd())]);
+        upgrade(b).ok();
+        chart(b, "crds", &[hook(with_field(b, "shape"))]);
+        upgrade(b).ok();
+        assert!(b.get(&b.crd()).to_string().contains("shape"));
+    });
+}

@@ -67,5 +67,10 @@ fn the_tour_of_the_examples_works() {
     std::os::unix::fs::symlink(programs::project().join("examples"), b.path("examples")).unwrap();
     shell(&b, &recipe("examples/README.md", "A tour").concat())
         .ok()
-        .prints(&["lamp.example.com/porch pruned", "migration", "migrated"]);
+        .prints(&[
+            "lamp.example.com/porch pruned",
+            "migration",
+            "migrated",
+            "lamp.example.com/porch created",
+        ]);
 }

@@ -57,8 +57,7 @@ fn is_respelt(written: &Value, stored: &Value) -> bool {
 #[test]
 fn a_prediction_differs_from_the_servers_dry_run_only_by_defaults() {
     let b = Bench::on(&Bench::start(Options::default()));
-    let mut rng =
-        fastrand::Rng::with_seed(std::env::var("SEED").map_or(5, |seed| seed.parse().unwrap()));
+    let mut rng = seeded(5);
     let mut objects = [every_other_kind(&b), originals(&b)].concat();
     // Admission adds a taint to it.
     objects.retain(|object| object["kind"] != "Node");

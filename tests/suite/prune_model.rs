@@ -153,10 +153,7 @@ fn kill_at(b: &Bench, release: &[Value], flags: &str, write: isize, is_delivered
 
 #[test]
 fn each_run_prunes_what_the_model_says_and_nothing_else() {
-    let (b, mut rng) = (
-        Bench::new(),
-        fastrand::Rng::with_seed(std::env::var("SEED").map_or(3, |seed| seed.parse().unwrap())),
-    );
+    let (b, mut rng) = (Bench::new(), seeded(3));
     b.given(&[b.namespace(&format!("{}-b", b.ns)), b.crd()]);
     let all = candidates(&b);
     let foreign = Vec::from_iter(

@@ -213,3 +213,66 @@ fn a_hotfix_after_the_review_is_not_recreated_away() {
         assert_eq!(b.get(&new[0])["spec"]["paused"], true);
     }
 }
+
+#[test]
+fn it_knows_each_way_in_which_a_change_needs_a_new_object() {
+    let b = Bench::with_controllers();
+    b.given(&[b.admission("", "UPDATE", |request| {
+        let allowed = request["object"]["data"] == request["oldObject"]["data"];
+        Some(json!({"allowed": allowed, "status": {"message": "data.a cannot be changed"}}))
+    })]);
+    let pod = |containers: &str| {
+        b.object(
+            "v1",
+            "Pod",
+            "p",
+            &format!("spec: {{containers: [{containers}]}}"),
+        )
+    };
+    let headless = |name| b.service(name, "{clusterIP: None}");
+    for (old, new) in [
+        (
+            pod("{name: a, image: i}"),
+            pod("{name: a, image: i}, {name: b, image: i}"),
+        ),
+        (headless("s"), b.service("s", "{}")),
+        (headless("t"), b.service("t", "{type: NodePort}")),
+        (b.config_map("c", "{a: x}"), b.config_map("c", "{a: z}")),
+    ] {
+        b.apply(from_ref(&old), "").ok();
+        if old["kind"] == "ConfigMap" {
+            eventually(|| {
+                b.server_side_apply(&new, "fieldManager=probe&force=true&dryRun=All")
+                    .status
+                    == 400
+            });
+        }
+        let flag = format!("--recreate {}", old["kind"].as_str().unwrap());
+        b.apply(from_ref(&new), "").exits(1).says(&[&flag]);
+        b.apply(from_ref(&new), &flag).reports("recreated");
+        b.apply(from_ref(&new), &flag).reports("unchanged");
+        assert_ne!(b.get(&new)["spec"]["clusterIP"], "None");
+    }
+}
+
+#[test]
+fn a_hotfix_made_after_the_review_is_not_destroyed() {
+    let b = Bench::with_controllers();
+    b.apply(&[b.job("one")], "").ok();
+    let diff = || {
+        b.apply(&[b.job("two")], "diff -o json --recreate job")
+            .exits(1)
+            .values()
+            .remove(0)
+    };
+    let digest = diff()["digest"].as_str().unwrap().to_owned();
+    b.patch(&b.job(""), yaml("metadata: {labels: {hotfix: 'yes'}}"));
+    b.without_writes(|| {
+        b.apply(
+            &[b.job("two")],
+            &format!("--recreate job --expect-plan {digest}"),
+        )
+    })
+    .exits(3);
+    assert!(diff().to_string().contains("metadata.labels.hotfix"));
+}

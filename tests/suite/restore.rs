@@ -199,3 +199,150 @@ fn a_volume_that_is_in_use_stays_bound() {
     b.run("-R -f saved").reports("configured");
     assert_eq!(b.get(&volume)["spec"]["claimRef"]["uid"], "1234");
 }
+
+#[test]
+fn a_status_that_an_upgrade_drops_is_saved_and_said_not_to_come_back() {
+    let b = Bench::new();
+    let with_status = |field: &str| {
+        let status = json!({"properties": {"status": {"type": "object", "properties": {field: yaml(TEXT)}}}});
+        b.crd_of(&[with(
+            version("v1", &[]),
+            json!({"subresources": {"status": {}}, "schema": {"openAPIV3Schema": status}}),
+        )])
+    };
+    let widget = b.widget("a", "{}");
+    b.apply(&[with_status("volume"), widget.clone()], "").ok();
+    b.send(
+        "PATCH",
+        "application/merge-patch+json",
+        &widget,
+        "/status",
+        &yaml("status: {volume: vol-1}"),
+    );
+    b.apply(&[with_status("other")], "--allow-unsafe --backup saved")
+        .ok();
+    assert!(
+        b.command("grep", "-rq vol-1 saved")
+            .status()
+            .unwrap()
+            .success()
+    );
+    b.run("-f saved --force-conflicts")
+        .ok()
+        .says(&["saved and not put back: status"]);
+}
+
+#[test]
+fn objects_that_break_a_later_rule_come_back_with_that_rule() {
+    let b = Bench::with_controllers();
+    let strict = b.crd_of(&[version("v1", &[("size", "{type: integer, maximum: 5}")])]);
+    let widgets = [b.widget("big", "{size: 9}"), b.widget("small", "{size: 1}")];
+    b.apply(&[&widgets[..], &[b.crd()]].concat(), "").ok();
+    b.apply(from_ref(&strict), "").ok();
+    let before = b.get(&strict)["spec"].clone();
+    b.apply(
+        from_ref(&strict),
+        "delete --delete-instances --backup saved",
+    )
+    .ok();
+    b.run("-f saved --dry-run=server").ok();
+    b.run("-f saved --preflight --wait")
+        .reports("created created created");
+    assert_eq!(
+        (&b.get(&widgets[0])["spec"], &b.get(&strict)["spec"]),
+        (&widgets[0]["spec"], &before)
+    );
+    b.run("-f saved").ok();
+    assert_eq!(b.get(&strict)["spec"], before);
+}
+
+#[test]
+fn a_workload_that_repeats_a_variable_comes_back_as_it_was() {
+    let b = Bench::new();
+    let mut workload = b.deployment("i");
+    workload["spec"]["template"]["spec"]["containers"][0]["env"] =
+        yaml("[{name: A, value: x}, {name: A, value: z}]");
+    b.apply(from_ref(&workload), "--strategy create").ok();
+    let before = b.get(&workload)["spec"].clone();
+    b.apply(from_ref(&workload), "delete --backup deleted").ok();
+    b.run("-f deleted").reports("created");
+    assert_eq!(b.get(&workload)["spec"], before);
+
+    b.apply(
+        &[b.deployment("other")],
+        "--strategy replace --backup changed",
+    )
+    .ok();
+    b.run("-f changed")
+        .exits(1)
+        .says(&["add --force-conflicts"]);
+    b.run("-f changed --force-conflicts").reports("configured");
+    assert_eq!(b.get(&workload)["spec"], before);
+}
+
+#[test]
+fn what_is_still_terminating_is_waited_out() {
+    let b = Bench::new();
+    let map = b.config_map("c", "{a: x}");
+    b.given(from_ref(&map));
+    b.patch(&map, yaml("metadata: {finalizers: [example.com/slow]}"));
+    b.apply(from_ref(&map), "delete --timeout 1s --backup saved")
+        .exits(1);
+    b.run("-f saved --timeout 1s")
+        .exits(1)
+        .says(&["still terminating"]);
+    b.patch(&map, yaml("metadata: {finalizers: null}"));
+    b.run("-f saved").reports("created");
+}
+
+#[test]
+fn what_the_server_once_chose_comes_back_only_where_it_still_holds() {
+    let b = Bench::new();
+    let service = b.service("s", "{type: NodePort}");
+    let endpoints = b.object(
+        "v1",
+        "Endpoints",
+        "s",
+        "subsets: [{addresses: [{ip: 192.0.2.1}], ports: [{port: 80}]}]",
+    );
+    let token = annotated(
+        b.secret("type: kubernetes.io/service-account-token"),
+        "kubernetes.io/service-account.name",
+        "a",
+    );
+    let hook = annotated(b.config_map("hook", "{}"), "helm.sh/hook", "pre-delete");
+    b.given(&[
+        service.clone(),
+        endpoints.clone(),
+        token.clone(),
+        hook.clone(),
+    ]);
+    b.patch(&token, yaml("data: {token: b2xk}"));
+    let addresses = |name| {
+        let spec = &b.get(&b.service(name, "{}"))["spec"];
+        json!({"clusterIP": spec["clusterIP"], "ports": [{"port": 80, "nodePort": spec["ports"][0]["nodePort"]}]})
+    };
+    let first = addresses("s");
+    b.apply(
+        &[service.clone(), token.clone(), hook.clone()],
+        "delete --backup saved",
+    )
+    .ok();
+    // No controller runs here to do this.
+    b.send("DELETE", "application/json", &endpoints, "", &Value::Null);
+    b.run("-f saved")
+        .ok()
+        .says(&["the token, which is issued anew"]);
+    assert!(b.has(&endpoints) && b.has(&hook) && b.get(&token)["data"]["token"].is_null());
+    assert_eq!(addresses("s"), first);
+
+    b.remove(&service);
+    b.given(&[with(
+        b.service("usurper", "{type: NodePort}"),
+        json!({"spec": first}),
+    )]);
+    b.run("-f saved").ok().says(&["gets new addresses"]);
+    let second = addresses("s");
+    b.run("-f saved").ok();
+    assert!(second != first && second == addresses("s"));
+}

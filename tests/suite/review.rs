@@ -312,3 +312,60 @@ fn the_digest_counts_what_a_consent_flag_destroys() {
     b.in_set(&new, &format!("{flags} {}", review()))
         .reports("configured pruned");
 }
+
+#[test]
+fn no_retry_and_no_flag_lets_a_write_replace_a_value_that_came_after_the_review() {
+    for (flags, is_answer_lost, changes_crd) in [
+        ("", true, false),
+        ("--validate=warn", false, false),
+        ("--always-write", false, false),
+        ("", false, true),
+    ] {
+        let b = Bench::new();
+        b.apply(&[b.crd(), b.widget("a", "{color: old}")], "").ok();
+        let defaulted = [("size", "{type: integer, default: 1}"), ("color", TEXT)];
+        let crd = if changes_crd {
+            b.crd_of(&[version("v1", &defaulted)])
+        } else {
+            b.crd()
+        };
+        let unknown = if flags.contains("validate") {
+            ", unknown: 1"
+        } else {
+            ""
+        };
+        let release = [
+            crd,
+            b.widget("a", &format!("{{size: 2, color: new{unknown}}}")),
+        ];
+        let expecting = || {
+            let diff = b.apply(
+                &release,
+                &format!("diff -o json {}", flags.replace("--always-write", "")),
+            );
+            format!(
+                "{flags} --expect-plan {}",
+                diff.values()[0]["digest"].as_str().unwrap()
+            )
+        };
+        let is_first = std::sync::atomic::AtomicBool::new(true);
+        let raced = b.through(move |b, request| {
+            let is_write = request.is_write()
+                && request.path.contains("/widgets/")
+                && !request.path.contains("dryRun");
+            if is_write && is_first.swap(false, std::sync::atomic::Ordering::SeqCst) {
+                b.given(&[b.widget("a", "{color: hotfix}")]);
+                if is_answer_lost {
+                    return Some(Response::new(503, "{}"));
+                }
+            }
+            b.forward(request)
+        });
+        raced
+            .apply(&release, &expecting())
+            .exits(3)
+            .says(&["spec.color changed"]);
+        assert_eq!(b.get(&release[1])["spec"]["color"], "hotfix");
+        b.apply(&release, &expecting()).ok();
+    }
+}

@@ -162,8 +162,7 @@ fn send_what_was_skipped(
     rounds: usize,
     next_crd: impl Fn(&mut fastrand::Rng) -> Value,
 ) {
-    let mut rng =
-        fastrand::Rng::with_seed(std::env::var("SEED").map_or(7, |seed| seed.parse().unwrap()));
+    let mut rng = seeded(7);
     let mut crd = next_crd(&mut rng);
     b.apply(&[from_ref(&crd), originals].concat(), "").ok();
 

@@ -271,3 +271,66 @@ fn migrate_says_when_it_could_not_try_the_webhook() {
         .reports("migrated")
         .says(&["v1 is not served, so its conversion"]);
 }
+
+#[test]
+fn a_rename_does_not_excuse_the_loss_of_another_value() {
+    let b = Bench::new();
+    let conversion = webhook(&b, |object, is_to_v2| {
+        let spec = if is_to_v2 {
+            json!({"size": null, "color": null, "count": object["spec"]["size"]})
+        } else {
+            json!({"count": null, "size": object["spec"]["count"]})
+        };
+        Some(with(object.clone(), json!({"spec": spec})))
+    });
+    let (v1, v2) = (version("v1", FIELDS), version("v2", &[("count", NUMBER)]));
+    let stores_v1 = with(b.crd_of(&[v2.clone(), v1.clone()]), conversion.clone());
+    let stores_v2 = [with(b.crd_of(&[v1, v2]), conversion)];
+    b.apply(&[stores_v1, b.widget("a", "{size: 1, color: red}")], "")
+        .ok();
+    b.without_writes(|| b.apply(&stores_v2, ""))
+        .exits(3)
+        .says(&["spec.color"])
+        .omits(&["spec.size"]);
+    b.apply(&[b.widget("a", "{size: 1}")], "").ok();
+    let blind = b.limited_to(yaml("[{verbs: [get, '*'], apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions]}]"));
+    blind
+        .apply(&stores_v2, "")
+        .exits(3)
+        .says(&["cannot be compared"]);
+    b.apply(&stores_v2, "").reports("configured");
+}
+
+#[test]
+fn a_migration_whose_webhook_the_run_cannot_bring_back_is_refused_at_once() {
+    let b = Bench::new();
+    let is_up = Arc::new(AtomicBool::new(true));
+    let switch = is_up.clone();
+    let conversion = renaming_webhook(&b, move || switch.load(Ordering::SeqCst));
+    let live = with(
+        b.crd_of(&[version("v2", RENAMED), version("v1", FIELDS)]),
+        conversion.clone(),
+    );
+    b.apply(&[live, b.widget("a", "{size: 7, color: red}")], "")
+        .ok();
+    is_up.store(false, Ordering::SeqCst);
+    let only_v2 = b.crd_of(&[version("v2", RENAMED)]);
+    let without_webhook = [
+        only_v2.clone(),
+        b.deployment("new"),
+        b.config_map("c", "{}"),
+    ];
+    b.without_writes(|| {
+        b.apply(&without_webhook, "--migrate")
+            .exits(3)
+            .says(&["which is down"]);
+        b.apply(&without_webhook, "--migrate --dry-run=server")
+            .exits(3);
+        b.apply(&[with(only_v2, conversion)], "--migrate")
+            .exits(3)
+            .says(&["nothing in the input"]);
+    });
+    is_up.store(true, Ordering::SeqCst);
+    b.apply(&without_webhook, "--migrate").ok();
+    assert_migrated(&b, 1, "{size: 7, colour: red}");
+}

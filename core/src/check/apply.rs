@@ -171,7 +171,14 @@ fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
     let mut problems = Vec::new();
     for entry in &snapshot.entries {
         if let Some(upgrade) = &entry.upgrade {
-            problems.extend(upgrade.problems(&entry.object.subject(), plan.options.upgrade));
+            problems.extend(upgrade.problems(&entry.object.subject(), &plan.options.upgrade));
+            let may_revive = |namespace: Option<&str>| {
+                snapshot
+                    .entries
+                    .iter()
+                    .any(|entry| entry.may_start_webhook_in(namespace))
+            };
+            problems.extend(upgrade.dead_webhook_refusal(&entry.object.subject(), may_revive));
         }
     }
     problems.extend(scale_downs(snapshot, &plan.options));

@@ -18,6 +18,7 @@ use crate::model::kinds::{RBAC, Stage};
 use crate::model::options::{Strategy, Validation, WriteOptions};
 use crate::model::problem::{Problem, Severity, counted};
 use crate::plan::references;
+use crate::snapshot::crd_admission::CrdAdmission;
 use crate::snapshot::trial::Validated;
 use crate::snapshot::{Entry, Live};
 
@@ -68,6 +69,8 @@ pub struct Prerequisites {
     /// Each by its kind in lower case and by its plural, with its namespace and its name.
     names: HashSet<(String, Option<String>, String)>,
     keys: HashSet<ObjectKey>,
+    /// The names of the admission policies that change before the CRDs do.
+    crd_policies: Vec<String>,
 }
 
 impl Prerequisites {
@@ -75,7 +78,14 @@ impl Prerequisites {
     pub fn of<'a>(entries: impl Iterator<Item = &'a Rc<Entry>>) -> Self {
         let mut names = HashSet::new();
         let mut keys = HashSet::new();
-        for entry in entries.filter(|entry| entry.stage < Stage::Workload) {
+        let mut crd_policies = Vec::new();
+        for entry in entries {
+            if let Some(CrdAdmission::Policy(name)) = &entry.crd_admission {
+                crd_policies.push(name.clone());
+            }
+            if entry.stage >= Stage::Workload {
+                continue;
+            }
             let id = &entry.object.id;
             for kind in [
                 id.kind.to_lowercase(),
@@ -85,11 +95,22 @@ impl Prerequisites {
             }
             keys.insert(id.key());
         }
-        Self { names, keys }
+        Self {
+            names,
+            keys,
+            crd_policies,
+        }
     }
 
-    /// Whether the server refuses `entry` for want of one of them.
-    pub fn explains_not_found(&self, entry: &Entry, error: &ApiError) -> bool {
+    /// Whether the server refuses `entry` for want of one of them, or by a policy that will have
+    /// changed.
+    pub fn explain(&self, entry: &Entry, error: &ApiError) -> bool {
+        if entry.stage == Stage::Crd {
+            return self
+                .crd_policies
+                .iter()
+                .any(|name| error.is_denial_by_policy(name));
+        }
         let Reason::Missing { kind, name } = &error.reason else {
             return false;
         };
@@ -152,7 +173,15 @@ pub fn admit(
                 .cause(verdict.unevaluated.join("\n")),
         );
     }
-    if !verdict.errors.is_empty() {
+    let is_restored_with_crd = object.is_from_backup()
+        && entry
+            .crd
+            .as_ref()
+            .is_some_and(|crd| crd.object.is_from_backup());
+    if !verdict.errors.is_empty() && is_restored_with_crd {
+        let warning = object.warning("breaks a rule of its CRD, and is restored all the same");
+        problems.push(warning.cause(verdict.errors.join("\n")));
+    } else if !verdict.errors.is_empty() {
         let hint = "correct the manifest to match its CRD's schema";
         problems.push(
             object

@@ -2,9 +2,9 @@
 
 use crate::crd::schema::lint;
 use crate::input::manifest::Object;
-use crate::model::{kinds, secret};
 use crate::model::options::Validation;
 use crate::model::problem::{Problem, Severity};
+use crate::model::{kinds, secret};
 
 /// An error for a CRD or a Secret that the server would refuse, or a warning for a kind that looks like a
 /// misspelt built-in one.
@@ -26,7 +26,11 @@ pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
             return None;
         }
         let problem = object.cannot(Severity::BadInput, "apply");
-        return Some(problem.cause("a field has a value of the wrong type").hint(faults.join("; ")));
+        return Some(
+            problem
+                .cause("a field has a value of the wrong type")
+                .hint(faults.join("; ")),
+        );
     }
     let (group, kind) = kinds::likely_intended_kind(id)?;
     let group = if group.is_empty() {

@@ -8,7 +8,7 @@ pub mod dry_run;
 pub mod lint;
 pub mod preflight;
 pub mod prune;
-mod restore;
+pub mod restore;
 pub mod rights;
 #[cfg(test)]
 mod tests;

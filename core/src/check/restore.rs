@@ -1,12 +1,12 @@
 //! What stands against an apply of copies from a backup, and what it will not bring back.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::input::bundle::BACKUP_MARK;
 use crate::model::annotations::{PARENT_ID, PART_OF};
 use crate::model::json::Json;
 use crate::model::options::{ApplyOptions, Strategy};
-use crate::model::problem::{Problem, Severity};
+use crate::model::problem::{Problem, Sample, Severity};
 use crate::snapshot::{Entry, Snapshot};
 
 /// The errors and warnings about the input's copies from a backup, if it has any.
@@ -46,6 +46,25 @@ pub fn findings(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
         problems.extend(unrecorded_member(&copies));
     }
     problems
+}
+
+/// Says what the copies hold that a restore does not put back, if they hold any such thing.
+pub fn not_put_back(snapshot: &Snapshot) -> Option<String> {
+    let mut holders = BTreeMap::<_, Sample>::new();
+    for entry in &snapshot.entries {
+        for part in &entry.not_restored {
+            holders.entry(part).or_default().add(&entry.object.id);
+        }
+    }
+    let parts = Vec::from_iter(
+        holders
+            .iter()
+            .map(|(part, holders)| format!("{part} ({holders})")),
+    );
+    if parts.is_empty() {
+        return None;
+    }
+    Some(format!("saved and not put back: {}", parts.join("; ")))
 }
 
 /// Warns of each claim that may not bind again. A volume that outlived its claim still names the

@@ -69,7 +69,7 @@ proptest! {
         let [bad_input, missing_namespace, denied, drops_version] = faults;
         let mut snapshot = snapshot(&BUNDLE, |entry| if drops_version { dropping_a_version(entry, Converter::None) });
         snapshot.missing_namespaces.extend(missing_namespace.then(|| "other".into()));
-        let (options, policy) = (ApplyOptions { upgrade: UpgradeOptions { migrate, allow_unsafe: false }, ..ApplyOptions::default() }, if denied { Deny("services") } else { ALLOW });
+        let (options, policy) = (ApplyOptions { upgrade: UpgradeOptions { migrate, ..UpgradeOptions::default() }, ..ApplyOptions::default() }, if denied { Deny("services") } else { ALLOW });
         let input = || InputFaults { reported: bad_input, problems: Vec::new() };
         let is_valid = !(bad_input || missing_namespace || denied);
 
@@ -102,12 +102,15 @@ fn crd(versions: &[(&str, &[&str])]) -> Value {
     crd
 }
 
-/// What the looks show of one stored object with this `spec`, or of a list that fails.
-fn verdict(looks: upgrade::StoredChecks, spec: Result<&str, Obstacle>) -> Verdict {
+/// What the checks show of one stored object with this `spec`, or of a list that fails.
+fn verdict(checks: upgrade::StoredChecks, spec: Result<&str, Obstacle>) -> Verdict {
     let mut evidence = Evidence::default();
-    for mut comparison in looks.comparisons {
+    for mut comparison in checks.comparisons {
         if let Ok(spec) = spec {
-            comparison.visit(&json!({"metadata": {"name": "w"}, "spec": yaml(spec)}));
+            comparison.visit(
+                &json!({"metadata": {"name": "w"}, "spec": yaml(spec)}),
+                &checks.rewritten,
+            );
         }
         evidence.merge(comparison.finish(&spec.clone().map(drop)));
     }
@@ -117,19 +120,19 @@ fn verdict(looks: upgrade::StoredChecks, spec: Result<&str, Obstacle>) -> Verdic
 #[test]
 fn an_upgrade_is_judged_by_the_objects_and_unknown_is_not_safe() {
     let live = crd(&[("v1", &["a", "b"])]);
-    let looks = |new: Value| Upgrade::new(&live, &new).stored_checks(&live, &new).0;
+    let checks = |new: Value| Upgrade::new(&live, &new).stored_checks(&live, &new).0;
     let (narrower, forbidden) = (
-        || looks(crd(&[("v1", &["a"])])),
+        || checks(crd(&[("v1", &["a"])])),
         || Err(Obstacle::NotAllowed("forbidden".into())),
     );
     assert_eq!(verdict(narrower(), Ok("{a: x}")), Verdict::Safe);
     assert!(
-        looks(crd(&[("v1", &["a", "b", "c"])]))
+        checks(crd(&[("v1", &["a", "b", "c"])]))
             .comparisons
             .is_empty(),
         "a wider schema needs no list"
     );
-    let through_v2 = looks(crd(&[("v2", &["a"]), ("v1", &["a", "b"])]));
+    let through_v2 = checks(crd(&[("v2", &["a"]), ("v1", &["a", "b"])]));
     insta::assert_debug_snapshot!([verdict(narrower(), Ok("{b: x}")), verdict(through_v2, Ok("{b: x}")), verdict(narrower(), forbidden())], @r#"
     [
         Unsafe(

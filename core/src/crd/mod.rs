@@ -179,6 +179,15 @@ impl Definition {
             .collect()
     }
 
+    /// Whether objects may be stored at a version that `new` lists, and neither serves nor stores at.
+    pub fn has_stored_unserved_by(&self, new: &Self) -> bool {
+        let mut kept = self
+            .stored_versions
+            .iter()
+            .filter_map(|stored| new.version(stored));
+        kept.any(|version| !version.served && !version.storage)
+    }
+
     /// Whether the group, the plural and the version names are fit to go in a URL. The server
     /// validates everything else.
     pub fn is_addressable(&self) -> bool {

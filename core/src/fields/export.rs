@@ -3,6 +3,7 @@
 
 use serde_json::Value;
 
+use crate::input::manifest::Object;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
 
@@ -12,6 +13,12 @@ pub fn has_precondition(manifest: &Value) -> bool {
     ["resourceVersion", "uid"]
         .iter()
         .any(|field| !manifest["metadata"][field].text().is_empty())
+}
+
+/// The same for an object of the input. Most need no parsing to tell that they name neither.
+pub fn is_exported(object: &Object) -> bool {
+    let may_be = object.mentions("\"uid\":") || object.mentions("\"resourceVersion\":");
+    may_be && has_precondition(&object.value())
 }
 
 /// Removes the fields that tie an exported manifest to an object that is gone, so that it can be

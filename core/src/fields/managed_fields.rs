@@ -51,7 +51,7 @@ pub fn restored(live: &Value, former: &Value, manager: &str) -> Value {
 
 /// Joins the entries that look alike to the server, which would keep only one of them. It tells
 /// updates apart by their version, but not applies.
-fn merge_duplicates(entries: impl Iterator<Item = Value>) -> Vec<Value> {
+pub(super) fn merge_duplicates(entries: impl Iterator<Item = Value>) -> Vec<Value> {
     let mut merged: Vec<Value> = Vec::new();
     for entry in entries {
         let is_duplicate = |other: &&mut Value| {

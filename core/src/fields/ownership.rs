@@ -1,18 +1,24 @@
 //! Reads from `metadata.managedFields` who owns which fields, and moves fields between managers
 //! before an apply.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
 pub use super::managed_fields::{replace_api_versions, restored};
 use super::{field_set, last_applied};
+use crate::model::annotations::PART_OF;
 use crate::model::json::Json;
 use crate::model::metadata::Metadata;
 use crate::model::problem::Sample;
 
 /// The field manager that client-side `kubectl apply` writes as.
 pub const CLIENT_SIDE_MANAGER: &str = "kubectl-client-side-apply";
+/// The field manager that holds what an apply must keep and no longer sends.
+pub(super) const KEEPER: &str = "applycrd-keep";
+
+const FINALIZERS: &[&str] = &["f:metadata", "f:finalizers"];
 
 /// The fields of a live object, split into those of one manager ("ours") and those of all others.
 /// The manager's earlier writes all count as applies.
@@ -42,7 +48,8 @@ impl Ownership {
         Self::taking(live, manager, &[])
     }
 
-    /// Does the same as [`Self::of`], and makes ours all that the `taken` managers own too.
+    /// Does the same as [`Self::of`], and makes ours all that the `taken` managers own too,
+    /// but for their finalizers. Dropping one would skip its controller's clean-up.
     pub fn taking(live: &Value, manager: &str, taken: &[String]) -> Self {
         let mut ownership = Self::default();
         let mut first_applied_version = None;
@@ -54,13 +61,22 @@ impl Ownership {
             let version = entry["apiVersion"].text();
             let is_client_side = name == CLIENT_SIDE_MANAGER
                 || field_set::descend(fields, last_applied::PATH).is_object();
-            let becomes_ours = name == manager
-                || is_client_side && operation == "Update"
-                || taken.iter().any(|taken| taken == name);
-            if !becomes_ours || !entry["subresource"].text().is_empty() {
-                field_set::union(&mut ownership.theirs, fields);
-                ownership.others.push(entry.clone());
+            let is_ours = name == manager || is_client_side && operation == "Update";
+            let is_taken = !is_ours && taken.iter().any(|taken| taken == name);
+            if !(is_ours || is_taken) || !entry["subresource"].text().is_empty() {
+                ownership.add_other(entry.clone());
                 continue;
+            }
+            let mut fields = Cow::Borrowed(fields);
+            if is_taken && let Some(finalizers) = fields.to_mut().unset(FINALIZERS) {
+                let mut staying = entry.clone();
+                staying["fieldsV1"] = json!({});
+                staying["fieldsV1"].set(FINALIZERS, finalizers);
+                let has_nothing_else = staying == *entry;
+                ownership.add_other(staying);
+                if has_nothing_else {
+                    continue;
+                }
             }
             if name == manager && operation == "Apply" {
                 ownership.api_version = version.into();
@@ -68,7 +84,7 @@ impl Ownership {
                 ownership.adopted.push(name.into());
                 ownership.changed = true;
             }
-            field_set::union(&mut ownership.ours, fields);
+            field_set::union(&mut ownership.ours, &fields);
             first_version = first_version.or(Some(version));
             if operation == "Apply" {
                 first_applied_version = first_applied_version.or(Some(version));
@@ -82,6 +98,11 @@ impl Ownership {
             ownership.foreign_version = Some(version.into());
         }
         ownership
+    }
+
+    fn add_other(&mut self, entry: Value) {
+        field_set::union(&mut self.theirs, &entry["fieldsV1"]);
+        self.others.push(entry);
     }
 
     /// Whether we own the field at this path, or any part of it.
@@ -144,8 +165,7 @@ impl Ownership {
             let mut fields = Value::Null;
             fields.set(&keys, owned);
             self.changed = true;
-            field_set::union(&mut self.theirs, &fields);
-            self.others.push(json!({
+            self.add_other(json!({
                 "manager": keeper,
                 "operation": "Update",
                 "apiVersion": live["apiVersion"],
@@ -193,6 +213,29 @@ impl Ownership {
         )
     }
 
+    /// Returns the fields that other managers have applied and `body` lacks, and the names of those
+    /// managers. Finalizers and a set's label are never a manifest's to drop.
+    pub fn applied_only_by_others(&self, body: &Value) -> (Sample, BTreeSet<&str>) {
+        let mut paths = BTreeSet::new();
+        let mut managers = BTreeSet::new();
+        for entry in &self.others {
+            if entry["operation"] != "Apply" || !entry["subresource"].text().is_empty() {
+                continue;
+            }
+            let fields = &entry["fieldsV1"];
+            let mut lacking = Vec::new();
+            find_dropped(fields, fields, Some(body), &mut Vec::new(), &mut lacking);
+            for keys in lacking {
+                let path = field_set::spell(&keys);
+                if !keys.starts_with(FINALIZERS) && !path.ends_with(PART_OF) {
+                    paths.insert(path);
+                    managers.insert(entry["manager"].text());
+                }
+            }
+        }
+        (paths.into_iter().collect(), managers)
+    }
+
     /// Lists each other manager of the field that these keys lead to, with that field's path.
     pub fn owners(&self, keys: &[String]) -> Vec<(&str, String)> {
         let keys = Vec::from_iter(keys.iter().map(String::as_str));
@@ -222,10 +265,8 @@ impl Ownership {
             "fieldsType": "FieldsV1",
             "fieldsV1": self.ours,
         });
-        [ours]
-            .into_iter()
-            .chain(self.others.iter().cloned())
-            .collect()
+        let entries = [ours].into_iter().chain(self.others.iter().cloned());
+        super::managed_fields::merge_duplicates(entries).into()
     }
 }
 

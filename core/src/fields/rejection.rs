@@ -38,6 +38,21 @@ pub fn explain(error: ApiError, object: &Object, writing: &WriteOptions) -> Prob
             or have their manager upgrade this CRD first"
                 .into()
         }
+        _ if error.has_duplicate_keys() && object.is_from_backup() => {
+            "add --force-conflicts, which replaces the live object's lists with those of the copy"
+                .into()
+        }
+        Reason::Invalid if error.is_address_taken() => {
+            "keep the old Service's name; or apply once \
+            without this nodePort or clusterIP, with --prune if the holder has left the input, and \
+            then again with it"
+                .into()
+        }
+        Reason::Invalid if object.is_from_backup() => {
+            "it breaks a rule that came after it: correct \
+            the copy, or lift the rule until it is restored"
+                .into()
+        }
         Reason::Malformed(Some(wanted)) => malformed_value_hint(object, wanted),
         _ => error.hint().into(),
     };

@@ -97,6 +97,24 @@ fn update_child(child: &mut Value, written: Option<&Value>, owned: Owned) -> boo
     written.is_some() || !child.is_null_or_empty()
 }
 
+/// The result of an apply, unless it would change a value that another manager owns.
+pub fn result_if_no_conflict(update: &Update, live: &Value) -> Option<Value> {
+    let (result, conflicts) = result_and_conflicts(Strategy::ServerSide, update, live);
+    if conflicts.is_empty() {
+        Some(result)
+    } else {
+        None
+    }
+}
+
+/// A merge patch that does what a forced apply of `body` would, but that replaces each list whole.
+pub fn apply_as_merge_patch(body: &Value, live: &Value, ownership: &Ownership) -> Value {
+    let mut result = live.clone();
+    drop_abandoned(&mut result, body, ownership);
+    json_patch::merge(&mut result, body);
+    merge_patch(live, &result)
+}
+
 /// Returns the JSON merge patch that turns `from` into `to`.
 pub fn merge_patch(from: &Value, to: &Value) -> Value {
     if !from.is_object() || !to.is_object() {

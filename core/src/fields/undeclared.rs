@@ -27,7 +27,8 @@ pub fn remove_named(body: &mut Value, error: &ApiError) -> Vec<String> {
         }
     }
     // The message picks list items in brackets, and every item has the same schema.
-    let unbracketed: String = error.unredacted()
+    let unbracketed: String = error
+        .unredacted()
         .split('[')
         .map(|part| part.split_once(']').map_or(part, |(_, rest)| rest))
         .collect();

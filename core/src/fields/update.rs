@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
-use super::ownership::Ownership;
-use super::{ca_bundle, leftovers, membership};
+use super::ownership::{KEEPER, Ownership};
+use super::{ca_bundle, filled_in, leftovers, membership, service};
 use crate::crd::convert;
 use crate::input::applyset;
 use crate::input::manifest::Object;
 use crate::model::annotations::HELM_RESOURCE_POLICY;
+use crate::model::api_error::ApiError;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::metadata::Metadata;
@@ -86,27 +87,44 @@ pub struct Update {
     pub body: Value,
     /// Who will own which fields when the write is sent. Only a server-side apply has this.
     pub ownership: Option<Ownership>,
+    /// Whether `body` repeats live values that someone else may change at any moment.
+    pub copies_live_values: bool,
+    /// Why the change cannot be made, where the server would accept it and do nothing.
+    pub rejection: Option<ApiError>,
 }
 
 impl Update {
     /// Returns a warning if fields that the manifest no longer has will stay, because another
     /// manager owns them too.
     pub fn staying_fields(&self, object: &Object) -> Option<Problem> {
-        let (fields, mut managers) = self.ownership.as_ref()?.staying(&self.body);
+        let ownership = self.ownership.as_ref()?;
+        // The empty values of a Secret are in its manifest, though they may not be sent.
+        let written = if object.id.is("", "Secret") {
+            &object.value()
+        } else {
+            &self.body
+        };
+        // After a change of --field-manager, the earlier manifest's fields are still the old name's.
+        let is_first_apply = ownership.ours.is_null() && !object.is_from_backup();
+        let (fields, mut managers) = if is_first_apply {
+            ownership.applied_only_by_others(written)
+        } else {
+            ownership.staying(written)
+        };
         // Kubernetes itself keeps them up, as after a restore from a backup.
         managers.retain(|name| !matches!(*name, "kube-controller-manager" | "kube-apiserver"));
-        let cause = format!("{} also owns {fields}", Sample::from_iter(&managers));
+        let (what, owns) = if is_first_apply {
+            ("keeps fields that its manifest lacks", "has applied")
+        } else {
+            ("keeps fields that left its manifest", "also owns")
+        };
+        let cause = format!("{} {owns} {fields}", Sample::from_iter(&managers));
         let flag = applyset::take_over_flag(managers.first()?);
         let hint = format!(
             "remove them with the tool that owns them; \
             or, if it is retired, add {flag} to own all that it owns"
         );
-        Some(
-            object
-                .warning("keeps fields that left its manifest")
-                .cause(cause)
-                .hint(hint),
-        )
+        Some(object.warning(what).cause(cause).hint(hint))
     }
 }
 
@@ -131,6 +149,15 @@ pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update 
         membership::keep_label(&mut body, live, &writing.field_manager, ownership.as_mut());
     }
     let id = Identity::of(&body);
+    let mut copies_live_values = false;
+    if id.is("", "Secret") {
+        copies_live_values |=
+            filled_in::keep_secret_values(&mut body, live, writing, ownership.as_mut());
+    }
+    if writing.is_autoscaled {
+        copies_live_values |=
+            filled_in::keep_replicas(&mut body, live, writing, ownership.as_ref());
+    }
     if id.is_crd() {
         // A CRD born as v1beta1 would keep pruning off for ever, since v1 manifests do not mention
         // it.
@@ -141,11 +168,12 @@ pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update 
             switch_webhook_off(&mut body, strategy, ownership.as_mut(), writing.forces(&id));
         }
     }
+    let rejection = service::unnoticed_immutable_change(&body, live, writing);
     if let Some(ownership) = &mut ownership {
         // The mark may be all that stands between the CRD's objects and the upgrade that follows.
         let mark = ["metadata", "annotations", HELM_RESOURCE_POLICY];
         if writing.helm_release.is_some() && body.at(&mark).is_null() {
-            ownership.hand_over(&mark, live, "applycrd-keep");
+            ownership.hand_over(&mark, live, KEEPER);
         }
         leftovers::claim(&mut body, live, ownership);
     } else if strategy == Strategy::Merge
@@ -166,7 +194,12 @@ pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update 
         }
         _ => {}
     }
-    Update { body, ownership }
+    Update {
+        body,
+        ownership,
+        copies_live_values,
+        rejection,
+    }
 }
 
 /// Copies the live `ownerReferences`, and a PersistentVolume's `claimRef`, into a copy from a

@@ -7,8 +7,6 @@ use crate::model::annotations::{HELM_HOOK, HELM_RESOURCE_POLICY};
 use crate::model::options::{Selection, WriteOptions};
 use crate::model::problem::{Problem, Severity, Subject};
 
-/// The label selector for the objects that Helm manages.
-pub const SELECTOR: &str = "app.kubernetes.io/managed-by=Helm";
 /// The annotation that names an object's release.
 pub(crate) const NAME: &str = "meta.helm.sh/release-name";
 /// The annotation that names the namespace of an object's release.
@@ -19,8 +17,10 @@ pub(crate) const FROM_CRDS_FOLDER: &str = "applycrd/from-crds-folder";
 /// A Helm release. It prints as `namespace/name`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Release {
-    name: String,
-    namespace: String,
+    /// The name that Helm knows it by.
+    pub name: String,
+    /// The namespace that holds its records.
+    pub namespace: String,
 }
 
 impl std::fmt::Display for Release {
@@ -91,4 +91,3 @@ impl Release {
 pub fn is_in_manifest(crd: &Object) -> bool {
     crd.annotation(FROM_CRDS_FOLDER).is_none() && crd.annotation(HELM_HOOK).is_none()
 }
-

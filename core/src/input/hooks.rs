@@ -8,7 +8,13 @@ use crate::model::problem::Problem;
 
 /// The Helm hooks that neither an install nor an upgrade runs.
 const IDLE_HELM_HOOKS: [&str; 7] = [
-    "test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback",
+    "test",
+    "test-success",
+    "test-failure",
+    "pre-delete",
+    "post-delete",
+    "pre-rollback",
+    "post-rollback",
 ];
 /// The Argo CD hooks that no successful sync runs, in lower case.
 const IDLE_ARGO_HOOKS: [&str; 4] = ["skip", "predelete", "postdelete", "syncfail"];
@@ -45,16 +51,29 @@ fn events(object: &Object, annotation: &str) -> Vec<String> {
     if object.is_from_backup() || is_in_crds_folder(object) && annotation == HELM_HOOK {
         return Vec::new();
     }
-    let listed = object.annotation(annotation).unwrap_or_default().to_lowercase();
+    let listed = object
+        .annotation(annotation)
+        .unwrap_or_default()
+        .to_lowercase();
     let events = listed.split(',').map(str::trim);
-    events.filter(|event| !event.is_empty()).map(str::to_owned).collect()
+    events
+        .filter(|event| !event.is_empty())
+        .map(str::to_owned)
+        .collect()
 }
 
 /// Whether the object is from a chart's `crds/`, where Helm does not look for hooks. Helm's output
 /// says so in a comment, and a chart that is read from disk by its path.
 fn is_in_crds_folder(object: &Object) -> bool {
-    let has_folder = |name| object.place.file.split(['/', '\\']).any(|folder| folder == name);
-    object.is_from_crds_folder || object.id.is_crd() && has_folder("crds") && !has_folder("templates")
+    let has_folder = |name| {
+        object
+            .place
+            .file
+            .split(['/', '\\'])
+            .any(|folder| folder == name)
+    };
+    object.is_from_crds_folder
+        || object.id.is_crd() && has_folder("crds") && !has_folder("templates")
 }
 
 fn has_only(object: &Object, annotation: &str, known: &[&str]) -> bool {
@@ -70,12 +89,22 @@ fn skipped(object: &Object, what: &str, annotation: &str) -> Problem {
 /// The warning for skipping an object that is not meant for the cluster at all, if it is one. A live
 /// object of its name is someone else's, so a delete skips it too.
 pub fn never_applied(object: &Object) -> Option<Problem> {
-    let is_local = object.annotation(LOCAL_CONFIG).is_some_and(|value| value != "false");
+    let is_local = object
+        .annotation(LOCAL_CONFIG)
+        .is_some_and(|value| value != "false");
     if is_local && !object.is_from_backup() {
-        return Some(skipped(object, "configuration for local tools", LOCAL_CONFIG));
+        return Some(skipped(
+            object,
+            "configuration for local tools",
+            LOCAL_CONFIG,
+        ));
     }
     if has_only(object, ARGO_HOOK, &["skip"]) {
-        return Some(skipped(object, "an object that Argo CD is told to skip", ARGO_HOOK));
+        return Some(skipped(
+            object,
+            "an object that Argo CD is told to skip",
+            ARGO_HOOK,
+        ));
     }
     None
 }
@@ -87,10 +116,18 @@ pub fn not_installed(object: &Object) -> Option<Problem> {
         return Some(warning);
     }
     if has_only(object, HELM_HOOK, &IDLE_HELM_HOOKS) {
-        return Some(skipped(object, "a Helm hook that no install or upgrade runs", HELM_HOOK));
+        return Some(skipped(
+            object,
+            "a Helm hook that no install or upgrade runs",
+            HELM_HOOK,
+        ));
     }
     if has_only(object, ARGO_HOOK, &IDLE_ARGO_HOOKS) {
-        return Some(skipped(object, "an Argo CD hook that no install or upgrade runs", ARGO_HOOK));
+        return Some(skipped(
+            object,
+            "an Argo CD hook that no install or upgrade runs",
+            ARGO_HOOK,
+        ));
     }
     None
 }
@@ -124,12 +161,23 @@ mod tests {
             (LOCAL_CONFIG, "true", false, false, Sync),
             (LOCAL_CONFIG, "false", true, true, Sync),
         ] {
-            let metadata = format!("{{name: n, annotations: {{{key}: '{value}'}}}}");
-            let mut object = objects(&format!("{{apiVersion: v1, kind: Pod, metadata: {metadata}}}")).remove(0);
+            let metadata = format!("{{name: p, annotations: {{{key}: '{value}'}}}}");
+            let mut object = objects(&format!(
+                "{{apiVersion: v1, kind: Pod, metadata: {metadata}}}"
+            ))
+            .remove(0);
             let fate = |object: &Object| {
-                (not_installed(object).is_none(), never_applied(object).is_none(), SyncPhase::of(object))
+                (
+                    not_installed(object).is_none(),
+                    never_applied(object).is_none(),
+                    SyncPhase::of(object),
+                )
             };
-            assert_eq!(fate(&object), (is_installed, is_deleted, phase), "{key}: {value}");
+            assert_eq!(
+                fate(&object),
+                (is_installed, is_deleted, phase),
+                "{key}: {value}"
+            );
             object.former_owners = Some("{}".into());
             assert_eq!(fate(&object), (true, true, Sync), "{key}: {value}");
         }

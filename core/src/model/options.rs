@@ -1,7 +1,10 @@
 //! What the user's flags say, in the groups that decisions need.
 
+use std::collections::BTreeSet;
+
 use super::identity::Identity;
 use super::kinds;
+use super::problem::{Problem, Severity};
 
 /// Which objects of the input count, and in which namespace.
 #[derive(Debug, Clone, Default)]
@@ -90,12 +93,44 @@ pub struct ApplyOptions {
 }
 
 /// What the upgrade of a CRD may do to stored objects.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct UpgradeOptions {
     /// `--migrate`: whether to store a CRD's objects again, so that old versions can be dropped.
     pub migrate: bool,
-    /// `--allow-unsafe`: whether to apply a CRD that the upgrade check would refuse.
-    pub allow_unsafe: bool,
+    /// The CRDs that are applied even if the upgrade check would refuse them.
+    pub allow_unsafe: AllowUnsafe,
+}
+
+/// `--allow-unsafe`: the CRDs whose objects may lose values.
+#[derive(Debug, Clone, Default)]
+pub struct AllowUnsafe {
+    /// The flag names no CRD, and so covers all.
+    pub all: bool,
+    /// The CRDs that it names.
+    pub crds: Vec<String>,
+}
+
+impl AllowUnsafe {
+    /// Whether it consents for the CRD of this name.
+    pub fn covers(&self, crd: &str) -> bool {
+        self.all || self.crds.iter().any(|name| name == crd)
+    }
+
+    /// A warning for each name that is none of the run's CRDs.
+    pub fn unmatched<'a>(&self, crds: impl Iterator<Item = &'a str>) -> Vec<Problem> {
+        let crds = BTreeSet::from_iter(crds);
+        let mut warnings = Vec::new();
+        for name in self
+            .crds
+            .iter()
+            .filter(|name| !crds.contains(name.as_str()))
+        {
+            let title = format!("--allow-unsafe={name} names no CRD of this run");
+            let hint = "give the CRD's whole name, such as widgets.example.com";
+            warnings.push(Problem::new(Severity::Warning, title).hint(hint));
+        }
+        warnings
+    }
 }
 
 /// What a prune may take.
@@ -130,6 +165,8 @@ pub struct WriteOptions {
     pub set_id: Option<String>,
     /// Whether the object is a copy from a backup. No flag sets this.
     pub restores: bool,
+    /// Whether an autoscaler of the input scales the object. No flag sets this.
+    pub is_autoscaled: bool,
 }
 
 impl WriteOptions {

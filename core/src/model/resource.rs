@@ -78,6 +78,11 @@ impl Resource {
         Self::new(["apps", "v1", "StatefulSet", "statefulsets"], true, true)
     }
 
+    /// The resource of Endpoints.
+    pub fn endpoints() -> Rc<Self> {
+        Self::new(["", "v1", "Endpoints", "endpoints"], true, false)
+    }
+
     /// The resource of Secrets.
     pub fn secrets() -> Rc<Self> {
         Self::new(["", "v1", "Secret", "secrets"], true, false)

@@ -15,7 +15,10 @@ pub const VALUE_MAPS: [&str; 2] = ["data", "stringData"];
 const PLAIN_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "type", "immutable"];
 
 /// The annotations in which tools keep a copy of the whole manifest.
-const COPIES: [&str; 2] = ["kubectl.kubernetes.io/last-applied-configuration", "kapp.k14s.io/original"];
+const COPIES: [&str; 2] = [
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kapp.k14s.io/original",
+];
 
 /// The key as a message may show it. One that a Secret cannot have is likely a mistyped line, such
 /// as `password=hunter2`, with the value in it.
@@ -33,7 +36,9 @@ pub fn malformed_values(secret: &Value) -> Vec<String> {
     let mut faults = Vec::new();
     for map in VALUE_MAPS {
         if !secret[map].is_object() && !secret[map].is_null() {
-            faults.push(format!("write {map} as lines of KEY: VALUE, with a space after each colon"));
+            faults.push(format!(
+                "write {map} as lines of KEY: VALUE, with a space after each colon"
+            ));
         }
         for (key, value) in secret[map].entries() {
             let path = format!("{map}.{}", shown_key(key));
@@ -42,7 +47,9 @@ pub fn malformed_values(secret: &Value) -> Vec<String> {
                 Value::String(text) if map == "stringData" || is_base64(text) => {}
                 Value::String(_) => faults.push(format!("encode {path} in base64")),
                 Value::Object(_) | Value::Array(_) => {
-                    faults.push(format!("write {path} as text: put | after its key, or quotes around it"));
+                    faults.push(format!(
+                        "write {path} as text: put | after its key, or quotes around it"
+                    ));
                 }
                 Value::Bool(_) | Value::Number(_) => faults.push(format!("put {path} in quotes")),
             }
@@ -55,13 +62,18 @@ pub fn malformed_values(secret: &Value) -> Vec<String> {
 }
 
 fn is_base64(text: &str) -> bool {
-    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).is_ok()
+    BASE64_STANDARD
+        .decode(text.replace(['\r', '\n'], ""))
+        .is_ok()
 }
 
 /// Replaces a Secret's values on both sides of a diff with marks that show only whether they
 /// differ.
 pub fn hide_values(before: &mut Value, after: &mut Value) {
-    let names = before.entries().chain(after.entries()).map(|(name, _)| name.clone());
+    let names = before
+        .entries()
+        .chain(after.entries())
+        .map(|(name, _)| name.clone());
     for name in BTreeSet::from_iter(names) {
         if !PLAIN_FIELDS.contains(&name.as_str()) {
             mask(before, after, &[&name], &[shown_key(&name)]);
@@ -111,16 +123,28 @@ mod tests {
     #[test]
     fn no_shape_of_a_secret_shows_its_value() {
         for (secret, fault) in [
-            ("stringData: {key: {hunter: hunter}}", "write stringData.key as text"),
-            ("stringData: {key: [hunter]}", "write stringData.key as text"),
+            (
+                "stringData: {key: {hunter: hunter}}",
+                "write stringData.key as text",
+            ),
+            (
+                "stringData: {key: [hunter]}",
+                "write stringData.key as text",
+            ),
             ("stringData: key:hunter", "write stringData as lines"),
-            ("stringData: {key=hunter: 1}", "put stringData.(a key that is not valid) in quotes"),
+            (
+                "stringData: {key=hunter: 1}",
+                "put stringData.(a key that is not valid) in quotes",
+            ),
             ("data: {key: hunter!}", "encode data.key in base64"),
             ("{strinData: {hunter: hunter}, key=hunter: 1}", ""),
         ] {
             let mut secret = yaml(secret);
             let faults = malformed_values(&secret).join("\n");
-            assert!(faults.starts_with(fault) && !faults.contains("hunter"), "{faults}");
+            assert!(
+                faults.starts_with(fault) && !faults.contains("hunter"),
+                "{faults}"
+            );
             hide_values(&mut Value::Null, &mut secret);
             assert!(!secret.to_string().contains("hunter"), "{secret}");
         }

@@ -35,10 +35,11 @@ pub enum Fate {
 
 impl Fate {
     /// Decides the fate of a live CRD, or returns `None` if the upgrade keeps it as it was.
-    /// `in_manifest` says whether the input has it among the templates, and is `None` if the input
-    /// lacks it. The caller must still count the objects of a [`Fate::Deleted`].
-    pub fn of(live: &ObjectMeta, in_manifest: Option<bool>) -> Option<Self> {
-        let came_from_outside = annotation(live, FROM_CRDS_FOLDER).is_some();
+    /// `is_recorded` says that Helm's record has it in the release's manifest. `in_manifest` says
+    /// whether the input has it among the templates, and is `None` if the input lacks it.
+    /// The caller must still count the objects of a [`Fate::Deleted`].
+    pub fn of(live: &ObjectMeta, is_recorded: bool, in_manifest: Option<bool>) -> Option<Self> {
+        let came_from_outside = !is_recorded && annotation(live, FROM_CRDS_FOLDER).is_some();
         match (came_from_outside, in_manifest) {
             (_, Some(true)) | (true, Some(false)) => None,
             (true, None) => Some(Self::Stays("it came from crds/")),

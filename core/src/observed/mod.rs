@@ -2,6 +2,7 @@
 
 pub mod cascade;
 pub mod departed_crds;
+pub mod helm_record;
 mod live_object;
 pub mod members;
 pub mod retention;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::{Body, Edge, Migration, Need, NodeId, Operation, Plan, references};
 use crate::crd::upgrade::bridge::{Converter, Phase};
+use crate::fields::restore;
 use crate::guards::upgrade::Upgrade;
 use crate::input::resolve::Unserved;
 use crate::model::access::{Access, Verb};
@@ -13,6 +14,7 @@ use crate::model::identity::ObjectKey;
 use crate::model::kinds::Stage;
 use crate::model::options::{ApplyOptions, Mode, Strategy};
 use crate::model::problem::Problem;
+use crate::snapshot::crd_admission::CrdAdmission;
 use crate::snapshot::order::Wave;
 use crate::snapshot::trial::Trial;
 use crate::snapshot::{Entry, Live, Snapshot};
@@ -132,6 +134,11 @@ struct Planner<'a> {
     crds_written: NodeId,
     /// The CRDs whose migration needs the webhook that runs now.
     live_migrations: NodeId,
+    /// The admission policies that judge CRDs, and change before them.
+    crd_policies: NodeId,
+    /// By the name of each CRD that is restored without its rules at first, the writes of its
+    /// objects.
+    restored_instances: HashMap<String, NodeId>,
 }
 
 impl<'a> Planner<'a> {
@@ -157,6 +164,7 @@ impl<'a> Planner<'a> {
         }
         let crds_written = plan.barrier(&[]);
         let live_migrations = plan.barrier(&[]);
+        let crd_policies = plan.barrier(&[]);
         Self {
             snapshot,
             mode,
@@ -165,6 +173,8 @@ impl<'a> Planner<'a> {
             waves,
             crds_written,
             live_migrations,
+            crd_policies,
+            restored_instances: HashMap::new(),
         }
     }
 
@@ -200,11 +210,24 @@ impl<'a> Planner<'a> {
             self.plan
                 .wait(node, Edge::Requires, self.lasts[&need.object.id.key()].1);
         }
-        // A new operator must not roll out beside its old CRDs.
-        if matches!(entry.stage, Stage::Workload | Stage::Admission) {
-            self.plan.wait(node, Edge::Guards, self.crds_written);
+        match entry.crd_admission {
+            Some(CrdAdmission::Policy(_)) if self.precedes_crds(entry) => {}
+            // It may be what has denied a CRD.
+            Some(_) => self.plan.wait(node, Edge::After, self.crds_written),
+            // A new operator must not roll out beside its old CRDs.
+            None if matches!(entry.stage, Stage::Workload | Stage::Admission) => {
+                self.plan.wait(node, Edge::Guards, self.crds_written);
+            }
+            None => {}
         }
         node
+    }
+
+    /// Whether a policy that judges CRDs can be written before them. One that annotations put after
+    /// other objects cannot, since those may wait for the CRDs.
+    fn precedes_crds(&self, policy: &Entry) -> bool {
+        let order = &self.snapshot.order;
+        self.waves.keys().next() == Some(&order.wave(policy)) && !order.is_held(policy)
     }
 
     fn allow_recreation(&mut self, entry: &Entry) {
@@ -244,6 +267,16 @@ impl<'a> Planner<'a> {
         self.plan
             .own_webhooks
             .extend(references::webhooks(&entry.object));
+
+        if let Some(CrdAdmission::Policy(name)) = &entry.crd_admission
+            && self.precedes_crds(entry)
+        {
+            self.plan.crd_policies.push(name.clone());
+            return self.plan.join(self.crd_policies, last);
+        }
+        if let Some(instances) = self.restored_instances.get(&entry.target.resource.name()) {
+            self.plan.join(*instances, last);
+        }
 
         let (earlier, own_stage) = match stage {
             Stage::Namespace | Stage::Crd => return self.join(stages.everything, entry, last),
@@ -329,7 +362,11 @@ impl<'a> Planner<'a> {
             Some(Converter::None) => Body::Bridge(Phase::Migrate),
             Some(_) => Body::Bridge(Phase::Inspect),
         };
+        if converter.is_none() && self.snapshot.outgrown_crds.contains(&entry.object.id.name) {
+            return self.add_outgrown_crd(entry);
+        }
         let first = self.begin(entry, Operation::ApplyCrd(entry.clone(), body));
+        self.plan.wait(first, Edge::After, self.crd_policies);
         self.plan.then(Operation::AwaitServed(entry.clone()));
         if body == Body::Bridge(Phase::Inspect) {
             let check = self.plan.then(Operation::CheckConverted(entry.clone()));
@@ -354,6 +391,40 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// Restores a CRD whose rules some of its own saved objects break: first without the rules, then
+    /// the objects, and then as it was.
+    fn add_outgrown_crd(&mut self, entry: &'a Rc<Entry>) {
+        let live = if entry.live.exists() {
+            Live::Unread
+        } else {
+            entry.live.clone()
+        };
+        let loose = Entry::new(
+            restore::without_validations(&entry.object),
+            &entry.target.resource,
+        );
+        let loose = Rc::new(Entry {
+            live,
+            upgrade: entry.upgrade.clone(),
+            ..loose
+        });
+        let first = self.begin(entry, Operation::ApplyCrd(loose.clone(), Body::Manifest));
+        self.plan.wait(first, Edge::After, self.crd_policies);
+        self.join(self.crds_written, entry, first);
+        let served = self.plan.then(Operation::AwaitServed(loose));
+        self.lasts.insert(entry.object.id.key(), (entry, served));
+
+        let instances = self.plan.barrier(&[]);
+        self.restored_instances
+            .insert(entry.object.id.name.clone(), instances);
+        let strict = self
+            .plan
+            .then(Operation::ApplyCrd(entry.clone(), Body::Manifest));
+        self.plan.wait(strict, Edge::After, instances);
+        self.plan.then(Operation::AwaitServed(entry.clone()));
+        self.restore_managed_fields(entry);
+    }
+
     fn add_migration(&mut self, entry: &Rc<Entry>, upgrade: &Upgrade) {
         let migration = Rc::new(Migration {
             crd: entry.target.clone(),
@@ -367,6 +438,7 @@ impl<'a> Planner<'a> {
             converter: upgrade.migration.unwrap_or(Converter::None),
             judged: upgrade.revision.clone(),
             follows_bridge: true,
+            rewritten: upgrade.rewritten.clone(),
         });
         if upgrade.migration.is_some() {
             self.plan.then(Operation::RewriteStored(migration.clone()));
@@ -381,7 +453,7 @@ impl<'a> Planner<'a> {
                     .push(Access::trim_stored_versions(&entry.target));
             }
         }
-        if upgrade.needs_repair(self.plan.options.upgrade) {
+        if upgrade.needs_repair(&self.plan.options.upgrade) {
             self.plan.then(Operation::RepairOwnership(migration));
         }
     }

@@ -7,11 +7,12 @@ use crate::crd::upgrade::bridge::Converter;
 use crate::input::bundle::named::NamedCrd;
 use crate::model::access::Access;
 use crate::model::action::Action;
+use crate::model::options::AllowUnsafe;
 use crate::model::problem::Problem;
 use crate::snapshot::LiveCrd;
 
 /// A CRD, and the live one or why it cannot be migrated.
-pub type Observed = (NamedCrd, Result<LiveCrd, Problem>);
+pub type CrdToMigrate = (NamedCrd, Result<LiveCrd, Problem>);
 
 /// The plan that waits until each CRD is established.
 pub fn wait(crds: &[NamedCrd]) -> Plan {
@@ -33,7 +34,7 @@ pub fn wait(crds: &[NamedCrd]) -> Plan {
 
 /// The plan that rewrites each CRD's objects at its storage version. It takes one CRD after
 /// another, since each holds a page of objects in memory.
-pub fn migrate(crds: &[Observed], allow_unsafe: bool) -> Plan {
+pub fn migrate(crds: &[CrdToMigrate], allow_unsafe: AllowUnsafe) -> Plan {
     let mut plan = Plan::new("migrate", &[]);
     plan.options.upgrade.allow_unsafe = allow_unsafe;
     let mut previous = None;
@@ -59,6 +60,7 @@ pub fn migrate(crds: &[Observed], allow_unsafe: bool) -> Plan {
             converter: Converter::None,
             judged: Some(live.revision.clone()),
             follows_bridge: false,
+            rewritten: Rc::default(),
         });
         let accesses = vec![Access::get(target), Access::trim_stored_versions(target)];
         let first = plan.begin(

@@ -12,11 +12,12 @@ use crate::fields::content;
 use crate::input::manifest::Object;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
+use crate::model::metadata::Metadata;
 use crate::model::options::{ApplyOptions, Consent, PruneOptions, UpgradeOptions, WriteOptions};
 use crate::model::paths;
 use crate::model::paths::Change;
 use crate::model::problem::{Problem, Severity};
-use crate::snapshot::{Entry, Live};
+use crate::snapshot::Entry;
 
 type Hash = [u8; 32];
 
@@ -32,46 +33,38 @@ pub struct Reviewed {
     replaced: HashSet<Hash>,
     /// All of the live object, which is what `--recreate` destroys.
     content: Hash,
+    /// The live object's `metadata.generation`.
+    generation: Option<i64>,
 }
 
 impl Reviewed {
-    /// Records what a write of the entry would destroy in `live`. Returns `None` where the run's
-    /// own writes of a CRD change what the server shows of the object, or of that CRD.
-    pub fn of(entry: &Rc<Entry>, live: &Value, writing: &WriteOptions) -> Option<Self> {
-        let has_changing_crd = entry
-            .crd
-            .as_ref()
-            .is_some_and(|crd| !matches!(crd.live, Live::Unchanged(_)));
-        let is_migrated = entry
-            .upgrade
-            .as_ref()
-            .is_some_and(|upgrade| upgrade.migration.is_some());
-        if has_changing_crd || is_migrated {
-            return None;
-        }
-        let replaced = replaced_values(entry, live, None, writing)
-            .iter()
-            .map(hash)
-            .collect();
-        Some(Self {
+    /// Records what a write of the entry would destroy in `live`, which is null for a new object.
+    pub fn of(entry: &Rc<Entry>, live: &Value, writing: &WriteOptions) -> Self {
+        let replaced = replaced_values(entry, live, None, writing);
+        Self {
             entry: entry.clone(),
-            replaced,
+            replaced: replaced.iter().map(hash).collect(),
             content: hash(&content::without_bookkeeping(live.clone())),
-        })
+            generation: Metadata::of(live).generation(),
+        }
     }
 
     /// Why an update may not go over `live`, which is newer than the check.
     pub fn objection_to_update(&self, live: &Value, writing: &WriteOptions) -> Option<Problem> {
-        let is_unseen = |change: &Change| {
-            !change.from.is_null()
-                && !self
-                    .replaced
-                    .contains(&hash(&json!([change.path, change.from])))
-        };
-        let unseen = changes(&self.entry, live, None, writing)
-            .into_iter()
-            .find(is_unseen)?;
-        Some(changed_since_review(&unseen.path))
+        // The run's write of a CRD changes what the server shows of an object, such as its defaults.
+        // While the generation stays, nobody has written anything but metadata.
+        let is_only_shown_anew = self.entry.crd.is_some()
+            && self.generation.is_some()
+            && self.generation == Metadata::of(live).generation();
+        for Change { path, from, .. } in changes(&self.entry, live, None, writing) {
+            let was_reviewed = from.is_null()
+                || self.replaced.contains(&hash(&json!([path, from])))
+                || is_only_shown_anew && !path.starts_with("metadata");
+            if !was_reviewed {
+                return Some(changed_since_review(&path));
+            }
+        }
+        None
     }
 
     /// Why `live` may not be deleted, to be created again.
@@ -85,7 +78,8 @@ impl Reviewed {
     }
 }
 
-fn changed_since_review(what: &str) -> Problem {
+/// The refusal for a write over something that has changed since the plan was checked.
+pub fn changed_since_review(what: &str) -> Problem {
     Problem::new(Severity::Refusal, "the plan has changed")
         .cause(format!("{what} changed after the plan was checked"))
         .hint("review the change again with kubectl applycrd diff")
@@ -135,10 +129,15 @@ impl Digest {
         if !replaced.is_empty() {
             let body = sent(&entry.object, entry.target.resource.has_status);
             self.0.insert(hash(&json!([body, replaced])));
+            // Only a dry run can tell whether it will be recreated, which destroys all of it.
+            if options.writing.may_recreate(&entry.object.id) {
+                self.0
+                    .insert(hash(&content::without_bookkeeping(live.clone())));
+            }
         }
         // What a webhook loses shows only in dry runs, which `--read-only` lacks.
         if let Some(upgrade) = &entry.upgrade
-            && options.upgrade.allow_unsafe
+            && options.upgrade.allow_unsafe.covers(&entry.object.id.name)
             && !upgrade.before.converts_by_webhook
         {
             for loss in upgrade.evidence.losses() {
@@ -217,6 +216,7 @@ fn flags(options: &ApplyOptions) -> Value {
         save_config: _,
         helm_release: _,
         restores: _,
+        is_autoscaled: _,
     } = writing;
     let prune = prune.map(|prune| {
         let PruneOptions {
@@ -236,7 +236,8 @@ fn flags(options: &ApplyOptions) -> Value {
         choices,
         field_manager,
         migrate,
-        allow_unsafe,
+        allow_unsafe.all,
+        names(&allow_unsafe.crds),
         set_id,
         prune,
         names(recreate),
@@ -327,7 +328,7 @@ mod tests {
                 false,
             ),
             (|options| options.upgrade.migrate = true, false),
-            (|options| options.upgrade.allow_unsafe = true, false),
+            (|options| options.upgrade.allow_unsafe.all = true, false),
             (
                 |options| options.prune = Some(PruneOptions::default()),
                 false,
@@ -350,7 +351,7 @@ mod tests {
             Rc::new(entries(&[&map("a", "{k: new}")]).remove(0)),
             WriteOptions::default(),
         );
-        let reviewed = Reviewed::of(&entry, &yaml(&map("a", "{k: old}")), &writing).unwrap();
+        let reviewed = Reviewed::of(&entry, &yaml(&map("a", "{k: old}")), &writing);
         for (data, may_update, may_delete) in [
             ("{k: old}", true, true),
             ("{k: old, theirs: x}", true, false),

@@ -27,6 +27,7 @@ use self::digest::Reviewed;
 use crate::crd::Revision;
 use crate::crd::upgrade::bridge::{Converter, Phase};
 use crate::guards::deletion::Judged;
+use crate::guards::upgrade::rewritten::Rewritten;
 use crate::health::Watched;
 use crate::input::applyset::ApplySet;
 use crate::input::bundle::named::NamedCrd;
@@ -59,6 +60,8 @@ pub struct Plan {
     /// The names of the input's admission webhooks. If one is down, the rest of the plan may be
     /// what mends it.
     pub own_webhooks: HashSet<String>,
+    /// The names of the admission policies that change just before the CRDs that they judge.
+    pub crd_policies: Vec<String>,
 }
 
 /// An index into [`Plan::items`].
@@ -229,6 +232,8 @@ pub struct Migration {
     pub judged: Option<Revision>,
     /// Whether clients could still store at an old version after the checks.
     pub follows_bridge: bool,
+    /// The objects that the input itself writes.
+    pub rewritten: Rc<Rewritten>,
 }
 
 impl Plan {

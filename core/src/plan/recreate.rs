@@ -11,7 +11,7 @@ use crate::model::json::Json;
 use crate::model::kinds;
 use crate::model::options::WriteOptions;
 use crate::model::problem::{Problem, Severity};
-use crate::snapshot::Entry;
+use crate::snapshot::{Entry, Live};
 
 /// What becomes of the old object's dependents. A new StatefulSet adopts the old one's pods, and so
 /// their claims.
@@ -24,7 +24,7 @@ pub fn dependents(id: &Identity) -> Dependents {
 }
 
 /// The entry to write once the old object is gone. One that was in a set stays in it, also without
-/// `--applyset`.
+/// `--applyset`, and one that has an autoscaler keeps its count.
 pub fn successor(entry: &Entry, writing: &WriteOptions) -> Entry {
     let mut object = entry.object.clone();
     let old_set = entry.live_object().and_then(|old| old.set);
@@ -33,6 +33,16 @@ pub fn successor(entry: &Entry, writing: &WriteOptions) -> Entry {
         && !object.is_from_backup()
     {
         object.mark("labels", &[(PART_OF, &set)]);
+    }
+    if entry.is_autoscaled
+        && let Live::Present(json) = &entry.live
+    {
+        let old: Value = serde_json::from_slice(json).unwrap_or_default();
+        object.edit(|new| {
+            if new["spec"]["replicas"].is_null() && !old["spec"]["replicas"].is_null() {
+                new.set(&["spec", "replicas"], old["spec"]["replicas"].clone());
+            }
+        });
     }
     Entry {
         crd: entry.crd.clone(),
@@ -115,25 +125,6 @@ pub fn beside(mut manifest: Value, live: &Value) -> Value {
         release(port, "nodePort");
     }
     manifest
-}
-
-/// The cluster IPs and node ports that a Service names. A dry run does not find out whether they
-/// are free.
-pub fn addresses(service: &Value) -> Vec<Value> {
-    let spec = &service["spec"];
-    let ips = spec["clusterIPs"]
-        .list()
-        .iter()
-        .chain([&spec["clusterIP"]])
-        .filter(|ip| !matches!(ip.text(), "" | "None"));
-    let ports = spec["ports"]
-        .list()
-        .iter()
-        .map(|port| &port["nodePort"])
-        .chain([&spec["healthCheckNodePort"]]);
-    ips.chain(ports.filter(|port| port.as_i64() > Some(0)))
-        .cloned()
-        .collect()
 }
 
 #[cfg(test)]

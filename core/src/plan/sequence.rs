@@ -51,7 +51,7 @@ impl Sequence {
 
     /// Records how a plan ended, and says what follows. `has_unserved` says whether the plan left
     /// out objects whose kinds were not served.
-    pub fn after(&mut self, ending: Ending, has_unserved: bool) -> Next {
+    pub fn record(&mut self, ending: Ending, has_unserved: bool) -> Next {
         self.has_failed |= ending == Ending::Failed;
         if ending == Ending::Stopped {
             return Next::Stop;
@@ -109,7 +109,7 @@ mod tests {
             let nexts = Vec::from_iter(
                 endings
                     .iter()
-                    .map(|(ending, has_unserved)| sequence.after(*ending, *has_unserved)),
+                    .map(|(ending, has_unserved)| sequence.record(*ending, *has_unserved)),
             );
             assert_eq!(nexts, expected, "{endings:?}");
         }

@@ -63,10 +63,9 @@ pub fn dropping_a_version(entry: &mut Entry, converter: Converter) {
         let (mut live, new) = (entry.object.value(), entry.object.value());
         live["spec"]["versions"][0]["name"] = "v0".into();
         live["status"] = json!({"storedVersions": ["v0"]});
-        entry.upgrade = Some(Box::new(Upgrade {
-            migration: Some(converter),
-            ..Upgrade::new(&live, &new)
-        }));
+        let mut upgrade = Upgrade::new(&live, &new);
+        upgrade.migration = Some(converter);
+        entry.upgrade = Some(Box::new(upgrade));
     }
 }
 

@@ -55,6 +55,10 @@ impl Saved {
         make_restorable(&mut object, resource);
         let yaml = format!("---\n{BACKUP_MARK}{owners}\n{}", print::yaml(&object));
         object.unset(&["apiVersion"]);
+        // Kubernetes' own controllers change a status all the time, and can work it out again.
+        if kinds::is_built_in(&resource.api.group) {
+            object.unset(&["status"]);
+        }
         Self {
             target,
             crd: Resource::crds("v1").named(&resource.name()),
@@ -66,7 +70,7 @@ impl Saved {
 }
 
 /// Records who owned which field: the `managedFields`, and the annotation of client-side apply,
-/// which an apply would overwrite.
+/// which an apply would overwrite. Also the `ownerReferences`, which are only kept to be read.
 fn field_owners(object: &Value, resource: &Resource) -> Value {
     // By the time of a restore, the CRD may have no other version than this one.
     let may_be_gone =
@@ -81,7 +85,11 @@ fn field_owners(object: &Value, resource: &Resource) -> Value {
         .iter()
         .filter(|entry| entry["subresource"] != "status")
         .collect();
-    json!({"managedFields": entries, "lastApplied": object.at(last_applied::PATH)})
+    json!({
+        "managedFields": entries,
+        "lastApplied": object.at(last_applied::PATH),
+        "ownerReferences": Metadata::of(object).owner_references(),
+    })
 }
 
 /// Removes all that ties the manifest to the old object, and would be wrong in a new one.
@@ -118,9 +126,6 @@ fn make_restorable(object: &mut Value, resource: &Resource) {
             "labels",
             "batch.kubernetes.io/job-name",
         ]);
-    }
-    if resource.has_status {
-        object.unset(&["status"]);
     }
     // With this mark, the binder takes a new claim for one that has lost its volume.
     if resource.name() == "persistentvolumeclaims" {
@@ -195,11 +200,36 @@ pub fn unseen_dependents(surroundings: &Surroundings) -> Option<Problem> {
     Some(Problem::new(Severity::Warning, title).cause(cause))
 }
 
+/// The Endpoints that were written by hand for this Service, if it may have any. A controller deletes
+/// them with the Service, though they do not name it as their owner.
+pub fn manual_endpoints(target: &Target, service: &Value) -> Option<Target> {
+    let spec = &service["spec"];
+    if !target.resource.is("", "Service")
+        || !spec["selector"].is_null_or_empty()
+        || spec["type"] == "ExternalName"
+    {
+        return None;
+    }
+    Some(Target {
+        resource: Resource::endpoints(),
+        ..target.clone()
+    })
+}
+
 /// Whether a controller makes the object anew, so that a restored one would only be in the way.
 pub fn is_derived(resource: &Resource, object: &Value) -> bool {
     let metadata = Metadata::of(object);
     if resource.is("", "ConfigMap") && metadata.name() == "kube-root-ca.crt" {
         return true;
+    }
+    if resource.is("", "Endpoints") {
+        let is_controller = |entry: &Value| {
+            matches!(
+                entry["manager"].text(),
+                "kube-controller-manager" | "kube-apiserver"
+            )
+        };
+        return metadata.managed_fields().iter().any(is_controller);
     }
     let owners = metadata.owner_references();
     let is_controlled = owners.iter().any(|owner| owner["controller"] == true);

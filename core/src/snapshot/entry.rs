@@ -7,6 +7,7 @@ use bytes::Bytes;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 
+use super::crd_admission::CrdAdmission;
 use crate::crd::readiness;
 use crate::crd::readiness::Readiness;
 use crate::fields::predict::{Prediction, predict};
@@ -45,6 +46,12 @@ pub struct Entry {
     pub crd: Option<Rc<Entry>>,
     /// Whether a flag asks for the object, and no manifest holds it.
     pub is_implied: bool,
+    /// Whether an autoscaler of the input scales it.
+    pub is_autoscaled: bool,
+    /// How it judges the writes of CRDs, if it is an admission object that does and that changes.
+    pub crd_admission: Option<CrdAdmission>,
+    /// For a copy from a backup: what is saved in it and will not be put back.
+    pub not_restored: Vec<&'static str>,
 }
 
 /// What is known of one live object.
@@ -108,7 +115,14 @@ impl Entry {
 
     /// Makes the entry for an object of this resource, with nothing read yet.
     pub fn new(object: Object, resource: &Rc<Resource>) -> Self {
-        let (target, stage) = (resource.object(&object.id), Stage::of(&object.id));
+        let target = resource.object(&object.id);
+        // A limit may be newer than the objects that are restored with it, and would refuse them.
+        let is_limit = object.id.is("", "ResourceQuota") || object.id.is("", "LimitRange");
+        let stage = if is_limit && object.is_from_backup() {
+            Stage::Admission
+        } else {
+            Stage::of(&object.id)
+        };
         Self {
             object,
             target,
@@ -118,6 +132,9 @@ impl Entry {
             namespace: None,
             crd: None,
             is_implied: false,
+            is_autoscaled: false,
+            crd_admission: None,
+            not_restored: Vec::new(),
         }
     }
 
@@ -160,6 +177,19 @@ impl Entry {
         self.namespace.iter().chain(&self.crd)
     }
 
+    /// Whether its write could start a webhook whose Service is in this namespace. A webhook at a
+    /// URL has none, and may be served from anywhere.
+    pub fn may_start_webhook_in(&self, namespace: Option<&str>) -> bool {
+        let id = &self.object.id;
+        let may_serve = self.stage == Stage::Workload
+            || matches!(
+                id.kind.as_str(),
+                "Service" | "Secret" | "Endpoints" | "EndpointSlice"
+            );
+        let is_there = namespace.is_none() || id.namespace.as_deref() == namespace;
+        may_serve && is_there && !matches!(self.live, Live::Unchanged(_))
+    }
+
     /// Whether `--applyset` makes it a member. A copy from a backup is one only if it was.
     pub fn joins_set(&self) -> bool {
         !self.is_implied && !self.object.is_from_backup()
@@ -168,7 +198,7 @@ impl Entry {
     /// The run's write options, as they hold for this object. An implied object is only ever
     /// created.
     pub fn writing<'a>(&self, writing: &'a WriteOptions) -> Cow<'a, WriteOptions> {
-        if self.joins_set() {
+        if self.joins_set() && !self.is_autoscaled {
             return Cow::Borrowed(writing);
         }
         let strategy = if self.is_implied {
@@ -178,8 +208,13 @@ impl Entry {
         };
         Cow::Owned(WriteOptions {
             strategy,
-            set_id: None,
+            set_id: if self.joins_set() {
+                writing.set_id.clone()
+            } else {
+                None
+            },
             restores: self.object.is_from_backup(),
+            is_autoscaled: self.is_autoscaled,
             ..writing.clone()
         })
     }
@@ -209,7 +244,12 @@ impl Entry {
         let Update {
             mut body,
             ownership,
-        } = update::prepare(self.object.value(), &live, writing);
+            rejection,
+            ..
+        } = update::prepare(self.object.value(), &live, &self.writing(writing));
+        if rejection.is_some() {
+            return false;
+        }
         let storage = if kinds::is_built_in(id.group()) {
             Some(Storage::BuiltIn)
         } else {

@@ -1,5 +1,7 @@
 //! What was read from the cluster before a plan is made.
 
+pub mod autoscalers;
+pub mod crd_admission;
 mod entry;
 pub mod implied_namespaces;
 pub mod order;
@@ -52,6 +54,8 @@ pub struct Snapshot {
     pub prunable: Vec<Target>,
     /// With `--helm-release`: the CRDs that it owns and the input lacks.
     pub release: Option<(Release, Result<Vec<Departed>, Obstacle>)>,
+    /// In a restore: the CRDs whose rules some of their own saved objects break, by name.
+    pub outgrown_crds: BTreeSet<String>,
     /// The order that annotations ask for. It is empty without `--wait`.
     pub order: Order,
     /// The input's Namespaces, by name.

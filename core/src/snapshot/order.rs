@@ -53,6 +53,10 @@ impl Order {
                     report(format!("{SYNC_WAVE} is \"{text}\""), "give a whole number");
                 }
             }
+            // What a copy once depended on may be gone, and must not stop its restore.
+            if object.is_from_backup() {
+                continue;
+            }
             let depends_on = object.annotation(DEPENDS_ON).unwrap_or_default();
             for text in depends_on.split(',').map(str::trim) {
                 if text.is_empty() {
@@ -87,7 +91,10 @@ impl Order {
 
     /// The entry's sync wave, which is 0 unless it names another.
     pub fn wave(&self, entry: &Entry) -> Wave {
-        self.waves.get(&entry.object.id.key()).copied().unwrap_or_default()
+        self.waves
+            .get(&entry.object.id.key())
+            .copied()
+            .unwrap_or_default()
     }
 
     /// The objects that the entry's `depends-on` names. Their API versions are not known.

@@ -1,7 +1,7 @@
 //! The edits that a manifest gets whatever the cluster holds.
 
 use super::Entry;
-use crate::fields::{ca_bundle, last_applied, update};
+use crate::fields::{ca_bundle, last_applied, restore, update};
 use crate::model::kinds::{RBAC, Stage};
 use crate::model::options::{Strategy, WriteOptions};
 use crate::model::problem::{Problem, Severity};
@@ -14,12 +14,19 @@ pub fn has_nulls(entry: &Entry, writing: &WriteOptions) -> bool {
         && entry.object.mentions(":null")
 }
 
-/// Drops placeholder CA bundles and aggregated rules from the manifest, and adds the annotation of
-/// `--save-config`. Fails if that annotation is too large.
-pub fn prepare(
-    Entry { object, stage, .. }: &mut Entry,
-    writing: &WriteOptions,
-) -> Result<(), Problem> {
+/// Drops placeholder CA bundles, aggregated rules and the stale parts of a backup from the manifest,
+/// and adds the annotation of `--save-config`.
+/// Fails if that annotation is too large.
+pub fn prepare(entry: &mut Entry, writing: &WriteOptions) -> Result<(), Problem> {
+    let Entry {
+        object,
+        stage,
+        target,
+        ..
+    } = entry;
+    if object.is_from_backup() {
+        entry.not_restored = restore::drop_stale(object, target.resource.has_status);
+    }
     if matches!(stage, Stage::Crd | Stage::Admission) && object.mentions("\"caBundle\":") {
         object.edit(ca_bundle::drop_placeholders);
     }

@@ -1,5 +1,6 @@
 //! The guest's client: `kube::Client` over `wasi:http`, with discovery, paging and retries.
 
+mod addresses;
 mod discovery;
 mod gather;
 mod pages;

@@ -46,7 +46,7 @@ pub async fn migrate(job: MigrateJob) -> Result<(), Problem> {
         .iter()
         .map(async |crd| (crd.clone(), upgrade::migration(cluster, &crd.target).await));
     let observed = cluster.run_all(reads).await;
-    let plan = plan::crds::migrate(&observed, job.allow_unsafe);
+    let plan = plan::crds::migrate(&observed, job.allow_unsafe.into());
     let review = check::crds::migrate(plan, &observed, cluster);
     report_and_execute(review, cluster, &Rules::default(), &mut output).await;
     output.print_objects();

@@ -2,8 +2,8 @@
 
 use applycrd_core::check::InputFaults;
 use applycrd_core::health::Rules;
-use applycrd_core::input::{hooks, resolve};
 use applycrd_core::input::resolve::{Purpose, Resolved};
+use applycrd_core::input::{hooks, resolve};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::snapshot::Entry;
 use applycrd_core::{check, plan};
@@ -23,7 +23,8 @@ pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
     let cluster = &Cluster::new(job.pace, job.mode.into());
     let mut output = Output::new(job.output);
     let selection = &job.selection.into();
-    let mut bundle = load_addressable(job.has_input, selection, KindLookup::Everywhere(cluster)).await;
+    let mut bundle =
+        load_addressable(job.has_input, selection, KindLookup::Everywhere(cluster)).await;
     report::problems(bundle.skip(hooks::never_applied));
     let mapping = Discovery::new(cluster, &bundle.objects, Purpose::Delete)
         .mapping(&bundle.objects)

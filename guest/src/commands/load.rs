@@ -141,6 +141,13 @@ pub(super) async fn load_for_writing(
             None => applyset::drop_label(object),
         }
     }
+    let crds = bundle.objects.iter().filter(|object| object.id.is_crd());
+    report::problems(
+        options
+            .upgrade
+            .allow_unsafe
+            .unmatched(crds.map(|crd| crd.id.name.as_str())),
+    );
     let problems = recreate::faults(&options.writing.recreate, &bundle.objects);
     bundle.is_valid &= !problems.iter().any(Problem::is_error);
     report::problems(problems);

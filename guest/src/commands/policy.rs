@@ -3,6 +3,7 @@
 
 use applycrd_core::check::InputFaults;
 use applycrd_core::input::applyset::ApplySet;
+use applycrd_core::input::helm::Release;
 use applycrd_core::input::resolve;
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::model::access::{Access, Policy};
@@ -53,6 +54,8 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
             read_namespaces(&cluster, &mut entries).await;
         }
         let mut snapshot = Snapshot::unread(entries, unserved);
+        snapshot.release =
+            Release::of(&selection, &options.writing).map(|release| (release, Ok(Vec::new())));
         if options.wait {
             let problems = order::read(&cluster, &mut snapshot, &selection, false).await;
             faults.problems.extend(problems);

@@ -1,6 +1,7 @@
 //! The operations on one CRD. Each write goes over the revision that was checked. If the CRD has
 //! changed since, it is checked again.
 
+use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -12,33 +13,38 @@ use applycrd_core::guards::upgrade;
 use applycrd_core::guards::upgrade::Upgrade;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::model::action::Action;
+use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::options::{ApplyOptions, Strategy};
 use applycrd_core::model::problem::Problem;
-use applycrd_core::plan::Body;
 use applycrd_core::plan::request::Save;
 use applycrd_core::plan::request::apply::may_harm_instances;
+use applycrd_core::plan::{Body, Plan, digest};
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 use serde_json::Value;
 
 use super::migration::Migrator;
 use super::pacing::Pacing;
-use super::ready;
 use super::ready::WrittenBy;
 use super::schema_changes::SchemaChanges;
 use super::sender::Sender;
+use super::{last_check, ready};
 use crate::cluster::{Cluster, Form};
 use crate::observe::stored;
-use crate::write::{Guarded, Writer, Written};
+use crate::write::{Guarded, Lag, Writer, Written};
 use crate::{cluster, report};
 
 /// How long another API server behind the same address may keep a CRD's last schema.
 const SCHEMA_LAG: Duration = Duration::from_secs(2);
+/// How long the server may go on judging by an admission policy that has changed.
+const POLICY_LAG: Duration = Duration::from_secs(10);
 
 /// The state that the operations on one CRD share.
 pub struct CrdRun<'a> {
     sender: &'a Sender<'a>,
     options: &'a ApplyOptions,
+    /// The admission policies that the run has changed just before its CRDs.
+    policies: &'a [String],
     /// The revision that the upgrade was checked against. `None` for a CRD that did not exist.
     judged: RefCell<Option<Revision>>,
     has_written: Cell<bool>,
@@ -61,14 +67,11 @@ fn converter(entry: &Entry) -> Option<Converter> {
 
 impl<'a> CrdRun<'a> {
     /// Starts with nothing written. `judged` is the revision that the plan was checked against.
-    pub fn new(
-        sender: &'a Sender<'a>,
-        options: &'a ApplyOptions,
-        judged: Option<Revision>,
-    ) -> Self {
+    pub fn new(sender: &'a Sender<'a>, plan: &'a Plan, judged: Option<Revision>) -> Self {
         Self {
             sender,
-            options,
+            options: &plan.options,
+            policies: &plan.crd_policies,
             judged: judged.into(),
             has_written: Cell::new(false),
             last_write: RefCell::default(),
@@ -100,20 +103,32 @@ impl<'a> CrdRun<'a> {
         let was_settled = matches!(live, Live::Unchanged(_));
         let mut object = entry.object.clone();
         let mut changes = SchemaChanges::default();
+        let mut late = None;
         let guard = async |json: &Bytes| {
             if self.options.writing.strategy == Strategy::Create {
                 return Ok(Guarded::default());
             }
             let live = Rc::new(cluster::parse::<Value>(json)?);
             let mut new = entry.object.value();
+            let mut upgrade = entry.upgrade.as_deref().map(Cow::Borrowed);
             if *self.judged.borrow() != Some(Revision::of(&live)) {
-                self.judge_again(cluster, entry, body, &live, &new).await?;
+                if !is_first && converter(entry).is_some() && self.options.expect_plan.is_some() {
+                    return Err(digest::changed_since_review("the CRD"));
+                }
+                upgrade = Some(Cow::Owned(
+                    self.judge_again(cluster, entry, body, &live, &new).await?,
+                ));
             }
+            let allow_unsafe = self.allows_unsafe(entry);
             let mut saves = Vec::new();
-            let is_bridge = body != Body::Manifest;
-            let allow_unsafe = self.options.upgrade.allow_unsafe;
-            if is_first && may_harm_instances(&live, &new, is_bridge, allow_unsafe) {
-                saves.push(Save::Instances(live.clone()));
+            if is_first && let Some(upgrade) = upgrade {
+                if upgrade.depends_on_objects && !allow_unsafe {
+                    late = last_check::before_write(cluster, entry, &upgrade, &live, &new).await?;
+                }
+                let allows_loss = allow_unsafe || upgrade.evidence.drops_own_values;
+                if may_harm_instances(&live, &new, body != Body::Manifest, allows_loss) {
+                    saves.push(Save::Instances(live.clone()));
+                }
             }
             if let Body::Bridge(phase) = body {
                 new = bridge::bridge(
@@ -131,16 +146,32 @@ impl<'a> CrdRun<'a> {
             Ok(Guarded {
                 manifest: Some(object.clone()),
                 saves,
+                follows_own_write: !is_first,
             })
         };
         let writer = Writer::new(cluster, self.sender, &self.options.writing, entry, answer);
+        let is_old_policy = |error: &ApiError| {
+            self.policies
+                .iter()
+                .any(|name| error.is_denial_by_policy(name))
+        };
+        let until = Instant::now() + POLICY_LAG.min(cluster.timeout);
         let written = writer
+            .allowing_for(Some(Lag {
+                until,
+                explains: &is_old_policy,
+            }))
             .write_guarded(live, guard)
             .await
             .map_err(|error| error.explain(&entry.object, &self.options.writing))?;
         if let (Some(json), Body::Bridge(_)) = (&written.object, body) {
             self.judged
                 .replace(Some(Revision::of(&cluster::parse(json)?)));
+        }
+        if let (Some(late), Some(crd)) = (late, &object.defines) {
+            // This is part of the write, so that no new operator starts and overwrites such a value.
+            changes.until_live(cluster, crd).await;
+            last_check::after_write(cluster, entry, crd, late).await?;
         }
         self.last_write.replace(Some(LastWrite {
             object,
@@ -151,6 +182,13 @@ impl<'a> CrdRun<'a> {
         Ok(written)
     }
 
+    fn allows_unsafe(&self, entry: &Entry) -> bool {
+        self.options
+            .upgrade
+            .allow_unsafe
+            .covers(entry.target.name())
+    }
+
     /// Checks the upgrade again, after someone else has created or changed the CRD.
     async fn judge_again(
         &self,
@@ -159,9 +197,13 @@ impl<'a> CrdRun<'a> {
         body: Body,
         live: &Value,
         new: &Value,
-    ) -> Result<(), Problem> {
-        let mut upgrade = Upgrade::new(live, new);
-        if upgrade.needs_migration(self.options.upgrade) {
+    ) -> Result<Upgrade, Problem> {
+        let rewritten = entry
+            .upgrade
+            .as_ref()
+            .map(|upgrade| upgrade.rewritten.clone());
+        let mut upgrade = Upgrade::in_run(live, &entry.object, new, rewritten.unwrap_or_default());
+        if upgrade.needs_migration(&self.options.upgrade) {
             let is_live_webhook = converter(entry) == Some(Converter::LiveWebhook);
             upgrade.migration = Some(Converter::choose(
                 &upgrade.before,
@@ -170,9 +212,10 @@ impl<'a> CrdRun<'a> {
             ));
         }
         let (required, _) = upgrade.stored_checks(live, new);
+        upgrade.depends_on_objects = required.depend_on_objects();
         upgrade.evidence = stored::check(cluster, &upgrade.before, required).await;
         let changed = "someone else changed the CRD after it was checked";
-        report::all_but_one_error(upgrade.problems(&entry.object.subject(), self.options.upgrade))
+        report::all_but_one_error(upgrade.problems(&entry.object.subject(), &self.options.upgrade))
             .map_err(|problem| problem.and_hint(changed))?;
         if upgrade.migration.is_some()
             && (upgrade.migration != converter(entry) || body == Body::Manifest)
@@ -182,8 +225,8 @@ impl<'a> CrdRun<'a> {
                 "run the command again",
             ));
         }
-        self.judged.replace(upgrade.revision);
-        Ok(())
+        self.judged.replace(upgrade.revision.clone());
+        Ok(upgrade)
     }
 
     /// Waits until the server serves the CRD as it was last written.
@@ -242,7 +285,7 @@ impl<'a> CrdRun<'a> {
         report::all_but_one_error(evidence.problems(
             &entry.object.subject(),
             "upgrade",
-            self.options.upgrade.allow_unsafe,
+            self.allows_unsafe(entry),
         ))
         .map_err(|problem| problem.and_hint(format!("no object was rewritten: {state}")))
     }

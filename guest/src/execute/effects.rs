@@ -9,6 +9,7 @@ use applycrd_core::crd::Revision;
 use applycrd_core::health::Rules;
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::model::action::Action;
+use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::kinds::Stage;
 use applycrd_core::model::problem::{Problem, Subject};
 use applycrd_core::observed::LiveObject;
@@ -30,7 +31,7 @@ use super::sender::Sender;
 use super::{ready, recreate, restore, set};
 use crate::cluster::{Cluster, Form};
 use crate::observe::live::Reader;
-use crate::write::{Writer, Written};
+use crate::write::{Lag, Writer, Written};
 
 /// How long what the snapshot saw of an object may stand in for a read before its write.
 const FRESH: Duration = Duration::from_secs(5);
@@ -287,7 +288,11 @@ impl<'a> Effects<'a> {
             .crd
             .as_ref()
             .and_then(|crd| self.crd_of(crd).schema_settles());
-        match writer.after_schema_change(settles).write(live).await {
+        let old_schema = settles.map(|until| Lag {
+            until,
+            explains: &ApiError::is_invalid,
+        });
+        match writer.allowing_for(old_schema).write(live).await {
             Ok(written) => Ok(written.into()),
             Err(error) => Err(error.explain(&entry.object, &self.plan.options.writing)),
         }
@@ -321,13 +326,7 @@ impl<'a> Effects<'a> {
 
     /// The state of one CRD's operations, which the first of them creates.
     fn crd(&self, name: &str, judged: Option<&Revision>) -> Rc<CrdRun<'a>> {
-        let new = || {
-            Rc::new(CrdRun::new(
-                self.sender,
-                &self.plan.options,
-                judged.cloned(),
-            ))
-        };
+        let new = || Rc::new(CrdRun::new(self.sender, self.plan, judged.cloned()));
         self.crds
             .borrow_mut()
             .entry(name.into())
@@ -356,7 +355,12 @@ impl<'a> Effects<'a> {
             sender: self.sender,
             migration,
             subject,
-            allow_unsafe: self.plan.options.upgrade.allow_unsafe,
+            allow_unsafe: self
+                .plan
+                .options
+                .upgrade
+                .allow_unsafe
+                .covers(migration.crd.name()),
         };
         (
             self.crd(migration.crd.name(), migration.judged.as_ref()),

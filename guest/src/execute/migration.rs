@@ -16,6 +16,7 @@ use applycrd_core::plan::request::Request;
 use futures::StreamExt;
 use serde_json::Value;
 
+use super::agreement;
 use super::sender::Sender;
 use crate::cluster::time::Poll;
 use crate::cluster::{Cluster, Form};
@@ -85,12 +86,13 @@ impl Migrator<'_> {
             if is_judged && self.migration.follows_bridge && !self.allow_unsafe {
                 self.judge(self.evidence(&crd, &live).await.only_losses())?;
             }
-            let count = self
+            let probed = agreement::until_servers_agree(self, &resource, &live).await?;
+            let rewritten = self
                 .patch_all(&resource, Pass::Rewrite(&live, &revision))
                 .await?;
             let after = self.read().await?;
             if revision.has_same_spec(&Revision::of(&after)) {
-                let objects = counted(count, "object");
+                let objects = counted(rewritten, "object");
                 let preview = if self.cluster.mode.is_live() {
                     ""
                 } else {
@@ -104,7 +106,8 @@ impl Migrator<'_> {
                 return Ok(revision);
             }
             if self.cluster.mode.is_live()
-                && let Some(problem) = upgrade::changed_under_migration(&live, &after, count)
+                && let Some(problem) =
+                    upgrade::changed_under_migration(&live, &after, rewritten.max(probed))
             {
                 return Err(problem);
             }
@@ -114,7 +117,8 @@ impl Migrator<'_> {
 
     /// Reads the stored objects, to learn what a rewrite would do to them.
     async fn evidence(&self, crd: &Definition, live: &Value) -> Evidence {
-        stored::check(self.cluster, crd, upgrade::migration_checks(live)).await
+        let checks = upgrade::migration_checks(live).beside(&self.migration.rewritten);
+        stored::check(self.cluster, crd, checks).await
     }
 
     /// Reports what the evidence shows, and fails if that forbids the migration.
@@ -198,14 +202,10 @@ impl Migrator<'_> {
             if !pages.next(add_request).await? {
                 break;
             }
-            if let Pass::Rewrite(_, revision) = pass {
-                let head = cluster
-                    .get_if_served(&self.migration.crd, Form::Metadata)
-                    .await?
-                    .unwrap_or_default();
-                if !revision.has_same_spec(&Revision::of(&head)) {
-                    return Ok(done);
-                }
+            if let Pass::Rewrite(_, revision) = pass
+                && !self.has_spec_of(revision).await?
+            {
+                return Ok(done);
             }
             let tasks = page
                 .into_iter()
@@ -232,6 +232,15 @@ impl Migrator<'_> {
             return Err(not_rewritten(failed, &failures, pass));
         }
         Ok(done)
+    }
+
+    /// Whether the CRD's spec is still that of this revision.
+    pub(super) async fn has_spec_of(&self, revision: &Revision) -> Result<bool, Problem> {
+        let head = self
+            .cluster
+            .get_if_served(&self.migration.crd, Form::Metadata)
+            .await?;
+        Ok(revision.has_same_spec(&Revision::of(&head.unwrap_or_default())))
     }
 
     /// The patch for one object, or `None` if the pass leaves it alone.

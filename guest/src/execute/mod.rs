@@ -1,10 +1,12 @@
 //! Runs a checked plan: the scheduler says what may start, and each operation has its effect.
 
+mod agreement;
 mod backup;
 mod crd;
 mod deletion;
 mod effects;
 mod health;
+mod last_check;
 mod migration;
 mod outcomes;
 pub mod output;

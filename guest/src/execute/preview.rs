@@ -8,6 +8,8 @@ use applycrd_core::fields::content;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::model::action::Action;
 use applycrd_core::model::identity::Identity;
+use applycrd_core::model::json::Json;
+use applycrd_core::model::metadata::Metadata;
 use applycrd_core::model::options::{Mode, WriteOptions};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::LiveObject;
@@ -98,7 +100,8 @@ impl<'a> Previewer<'a> {
     }
 
     /// Previews the recreation of an object. The server gives no object for a name that is taken,
-    /// so this shows the manifest's changes to the old one.
+    /// so this shows the manifest's changes to the old one, and the loss of what
+    /// others have added.
     pub async fn show_recreated(
         &self,
         cluster: &Cluster,
@@ -111,8 +114,15 @@ impl<'a> Previewer<'a> {
         } else {
             Validated::ByServer
         };
+        let managers = Metadata::of(&before).managed_fields().iter();
+        let alone = WriteOptions {
+            take_over: managers
+                .map(|entry| entry["manager"].text().into())
+                .collect(),
+            ..writing.clone()
+        };
         let preview = Preview {
-            after: entry.predict(&before, None, writing).after,
+            after: entry.predict(&before, None, &alone).after,
             before,
             validated,
         };

@@ -135,7 +135,7 @@ impl<'a> SecondLook<'a> {
         };
         let (data_kinds, all_kinds) = match (earlier, reuse) {
             (Some(earlier), Reuse::AllLists) => (earlier.data_kinds, earlier.all_kinds),
-            (Some(earlier), Reuse::OtherKinds) => (now, earlier.all_kinds),
+            (Some(earlier), Reuse::AllButDataKinds) => (now, earlier.all_kinds),
             _ => (now, now),
         };
         Ok(Look {

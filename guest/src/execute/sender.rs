@@ -5,7 +5,6 @@ use applycrd_core::model::api_error::{ApiError, Reason};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::request::apply::Safeguards;
 use applycrd_core::plan::request::{Method, Request};
-use applycrd_core::snapshot::Entry;
 
 use super::backup::{Backup, SaveDuration};
 use crate::cluster::{self, Cluster, Exchange, Form};
@@ -37,7 +36,7 @@ impl<'a> Sender<'a> {
     }
 
     /// Why the request would destroy what nobody has reviewed, if it would.
-    async fn unreviewed(
+    async fn review_objection(
         &self,
         cluster: &Cluster,
         request: &Request,
@@ -46,6 +45,8 @@ impl<'a> Sender<'a> {
             return Ok(None);
         };
         if let Method::Delete { .. } = request.method {
+            // The delete names an earlier resourceVersion than this read can, so it fails if
+            // anything changes in between.
             let live = cluster
                 .get_or_prove_absent(&request.target, Form::Whole)
                 .await?;
@@ -59,26 +60,26 @@ impl<'a> Sender<'a> {
 }
 
 impl RequestSink for Sender<'_> {
-    fn safeguards(&self, entry: &Entry) -> Safeguards {
+    fn safeguards(&self) -> Safeguards {
         Safeguards {
             is_live: self.is_live,
             backs_up: self.backup.is_some(),
             expects_plan: self.plan.options.expect_plan.is_some(),
-            is_reviewed: self.plan.reviewed.contains_key(&entry.object.id.key()),
         }
     }
 
     /// Checks the request against the reviewed plan, saves what it would destroy, and sends it.
     async fn send(&self, cluster: &Cluster, request: &Request) -> Result<Exchange, Problem> {
         if self.is_live
-            && let Some(objection) = Box::pin(self.unreviewed(cluster, request)).await?
+            && let Some(objection) = Box::pin(self.review_objection(cluster, request)).await?
         {
             return Err(objection);
         }
-        if let Some(backup) = &self.backup
-            && Box::pin(backup.save_for(cluster, request)).await? == SaveDuration::Long
-            && let Method::Delete { .. } = request.method
-        {
+        let mut saving = SaveDuration::Short;
+        if let Some(backup) = &self.backup {
+            saving = Box::pin(backup.save_for(cluster, request)).await?;
+        }
+        if saving == SaveDuration::Long && matches!(request.method, Method::Delete { .. }) {
             // What the guard saw is old by now. As after any conflict, the caller looks again and
             // sends a new request.
             let stale = ApiError::new(

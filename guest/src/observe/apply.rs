@@ -7,6 +7,7 @@ use applycrd_core::crd::readiness;
 use applycrd_core::crd::schema::pruning;
 use applycrd_core::guards::stateful_set;
 use applycrd_core::guards::upgrade::Upgrade;
+use applycrd_core::guards::upgrade::rewritten::Rewritten;
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::bundle::Bundle;
 use applycrd_core::input::resolve;
@@ -18,7 +19,9 @@ use applycrd_core::model::options::{ApplyOptions, Selection, Strategy};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::model::resource::Resource;
 use applycrd_core::plan::request::{Method, Request};
-use applycrd_core::snapshot::{Entry, Live, Snapshot, implied_namespaces, prepare};
+use applycrd_core::snapshot::{
+    Entry, Live, Snapshot, autoscalers, crd_admission, implied_namespaces, prepare,
+};
 use futures::StreamExt;
 use futures::future::join;
 
@@ -93,13 +96,18 @@ impl<'a> Observer<'a> {
             .collect();
         let mut others =
             leading.split_off(leading.partition_point(|entry| entry.stage <= Stage::Crd));
+        let left_out = bundle
+            .skipped
+            .iter()
+            .chain(unserved.iter().map(|unserved| &unserved.object));
+        autoscalers::mark_targets(&mut others, left_out);
         let mut snapshot = Snapshot::new(bundle.skipped, unserved);
 
         for entry in &mut leading {
             problems.extend(prepare::prepare(entry, &options.writing).err());
         }
         let ((), missing_namespaces) = join(
-            self.read_leading(&mut leading, early),
+            self.read_leading(&mut leading, &others, early),
             self.missing_namespaces(foreign, early),
         )
         .await;
@@ -116,8 +124,14 @@ impl<'a> Observer<'a> {
             snapshot.link(entry);
             self.drop_nulls(entry).await;
             problems.extend(prepare::prepare(entry, &options.writing).err());
+            if self.breaks_restored_crd(entry).await {
+                snapshot.outgrown_crds.insert(entry.target.resource.name());
+            }
         }
         self.read_others(&mut others, is_reapply, early).await;
+        if !is_reapply {
+            crd_admission::mark(&mut others, &options.writing);
+        }
         for entry in others {
             snapshot.push(entry);
         }
@@ -129,6 +143,19 @@ impl<'a> Observer<'a> {
             problems,
         };
         Ok((snapshot, faults))
+    }
+
+    /// Whether the entry is a copy from a backup that the copy of its CRD would reject.
+    async fn breaks_restored_crd(&self, entry: &Entry) -> bool {
+        let Some(crd) = &entry.crd else { return false };
+        if !entry.object.is_from_backup() || !crd.object.is_from_backup() {
+            return false;
+        }
+        let Some(validator) = self.reader.schemas.validator(self.cluster, entry).await else {
+            return false;
+        };
+        let verdict = validator.admit(&mut entry.object.value(), None);
+        !verdict.errors.is_empty()
     }
 
     /// Removes the Namespaces that `--create-namespace` has added and that need not be created.
@@ -161,7 +188,7 @@ impl<'a> Observer<'a> {
 
     /// Reads the Namespaces and CRDs, and for each CRD what its upgrade would do to the stored
     /// objects.
-    async fn read_leading(&self, entries: &mut [Entry], early: &EarlyReads<'_>) {
+    async fn read_leading(&self, entries: &mut [Entry], others: &[Entry], early: &EarlyReads<'_>) {
         let cluster = self.cluster;
         let reads = entries.iter_mut().map(async |entry| {
             if cluster.permits(&Access::get(&entry.target)) {
@@ -173,12 +200,12 @@ impl<'a> Observer<'a> {
         let upgrades = futures::stream::iter(entries);
         upgrades
             .for_each_concurrent(UPGRADES_AT_ONCE, async |entry| {
-                entry.upgrade = self.upgrade(entry).await.map(Box::new)
+                entry.upgrade = self.upgrade(entry, others).await.map(Box::new)
             })
             .await;
     }
 
-    async fn upgrade(&self, entry: &Entry) -> Option<Upgrade> {
+    async fn upgrade(&self, entry: &Entry, others: &[Entry]) -> Option<Upgrade> {
         let options = self.reader.options;
         if options.writing.strategy == Strategy::Create {
             return None;
@@ -193,8 +220,9 @@ impl<'a> Observer<'a> {
                 if readiness::is_terminating(&live) {
                     return None;
                 }
-                let new = entry.object.value();
-                Some(upgrade::upgrade(self.cluster, options.upgrade, &live, &new).await)
+                let objects = others.iter().map(|other| &other.object);
+                let rewritten = Rewritten::of(crd, objects, &options.writing);
+                Some(upgrade::upgrade(self.cluster, options, &live, &entry.object, rewritten).await)
             }
             _ => None,
         }
@@ -256,7 +284,8 @@ impl<'a> Observer<'a> {
         let options = self.reader.options;
         let is_checked = options.writing.set_id.is_some()
             || self.reader.keeps_objects
-            || stateful_set::needs_live(&entry.object);
+            || stateful_set::needs_live(&entry.object)
+            || crd_admission::needs_live(entry);
         trials::covers(self.cluster, options, entry)
             || !self.cluster.mode.is_offline() && is_checked
     }

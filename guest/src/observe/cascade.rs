@@ -58,7 +58,7 @@ pub async fn observe(
                 let uids = containers.into_iter().map(|container| container.uid);
                 surroundings.contents.extend(uids.zip(listings));
             }
-            Read::DeletedTemplates(stateful_sets) => {
+            Read::ClaimRetention(stateful_sets) => {
                 let reads = stateful_sets
                     .iter()
                     .map(|live| deleted_templates(cluster, &live.target));

@@ -47,10 +47,11 @@ pub async fn take(
             None
         };
         digest.add(entry, &live, schema.as_deref(), options);
-        if options.expect_plan.is_some()
-            && let Some(seen) = Reviewed::of(entry, &live, &options.writing)
-        {
-            reviewed.insert(entry.object.id.key(), seen);
+        if options.expect_plan.is_some() {
+            reviewed.insert(
+                entry.object.id.key(),
+                Reviewed::of(entry, &live, &options.writing),
+            );
         }
     }
     for unserved in &snapshot.unserved {

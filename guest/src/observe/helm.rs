@@ -1,18 +1,21 @@
 //! Looks for the CRDs that a Helm release owns and its input no longer has.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
 
 use applycrd_core::input::helm;
 use applycrd_core::input::helm::Release;
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::problem::Subject;
-use applycrd_core::model::resource::Target;
-use applycrd_core::observed::Obstacle;
+use applycrd_core::model::resource::{Resource, Target};
 use applycrd_core::observed::departed_crds::{Departed, Fate};
+use applycrd_core::observed::{Obstacle, helm_record};
 use applycrd_core::snapshot::Snapshot;
+use serde_json::Value;
 
 use super::{census, kinds};
 use crate::cluster::{Cluster, Form, Head};
+use crate::report;
 
 /// Lists the release's CRDs that have left its manifest, each with what Helm will do to it.
 pub async fn departed(
@@ -30,20 +33,26 @@ pub async fn departed(
         .map(|crd| (&crd.id.name, helm::is_in_manifest(crd)))
         .collect();
     let collection = kinds::crd_api(cluster, "v1").await?.all();
-    let mut missing = Vec::new();
     cluster.demand(&Access::list(&collection))?;
+    let recorded = recorded_crds(cluster, release)
+        .await
+        .unwrap_or_else(|obstacle| {
+            report::problem(helm_record::unread(release, &obstacle));
+            BTreeSet::new()
+        });
+    let mut missing = Vec::new();
     let visit = |Head { metadata }| {
         let name = metadata.name.clone().unwrap_or_default();
-        if Release::owning(&metadata).as_ref() == Some(release)
+        let is_recorded = recorded.contains(&name);
+        if (is_recorded || Release::owning(&metadata).as_ref() == Some(release))
             && metadata.deletion_timestamp.is_none()
-            && let Some(fate) = Fate::of(&metadata, held.get(&name).copied())
+            && let Some(fate) = Fate::of(&metadata, is_recorded, held.get(&name).copied())
         {
             missing.push((collection.resource.named(&name), fate));
         }
     };
     cluster
         .pages(&collection, Form::Metadata)
-        .with_labels(helm::SELECTOR)
         .visit_all(visit)
         .await?;
     let fates = missing.into_iter().map(async |(crd, mut fate)| {
@@ -59,6 +68,45 @@ pub async fn departed(
         }
     });
     Ok(cluster.run_all(fates).await)
+}
+
+/// The CRDs in the manifest that Helm's next upgrade starts from. A first install has none.
+async fn recorded_crds(cluster: &Cluster, release: &Release) -> Result<BTreeSet<String>, Obstacle> {
+    if let Some(record) = current_record(cluster, release, Resource::secrets()).await? {
+        return helm_record::crds(&record).await;
+    }
+    // Helm keeps its records there only under HELM_DRIVER=configmap, so few users need that right.
+    match current_record(cluster, release, Resource::config_maps()).await {
+        Ok(Some(record)) => helm_record::crds(&record).await,
+        Ok(None) | Err(Obstacle::NotAllowed(_)) => Ok(BTreeSet::new()),
+        Err(obstacle) => Err(obstacle),
+    }
+}
+
+async fn current_record(
+    cluster: &Cluster,
+    release: &Release,
+    resource: Rc<Resource>,
+) -> Result<Option<Value>, Obstacle> {
+    let collection = resource.collection_in(&release.namespace);
+    if !cluster.permits(&Access::list(&collection)) || !cluster.permits(&Access::get(&collection)) {
+        return Err(Obstacle::NotAllowed("policy does not allow it".into()));
+    }
+    let mut records = Vec::new();
+    let pages = cluster
+        .pages(&collection, Form::Metadata)
+        .with_labels(&helm_record::selector(release));
+    pages
+        .visit_all(|Head { metadata }| records.push(metadata))
+        .await?;
+    let Some(name) = helm_record::current(records) else {
+        return Ok(None);
+    };
+    let record = Target {
+        name: Some(name),
+        ..collection
+    };
+    Ok(cluster.get_or_prove_absent(&record, Form::Whole).await?)
 }
 
 /// Counts the objects of a CRD.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use applycrd_core::crd::Definition;
 use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::options::{ApplyOptions, Strategy};
 use applycrd_core::snapshot::{Entry, Live};
@@ -123,7 +124,7 @@ impl<'a> Reader<'a> {
         entries
     }
 
-    /// Turns the answer to a read into a `Live`, which is `Settled` if a live run can skip the
+    /// Turns the answer to a read into a `Live`, which is `Unchanged` if a live run can skip the
     /// write.
     pub async fn assess(
         &self,
@@ -140,10 +141,18 @@ impl<'a> Reader<'a> {
             _ => None,
         };
         let no_op = entry.is_no_op(&json, schema.as_deref(), &self.options.writing);
-        if no_op {
+        if no_op && !(self.options.upgrade.migrate && awaits_migration(entry, &json)) {
             Live::Unchanged(self.keeps_objects.then_some(json))
         } else {
             Live::Present(json)
         }
     }
+}
+
+/// Whether the entry is a CRD with objects at a version that it no longer serves.
+fn awaits_migration(entry: &Entry, live: &[u8]) -> bool {
+    let Some(new) = &entry.object.defines else {
+        return false;
+    };
+    Definition::of(&serde_json::from_slice(live).unwrap_or_default()).has_stored_unserved_by(new)
 }

@@ -55,7 +55,7 @@ pub async fn delete(cluster: &Cluster, plan: &Plan) -> Result<Vec<Problem>, Prob
             .map_err(|denial| denial.while_trying_to("delete", subject))?;
     }
     let tries = expected.into_iter().map(async |(subject, live)| {
-        let request = Request::delete(&live.target, &live.uid, Dependents::Collected);
+        let request = Request::delete_for_dry_run(&live.target, &live.uid, Dependents::Collected);
         let error = dry.dry_run(&request).await.result.err()?;
         Some((subject, error))
     });

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use applycrd_core::crd::Definition;
 use applycrd_core::guards::upgrade::StoredChecks;
+use applycrd_core::guards::upgrade::rewritten::Rewritten;
 use applycrd_core::guards::upgrade::stored::{Comparison, Evidence};
 use applycrd_core::guards::upgrade::webhook::{OneWay, RoundTrip};
 use applycrd_core::model::access::{Access, Policy};
@@ -14,6 +15,7 @@ use applycrd_core::model::resource::Target;
 use applycrd_core::observed::Obstacle;
 use applycrd_core::plan::request::migration;
 use futures::StreamExt;
+use futures::future::try_join;
 use serde_json::Value;
 
 use crate::cluster;
@@ -34,7 +36,13 @@ pub async fn check(cluster: &Cluster, crd: &Definition, checks: StoredChecks) ->
     for (version, mut comparisons) in by_version {
         let listed = match version {
             Some(version) => {
-                compare(cluster, &crd.resource(&version).all(), &mut comparisons).await
+                compare(
+                    cluster,
+                    &crd.resource(&version).all(),
+                    &mut comparisons,
+                    &checks.rewritten,
+                )
+                .await
             }
             None => Err(Obstacle::NotServed("it serves no version".into())),
         };
@@ -85,18 +93,40 @@ async fn read_converted(
         let has_originals = originals.next(keep).await?;
         let pair = |converted: Value| {
             if let Some(original) = at_risk.remove(&key(&converted)) {
-                one_way.visit(&original, converted);
+                one_way.visit(&original, &converted);
             }
         };
         if !conversions.next(pair).await? && !has_originals {
             break;
         }
     }
-    match at_risk.len() {
-        0 => Ok(()),
-        count => Err(Obstacle::Failed(format!(
-            "{count} of them changed while they were read"
-        ))),
+    for original in at_risk.into_values() {
+        let id = Identity::of(&original);
+        let targets = [&from, &to].map(|collection| collection.resource.object(&id));
+        if let Some([original, converted]) = read_at_both(cluster, &targets).await? {
+            one_way.visit(&original, &converted);
+        }
+    }
+    Ok(())
+}
+
+/// Reads one object at two versions, until nobody writes it in between. `None` if it is gone.
+async fn read_at_both(
+    cluster: &Cluster,
+    [from, to]: &[Target; 2],
+) -> Result<Option<[Value; 2]>, Obstacle> {
+    let poll = Poll::new(cluster.timeout);
+    loop {
+        let read = |target| cluster.get_or_prove_absent::<Value>(target, Form::Whole);
+        let (Some(original), Some(converted)) = try_join(read(from), read(to)).await? else {
+            return Ok(None);
+        };
+        let [first, second] =
+            [&original, &converted].map(|object| Metadata::of(object).resource_version());
+        // A status that never rests must not hide the rest, so in the end any two reads will do.
+        if first == second || !poll.again().await {
+            return Ok(Some([original, converted]));
+        }
     }
 }
 
@@ -105,6 +135,7 @@ async fn compare(
     cluster: &Cluster,
     collection: &Target,
     comparisons: &mut [Comparison],
+    rewritten: &Rewritten,
 ) -> Result<(), Obstacle> {
     // A list that only serves a warning is no denial for the audit log.
     if !comparisons.iter().any(Comparison::can_lose) && !cluster.permits(&Access::list(collection))
@@ -113,7 +144,7 @@ async fn compare(
     }
     let visit = |object: Value| {
         for comparison in &mut *comparisons {
-            comparison.visit(&object);
+            comparison.visit(&object, rewritten);
         }
     };
     cluster.scan(collection, Form::Whole, visit).await

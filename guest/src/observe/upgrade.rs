@@ -5,9 +5,12 @@ use applycrd_core::crd::{Definition, Revision, readiness};
 use applycrd_core::fields::ownership;
 use applycrd_core::guards::upgrade;
 use applycrd_core::guards::upgrade::Upgrade;
+use applycrd_core::guards::upgrade::rewritten::Rewritten;
+use applycrd_core::input::manifest::Object;
 use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::api_error::{ApiError, Reason};
 use applycrd_core::model::identity::Identity;
-use applycrd_core::model::options::UpgradeOptions;
+use applycrd_core::model::options::ApplyOptions;
 use applycrd_core::model::problem::{Problem, Sample, Severity};
 use applycrd_core::model::resource::Target;
 use applycrd_core::snapshot::LiveCrd;
@@ -17,14 +20,17 @@ use serde_json::Value;
 use super::stored;
 use crate::cluster::{Cluster, Form};
 
-/// Finds out what replacing the `live` CRD by the `new` one would do to its stored objects.
+/// Finds out what replacing the `live` CRD by its `manifest` would do to its stored objects.
 pub async fn upgrade(
     cluster: &Cluster,
-    options: UpgradeOptions,
+    options: &ApplyOptions,
     live: &Value,
-    new: &Value,
+    manifest: &Object,
+    rewritten: Rewritten,
 ) -> Upgrade {
-    let mut upgrade = Upgrade::new(live, new);
+    let options = &options.upgrade;
+    let new = &manifest.value();
+    let mut upgrade = Upgrade::in_run(live, manifest, new, rewritten.into());
     let Upgrade { before, after, .. } = &upgrade;
     let may_be_stale = options.migrate || upgrade.removes_versions();
     if may_be_stale && readiness::was_established(live) && !upgrade.is_rejected_by_server() {
@@ -32,11 +38,20 @@ pub async fn upgrade(
     }
     if upgrade.needs_migration(options) {
         let Upgrade { before, after, .. } = &upgrade;
-        let has_choice = after.converts_by_webhook && Converter::live_webhook_knows(before, after);
-        let answers = has_choice && webhook_answers(cluster, before, after.storage()).await;
-        upgrade.migration = Some(Converter::choose(before, after, answers));
+        let probe = if before.converts_by_webhook {
+            probe_webhook(cluster, before, after.storage()).await
+        } else {
+            Ok(())
+        };
+        upgrade.migration = Some(Converter::choose(before, after, probe.is_ok()));
+        if let Err(error) = probe
+            && error.reason == Reason::ConversionFailed
+        {
+            upgrade.webhook_error = Some(error.message);
+        }
     }
     let (required, early) = upgrade.stored_checks(live, new);
+    upgrade.depends_on_objects = required.depend_on_objects();
     upgrade.evidence = stored::check(cluster, &upgrade.before, required).await;
     if options.migrate {
         let evidence = stored::check(&cluster.with_short_timeout(), &upgrade.before, early).await;
@@ -120,24 +135,29 @@ async fn stale_ownership(cluster: &Cluster, live: &Definition, new: &Definition)
     stale
 }
 
-/// Whether the live conversion webhook works, as a list at each version involved shows. Of two
+/// Tries the live conversion webhook, by a list at each version involved. Of two
 /// versions, one needs the webhook for any object.
-async fn webhook_answers(cluster: &Cluster, live: &Definition, storage: &str) -> bool {
+async fn probe_webhook(
+    cluster: &Cluster,
+    live: &Definition,
+    storage: &str,
+) -> Result<(), ApiError> {
     let is_involved = |version: &&str| {
         *version == storage || live.stored_versions.iter().any(|stored| stored == version)
     };
     for version in live.served().filter(is_involved) {
         let collection = live.resource(version).all();
         if !cluster.permits(&Access::list(&collection)) {
-            return false;
+            return Err(ApiError::new(
+                Reason::NotSent,
+                "policy does not allow the list",
+            ));
         }
         let brief = cluster.with_short_timeout();
         let mut pages = brief.pages(&collection, Form::Metadata);
-        if pages.next(|_: IgnoredAny| {}).await.is_err() {
-            return false;
-        }
+        pages.next(|_: IgnoredAny| {}).await?;
     }
-    true
+    Ok(())
 }
 
 /// Asks policy about rewriting every object of the live `crd`.

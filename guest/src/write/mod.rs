@@ -6,7 +6,7 @@ mod sink;
 
 use std::time::{Duration, Instant};
 
-use applycrd_core::fields::{content, export, undeclared};
+use applycrd_core::fields::{content, export, restore, undeclared};
 use applycrd_core::guards::stateful_set;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::model::action::Action;
@@ -24,8 +24,8 @@ use crate::cluster::time::{Poll, sleep};
 use crate::cluster::{self, Cluster, Exchange, Form, Head};
 use crate::report::{self, Waiting};
 
-/// How long to wait before a write that an old schema may have rejected is tried again.
-const SCHEMA_RETRY: Duration = Duration::from_millis(200);
+/// How long to wait before a write that a lagging server may have rejected is tried again.
+const LAG_RETRY: Duration = Duration::from_millis(200);
 
 /// The changes that a CRD's guard makes to a write, once it has seen the live object.
 #[derive(Default)]
@@ -34,32 +34,42 @@ pub struct Guarded {
     pub manifest: Option<Object>,
     /// What to back up in addition to the object itself.
     pub saves: Vec<Save>,
+    /// Whether an earlier step of this run has written the live object.
+    pub follows_own_write: bool,
+}
+
+/// A rejection that may come from a server which has not heard of an earlier write of this run.
+pub struct Lag<'a> {
+    /// When every server should have heard.
+    pub until: Instant,
+    /// Whether that write may be the cure for this error.
+    pub explains: &'a dyn Fn(&ApiError) -> bool,
 }
 
 /// The write of one entry.
-pub struct Writer<'a, O> {
+pub struct Writer<'a, S> {
     cluster: &'a Cluster,
-    sink: &'a O,
+    sink: &'a S,
     entry: &'a Entry,
     requests: ObjectRequests<'a>,
     warn: fn(Problem),
     /// What the answer to a create holds.
     answer: Form,
-    /// Until this time, a rejection may come from a server that still has the CRD's old schema.
-    schema_settles: Option<Instant>,
+    lag: Option<Lag<'a>>,
     /// A create was sent whose answer never came.
     may_have_created: bool,
-    /// The object before an update whose answer may not have come.
-    before: Option<Bytes>,
+    /// The object before an update whose answer never came. Whether the run has changed the object
+    /// is told from this one.
+    before_lost_answer: Option<Bytes>,
     /// The server's errors about undeclared fields that were then left out.
     complaints: Vec<ApiError>,
 }
 
-impl<'a, O: RequestSink> Writer<'a, O> {
+impl<'a, S: RequestSink> Writer<'a, S> {
     /// Prepares the write of `entry`. `answer` says how much of a created object to ask for.
     pub fn new(
         cluster: &'a Cluster,
-        sink: &'a O,
+        sink: &'a S,
         writing: &'a WriteOptions,
         entry: &'a Entry,
         answer: Form,
@@ -68,12 +78,12 @@ impl<'a, O: RequestSink> Writer<'a, O> {
             cluster,
             sink,
             entry,
-            requests: ObjectRequests::new(entry, writing, sink.safeguards(entry)),
+            requests: ObjectRequests::new(entry, writing, sink.safeguards()),
             warn: report::problem,
             answer,
-            schema_settles: None,
+            lag: None,
             may_have_created: false,
-            before: None,
+            before_lost_answer: None,
             complaints: Vec::new(),
         }
     }
@@ -83,12 +93,9 @@ impl<'a, O: RequestSink> Writer<'a, O> {
         Self { warn, ..self }
     }
 
-    /// Retries a write that is rejected as invalid, until the time `schema_settles`.
-    pub fn after_schema_change(self, schema_settles: Option<Instant>) -> Self {
-        Self {
-            schema_settles,
-            ..self
-        }
+    /// Retries a write that is rejected because of this lag.
+    pub fn allowing_for(self, lag: Option<Lag<'a>>) -> Self {
+        Self { lag, ..self }
     }
 
     /// Creates or updates the object. `live` is what is known of it, and it is read if need be.
@@ -107,7 +114,9 @@ impl<'a, O: RequestSink> Writer<'a, O> {
         let poll = Poll::new(self.cluster.timeout);
         let mut waiting = None;
         loop {
-            let attempt = match std::mem::take(&mut live) {
+            let is_update = matches!(live, Live::Present(_));
+            // Each further turn starts with a new read.
+            let attempt = match std::mem::replace(&mut live, Live::Unread) {
                 Live::Unchanged(object) => {
                     return Ok(Written {
                         action: Action::Unchanged,
@@ -128,19 +137,28 @@ impl<'a, O: RequestSink> Writer<'a, O> {
                         .into();
                     continue;
                 }
-                Live::Absent => self.create(true).await,
+                Live::Absent => self.create(self.requests.create()).await,
                 Live::Present(json) => {
-                    if self.must_be_waited_out(&json)? {
-                        let id = &self.entry.object.id;
-                        if waiting.is_none() {
-                            waiting = Some(Waiting::on(format!("{id} to finish terminating")));
+                    let metadata = cluster::parse::<Head>(&json)?.metadata;
+                    if let Some(objection) = self.requests.objection(&json, &metadata) {
+                        return Err(objection.into());
+                    }
+                    if metadata.deletion_timestamp.is_some() {
+                        let object = &self.entry.object;
+                        if self.must_outwait_deletion() {
+                            waiting.get_or_insert_with(|| {
+                                Waiting::on(format!("{} to finish terminating", object.id))
+                            });
+                            if poll.again().await {
+                                continue;
+                            }
+                            return Err(still_terminating().into());
                         }
-                        if poll.again().await {
-                            continue;
-                        }
-                        let hint = "it goes when all that it holds is gone: look for \
-                            finalizers, then run this again";
-                        return Err(Problem::failure("it is still terminating", hint).into());
+                        (self.warn)(
+                            object
+                                .warning("is terminating")
+                                .hint("apply it again once it is gone"),
+                        );
                     }
                     let guarded = guard(&json).await?;
                     self.update(json, guarded).await
@@ -150,51 +168,41 @@ impl<'a, O: RequestSink> Writer<'a, O> {
                 return attempt;
             };
 
-            let has_vanished = error.reason == Reason::NotFound && self.before.take().is_some();
+            let has_vanished = error.reason == Reason::NotFound && is_update;
             // Reading again cannot help a manifest that insists on one version of the object.
-            let has_lost_race = error.reason == Reason::Conflict
-                && !export::has_precondition(&self.requests.manifest.value());
+            let has_lost_race =
+                error.reason == Reason::Conflict && !export::is_exported(&self.requests.manifest);
             if (has_vanished || has_lost_race) && poll.again().await {
                 continue;
             }
-            if error.is_invalid() && self.may_meet_old_schema() {
-                sleep(SCHEMA_RETRY).await;
-            } else if !self.drop_undeclared(&error) {
-                return Err(error.into());
+            if self.is_due_to_lag(&error) {
+                sleep(LAG_RETRY).await;
+            } else if !self.drop_undeclared(&error) && !self.restore_another_way(&error, is_update)
+            {
+                return Err(self.cluster.naming_holder(error, self.entry).await.into());
             }
         }
     }
 
-    /// Whether a server may still validate the object by its CRD's old schema.
-    fn may_meet_old_schema(&self) -> bool {
-        self.schema_settles
-            .is_some_and(|settles| Instant::now() < settles)
+    fn is_due_to_lag(&self, error: &ApiError) -> bool {
+        self.lag
+            .as_ref()
+            .is_some_and(|lag| Instant::now() < lag.until && (lag.explains)(error))
     }
 
-    /// Asks the guards about the live object, and says whether it is a CRD or a Namespace that is
-    /// still terminating.
-    fn must_be_waited_out(&self, json: &Bytes) -> Result<bool, WriteError> {
-        let metadata = cluster::parse::<Head>(json)?.metadata;
+    /// Whether a terminating object must go and be created anew, since a write to it would not
+    /// last: others need a CRD or a Namespace, and a restore must not claim what it has not done.
+    fn must_outwait_deletion(&self) -> bool {
         let object = &self.entry.object;
-        if let Some(objection) = self.requests.objection(json, &metadata) {
-            return Err(objection.into());
-        }
-        if metadata.deletion_timestamp.is_none() {
-            return Ok(false);
-        }
-        if (object.id.is_crd() || object.id.is_namespace()) && self.cluster.mode.is_live() {
-            return Ok(true);
-        }
-        let warning = object.warning("is terminating");
-        (self.warn)(warning.hint("apply it again once it is gone"));
-        Ok(false)
+        let must_last = object.id.is_crd() || object.id.is_namespace() || object.is_from_backup();
+        must_last && self.cluster.mode.is_live()
     }
 
-    async fn create(&mut self, was_seen_absent: bool) -> Result<Written, WriteError> {
+    async fn create(&mut self, request: Request) -> Result<Written, WriteError> {
         let wants_object = self.answer == Form::Whole;
         let request = Request {
             wants_object,
-            ..self.requests.create(was_seen_absent)
+            ..request
         };
         let exchange = self.sink.send(self.cluster, &request).await?;
         self.may_have_created |= exchange.repeated;
@@ -230,22 +238,17 @@ impl<'a, O: RequestSink> Writer<'a, O> {
                     .edit(|value| undeclared::remove_named(value, complaint));
             }
         }
-        let mut update = self.requests.update(&json, &cluster::parse(&json)?);
-        update.first().saves.splice(..0, guarded.saves);
-        // After a lost answer, the live values may be our own, which nobody has reviewed as live
-        // ones.
-        if self.before.is_some() {
-            update.first().overwrites = None;
-        }
-        let before = self.before.get_or_insert(json).clone();
+        self.requests.other_saves = guarded.saves;
+        self.requests.follows_own_write = guarded.follows_own_write;
+        // A live Service keeps the addresses that it has now.
+        restore::drop_allocated(&mut self.requests.manifest);
+        let mut update = self.requests.update(&json, &cluster::parse(&json)?)?;
         let warning = update.warning.take();
 
         let exchange = self.send_update(update).await?;
-        // Without a lost answer, whatever changed before our next read was someone else's doing.
-        let is_conflict =
-            matches!(&exchange.result, Err(error) if error.reason == Reason::Conflict);
-        if is_conflict && !exchange.repeated {
-            self.before = None;
+        let before = self.before_lost_answer.clone().unwrap_or(json);
+        if exchange.repeated {
+            self.before_lost_answer = Some(before.clone());
         }
         let reply = exchange.result?;
         if let Some(warning) = warning {
@@ -267,23 +270,44 @@ impl<'a, O: RequestSink> Writer<'a, O> {
     /// Sends the adoption of fields, if there is one, and then the write. Returns the answer to the
     /// write, or to the adoption if that fails.
     async fn send_update(&self, update: UpdateRequests) -> Result<Exchange, WriteError> {
-        let UpdateRequests {
-            adoption,
-            mut write,
-            ..
-        } = update;
-        if let Some(adoption) = adoption {
+        let mut write = update.write;
+        if let Some(adoption) = update.adoption {
             let exchange = self.sink.send(self.cluster, &adoption).await?;
             let Ok(adopted) = &exchange.result else {
                 return Ok(exchange);
             };
             // The adoption has changed the resourceVersion, and nobody else has.
-            if self.requests.is_conditional() {
-                let live = cluster::parse(&adopted.body)?;
-                write.body = self.requests.update(&adopted.body, &live).write.body;
+            if update.is_conditional {
+                write = self
+                    .requests
+                    .write_after_adoption(&adopted.body, &cluster::parse(&adopted.body)?)?;
             }
         }
         Ok(self.sink.send(self.cluster, &write).await?)
+    }
+
+    /// Changes how a copy from a backup is written, if that gets round the error. Returns whether it
+    /// did.
+    fn restore_another_way(&mut self, error: &ApiError, is_update: bool) -> bool {
+        let requests = &mut self.requests;
+        if !requests.manifest.is_from_backup() {
+            return false;
+        }
+        if error.is_address_taken() && restore::drop_allocated(&mut requests.manifest) {
+            (self.warn)(
+                requests
+                    .manifest
+                    .warning("gets new addresses, since its old ones are taken"),
+            );
+            return true;
+        }
+        // A merge patch finds no conflicts, so it needs the consent to them all.
+        let may_avoid_apply = !is_update || requests.writing.forces(&requests.manifest.id);
+        if error.has_duplicate_keys() && may_avoid_apply && !requests.avoids_apply {
+            requests.avoids_apply = true;
+            return true;
+        }
+        false
     }
 
     /// The part of an object that is compared to tell whether a write changed it.
@@ -307,7 +331,7 @@ impl<'a, O: RequestSink> Writer<'a, O> {
             return Err(objection.into());
         }
         let only_creates = self.requests.writing.strategy == Strategy::Create;
-        match self.create(false).await {
+        match self.create(self.requests.write_unseen()).await {
             Err(WriteError::Rejected(error))
                 if error.reason == Reason::Conflict && only_creates =>
             {
@@ -341,4 +365,9 @@ impl<'a, O: RequestSink> Writer<'a, O> {
         self.complaints.push(error.clone());
         !dropped.is_empty()
     }
+}
+
+fn still_terminating() -> Problem {
+    let hint = "it goes when all that it holds is gone: look for finalizers, then run this again";
+    Problem::failure("it is still terminating", hint)
 }

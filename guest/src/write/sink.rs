@@ -3,14 +3,13 @@
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::request::Request;
 use applycrd_core::plan::request::apply::Safeguards;
-use applycrd_core::snapshot::Entry;
 
 use crate::cluster::{Cluster, Exchange};
 
 /// Where a [`Writer`](super::Writer) sends its requests.
 pub trait RequestSink {
-    /// Says which protections, such as a backup, apply to the writes of this entry.
-    fn safeguards(&self, entry: &Entry) -> Safeguards;
+    /// Says which protections, such as a backup, apply to the writes.
+    fn safeguards(&self) -> Safeguards;
 
     /// Sends the request. Returns the server's answer, or why the request was not sent.
     async fn send(&self, cluster: &Cluster, request: &Request) -> Result<Exchange, Problem>;
@@ -20,8 +19,8 @@ pub trait RequestSink {
 pub struct DryRunSink;
 
 impl RequestSink for DryRunSink {
-    fn safeguards(&self, _: &Entry) -> Safeguards {
-        Safeguards::default()
+    fn safeguards(&self) -> Safeguards {
+        Safeguards::DRY_RUN
     }
 
     async fn send(&self, cluster: &Cluster, request: &Request) -> Result<Exchange, Problem> {

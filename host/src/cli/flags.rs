@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueHint};
 
 pub use super::groups::*;
 use super::values::{self, Switch, choice};
-use crate::boundary::{CrdApi, Mode, Output};
+use crate::boundary::{AllowUnsafe, CrdApi, Mode, Output};
 
 const ABOUT: &str =
     "Apply a bundle and its CRDs in one command, in the right order, without losing data.
@@ -243,9 +243,10 @@ pub struct Migrate {
     pub all: bool,
     #[command(flatten)]
     pub named: Named,
-    /// Migrate even if that prunes values from stored objects
-    #[arg(long, switch = (), help_heading = "Consent")]
-    pub allow_unsafe: bool,
+    /// Migrate even if that prunes values from stored objects: of all CRDs, or only of those named
+    #[arg(long, value_name = "CRD,…", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = values::allow_unsafe, help_heading = "Consent")]
+    pub allow_unsafe: Vec<AllowUnsafe>,
     #[command(flatten)]
     pub keep: Keep,
     /// Try each rewrite on the server without storing it

@@ -7,7 +7,7 @@ use clap::builder::ArgPredicate;
 use clap::{ArgAction, Args, ValueHint};
 
 use super::values::{self, Switch, choice};
-use crate::boundary::{Force, Mode, Output, SetName, Strategy, Validation};
+use crate::boundary::{AllowUnsafe, Force, Mode, Output, SetName, Strategy, Validation};
 
 #[derive(Args, Default)]
 pub struct Bundle {
@@ -105,9 +105,10 @@ pub struct Writing {
     /// Migrate stored objects where a CRD drops their version
     #[arg(long, switch = (), help_heading = "Consent")]
     pub migrate: bool,
-    /// Upgrade a CRD even if stored objects lose values
-    #[arg(long, switch = (), help_heading = "Consent")]
-    pub allow_unsafe: bool,
+    /// Upgrade CRDs even if stored objects lose values: all, or only those named
+    #[arg(long, value_name = "CRD,…", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = values::allow_unsafe, help_heading = "Consent")]
+    pub allow_unsafe: Vec<AllowUnsafe>,
     #[command(flatten)]
     pub consent: Consent,
 }

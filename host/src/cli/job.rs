@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::flags::{self, Applying, Bundle, Format, Named, Online, Security, Sources, Verb};
 use crate::boundary::{
-    ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm, DiffJob, Force,
-    InspectJob, Job, MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions, Selection, SetName,
-    StatusJob, UpgradeOptions, WaitJob, WriteOptions,
+    AllowUnsafe, ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm,
+    DiffJob, Force, InspectJob, Job, MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions,
+    Selection, SetName, StatusJob, UpgradeOptions, WaitJob, WriteOptions,
 };
 use crate::invocation::{Invocation, Misuse};
 
@@ -164,7 +164,7 @@ fn migrate_job(host: &mut Invocation, flags: flags::Migrate) -> Job {
         all: flags.all,
         crd_names: flags.named.names,
         selection: host.take_bundle(flags.named.bundle),
-        allow_unsafe: flags.allow_unsafe,
+        allow_unsafe: allow_unsafe(flags.allow_unsafe),
         pace: host.take_online(flags.named.online),
         mode: flags.dry_run,
         output: output(flags.named.format),
@@ -240,7 +240,7 @@ fn apply_options(flags: flags::Writing) -> Result<ApplyOptions, Misuse> {
         writing,
         upgrade: UpgradeOptions {
             migrate: flags.migrate,
-            allow_unsafe: flags.allow_unsafe,
+            allow_unsafe: allow_unsafe(flags.allow_unsafe),
         },
         prune: if flags.prune { Some(prune) } else { None },
         create_namespace: flags.create_namespace,
@@ -250,6 +250,24 @@ fn apply_options(flags: flags::Writing) -> Result<ApplyOptions, Misuse> {
         preflight: false,
         expect_plan: None,
     })
+}
+
+/// Joins the values of a repeated `--allow-unsafe`. Names add up, and `true` or `false` replaces what
+/// came before it.
+fn allow_unsafe(given: Vec<AllowUnsafe>) -> AllowUnsafe {
+    let mut joined = AllowUnsafe {
+        all: false,
+        crds: Vec::new(),
+    };
+    for value in given {
+        if value.crds.is_empty() {
+            joined = value;
+        } else {
+            joined.all = false;
+            joined.crds.extend(value.crds);
+        }
+    }
+    joined
 }
 
 fn implies_preflight(selection: &Selection, options: &ApplyOptions) -> bool {

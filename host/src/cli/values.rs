@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction};
 
-use crate::boundary::{Force, Mode, Output, SetName, Strategy, Validation};
+use crate::boundary::{AllowUnsafe, Force, Mode, Output, SetName, Strategy, Validation};
 
 /// The words that a flag accepts, each with its meaning.
 type Words<T> = &'static [(&'static str, T)];
@@ -76,6 +76,24 @@ impl Switch for Arg {
             .default_missing_value("true");
         boolean.hide_default_value(true).hide_possible_values(true)
     }
+}
+
+/// Parses the value of `--allow-unsafe`: a boolean, or names of CRDs, each of which has a dot.
+pub fn allow_unsafe(text: &str) -> Result<AllowUnsafe, String> {
+    let boolean = BoolishValueParser::new().parse_ref(&clap::Command::new(""), None, text.as_ref());
+    if let Ok(all) = boolean {
+        return Ok(AllowUnsafe {
+            all,
+            crds: Vec::new(),
+        });
+    }
+    let crds = Vec::from_iter(text.split(',').map(|name| name.trim().to_lowercase()));
+    if !crds.iter().all(|name| name.contains('.')) {
+        return Err(
+            "give true, false, or the whole names of CRDs, such as widgets.example.com".into(),
+        );
+    }
+    Ok(AllowUnsafe { all: false, crds })
 }
 
 /// Parses a duration in Go's form, such as `1m30s`, or a bare number of seconds.

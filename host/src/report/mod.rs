@@ -109,7 +109,9 @@ impl Report {
         };
         let namespace = secret.namespace.as_deref().unwrap_or_default();
         let name = secret.name.as_deref().unwrap_or_default();
-        self.warn_once(format!("the server warns about Secret \"{namespace}/{name}\": {gist}"));
+        self.warn_once(format!(
+            "the server warns about Secret \"{namespace}/{name}\": {gist}"
+        ));
     }
 
     fn warn_once(&self, text: String) {
@@ -122,7 +124,12 @@ impl Report {
     /// Records that a request is being sent. The exit status depends on whether any was a real
     /// write.
     pub fn sending(&self, real_write: bool) {
-        self.state().wrote |= real_write;
+        self.state().writes += usize::from(real_write);
+    }
+
+    /// Records that the server has refused a real write, which therefore changed nothing.
+    pub fn write_refused(&self) {
+        self.state().writes -= 1;
     }
 
     /// Whether the run would exit with 0 if it ended now.

@@ -31,8 +31,8 @@ pub(super) struct State {
     pub server_warnings: HashSet<String>,
     /// Whether `diff` found a difference, or `status` something that is not ready.
     differs: bool,
-    /// Whether a write was sent that is not a dry run.
-    pub wrote: bool,
+    /// How many real writes were sent and not refused.
+    pub writes: usize,
 }
 
 struct HeldOutcome {
@@ -58,7 +58,7 @@ impl State {
             severities: Vec::new(),
             server_warnings: HashSet::new(),
             differs: false,
-            wrote: false,
+            writes: 0,
         }
     }
 
@@ -273,7 +273,7 @@ impl State {
         let has = |severity| self.severities.contains(&severity);
         let failed = has(Severity::Failure) || has(Severity::BadInput);
         // 2 promises that nothing was written.
-        if (has(Severity::BadInput) && !self.wrote) || (failed && self.is_diff) {
+        if (has(Severity::BadInput) && !self.wrote()) || (failed && self.is_diff) {
             return 2;
         }
         if has(Severity::Refusal) {
@@ -288,11 +288,11 @@ impl State {
             .values()
             .map(|(word, count)| ((*word).into(), (*count).into()))
             .collect();
-        let wrote = self.wrote;
+        let wrote = self.wrote();
         self.stream(
             || json!({"event": "summary", "counts": counts, "wrote": wrote, "exitStatus": status}),
         );
-        if status == 1 && self.wrote && self.is_half_done() && self.lacks_preflight {
+        if status == 1 && self.wrote() && self.is_half_done() && self.lacks_preflight {
             self.terminal.note(
                 "the run is half done; --preflight finds most such faults before the first write",
             );
@@ -309,12 +309,16 @@ impl State {
         }
         match status {
             130 => parts.push("interrupted: run the command again to finish".into()),
-            3 if self.wrote => parts.push("some objects were already written".into()),
+            3 if self.wrote() => parts.push("some objects were already written".into()),
             _ => {}
         }
         if !parts.is_empty() {
             self.terminal.note(&parts.join("; "));
         }
+    }
+
+    fn wrote(&self) -> bool {
+        self.writes > 0
     }
 
     /// Whether some objects failed while others were changed.

@@ -266,6 +266,9 @@ impl Gate {
             let status = result
                 .as_ref()
                 .map_or(0, |response| response.status().as_u16());
+            if request.is_real_write() && (400..500).contains(&status) {
+                self.report.write_refused();
+            }
             (status, result)
         };
         let shown = format!(
@@ -326,7 +329,8 @@ impl Gate {
         for warning in response.headers().get_all(header::WARNING) {
             match &request.access {
                 Some(access) if access.is_core("secrets") => {
-                    self.report.server_warning_about_secret(access, warning.as_bytes());
+                    self.report
+                        .server_warning_about_secret(access, warning.as_bytes());
                 }
                 _ => self.report.server_warning(warning.as_bytes()),
             }

@@ -76,6 +76,17 @@ impl Bench {
         self.object("v1", "ConfigMap", name, &format!("data: {data}"))
     }
 
+    pub fn secret(&self, rest: &str) -> Value {
+        self.object("v1", "Secret", "s", rest)
+    }
+
+    pub fn service(&self, name: &str, spec: &str) -> Value {
+        with(
+            self.object("v1", "Service", name, "spec: {ports: [{port: 80}]}"),
+            json!({"spec": yaml(spec)}),
+        )
+    }
+
     pub fn deployment(&self, image: &str) -> Value {
         let template = format!(
             "{{metadata: {{labels: {{a: b}}}}, spec: {{containers: [{{name: c, image: {image}}}]}}}}"

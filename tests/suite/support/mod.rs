@@ -27,6 +27,11 @@ pub fn eventually(mut holds: impl FnMut() -> bool) {
     assert!(holds() || tries.any(|_| holds()), "it never happened");
 }
 
+/// A random generator with the seed in `SEED`, or else with this one.
+pub fn seeded(seed: u64) -> fastrand::Rng {
+    fastrand::Rng::with_seed(std::env::var("SEED").map_or(seed, |given| given.parse().unwrap()))
+}
+
 /// `signal` is a flag of `kill`, such as `-TERM`.
 pub fn kill(running: &Child, signal: &str) {
     assert!(

@@ -13,7 +13,7 @@ use crate::snapshot::{Entry, Snapshot};
 
 /// The writes that will change something.
 pub struct Pending<'a> {
-    bundled: Prerequisites,
+    prerequisites: Prerequisites,
     /// The entries that change, by their names.
     by_name: HashMap<&'a str, Vec<&'a Entry>>,
     changing: HashSet<ObjectKey>,
@@ -29,7 +29,7 @@ impl<'a> Pending<'a> {
     /// Collects the changing writes from the snapshot's dry runs.
     pub fn of(snapshot: &'a Snapshot) -> Self {
         let mut pending = Self {
-            bundled: Prerequisites::of(snapshot.entries.iter()),
+            prerequisites: Prerequisites::of(snapshot.entries.iter()),
             by_name: HashMap::new(),
             changing: HashSet::new(),
             namespaces: HashSet::new(),
@@ -83,7 +83,7 @@ impl<'a> Pending<'a> {
         };
         match error.reason {
             Reason::Missing { .. } => {
-                self.bundled.explains_not_found(entry, error)
+                self.prerequisites.explain(entry, error)
                     || entry.stage >= Stage::Custom && names_earlier()
             }
             // The real write is retried until the cluster's controllers have caught up.

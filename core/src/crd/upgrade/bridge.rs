@@ -77,8 +77,9 @@ pub fn bridge(live: &Value, new: &Value, phase: Phase, converter: Converter) -> 
         let name = version["name"].text().to_owned();
         version.set(&["storage"], (name == storage).into());
         // What a webhook loses shows only at the version that it converts from.
+        let is_stored = before.stored_versions.contains(&name);
         if name == after.storage()
-            || converter != Converter::None && before.stored_versions.contains(&name)
+            || is_stored && (converter != Converter::None || before.serves(&name))
         {
             version.set(&["served"], true.into());
         }

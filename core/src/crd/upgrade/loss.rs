@@ -18,6 +18,13 @@ pub fn lost_fields(object: &Value, old: &Value, new: &Value) -> BTreeSet<String>
     missing_fields(object, &kept, old, new)
 }
 
+/// Returns the paths of the values that `new` keeps, though they do not fit its types.
+pub fn mistyped_fields(object: &Value, old: &Value, new: &Value) -> BTreeSet<String> {
+    let mut kept = object.clone();
+    pruning::decode(new, &mut kept);
+    missing_fields(&kept, &kept, old, new)
+}
+
 /// Returns the paths of the fields of `object` that `kept` does not hold with the same value and a
 /// fitting type.
 pub fn missing_fields(object: &Value, kept: &Value, old: &Value, new: &Value) -> BTreeSet<String> {
@@ -78,7 +85,7 @@ fn compare(
 }
 
 /// Whether the server would have put this value here by itself.
-fn is_default(value: &Value, schema: &Value) -> bool {
+pub(super) fn is_default(value: &Value, schema: &Value) -> bool {
     let mut default = schema["default"].clone();
     if default.is_null() {
         return false;

@@ -1,5 +1,6 @@
 //! What a new CRD changes, loses or breaks, and the CRDs that bridge two releases.
 
+pub mod accounting;
 pub mod bridge;
 pub mod changes;
 pub mod compatibility;

@@ -17,16 +17,17 @@ pub type Kept<'a> = HashMap<&'a str, Fate>;
 
 /// A candidate that stays no longer takes its dependents, and has needs of its own. So this repeats
 /// until no more stay.
-pub fn settle<'a>(graph: &'a Graph<'a>, consent: Consent) -> (Kept<'a>, Scene<'a>) {
+pub fn decide_kept<'a>(graph: &'a Graph<'a>, consent: Consent) -> (Kept<'a>, Scene<'a>) {
     settle_by(graph, consent, |scene, kept, candidate| {
-        keep_for_itself(scene, candidate).or_else(|| keep_for_others(scene, kept, candidate))
+        own_reason_to_keep(scene, candidate)
+            .or_else(|| others_reason_to_keep(scene, kept, candidate))
     })
 }
 
 /// The same by only those rules that need no list of dependents.
 pub fn settle_before_listing<'a>(graph: &'a Graph<'a>, consent: Consent) -> Scene<'a> {
     settle_by(graph, consent, |scene, _, candidate| {
-        keep_for_itself(scene, candidate)
+        own_reason_to_keep(scene, candidate)
     })
     .1
 }
@@ -226,7 +227,7 @@ fn members_of_other_sets(cascade: &Cascade) -> Vec<&Candidate> {
 
 /// The reasons that lie in the candidate itself: it has changed its set, it is marked, or another
 /// object controls it.
-fn keep_for_itself(scene: &Scene, candidate: &Candidate) -> Option<Fate> {
+fn own_reason_to_keep(scene: &Scene, candidate: &Candidate) -> Option<Fate> {
     let Candidate {
         live,
         subject,
@@ -277,7 +278,11 @@ fn keep_for_itself(scene: &Scene, candidate: &Candidate) -> Option<Fate> {
 
 /// The reasons that lie in the objects around it. They keep a member of a set, which nobody has
 /// named, and a Namespace. For any other candidate they are a refusal.
-fn keep_for_others<'a>(scene: &Scene<'a>, kept: &Kept, candidate: &'a Candidate) -> Option<Fate> {
+fn others_reason_to_keep<'a>(
+    scene: &Scene<'a>,
+    kept: &Kept,
+    candidate: &'a Candidate,
+) -> Option<Fate> {
     let Candidate {
         live,
         subject,
@@ -309,9 +314,9 @@ fn keep_for_others<'a>(scene: &Scene<'a>, kept: &Kept, candidate: &'a Candidate)
         ));
     }
     if live.is_namespace() && scene.graph.cascade.purpose == Purpose::Delete {
-        let warning = subject
-            .warning("is kept")
-            .cause(containers::objection(scene, live)?);
+        // With no objection to its contents, the Namespace goes.
+        let objection = containers::objection(scene, live)?;
+        let warning = subject.warning("is kept").cause(objection);
         return Some(Fate::StaysUnlessEmptied(
             warning.hint(hints::namespace_kept()),
         ));

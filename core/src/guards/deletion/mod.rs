@@ -48,7 +48,8 @@ pub enum Fate {
 pub struct Verdict {
     /// By the UID of each candidate.
     fates: HashMap<String, Fate>,
-    /// Every refusal and warning, but those of [`Fate::StaysUnlessEmptied`] only beside a refusal.
+    /// Every refusal and warning. The warning of a [`Fate::StaysUnlessEmptied`] is included only if
+    /// something is refused.
     pub problems: Vec<Problem>,
     /// A line on what could not be seen, where that stops nothing.
     pub note: Option<String>,
@@ -181,7 +182,7 @@ impl<'a> Scene<'a> {
 /// Says which candidates go, which stay, and which stop the run.
 pub fn judge_deletion(cascade: &Cascade, consent: Consent, policy: &impl Policy) -> Verdict {
     let graph = Graph::new(cascade, consent);
-    let (mut kept, scene) = keep::settle(&graph, consent);
+    let (mut kept, scene) = keep::decide_kept(&graph, consent);
     let mut verdict = Verdict::default();
     for candidate in &cascade.candidates {
         let fate = kept
@@ -234,9 +235,15 @@ fn list_what_goes_along(scene: &Scene, verdict: &mut Verdict) {
             verdict.other_instances.extend(others.cloned());
         }
     }
-    if !consent.delete_contents {
-        return;
+    if consent.delete_contents {
+        list_consented(scene, &containers, verdict);
     }
+}
+
+/// Lists what only `--delete-contents` lets go, and warns of it.
+fn list_consented(scene: &Scene, containers: &[&LiveObject], verdict: &mut Verdict) {
+    let graph = scene.graph;
+    let surroundings = &graph.cascade.surroundings;
     let mut unlisted = None;
     for namespace in containers.iter().filter(|object| object.is_namespace()) {
         for object in containers::bystanders(scene, namespace) {

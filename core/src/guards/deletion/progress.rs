@@ -33,7 +33,7 @@ pub enum Reuse {
     /// It lists every kind.
     Nothing,
     /// Those of the kinds that hold no data, which are many.
-    OtherKinds,
+    AllButDataKinds,
     /// All, but for the contents of CRDs and Namespaces.
     AllLists,
 }
@@ -133,7 +133,7 @@ impl<'a> Progress<'a> {
         if self.pending.len() > BULK && data_kinds.since < data_kinds.took * BULK_REUSE {
             Reuse::AllLists
         } else if all_kinds.since <= ALL_KINDS_REUSE.max(all_kinds.took * 10) {
-            Reuse::OtherKinds
+            Reuse::AllButDataKinds
         } else {
             Reuse::Nothing
         }
@@ -172,7 +172,7 @@ impl<'a> Progress<'a> {
             cascade.surroundings.kinds = earlier.kinds.clone();
             cascade.surroundings.listings = earlier.listings.clone();
         }
-        if reuse == Reuse::OtherKinds {
+        if reuse == Reuse::AllButDataKinds {
             cascade
                 .surroundings
                 .listings

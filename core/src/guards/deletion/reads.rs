@@ -29,7 +29,7 @@ pub enum Read {
     /// All that these CRDs and Namespaces hold.
     Contents(Vec<LiveObject>),
     /// The retention policy of these StatefulSets.
-    DeletedTemplates(Vec<LiveObject>),
+    ClaimRetention(Vec<LiveObject>),
     /// Whether these CRDs serve a version.
     HidesInstances(Vec<Target>),
 }
@@ -104,7 +104,7 @@ pub fn next_read(cascade: &Cascade) -> Option<Read> {
         return Some(Read::Contents(containers));
     }
     if !stateful_sets.is_empty() {
-        return Some(Read::DeletedTemplates(stateful_sets));
+        return Some(Read::ClaimRetention(stateful_sets));
     }
 
     let mut crds = Vec::new();
@@ -148,17 +148,16 @@ fn unlisted(cascade: &Cascade, kinds: &StoredKinds, may_go: &[&LiveObject]) -> V
         .iter()
         .filter(|resource| resource.namespaced || has_cluster_scoped)
     {
-        let lists_each = match listings.get(&(resource.name(), None)) {
-            Some(listing) => {
-                resource.namespaced
-                    && matches!(listing.objects.obstacle(), Some(Obstacle::NotAllowed(_)))
-            }
-            None if lists_everywhere => {
-                collections.push(resource.all());
-                false
-            }
-            None => true,
-        };
+        let everywhere = listings.get(&(resource.name(), None));
+        if everywhere.is_none() && lists_everywhere {
+            collections.push(resource.all());
+            continue;
+        }
+        // A user who may not list in all namespaces may still list in these.
+        let lists_each = everywhere.is_none_or(|listing| {
+            resource.namespaced
+                && matches!(listing.objects.obstacle(), Some(Obstacle::NotAllowed(_)))
+        });
         for &namespace in &namespaces {
             if lists_each && !listings.contains_key(&(resource.name(), Some(namespace.clone()))) {
                 collections.push(resource.collection_in(namespace));

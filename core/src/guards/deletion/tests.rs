@@ -170,7 +170,7 @@ impl World {
                         seen.contents.insert(uid, listings);
                     }
                 }
-                Read::DeletedTemplates(stateful_sets) => {
+                Read::ClaimRetention(stateful_sets) => {
                     for LiveObject { target, uid, .. } in stateful_sets {
                         let templates =
                             retention::deleted_templates(self.named(&uid).unwrap(), "whenDeleted");

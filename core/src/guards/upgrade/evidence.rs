@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::verdict::{Finding, Verdict};
 use crate::model::backup_hints;
 use crate::model::identity::Identity;
-use crate::model::problem::{Problem, Sample, Severity, Subject, counted};
+use crate::model::problem::{Problem, Sample, Severity, Subject, counted, shell_word};
 
 /// More fields than this are not worth a message each.
 pub(super) const MAX_FIELDS: usize = 50;
@@ -28,6 +28,8 @@ pub struct Evidence {
     /// What a webhook may do that nothing could show, where a refusal would stop every harmless
     /// rename too.
     untried: Vec<String>,
+    /// Whether values go that are no loss, since the input itself removes them.
+    pub drops_own_values: bool,
 }
 
 /// The loss of one field.
@@ -105,6 +107,7 @@ impl Evidence {
         self.unchecked_rules.extend(other.unchecked_rules);
         self.unchecked_rules.dedup();
         self.untried.extend(other.untried);
+        self.drops_own_values |= other.drops_own_values;
     }
 
     /// Drops all but the losses that were seen. It is for a check that is repeated before any
@@ -112,6 +115,15 @@ impl Evidence {
     pub fn only_losses(self) -> Self {
         Self {
             losses: self.losses,
+            ..Self::default()
+        }
+    }
+
+    /// Drops all that only warns. It is for the repeat of a check whose warnings were given.
+    pub fn only_refusals(self) -> Self {
+        Self {
+            losses: self.losses,
+            unknown: self.unknown,
             ..Self::default()
         }
     }
@@ -152,7 +164,10 @@ impl Evidence {
             } else {
                 crd.cannot(Severity::Refusal, verb)
                     .cause(cause)
-                    .hint(format!("{remedy}, or consent with --allow-unsafe"))
+                    .hint(format!(
+                        "{remedy}, or consent with --allow-unsafe={}",
+                        shell_word(&crd.id.name)
+                    ))
                     .and_hint(backup_hint)
             });
         }

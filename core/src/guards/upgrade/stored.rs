@@ -2,11 +2,14 @@
 //! does not grow with their number.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
 use serde_json::Value;
 
 pub use super::evidence::Evidence;
 use super::evidence::MAX_FIELDS;
+use super::late::Narrowing;
+use super::rewritten::Rewritten;
 use super::verdict::Finding;
 use crate::crd::schema::pruning;
 use crate::crd::schema::validate::Validator;
@@ -40,6 +43,8 @@ pub struct Comparison {
     /// Whether the listed objects say anything about `from`.
     is_visible: bool,
     has_objects: bool,
+    /// Whether the live CRD converts by webhook.
+    has_webhook: bool,
     evidence: Evidence,
 }
 
@@ -60,6 +65,7 @@ impl Comparison {
         };
         let mut comparison =
             Self::between(listed_at, from, schema_of(live, from), new, view.as_ref());
+        comparison.has_webhook = crd.converts_by_webhook;
         let is_only_a_view =
             !crd.converts_by_webhook && !crd.stored_versions.iter().any(|stored| stored == from);
         if is_only_a_view && comparison.can_lose() {
@@ -122,6 +128,7 @@ impl Comparison {
             validators: OnceCell::new(),
             is_visible: view.is_some(),
             has_objects: false,
+            has_webhook: true,
             evidence: Evidence::default(),
         }
     }
@@ -146,21 +153,22 @@ impl Comparison {
     }
 
     /// Checks one listed object for lost values and for broken rules.
-    pub fn visit(&mut self, listed: &Value) {
+    pub fn visit(&mut self, listed: &Value, rewritten: &Rewritten) {
         self.has_objects = true;
         if !self.is_visible {
             return;
         }
-        let mut object = listed.clone();
-        if self.listed_at.as_ref() != Some(&self.from) {
-            pruning::decode(&self.old, &mut object);
-        }
+        let object = self.as_judged(listed.clone());
         if self.can_lose() {
-            let mut lost = loss::lost_fields(&object, &self.old, &self.new);
-            if let Some(stored_as) = &self.stored_as {
-                let lost_by_new = loss::lost_fields(&object, stored_as, &self.new);
-                let lost_by_old = loss::lost_fields(&object, stored_as, &self.old);
-                lost.extend(lost_by_new.difference(&lost_by_old).cloned());
+            let mut lost = self.lost_fields(&object);
+            if !lost.is_empty()
+                && let Some(written) = rewritten.after_write(listed, self.has_webhook)
+            {
+                // A value of the wrong type stays in the object, and makes every apply of it fail.
+                let mut remaining = loss::mistyped_fields(&object, &self.old, &self.new);
+                remaining.extend(self.lost_fields(&self.as_judged(written)));
+                self.evidence.drops_own_values |= !lost.is_subset(&remaining);
+                lost.retain(|field| remaining.contains(field));
             }
             for field in lost {
                 self.evidence
@@ -169,6 +177,38 @@ impl Comparison {
         }
         if !self.tightened.is_empty() {
             self.note_breach(&object);
+        }
+    }
+
+    /// The listed object, as the version that it is judged as has it.
+    fn as_judged(&self, mut listed: Value) -> Value {
+        if self.listed_at.as_ref() != Some(&self.from) {
+            pruning::decode(&self.old, &mut listed);
+        }
+        listed
+    }
+
+    fn lost_fields(&self, object: &Value) -> BTreeSet<String> {
+        let mut lost = loss::lost_fields(object, &self.old, &self.new);
+        if let Some(stored_as) = &self.stored_as {
+            let lost_by_new = loss::lost_fields(object, stored_as, &self.new);
+            let lost_by_old = loss::lost_fields(object, stored_as, &self.old);
+            lost.extend(lost_by_new.difference(&lost_by_old).cloned());
+        }
+        lost
+    }
+
+    /// The narrowing that it checks, to watch for values that arrive too late for it.
+    pub(super) fn narrowing(&self) -> Narrowing {
+        Narrowing {
+            version: if self.has_webhook {
+                Some(self.from.clone())
+            } else {
+                None
+            },
+            old: self.old.clone(),
+            new: self.new.clone(),
+            risks: self.risks.clone(),
         }
     }
 

@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::stored::Evidence;
 use super::verdict::Finding;
 use crate::crd::schema_of;
-use crate::crd::upgrade::loss;
 use crate::crd::upgrade::loss::Risk;
+use crate::crd::upgrade::{accounting, loss};
 use crate::model::problem::Sample;
 use crate::observed::Obstacle;
 
@@ -65,8 +65,8 @@ impl RoundTrip {
 
 /// Objects at a stored version, beside the same objects read at the version that will store them.
 ///
-/// The way back cannot be tried until that version stores. But a value that is gone, with nothing
-/// new anywhere in the object to stand for it, is lost for certain.
+/// The way back cannot be tried until that version stores. So each value that is gone must turn
+/// up somewhere else in the object.
 pub struct OneWay {
     /// The version at which the objects are stored now.
     pub from: String,
@@ -94,30 +94,31 @@ impl OneWay {
         !loss::lost_fields(object, &self.from_schema, &self.to_schema).is_empty()
     }
 
-    /// Notes the fields that one object loses in its conversion, unless the converted object has
-    /// something new that could hold their values.
-    pub fn visit(&mut self, before: &Value, mut converted: Value) {
-        let from = &self.from_schema;
-        let to = &self.to_schema;
-        converted["apiVersion"] = before["apiVersion"].clone();
-        let is_same = |field: &str| before["metadata"][field] == converted["metadata"][field];
-        let has_nothing_new = loss::missing_fields(&converted, before, to, to).is_empty();
-        if has_nothing_new && is_same("annotations") && is_same("labels") {
-            for field in loss::missing_fields(before, &converted, from, from) {
-                self.evidence.note_loss(field, None, before);
-            }
+    /// Notes the fields of one object whose values are nowhere in its conversion.
+    pub fn visit(&mut self, before: &Value, converted: &Value) {
+        for field in
+            accounting::unaccounted_fields(before, converted, &self.from_schema, &self.to_schema)
+        {
+            self.evidence.note_loss(field, None, before);
         }
     }
 
     /// Returns what the objects showed. `tried` says whether every object was visited.
     pub fn finish(mut self, tried: &Result<(), Obstacle>) -> Evidence {
-        if let Err(obstacle) = tried {
-            let Self { from, to, .. } = &self;
-            let why = format!(
-                "objects stored at {from} cannot be compared with {to}: {}",
-                obstacle.why()
-            );
-            self.evidence.merge(Evidence::untried(vec![why]));
+        let Err(obstacle) = tried else {
+            return self.evidence;
+        };
+        let Self { from, to, .. } = &self;
+        let cause = format!(
+            "objects stored at {from} cannot be compared with {to}: {}",
+            obstacle.why()
+        );
+        if let Obstacle::NotAllowed(_) = obstacle {
+            let remedy = obstacle.remedy("list them");
+            self.evidence.note_unknown(Finding { cause, remedy });
+        } else {
+            // The webhook is down, and this release may be what mends it.
+            self.evidence.merge(Evidence::untried(vec![cause]));
         }
         self.evidence
     }

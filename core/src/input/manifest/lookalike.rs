@@ -56,16 +56,16 @@ const HELM_MESSAGES: &[&str] = &[
 /// cause of them all.
 pub fn helm_output(text: &str) -> Option<Fault> {
     let (start, number) = text.lines().zip(1..).find_map(|(line, number)| {
-        let start = HELM_MESSAGES.iter().find(|start| line.starts_with(**start))?;
+        let start = HELM_MESSAGES
+            .iter()
+            .find(|start| line.starts_with(**start))?;
         Some((start.trim_end_matches([':', '=', '"', ' ', '\t']), number))
     })?;
     let hint = "give only the standard output of helm template, or of helm get manifest, and \
         check that it succeeded";
     Some(Fault::new(
         number,
-        format!(
-            "the line that begins \"{start}\" looks like a message of Helm's, not a manifest"
-        ),
+        format!("the line that begins \"{start}\" looks like a message of Helm's, not a manifest"),
         hint,
     ))
 }

@@ -179,7 +179,9 @@ impl Resolved {
     /// their kind is not served yet.
     fn drop_repeats(&mut self, purpose: Purpose) {
         let mut conflicts = repeats::drop(&mut self.objects, |located| &located.object);
-        conflicts.extend(repeats::drop(&mut self.unserved, |unserved| &unserved.object));
+        conflicts.extend(repeats::drop(&mut self.unserved, |unserved| {
+            &unserved.object
+        }));
         if purpose != Purpose::Delete {
             self.problems.extend(conflicts);
         }

@@ -130,7 +130,10 @@ fn classify_invalid(status: &Status) -> Reason {
     if causes.iter().any(|cause| cause.field == "metadata.uid") {
         // A UID in a manifest is a precondition, and no change that anybody wants.
         Reason::Conflict
-    } else if causes.iter().any(|cause| says_immutable(reason_of(&cause.message))) {
+    } else if causes
+        .iter()
+        .any(|cause| says_immutable(reason_of(&cause.message)))
+    {
         Reason::Immutable
     } else {
         Reason::Invalid

@@ -116,7 +116,10 @@ impl ApiError {
                 _ => classify(code, &Status::default(), asked),
             };
             let body = String::from_utf8_lossy(body);
-            Self::new(reason, format!("the server answered {code}: {:.200}", body.trim()))
+            Self::new(
+                reason,
+                format!("the server answered {code}: {:.200}", body.trim()),
+            )
         } else {
             Self::new(classify(code, &status, asked), abridged_message(&status))
         };
@@ -135,7 +138,8 @@ impl ApiError {
 
     /// Whether an apply has failed because a keyed list has two items with one key.
     pub fn has_duplicate_keys(&self) -> bool {
-        matches!(self.reason, Reason::Malformed(_)) && self.unredacted().contains("duplicate entries for key")
+        matches!(self.reason, Reason::Malformed(_))
+            && self.unredacted().contains("duplicate entries for key")
     }
 
     /// Whether a Service asks for an address or a node port that another one has.
@@ -145,7 +149,8 @@ impl ApiError {
 
     /// Whether the admission policy of this name has denied the request.
     pub fn is_denial_by_policy(&self, name: &str) -> bool {
-        self.unredacted().contains(&format!("AdmissionPolicy '{name}'"))
+        self.unredacted()
+            .contains(&format!("AdmissionPolicy '{name}'"))
     }
 
     /// Makes the error for a response that could not be parsed.

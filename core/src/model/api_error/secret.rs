@@ -13,7 +13,10 @@ const WITHHELD: &str = "its message is not shown, since it may quote a value of 
 
 /// Phrases of the server's, and what is said in their place.
 const KNOWN_WORDS: [(&str, &str); 15] = [
-    ("a valid config key must consist", "a key may have only letters, digits, -, _ and ."),
+    (
+        "a valid config key must consist",
+        "a key may have only letters, digits, -, _ and .",
+    ),
     ("immutable", "field is immutable"),
     ("Required value", "a value is required"),
     ("Too long", "it is too long"),
@@ -34,7 +37,11 @@ const KNOWN_WORDS: [(&str, &str); 15] = [
 pub(super) fn message(code: u16, status: &Status, reason: &Reason) -> Option<String> {
     let text = status.message.as_str();
     if let Some(denier) = denier(text) {
-        let why = if *reason == Reason::Immutable { "a field is immutable" } else { WITHHELD };
+        let why = if *reason == Reason::Immutable {
+            "a field is immutable"
+        } else {
+            WITHHELD
+        };
         return Some(format!("{denier} denied the request; {why}"));
     }
     let summary = match reason {
@@ -59,11 +66,16 @@ pub(super) fn message(code: u16, status: &Status, reason: &Reason) -> Option<Str
         Reason::WebhookDown(name) => format!("failed calling webhook \"{name}\""),
         _ => format!("the server answered {code}"),
     };
-    Some(format!("{summary}: {}", known_words(text).unwrap_or(WITHHELD)))
+    Some(format!(
+        "{summary}: {}",
+        known_words(text).unwrap_or(WITHHELD)
+    ))
 }
 
 fn known_words(text: &str) -> Option<&'static str> {
-    let (_, words) = KNOWN_WORDS.iter().find(|(phrase, _)| text.contains(phrase))?;
+    let (_, words) = KNOWN_WORDS
+        .iter()
+        .find(|(phrase, _)| text.contains(phrase))?;
     Some(words)
 }
 
@@ -80,7 +92,8 @@ fn denier(text: &str) -> Option<String> {
 
 /// Whether the text is that of RBAC, which answers before the request's body is read.
 fn is_from_authorizer(text: &str) -> bool {
-    text.split_once(" is forbidden: ").is_some_and(|(_, why)| why.starts_with("User \""))
+    text.split_once(" is forbidden: ")
+        .is_some_and(|(_, why)| why.starts_with("User \""))
 }
 
 /// A line for each field that validation rejects.
@@ -119,7 +132,9 @@ fn unknown_fields(text: &str) -> String {
     if paths.is_empty() {
         return "a field is unknown or repeated".into();
     }
-    let lines = paths.iter().map(|path| format!("{}{UNDECLARED_FIELD}", shown_key(path)));
+    let lines = paths
+        .iter()
+        .map(|path| format!("{}{UNDECLARED_FIELD}", shown_key(path)));
     Vec::from_iter(lines).join("\n")
 }
 
@@ -135,18 +150,81 @@ mod tests {
         let cause = |field: &str, message: &str| json!([{"field": field, "message": message}]);
         let rbac = "secrets \"s\" is forbidden: User \"u\" cannot patch resource \"secrets\"";
         for (code, message, causes, expected) in [
-            (500, "failed to create typed patch object: .stringData.k: got {hunter}", json!([]), "wrong type"),
-            (400, "admission webhook \"w\" denied the request: hunter", json!([]), "webhook \"w\" denied"),
-            (404, "admission webhook \"w\" denied the request: key \"hunter\" not found", json!([]), "denied"),
-            (422, "ValidatingAdmissionPolicy 'p' with binding 'b' denied request: hunter", cause("", "hunter"), "policy 'p'"),
-            (500, "failed calling webhook \"w\": invalid response: hunter", json!([]), "calling webhook \"w\""),
-            (422, "hunter", cause("data[a=hunter]", "Invalid value: \"a=hunter\": a valid config key must consist of"), "only letters"),
-            (422, "hunter", cause("data[tls.key]", "Required value"), "data[tls.key]: a value is required"),
-            (422, "hunter", cause("metadata.name", "must be lower case"), "metadata.name: must be lower case"),
-            (500, "failed to create typed patch object (a/s): .strinData: field not declared in schema", json!([]), "strinData: field not"),
-            (500, "failed to create typed patch object (a/s): .a .hunter: field not declared in schema", json!([]), "field not"),
-            (400, "strict decoding error: unknown field \"a=hunter\", unknown field \"b\"", json!([]), "b: field not"),
-            (403, "secrets \"s\" is forbidden: hunter", json!([]), "answered 403"),
+            (
+                500,
+                "failed to create typed patch object: .stringData.k: got {hunter}",
+                json!([]),
+                "wrong type",
+            ),
+            (
+                400,
+                "admission webhook \"w\" denied the request: hunter",
+                json!([]),
+                "webhook \"w\" denied",
+            ),
+            (
+                404,
+                "admission webhook \"w\" denied the request: key \"hunter\" not found",
+                json!([]),
+                "denied",
+            ),
+            (
+                422,
+                "ValidatingAdmissionPolicy 'p' with binding 'b' denied request: hunter",
+                cause("", "hunter"),
+                "policy 'p'",
+            ),
+            (
+                500,
+                "failed calling webhook \"w\": invalid response: hunter",
+                json!([]),
+                "calling webhook \"w\"",
+            ),
+            (
+                422,
+                "hunter",
+                cause(
+                    "data[a=hunter]",
+                    "Invalid value: \"a=hunter\": a valid config key must consist of",
+                ),
+                "only letters",
+            ),
+            (
+                422,
+                "hunter",
+                cause("data[tls.key]", "Required value"),
+                "data[tls.key]: a value is required",
+            ),
+            (
+                422,
+                "hunter",
+                cause("metadata.name", "must be lower case"),
+                "metadata.name: must be lower case",
+            ),
+            (
+                500,
+                "failed to create typed patch object (a/s): .strinData: field not declared in schema",
+                json!([]),
+                "strinData: field not",
+            ),
+            (
+                500,
+                "failed to create typed patch object (a/s): .a .hunter: field not declared in schema",
+                json!([]),
+                "field not",
+            ),
+            (
+                400,
+                "strict decoding error: unknown field \"a=hunter\", unknown field \"b\"",
+                json!([]),
+                "b: field not",
+            ),
+            (
+                403,
+                "secrets \"s\" is forbidden: hunter",
+                json!([]),
+                "answered 403",
+            ),
             (403, rbac, json!([]), rbac),
             (502, "", json!([]), "answered 502"),
         ] {
@@ -154,7 +232,10 @@ mod tests {
             let secret = Resource::secrets().named("s");
             let error = ApiError::from_response(code, body.to_string().as_bytes(), Some(&secret));
             let shown = error.to_string();
-            assert!(shown.contains(expected) && !shown.contains("hunter"), "{shown}");
+            assert!(
+                shown.contains(expected) && !shown.contains("hunter"),
+                "{shown}"
+            );
         }
     }
 }

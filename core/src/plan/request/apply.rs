@@ -9,25 +9,36 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::{MUST_BE_ABSENT, Method, Occasion, Request, Save, to_bytes};
+use crate::fields::ownership::Ownership;
 use crate::fields::update::{self, Update};
 use crate::fields::{export, simulate};
 use crate::guards::{joining, stateful_set};
 use crate::input::manifest::Object;
+use crate::model::annotations::PART_OF;
+use crate::model::api_error::ApiError;
+use crate::model::metadata::Metadata;
 use crate::model::options::{Strategy, WriteOptions};
 use crate::model::problem::Problem;
 use crate::snapshot::{Entry, Live};
 
-/// What a run has promised about the writes of one object. The default is that of a dry run.
+/// What a run has promised about the writes of one object.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Safeguards {
     /// The writes take effect.
     pub is_live: bool,
     /// `--backup` saves each object before it is changed.
     pub backs_up: bool,
-    /// `--expect-plan` is given.
+    /// `--expect-plan` allows a write to replace only what was reviewed.
     pub expects_plan: bool,
-    /// The reviewed plan records what this object's write replaces.
-    pub is_reviewed: bool,
+}
+
+impl Safeguards {
+    /// A dry run changes nothing, and so needs none.
+    pub const DRY_RUN: Self = Self {
+        is_live: false,
+        backs_up: false,
+        expects_plan: false,
+    };
 }
 
 /// Makes the requests for one entry.
@@ -38,6 +49,13 @@ pub struct ObjectRequests<'a> {
     /// What is sent: the entry's manifest, unless a migration's bridge or `--validate` has changed
     /// it.
     pub manifest: Object,
+    /// What a backup must hold beside the object itself, such as a CRD's instances.
+    pub other_saves: Vec<Save>,
+    /// Whether a create and a merge patch stand in for a server-side apply, which cannot take a
+    /// list with a repeated key.
+    pub avoids_apply: bool,
+    /// Whether the live object is as an earlier step of this run wrote it, which nobody could review.
+    pub follows_own_write: bool,
     safeguards: Safeguards,
 }
 
@@ -50,13 +68,8 @@ pub struct UpdateRequests {
     pub write: Request,
     /// To give once the write has succeeded.
     pub warning: Option<Problem>,
-}
-
-impl UpdateRequests {
-    /// The one that is sent first.
-    pub fn first(&mut self) -> &mut Request {
-        self.adoption.as_mut().unwrap_or(&mut self.write)
-    }
+    /// Whether `write` fails if the object has changed since it was read.
+    pub is_conditional: bool,
 }
 
 impl<'a> ObjectRequests<'a> {
@@ -66,21 +79,30 @@ impl<'a> ObjectRequests<'a> {
             entry,
             writing: entry.writing(writing),
             manifest: entry.object.clone(),
+            other_saves: Vec::new(),
+            avoids_apply: false,
+            follows_own_write: false,
             safeguards,
         }
     }
 
-    /// Whether a write must fail if the object has changed since it was read. A CRD is written only
-    /// over the state that was judged, and any object only over the state that was reviewed or
-    /// saved.
-    pub fn is_conditional(&self) -> bool {
+    /// Whether a write must fail if the object has changed since it was read: because a guard has
+    /// judged that state, or because it was reviewed or saved.
+    fn must_be_as_read(&self) -> bool {
         let Safeguards {
             is_live,
             backs_up,
-            is_reviewed,
-            ..
+            expects_plan,
         } = self.safeguards;
-        is_live && (self.manifest.id.is_crd() || is_reviewed || backs_up)
+        let is_guarded = self.manifest.id.is_crd() || stateful_set::needs_live(&self.manifest);
+        is_live && (is_guarded || expects_plan || backs_up)
+    }
+
+    /// Whether the write makes a member of an object that is none yet. `live` is null for a new one.
+    /// The guard of a set has judged that very object, and not one that replaces it meanwhile.
+    fn joins_set(&self, live: &Value) -> bool {
+        let set = self.writing.set_id.as_deref();
+        self.safeguards.is_live && set.is_some() && Metadata::of(live).label(PART_OF) != set
     }
 
     /// Whether a user who may only write the object can go on. Not where what is there must be
@@ -121,85 +143,124 @@ impl<'a> ObjectRequests<'a> {
         }
     }
 
-    /// The create of the object. Without `was_seen_absent` it could not be read, and an apply may
-    /// update it.
-    pub fn create(&self, was_seen_absent: bool) -> Request {
-        let is_apply = self.writing.strategy == Strategy::ServerSide;
-        // An apply that may meet a live object must keep the precondition of an exported manifest.
-        let is_export = (was_seen_absent || !is_apply)
-            && ["\"uid\":", "\"resourceVersion\":"]
-                .iter()
-                .any(|field| self.manifest.mentions(field))
-            && export::has_precondition(&self.manifest.value());
+    /// The create of an object that was seen to be absent.
+    pub fn create(&self) -> Request {
         let mut new = self.manifest.clone();
-        if is_export {
+        let is_exported = export::is_exported(&new);
+        if is_exported {
             new.edit(export::strip_server_identity);
         }
-        // Someone else's object, made since the read, must not join the set unjudged.
-        let joins_set = self.writing.set_id.is_some() && self.safeguards.is_live;
-        if !is_apply {
+        if self.writing.strategy != Strategy::ServerSide || self.avoids_apply {
             self.request(Method::Create, new.json().clone())
-        } else if is_export || joins_set || self.is_conditional() {
+        } else if is_exported || self.joins_set(&Value::Null) || self.must_be_as_read() {
             self.request(self.server_side_apply(), new.json_expecting(MUST_BE_ABSENT))
         } else {
             self.request(self.server_side_apply(), new.json().clone())
         }
     }
 
-    /// The update of the live object, which is `json` and parses to `live`.
-    pub fn update(&self, json: &Bytes, live: &Value) -> UpdateRequests {
-        let update = update::prepare(self.manifest.value(), live, &self.writing);
-        let warning = update.staying_fields(&self.manifest);
-        let mut saves = Vec::new();
-        if self.safeguards.backs_up {
-            let is_same = simulate::result(self.writing.strategy, &update, live) == *live;
-            let occasion = if is_same {
-                Occasion::LikelyNoChange
-            } else {
-                Occasion::Change
-            };
-            saves.push(Save::Copy(Rc::new(live.clone()), occasion));
+    /// The write of an object that could not be read. An apply may meet a live one, so it keeps the
+    /// precondition of an exported manifest.
+    pub fn write_unseen(&self) -> Request {
+        if self.writing.strategy == Strategy::ServerSide {
+            self.request(self.server_side_apply(), self.manifest.json().clone())
+        } else {
+            self.create()
         }
+    }
+
+    /// The update of the live object, which is `json` and parses to `live`. Fails where the server
+    /// would accept the change and not make it.
+    pub fn update(&self, json: &Bytes, live: &Value) -> Result<UpdateRequests, ApiError> {
+        let update = update::prepare(self.manifest.value(), live, &self.writing);
+        if let Some(error) = update.rejection {
+            return Err(error);
+        }
+        let warning = update.staying_fields(&self.manifest);
+        let saves = self.saves(&update, live);
+        let is_conditional = self.must_be_as_read()
+            || self.joins_set(live)
+            || self.safeguards.is_live && (update.copies_live_values || self.avoids_apply);
 
         let Update {
             mut body,
             ownership,
+            ..
         } = update;
-        if self.is_conditional() {
+        let mut adoption = None;
+        let method = match (self.writing.strategy, &ownership) {
+            (Strategy::Replace, _) => Method::Replace,
+            (_, Some(ownership)) if self.avoids_apply => {
+                body = simulate::apply_as_merge_patch(&body, live, ownership);
+                Method::MergePatch
+            }
+            (_, Some(ownership)) => {
+                adoption = self.adoption(ownership, live);
+                self.server_side_apply()
+            }
+            (_, None) => Method::MergePatch,
+        };
+        if is_conditional {
             update::expect_version(&mut body, live);
         }
-        let method = match self.writing.strategy {
-            Strategy::Replace => Method::Replace,
-            Strategy::Merge => Method::MergePatch,
-            Strategy::ServerSide | Strategy::Create => self.server_side_apply(),
-        };
-        let write = self.request(method, to_bytes(&body)).wanting_object();
-        let mut requests = UpdateRequests {
-            adoption: None,
+        let mut write = self.request(method, to_bytes(&body)).wanting_object();
+        let first = adoption.as_mut().unwrap_or(&mut write);
+        first.saves = saves;
+        if !self.follows_own_write {
+            first.overwrites = Some(json.clone());
+        }
+        Ok(UpdateRequests {
+            adoption,
             write,
             warning,
-        };
-        if let Some(ownership) = ownership
-            && ownership.needs_rewrite()
-        {
-            let fields = ownership
-                .managed_fields(&self.writing.field_manager, &self.manifest.id.api_version);
-            let metadata = json!({
-                "managedFields": fields,
-                "resourceVersion": live["metadata"]["resourceVersion"],
-            });
-            let patch = self.request(Method::MergePatch, to_bytes(&json!({"metadata": metadata})));
-            requests.adoption = Some(patch.wanting_object());
+            is_conditional,
+        })
+    }
+
+    /// The write that follows an adoption, over the object that the adoption has returned. Only
+    /// `managedFields` have changed, so there is nothing more to save or to review.
+    pub fn write_after_adoption(&self, json: &Bytes, adopted: &Value) -> Result<Request, ApiError> {
+        let write = self.update(json, adopted)?.write;
+        Ok(Request {
+            saves: Vec::new(),
+            overwrites: None,
+            ..write
+        })
+    }
+
+    fn saves(&self, update: &Update, live: &Value) -> Vec<Save> {
+        if !self.safeguards.backs_up {
+            return Vec::new();
         }
-        requests.first().saves = saves;
-        requests.first().overwrites = Some(json.clone());
-        requests
+        let is_same = simulate::result(self.writing.strategy, update, live) == *live;
+        let occasion = if is_same {
+            Occasion::LikelyNoChange
+        } else {
+            Occasion::Change
+        };
+        let mut saves = self.other_saves.clone();
+        saves.push(Save::AsRead(Rc::new(live.clone()), occasion));
+        saves
+    }
+
+    fn adoption(&self, ownership: &Ownership, live: &Value) -> Option<Request> {
+        if !ownership.needs_rewrite() {
+            return None;
+        }
+        let manager = &self.writing.field_manager;
+        let metadata = json!({
+            "managedFields": ownership.managed_fields(manager, &self.manifest.id.api_version),
+            "resourceVersion": Metadata::of(live).resource_version(),
+        });
+        let patch = self.request(Method::MergePatch, to_bytes(&json!({"metadata": metadata})));
+        Some(patch.wanting_object())
     }
 }
 
 /// Whether the first write of a CRD could harm its stored objects, so that a backup must hold them
-/// too. A bridge leads to their migration, and under `--allow-unsafe` any change of the versions
-/// may prune them.
-pub fn may_harm_instances(live: &Value, new: &Value, is_bridge: bool, allow_unsafe: bool) -> bool {
-    is_bridge || allow_unsafe && live["spec"]["versions"] != new["spec"]["versions"]
+/// too. A migration rewrites them all. Where a loss is allowed, any change of the versions may
+/// prune them.
+pub fn may_harm_instances(live: &Value, new: &Value, migrates: bool, allows_loss: bool) -> bool {
+    let changes_versions = live["spec"]["versions"] != new["spec"]["versions"];
+    migrates || (allows_loss && changes_versions)
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Method, Occasion, Request, Save, to_bytes};
 use crate::fields::ownership;
 use crate::model::identity::Identity;
+use crate::model::json::Json;
 use crate::model::options::Validation;
 use crate::model::resource::{Resource, Target};
 use crate::plan::Migration;
@@ -28,6 +29,14 @@ pub fn round_trip(target: &Target, object: &Value) -> Request {
         &json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}}),
     )
     .wanting_object()
+}
+
+/// Whether an object was stored anew between two answers, though nothing that it holds has changed.
+/// Only another storage version explains that.
+pub fn is_stored_differently(first: &Value, second: &Value) -> bool {
+    let [mut first, mut second] = [first.clone(), second.clone()];
+    let version = ["metadata", "resourceVersion"];
+    first.unset(&version) != second.unset(&version) && first == second
 }
 
 impl Migration {
@@ -57,13 +66,22 @@ impl Migration {
         }
     }
 
+    /// An empty patch of an object of the live `crd`, answered with the whole object.
+    pub fn probe(&self, resource: &Rc<Resource>, object: &Value, crd: &Rc<Value>) -> Request {
+        let empty = patch(&resource.object(&Identity::of(object)), &json!({}));
+        Request {
+            saves: vec![Save::CrdAndInstances(crd.clone())],
+            ..empty.wanting_object()
+        }
+    }
+
     /// Leaves only the storage version in the `status.storedVersions` of the live `crd`.
     pub fn trim_stored_versions(&self, crd: &Rc<Value>) -> Request {
         let expected = json!({"resourceVersion": crd["metadata"]["resourceVersion"]});
         let body = json!({"metadata": expected, "status": {"storedVersions": [self.storage]}});
         let request = patch(&self.crd.status(), &body).wanting_object();
         Request {
-            saves: vec![Save::Copy(crd.clone(), Occasion::Change)],
+            saves: vec![Save::AsRead(crd.clone(), Occasion::Change)],
             ..request
         }
     }

@@ -85,15 +85,15 @@ pub enum Dependents {
 #[derive(Debug, Clone)]
 pub enum Save {
     /// The request's object, as it was read.
-    Copy(Rc<Value>, Occasion),
+    AsRead(Rc<Value>, Occasion),
     /// The request's object, which must be read for this.
-    Current,
+    ReadNow,
     /// All objects of this live CRD. It is done once for each state of the CRD.
     Instances(Rc<Value>),
     /// The same, and the CRD itself.
     CrdAndInstances(Rc<Value>),
     /// The request's object, all that it holds, and all that goes with any of the plan's deletes.
-    Removal,
+    WithDependents,
 }
 
 /// What is about to happen to an object that is saved.
@@ -130,8 +130,8 @@ impl Request {
         }
     }
 
-    /// The delete of the object with this UID, in whatever state. It is for dry runs.
-    pub fn delete(target: &Target, uid: &str, dependents: Dependents) -> Self {
+    /// The delete of the object with this UID, in whatever state and with no backup.
+    pub fn delete_for_dry_run(target: &Target, uid: &str, dependents: Dependents) -> Self {
         Self::by(
             "",
             target,
@@ -157,7 +157,7 @@ impl Request {
             },
         };
         Self {
-            saves: vec![Save::Removal],
+            saves: vec![Save::WithDependents],
             ..Self::by("", target, method, Bytes::new())
         }
     }

@@ -27,7 +27,7 @@ pub fn write_record(set: &ApplySet, record: &Record, parent: Option<&Parent>) ->
     );
     // A restore keeps our own record by --applyset, but cannot remake another tool's.
     if parent.is_some_and(|parent| parent.objection(set, &[]).is_some()) {
-        request.saves.push(Save::Current);
+        request.saves.push(Save::ReadNow);
     }
     Some(request)
 }
@@ -36,7 +36,7 @@ pub fn write_record(set: &ApplySet, record: &Record, parent: Option<&Parent>) ->
 pub fn leave_set(member: &LiveObject) -> Request {
     let body = json!({"metadata": {"uid": member.uid, "labels": {PART_OF: null}}});
     Request {
-        saves: vec![Save::Current],
+        saves: vec![Save::ReadNow],
         ..Request::by(MANAGER, &member.target, Method::MergePatch, to_bytes(&body))
     }
 }

@@ -14,7 +14,6 @@ const LIVE: Safeguards = Safeguards {
     is_live: true,
     backs_up: false,
     expects_plan: false,
-    is_reviewed: false,
 };
 const BACKUP: Safeguards = Safeguards {
     backs_up: true,
@@ -22,7 +21,6 @@ const BACKUP: Safeguards = Safeguards {
 };
 const REVIEWED: Safeguards = Safeguards {
     expects_plan: true,
-    is_reviewed: true,
     ..LIVE
 };
 
@@ -56,7 +54,7 @@ fn a_write_is_conditional_on_what_was_judged_reviewed_or_saved() {
         (MAP, BACKUP, true),
         (MAP, REVIEWED, true),
         (CRD, LIVE, true),
-        (CRD, Safeguards::default(), false),
+        (CRD, Safeguards::DRY_RUN, false),
     ] {
         let (entry, writing) = (&entries(&[manifest])[0], writing(Strategy::ServerSide));
         let (requests, (json, live)) = (
@@ -64,12 +62,12 @@ fn a_write_is_conditional_on_what_was_judged_reviewed_or_saved() {
             live(manifest, "old", "Apply"),
         );
         assert_eq!(
-            resource_version(&requests.update(&json, &live).write) == "7",
+            resource_version(&requests.update(&json, &live).unwrap().write) == "7",
             is_conditional,
             "{safeguards:?}"
         );
         assert_eq!(
-            resource_version(&requests.create(true)) == MUST_BE_ABSENT,
+            resource_version(&requests.create()) == MUST_BE_ABSENT,
             is_conditional,
             "{safeguards:?}"
         );
@@ -88,9 +86,7 @@ fn a_new_member_of_a_set_is_only_ever_created() {
     };
     let entry = &entries(&[MAP])[0];
     let requests = ObjectRequests::new(entry, &writing, LIVE);
-    assert!(
-        resource_version(&requests.create(true)) == MUST_BE_ABSENT && !requests.may_write_unseen()
-    );
+    assert!(resource_version(&requests.create()) == MUST_BE_ABSENT && !requests.may_write_unseen());
 }
 
 #[test]
@@ -109,8 +105,8 @@ fn each_strategy_has_its_methods() {
         let requests = ObjectRequests::new(entry, &writing, LIVE);
         assert_eq!(
             (
-                requests.create(true).method,
-                requests.update(&json, &live).write.method
+                requests.create().method,
+                requests.update(&json, &live).unwrap().write.method
             ),
             (create, update)
         );
@@ -129,12 +125,15 @@ fn the_first_request_of_an_update_is_saved_for_and_reviewed() {
             writing(Strategy::ServerSide),
             live(MAP, value, operation),
         );
-        let mut update = ObjectRequests::new(entry, &writing, BACKUP).update(&json, &live);
+        let update = ObjectRequests::new(entry, &writing, BACKUP)
+            .update(&json, &live)
+            .unwrap();
         assert_eq!(update.adoption.is_some(), operation == "Update");
+        let first = update.adoption.unwrap_or(update.write);
         assert!(
-            matches!(&update.first().saves[..], [Save::Copy(copy, saved)] if **copy == live && *saved == occasion)
+            matches!(&first.saves[..], [Save::AsRead(copy, saved)] if **copy == live && *saved == occasion)
         );
-        assert_eq!(update.first().overwrites, Some(json));
+        assert_eq!(first.overwrites, Some(json));
     }
 }
 

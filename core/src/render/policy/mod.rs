@@ -6,6 +6,7 @@ pub mod roles;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::fields::service;
 use crate::guards::deletion;
 use crate::health::Watched;
 use crate::model::access;
@@ -59,8 +60,13 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
         let namespace = Resource::namespaces().named(joining.set.namespace());
         groups.push(vec![joining.set.access(), Access::get(&namespace)]);
     }
-    if plan.options.writing.helm_release.is_some() {
-        groups.push(vec![Access::list(&Resource::crds("v1").all())]);
+    if let Some((release, _)) = &snapshot.release {
+        let records = Resource::secrets().collection_in(&release.namespace);
+        groups.push(vec![
+            Access::list(&Resource::crds("v1").all()),
+            Access::list(&records),
+            Access::get(&records),
+        ]);
     }
     for collection in &snapshot.prunable {
         let mut accesses = vec![
@@ -98,7 +104,7 @@ fn possible_accesses(entry: &Entry, options: &ApplyOptions) -> Vec<Access> {
         if recreate::dependents(id) == Dependents::Collected {
             accesses.extend(reads_before_deleting(target));
         }
-        if id.is("", "Service") && !recreate::addresses(&entry.object.value()).is_empty() {
+        if id.is("", "Service") && !service::addresses(&entry.object.value()).is_empty() {
             accesses.push(Access::list(&target.resource.all()));
         }
     }
@@ -112,6 +118,13 @@ fn possible_accesses(entry: &Entry, options: &ApplyOptions) -> Vec<Access> {
 /// looks into other kinds where it is allowed to.
 fn reads_before_deleting(target: &Target) -> Vec<Access> {
     let mut accesses = Vec::new();
+    // A backup saves a Service's Endpoints with it.
+    if target.resource.is("", "Service") {
+        accesses.push(Access::get(&Target {
+            resource: Resource::endpoints(),
+            ..target.clone()
+        }));
+    }
     for collection in deletion::must_be_listed(target) {
         accesses.push(Access::list(&collection));
         // A StatefulSet is read for its retention policy.

@@ -11,8 +11,10 @@ use applycrd_core::input::bundle::{Bundle, SkipKinds};
 use applycrd_core::model::options::{ApplyOptions, Selection};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan;
+use applycrd_core::plan::digest::Reviewed;
 use applycrd_core::plan::sequence::{Next, Sequence};
 use applycrd_core::snapshot::{DeleteSnapshot, Snapshot};
+use serde_json::Value;
 
 use super::report_and_execute;
 use crate::boundary::job::{self, ApplyJob, DiffJob};
@@ -59,7 +61,7 @@ struct Run {
 }
 
 /// The input, and what was read for its first plan.
-struct Observed<'a> {
+struct ObservedInput<'a> {
     observer: Observer<'a>,
     snapshot: Snapshot,
     faults: InputFaults,
@@ -98,52 +100,71 @@ impl Run {
         self.shown.is_diff() || self.options.expect_plan.is_some()
     }
 
-    /// Observes, checks and runs each plan in turn. The prune is the last plan, and is checked
-    /// along with the first.
+    /// Observes the cluster, checks the plans and runs them. The prune is the last plan, and is
+    /// checked along with the first.
     async fn run(&self, output: &mut Output) -> Result<(), Problem> {
+        let mut input =
+            early::with_reads(&self.cluster, async |early| self.observe(early).await).await?;
+        self.read_release(&mut input).await;
+        let prunable = self.join_set(&mut input).await?;
+
+        let mut prune = match &prunable {
+            Some(prunable) => Some(self.review_prune(prunable).await?),
+            None => None,
+        };
+        let faults = std::mem::take(&mut input.faults);
+        let mut review = self.review(&mut input.snapshot, faults).await?;
+        if let Some(prune) = &mut prune {
+            // The prune's problems are reported with the first plan's, before any write.
+            review =
+                review.and_next_plan(std::mem::take(&mut prune.problems), prune.checked.is_some());
+        }
+        let (review, digest) = self
+            .take_digest(review, &input.snapshot, prunable.as_ref())
+            .await;
+        if review.checked.is_some()
+            && let Some(note) = check::restore::not_put_back(&input.snapshot)
+        {
+            report::note(note);
+        }
+        let findings = review.problems.clone();
+        let has_run = self.run_plans(input, review, prune, output).await?;
+        if has_run && self.shown.is_diff() {
+            output.end_diff(&findings, digest.as_ref());
+        }
+        Ok(())
+    }
+
+    /// Runs the first plan, any for kinds that are served later, and the prune. Returns false if the
+    /// checks stop one.
+    async fn run_plans(
+        &self,
+        input: ObservedInput<'_>,
+        mut review: Review,
+        prune: Option<Review>,
+        output: &mut Output,
+    ) -> Result<bool, Problem> {
         let Self {
             cluster,
             options,
             shown,
             ..
         } = self;
-        let mut observed =
-            early::with_reads(cluster, async |early| self.observe(early).await).await?;
-        self.read_release(&mut observed).await;
-        let prunable = self.join_set(&mut observed).await?;
-        let Observed {
+        let ObservedInput {
             mut observer,
             mut snapshot,
-            faults,
             rules,
             ..
-        } = observed;
-
-        let mut prune = match &prunable {
-            Some(prunable) => Some(self.review_prune(prunable).await?),
-            None => None,
-        };
-        let mut review = self.review(&mut snapshot, faults).await?;
-        if let Some(prune) = &mut prune {
-            review =
-                review.and_next_plan(std::mem::take(&mut prune.problems), prune.checked.is_some());
-        }
-        let (mut review, digest) = self.take_digest(review, &snapshot, prunable.as_ref()).await;
-        let findings = if shown.is_diff() {
-            review.problems.clone()
-        } else {
-            Vec::new()
-        };
-
+        } = input;
         let mut sequence = Sequence::new(cluster.mode, options.wait, shown.is_diff());
         loop {
             let ending = report_and_execute(review, cluster, &rules, output).await;
-            (snapshot, review) = match sequence.after(ending, !snapshot.unserved.is_empty()) {
+            (snapshot, review) = match sequence.record(ending, !snapshot.unserved.is_empty()) {
                 Next::Stop => {
                     if cluster.mode.is_offline() {
                         preview::lint(cluster, &snapshot, &options.writing).await;
                     }
-                    return Ok(());
+                    return Ok(false);
                 }
                 Next::AwaitKinds => self.plan_unserved(&mut observer, snapshot).await?,
                 Next::BlockUnserved => self.fail_unserved(&snapshot, true),
@@ -151,20 +172,16 @@ impl Run {
                     if let Some(prune) = prune {
                         report_and_execute(prune, cluster, &rules, output).await;
                     }
-                    break;
+                    return Ok(true);
                 }
                 Next::SkipPrune => {
                     if prune.is_some() {
                         report::note("nothing is pruned after a failure".into());
                     }
-                    break;
+                    return Ok(true);
                 }
             };
         }
-        if shown.is_diff() {
-            output.end_diff(&findings, digest.as_ref());
-        }
-        Ok(())
     }
 
     /// Waits until the kind of any object that the last plan left out is served, and then plans
@@ -191,7 +208,17 @@ impl Run {
             observer.snapshot(rest, early).await
         })
         .await?;
-        let review = self.review(&mut snapshot, faults).await?;
+        let mut review = self.review(&mut snapshot, faults).await?;
+        if self.options.expect_plan.is_some() {
+            // Each was reviewed as a new object, since its kind was not served.
+            let as_new = snapshot.entries.iter().map(|entry| {
+                (
+                    entry.object.id.key(),
+                    Reviewed::of(entry, &Value::Null, &self.options.writing),
+                )
+            });
+            review = review.expecting(as_new.collect());
+        }
         Ok((snapshot, review))
     }
 

@@ -9,7 +9,7 @@ use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::set_record::{Joining, Record};
 use futures::future::{AbortHandle, join};
 
-use super::{Observed, Prunable, Run};
+use super::{ObservedInput, Prunable, Run};
 use crate::boundary::host;
 use crate::commands::load::{load_for_writing, load_health_rules};
 use crate::execute::output::Shown;
@@ -21,7 +21,10 @@ use crate::observe::{helm, prune, set};
 
 impl Run {
     /// Loads the input, and reads its objects and its set side by side.
-    pub(super) async fn observe(&self, early: &EarlyReads<'_>) -> Result<Observed<'_>, Problem> {
+    pub(super) async fn observe(
+        &self,
+        early: &EarlyReads<'_>,
+    ) -> Result<ObservedInput<'_>, Problem> {
         let Self {
             cluster,
             selection,
@@ -60,7 +63,7 @@ impl Run {
         };
         let (set, seen) = join(read_set, read_objects).await;
         let (snapshot, faults) = seen?;
-        Ok(Observed {
+        Ok(ObservedInput {
             observer,
             snapshot,
             faults,
@@ -73,8 +76,8 @@ impl Run {
 
     /// With `--helm-release`, finds the CRDs that have left it. A faulty input says nothing about
     /// those.
-    pub(super) async fn read_release(&self, observed: &mut Observed<'_>) {
-        let Observed {
+    pub(super) async fn read_release(&self, observed: &mut ObservedInput<'_>) {
+        let ObservedInput {
             snapshot, faults, ..
         } = observed;
         let Some(release) = Release::of(&self.selection, &self.options.writing) else {
@@ -89,21 +92,8 @@ impl Run {
     /// Gives the snapshot its set, and reads what the prune needs, if there is to be one.
     pub(super) async fn join_set(
         &self,
-        observed: &mut Observed<'_>,
+        observed: &mut ObservedInput<'_>,
     ) -> Result<Option<Prunable>, Problem> {
-        let Self {
-            cluster,
-            selection,
-            options,
-            ..
-        } = self;
-        let Observed {
-            snapshot,
-            faults,
-            skip_kinds,
-            empty_sources,
-            ..
-        } = observed;
         let Some(ObservedSet {
             set,
             parent,
@@ -112,43 +102,43 @@ impl Run {
         else {
             return Ok(None);
         };
-        let input = Record::of(&set, &snapshot.ids(selection), &options.writing);
+        let ids = observed.snapshot.ids(&self.selection);
+        let input = Record::of(&set, &ids, &self.options.writing);
         let mut joining = Joining { set, parent, input };
         let mut prunable = None;
         if let Some(members) = members
-            && let Some(prune) = options.prune
-            && !faults.has_errors()
+            && let Some(prune) = self.options.prune
+            && !observed.faults.has_errors()
         {
-            skip_kinds.check_known(&joining.superset().kinds)?;
-            let selection = skip_kinds.spelt_out(selection);
-            let (snapshot, members) = prune::snapshot(
-                cluster,
-                snapshot,
+            observed.skip_kinds.check_known(&joining.superset().kinds)?;
+            let selection = observed.skip_kinds.spelt_out(&self.selection);
+            let (candidates, member_count) = prune::snapshot(
+                &self.cluster,
+                &observed.snapshot,
                 &joining,
                 members?,
                 &selection,
                 prune.consent,
             )
             .await?;
-            joining.input.is_pruning = snapshot.deletes.not_kept().next().is_some();
-            let passed_over = if joining.input.is_pruning {
-                host::passed_over()
-            } else {
-                None
-            };
-            let max_prune = prune.max_members;
-            let empty_sources = empty_sources.clone();
-            prunable = Some(Prunable {
-                snapshot,
-                input: Completeness {
-                    members,
-                    max_prune,
-                    empty_sources,
-                    passed_over,
+            let is_pruning = candidates.deletes.not_kept().next().is_some();
+            joining.input.is_pruning = is_pruning;
+            let input = Completeness {
+                members: member_count,
+                max_prune: prune.max_members,
+                empty_sources: observed.empty_sources.clone(),
+                passed_over: if is_pruning {
+                    host::passed_over()
+                } else {
+                    None
                 },
+            };
+            prunable = Some(Prunable {
+                snapshot: candidates,
+                input,
             });
         }
-        snapshot.joining = Some(Rc::new(joining));
+        observed.snapshot.joining = Some(Rc::new(joining));
         Ok(prunable)
     }
 }

@@ -74,10 +74,10 @@ impl<'a> Backup<'a> {
         let mut took = SaveDuration::Short;
         for what in &request.saves {
             match what {
-                Save::Copy(live, occasion) => {
+                Save::AsRead(live, occasion) => {
                     save(&target.resource, [Value::clone(live)], *occasion)?
                 }
-                Save::Current => save_one(cluster, target, Occasion::Change).await?,
+                Save::ReadNow => save_one(cluster, target, Occasion::Change).await?,
                 Save::Instances(crd) => {
                     let work = save_instances(cluster, crd, Occasion::Change);
                     self.once(instances_of(crd), &mut took, work).await?;
@@ -90,7 +90,7 @@ impl<'a> Backup<'a> {
                     };
                     self.once(instances_of(crd), &mut took, both).await?;
                 }
-                Save::Removal => {
+                Save::WithDependents => {
                     let work = save_dependents(cluster, self.deletes);
                     self.once(Once::Dependents, &mut took, work).await?;
                     if target.resource.is_crds() || target.id().is_namespace() {

@@ -59,7 +59,7 @@ fn unsaved(what: impl std::fmt::Display, why: impl std::fmt::Display) -> Problem
     problem.hint("see that this user and policy can read that, or go without --backup")
 }
 
-/// Reads one object, and saves it if it exists.
+/// Reads one object, and saves it if it exists. A Service that goes takes its Endpoints along.
 pub(super) async fn save_one(
     cluster: &Cluster,
     target: &Target,
@@ -69,6 +69,12 @@ pub(super) async fn save_one(
         .get_or_prove_absent(target, Form::Whole)
         .await
         .map_err(|error| unsaved(target.id(), error))?;
+    if occasion == Occasion::Removal
+        && let Some(live) = &live
+        && let Some(endpoints) = backup::manual_endpoints(target, live)
+    {
+        Box::pin(save_one(cluster, &endpoints, occasion)).await?;
+    }
     save(&target.resource, live, occasion)
 }
 
@@ -170,7 +176,8 @@ pub(super) async fn save_with_contents(cluster: &Cluster, target: &Target) -> Re
     if target.resource.is_crds() {
         save_instances(cluster, &live, Occasion::Removal).await?;
     } else if target.id().is_namespace() {
-        let kinds = kinds::stored(cluster, Instant::now()).await;
+        let mut kinds = kinds::stored(cluster, Instant::now()).await;
+        kinds.resources.push(Resource::endpoints());
         if let Some(obstacle) = kinds.undiscovered.first() {
             return Err(unsaved("its contents", obstacle.why()));
         }
@@ -224,7 +231,12 @@ pub(super) async fn save_dependents(cluster: &Cluster, planned: &Judged) -> Resu
         );
     }
     for LiveObject { target, uid, .. } in &now.verdict.dependents {
-        if !saved_whole.contains(uid) {
+        if saved_whole.contains(uid) {
+            continue;
+        }
+        if target.resource.is("", "Service") {
+            save_one(cluster, target, Occasion::Removal).await?;
+        } else {
             taken.entry(target.collection()).or_default().insert(uid);
         }
     }

@@ -28,7 +28,7 @@ use crate::write::{DryRunSink, WriteError, Writer, Written};
 /// Previews writes, and caches the schemas that this needs.
 pub struct DryRunner<'a> {
     writing: &'a WriteOptions,
-    bundled: Prerequisites,
+    prerequisites: Prerequisites,
     warn: fn(Problem),
     schemas: Schemas,
     /// By the name of each CRD, the versions that the server already judges as the input would have
@@ -37,12 +37,12 @@ pub struct DryRunner<'a> {
 }
 
 impl<'a> DryRunner<'a> {
-    /// Makes a runner that passes its warnings to `warn`. `bundled` is what the input itself would
+    /// Makes a runner that passes its warnings to `warn`. `prerequisites` is what the input itself would
     /// create.
-    pub fn new(writing: &'a WriteOptions, bundled: Prerequisites, warn: fn(Problem)) -> Self {
+    pub fn new(writing: &'a WriteOptions, prerequisites: Prerequisites, warn: fn(Problem)) -> Self {
         Self {
             writing,
-            bundled,
+            prerequisites,
             warn,
             schemas: Schemas::default(),
             current_versions: RefCell::default(),
@@ -79,6 +79,9 @@ impl<'a> DryRunner<'a> {
         } else {
             Some(update::prepare(object.value(), &before, writing))
         };
+        if let Some(error) = update.as_ref().and_then(|update| update.rejection.clone()) {
+            return Err(error.into());
+        }
         let simulated = || match &update {
             Some(update) => simulate::result(writing.strategy, update, &before),
             None => object.value(),
@@ -146,7 +149,7 @@ impl<'a> DryRunner<'a> {
                 validated: Validated::ByServer,
             }),
             // The server has decoded the object by then, so its fields and types are sound.
-            Err(WriteError::Rejected(error)) if self.bundled.explains_not_found(entry, &error) => {
+            Err(WriteError::Rejected(error)) if self.prerequisites.explain(entry, &error) => {
                 self.validate_locally(cluster, entry, before.clone(), simulated())
                     .await
             }

@@ -1,0 +1,129 @@
+//! What a restore leaves out of a copy: the values that the server or a controller once chose, and
+//! that would be stale now.
+
+use serde_json::Value;
+
+use super::field_set;
+use crate::crd::schema;
+use crate::input::manifest::Object;
+use crate::model::json::Json;
+
+/// The keywords by which a schema rejects values. The rest say what is stored, and how it merges.
+const VALIDATIONS: &str = "enum pattern format minimum maximum exclusiveMinimum exclusiveMaximum \
+    multipleOf minLength maxLength minItems maxItems minProperties maxProperties allOf anyOf oneOf \
+    not x-kubernetes-validations";
+
+/// What a backup's comment says of the object, such as its `managedFields`.
+fn record(copy: &Object) -> Value {
+    serde_json::from_slice(copy.former_owners.as_deref().unwrap_or_default()).unwrap_or_default()
+}
+
+/// The fields of a copy that some manager had written. The server chose the others.
+fn written_fields(copy: &Object) -> Value {
+    let mut fields = Value::Null;
+    for entry in record(copy)["managedFields"].list() {
+        field_set::union(&mut fields, &entry["fieldsV1"]);
+    }
+    fields
+}
+
+/// Removes from a copy what is never put back, and returns words for each such part.
+pub fn drop_stale(copy: &mut Object, has_status: bool) -> Vec<&'static str> {
+    let mut dropped = Vec::new();
+    if !record(copy)["ownerReferences"].is_null_or_empty() {
+        dropped.push("the ownerReferences of an object that is made anew");
+    }
+    let written = written_fields(copy);
+    let id = copy.id.clone();
+    copy.edit(|value| {
+        if has_status
+            && value
+                .unset(&["status"])
+                .is_some_and(|status| !status.is_null_or_empty())
+        {
+            dropped.push("status");
+        }
+        // A token names its account's UID. The controller issues one only where there is none.
+        let is_token =
+            id.is("", "Secret") && value["type"] == "kubernetes.io/service-account-token";
+        if is_token && value.unset(&["data", "token"]).is_some() {
+            dropped.push("the token, which is issued anew");
+        }
+        if id.is("", "Pod") {
+            value.unset(&["spec", "ephemeralContainers"]);
+            value.unset(&["spec", "priority"]);
+            let is_scheduled =
+                !written.is_null() && field_set::descend(&written, &["spec", "nodeName"]).is_null();
+            if is_scheduled && value.unset(&["spec", "nodeName"]).is_some() {
+                dropped.push("the node, which is chosen anew");
+            }
+        }
+    });
+    dropped
+}
+
+/// Removes from the copy of a Service the cluster IPs and node ports that the server had allocated,
+/// and returns whether it had any. They are worth asking for only while they are free.
+pub fn drop_allocated(copy: &mut Object) -> bool {
+    if !copy.id.is("", "Service") || !copy.is_from_backup() {
+        return false;
+    }
+    let written = written_fields(copy);
+    let written = field_set::field(&written, "spec");
+    copy.edit(|service| {
+        let before = service.clone();
+        let Some(spec) = service.get_mut("spec") else {
+            return false;
+        };
+        let is_allocated = |field: &str| field_set::field(written, field).is_null();
+        if spec["clusterIP"] != "None" && is_allocated("clusterIP") && is_allocated("clusterIPs") {
+            spec.unset(&["clusterIP"]);
+            spec.unset(&["clusterIPs"]);
+        }
+        if is_allocated("healthCheckNodePort") {
+            spec.unset(&["healthCheckNodePort"]);
+        }
+        for port in spec
+            .get_mut("ports")
+            .map(Json::list_mut)
+            .unwrap_or_default()
+        {
+            let key = format!(
+                r#"k:{{"port":{},"protocol":{}}}"#,
+                port["port"], port["protocol"]
+            );
+            if field_set::field(&field_set::field(written, "ports")[key], "nodePort").is_null() {
+                port.unset(&["nodePort"]);
+            }
+        }
+        *service != before
+    })
+}
+
+/// The CRD with no rule about values. A stored object may break a rule that came after it, and
+/// can be created again only under this.
+pub fn without_validations(crd: &Object) -> Object {
+    fn loosen(node: &mut Value, is_keyed_item: bool) {
+        for keyword in VALIDATIONS.split(' ') {
+            node.unset(&[keyword]);
+        }
+        // The server wants the keys of a list's items to be required.
+        if !is_keyed_item {
+            node.unset(&["required"]);
+        }
+        let is_keyed_list = node[schema::LIST_TYPE] == "map";
+        for child in schema::children_mut(node) {
+            loosen(child, is_keyed_list);
+        }
+    }
+    let mut loose = crd.clone();
+    loose.edit(|crd| {
+        let versions = crd.pointer_mut("/spec/versions").map(Json::list_mut);
+        for version in versions.unwrap_or_default() {
+            if let Some(root) = version.pointer_mut("/schema/openAPIV3Schema") {
+                loosen(root, false);
+            }
+        }
+    });
+    loose
+}
