@@ -17,7 +17,11 @@ fn an_empty_key_of_a_secret_does_not_replace_what_another_manager_has_put_there(
             if filler == "patch" {
                 b.patch(&filled, json!({"data": filled["data"]}));
             } else {
-                b.given_by("controller", &[filled]);
+                assert_eq!(
+                    b.server_side_apply(&filled, "fieldManager=controller&force=true")
+                        .status,
+                    200
+                );
             }
             for flags in [
                 "",

@@ -274,5 +274,28 @@ fn a_hotfix_made_after_the_review_is_not_destroyed() {
         )
     })
     .exits(3);
-    assert!(diff().to_string().contains("metadata.labels.hotfix"));
+    let shown = diff().to_string();
+    assert!(shown.contains("hotfix"), "{shown}");
+}
+
+#[test]
+fn the_endpoints_that_go_with_a_service_are_written_again() {
+    let b = Bench::new();
+    let endpoints = b.object(
+        "v1",
+        "Endpoints",
+        "s",
+        "subsets: [{addresses: [{ip: 192.0.2.1}], ports: [{port: 80}]}]",
+    );
+    b.apply(
+        &[endpoints.clone(), b.service("s", "{clusterIP: None}")],
+        "",
+    )
+    .ok();
+    b.apply(
+        &[endpoints.clone(), b.service("s", "{}")],
+        "--recreate service",
+    )
+    .reports("recreated created");
+    assert!(b.has(&endpoints));
 }

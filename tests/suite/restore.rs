@@ -328,8 +328,7 @@ fn what_the_server_once_chose_comes_back_only_where_it_still_holds() {
         "delete --backup saved",
     )
     .ok();
-    // No controller runs here to do this.
-    b.send("DELETE", "application/json", &endpoints, "", &Value::Null);
+    assert!(!b.has(&endpoints));
     b.run("-f saved")
         .ok()
         .says(&["the token, which is issued anew"]);

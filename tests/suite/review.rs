@@ -338,16 +338,6 @@ fn no_retry_and_no_flag_lets_a_write_replace_a_value_that_came_after_the_review(
             crd,
             b.widget("a", &format!("{{size: 2, color: new{unknown}}}")),
         ];
-        let expecting = || {
-            let diff = b.apply(
-                &release,
-                &format!("diff -o json {}", flags.replace("--always-write", "")),
-            );
-            format!(
-                "{flags} --expect-plan {}",
-                diff.values()[0]["digest"].as_str().unwrap()
-            )
-        };
         let is_first = std::sync::atomic::AtomicBool::new(true);
         let raced = b.through(move |b, request| {
             let is_write = request.is_write()
@@ -361,11 +351,21 @@ fn no_retry_and_no_flag_lets_a_write_replace_a_value_that_came_after_the_review(
             }
             b.forward(request)
         });
+        let expecting = || {
+            let diff = raced.apply(
+                &release,
+                &format!("diff -o json {}", flags.replace("--always-write", "")),
+            );
+            format!(
+                "{flags} --expect-plan {}",
+                diff.values()[0]["digest"].as_str().unwrap()
+            )
+        };
         raced
             .apply(&release, &expecting())
             .exits(3)
             .says(&["spec.color changed"]);
         assert_eq!(b.get(&release[1])["spec"]["color"], "hotfix");
-        b.apply(&release, &expecting()).ok();
+        raced.apply(&release, &expecting()).ok();
     }
 }

@@ -60,6 +60,9 @@ fn every_kind_comes_back_from_each_command_that_destroys() {
         ..Options::default()
     }));
     let mut objects = [originals(&b), every_other_kind(&b)].concat();
+    // Other tests restore custom resources. An Event is one object in two API groups.
+    objects
+        .retain(|object| object["kind"] != "Widget" && object["apiVersion"] != "events.k8s.io/v1");
     // Only controllers that do not run here would take these finalizers off.
     objects.retain(|object| {
         ![
@@ -76,11 +79,13 @@ fn every_kind_comes_back_from_each_command_that_destroys() {
     make(&b, &objects, &mut rng);
     let before = Vec::from_iter(objects.iter().map(|object| b.get(object)));
 
-    let changed = Vec::from_iter(
+    let mut changed = Vec::from_iter(
         objects
             .iter()
             .map(|object| annotated(object.clone(), "example.com/seen", "changed")),
     );
+    // A Pod takes no change that would drop what the LimitRange has put into it.
+    changed.retain(|object| object["kind"] != "Pod");
     let rest = [b.config_map("rest", "{}")];
     let consent = "--delete-contents --delete-instances";
     let mut commands = [

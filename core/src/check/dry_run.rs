@@ -173,12 +173,7 @@ pub fn admit(
                 .cause(verdict.unevaluated.join("\n")),
         );
     }
-    let is_restored_with_crd = object.is_from_backup()
-        && entry
-            .crd
-            .as_ref()
-            .is_some_and(|crd| crd.object.is_from_backup());
-    if !verdict.errors.is_empty() && is_restored_with_crd {
+    if !verdict.errors.is_empty() && entry.is_restored_with_crd() {
         let warning = object.warning("breaks a rule of its CRD, and is restored all the same");
         problems.push(warning.cause(verdict.errors.join("\n")));
     } else if !verdict.errors.is_empty() {

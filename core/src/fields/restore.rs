@@ -48,6 +48,9 @@ pub fn drop_stale(copy: &mut Object, has_status: bool) -> Vec<&'static str> {
             id.is("", "Secret") && value["type"] == "kubernetes.io/service-account-token";
         if is_token && value.unset(&["data", "token"]).is_some() {
             dropped.push("the token, which is issued anew");
+            if value["data"].is_null_or_empty() {
+                value.unset(&["data"]);
+            }
         }
         if id.is("", "Pod") {
             value.unset(&["spec", "ephemeralContainers"]);
@@ -60,6 +63,27 @@ pub fn drop_stale(copy: &mut Object, has_status: bool) -> Vec<&'static str> {
         }
     });
     dropped
+}
+
+/// Moves each copy to a version that the copy of its CRD serves. It may have been saved at one that
+/// came with the upgrade. Without a conversion webhook, versions differ only in name.
+pub fn fit_versions(objects: &mut [Object]) {
+    let copied_crds = objects.iter().filter(|object| object.is_from_backup());
+    let crds = Vec::from_iter(copied_crds.filter_map(|object| object.defines.clone()));
+    for copy in objects.iter_mut().filter(|object| object.is_from_backup()) {
+        if let Some(crd) = crds
+            .iter()
+            .rev()
+            .find(|crd| copy.id.is(&crd.group, &crd.kind))
+            && !crd.serves(copy.id.version())
+            && !crd.converts_by_webhook
+            && let Some(version) = crd.readable_version()
+        {
+            copy.edit(|value| {
+                value.set(&["apiVersion"], format!("{}/{version}", crd.group).into())
+            });
+        }
+    }
 }
 
 /// Removes from the copy of a Service the cluster IPs and node ports that the server had allocated,

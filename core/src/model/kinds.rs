@@ -18,7 +18,7 @@ pub enum Stage {
     Crd,
     /// What others rely on: quotas, accounts, roles, configuration, services, storage.
     Foundation,
-    /// What refers to an account or a role: RoleBindings, ClusterRoleBindings and Secrets.
+    /// What refers to an account, a role or a Service: bindings, Secrets and Endpoints.
     Binding,
     /// Pods, the controllers that make and scale them, and Ingresses.
     Workload,
@@ -40,6 +40,8 @@ impl Stage {
             (_, "RoleBinding" | "ClusterRoleBinding") => Self::Binding,
             // A token's Secret is deleted if its account does not exist yet.
             (_, "Secret") => Self::Binding,
+            // The server deletes them with a Service that is recreated.
+            (_, "Endpoints") => Self::Binding,
             ("apps" | "batch" | "autoscaling" | "extensions", _)
             | (_, "Pod" | "ReplicationController" | "Ingress") => Self::Workload,
             _ => Self::Foundation,

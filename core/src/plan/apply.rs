@@ -249,8 +249,12 @@ impl<'a> Planner<'a> {
         let stage = entry.stage;
         let stages = self.stages(entry);
         let replaced = self.snapshot.replaced.get(&id.key());
+        let is_replaced = |key: &ObjectKey| self.snapshot.replaced.contains_key(key);
+        let goes_with_service =
+            id.is("", "Endpoints") && references::of(&entry.object).iter().any(is_replaced);
         let operation = match (&entry.live, replaced) {
             (_, Some(live)) => Operation::DeleteForRecreate(entry.clone(), live.clone()),
+            _ if goes_with_service => Operation::Recreate(entry.clone()),
             (Live::Unchanged(json), _) => Operation::Report(Action::Unchanged, json.clone()),
             _ => Operation::Apply(entry.clone()),
         };

@@ -34,6 +34,7 @@ pub fn of(object: &Object) -> Vec<ObjectKey> {
                 account.text(),
             )]
         }
+        ("", "Endpoints") => vec![ObjectKey::new("", "Service", namespace, &id.name)],
         ("", "Pod") => {
             let spec = &object.value()["spec"];
             vec![

@@ -200,7 +200,7 @@ pub fn unseen_dependents(surroundings: &Surroundings) -> Option<Problem> {
     Some(Problem::new(Severity::Warning, title).cause(cause))
 }
 
-/// The Endpoints that were written by hand for this Service, if it may have any. A controller deletes
+/// The Endpoints that were written by hand for this Service, if it may have any. The server deletes
 /// them with the Service, though they do not name it as their owner.
 pub fn manual_endpoints(target: &Target, service: &Value) -> Option<Target> {
     let spec = &service["spec"];

@@ -177,6 +177,15 @@ impl Entry {
         self.namespace.iter().chain(&self.crd)
     }
 
+    /// Whether it is a copy from a backup that also holds its CRD.
+    pub fn is_restored_with_crd(&self) -> bool {
+        self.object.is_from_backup()
+            && self
+                .crd
+                .as_ref()
+                .is_some_and(|crd| crd.object.is_from_backup())
+    }
+
     /// Whether its write could start a webhook whose Service is in this namespace. A webhook at a
     /// URL has none, and may be served from anywhere.
     pub fn may_start_webhook_in(&self, namespace: Option<&str>) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use applycrd_core::fields::restore;
 use applycrd_core::health::Rules;
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::bundle::{Bundle, KindNames, SkipKinds, Source};
@@ -121,6 +122,7 @@ pub(super) async fn load_for_writing(
     };
     let mut bundle = load_with(Input::Manifests, selection, lookup, notice).await;
     report::problems(bundle.drop_unaddressable());
+    restore::fit_versions(&mut bundle.objects);
     report::problems(bundle.skip(hooks::not_installed));
     if let Some(release) = Release::of(selection, &options.writing) {
         report::problems(bundle.skip(hooks::run_by_helm));

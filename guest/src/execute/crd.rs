@@ -128,6 +128,10 @@ impl<'a> CrdRun<'a> {
                 let allows_loss = allow_unsafe || upgrade.evidence.drops_own_values;
                 if may_harm_instances(&live, &new, body != Body::Manifest, allows_loss) {
                     saves.push(Save::Instances(live.clone()));
+                } else {
+                    saves.push(Save::Others(
+                        upgrade.rewritten.at_old_version(&upgrade.before),
+                    ));
                 }
             }
             if let Body::Bridge(phase) = body {

@@ -124,7 +124,7 @@ impl<'a> Observer<'a> {
             snapshot.link(entry);
             self.drop_nulls(entry).await;
             problems.extend(prepare::prepare(entry, &options.writing).err());
-            if self.breaks_restored_crd(entry).await {
+            if entry.is_restored_with_crd() && !self.fit_to_restored_crd(entry).await {
                 snapshot.outgrown_crds.insert(entry.target.resource.name());
             }
         }
@@ -145,17 +145,21 @@ impl<'a> Observer<'a> {
         Ok((snapshot, faults))
     }
 
-    /// Whether the entry is a copy from a backup that the copy of its CRD would reject.
-    async fn breaks_restored_crd(&self, entry: &Entry) -> bool {
-        let Some(crd) = &entry.crd else { return false };
-        if !entry.object.is_from_backup() || !crd.object.is_from_backup() {
-            return false;
-        }
+    /// Prunes a copy by the copy of its CRD, since it may have been saved with the defaults of a later
+    /// one. Returns whether it then keeps to that CRD's rules.
+    async fn fit_to_restored_crd(&self, entry: &mut Entry) -> bool {
         let Some(validator) = self.reader.schemas.validator(self.cluster, entry).await else {
-            return false;
+            return true;
         };
-        let verdict = validator.admit(&mut entry.object.value(), None);
-        !verdict.errors.is_empty()
+        let mut admitted = entry.object.value();
+        let verdict = validator.admit(&mut admitted, None);
+        if !verdict.unknown.is_empty() {
+            entry.object.edit(|value| *value = admitted);
+            entry
+                .not_restored
+                .push("the fields that the saved CRD lacks");
+        }
+        verdict.errors.is_empty()
     }
 
     /// Removes the Namespaces that `--create-namespace` has added and that need not be created.

@@ -11,6 +11,7 @@ use crate::input::manifest::Object;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::options::{Strategy, WriteOptions};
+use crate::model::resource::Target;
 
 /// The input's manifests for the objects of one CRD.
 #[derive(Debug, Default)]
@@ -37,6 +38,19 @@ impl Rewritten {
             ..writing.clone()
         };
         Self { manifests, writing }
+    }
+
+    /// The objects that the input writes at a version which the `live` CRD does not serve, each at one
+    /// that it does. A backup must hold them in the terms of the CRD that it holds.
+    pub fn at_old_version(&self, live: &Definition) -> Vec<Target> {
+        let Ok(resource) = live.instance_resource() else {
+            return Vec::new();
+        };
+        let is_new_version = |manifest: &&Object| !live.serves(manifest.id.version());
+        let manifests = self.manifests.values().filter(is_new_version);
+        manifests
+            .map(|manifest| resource.object(&manifest.id))
+            .collect()
     }
 
     /// The stored object as the input's write will leave it. `None` if the input lacks it, if its

@@ -88,6 +88,8 @@ pub enum Save {
     AsRead(Rc<Value>, Occasion),
     /// The request's object, which must be read for this.
     ReadNow,
+    /// Other objects, which must be read for this.
+    Others(Vec<Target>),
     /// All objects of this live CRD. It is done once for each state of the CRD.
     Instances(Rc<Value>),
     /// The same, and the CRD itself.

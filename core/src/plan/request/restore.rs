@@ -14,7 +14,18 @@ use crate::snapshot::Entry;
 pub fn restore_managed_fields(entry: &Entry, live: &Value, writing: &WriteOptions) -> Request {
     let former = entry.object.former_owners.as_deref().unwrap_or_default();
     let former: Value = serde_json::from_slice(former).unwrap_or_default();
-    let fields = ownership::restored(live, &former["managedFields"], &writing.field_manager);
+    let mut fields = ownership::restored(live, &former["managedFields"], &writing.field_manager);
+    // An entry that names a version which the restored CRD lacks would break every later apply.
+    if let Some(crd) = entry
+        .crd
+        .as_ref()
+        .and_then(|crd| crd.object.defines.as_ref())
+    {
+        let object = json!({"metadata": {"managedFields": fields}});
+        let is_gone = |version: &str| !version.is_empty() && crd.version(version).is_none();
+        fields = ownership::replace_api_versions(&object, is_gone, &entry.object.id.api_version)
+            .unwrap_or(fields);
+    }
     let mut body = json!({"metadata": {
         "managedFields": fields,
         "resourceVersion": live["metadata"]["resourceVersion"],

@@ -78,6 +78,14 @@ impl<'a> Backup<'a> {
                     save(&target.resource, [Value::clone(live)], *occasion)?
                 }
                 Save::ReadNow => save_one(cluster, target, Occasion::Change).await?,
+                Save::Others(targets) => {
+                    let saves = targets
+                        .iter()
+                        .map(|other| save_one(cluster, other, Occasion::Change));
+                    for result in cluster.run_all(saves).await {
+                        result?;
+                    }
+                }
                 Save::Instances(crd) => {
                     let work = save_instances(cluster, crd, Occasion::Change);
                     self.once(instances_of(crd), &mut took, work).await?;
