@@ -6,8 +6,8 @@ use applycrd_core::health::State;
 use applycrd_core::model::access::{Access, Verb};
 use applycrd_core::model::action::Action;
 use applycrd_core::model::options::{
-    AllowUnsafe, ApplyOptions, Consent, Force, Mode, PruneOptions, Selection, SetName, Strategy,
-    UpgradeOptions, Validation, WriteOptions,
+    AllowUnsafe, ApplyOptions, Consent, ExpectedPlan, Force, Mode, PruneOptions, Selection,
+    SetName, Strategy, UpgradeOptions, Validation, WriteOptions,
 };
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::plan::request::Occasion;
@@ -172,6 +172,7 @@ impl From<job::ApplyOptions> for ApplyOptions {
             wait_for_kinds,
             always_write,
             preflight,
+            is_preflight_explicit,
             expect_plan,
         } = options;
         let upgrade = UpgradeOptions {
@@ -191,7 +192,11 @@ impl From<job::ApplyOptions> for ApplyOptions {
             wait_for_kinds,
             always_write,
             preflight,
-            expect_plan,
+            is_preflight_explicit,
+            expect_plan: expect_plan.map(|expected| match expected {
+                job::ExpectedPlan::Digest(digest) => ExpectedPlan::Digest(digest),
+                job::ExpectedPlan::Saved(text) => ExpectedPlan::Saved(text.into()),
+            }),
         }
     }
 }

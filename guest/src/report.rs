@@ -1,11 +1,28 @@
 //! Sends events to the host.
 
+use std::cell::RefCell;
+
 use applycrd_core::health::Health;
 use applycrd_core::model::identity::Identity;
 use applycrd_core::model::problem::{Problem, Repetition};
 
 use crate::boundary::events::{Event, Repeatable, Status};
 use crate::boundary::host::emit;
+
+thread_local! {
+    /// Every problem so far, in a run whose output lists them again.
+    static REPORTED: RefCell<Option<Vec<Problem>>> = const { RefCell::new(None) };
+}
+
+/// Keeps each problem that is reported from now on.
+pub fn keep_problems() {
+    REPORTED.set(Some(Vec::new()));
+}
+
+/// Returns the problems that were kept.
+pub fn kept_problems() -> Vec<Problem> {
+    REPORTED.take().unwrap_or_default()
+}
 
 /// An entry in the progress display, which is shown until this value is dropped.
 pub struct Waiting(String);
@@ -27,6 +44,11 @@ impl Drop for Waiting {
 /// Reports a problem. One that may recur for many objects carries a key by which the host can group
 /// it.
 pub fn problem(problem: Problem) {
+    REPORTED.with_borrow_mut(|reported| {
+        if let Some(reported) = reported {
+            reported.push(problem.clone());
+        }
+    });
     let event = match problem.repetition() {
         Some(Repetition { key, object }) => Event::Repeatable(Repeatable {
             problem: problem.into(),

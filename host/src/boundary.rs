@@ -12,8 +12,9 @@ pub use applycrd::plugin::events::{
 pub use applycrd::plugin::host::{Access, Host, Input, Occasion, Saved, Source, Verb};
 pub use applycrd::plugin::job::{
     AllowUnsafe, ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob,
-    DiffForm, DiffJob, Force, InspectJob, MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions,
-    Selection, SetName, StatusJob, Strategy, UpgradeOptions, Validation, WaitJob, WriteOptions,
+    DiffForm, DiffJob, ExpectedPlan, Force, InspectJob, MigrateJob, Mode, Output, Pace, PolicyJob,
+    PruneOptions, Selection, SetName, StatusJob, Strategy, UpgradeOptions, Validation, WaitJob,
+    WriteOptions,
 };
 
 use crate::advice::Advised;

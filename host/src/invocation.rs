@@ -18,6 +18,12 @@ pub struct Invocation {
     pub old_release: Sources,
     /// The files of `--health-rules`.
     pub health_rules: Vec<PathBuf>,
+    /// The files of `--accept`.
+    pub accepted: Vec<PathBuf>,
+    /// The file that `--save-plan` writes.
+    pub save_plan: Option<PathBuf>,
+    /// The file that `--expect-plan` names. The job gets its text.
+    pub saved_plan: Option<PathBuf>,
     /// The folder of `--backup`.
     pub backup: Option<PathBuf>,
     /// How to reach the cluster.
@@ -39,6 +45,9 @@ impl Invocation {
             sources: Sources::default(),
             old_release: Sources::default(),
             health_rules: Vec::new(),
+            accepted: Vec::new(),
+            save_plan: None,
+            saved_plan: None,
             backup: None,
             connection: Connection::default(),
             policy_files: Vec::new(),
@@ -74,7 +83,7 @@ impl Invocation {
 
     fn check_offline(&self) -> Result<(), Misuse> {
         if let Job::Apply(job) = &self.job
-            && job.options.expect_plan.is_some()
+            && (job.options.expect_plan.is_some() || self.saved_plan.is_some())
         {
             return Err("--expect-plan needs the cluster");
         }

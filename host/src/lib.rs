@@ -20,7 +20,7 @@ use std::time::Duration;
 pub use sandbox::image::Image;
 
 use crate::backup::Backup;
-use crate::boundary::{Job, Mode, Problem, Severity};
+use crate::boundary::{ExpectedPlan, Job, Mode, Problem, Severity};
 use crate::cli::flags::Sources;
 use crate::cluster::Cluster;
 use crate::invocation::Invocation;
@@ -63,6 +63,9 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         sources,
         old_release,
         health_rules,
+        accepted,
+        save_plan,
+        saved_plan,
         backup,
         connection,
         policy_files,
@@ -88,7 +91,12 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
     }
 
     let server = cluster.as_ref().map(|cluster| cluster.server.clone());
-    let policy = Policy::new(&job, server, files);
+    let mut policy = Policy::new(&job, server, files);
+    if let (Some(path), Job::Apply(job)) = (saved_plan, &mut job) {
+        let (plan, text) = policy::saved_plan::read(&path)?;
+        policy.plan = Some(plan);
+        job.options.expect_plan = Some(ExpectedPlan::Saved(text));
+    }
     for warning in policy.warnings() {
         report.problem(&warning);
     }
@@ -111,7 +119,12 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         job.pace(),
         &connection,
     )?;
-    let work = read_input_and_run(guest, job, &sources, &old_release, health_rules, &gate);
+    let files = OtherFiles {
+        health_rules,
+        accepted,
+        save_plan,
+    };
+    let work = read_input_and_run(guest, job, &sources, &old_release, files, &gate);
     tokio::select! {
         biased;
         () = signals::interruption() => {
@@ -129,13 +142,20 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
     }
 }
 
+/// The files beside the manifests that the guest reads or writes through the host.
+struct OtherFiles {
+    health_rules: Vec<PathBuf>,
+    accepted: Vec<PathBuf>,
+    save_plan: Option<PathBuf>,
+}
+
 /// Gathers the input, runs the guest on it, and prints what the host adds to the guest's output.
 async fn read_input_and_run(
     guest: Image,
     job: Job,
     sources: &Sources,
     old_release: &Sources,
-    health_rules: Vec<PathBuf>,
+    files: OtherFiles,
     gate: &Arc<Gate>,
 ) -> Result<(), Problem> {
     let timeout = Duration::from_millis(job.pace().timeout_ms);
@@ -147,7 +167,9 @@ async fn read_input_and_run(
     let input = Inputs {
         manifests,
         old_release: sources::gather(old_release, gate, timeout).await,
-        health_rules: Queue::of_files(health_rules),
+        health_rules: Queue::of_files(files.health_rules),
+        accepted: Queue::of_files(files.accepted),
+        plan_file: files.save_plan,
     };
     sandbox::run(guest, job.clone(), input, gate.clone()).await?;
 

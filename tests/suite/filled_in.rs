@@ -120,3 +120,27 @@ fn a_key_that_an_earlier_field_manager_keeps_is_named_with_the_way_to_drop_it() 
         .reports("configured");
     assert_eq!(b.get(&next[0])["data"], json!({"a": "x"}));
 }
+
+#[test]
+fn a_filled_key_outlasts_a_race_a_recreation_and_a_user_who_cannot_read_it() {
+    let b = Bench::new();
+    let empty = b.secret("data: {key: ''}");
+    b.apply(from_ref(&empty), "").ok();
+    let raced = b.before_first(Request::is_write, |b| {
+        b.patch(&b.secret("{}"), yaml("data: {key: a2V5}"))
+    });
+    raced
+        .apply(&[annotated(empty.clone(), "a", "b")], "--force-conflicts")
+        .ok();
+    b.apply(
+        &[with(empty.clone(), json!({"type": "example.com/other"}))],
+        "--recreate secret",
+    )
+    .exits(3)
+    .says(&["has filled in key"]);
+    let blind = b.limited_to(yaml(
+        "[{verbs: [patch, create], apiGroups: [''], resources: [secrets]}]",
+    ));
+    blind.apply(from_ref(&empty), "--force-conflicts").exits(3);
+    assert_eq!(b.get(&empty)["data"]["key"], "a2V5");
+}

@@ -108,24 +108,6 @@ fn a_url_is_followed_without_any_cluster_credential() {
 }
 
 #[test]
-fn of_two_definitions_the_last_wins() {
-    let b = Bench::offline();
-    let (first, last) = (
-        b.config_map("c", "{a: first}"),
-        b.config_map("c", "{a: last}"),
-    );
-    b.apply(&[first.clone(), first.clone()], "--dry-run=client")
-        .reports("created")
-        .omits(&["twice"]);
-    assert_eq!(
-        b.apply(&[first, last.clone()], "--dry-run=client -o json")
-            .says(&[".yaml:4", ".yaml:2"])
-            .items(),
-        [last]
-    );
-}
-
-#[test]
 fn past_a_limit_the_refusal_is_short_and_names_the_file() {
     let b = Bench::offline();
     let head = "apiVersion: a.b/v1\nkind: K\nmetadata: {name: a}\nspec: ";

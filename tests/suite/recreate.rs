@@ -299,3 +299,20 @@ fn the_endpoints_that_go_with_a_service_are_written_again() {
     .reports("recreated created");
     assert!(b.has(&endpoints));
 }
+
+#[test]
+fn a_freeze_is_no_reason_to_recreate() {
+    let b = Bench::new();
+    b.apply(&[b.config_map("c", "{a: x}")], "").ok();
+    let frozen = json!({"allowed": false, "status": {"message": "objects cannot be modified during the freeze"}});
+    b.given(&[b.admission("", "UPDATE", move |_| Some(frozen.clone()))]);
+    let next = [b.config_map("c", "{a: z}")];
+    eventually(|| {
+        b.server_side_apply(&next[0], "fieldManager=kubectl&dryRun=All")
+            .status
+            == 400
+    });
+    b.without_writes(|| b.apply(&next, "--recreate configmap"))
+        .exits(1)
+        .says(&["admission rules"]);
+}

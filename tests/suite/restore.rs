@@ -345,3 +345,54 @@ fn what_the_server_once_chose_comes_back_only_where_it_still_holds() {
     b.run("-f saved").ok();
     assert!(second != first && second == addresses("s"));
 }
+
+#[test]
+fn a_copy_that_a_live_rule_refuses_does_not_hold_back_the_others() {
+    let b = Bench::new();
+    let (big, map) = (b.widget("big", "{size: 9}"), b.config_map("c", "{}"));
+    let headless = b.service("s", "{clusterIP: None}");
+    b.in_set(&[b.crd(), big.clone(), map.clone(), headless.clone()], "")
+        .ok();
+    let strict = b.crd_of(&[version("v1", &[("size", "{type: integer, maximum: 5}")])]);
+    b.in_set(from_ref(&strict), "").ok();
+    b.in_set(&[strict], "--prune --backup saved").ok();
+    let restore = format!("-f saved --applyset app --applyset-namespace {}", b.ns);
+    b.without_writes(|| b.run(&format!("{restore} --preflight")))
+        .exits(1);
+    b.run(&restore)
+        .exits(1)
+        .says(&["a rule that came after it"]);
+    assert!(b.has(&map) && b.has(&headless) && !b.has(&big));
+}
+
+#[test]
+fn a_list_that_breaks_a_later_rule_comes_back() {
+    let items = |required: &str| {
+        format!(
+            "items: {{type: object, required: [{required}], properties: {{k: {TEXT}, v: {TEXT}}}}}"
+        )
+    };
+    let keyed = "type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [k]";
+    for (old, new, list) in [
+        (
+            format!("{{{keyed}, {}}}", items("k")),
+            format!("{{{keyed}, {}}}", items("k, v")),
+            "[{k: a}]",
+        ),
+        (
+            format!("{{type: array, {}}}", items("k")),
+            format!("{{{keyed}, {}}}", items("k")),
+            "[{k: a}, {k: a}]",
+        ),
+    ] {
+        let b = Bench::new();
+        let [old, new] = [old, new].map(|schema| b.crd_of(&[version("v1", &[("list", &schema)])]));
+        let widget = b.widget("a", &format!("{{list: {list}}}"));
+        b.apply(&[old, widget.clone()], "").ok();
+        b.apply(from_ref(&new), "").ok();
+        b.apply(&[new], "delete --delete-instances --backup saved")
+            .ok();
+        b.run("-f saved").ok();
+        assert_eq!(b.get(&widget)["spec"], widget["spec"]);
+    }
+}

@@ -33,6 +33,7 @@ fn the_short_forms_name_each_change_and_no_secret() {
         "",
     )
     .ok();
+    b.given(&[b.widget("kept", "{color: blue}")]);
     let crd = b.crd_of(&[version(
         "v1",
         &[
@@ -51,7 +52,7 @@ fn the_short_forms_name_each_change_and_no_secret() {
 secret/s in T configured: data.key
 widget.T.example.com/w in T configured: spec.color, spec.size
 configmap/gone in T pruned
-refused: cannot upgrade CustomResourceDefinition "widgets.T.example.com": spec.color would lose its value in 1 stored object: T/w
+refused: cannot upgrade CustomResourceDefinition "widgets.T.example.com": spec.color would lose its value in 1 stored object: T/kept
 "#;
         assert_eq!(
             done.exits(3)
@@ -89,7 +90,7 @@ fn a_reader_sees_changes_and_conflicts() {
         .apply(&[b.config_map("c", "{a: z}")], "diff --read-only")
         .exits(1)
         .prints(&["+  a: z"])
-        .says(&["defaults, admission"]);
+        .says(&["admission may change or deny it"]);
     reader
         .apply(&[b.config_map("c", "{a: x, b: z}")], "diff --read-only")
         .exits(2)
@@ -130,10 +131,10 @@ fn only_the_reviewed_plan_is_applied() {
     b.given(&[b.config_map("c", "{a: x}")]);
     b.patch(&new[0], yaml("data: {theirs: x}"));
     b.apply(
-        &[new[2].clone(), new[0].clone()],
+        &[new[1].clone(), new[2].clone(), new[0].clone()],
         &format!("{flags} --always-write"),
     )
-    .reports("configured configured");
+    .reports("unchanged configured configured");
 }
 
 #[test]

@@ -311,8 +311,15 @@ fn a_migration_whose_webhook_the_run_cannot_bring_back_is_refused_at_once() {
         b.crd_of(&[version("v2", RENAMED), version("v1", FIELDS)]),
         conversion.clone(),
     );
-    b.apply(&[live, b.widget("a", "{size: 7, color: red}")], "")
-        .ok();
+    b.apply(
+        &[
+            live,
+            b.widget("a", "{size: 7, color: red}"),
+            b.deployment("old"),
+        ],
+        "",
+    )
+    .ok();
     is_up.store(false, Ordering::SeqCst);
     let only_v2 = b.crd_of(&[version("v2", RENAMED)]);
     let without_webhook = [
@@ -326,9 +333,12 @@ fn a_migration_whose_webhook_the_run_cannot_bring_back_is_refused_at_once() {
             .says(&["which is down"]);
         b.apply(&without_webhook, "--migrate --dry-run=server")
             .exits(3);
-        b.apply(&[with(only_v2, conversion)], "--migrate")
-            .exits(3)
-            .says(&["nothing in the input"]);
+        b.apply(
+            &[with(only_v2, conversion), b.deployment("old")],
+            "--migrate",
+        )
+        .exits(3)
+        .says(&["nothing in the input"]);
     });
     is_up.store(true, Ordering::SeqCst);
     b.apply(&without_webhook, "--migrate").ok();

@@ -35,6 +35,10 @@ fn equal_at<'a>(a: &Value<'a>, b: &Value<'a>, depth: usize, budget: &mut Budget)
         (Value::Cidr(a), Value::Cidr(b)) => a == b,
         (Value::Quantity(a), Value::Quantity(b)) => a.nanos == b.nanos,
         (Value::Semver(a), Value::Semver(b)) => a.cmp_precedence(b).is_eq(),
+        // Only the sum of an empty list gives this, whose type the server knows from the schema.
+        (Value::Int(0), Value::Duration(other)) | (Value::Duration(other), Value::Int(0)) => {
+            *other == 0
+        }
         (Value::Url(_) | Value::Format(_), _) => return Err(Unevaluable::no_overload("==")),
         _ => scalar_order(a, b) == Some(Ordering::Equal),
     })
@@ -80,6 +84,12 @@ fn equal_maps<'a>(a: &Map<'a>, b: &Map<'a>, depth: usize, budget: &mut Budget) -
             _ => b.get(&key, budget)?,
         };
         let Some(right) = right else {
+            // Of two stored objects, the server compares only the keys that both have.
+            if matches!((a, b), (Map::Stored(..), Map::Stored(..))) {
+                return Err(Unevaluable::Failed(
+                    "two objects with different keys are compared",
+                ));
+            }
             return Ok(false);
         };
         if !equal_at(&left, &right, depth, budget)? {

@@ -173,6 +173,10 @@ impl Parser<'_> {
 
     /// Parses a literal, a variable, a function call or an expression in parentheses.
     fn primary(&mut self) -> Outcome<Node> {
+        // A leading dot says only that a name is not relative to a container, and rules have none.
+        if matches!(self.tokens[..], [.., Token::Name(_), Token::Symbol(".")]) {
+            self.tokens.pop();
+        }
         let sign = if self.take("-") { -1 } else { 1 };
         let kind = match self.tokens.pop().ok_or(MALFORMED)? {
             Token::Literal(literal) => Kind::Literal(literal),

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{InputFaults, Review, restore};
+use crate::fields::filled_in;
 use crate::fields::membership::label_managers;
 use crate::guards::{joining, stateful_set};
-use crate::model::access::Policy;
+use crate::model::access::{Access, Policy};
 use crate::model::options::ApplyOptions;
 use crate::model::problem::{Problem, Severity, counted};
 use crate::observed::departed_crds;
@@ -41,6 +42,39 @@ pub fn diff(plan: Plan, snapshot: &Snapshot, input: InputFaults, policy: &impl P
     ]
     .concat();
     Review::despite_refusals(plan, input, policy, findings)
+}
+
+/// One warning for all that policy would refuse in these plans. A reviewer's policy may well allow only
+/// reads, so this stops nothing.
+pub fn foreseen_denials(
+    plans: &[Plan],
+    denial: impl Fn(&Access) -> Option<Problem>,
+) -> Option<Problem> {
+    const MOST_LISTED: usize = 20;
+    let mut denials = Vec::new();
+    for item in plans.iter().flat_map(|plan| &plan.items) {
+        // Offline, an object may not have been given its namespace.
+        let is_placed = |access: &&Access| {
+            !access.target.resource.namespaced || access.target.namespace.is_some()
+        };
+        denials.extend(item.accesses.iter().filter(is_placed).find_map(&denial));
+    }
+    let hint = denials.first()?.hint.clone().unwrap_or_default();
+    let title = format!(
+        "policy would refuse the apply, for {}",
+        counted(denials.len(), "object")
+    );
+    let causes = Vec::from_iter(
+        denials
+            .into_iter()
+            .take(MOST_LISTED)
+            .filter_map(|denial| denial.cause),
+    );
+    Some(
+        Problem::new(Severity::Warning, title)
+            .cause(causes.join("\n"))
+            .hint(hint),
+    )
 }
 
 /// What stands against the set's parent, and against each object's joining the set.
@@ -119,6 +153,26 @@ fn memberships_lost(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem>
     problems
 }
 
+/// Refuses the recreations that would empty what others have filled in.
+fn filled_values_lost(snapshot: &Snapshot, options: &ApplyOptions) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for entry in &snapshot.entries {
+        if snapshot.replaced.contains_key(&entry.object.id.key())
+            && let Live::Present(json) = &entry.live
+        {
+            let live = serde_json::from_slice(json).unwrap_or_default();
+            let objection =
+                filled_in::objection_to_recreation(&entry.object, &live, &options.writing);
+            problems.extend(
+                objection.map(|objection| {
+                    objection.while_trying_to("recreate", &entry.object.subject())
+                }),
+            );
+        }
+    }
+    problems
+}
+
 /// With `--helm-release`: the objects that another release owns, and the CRDs that have left this
 /// one.
 fn release_faults(snapshot: &Snapshot) -> Vec<Problem> {
@@ -173,15 +227,18 @@ fn losses(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
         if let Some(upgrade) = &entry.upgrade {
             problems.extend(upgrade.problems(&entry.object.subject(), &plan.options.upgrade));
             let may_revive = |namespace: Option<&str>| {
-                snapshot
-                    .entries
-                    .iter()
-                    .any(|entry| entry.may_start_webhook_in(namespace))
+                snapshot.entries.iter().any(|entry| {
+                    // A webhook at a URL has no namespace, and may be served from anywhere.
+                    let is_there =
+                        namespace.is_none() || entry.object.id.namespace.as_deref() == namespace;
+                    is_there && entry.may_serve_webhook() && entry.may_change(&plan.options.writing)
+                })
             };
             problems.extend(upgrade.dead_webhook_refusal(&entry.object.subject(), may_revive));
         }
     }
     problems.extend(scale_downs(snapshot, &plan.options));
+    problems.extend(filled_values_lost(snapshot, &plan.options));
     problems.extend(memberships_lost(snapshot, &plan.options));
     problems.extend(restore::findings(snapshot, &plan.options));
     problems

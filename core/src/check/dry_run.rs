@@ -9,12 +9,15 @@ use serde_json::Value;
 use crate::crd::schema::validate::Validator;
 use crate::crd::upgrade::changes;
 use crate::crd::{Definition, schema_of};
+use crate::fields::ownership::Ownership;
 use crate::input::manifest::Object;
 use crate::model::action::Action;
+use crate::model::annotations::PART_OF;
 use crate::model::api_error::{ApiError, Reason};
 use crate::model::identity::ObjectKey;
 use crate::model::json::Json;
 use crate::model::kinds::{RBAC, Stage};
+use crate::model::metadata::Metadata;
 use crate::model::options::{Strategy, Validation, WriteOptions};
 use crate::model::problem::{Problem, Severity, counted};
 use crate::plan::references;
@@ -33,6 +36,19 @@ pub struct Preview {
 }
 
 impl Preview {
+    /// Whether the object exists, and the write is the first to have it in its set or to manage it.
+    pub fn adopts(&self, entry: &Entry, writing: &WriteOptions) -> bool {
+        if self.before.is_null() || entry.object.is_from_backup() {
+            return false;
+        }
+        let [old_set, new_set] =
+            [&self.before, &self.after].map(|object| Metadata::of(object).label(PART_OF));
+        old_set != new_set
+            || Ownership::of(&self.before, &writing.field_manager)
+                .ours
+                .is_null()
+    }
+
     /// Whether the write would create the object, change it or leave it as it is.
     pub fn action(&self, entry: &Entry, writing: &WriteOptions) -> Action {
         let content = |object: &Value| entry.content(object.clone(), writing);

@@ -1,15 +1,27 @@
 //! What only an offline run must find by itself, since a server would tell.
 
 use crate::crd::schema::lint;
-use crate::input::manifest::Object;
+use crate::input::manifest::{Object, selector};
+use crate::model::json::Json;
 use crate::model::options::Validation;
 use crate::model::problem::{Problem, Severity};
 use crate::model::{kinds, secret};
 
-/// An error for a CRD or a Secret that the server would refuse, or a warning for a kind that looks like a
+/// An error for a label, a CRD or a Secret that the server would refuse, or a warning for a kind that looks like a
 /// misspelt built-in one.
 pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
     let id = &object.id;
+    let bad_labels = bad_labels(object);
+    if !bad_labels.is_empty() {
+        let hint =
+            "use at most 63 letters, digits, -, _ and ., with a letter or a digit at each end";
+        return Some(
+            object
+                .cannot(Severity::BadInput, "apply")
+                .cause(bad_labels.join("\n"))
+                .hint(hint),
+        );
+    }
     if id.is_crd() && id.version() == "v1" {
         let faults = lint::faults(&object.value(), validation == Validation::Strict);
         if faults.is_empty() {
@@ -43,4 +55,25 @@ pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
             .warning("is of no built-in kind")
             .hint(format!("did you mean {kind}, of {group}?")),
     )
+}
+
+/// Says which labels of the object, or of a built-in kind's pod template, have no valid value.
+fn bad_labels(object: &Object) -> Vec<String> {
+    let mut faults = Vec::new();
+    if !object.mentions("\"labels\":") {
+        return faults;
+    }
+    let value = object.value();
+    let mut paths = vec!["metadata.labels"];
+    if matches!(object.id.group(), "apps" | "batch") {
+        paths.push("spec.template.metadata.labels");
+    }
+    for path in paths {
+        for (key, label) in value.at(&Vec::from_iter(path.split('.'))).entries() {
+            if !selector::is_label_value(label.text()) {
+                faults.push(format!("{path}.{key}: is not a valid label value"));
+            }
+        }
+    }
+    faults
 }

@@ -13,13 +13,9 @@ pub mod rights;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
-
 use crate::model::access::Policy;
-use crate::model::identity::ObjectKey;
 use crate::model::problem::{Problem, Severity};
-use crate::plan::Plan;
-use crate::plan::digest::Reviewed;
+use crate::plan::{Allowance, Plan};
 
 /// A plan that nothing stands against.
 pub struct Checked(Plan);
@@ -104,10 +100,10 @@ impl Review {
         self.with(findings)
     }
 
-    /// Holds each write of the plan to what was reviewed.
-    pub fn expecting(mut self, reviewed: HashMap<ObjectKey, Reviewed>) -> Self {
+    /// Holds each write and delete of the plan to what was reviewed.
+    pub fn expecting(mut self, reviewed: Allowance) -> Self {
         if let Some(Checked(plan)) = &mut self.checked {
-            plan.reviewed = reviewed;
+            plan.reviewed = Some(reviewed);
         }
         self
     }

@@ -109,7 +109,7 @@ fn verdict(checks: upgrade::StoredChecks, spec: Result<&str, Obstacle>) -> Verdi
         if let Ok(spec) = spec {
             comparison.visit(
                 &json!({"metadata": {"name": "w"}, "spec": yaml(spec)}),
-                &checks.rewritten,
+                &checks.input_writes,
             );
         }
         evidence.merge(comparison.finish(&spec.clone().map(drop)));

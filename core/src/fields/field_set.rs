@@ -28,6 +28,11 @@ pub fn is_leaf(set: &Value) -> bool {
     children(set).next().is_none()
 }
 
+/// Whether the set holds the place itself, and not only parts of it.
+pub fn is_member(set: &Value) -> bool {
+    set.is_object() && (is_leaf(set) || set.get(".").is_some())
+}
+
 /// Returns the part of a set for the field with this name, or null.
 pub fn field<'a>(set: &'a Value, name: &str) -> &'a Value {
     &set[format!("f:{name}")]

@@ -1,5 +1,5 @@
-//! Merges a manifest into a live object as a server-side apply does. Field sets stand in for the
-//! schema.
+//! Merges a manifest into a live object as a server-side apply does. Where there is no schema, the
+//! field sets stand in for it.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -9,6 +9,8 @@ use serde_json::Value;
 use super::field_set;
 use super::field_set::Keying;
 use super::ownership::Ownership;
+use super::published::METADATA;
+use crate::crd::schema;
 use crate::model::json::{Json, same};
 
 /// The field sets that we and the other managers own at one place in an object.
@@ -67,6 +69,16 @@ impl<'a> Owned<'a> {
     }
 }
 
+/// How the values at one place are merged.
+enum Structure {
+    /// The written value replaces the live one.
+    Atomic,
+    /// Field by field.
+    Fields,
+    /// Item by item.
+    Items(Keying),
+}
+
 /// One merge in progress, with the conflicts that it has found.
 #[derive(Default)]
 pub struct Merge {
@@ -77,50 +89,116 @@ pub struct Merge {
 }
 
 impl Merge {
-    /// Returns `live` with `written` merged into it, and records the conflicts.
-    pub fn value(&mut self, live: &Value, written: &Value, owned: Owned) -> Value {
-        match (live, written, owned.keying()) {
-            // An empty map claims only itself.
-            (Value::Object(_), Value::Object(fields), _)
-                if !owned.is_whole()
-                    || fields.is_empty() && !field_set::is_atomic_map(self.keys.last()) =>
-            {
-                let mut merged = live.clone();
-                for (name, field) in fields {
-                    let key = format!("f:{name}");
-                    let owned = owned.below(&key);
-                    let value = self.child(key, &live[name], field, owned);
-                    if value.is_null() && field.is_null() {
-                        merged.unset(&[name]);
-                    } else {
-                        merged[name] = value;
-                    }
-                }
-                merged
+    /// Returns `live` with `written` merged into it, and records the conflicts. `schema` is null where
+    /// it is not known.
+    pub fn value(
+        &mut self,
+        live: Option<&Value>,
+        written: &Value,
+        owned: Owned,
+        schema: &Value,
+    ) -> Value {
+        let stored = live.unwrap_or(&Value::Null);
+        let structure = if stored.is_null_or_empty() && written.is_null_or_empty() {
+            Structure::Atomic
+        } else {
+            self.structure(stored, written, owned, schema)
+        };
+        let is_conflict = match structure {
+            Structure::Atomic if stored.is_null_or_empty() && written.is_null_or_empty() => {
+                field_set::is_member(owned.theirs) && live != Some(written)
             }
-            (Value::Array(live), Value::Array(written), Some(keying)) => {
-                self.items(live, written, &keying, owned)
-            }
-            _ => {
-                if owned.theirs.is_object() && !same(live, written) {
-                    self.conflicts.push(self.keys.clone());
-                }
-                written.clone()
-            }
+            Structure::Atomic => owned.theirs.is_object() && !same(stored, written),
+            // Another manager has written it empty, which the server did not store.
+            _ => live.is_none() && field_set::is_member(owned.theirs),
+        };
+        if is_conflict {
+            self.conflicts.push(self.keys.clone());
+        }
+        match structure {
+            Structure::Atomic => written.clone(),
+            Structure::Fields => self.fields(stored, written, owned, schema),
+            Structure::Items(keying) => self.items(
+                [stored.list(), written.list()],
+                &keying,
+                owned,
+                &schema["items"],
+            ),
         }
     }
 
+    fn structure(&self, live: &Value, written: &Value, owned: Owned, schema: &Value) -> Structure {
+        let both_are = |is_kind: fn(&Value) -> bool| {
+            [live, written]
+                .iter()
+                .all(|side| side.is_null() || is_kind(side))
+        };
+        let is_declared = schema["type"].is_string();
+        if both_are(Value::is_array) {
+            let keying = if is_declared {
+                Keying::declared(schema)
+            } else {
+                owned.keying()
+            };
+            return keying.map_or(Structure::Atomic, Structure::Items);
+        }
+        let is_atomic = if is_declared {
+            schema["x-kubernetes-map-type"] == "atomic"
+        } else if written.is_null_or_empty() {
+            // An empty map claims only itself, so being owned as a whole proves nothing.
+            field_set::is_atomic_map(self.keys.last())
+        } else {
+            owned.is_whole() && !live.is_null_or_empty()
+        };
+        if is_atomic || !both_are(Value::is_object) {
+            Structure::Atomic
+        } else {
+            Structure::Fields
+        }
+    }
+
+    fn fields(&mut self, live: &Value, written: &Value, owned: Owned, schema: &Value) -> Value {
+        let mut merged = live.clone();
+        for (name, field) in written.entries() {
+            let field_schema = if self.keys.is_empty() && name == "metadata" {
+                &METADATA
+            } else {
+                schema::field(schema, name).unwrap_or(&Value::Null)
+            };
+            let key = format!("f:{name}");
+            let owned = owned.below(&key);
+            merged.set(
+                &[name],
+                self.child(key, live.get(name), field, owned, field_schema),
+            );
+        }
+        merged
+    }
+
     /// Merges the field or item that has this key. `owned` is what is owned of that child.
-    fn child(&mut self, key: String, live: &Value, written: &Value, owned: Owned) -> Value {
+    fn child(
+        &mut self,
+        key: String,
+        live: Option<&Value>,
+        written: &Value,
+        owned: Owned,
+        schema: &Value,
+    ) -> Value {
         self.keys.push(key);
-        let merged = self.value(live, written, owned);
+        let merged = self.value(live, written, owned, schema);
         self.keys.pop();
         merged
     }
 
     /// Merges a keyed list. The written items keep their order, and each item that is only live
     /// stays before the shared item that it was before.
-    fn items(&mut self, live: &[Value], written: &[Value], keying: &Keying, owned: Owned) -> Value {
+    fn items(
+        &mut self,
+        [live, written]: [&[Value]; 2],
+        keying: &Keying,
+        owned: Owned,
+        schema: &Value,
+    ) -> Value {
         let identify = |item: &Value| keying.identify(item, field_set::key_default);
         let keys = owned.items();
         let positions: HashMap<Value, usize> = live.iter().map(identify).zip(0..).collect();
@@ -156,10 +234,14 @@ impl Merge {
             let key = keys.get(&identity).copied().cloned().unwrap_or_default();
             let mut item_owned = owned.below(&key);
             // An item that is owned only by its key is not atomic.
-            if item_owned.is_whole() && item.is_object() && *keying != Keying::ByValue {
+            if schema.is_null()
+                && item_owned.is_whole()
+                && item.is_object()
+                && *keying != Keying::ByValue
+            {
                 item_owned = Owned::NOTHING;
             }
-            merged.push(self.child(key, &live[position], item, item_owned));
+            merged.push(self.child(key, Some(&live[position]), item, item_owned, schema));
         }
         merged.extend(live_only(next_live..live.len()));
         merged.into()

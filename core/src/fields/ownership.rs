@@ -69,12 +69,11 @@ impl Ownership {
             }
             let mut fields = Cow::Borrowed(fields);
             if is_taken && let Some(finalizers) = fields.to_mut().unset(FINALIZERS) {
-                let mut staying = entry.clone();
-                staying["fieldsV1"] = json!({});
-                staying["fieldsV1"].set(FINALIZERS, finalizers);
-                let has_nothing_else = staying == *entry;
-                ownership.add_other(staying);
-                if has_nothing_else {
+                let mut only_finalizers = entry.clone();
+                only_finalizers["fieldsV1"] = json!({"f:metadata": {"f:finalizers": finalizers}});
+                let owns_nothing_else = only_finalizers == *entry;
+                ownership.add_other(only_finalizers);
+                if owns_nothing_else {
                     continue;
                 }
             }

@@ -1,12 +1,13 @@
-//! Predicts what a write would make of a live object, from the manifest and `managedFields` alone.
+//! Predicts what a write would make of a live object, from the manifest, `managedFields` and the
+//! kind's schema.
 
 use serde_json::Value;
 
-use super::merge::Owned;
+use super::defaults::Field;
 use super::ownership::Ownership;
-use super::respelling::Respelling;
-use super::update::Update;
-use super::{content, crd_zeroes, simulate, update};
+use super::published::METADATA;
+use super::{content, crd_zeroes, simulate, stored_form, update};
+use crate::crd::schema::{self, pruning};
 use crate::input::manifest::Object;
 use crate::model::api_error::{ApiError, Reason};
 use crate::model::identity::Identity;
@@ -25,7 +26,7 @@ pub struct Prediction {
 }
 
 /// Predicts the outcome of writing `manifest`. `live` is null for a new object. `schema` is that of
-/// a custom resource, if it is known.
+/// its kind, if it is known.
 pub fn predict(
     manifest: &Object,
     resource: &Resource,
@@ -38,19 +39,10 @@ pub fn predict(
     if resource.has_status {
         body.unset(&["status"]);
     }
-    if writing.strategy != Strategy::Merge {
-        if kinds::is_built_in(id.group()) && !id.is_crd() {
-            nulls_to_empty_strings(&mut body);
-        } else {
-            nulls_to_empty_strings(&mut body["metadata"]);
-        }
-    }
+    let schema = schema.unwrap_or(&Value::Null);
     if live.is_null() {
-        if id.is("", "Secret") {
-            content::encode_string_data(&mut body);
-        }
         return Prediction {
-            after: body,
+            after: as_stored(body, id, live, schema),
             conflict: None,
         };
     }
@@ -60,12 +52,14 @@ pub fn predict(
             conflict: None,
         };
     }
+    fill_list_keys(&mut body, schema);
     let mut update = update::prepare(body, live, writing);
-    normalise(&mut update, id, live, schema.unwrap_or(&Value::Null));
-    let (mut after, conflicts) = simulate::result_and_conflicts(writing.strategy, &update, live);
-    if id.is("", "Secret") {
-        content::encode_string_data(&mut after);
+    if let Some(ownership) = &mut update.ownership {
+        ownership.leave_client_side_defaults(live);
     }
+    let (merged, conflicts) =
+        simulate::result_and_conflicts(writing.strategy, &update, live, schema);
+    let after = as_stored(merged, id, live, schema);
     let conflict = match &update.ownership {
         Some(ownership) if !writing.forces(id) => {
             conflict_error(ownership, &conflicts, live, &after)
@@ -75,21 +69,59 @@ pub fn predict(
     Prediction { after, conflict }
 }
 
-/// Adjusts an update so that the server's own defaults and rewrites do not show as changes.
-fn normalise(update: &mut Update, id: &Identity, live: &Value, schema: &Value) {
-    if let Some(ownership) = &mut update.ownership {
-        ownership.leave_client_side_defaults(live);
+/// What the server stores for an object that it has merged.
+fn as_stored(mut object: Value, id: &Identity, live: &Value, schema: &Value) -> Value {
+    let root = Field {
+        kind: &id.kind,
+        parent: "",
+        name: "",
+    };
+    if !kinds::is_built_in(id.group()) {
+        let mut metadata = object["metadata"].take();
+        stored_form::settle(
+            &mut metadata,
+            &live["metadata"],
+            &METADATA,
+            Field {
+                name: "metadata",
+                ..root
+            },
+        );
+        pruning::drop_nulls(Some(schema), &mut object);
+        pruning::apply_defaults(schema, &mut object);
+        object["metadata"] = metadata;
+        return object;
+    }
+    if id.is("", "Secret") {
+        content::encode_string_data(&mut object);
     }
     if id.is_crd()
-        && let Some(versions) = update.body.pointer_mut("/spec/versions")
+        && let Some(versions) = object.pointer_mut("/spec/versions")
+        && *versions != live["spec"]["versions"]
     {
         crd_zeroes::normalise_versions(versions);
     }
-    let owned = update.ownership.as_ref().map_or(Owned::NOTHING, Owned::of);
-    let respelling = Respelling {
-        is_built_in: kinds::is_built_in(id.group()),
-    };
-    respelling.match_live(&mut update.body, live, owned, schema, ["", ""]);
+    stored_form::settle(&mut object, live, schema, root);
+    object
+}
+
+/// Gives each item of a keyed list the key fields that it leaves to their defaults.
+fn fill_list_keys(value: &mut Value, schema: &Value) {
+    let items = &schema["items"];
+    for item in value.list_mut() {
+        for key in schema[schema::LIST_KEYS].list().iter().map(Json::text) {
+            let default = &items["properties"][key]["default"];
+            if item.is_object() && item.get(key).is_none() && !default.is_null() {
+                item[key] = default.clone();
+            }
+        }
+        fill_list_keys(item, items);
+    }
+    for (name, field) in value.as_object_mut().into_iter().flatten() {
+        if let Some(field_schema) = schema::field(schema, name) {
+            fill_list_keys(field, field_schema);
+        }
+    }
 }
 
 /// Builds the error of an apply that is not forced, if it changes other managers' values.
@@ -125,33 +157,6 @@ fn conflict_error(
         Reason::FieldsOwned(managers),
         lines.join("\n"),
     ))
-}
-
-/// Replaces each null in a map of strings with an empty string, which is how Go reads it.
-fn nulls_to_empty_strings(value: &mut Value) {
-    const STRING_MAPS: [&str; 8] = [
-        "data",
-        "stringData",
-        "binaryData",
-        "labels",
-        "annotations",
-        "matchLabels",
-        "nodeSelector",
-        "parameters",
-    ];
-    for item in value.list_mut() {
-        nulls_to_empty_strings(item);
-    }
-    for (name, field) in value.as_object_mut().into_iter().flatten() {
-        match field {
-            Value::Object(map) if STRING_MAPS.contains(&name.as_str()) => {
-                for entry in map.values_mut().filter(|entry| entry.is_null()) {
-                    *entry = "".into();
-                }
-            }
-            _ => nulls_to_empty_strings(field),
-        }
-    }
 }
 
 #[cfg(test)]

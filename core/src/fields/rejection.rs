@@ -1,11 +1,13 @@
 //! Explains why the server rejected a write.
 
-use super::malformed_values;
+use serde_json::Value;
+
+use super::{malformed_values, simulate, update};
 use crate::input::manifest::Object;
 use crate::model::api_error::{ApiError, ExpectedType, Reason};
 use crate::model::options::WriteOptions;
 use crate::model::problem::{Problem, Sample};
-use crate::model::{annotations, kinds, secret};
+use crate::model::{annotations, kinds, paths, secret};
 
 /// Turns the server's rejection of a write of `object` into a problem, with a hint that fits the
 /// object.
@@ -42,6 +44,9 @@ pub fn explain(error: ApiError, object: &Object, writing: &WriteOptions) -> Prob
             "add --force-conflicts, which replaces the live object's lists with those of the copy"
                 .into()
         }
+        Reason::Invalid if error.is_address_taken() && object.is_from_backup() => {
+            "free that address, or take it out of the copy".into()
+        }
         Reason::Invalid if error.is_address_taken() => {
             "keep the old Service's name; or apply once \
             without this nodePort or clusterIP, with --prune if the holder has left the input, and \
@@ -57,6 +62,23 @@ pub fn explain(error: ApiError, object: &Object, writing: &WriteOptions) -> Prob
         _ => error.hint().into(),
     };
     Problem::from(error).hint(hint)
+}
+
+/// Classifies the rejection of an update of `live` by what that update changes.
+pub fn of_update(
+    error: ApiError,
+    object: &Object,
+    live: &Value,
+    writing: &WriteOptions,
+) -> ApiError {
+    error.as_immutable_if_about(|| {
+        let update = update::prepare(object.value(), live, writing);
+        let after = simulate::result(writing.strategy, &update, live);
+        paths::between(live, &after)
+            .into_iter()
+            .map(|change| change.path)
+            .collect()
+    })
 }
 
 fn helm_conflict_hint(object: &Object, writing: &WriteOptions) -> String {

@@ -52,6 +52,14 @@ pub fn drop_stale(copy: &mut Object, has_status: bool) -> Vec<&'static str> {
                 value.unset(&["data"]);
             }
         }
+        // The server chooses these for a headless Service, and cannot take back all that it chooses.
+        if id.is("", "Service") && value["spec"]["clusterIP"] == "None" {
+            for field in ["ipFamilies", "ipFamilyPolicy"] {
+                if field_set::descend(&written, &["spec", field]).is_null() {
+                    value.unset(&["spec", field]);
+                }
+            }
+        }
         if id.is("", "Pod") {
             value.unset(&["spec", "ephemeralContainers"]);
             value.unset(&["spec", "priority"]);
@@ -83,6 +91,16 @@ pub fn fit_versions(objects: &mut [Object]) {
                 value.set(&["apiVersion"], format!("{}/{version}", crd.group).into())
             });
         }
+    }
+}
+
+/// Makes the copy of a Service leave alone the addresses that a live one of its type has now.
+pub fn keep_live_addresses(copy: &mut Object, live: &Value) {
+    if copy.is_from_backup()
+        && copy.id.is("", "Service")
+        && copy.value()["spec"]["type"] == live["spec"]["type"]
+    {
+        drop_allocated(copy);
     }
 }
 
@@ -124,20 +142,25 @@ pub fn drop_allocated(copy: &mut Object) -> bool {
     })
 }
 
-/// The CRD with no rule about values. A stored object may break a rule that came after it, and
-/// can be created again only under this.
-pub fn without_validations(crd: &Object) -> Object {
-    fn loosen(node: &mut Value, is_keyed_item: bool) {
+/// The CRD with no rule about values. A stored object may break a rule that came after it, and can be
+/// created again only under this. With `has_repeats`, its lists are atomic too, so that they may repeat
+/// an item.
+pub fn without_validations(crd: &Object, has_repeats: bool) -> Object {
+    /// `keys` are those of the list that the node is an item of. The server wants them to be required.
+    fn loosen(node: &mut Value, keys: &[Value], has_repeats: bool) {
         for keyword in VALIDATIONS.split(' ') {
             node.unset(&[keyword]);
         }
-        // The server wants the keys of a list's items to be required.
-        if !is_keyed_item {
-            node.unset(&["required"]);
+        if has_repeats {
+            node.unset(&[schema::LIST_TYPE]);
+            node.unset(&[schema::LIST_KEYS]);
         }
-        let is_keyed_list = node[schema::LIST_TYPE] == "map";
+        if let Some(Value::Array(required)) = node.get_mut("required") {
+            required.retain(|name| keys.contains(name));
+        }
+        let keys = node[schema::LIST_KEYS].list().to_vec();
         for child in schema::children_mut(node) {
-            loosen(child, is_keyed_list);
+            loosen(child, &keys, has_repeats);
         }
     }
     let mut loose = crd.clone();
@@ -145,7 +168,7 @@ pub fn without_validations(crd: &Object) -> Object {
         let versions = crd.pointer_mut("/spec/versions").map(Json::list_mut);
         for version in versions.unwrap_or_default() {
             if let Some(root) = version.pointer_mut("/schema/openAPIV3Schema") {
-                loosen(root, false);
+                loosen(root, &[], has_repeats);
             }
         }
     });

@@ -15,15 +15,16 @@ use crate::model::options::Strategy;
 
 /// Returns the object as it would be after the write, before the server adds defaults.
 pub fn result(strategy: Strategy, update: &Update, live: &Value) -> Value {
-    result_and_conflicts(strategy, update, live).0
+    result_and_conflicts(strategy, update, live, &Value::Null).0
 }
 
 /// Returns the same as [`result`], and the field set keys of each changed value that another
-/// manager owns.
+/// manager owns. `schema` is null if it is not known.
 pub(super) fn result_and_conflicts(
     strategy: Strategy,
     update: &Update,
     live: &Value,
+    schema: &Value,
 ) -> (Value, Vec<Vec<String>>) {
     let Some(ownership) = &update.ownership else {
         let mut result = if strategy == Strategy::Replace {
@@ -35,7 +36,7 @@ pub(super) fn result_and_conflicts(
         return (result, Vec::new());
     };
     let mut merge = Merge::default();
-    let mut result = merge.value(live, &update.body, Owned::of(ownership));
+    let mut result = merge.value(Some(live), &update.body, Owned::of(ownership), schema);
     drop_abandoned(&mut result, &update.body, ownership);
     (result, merge.conflicts)
 }
@@ -76,7 +77,21 @@ fn drop_abandoned_children(value: &mut Value, written: &Value, owned: Owned) {
                     return true;
                 };
                 let written = written_items.get(&identity).copied();
-                update_child(item, written, owned.below(key))
+                let owned = owned.below(key);
+                // To own some of an item's fields is not to own the item.
+                if written.is_none() && field_set::is_member(owned.ours) {
+                    if !field_set::is_member(owned.theirs) {
+                        return false;
+                    }
+                    // What the others do not own in it goes, but for its keys.
+                    let keys = item.clone();
+                    let stays = update_child(item, None, owned);
+                    for (name, _) in identity.entries() {
+                        item.set(&[name], keys[name].clone());
+                    }
+                    return stays || item.is_object();
+                }
+                update_child(item, written, owned)
             });
         }
         _ => {}
@@ -88,18 +103,20 @@ fn update_child(child: &mut Value, written: Option<&Value>, owned: Owned) -> boo
     if owned.ours.is_null() {
         return true;
     }
-    match written {
-        Some(written) if owned.is_leaf() && !written.is_null_or_empty() => *child = written.clone(),
-        // The defaults inside it go too.
-        None if owned.theirs.is_null() => return false,
-        _ => drop_abandoned_children(child, written.unwrap_or(&Value::Null), owned),
+    // The defaults inside it go too.
+    if written.is_none() && owned.theirs.is_null() {
+        return false;
     }
-    written.is_some() || !child.is_null_or_empty()
+    let was_empty = child.is_null_or_empty();
+    drop_abandoned_children(child, written.unwrap_or(&Value::Null), owned);
+    // The server makes null of what it has emptied.
+    was_empty || !child.is_null_or_empty()
 }
 
 /// The result of an apply, unless it would change a value that another manager owns.
 pub fn result_if_no_conflict(update: &Update, live: &Value) -> Option<Value> {
-    let (result, conflicts) = result_and_conflicts(Strategy::ServerSide, update, live);
+    let (result, conflicts) =
+        result_and_conflicts(Strategy::ServerSide, update, live, &Value::Null);
     if conflicts.is_empty() {
         Some(result)
     } else {

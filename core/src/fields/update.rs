@@ -87,8 +87,8 @@ pub struct Update {
     pub body: Value,
     /// Who will own which fields when the write is sent. Only a server-side apply has this.
     pub ownership: Option<Ownership>,
-    /// Whether `body` repeats live values that someone else may change at any moment.
-    pub copies_live_values: bool,
+    /// Whether `body` is right only for these live values, which someone else may change at any moment.
+    pub depends_on_live: bool,
     /// Why the change cannot be made, where the server would accept it and do nothing.
     pub rejection: Option<ApiError>,
 }
@@ -149,14 +149,13 @@ pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update 
         membership::keep_label(&mut body, live, &writing.field_manager, ownership.as_mut());
     }
     let id = Identity::of(&body);
-    let mut copies_live_values = false;
-    if id.is("", "Secret") {
-        copies_live_values |=
-            filled_in::keep_secret_values(&mut body, live, writing, ownership.as_mut());
+    let mut depends_on_live = false;
+    if id.is("", "Secret") && filled_in::has_empty_value(&body) {
+        filled_in::keep_secret_values(&mut body, live, writing, ownership.as_mut());
+        depends_on_live = true;
     }
     if writing.is_autoscaled {
-        copies_live_values |=
-            filled_in::keep_replicas(&mut body, live, writing, ownership.as_ref());
+        depends_on_live |= filled_in::keep_replicas(&mut body, live, writing, ownership.as_ref());
     }
     if id.is_crd() {
         // A CRD born as v1beta1 would keep pruning off for ever, since v1 manifests do not mention
@@ -197,7 +196,7 @@ pub fn prepare(mut body: Value, live: &Value, writing: &WriteOptions) -> Update 
     Update {
         body,
         ownership,
-        copies_live_values,
+        depends_on_live,
         rejection,
     }
 }

@@ -1,6 +1,7 @@
 //! What the user's flags say, in the groups that decisions need.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use super::identity::Identity;
 use super::kinds;
@@ -88,8 +89,19 @@ pub struct ApplyOptions {
     /// Whether to check the whole run before its first write: `--preflight`, or a flag that implies
     /// it.
     pub preflight: bool,
-    /// The digest that `--expect-plan` gives.
-    pub expect_plan: Option<String>,
+    /// Whether `--preflight` itself is given. A restore then stops for a copy that cannot come back.
+    pub is_preflight_explicit: bool,
+    /// What `--expect-plan` gives.
+    pub expect_plan: Option<ExpectedPlan>,
+}
+
+/// The plan that was reviewed.
+#[derive(Debug, Clone)]
+pub enum ExpectedPlan {
+    /// Its digest, which allows exactly that plan.
+    Digest(String),
+    /// The text of its file, which allows that plan or any part of it.
+    Saved(Rc<str>),
 }
 
 /// What the upgrade of a CRD may do to stored objects.

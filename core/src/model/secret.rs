@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::alphabet::STANDARD;
+use base64::engine::GeneralPurpose;
+use base64::engine::general_purpose::PAD;
 use serde_json::{Map, Value};
 
 use super::json::Json;
@@ -13,6 +15,8 @@ pub const VALUE_MAPS: [&str; 2] = ["data", "stringData"];
 
 /// The fields that hold no value. Any other may, since it may be a misspelt one.
 const PLAIN_FIELDS: [&str; 5] = ["apiVersion", "kind", "metadata", "type", "immutable"];
+const PLAIN_METADATA: &str =
+    "name generateName namespace labels annotations finalizers ownerReferences deletionTimestamp";
 
 /// The annotations in which tools keep a copy of the whole manifest.
 const COPIES: [&str; 2] = [
@@ -62,9 +66,9 @@ pub fn malformed_values(secret: &Value) -> Vec<String> {
 }
 
 fn is_base64(text: &str) -> bool {
-    BASE64_STANDARD
-        .decode(text.replace(['\r', '\n'], ""))
-        .is_ok()
+    // Go takes any bits after the last byte.
+    let engine = GeneralPurpose::new(&STANDARD, PAD.with_decode_allow_trailing_bits(true));
+    engine.decode(text.replace(['\r', '\n'], "")).is_ok()
 }
 
 /// Replaces a Secret's values on both sides of a diff with marks that show only whether they
@@ -77,6 +81,21 @@ pub fn hide_values(before: &mut Value, after: &mut Value) {
     for name in BTreeSet::from_iter(names) {
         if !PLAIN_FIELDS.contains(&name.as_str()) {
             mask(before, after, &[&name], &[shown_key(&name)]);
+        }
+    }
+    // What is indented too far lands here.
+    let names = before["metadata"]
+        .entries()
+        .chain(after["metadata"].entries())
+        .map(|(name, _)| name.clone());
+    for name in BTreeSet::from_iter(names) {
+        if !PLAIN_METADATA.split(' ').any(|plain| plain == name) {
+            mask(
+                before,
+                after,
+                &["metadata", &name],
+                &["metadata", shown_key(&name)],
+            );
         }
     }
     for annotation in COPIES {
@@ -136,6 +155,7 @@ mod tests {
                 "stringData: {key=hunter: 1}",
                 "put stringData.(a key that is not valid) in quotes",
             ),
+            ("metadata: {stringData: {key: hunter}}", ""),
             ("data: {key: hunter!}", "encode data.key in base64"),
             ("{strinData: {hunter: hunter}, key=hunter: 1}", ""),
         ] {

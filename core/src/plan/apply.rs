@@ -7,6 +7,7 @@ use super::{Body, Edge, Migration, Need, NodeId, Operation, Plan, references};
 use crate::crd::upgrade::bridge::{Converter, Phase};
 use crate::fields::restore;
 use crate::guards::upgrade::Upgrade;
+use crate::input::manifest::Object;
 use crate::input::resolve::Unserved;
 use crate::model::access::{Access, Verb};
 use crate::model::action::Action;
@@ -366,8 +367,13 @@ impl<'a> Planner<'a> {
             Some(Converter::None) => Body::Bridge(Phase::Migrate),
             Some(_) => Body::Bridge(Phase::Inspect),
         };
-        if converter.is_none() && self.snapshot.outgrown_crds.contains(&entry.object.id.name) {
-            return self.add_outgrown_crd(entry);
+        if converter.is_none()
+            && let Some(has_repeats) = self.snapshot.outgrown_crds.get(&entry.object.id.name)
+        {
+            return self.add_outgrown_crd(
+                entry,
+                restore::without_validations(&entry.object, *has_repeats),
+            );
         }
         let first = self.begin(entry, Operation::ApplyCrd(entry.clone(), body));
         self.plan.wait(first, Edge::After, self.crd_policies);
@@ -397,16 +403,13 @@ impl<'a> Planner<'a> {
 
     /// Restores a CRD whose rules some of its own saved objects break: first without the rules, then
     /// the objects, and then as it was.
-    fn add_outgrown_crd(&mut self, entry: &'a Rc<Entry>) {
+    fn add_outgrown_crd(&mut self, entry: &'a Rc<Entry>, loose: Object) {
         let live = if entry.live.exists() {
             Live::Unread
         } else {
             entry.live.clone()
         };
-        let loose = Entry::new(
-            restore::without_validations(&entry.object),
-            &entry.target.resource,
-        );
+        let loose = Entry::new(loose, &entry.target.resource);
         let loose = Rc::new(Entry {
             live,
             upgrade: entry.upgrade.clone(),
@@ -442,7 +445,7 @@ impl<'a> Planner<'a> {
             converter: upgrade.migration.unwrap_or(Converter::None),
             judged: upgrade.revision.clone(),
             follows_bridge: true,
-            rewritten: upgrade.rewritten.clone(),
+            input_writes: upgrade.input_writes.clone(),
         });
         if upgrade.migration.is_some() {
             self.plan.then(Operation::RewriteStored(migration.clone()));

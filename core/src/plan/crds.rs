@@ -60,7 +60,7 @@ pub fn migrate(crds: &[CrdToMigrate], allow_unsafe: AllowUnsafe) -> Plan {
             converter: Converter::None,
             judged: Some(live.revision.clone()),
             follows_bridge: false,
-            rewritten: Rc::default(),
+            input_writes: Rc::default(),
         });
         let accesses = vec![Access::get(target), Access::trim_stored_versions(target)];
         let first = plan.begin(

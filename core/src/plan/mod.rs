@@ -5,13 +5,13 @@ pub mod apply;
 pub mod crds;
 pub mod delete;
 mod delete_order;
-pub mod digest;
 mod graph;
 pub mod pacing;
 pub mod ready;
 pub mod recreate;
 pub(crate) mod references;
 pub mod request;
+pub mod saved;
 pub mod schedule;
 pub mod sequence;
 mod set;
@@ -23,11 +23,11 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use self::digest::Reviewed;
+use self::saved::reviewed::{Reviewed, ReviewedDelete};
 use crate::crd::Revision;
 use crate::crd::upgrade::bridge::{Converter, Phase};
 use crate::guards::deletion::Judged;
-use crate::guards::upgrade::rewritten::Rewritten;
+use crate::guards::upgrade::input_writes::InputWrites;
 use crate::health::Watched;
 use crate::input::applyset::ApplySet;
 use crate::input::bundle::named::NamedCrd;
@@ -55,13 +55,22 @@ pub struct Plan {
     pub options: ApplyOptions,
     /// What it deletes, and the verdict on that.
     pub deletes: Rc<Judged>,
-    /// With `--expect-plan`: what the write of each object was seen to destroy.
-    pub reviewed: HashMap<ObjectKey, Reviewed>,
+    /// With `--expect-plan`: what its writes and deletes may destroy.
+    pub reviewed: Option<Allowance>,
     /// The names of the input's admission webhooks. If one is down, the rest of the plan may be
     /// what mends it.
     pub own_webhooks: HashSet<String>,
     /// The names of the admission policies that change just before the CRDs that they judge.
     pub crd_policies: Vec<String>,
+}
+
+/// What a reviewed plan allows each write and each delete to destroy.
+#[derive(Default)]
+pub struct Allowance {
+    /// By each object of the input.
+    pub writes: HashMap<ObjectKey, Reviewed>,
+    /// By each object that may be deleted.
+    pub deletes: HashMap<ObjectKey, ReviewedDelete>,
 }
 
 /// An index into [`Plan::items`].
@@ -233,7 +242,7 @@ pub struct Migration {
     /// Whether clients could still store at an old version after the checks.
     pub follows_bridge: bool,
     /// The objects that the input itself writes.
-    pub rewritten: Rc<Rewritten>,
+    pub input_writes: Rc<InputWrites>,
 }
 
 impl Plan {

@@ -1,6 +1,6 @@
 //! `check`: what a new release's CRDs mean for the users of the old one.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,9 @@ use crate::crd::schema::validate::Validator;
 use crate::crd::upgrade::compatibility::{Finding, Level, of_crds};
 use crate::crd::upgrade::loss;
 use crate::crd::{Definition, schema_of};
-use crate::input::manifest::Object;
+use crate::input::manifest::{self, Object};
+use crate::model::json::Json;
+use crate::model::problem::{Problem, Severity};
 
 /// Compares the CRDs of two releases, and judges the old one's custom resources by the new schemas.
 pub fn findings(old: &[Object], new: &[Object]) -> Vec<Finding> {
@@ -114,8 +116,57 @@ fn broken_fields(objects: &[&Object], old: Value, new: Value) -> Vec<(String, St
     found
 }
 
-/// Prints every finding, for `-o json`.
-pub fn as_json(findings: &[Finding]) -> String {
+/// The findings of earlier runs that a team has accepted.
+#[derive(Default)]
+pub struct Accepted(HashSet<[String; 4]>);
+
+impl Accepted {
+    /// Adds the findings in a file that `-o json` has printed.
+    pub fn load(&mut self, name: &str, bytes: &[u8]) -> Result<(), Problem> {
+        let fault = |line: usize, cause: &str| {
+            Problem::new(Severity::BadInput, "cannot read the accepted findings")
+                .at(format!("{name}:{line}"))
+                .cause(cause)
+                .hint("give --accept the output of kubectl applycrd check -o json")
+        };
+        for document in manifest::values(bytes) {
+            let (document, line) = document.map_err(|(line, cause)| fault(line, &cause))?;
+            if !document.is_null() && !document["findings"].is_array() {
+                return Err(fault(line, "it has no list of findings"));
+            }
+            for finding in document["findings"].list() {
+                self.0.insert(key(
+                    ["crd", "version", "path", "message"].map(|field| finding[field].text())
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether this is one of them.
+    pub fn has(&self, finding: &Finding) -> bool {
+        self.0.contains(&key([
+            &finding.crd,
+            &finding.version,
+            &finding.path,
+            &finding.message,
+        ]))
+    }
+}
+
+/// What tells one finding from another. The place of a custom resource in its file does not.
+fn key([crd, version, path, message]: [&str; 4]) -> [String; 4] {
+    let mut message = message.to_owned();
+    if let Some((object, rest)) = message.split_once("\" at ") {
+        let why = rest.split_once(": ").map_or("", |(_, why)| why);
+        message = format!("{object} {why}");
+    }
+    [crd.into(), version.into(), path.into(), message]
+}
+
+/// Prints every finding, for `-o json`. The accepted ones are there too, so that the output can replace
+/// the file that accepts them.
+pub fn as_json(findings: &[Finding], accepted: &Accepted) -> String {
     let mut entries = Vec::new();
     for finding in findings {
         entries.push(json!({
@@ -125,6 +176,11 @@ pub fn as_json(findings: &[Finding]) -> String {
             "message": finding.message,
             "severity": finding.level.word(),
         }));
+        if accepted.has(finding)
+            && let Some(entry) = entries.last_mut()
+        {
+            entry["accepted"] = true.into();
+        }
     }
     format!("{:#}\n", json!({"findings": entries}))
 }

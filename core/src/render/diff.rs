@@ -1,7 +1,10 @@
 //! `diff`: a change as a unified diff, as a short summary, and as JSON.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
+use super::images;
 use crate::crd::upgrade::{changes, compatibility};
 use crate::fields::content;
 use crate::model::action::Action;
@@ -12,11 +15,15 @@ use crate::model::problem::{Problem, Severity};
 
 /// What happens to one object.
 pub struct Difference {
-    id: Identity,
-    action: &'static str,
-    changes: Vec<Change>,
+    pub(super) id: Identity,
+    pub(super) action: &'static str,
+    pub(super) changes: Vec<Change>,
     /// What the change means for the users of a CRD that exists, most harmful first.
-    notes: Vec<String>,
+    pub(super) notes: Vec<String>,
+    /// The images before and after, where they differ. One that is empty comes or goes.
+    pub(super) images: BTreeSet<[String; 2]>,
+    /// Whether the object exists, and this run is the first to manage it or to have it in its set.
+    pub is_adopted: bool,
 }
 
 impl Difference {
@@ -42,7 +49,30 @@ impl Difference {
             action,
             changes: paths::between(&before, &after),
             notes,
+            images: if id.is_crd() {
+                BTreeSet::new()
+            } else {
+                images::changed(&before, &after)
+            },
+            is_adopted: false,
         })
+    }
+
+    /// Notes that these fields change, though they are immutable.
+    pub fn note_immutable(&mut self, fields: &[String]) {
+        self.notes
+            .extend(fields.iter().map(|field| format!("immutable: {field}")));
+    }
+
+    /// Drops the changes that only the JSON form shows, which for a CRD may be megabytes.
+    pub fn abridged(mut self) -> Self {
+        if matches!(self.action, "created" | "pruned") {
+            self.changes.clear();
+        } else if self.id.is_crd() {
+            self.changes
+                .retain(|change| !is_schema_or_version(&change.path));
+        }
+        self
     }
 
     /// Prints a line with the object, its action and the changed paths, and below it each note.
@@ -53,7 +83,8 @@ impl Difference {
             heading += &format!(" in {namespace}");
         }
         heading += &format!(" {action}");
-        let paths = self.summary_paths().join(", ");
+        let paths =
+            Vec::from_iter(self.changes.iter().map(|change| change.path.as_str())).join(", ");
         if !paths.is_empty() {
             heading += &format!(": {paths}");
         }
@@ -62,23 +93,6 @@ impl Difference {
             text += &format!("  {}\n", one_line(note));
         }
         text
-    }
-
-    /// The changed paths that a summary lists. It lists none for an object that comes or goes, and
-    /// leaves a CRD's schemas and whole versions to the notes.
-    fn summary_paths(&self) -> Vec<&str> {
-        if matches!(self.action, "created" | "pruned") {
-            return Vec::new();
-        }
-        let mut paths: Vec<_> = self
-            .changes
-            .iter()
-            .map(|change| change.path.as_str())
-            .collect();
-        if self.id.is_crd() {
-            paths.retain(|path| !is_schema_or_version(path));
-        }
-        paths
     }
 
     /// The object's entry in the JSON output.
@@ -139,6 +153,24 @@ pub fn finding(problem: &Problem) -> (String, Value) {
         "hint": problem.hint,
     });
     (line, json)
+}
+
+/// The unified diff of one object, under a comment if the object is deleted.
+pub fn unified_with_heading(
+    id: &Identity,
+    action: Action,
+    before: Value,
+    after: Value,
+) -> Option<String> {
+    let diff = unified(id, before, after);
+    match action {
+        Action::Recreated => Some(format!(
+            "# {id}: recreated, without what others added to it\n{}",
+            diff.unwrap_or_default()
+        )),
+        Action::Pruned => Some(format!("# {id}: pruned\n{}", diff?)),
+        _ => diff,
+    }
 }
 
 /// The unified diff of one object, or `None` if it does not change. Comments above that of a CRD

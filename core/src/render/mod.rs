@@ -2,6 +2,9 @@
 
 pub mod backup;
 pub mod check;
+pub mod comment;
 pub mod diff;
+mod images;
 pub mod inspect;
+mod markdown;
 pub mod policy;

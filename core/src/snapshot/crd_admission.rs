@@ -21,8 +21,8 @@ pub enum CrdAdmission {
     Webhooks,
 }
 
-/// Whether the entry is of a kind that [`mark`] needs to have read.
-pub fn needs_live(entry: &Entry) -> bool {
+/// Whether the entry is an admission policy or a binding of one, which [`mark`] needs to have read.
+pub fn is_policy_or_binding(entry: &Entry) -> bool {
     entry.object.id.group() == GROUP
         && entry
             .object
@@ -53,7 +53,7 @@ pub fn mark(entries: &mut [Entry], writing: &WriteOptions) {
         let policy = live["spec"]["policyName"]
             .as_str()
             .unwrap_or(&entry.object.id.name);
-        let admission = if needs_live(entry) && policies.contains(policy) {
+        let admission = if is_policy_or_binding(entry) && policies.contains(policy) {
             CrdAdmission::Policy(policy.into())
         } else if live["webhooks"]
             .list()
@@ -64,8 +64,7 @@ pub fn mark(entries: &mut [Entry], writing: &WriteOptions) {
         } else {
             continue;
         };
-        let after = entry.predict(&live, None, writing).after;
-        if entry.content(after, writing) != entry.content(live, writing) {
+        if entry.may_change(writing) {
             entry.crd_admission = Some(admission);
         }
     }

@@ -186,17 +186,24 @@ impl Entry {
                 .is_some_and(|crd| crd.object.is_from_backup())
     }
 
-    /// Whether its write could start a webhook whose Service is in this namespace. A webhook at a
-    /// URL has none, and may be served from anywhere.
-    pub fn may_start_webhook_in(&self, namespace: Option<&str>) -> bool {
-        let id = &self.object.id;
-        let may_serve = self.stage == Stage::Workload
-            || matches!(
-                id.kind.as_str(),
-                "Service" | "Secret" | "Endpoints" | "EndpointSlice"
-            );
-        let is_there = namespace.is_none() || id.namespace.as_deref() == namespace;
-        may_serve && is_there && !matches!(self.live, Live::Unchanged(_))
+    /// Whether it is of a kind that serves a webhook, or leads to one.
+    pub fn may_serve_webhook(&self) -> bool {
+        let kind = self.object.id.kind.as_str();
+        self.stage == Stage::Workload
+            || matches!(kind, "Service" | "Secret" | "Endpoints" | "EndpointSlice")
+    }
+
+    /// Whether its write is predicted to change anything, or nothing is known of that.
+    pub fn may_change(&self, writing: &WriteOptions) -> bool {
+        match &self.live {
+            Live::Unchanged(_) => false,
+            Live::Present(json) => {
+                let live: Value = serde_json::from_slice(json).unwrap_or_default();
+                let after = self.predict(&live, None, writing).after;
+                self.content(after, writing) != self.content(live, writing)
+            }
+            _ => true,
+        }
     }
 
     /// Whether `--applyset` makes it a member. A copy from a backup is one only if it was.

@@ -12,10 +12,12 @@ pub mod trial;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
+use serde_json::Value;
+
 pub use self::entry::{Entry, Live};
 use self::order::Order;
 use self::trial::Trial;
-use crate::crd::{Definition, Revision};
+use crate::crd::{Definition, Revision, schema_of};
 use crate::guards::deletion::Judged;
 use crate::guards::upgrade::stored::Evidence;
 use crate::input::applyset::ApplySet;
@@ -52,10 +54,13 @@ pub struct Snapshot {
     pub joining: Option<Rc<Joining>>,
     /// For `policy --prune`: the collections in which members may be.
     pub prunable: Vec<Target>,
+    /// For `policy --prune`: the members that are in no namespace.
+    pub cluster_scoped_members: Vec<Target>,
     /// With `--helm-release`: the CRDs that it owns and the input lacks.
     pub release: Option<(Release, Result<Vec<Departed>, Obstacle>)>,
-    /// In a restore: the CRDs whose rules some of their own saved objects break, by name.
-    pub outgrown_crds: BTreeSet<String>,
+    /// In a restore: the CRDs whose rules some of their own saved objects break, by name. Each says
+    /// whether a list repeats an item.
+    pub outgrown_crds: HashMap<String, bool>,
     /// The order that annotations ask for. It is empty without `--wait`.
     pub order: Order,
     /// The input's Namespaces, by name.
@@ -65,6 +70,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// The schema by which this resource will be stored, if the input has its CRD.
+    pub fn storage_schema(&self, resource: &Resource) -> Option<Value> {
+        let crd = &self.crds.get(&resource.name())?.object;
+        Some(schema_of(&crd.value(), crd.defines.as_ref()?.storage()))
+    }
+
     /// A snapshot with no entries yet.
     pub fn new(skipped: Vec<Object>, unserved: Vec<Unserved>) -> Self {
         Self {

@@ -116,14 +116,18 @@ impl Cluster {
         }
     }
 
+    /// The OpenAPI v3 document of a group-version, no older than `since`, if the server has one.
+    pub async fn openapi(&self, api_version: &str, since: Instant) -> Option<Bytes> {
+        let path = format!("/openapi/v3{}", version_path(api_version));
+        self.document(path, since).await.ok()?
+    }
+
     /// The schema that the server publishes for one version of a CRD, if it publishes any.
     pub async fn published_schema(&self, crd: &Definition, version: &str) -> Option<Value> {
         type Fields<'a> = BTreeMap<String, &'a RawValue>;
-        let path = format!(
-            "/openapi/v3{}",
-            version_path(&format!("{}/{version}", crd.group))
-        );
-        let body = self.document(path, Instant::now()).await.ok()??;
+        let body = self
+            .openapi(&format!("{}/{version}", crd.group), Instant::now())
+            .await?;
         let reversed_group = crd.group.rsplit('.').collect::<Vec<_>>().join(".");
         let name = format!("{reversed_group}.{version}.{}", crd.kind);
         let mut node = str::from_utf8(&body).ok()?;

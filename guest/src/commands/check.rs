@@ -1,11 +1,12 @@
 //! `check`: compares the CRDs of two releases, offline.
 
 use applycrd_core::crd::upgrade::compatibility::Level;
+use applycrd_core::input::bundle::Source;
 use applycrd_core::model::options::Selection;
 use applycrd_core::model::problem::{Problem, Severity};
-use applycrd_core::render::check;
+use applycrd_core::render::check::{self, Accepted};
 
-use super::load::load;
+use super::load::{load, sources};
 use crate::boundary::host::Input;
 use crate::boundary::job::CheckJob;
 use crate::report;
@@ -22,10 +23,22 @@ pub async fn check(job: CheckJob) -> Result<(), Problem> {
         return Err(Problem::new(Severity::BadInput, "--old has no CRDs")
             .hint("give the files that define them, and -R for a folder's folders"));
     }
-    let findings = check::findings(&old.objects, &new.objects);
+    let mut accepted = Accepted::default();
+    for Source { name, content } in sources(Input::Accepted) {
+        // The host has reported a file that it could not read.
+        let Some(bytes) = content else { return Ok(()) };
+        accepted.load(&name, &bytes)?;
+    }
+    let mut findings = check::findings(&old.objects, &new.objects);
     if job.is_json {
-        report::document(check::as_json(&findings));
-    } else {
+        report::document(check::as_json(&findings, &accepted));
+    }
+    let known = findings
+        .extract_if(.., |finding| {
+            finding.level != Level::Info && accepted.has(finding)
+        })
+        .count();
+    if !job.is_json {
         for line in check::as_lines(&findings) {
             report::document(line);
         }
@@ -37,8 +50,13 @@ pub async fn check(job: CheckJob) -> Result<(), Problem> {
                 .filter(|finding| finding.level == level)
                 .count()
         });
+    let known = if known > 0 {
+        format!(", {known} accepted")
+    } else {
+        String::new()
+    };
     report::note(format!(
-        "{breaking} breaking, {warnings} to look at, {harmless} harmless"
+        "{breaking} breaking, {warnings} to look at, {harmless} harmless{known}"
     ));
     if breaking > 0 {
         report::difference(String::new());

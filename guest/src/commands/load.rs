@@ -19,7 +19,8 @@ use crate::cluster::Cluster;
 use crate::observe::kinds;
 use crate::report;
 
-fn sources(input: Input) -> impl Iterator<Item = Source> {
+/// The files of one input, which the host hands over one at a time.
+pub(super) fn sources(input: Input) -> impl Iterator<Item = Source> {
     std::iter::from_fn(move || host::next_source(input))
         .map(|host::Source { name, content }| Source { name, content })
 }

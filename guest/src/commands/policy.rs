@@ -7,17 +7,19 @@ use applycrd_core::input::helm::Release;
 use applycrd_core::input::resolve;
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::annotations::PART_OF;
 use applycrd_core::model::kinds::Stage;
 use applycrd_core::model::options::{ApplyOptions, Mode, Selection};
-use applycrd_core::model::problem::Problem;
+use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::model::resource::Target;
 use applycrd_core::observed::set_record::{Joining, Record};
 use applycrd_core::plan;
-use applycrd_core::render::policy;
+use applycrd_core::render::policy::{self, Holder};
 use applycrd_core::snapshot::{Entry, Snapshot, implied_namespaces};
 
 use super::load::load_for_writing;
 use crate::boundary::job::PolicyJob;
-use crate::cluster::{Cluster, Form};
+use crate::cluster::{Cluster, Form, Head};
 use crate::observe::discovery::Discovery;
 use crate::observe::{order, set};
 use crate::report;
@@ -64,9 +66,14 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
             join_set(&cluster, &mut snapshot, set, &selection, &options).await?;
         }
         let plan = plan::apply::apply(&snapshot, &options);
+        let holder = if job.is_for_reviewer {
+            Holder::Reviewer
+        } else {
+            Holder::Applier
+        };
         report::document(match &job.rbac {
-            Some(user) => policy::roles::for_apply(&plan, &snapshot, user),
-            None => policy::policy_file::for_apply(&plan, &snapshot),
+            Some(user) => policy::roles::for_apply(&plan, &snapshot, user, holder),
+            None => policy::policy_file::for_apply(&plan, &snapshot, holder),
         });
     }
     report::problems(faults.problems);
@@ -103,6 +110,8 @@ async fn join_set(
     if options.prune.is_some() {
         let record = joining.superset();
         snapshot.prunable = set::collections(cluster, &record).await?;
+        snapshot.cluster_scoped_members =
+            cluster_scoped_members(cluster, &joining.set, &snapshot.prunable).await;
         // The server may not have the kinds of the input's own CRDs yet.
         for entry in &snapshot.entries {
             if entry.crd.is_some() {
@@ -114,4 +123,36 @@ async fn join_set(
     }
     snapshot.joining = Some(joining.into());
     Ok(())
+}
+
+/// Lists the set's members that are in no namespace. A kind that cannot be listed gives a warning.
+async fn cluster_scoped_members(
+    cluster: &Cluster,
+    set: &ApplySet,
+    collections: &[Target],
+) -> Vec<Target> {
+    let mut members = Vec::new();
+    for collection in collections
+        .iter()
+        .filter(|collection| !collection.resource.namespaced)
+    {
+        let add = |Head { metadata }| {
+            members.push(
+                collection
+                    .resource
+                    .named(&metadata.name.unwrap_or_default()),
+            )
+        };
+        let pages = cluster
+            .pages(collection, Form::Metadata)
+            .with_labels(&format!("{PART_OF}={}", set.id));
+        let is_listed =
+            cluster.permits(&Access::list(collection)) && pages.visit_all(add).await.is_ok();
+        if !is_listed {
+            let resource = collection.resource.name();
+            let title = format!("cannot list {resource}, so only those of the input may be pruned");
+            report::problem(Problem::new(Severity::Warning, title));
+        }
+    }
+    members
 }

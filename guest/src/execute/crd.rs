@@ -18,7 +18,7 @@ use applycrd_core::model::options::{ApplyOptions, Strategy};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::request::Save;
 use applycrd_core::plan::request::apply::may_harm_instances;
-use applycrd_core::plan::{Body, Plan, digest};
+use applycrd_core::plan::{Body, Plan, saved};
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
 use serde_json::Value;
@@ -110,29 +110,15 @@ impl<'a> CrdRun<'a> {
             }
             let live = Rc::new(cluster::parse::<Value>(json)?);
             let mut new = entry.object.value();
-            let mut upgrade = entry.upgrade.as_deref().map(Cow::Borrowed);
-            if *self.judged.borrow() != Some(Revision::of(&live)) {
-                if !is_first && converter(entry).is_some() && self.options.expect_plan.is_some() {
-                    return Err(digest::changed_since_review("the CRD"));
-                }
-                upgrade = Some(Cow::Owned(
-                    self.judge_again(cluster, entry, body, &live, &new).await?,
-                ));
-            }
-            let allow_unsafe = self.allows_unsafe(entry);
+            let upgrade = self
+                .judged_upgrade(cluster, entry, body, is_first, [&live, &new])
+                .await?;
             let mut saves = Vec::new();
             if is_first && let Some(upgrade) = upgrade {
-                if upgrade.depends_on_objects && !allow_unsafe {
+                if upgrade.depends_on_objects && !self.allows_unsafe(entry) {
                     late = last_check::before_write(cluster, entry, &upgrade, &live, &new).await?;
                 }
-                let allows_loss = allow_unsafe || upgrade.evidence.drops_own_values;
-                if may_harm_instances(&live, &new, body != Body::Manifest, allows_loss) {
-                    saves.push(Save::Instances(live.clone()));
-                } else {
-                    saves.push(Save::Others(
-                        upgrade.rewritten.at_old_version(&upgrade.before),
-                    ));
-                }
+                saves.push(self.instances_to_save(entry, &upgrade, body, &live, &new));
             }
             if let Body::Bridge(phase) = body {
                 new = bridge::bridge(
@@ -186,6 +172,43 @@ impl<'a> CrdRun<'a> {
         Ok(written)
     }
 
+    /// The upgrade from the `live` CRD, which is checked again if that is not the one that was judged.
+    async fn judged_upgrade<'e>(
+        &self,
+        cluster: &Cluster,
+        entry: &'e Entry,
+        body: Body,
+        is_first: bool,
+        [live, new]: [&Value; 2],
+    ) -> Result<Option<Cow<'e, Upgrade>>, Problem> {
+        if *self.judged.borrow() == Some(Revision::of(live)) {
+            return Ok(entry.upgrade.as_deref().map(Cow::Borrowed));
+        }
+        if !is_first && converter(entry).is_some() && self.options.expect_plan.is_some() {
+            return Err(saved::changed_since_review("the CRD"));
+        }
+        Ok(Some(Cow::Owned(
+            self.judge_again(cluster, entry, body, live, new).await?,
+        )))
+    }
+
+    /// Which of the CRD's objects a backup must hold before its first write.
+    fn instances_to_save(
+        &self,
+        entry: &Entry,
+        upgrade: &Upgrade,
+        body: Body,
+        live: &Rc<Value>,
+        new: &Value,
+    ) -> Save {
+        let allows_loss = self.allows_unsafe(entry) || upgrade.evidence.drops_own_values;
+        if may_harm_instances(live, new, body != Body::Manifest, allows_loss) {
+            Save::Instances(live.clone())
+        } else {
+            Save::Others(upgrade.input_writes.at_old_version(&upgrade.before))
+        }
+    }
+
     fn allows_unsafe(&self, entry: &Entry) -> bool {
         self.options
             .upgrade
@@ -205,7 +228,7 @@ impl<'a> CrdRun<'a> {
         let rewritten = entry
             .upgrade
             .as_ref()
-            .map(|upgrade| upgrade.rewritten.clone());
+            .map(|upgrade| upgrade.input_writes.clone());
         let mut upgrade = Upgrade::in_run(live, &entry.object, new, rewritten.unwrap_or_default());
         if upgrade.needs_migration(&self.options.upgrade) {
             let is_live_webhook = converter(entry) == Some(Converter::LiveWebhook);

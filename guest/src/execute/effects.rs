@@ -23,7 +23,7 @@ use super::crd::CrdRun;
 use super::deletion::{Delete, Deletion};
 use super::health::HealthWaits;
 use super::migration::Migrator;
-use super::output::Shown;
+use super::output::{DiffPart, Shown};
 use super::pacing::Pacing;
 use super::preview::Previewer;
 use super::ready::WrittenBy;
@@ -44,7 +44,7 @@ pub struct Effect {
     /// The object's JSON, for `-o json` and `-o yaml`.
     pub object: Option<Bytes>,
     /// The object's part of a diff.
-    pub difference: Option<String>,
+    pub difference: Option<DiffPart>,
 }
 
 impl Effect {

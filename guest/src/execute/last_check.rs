@@ -22,7 +22,7 @@ pub async fn before_write(
     new: &Value,
 ) -> Result<Option<LateValues>, Problem> {
     let (checks, _) = upgrade.stored_checks(live, new);
-    let mut late = LateValues::new(&checks);
+    let mut late = LateValues::new(upgrade, &checks, new);
     if late.is_needed()
         && let Ok(resource) = upgrade.before.instance_resource()
     {

@@ -12,7 +12,7 @@ use applycrd_core::model::api_error::Reason;
 use applycrd_core::model::problem::{Problem, Subject, counted};
 use applycrd_core::model::resource::Resource;
 use applycrd_core::plan::Migration;
-use applycrd_core::plan::request::Request;
+use applycrd_core::plan::request::{Request, migration};
 use futures::StreamExt;
 use serde_json::Value;
 
@@ -117,7 +117,8 @@ impl Migrator<'_> {
 
     /// Reads the stored objects, to learn what a rewrite would do to them.
     async fn evidence(&self, crd: &Definition, live: &Value) -> Evidence {
-        let checks = upgrade::migration_checks(live).beside(&self.migration.rewritten);
+        let checks =
+            upgrade::migration_checks(live).with_input_writes(&self.migration.input_writes);
         stored::check(self.cluster, crd, checks).await
     }
 
@@ -255,9 +256,18 @@ impl Migrator<'_> {
     async fn patch(&self, mut request: Request, pass: Pass<'_>) -> Result<bool, WriteError> {
         let poll = Poll::new(self.cluster.timeout);
         let target = request.target.clone();
+        let mut is_disowning = false;
         loop {
             match self.sender.send(self.cluster, &request).await?.result {
-                Ok(_) => return Ok(true),
+                Ok(_) if is_disowning || !self.cluster.mode.is_live() => return Ok(true),
+                Ok(answer) => match migration::disown(&target, &cluster::parse(&answer.body)?) {
+                    Some(disown) => {
+                        request = disown;
+                        is_disowning = true;
+                        continue;
+                    }
+                    None => return Ok(true),
+                },
                 Err(error)
                     if matches!(error.reason, Reason::Conflict | Reason::NotFound)
                         && poll.again().await => {}
@@ -274,6 +284,7 @@ impl Migrator<'_> {
                 return Ok(true);
             };
             request = next;
+            is_disowning = false;
         }
     }
 }

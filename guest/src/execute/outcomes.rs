@@ -7,9 +7,11 @@ use applycrd_core::model::identity::Identity;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::schedule::Blocked;
 use applycrd_core::plan::{ItemId, NodeId, Operation, Plan};
+use applycrd_core::render::diff::Difference;
 use bytes::Bytes;
 
 use super::effects::Effect;
+use super::output::DiffPart;
 use crate::boundary::events::{Event, Outcome};
 use crate::boundary::host::emit;
 use crate::report;
@@ -21,25 +23,25 @@ pub(super) struct Outcomes<'a> {
     first: usize,
     objects: Option<&'a mut BTreeMap<usize, Bytes>>,
     /// Where differences go that are not printed at once.
-    held: Option<&'a mut Vec<String>>,
+    held: &'a mut Vec<Difference>,
     failures: Option<&'a mut Vec<Problem>>,
     /// What has happened so far to each item that has begun and not ended.
     actions: BTreeMap<ItemId, Action>,
     /// The items that ended ahead of `next`.
     ended: BTreeSet<ItemId>,
-    differences: BTreeMap<ItemId, String>,
+    differences: BTreeMap<ItemId, DiffPart>,
     /// The first item that has not ended. Differences are printed in the items' order.
     next: ItemId,
 }
 
 impl<'a> Outcomes<'a> {
     /// Starts with no item ended. `first` is the place in the output of the plan's first item.
-    /// Objects, differences and failures are collected where a place for them is given.
+    /// Objects and failures are collected where a place for them is given.
     pub fn new(
         plan: &'a Plan,
         first: usize,
         objects: Option<&'a mut BTreeMap<usize, Bytes>>,
-        held: Option<&'a mut Vec<String>>,
+        held: &'a mut Vec<Difference>,
         failures: Option<&'a mut Vec<Problem>>,
     ) -> Self {
         Self {
@@ -151,11 +153,10 @@ impl<'a> Outcomes<'a> {
         self.tell(Event::Outcome, item, action);
         self.ended.insert(item);
         while self.ended.remove(&self.next) {
-            if let Some(difference) = self.differences.remove(&self.next) {
-                match &mut self.held {
-                    Some(held) => held.push(difference),
-                    None => report::difference(difference),
-                }
+            match self.differences.remove(&self.next) {
+                Some(DiffPart::Text(text)) => report::difference(text),
+                Some(DiffPart::Held(difference)) => self.held.push(*difference),
+                None => {}
             }
             self.next += 1;
         }

@@ -6,7 +6,8 @@ use applycrd_core::input::manifest::print;
 use applycrd_core::model::json::Json;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::Plan;
-use applycrd_core::render::diff;
+use applycrd_core::render::comment::comment;
+use applycrd_core::render::diff::{self, Difference};
 use bytes::Bytes;
 use serde_json::{Value, json};
 
@@ -35,6 +36,14 @@ impl Shown {
     }
 }
 
+/// One object's part of a diff.
+pub enum DiffPart {
+    /// It is printed in its turn.
+    Text(String),
+    /// It goes into a document that is printed at the end.
+    Held(Box<Difference>),
+}
+
 /// The output of a whole run, which may have several plans.
 pub struct Output {
     shown: Shown,
@@ -42,8 +51,10 @@ pub struct Output {
     planned: usize,
     /// The objects to print, by their place in the output. `None` until a plan has begun.
     objects: Option<BTreeMap<usize, Bytes>>,
-    /// For `diff -o json`: the objects that differ, each as JSON.
-    differences: Vec<String>,
+    /// For `diff -o json` and `-o markdown`: the objects that differ.
+    differences: Vec<Difference>,
+    /// The digest of a diff that has run to its end.
+    digest: Option<String>,
     /// For a diff: why objects are missing from it.
     failures: Vec<Problem>,
 }
@@ -62,12 +73,16 @@ impl Output {
             planned: 0,
             objects: None,
             differences: Vec::new(),
+            digest: None,
             failures: Vec::new(),
         }
     }
 
     /// The output of `diff`, in this form.
     pub fn differences(form: DiffForm) -> Self {
+        if form == DiffForm::Markdown {
+            report::keep_problems();
+        }
         Self {
             shown: Shown::Differences(form),
             ..Self::new(job::Output::Lines)
@@ -91,30 +106,34 @@ impl Output {
         self.planned += shown;
         let objects = self.objects.get_or_insert_default();
         let objects = (self.shown == Shown::Objects).then_some(objects);
-        let held =
-            (self.shown == Shown::Differences(DiffForm::Json)).then_some(&mut self.differences);
         let failures = self.shown.is_diff().then_some(&mut self.failures);
-        Outcomes::new(plan, first, objects, held, failures)
+        Outcomes::new(plan, first, objects, &mut self.differences, failures)
     }
 
     /// Prints the end of a diff: the digest, and in the JSON and summary forms what the checks
     /// found.
-    pub fn end_diff(&self, findings: &[Problem], digest: Option<&String>) {
+    pub fn end_diff(&mut self, findings: &[Problem], digest: Option<String>) {
+        self.digest = digest.clone();
+        if !self.differences.is_empty() {
+            report::difference(String::new());
+        }
         let (lines, findings): (String, Vec<_>) = findings
             .iter()
             .chain(&self.failures)
             .map(diff::finding)
             .unzip();
         if self.shown == Shown::Differences(DiffForm::Json) {
-            let objects = self.differences.join(",\n");
+            let objects = Vec::from_iter(
+                self.differences
+                    .iter()
+                    .map(|difference| difference.json().to_string()),
+            )
+            .join(",\n");
             let digest = json!(digest);
             let findings = json!(findings);
             report::document(format!(
                 "{{\"digest\": {digest}, \"findings\": {findings}, \"objects\": [\n{objects}\n]}}\n"
             ));
-            if !self.differences.is_empty() {
-                report::difference(String::new());
-            }
             return;
         }
         if self.shown == Shown::Differences(DiffForm::Summary) {
@@ -122,6 +141,17 @@ impl Output {
         }
         if let Some(digest) = digest {
             report::note(format!("digest: {digest}"));
+        }
+    }
+
+    /// Prints the comment, for `diff -o markdown`.
+    pub fn print_comment(&self) {
+        if self.shown == Shown::Differences(DiffForm::Markdown) {
+            report::document(comment(
+                &self.differences,
+                &report::kept_problems(),
+                self.digest.as_deref(),
+            ));
         }
     }
 

@@ -21,7 +21,7 @@ use applycrd_core::snapshot::{Entry, Snapshot};
 use serde_json::Value;
 
 use super::effects::Effect;
-use super::output::Shown;
+use super::output::{DiffPart, Shown};
 use crate::boundary::job::DiffForm;
 use crate::cluster::{Cluster, Form};
 use crate::observe::dry_run::{DryRunner, read};
@@ -93,10 +93,27 @@ impl<'a> Previewer<'a> {
                 problem
             }
         })?;
-        let action = preview.action(entry, writing);
-        Ok(self.effect(&entry.object, action, preview, |object| {
-            entry.content(object, writing)
-        }))
+        let immutable = self
+            .runner
+            .warn_of_immutable(cluster, entry, &preview)
+            .await;
+        let is_recreated = !immutable.is_empty() && writing.may_recreate(&entry.object.id);
+        let action = if is_recreated {
+            Action::Recreated
+        } else {
+            preview.action(entry, writing)
+        };
+        let is_adopted = preview.adopts(entry, writing);
+        let annotate = |difference: &mut Difference| {
+            difference.is_adopted = is_adopted;
+            difference.note_immutable(&immutable);
+        };
+        Ok(self.effect(
+            &entry.object,
+            action,
+            self.as_shown(entry, preview),
+            annotate,
+        ))
     }
 
     /// Previews the recreation of an object. The server gives no object for a name that is taken,
@@ -126,11 +143,8 @@ impl<'a> Previewer<'a> {
             before,
             validated,
         };
-        Ok(
-            self.effect(&entry.object, Action::Recreated, preview, |object| {
-                entry.content(object, writing)
-            }),
-        )
+        let preview = self.as_shown(entry, preview);
+        Ok(self.effect(&entry.object, Action::Recreated, preview, |_| {}))
     }
 
     /// Previews the prune of a member of the set.
@@ -141,7 +155,12 @@ impl<'a> Previewer<'a> {
     ) -> Result<Effect, Problem> {
         let object = cluster.get_if_served(&live.target, Form::Whole).await?;
         let before = content::without_bookkeeping(object.unwrap_or_default());
-        Ok(self.difference(&live.target.id(), Action::Pruned, before, Value::Null))
+        Ok(self.difference(
+            &live.target.id(),
+            Action::Pruned,
+            [before, Value::Null],
+            |_| {},
+        ))
     }
 
     /// Previews the create of an object whose kind is not served yet, from its manifest alone.
@@ -151,7 +170,19 @@ impl<'a> Previewer<'a> {
             after: object.value(),
             validated: Validated::FormOnly,
         };
-        self.effect(object, Action::Created, preview, |object| object)
+        self.effect(object, Action::Created, preview, |_| {})
+    }
+
+    /// A diff shows only the content of an object, and `-o json` all of it.
+    fn as_shown(&self, entry: &Entry, preview: Preview) -> Preview {
+        if !self.shown.is_diff() {
+            return preview;
+        }
+        Preview {
+            before: entry.content(preview.before, self.writing),
+            after: entry.content(preview.after, self.writing),
+            ..preview
+        }
     }
 
     fn effect(
@@ -159,7 +190,7 @@ impl<'a> Previewer<'a> {
         object: &Object,
         action: Action,
         preview: Preview,
-        content: impl Fn(Value) -> Value,
+        annotate: impl Fn(&mut Difference),
     ) -> Effect {
         let Preview {
             before,
@@ -173,31 +204,32 @@ impl<'a> Previewer<'a> {
         match self.shown {
             Shown::Nothing => Effect::of(action, None),
             Shown::Objects => Effect::of(action, Some(after.to_string().into())),
-            Shown::Differences(_) => {
-                self.difference(&object.id, action, content(before), content(after))
-            }
+            Shown::Differences(_) => self.difference(&object.id, action, [before, after], annotate),
         }
     }
 
-    fn difference(&self, id: &Identity, action: Action, before: Value, after: Value) -> Effect {
-        let difference = match (self.shown, action) {
-            (Shown::Differences(DiffForm::Summary), _) => {
-                Difference::of(id, action, before, after).map(|change| change.summary())
+    fn difference(
+        &self,
+        id: &Identity,
+        action: Action,
+        [before, after]: [Value; 2],
+        annotate: impl Fn(&mut Difference),
+    ) -> Effect {
+        let part = match self.shown {
+            Shown::Differences(form) if form != DiffForm::Unified => {
+                Difference::of(id, action, before, after).map(|mut difference| {
+                    annotate(&mut difference);
+                    match form {
+                        DiffForm::Summary => DiffPart::Text(difference.abridged().summary()),
+                        DiffForm::Markdown => DiffPart::Held(difference.abridged().into()),
+                        _ => DiffPart::Held(difference.into()),
+                    }
+                })
             }
-            (Shown::Differences(DiffForm::Json), _) => {
-                Difference::of(id, action, before, after).map(|change| change.json().to_string())
-            }
-            (_, Action::Recreated) => Some(format!(
-                "# {id}: recreated, without what others added to it\n{}",
-                diff::unified(id, before, after).unwrap_or_default()
-            )),
-            (_, Action::Pruned) => {
-                diff::unified(id, before, after).map(|diff| format!("# {id}: pruned\n{diff}"))
-            }
-            _ => diff::unified(id, before, after),
+            _ => diff::unified_with_heading(id, action, before, after).map(DiffPart::Text),
         };
         Effect {
-            difference,
+            difference: part,
             ..Effect::of(action, None)
         }
     }
@@ -207,7 +239,7 @@ impl<'a> Previewer<'a> {
         match self.unvalidated.into_inner() {
             Some(_) if cluster.mode == Mode::ReadOnly => {
                 report::note(
-                    "predicted from reads: defaults, admission and immutable fields are not in it"
+                    "predicted from reads: the server has not validated it, and admission may change or deny it"
                         .into(),
                 );
             }

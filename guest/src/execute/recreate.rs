@@ -1,6 +1,7 @@
 //! The first half of `--recreate`: deletes the old object, after asking the server once more.
 
 use applycrd_core::check::dry_run::Prerequisites;
+use applycrd_core::fields::filled_in;
 use applycrd_core::guards::stateful_set;
 use applycrd_core::model::action::Action;
 use applycrd_core::model::options::WriteOptions;
@@ -50,6 +51,11 @@ pub async fn delete_old(
         .map_err(|error| Trial::irreplaceable(&error, entry, writing))?;
     if let Some(objection) =
         stateful_set::objection_to_recreation(&entry.object, &cluster::parse(&json)?)
+    {
+        return Err(objection);
+    }
+    if let Some(objection) =
+        filled_in::objection_to_recreation(&entry.object, &cluster::parse(&json)?, writing)
     {
         return Err(objection);
     }

@@ -5,9 +5,11 @@ use applycrd_core::model::api_error::{ApiError, Reason};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::request::apply::Safeguards;
 use applycrd_core::plan::request::{Method, Request};
+use applycrd_core::plan::saved;
 
 use super::backup::{Backup, SaveDuration};
 use crate::cluster::{self, Cluster, Exchange, Form};
+use crate::observe::saved_plan;
 use crate::write::RequestSink;
 
 /// The client that can write. It exists only for a plan that the checks have passed.
@@ -41,21 +43,32 @@ impl<'a> Sender<'a> {
         cluster: &Cluster,
         request: &Request,
     ) -> Result<Option<Problem>, ApiError> {
-        let Some(reviewed) = self.plan.reviewed.get(&request.target.id().key()) else {
+        let options = &self.plan.options;
+        let Some(allowance) = &self.plan.reviewed else {
             return Ok(None);
         };
+        let id = request.target.id();
         if let Method::Delete { .. } = request.method {
+            let Some(reviewed) = allowance.deletes.get(&id.key()) else {
+                return Ok(Some(saved::changed_since_review(
+                    "it is to be deleted, which",
+                )));
+            };
             // The delete names an earlier resourceVersion than this read can, so it fails if
             // anything changes in between.
             let live = cluster
                 .get_or_prove_absent(&request.target, Form::Whole)
                 .await?;
-            return Ok(live.and_then(|live| reviewed.objection_to_delete(&live)));
+            return Ok(live.and_then(|live| reviewed.objection(&id, &live)));
         }
-        let Some(live) = &request.overwrites else {
+        let (Some(reviewed), Some(live)) = (allowance.writes.get(&id.key()), &request.overwrites)
+        else {
             return Ok(None);
         };
-        Ok(reviewed.objection_to_update(&cluster::parse(live)?, &self.plan.options.writing))
+        Ok(
+            saved_plan::objection_to_update(cluster, reviewed, &cluster::parse(live)?, options)
+                .await,
+        )
     }
 }
 

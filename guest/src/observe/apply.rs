@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use applycrd_core::check::{InputFaults, lint};
 use applycrd_core::crd::readiness;
-use applycrd_core::crd::schema::pruning;
+use applycrd_core::crd::schema::{DUPLICATE_ENTRY, pruning};
 use applycrd_core::guards::stateful_set;
 use applycrd_core::guards::upgrade::Upgrade;
-use applycrd_core::guards::upgrade::rewritten::Rewritten;
+use applycrd_core::guards::upgrade::input_writes::InputWrites;
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::bundle::Bundle;
 use applycrd_core::input::resolve;
@@ -116,6 +116,8 @@ impl<'a> Observer<'a> {
         let is_reapply = leading
             .iter()
             .all(|entry| matches!(entry.live, Live::Unchanged(_)));
+        let mut upgrades = leading.iter().filter_map(|entry| entry.upgrade.as_ref());
+        let has_dead_webhook = upgrades.any(|upgrade| upgrade.webhook_error.is_some());
         for entry in leading {
             snapshot.push(entry);
         }
@@ -124,11 +126,17 @@ impl<'a> Observer<'a> {
             snapshot.link(entry);
             self.drop_nulls(entry).await;
             problems.extend(prepare::prepare(entry, &options.writing).err());
-            if entry.is_restored_with_crd() && !self.fit_to_restored_crd(entry).await {
-                snapshot.outgrown_crds.insert(entry.target.resource.name());
+            let errors = self.fit_to_restored_crd(entry).await;
+            if !errors.is_empty() {
+                let has_repeats = snapshot
+                    .outgrown_crds
+                    .entry(entry.target.resource.name())
+                    .or_default();
+                *has_repeats |= errors.iter().any(|error| error.ends_with(DUPLICATE_ENTRY));
             }
         }
-        self.read_others(&mut others, is_reapply, early).await;
+        self.read_others(&mut others, is_reapply, has_dead_webhook, early)
+            .await;
         if !is_reapply {
             crd_admission::mark(&mut others, &options.writing);
         }
@@ -146,10 +154,13 @@ impl<'a> Observer<'a> {
     }
 
     /// Prunes a copy by the copy of its CRD, since it may have been saved with the defaults of a later
-    /// one. Returns whether it then keeps to that CRD's rules.
-    async fn fit_to_restored_crd(&self, entry: &mut Entry) -> bool {
+    /// one. Returns the rules of that CRD which it breaks.
+    async fn fit_to_restored_crd(&self, entry: &mut Entry) -> Vec<String> {
+        if !entry.is_restored_with_crd() {
+            return Vec::new();
+        }
         let Some(validator) = self.reader.schemas.validator(self.cluster, entry).await else {
-            return true;
+            return Vec::new();
         };
         let mut admitted = entry.object.value();
         let verdict = validator.admit(&mut admitted, None);
@@ -159,7 +170,7 @@ impl<'a> Observer<'a> {
                 .not_restored
                 .push("the fields that the saved CRD lacks");
         }
-        verdict.errors.is_empty()
+        verdict.errors
     }
 
     /// Removes the Namespaces that `--create-namespace` has added and that need not be created.
@@ -176,11 +187,19 @@ impl<'a> Observer<'a> {
 
     /// Reads those of the objects after the Namespaces and CRDs that are best read before any
     /// write.
-    async fn read_others(&self, entries: &mut [Entry], is_reapply: bool, early: &EarlyReads<'_>) {
+    async fn read_others(
+        &self,
+        entries: &mut [Entry],
+        is_reapply: bool,
+        has_dead_webhook: bool,
+        early: &EarlyReads<'_>,
+    ) {
         let mut wanted = Vec::new();
         for entry in entries {
-            let may_be_read = self.cluster.mode.is_live() || self.must_be_read(entry);
-            if may_be_read && self.wants_read(entry, is_reapply) {
+            // Only one that changes can bring the webhook back.
+            let may_revive = has_dead_webhook && entry.may_serve_webhook();
+            let may_be_read = self.cluster.mode.is_live() || self.must_be_read(entry) || may_revive;
+            if may_be_read && self.wants_read(entry, is_reapply || may_revive) {
                 wanted.push(entry);
             }
         }
@@ -225,8 +244,11 @@ impl<'a> Observer<'a> {
                     return None;
                 }
                 let objects = others.iter().map(|other| &other.object);
-                let rewritten = Rewritten::of(crd, objects, &options.writing);
-                Some(upgrade::upgrade(self.cluster, options, &live, &entry.object, rewritten).await)
+                let input_writes = InputWrites::of(crd, objects, &options.writing);
+                Some(
+                    upgrade::upgrade(self.cluster, options, &live, &entry.object, input_writes)
+                        .await,
+                )
             }
             _ => None,
         }
@@ -289,7 +311,7 @@ impl<'a> Observer<'a> {
         let is_checked = options.writing.set_id.is_some()
             || self.reader.keeps_objects
             || stateful_set::needs_live(&entry.object)
-            || crd_admission::needs_live(entry);
+            || crd_admission::is_policy_or_binding(entry);
         trials::covers(self.cluster, options, entry)
             || !self.cluster.mode.is_offline() && is_checked
     }

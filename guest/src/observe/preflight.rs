@@ -22,7 +22,7 @@ pub async fn apply(
     let writing = &plan.options.writing;
     let missing =
         rights::missing(cluster, needed(plan), preflight::grants(snapshot, writing)).await?;
-    let (mut problems, note) = preflight::findings(snapshot, writing, &missing);
+    let (mut problems, note) = preflight::findings(snapshot, &plan.options, &missing);
     for (binding, right) in preflight::rights_to_rebind(snapshot, writing) {
         let reason = cluster.authorization(&right).await?.unwrap_or_default();
         if let Some(problem) = preflight::lockout(binding, &reason)

@@ -1,4 +1,4 @@
-//! The schemas of custom resources, parsed only when something needs them.
+//! The schemas of kinds, parsed only when something needs them.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use applycrd_core::crd::schema::validate::Validator;
 use applycrd_core::crd::schema_of;
+use applycrd_core::fields::published;
 use applycrd_core::model::json::Json;
 use applycrd_core::model::kinds;
 use applycrd_core::model::resource::Resource;
@@ -26,6 +27,7 @@ type Cache<T> = RefCell<HashMap<(String, String), Rc<OnceCell<Option<Rc<T>>>>>>;
 #[derive(Default)]
 pub struct Schemas {
     schemas: Cache<Value>,
+    published: Cache<Value>,
     validators: Cache<Validator>,
     many_versioned: RefCell<HashMap<String, Value>>,
 }
@@ -70,6 +72,23 @@ impl Schemas {
             Some(schema)
         };
         cached(&self.schemas, resource, load).await
+    }
+
+    /// Returns the schema by which the entry is merged: its CRD's, or else the one that the server
+    /// publishes, which any user may read.
+    pub async fn for_merging(&self, cluster: &Cluster, entry: &Entry) -> Option<Rc<Value>> {
+        if let Some(schema) = self.schema(cluster, entry).await {
+            return Some(schema);
+        }
+        let resource = &entry.target.resource;
+        let load = async {
+            let document = cluster
+                .with_short_timeout()
+                .openapi(&resource.api.api_version, cluster.started)
+                .await?;
+            published::schema(&document, resource)
+        };
+        cached(&self.published, resource, load).await
     }
 
     /// Returns the validator for the entry's schema, if there is a schema.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use applycrd_core::crd::Definition;
 use applycrd_core::guards::upgrade::StoredChecks;
-use applycrd_core::guards::upgrade::rewritten::Rewritten;
+use applycrd_core::guards::upgrade::input_writes::InputWrites;
 use applycrd_core::guards::upgrade::stored::{Comparison, Evidence};
 use applycrd_core::guards::upgrade::webhook::{OneWay, RoundTrip};
 use applycrd_core::model::access::{Access, Policy};
@@ -40,7 +40,7 @@ pub async fn check(cluster: &Cluster, crd: &Definition, checks: StoredChecks) ->
                     cluster,
                     &crd.resource(&version).all(),
                     &mut comparisons,
-                    &checks.rewritten,
+                    &checks.input_writes,
                 )
                 .await
             }
@@ -135,7 +135,7 @@ async fn compare(
     cluster: &Cluster,
     collection: &Target,
     comparisons: &mut [Comparison],
-    rewritten: &Rewritten,
+    input_writes: &InputWrites,
 ) -> Result<(), Obstacle> {
     // A list that only serves a warning is no denial for the audit log.
     if !comparisons.iter().any(Comparison::can_lose) && !cluster.permits(&Access::list(collection))
@@ -144,7 +144,7 @@ async fn compare(
     }
     let visit = |object: Value| {
         for comparison in &mut *comparisons {
-            comparison.visit(&object, rewritten);
+            comparison.visit(&object, input_writes);
         }
     };
     cluster.scan(collection, Form::Whole, visit).await

@@ -5,7 +5,7 @@ use applycrd_core::crd::{Definition, Revision, readiness};
 use applycrd_core::fields::ownership;
 use applycrd_core::guards::upgrade;
 use applycrd_core::guards::upgrade::Upgrade;
-use applycrd_core::guards::upgrade::rewritten::Rewritten;
+use applycrd_core::guards::upgrade::input_writes::InputWrites;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::api_error::{ApiError, Reason};
@@ -26,11 +26,11 @@ pub async fn upgrade(
     options: &ApplyOptions,
     live: &Value,
     manifest: &Object,
-    rewritten: Rewritten,
+    input_writes: InputWrites,
 ) -> Upgrade {
     let options = &options.upgrade;
     let new = &manifest.value();
-    let mut upgrade = Upgrade::in_run(live, manifest, new, rewritten.into());
+    let mut upgrade = Upgrade::in_run(live, manifest, new, input_writes.into());
     let Upgrade { before, after, .. } = &upgrade;
     let may_be_stale = options.migrate || upgrade.removes_versions();
     if may_be_stale && readiness::was_established(live) && !upgrade.is_rejected_by_server() {

@@ -6,17 +6,19 @@ mod sink;
 
 use std::time::{Duration, Instant};
 
-use applycrd_core::fields::{content, export, restore, undeclared};
+use applycrd_core::fields::{content, export, filled_in, rejection, restore, undeclared};
 use applycrd_core::guards::stateful_set;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::model::action::Action;
 use applycrd_core::model::api_error::{ApiError, Reason};
 use applycrd_core::model::options::{Strategy, Validation, WriteOptions};
 use applycrd_core::model::problem::Problem;
+use applycrd_core::model::secret;
 use applycrd_core::plan::request::apply::{ObjectRequests, UpdateRequests};
 use applycrd_core::plan::request::{Request, Save};
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
+use serde_json::Value;
 
 pub use self::result::{WriteError, Written};
 pub use self::sink::{DryRunSink, RequestSink};
@@ -177,8 +179,11 @@ impl<'a, S: RequestSink> Writer<'a, S> {
             }
             if self.is_due_to_lag(&error) {
                 sleep(LAG_RETRY).await;
-            } else if !self.drop_undeclared(&error) && !self.restore_another_way(&error, is_update)
-            {
+                continue;
+            }
+            let has_adapted =
+                self.drop_undeclared(&error) || self.restore_another_way(&error, is_update);
+            if !has_adapted {
                 return Err(self.cluster.naming_holder(error, self.entry).await.into());
             }
         }
@@ -240,9 +245,9 @@ impl<'a, S: RequestSink> Writer<'a, S> {
         }
         self.requests.other_saves = guarded.saves;
         self.requests.follows_own_write = guarded.follows_own_write;
-        // A live Service keeps the addresses that it has now.
-        restore::drop_allocated(&mut self.requests.manifest);
-        let mut update = self.requests.update(&json, &cluster::parse(&json)?)?;
+        let live: Value = cluster::parse(&json)?;
+        restore::keep_live_addresses(&mut self.requests.manifest, &live);
+        let mut update = self.requests.update(&json, &live)?;
         let warning = update.warning.take();
 
         let exchange = self.send_update(update).await?;
@@ -250,7 +255,12 @@ impl<'a, S: RequestSink> Writer<'a, S> {
         if exchange.repeated {
             self.before_lost_answer = Some(before.clone());
         }
-        let reply = exchange.result?;
+        let ObjectRequests {
+            manifest, writing, ..
+        } = &self.requests;
+        let reply = exchange
+            .result
+            .map_err(|error| rejection::of_update(error, manifest, &live, writing))?;
         if let Some(warning) = warning {
             (self.warn)(warning);
         }
@@ -293,11 +303,13 @@ impl<'a, S: RequestSink> Writer<'a, S> {
         if !requests.manifest.is_from_backup() {
             return false;
         }
-        if error.is_address_taken() && restore::drop_allocated(&mut requests.manifest) {
+        if (error.is_address_taken() || error.reason == Reason::Immutable)
+            && restore::drop_allocated(&mut requests.manifest)
+        {
             (self.warn)(
                 requests
                     .manifest
-                    .warning("gets new addresses, since its old ones are taken"),
+                    .warning("gets new addresses, since it cannot have its old ones"),
             );
             return true;
         }
@@ -311,7 +323,7 @@ impl<'a, S: RequestSink> Writer<'a, S> {
     }
 
     /// The part of an object that is compared to tell whether a write changed it.
-    fn content(&self, json: &[u8]) -> Result<serde_json::Value, ApiError> {
+    fn content(&self, json: &[u8]) -> Result<Value, ApiError> {
         let ObjectRequests {
             manifest, writing, ..
         } = &self.requests;
@@ -327,6 +339,11 @@ impl<'a, S: RequestSink> Writer<'a, S> {
     async fn write_unseen(mut self) -> Result<Written, WriteError> {
         if let Some(objection) =
             stateful_set::objection_to_unseen_update(&self.entry.object, &self.requests.writing)
+        {
+            return Err(objection.into());
+        }
+        if let Some(objection) =
+            filled_in::objection_to_unseen_update(&self.entry.object, &self.requests.writing)
         {
             return Err(objection.into());
         }
@@ -357,6 +374,11 @@ impl<'a, S: RequestSink> Writer<'a, S> {
         let dropped = manifest.edit(|value| undeclared::remove_named(value, error));
         if writing.validation == Validation::Warn {
             for path in &dropped {
+                let path = if manifest.id.is("", "Secret") {
+                    secret::shown_key(path)
+                } else {
+                    path
+                };
                 (self.warn)(
                     manifest.warning(format!("has the unknown field {path}, which is left out")),
                 );

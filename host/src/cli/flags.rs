@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Arg, ArgAction, Args, Parser, Subcommand, ValueHint};
 
 pub use super::groups::*;
-use super::values::{self, Switch, choice};
-use crate::boundary::{AllowUnsafe, CrdApi, Mode, Output};
+use super::values::{self, Expected, Switch, choice};
+use crate::boundary::{AllowUnsafe, CrdApi, DiffForm, Mode, Output};
 
 const ABOUT: &str =
     "Apply a bundle and its CRDs in one command, in the right order, without losing data.
@@ -106,9 +106,15 @@ pub struct Apply {
     /// First ask the server about rights and about each write, and write nothing if one would fail
     #[arg(long, switch = (), help_heading = "Writing")]
     pub preflight: bool,
-    /// Refuse unless the changes are those for which diff printed this digest; implies --preflight
-    #[arg(long, value_name = "DIGEST", value_parser = values::digest, help_heading = "Writing")]
-    pub expect_plan: Option<String>,
+    /// Do only what was reviewed: diff's digest allows exactly that, and its saved plan also any part of it; implies --preflight
+    #[arg(long, value_name = "DIGEST|FILE", value_parser = values::expected_plan, help_heading = "Writing")]
+    pub expect_plan: Option<Expected>,
+    #[arg(long, switch = (), hide = true)]
+    pub read_only: bool,
+    #[command(flatten)]
+    pub of_diff: IgnoredOfDiff,
+    #[arg(long, hide = true)]
+    pub rbac: Option<String>,
 }
 
 #[derive(Args)]
@@ -116,14 +122,49 @@ pub struct Diff {
     /// A line for each object that changes, and what matters in each CRD
     #[arg(long, switch = ())]
     pub summary: bool,
-    /// Print the changes and the digest for a program
-    #[arg(short, long, value_name = "FORMAT", value_parser = choice(&[("json", Output::Json)]))]
-    pub output: Option<Output>,
-    /// Predict from get and list alone, without defaults and admission
+    /// Print a comment for a pull request, or the changes and the digest for a program
+    #[arg(short, long, value_name = "FORMAT", value_parser = choice(&[("markdown", DiffForm::Markdown), ("json", DiffForm::Json)]))]
+    pub output: Option<DiffForm>,
+    /// Predict from get and list alone, without admission
     #[arg(long, switch = ())]
     pub read_only: bool,
+    /// Write the plan to this file, for apply --expect-plan
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub save_plan: Option<PathBuf>,
     #[command(flatten)]
     pub applying: Applying,
+    #[command(flatten)]
+    pub of_apply: IgnoredOfApply,
+    #[arg(long, switch = (), hide = true)]
+    pub wait: bool,
+    #[arg(long, switch = (), hide = true)]
+    pub preflight: bool,
+    #[arg(long, hide = true)]
+    pub rbac: Option<String>,
+}
+
+// One list of flags serves `diff`, `policy` and `apply`. So each takes those of the others, and ignores
+// what does not concern it.
+#[derive(Args)]
+pub struct IgnoredOfApply {
+    #[arg(long, hide = true)]
+    health_rules: Vec<PathBuf>,
+    #[arg(long, hide = true)]
+    backup: Option<PathBuf>,
+    #[arg(long, switch = (), hide = true)]
+    always_write: bool,
+    #[arg(long, hide = true)]
+    pub expect_plan: Option<String>,
+    #[arg(long, num_args = 0..=1, default_missing_value = "client", hide = true)]
+    dry_run: Option<String>,
+}
+
+#[derive(Args)]
+pub struct IgnoredOfDiff {
+    #[arg(long, switch = (), hide = true)]
+    summary: bool,
+    #[arg(long, hide = true)]
+    save_plan: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -131,6 +172,9 @@ pub struct Check {
     /// The earlier release, given as to -f; repeatable
     #[arg(long, required = true, value_name = "SOURCE", value_hint = ValueHint::AnyPath)]
     pub old: Vec<PathBuf>,
+    /// Do not fail for the findings in this file, which is an earlier -o json; repeatable
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub accept: Vec<PathBuf>,
     /// Print every finding for a program, the harmless ones too
     #[arg(short, long, value_name = "FORMAT", value_parser = choice(&[("json", Output::Json)]))]
     pub output: Option<Output>,
@@ -287,6 +331,15 @@ pub struct Policy {
     /// Allow for an apply with --preflight
     #[arg(long, switch = ())]
     pub preflight: bool,
+    /// Allow only for diff --read-only, as a reviewer runs it
+    #[arg(long, switch = ())]
+    pub read_only: bool,
     #[command(flatten)]
     pub applying: Applying,
+    #[command(flatten)]
+    pub of_apply: IgnoredOfApply,
+    #[command(flatten)]
+    pub of_diff: IgnoredOfDiff,
+    #[arg(short, long, hide = true)]
+    pub output: Option<String>,
 }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use super::flags::{self, Applying, Bundle, Format, Named, Online, Security, Sources, Verb};
+use super::values::Expected;
 use crate::boundary::{
     AllowUnsafe, ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm,
-    DiffJob, Force, InspectJob, Job, MigrateJob, Mode, Output, Pace, PolicyJob, PruneOptions,
-    Selection, SetName, StatusJob, UpgradeOptions, WaitJob, WriteOptions,
+    DiffJob, ExpectedPlan, Force, InspectJob, Job, MigrateJob, Mode, Output, Pace, PolicyJob,
+    PruneOptions, Selection, SetName, StatusJob, UpgradeOptions, WaitJob, WriteOptions,
 };
 use crate::invocation::{Invocation, Misuse};
 
@@ -39,6 +40,10 @@ pub fn invocation(verb: Verb) -> Result<Invocation, Misuse> {
 }
 
 fn apply_job(host: &mut Invocation, mut flags: flags::Apply) -> Result<Job, Misuse> {
+    // Ignoring this one would write for someone who has asked for no write.
+    if flags.read_only {
+        return Err("apply writes, so it cannot take --read-only; use diff --read-only");
+    }
     if flags.wait {
         flags.applying.online.timeout.get_or_insert(UNTIL_READY);
     }
@@ -46,11 +51,17 @@ fn apply_job(host: &mut Invocation, mut flags: flags::Apply) -> Result<Job, Misu
     host.backup = flags.keep.backup;
     let (selection, mut options, pace) = host.take_applying(flags.applying)?;
     let mode = flags.result.dry_run;
-    options.expect_plan = flags.expect_plan;
+    let expects_plan = flags.expect_plan.is_some();
+    match flags.expect_plan {
+        Some(Expected::Digest(digest)) => options.expect_plan = Some(ExpectedPlan::Digest(digest)),
+        Some(Expected::File(path)) => host.saved_plan = Some(path),
+        None => {}
+    }
+    options.is_preflight_explicit = flags.preflight;
     options.always_write = flags.always_write;
     options.wait = flags.wait;
-    options.preflight =
-        flags.preflight || (mode == Mode::Live && implies_preflight(&selection, &options));
+    options.preflight = flags.preflight
+        || (mode == Mode::Live && (expects_plan || implies_preflight(&selection, &options)));
     Ok(Job::Apply(ApplyJob {
         selection,
         options,
@@ -63,7 +74,7 @@ fn apply_job(host: &mut Invocation, mut flags: flags::Apply) -> Result<Job, Misu
 fn diff_job(host: &mut Invocation, flags: flags::Diff) -> Result<Job, Misuse> {
     let (selection, options, pace) = host.take_applying(flags.applying)?;
     let form = match flags.output {
-        Some(_) => DiffForm::Json,
+        Some(form) => form,
         None if flags.summary => DiffForm::Summary,
         None => DiffForm::Unified,
     };
@@ -72,7 +83,9 @@ fn diff_job(host: &mut Invocation, flags: flags::Diff) -> Result<Job, Misuse> {
     } else {
         Mode::ServerDryRun
     };
+    host.save_plan = flags.save_plan;
     Ok(Job::Diff(DiffJob {
+        saves_plan: host.save_plan.is_some(),
         form,
         mode,
         selection,
@@ -83,6 +96,7 @@ fn diff_job(host: &mut Invocation, flags: flags::Diff) -> Result<Job, Misuse> {
 
 fn check_job(host: &mut Invocation, flags: flags::Check) -> Job {
     host.take_security(flags.security);
+    host.accepted = flags.accept;
     host.old_release = Sources {
         filename: flags.old,
         recursive: flags.sources.recursive,
@@ -194,13 +208,16 @@ fn convert_job(host: &mut Invocation, flags: flags::Convert) -> Job {
 
 fn policy_job(host: &mut Invocation, flags: flags::Policy) -> Result<Job, Misuse> {
     let (selection, mut options, pace) = host.take_applying(flags.applying)?;
-    options.preflight = flags.preflight || implies_preflight(&selection, &options);
+    options.preflight = flags.preflight
+        || flags.of_apply.expect_plan.is_some()
+        || implies_preflight(&selection, &options);
     options.wait = flags.wait;
     Ok(Job::Policy(PolicyJob {
         selection,
         options,
         pace,
         rbac: flags.rbac,
+        is_for_reviewer: flags.read_only,
     }))
 }
 
@@ -248,6 +265,7 @@ fn apply_options(flags: flags::Writing) -> Result<ApplyOptions, Misuse> {
         wait_for_kinds: flags.wait_for_kinds,
         always_write: false,
         preflight: false,
+        is_preflight_explicit: false,
         expect_plan: None,
     })
 }
@@ -271,9 +289,7 @@ fn allow_unsafe(given: Vec<AllowUnsafe>) -> AllowUnsafe {
 }
 
 fn implies_preflight(selection: &Selection, options: &ApplyOptions) -> bool {
-    !options.writing.recreate.is_empty()
-        || selection.applyset.is_some()
-        || options.expect_plan.is_some()
+    !options.writing.recreate.is_empty() || selection.applyset.is_some()
 }
 
 fn consent(flags: flags::Consent) -> Consent {

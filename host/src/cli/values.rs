@@ -1,5 +1,6 @@
 //! Parsers for the values of flags.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
@@ -146,14 +147,25 @@ pub fn set_name(text: &str) -> Result<SetName, &'static str> {
     })
 }
 
-/// Parses a plan's digest, with or without its prefix, into the form that `diff` prints.
-pub fn digest(text: &str) -> Result<String, &'static str> {
+/// The value of `--expect-plan`.
+#[derive(Clone)]
+pub enum Expected {
+    /// A digest, in the form that `diff` prints.
+    Digest(String),
+    /// The path of a saved plan.
+    File(PathBuf),
+}
+
+/// Parses a plan's digest, with or without its prefix. Anything else names a file.
+pub fn expected_plan(text: &str) -> Result<Expected, &'static str> {
     let hex = text.trim().trim_start_matches("sha256:").to_lowercase();
-    let is_valid = hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
-    if !is_valid {
+    if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return Ok(Expected::Digest(format!("sha256:{hex}")));
+    }
+    if hex.is_empty() || text.trim().starts_with("sha256:") {
         return Err("a digest is sha256: and 64 hexadecimal digits, as diff prints it");
     }
-    Ok(format!("sha256:{hex}"))
+    Ok(Expected::File(text.into()))
 }
 
 /// Checks the name of a field manager.

@@ -73,6 +73,12 @@ impl Grant {
                 ..base
             },
             Job::Policy(job) => Self {
+                // The members that a prune may delete are found by their label.
+                verbs: if job.options.prune.is_some() {
+                    vec![List]
+                } else {
+                    Vec::new()
+                },
                 namespaces: job.rbac.is_some(),
                 parent: job.options.prune.and(job.selection.applyset.clone()),
                 ..base

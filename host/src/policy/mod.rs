@@ -1,10 +1,11 @@
-//! Decides whether a request may be sent. Apart from [`file::load`], nothing here does I/O.
+//! Decides whether a request may be sent. Apart from reading its files, nothing here does I/O.
 
 pub mod file;
 mod grant;
 mod patterns;
 pub mod request;
 mod rule;
+pub mod saved_plan;
 mod spelling;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ use url::Url;
 
 use self::file::PolicyFile;
 use self::grant::Grant;
+use self::saved_plan::SavedPlan;
 use crate::boundary::{Access, Job, Problem, Severity, Verb};
 
 /// The most that one run may use. A policy file can lower each limit.
@@ -78,6 +80,8 @@ pub struct Policy {
     files: Vec<(String, PolicyFile)>,
     /// An index of each file's `allow` rules, in the order of `files`.
     indexes: Vec<rule::Index>,
+    /// The file of `--expect-plan`.
+    pub plan: Option<SavedPlan>,
     /// The lowest of the built-in limits and those of the files.
     pub limits: Limits,
 }
@@ -102,6 +106,7 @@ impl Policy {
             server,
             files,
             indexes,
+            plan: None,
             limits,
         }
     }
@@ -128,14 +133,30 @@ impl Policy {
         Ok(())
     }
 
-    /// Checks an access against the grant, the deny rules and the allow rules, in that order. A
-    /// denial comes with the first verb that is denied.
+    /// Checks an access against the grant, the files and the saved plan, in that order. A denial
+    /// comes with the first verb that is denied.
     pub fn check(&self, access: &Access) -> Result<(), (Verb, Denial)> {
         for &verb in &access.verbs {
             self.check_server()
                 .and_then(|()| self.grant.check(access, verb))
                 .map_err(|denial| (verb, denial))?;
         }
+        self.check_files(access)?;
+        if let Some(plan) = &self.plan {
+            for &verb in &access.verbs {
+                plan.check(access, verb).map_err(|denial| (verb, denial))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether any policy file applies.
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    /// Checks an access against the deny rules, and then the allow rules.
+    pub fn check_files(&self, access: &Access) -> Result<(), (Verb, Denial)> {
         self.check_deny_rules(access)?;
         for ((path, file), index) in self.files.iter().zip(&self.indexes) {
             let uncovered = |verb: &Verb| {

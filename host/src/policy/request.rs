@@ -249,7 +249,7 @@ fn locate(segments: &[String]) -> Result<Option<Access>, Unparsable> {
         ["version"] | ["api"] | ["api", _] | ["apis"] | ["apis", _] | ["apis", _, _] => {
             return Ok(None);
         }
-        ["openapi", "v3", "apis", _, _] => return Ok(None),
+        ["openapi", "v3", "api", _] | ["openapi", "v3", "apis", _, _] => return Ok(None),
         ["api", version, ref rest @ ..] => ("", version, rest),
         ["apis", group, version, ref rest @ ..] => (group, version, rest),
         _ => return Err(Unparsable("its path is outside the API")),

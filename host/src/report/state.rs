@@ -7,7 +7,12 @@ use serde_json::{Value, json};
 use super::folding::{self, Folding};
 use super::terminal::Terminal;
 use super::{escape, words};
-use crate::boundary::{self, Action, Event, Job, Outcome, Output, Problem, Severity, Status};
+use crate::boundary::{
+    self, Action, Event, ExpectedPlan, Job, Outcome, Output, Problem, Severity, Status,
+};
+
+/// What a hint says in place of running the command again.
+const WITH_NEW_DIGEST: &str = "review and apply the rest with a new digest";
 
 /// The state behind a report's lock.
 pub(super) struct State {
@@ -17,6 +22,8 @@ pub(super) struct State {
     is_preview: bool,
     /// Whether `--preflight` could have kept a failed run from being half done.
     lacks_preflight: bool,
+    /// Whether `--expect-plan` has a digest, which no longer fits once anything is written.
+    has_digest: bool,
     /// Where the lines are printed.
     pub terminal: Terminal,
     folding: Folding,
@@ -50,6 +57,7 @@ impl State {
             output: job.output(),
             is_preview: job.is_preview(),
             lacks_preflight: matches!(job, Job::Apply(_) | Job::Delete(_)) && !job.has_preflight(),
+            has_digest: matches!(job, Job::Apply(job) if matches!(job.options.expect_plan, Some(ExpectedPlan::Digest(_)))),
             terminal: Terminal::default(),
             folding: Folding::default(),
             held: BTreeMap::new(),
@@ -70,7 +78,8 @@ impl State {
             Event::Outcome(outcome) => self.outcome(outcome),
             Event::Status(status) => self.health(&status),
             Event::Problem(problem) => self.problem(&problem),
-            Event::Repeatable(repeatable) => {
+            Event::Repeatable(mut repeatable) => {
+                self.correct_hint(&mut repeatable.problem);
                 self.record(&repeatable.problem);
                 if self.folding.is_new(&repeatable) {
                     self.terminal.problem(&repeatable.problem);
@@ -145,11 +154,26 @@ impl State {
 
     /// Prints a problem, and remembers its severity for the exit status.
     pub fn problem(&mut self, problem: &Problem) {
+        let mut problem = problem.clone();
+        self.correct_hint(&mut problem);
+        let problem = &problem;
         self.record(problem);
         if problem.severity == Severity::Refusal {
             self.print_repeats();
         }
         self.terminal.problem(problem);
+    }
+
+    /// Keeps a hint from saying that the same command can be run again, where its digest will not fit.
+    fn correct_hint(&self, problem: &mut Problem) {
+        if self.has_digest
+            && self.wrote()
+            && let Some(hint) = &mut problem.hint
+        {
+            for again in ["run the command again", "run this again"] {
+                *hint = hint.replace(again, WITH_NEW_DIGEST);
+            }
+        }
     }
 
     fn record(&mut self, problem: &Problem) {
@@ -298,6 +322,12 @@ impl State {
             );
         }
 
+        if status == 1 && self.wrote() && self.has_digest {
+            self.terminal.note(
+                "the digest no longer fits what is left to do; a plan from diff --save-plan would",
+            );
+        }
+
         let mut parts = Vec::new();
         if !self.counts.is_empty() {
             let counts: Vec<_> = self
@@ -308,6 +338,9 @@ impl State {
             parts.push(counts.join(", ") + self.dry_run_suffix());
         }
         match status {
+            130 if self.has_digest && self.wrote() => {
+                parts.push(format!("interrupted: {WITH_NEW_DIGEST}"))
+            }
             130 => parts.push("interrupted: run the command again to finish".into()),
             3 if self.wrote() => parts.push("some objects were already written".into()),
             _ => {}

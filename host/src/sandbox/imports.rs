@@ -12,7 +12,7 @@ use wasmtime_wasi_http::{
 use super::State;
 use super::gate::Gate;
 use crate::boundary::{self, Access, Event, Input, Problem, Source};
-use crate::policy::Limits;
+use crate::policy::{Limits, saved_plan};
 
 /// The memory that the backup's journal keeps for each saved object.
 const JOURNAL_ENTRY_BYTES: usize = 64;
@@ -22,6 +22,7 @@ impl boundary::Host for State {
         let queue = match input {
             Input::Manifests => &mut self.input.manifests,
             Input::OldRelease => &mut self.input.old_release,
+            Input::Accepted => &mut self.input.accepted,
             Input::HealthRules => &mut self.input.health_rules,
         };
         Ok(queue.next(&self.hooks.gate.report))
@@ -64,6 +65,23 @@ impl boundary::Host for State {
             return Ok(None);
         };
         Ok(backup.save(&copies, occasion).err())
+    }
+
+    fn save_plan(&mut self, text: String) -> wasmtime::Result<Option<Problem>> {
+        // Taking the path lets the guest write the file only once.
+        let Some(path) = self.input.plan_file.take() else {
+            return Ok(None);
+        };
+        Ok(saved_plan::write(&path, &text).err())
+    }
+
+    fn has_policy_files(&mut self) -> wasmtime::Result<bool> {
+        Ok(self.hooks.gate.policy.has_files())
+    }
+
+    fn would_deny(&mut self, access: Access) -> wasmtime::Result<Option<Problem>> {
+        let denial = self.hooks.gate.policy.check_files(&access).err();
+        Ok(denial.map(|(_, denial)| denial.problem("policy would deny it")))
     }
 
     fn emit(&mut self, event: Event) -> wasmtime::Result<()> {

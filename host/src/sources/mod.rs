@@ -36,6 +36,10 @@ pub struct Inputs {
     pub old_release: Queue,
     /// The files of `--health-rules`.
     pub health_rules: Queue,
+    /// The files of `--accept`.
+    pub accepted: Queue,
+    /// Where `--save-plan` writes.
+    pub plan_file: Option<PathBuf>,
 }
 
 /// The sources that the guest has yet to take. Local ones are read only when it asks for them.

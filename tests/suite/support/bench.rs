@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use applycrd_tests::{ControlPlane, USERS};
 use tempfile::TempDir;
@@ -26,6 +26,19 @@ pub struct Bench {
 
 static NUMBERS: AtomicUsize = AtomicUsize::new(1);
 static FILES: AtomicUsize = AtomicUsize::new(0);
+
+/// A delete lists every kind, so it slows as the tests' CRDs pile up. After this many tests, a fresh
+/// cluster costs less.
+const TESTS_PER_CLUSTER: usize = 40;
+
+fn shared_plane() -> Arc<ControlPlane> {
+    static TURNS: Mutex<Vec<Arc<ControlPlane>>> = Mutex::new(Vec::new());
+    let mut turns = TURNS.lock().unwrap();
+    if turns.is_empty() {
+        *turns = vec![Bench::start(Options::default()); TESTS_PER_CLUSTER];
+    }
+    turns.pop().unwrap()
+}
 
 impl Bench {
     /// With no cluster and no kubeconfig.
@@ -52,11 +65,12 @@ impl Bench {
         }
     }
 
-    /// On the cluster that most tests share.
+    /// On a cluster that other tests use too. All the benches of one test are on the same.
     pub fn new() -> Self {
-        static SHARED: LazyLock<Arc<ControlPlane>> =
-            LazyLock::new(|| Bench::start(Options::default()));
-        Self::on(&SHARED)
+        thread_local! {
+            static PLANE: Arc<ControlPlane> = shared_plane();
+        }
+        PLANE.with(Self::on)
     }
 
     /// On the cluster that has a garbage collector and a namespace controller.

@@ -12,9 +12,9 @@ use super::rights;
 use super::rights::Right;
 use crate::fields::rejection;
 use crate::model::access::Access;
-use crate::model::api_error::ApiError;
+use crate::model::api_error::{ApiError, Reason};
 use crate::model::kinds::RBAC;
-use crate::model::options::{Strategy, WriteOptions};
+use crate::model::options::{ApplyOptions, Strategy, WriteOptions};
 use crate::model::problem::{Problem, Severity, counted};
 use crate::plan::references;
 use crate::snapshot::trial::{Trial, Validated};
@@ -115,9 +115,10 @@ pub fn lockout(binding: &Entry, reason: &str) -> Option<Problem> {
 /// What stands against an apply, and a note on what could not be judged.
 pub fn findings(
     snapshot: &Snapshot,
-    writing: &WriteOptions,
+    options: &ApplyOptions,
     missing: &BTreeSet<Right>,
 ) -> (Vec<Problem>, Option<String>) {
+    let writing = &options.writing;
     let pending = Pending::of(snapshot);
     let mut problems = Vec::new();
     let mut unvalidated = snapshot.unserved.len();
@@ -138,6 +139,14 @@ pub fn findings(
             }
             Trial::Irreplaceable(error) if !pending.may_fix(entry, error) => {
                 Trial::irreplaceable(error, entry, writing)
+            }
+            // It fails in its turn, and must not keep the other copies from coming back.
+            Trial::Rejected(error)
+                if entry.object.is_from_backup()
+                    && breaks_a_rule(error)
+                    && !options.is_preflight_explicit =>
+            {
+                continue;
             }
             Trial::Rejected(error) if !pending.may_fix(entry, error) => {
                 rejection::explain(error.clone(), &entry.object, writing)
@@ -163,6 +172,13 @@ pub fn findings(
         counted(unvalidated, "object")
     );
     (problems, Some(note))
+}
+
+fn breaks_a_rule(error: &ApiError) -> bool {
+    matches!(
+        error.reason,
+        Reason::Invalid | Reason::Denied | Reason::Constrained
+    )
 }
 
 /// Whether the error only repeats what the list of missing rights says.

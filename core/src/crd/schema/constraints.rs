@@ -85,7 +85,14 @@ impl Constraints {
     }
 
     fn check(&self, schema: &Value, value: &Value, path: &str, found: &mut Violations) {
-        if !schema.is_object() || value.is_null() && schema["nullable"] == true {
+        if !schema.is_object() {
+            return;
+        }
+        // Being nullable does not put null into an enum.
+        if value.is_null()
+            && schema["nullable"] == true
+            && self.enum_allows(schema["enum"].list(), value)
+        {
             return;
         }
         let is_large_integer = value.as_f64().is_some_and(|number| number.fract() == 0.0)
@@ -158,7 +165,7 @@ impl Constraints {
             if let Some(identity) = identity
                 && !seen.insert(identity)
             {
-                found.add(&path, "is a duplicate entry");
+                found.add(&path, schema::DUPLICATE_ENTRY);
             }
             self.check(&schema["items"], item, &path, found);
         }
@@ -214,8 +221,8 @@ impl Constraints {
         };
         // A format errs towards accepting, so too many branches may seem to fit.
         let at_most = |limit: usize, branches: &[Value]| {
-            let has_format = branches.iter().any(|branch| branch["format"].is_string());
-            if has_format { usize::MAX } else { limit }
+            let may_err = branches.iter().any(has_format);
+            if may_err { usize::MAX } else { limit }
         };
         for (branches, wanted, why) in [
             (
@@ -248,6 +255,15 @@ impl Constraints {
             found.unevaluated.append(&mut tried.unevaluated);
         }
     }
+}
+
+/// Whether a format is asked for anywhere in this part of a schema.
+fn has_format(schema: &Value) -> bool {
+    let inner = schema
+        .entries()
+        .map(|(_, inner)| inner)
+        .chain(schema.list());
+    schema["format"].is_string() || inner.into_iter().any(has_format)
 }
 
 fn check_text(schema: &Value, text: &str, path: &str, found: &mut Violations) {

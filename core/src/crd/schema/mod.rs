@@ -20,6 +20,8 @@ pub const INT_OR_STRING: &str = "x-kubernetes-int-or-string";
 pub const LIST_TYPE: &str = "x-kubernetes-list-type";
 /// The keyword that names the key fields of a `map` list's items.
 pub const LIST_KEYS: &str = "x-kubernetes-list-map-keys";
+/// How the error ends for an item that a set or a keyed list has twice.
+pub const DUPLICATE_ENTRY: &str = "is a duplicate entry";
 /// The keyword that holds a node's CEL rules.
 pub const RULES: &str = "x-kubernetes-validations";
 

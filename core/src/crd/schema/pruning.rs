@@ -47,7 +47,8 @@ impl<'a> Node<'a> {
         }
     }
 
-    fn of(schema: &'a Value) -> Self {
+    /// Returns the node for a place inside an object that has this schema.
+    pub fn of(schema: &'a Value) -> Self {
         let undeclared = if schema[PRESERVE] == true {
             Undeclared::Kept
         } else {

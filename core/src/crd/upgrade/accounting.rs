@@ -13,7 +13,8 @@ use crate::model::json::{Json, join, same};
 struct Leaf {
     /// Its field as a message names it: the outermost one that the other side lacks.
     field: String,
-    words: Vec<String>,
+    /// Its value, in lower case.
+    text: String,
 }
 
 /// The fields of `before` whose values are nowhere in `converted`. Each new value stands for only one
@@ -24,25 +25,77 @@ pub fn unaccounted_fields(
     from: &Value,
     to: &Value,
 ) -> BTreeSet<String> {
-    let mut gone = differences(before, converted, from).leaves;
-    let Differences {
-        leaves: mut new,
-        map_keys,
-    } = differences(converted, before, to);
+    let gone = differences(before, converted, from).leaves;
+    let Differences { leaves, map_keys } = differences(converted, before, to);
+    let mut new = count(leaves.into_iter().map(|leaf| leaf.text).chain(map_keys));
 
-    // Whole values first, so that a part of one is not taken for another.
-    let mut whole = count(new.drain(..).map(|leaf| leaf.words));
-    gone.retain(|leaf| !take(&mut whole, &leaf.words));
-    let unused = whole
+    let mut unmatched = Vec::new();
+    for leaf in gone {
+        if !leaf.text.is_empty() && !take(&mut new, &leaf.text) {
+            unmatched.push(leaf);
+        }
+    }
+    let new = Vec::from_iter(
+        new.iter()
+            .flat_map(|(text, times)| std::iter::repeat_n(words_of(text), *times)),
+    );
+    let (unmatched, new) = match_splits(unmatched, new);
+    match_joins(unmatched, new)
+        .into_iter()
+        .map(|leaf| leaf.field)
+        .collect()
+}
+
+/// A value as its words.
+type Words = Vec<String>;
+
+/// Matches each old value that has been cut into new ones, and returns what is left of both.
+fn match_splits(mut gone: Vec<Leaf>, new: Vec<Words>) -> (Vec<Leaf>, Vec<Words>) {
+    let mut parts = count(new.into_iter());
+    gone.retain(|leaf| !assemble(&words_of(&leaf.text), &mut parts));
+    let left = parts
         .into_iter()
         .flat_map(|(words, times)| std::iter::repeat_n(words, times));
-    let mut words = count(
-        unused
-            .flatten()
-            .chain(map_keys.iter().flat_map(|key| words_of(key))),
-    );
-    gone.retain(|leaf| !leaf.words.iter().all(|word| take(&mut words, word)));
-    gone.into_iter().map(|leaf| leaf.field).collect()
+    (gone, left.collect())
+}
+
+/// Matches each new value that is made of old ones, and returns the old ones that are left.
+fn match_joins(mut gone: Vec<Leaf>, mut new: Vec<Words>) -> Vec<Leaf> {
+    let mut parts = count(gone.iter().map(|leaf| words_of(&leaf.text)));
+    new.sort();
+    for whole in new {
+        assemble(&whole, &mut parts);
+    }
+    gone.retain(|leaf| take(&mut parts, &words_of(&leaf.text)));
+    gone
+}
+
+/// Uses up the parts that make all of `whole`, and returns whether there were such. A number's unit, as
+/// in `30s`, needs no part.
+fn assemble(whole: &[String], parts: &mut HashMap<Words, usize>) -> bool {
+    const LONGEST_PART: usize = 16;
+    const UNITS: [&str; 9] = ["ms", "s", "m", "h", "d", "ki", "mi", "gi", "ti"];
+    let mut used = Vec::new();
+    let mut rest = whole;
+    while !rest.is_empty() {
+        // One part that is the whole differs from it by signs, such as a minus, which are not to be lost.
+        let longest = rest.len().min(LONGEST_PART).min(whole.len() - 1);
+        if let Some(length) = (1..=longest)
+            .rev()
+            .find(|length| take(parts, &rest[..*length].to_vec()))
+        {
+            used.push(rest[..length].to_vec());
+            rest = &rest[length..];
+        } else if !used.is_empty() && UNITS.contains(&rest[0].as_str()) {
+            rest = &rest[1..];
+        } else {
+            for part in used {
+                *parts.entry(part).or_default() += 1;
+            }
+            return false;
+        }
+    }
+    !used.is_empty()
 }
 
 fn count<T: Eq + std::hash::Hash>(items: impl Iterator<Item = T>) -> HashMap<T, usize> {
@@ -62,10 +115,10 @@ fn take<T: Eq + std::hash::Hash>(counts: &mut HashMap<T, usize>, item: &T) -> bo
     true
 }
 
-/// Splits text into words in lower case. A number and its unit, as in `30s`, are two.
+/// Splits text into words. A number and its unit, as in `30s`, are two.
 fn words_of(text: &str) -> Vec<String> {
     let mut words = Vec::new();
-    for word in text.to_lowercase().split(|c: char| !c.is_alphanumeric()) {
+    for word in text.split(|c: char| !c.is_alphanumeric()) {
         let unit = word.trim_start_matches(|c: char| c.is_ascii_digit());
         let number = &word[..word.len() - unit.len()];
         words.extend(
@@ -74,10 +127,6 @@ fn words_of(text: &str) -> Vec<String> {
                 .filter(|part| !part.is_empty())
                 .map(str::to_owned),
         );
-    }
-    // A value such as `*` is a word of its own.
-    if words.is_empty() && !text.is_empty() {
-        words.push(text.into());
     }
     words
 }
@@ -137,7 +186,7 @@ impl Differences {
                     let counterpart = other.and_then(|other| other.get(key));
                     let is_map_key = schema["additionalProperties"].is_object();
                     if is_map_key && counterpart.is_none() {
-                        self.map_keys.push(key.clone());
+                        self.map_keys.push(key.to_lowercase());
                     }
                     let path = join(path, if is_map_key { "*" } else { key });
                     self.walk(
@@ -161,13 +210,20 @@ impl Differences {
                     );
                 }
             }
+            // A webhook may keep what a version lacks as JSON in an annotation.
+            Value::String(text)
+                if path.starts_with("metadata.")
+                    && let Ok(kept @ Value::Object(_)) = serde_json::from_str(text) =>
+            {
+                self.walk(&kept, None, &Value::Null, path, lacking);
+            }
             scalar => {
                 let text = scalar
                     .as_str()
                     .map_or_else(|| scalar.to_string(), str::to_owned);
                 self.leaves.push(Leaf {
                     field: lacking.unwrap_or(path).into(),
-                    words: words_of(&text),
+                    text: text.to_lowercase(),
                 });
             }
         }
@@ -194,6 +250,8 @@ mod tests {
             ("{host: db, port: 80}", "spec: {address: 'db:80'}", ""),
             ("{address: 'db:80'}", "spec: {host: db, port: 80}", ""),
             ("{address: 'db:80'}", "spec: {host: db}", "spec.address"),
+            ("{size: 3}", "spec: {image: 'app:1.2.3'}", "spec.size"),
+            ("{size: -5}", "spec: {count: 5}", "spec.size"),
             ("{seconds: 30}", "spec: {timeout: 30s}", ""),
             ("{items: [{name: a, v: 1}]}", "spec: {byName: {a: 1}}", ""),
             ("{tags: [a, b]}", "spec: {tag: a}", "spec.tags"),

@@ -48,6 +48,18 @@ impl Converter {
     }
 }
 
+/// Each temporary CRD that a migration from `live` to `new` could write.
+pub fn every_bridge<'a>(live: &'a Value, new: &'a Value) -> impl Iterator<Item = Value> + 'a {
+    let steps = [
+        (Phase::Migrate, Converter::None),
+        (Phase::Inspect, Converter::NewWebhook),
+        (Phase::Migrate, Converter::NewWebhook),
+    ];
+    steps
+        .into_iter()
+        .map(|(phase, converter)| bridge(live, new, phase, converter))
+}
+
 /// Builds the temporary CRD for one phase: the new CRD plus the live versions that it drops, in the
 /// new CRD's API.
 pub fn bridge(live: &Value, new: &Value, phase: Phase, converter: Converter) -> Value {

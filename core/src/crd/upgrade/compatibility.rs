@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::changes::{Change, Effect};
-use super::keywords::{CEL, MAP_TYPE};
+use super::keywords::{CEL, MAP_TYPE, REQUIRED_WITH_DEFAULT};
 use super::loss::Harm;
 pub use super::summary::of_findings as summary;
 use super::{changes, loss};
@@ -242,9 +242,18 @@ impl Report<'_> {
 
     fn add_schema_change(&mut self, version: &str, change: Change) {
         if change.effect == Effect::Tightened("required") {
-            for name in change.detail.split(", ") {
+            // Every object has these.
+            let is_implicit = |name: &&str| {
+                change.path.is_empty() && matches!(*name, "apiVersion" | "kind" | "metadata")
+            };
+            for name in change.detail.split(", ").filter(|name| !is_implicit(name)) {
                 let message = "is now required, and has no default";
                 self.add_at(Level::Breaking, version, &join(&change.path, name), message);
+            }
+        } else if change.effect == Effect::Loosened(REQUIRED_WITH_DEFAULT) {
+            for name in change.detail.split(", ") {
+                let message = "is now required, and has a default";
+                self.add_at(Level::Info, version, &join(&change.path, name), message);
             }
         } else if let Some((level, message)) = classify(change.effect, &change.detail) {
             self.add_at(level, version, &change.path, message);
@@ -389,7 +398,7 @@ mod tests {
                 "{type: array, x-kubernetes-list-type: atomic}",
                 None,
             ),
-            (&object(""), &object("required: [a]"), None),
+            (&object(""), &object("required: [a]"), Some(Info)),
             (&object(""), &object("required: [b]"), Some(Breaking)),
             (
                 &object("required: [a]"),

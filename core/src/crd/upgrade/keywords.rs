@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
+use super::branches;
 use super::changes::Effect;
 use crate::crd::schema::constraints::Constraints;
 use crate::crd::schema::{EMBEDDED, INT_OR_STRING, RULES};
@@ -13,6 +14,8 @@ use crate::model::json::{Json, same};
 pub const CEL: &str = "CEL rule";
 /// The keyword that says how an object is merged: `granular` or `atomic`.
 pub const MAP_TYPE: &str = "x-kubernetes-map-type";
+/// The name under which a new required field that has a default is reported.
+pub const REQUIRED_WITH_DEFAULT: &str = "required, with a default";
 const KEYWORDS: &str = "maximum maxLength maxItems maxProperties minimum minLength minItems \
     minProperties exclusiveMaximum exclusiveMinimum multipleOf pattern format enum required \
     nullable default allOf anyOf oneOf not";
@@ -92,6 +95,20 @@ pub fn compare<'a>(old: &'a Value, new: &'a Value) -> impl Iterator<Item = (Effe
         .split(' ')
         .chain([EMBEDDED, MAP_TYPE, RULES])
         .filter_map(move |keyword| compare_keyword(keyword, old, new))
+        .chain(newly_required_with_default(old, new))
+}
+
+/// The fields that become required and that the server fills in, if there are any.
+fn newly_required_with_default(old: &Value, new: &Value) -> Option<(Effect, String)> {
+    let mut names = difference(&new["required"], &old["required"]);
+    names.retain(|name| !new["properties"][name.text()]["default"].is_null());
+    if names.is_empty() {
+        return None;
+    }
+    Some((
+        Effect::Loosened(REQUIRED_WITH_DEFAULT),
+        join_entries(&names),
+    ))
 }
 
 fn compare_keyword(keyword: &'static str, old: &Value, new: &Value) -> Option<(Effect, String)> {
@@ -102,6 +119,9 @@ fn compare_keyword(keyword: &'static str, old: &Value, new: &Value) -> Option<(E
     }
     if same(before, after) {
         return None;
+    }
+    if branches::KEYWORDS.contains(&keyword) && branches::admit_the_same(keyword, old, new) {
+        return Some((Effect::Loosened(keyword), String::new()));
     }
     let is_tighter = is_tighter(keyword, old, new, before, after);
     if is_tighter && VALUE_BOUNDS.contains(&keyword) && bounds_fit_enum(old, new) {

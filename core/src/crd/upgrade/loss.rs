@@ -22,6 +22,7 @@ pub fn lost_fields(object: &Value, old: &Value, new: &Value) -> BTreeSet<String>
 pub fn mistyped_fields(object: &Value, old: &Value, new: &Value) -> BTreeSet<String> {
     let mut kept = object.clone();
     pruning::decode(new, &mut kept);
+    // Compared with itself, a value can only be of the wrong type.
     missing_fields(&kept, &kept, old, new)
 }
 

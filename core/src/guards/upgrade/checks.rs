@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::Upgrade;
-use super::rewritten::Rewritten;
+use super::input_writes::InputWrites;
 use super::stored::Comparison;
 use super::webhook::{OneWay, RoundTrip};
 use crate::crd::upgrade::bridge::Converter;
@@ -26,7 +26,7 @@ pub struct StoredChecks {
     /// The conversions that no check can show, each as a sentence.
     pub untried: Vec<String>,
     /// The objects that the input itself writes.
-    pub rewritten: Rc<Rewritten>,
+    pub input_writes: Rc<InputWrites>,
 }
 
 impl StoredChecks {
@@ -35,10 +35,10 @@ impl StoredChecks {
         self.comparisons.iter().any(Comparison::can_lose) || !self.one_ways.is_empty()
     }
 
-    /// The same checks, for objects that the input writes as `rewritten` says.
-    pub fn beside(self, rewritten: &Rc<Rewritten>) -> Self {
+    /// The same checks, for objects that the input writes as given.
+    pub fn with_input_writes(self, input_writes: &Rc<InputWrites>) -> Self {
         Self {
-            rewritten: rewritten.clone(),
+            input_writes: input_writes.clone(),
             ..self
         }
     }
@@ -52,8 +52,8 @@ impl StoredChecks {
 }
 
 impl Upgrade {
-    /// Returns the checks that must succeed now, and then those that the migration repeats once its
-    /// webhook is up.
+    /// Returns two sets of checks. The first must succeed. The second is an early try of those that the
+    /// migration makes once its webhook is up, so only a loss that it finds counts.
     pub fn stored_checks(&self, live: &Value, new: &Value) -> (StoredChecks, StoredChecks) {
         let Self {
             before,
@@ -62,8 +62,8 @@ impl Upgrade {
             ..
         } = self;
         let storage = after.storage();
-        let mut required = StoredChecks::default().beside(&self.rewritten);
-        let mut early = StoredChecks::default().beside(&self.rewritten);
+        let mut required = StoredChecks::default().with_input_writes(&self.input_writes);
+        let mut early = StoredChecks::default().with_input_writes(&self.input_writes);
         if self.is_rescoped() || !readiness::was_established(live) {
             return (required, early);
         }

@@ -9,8 +9,8 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::StoredChecks;
-use super::rewritten::Rewritten;
+use super::input_writes::InputWrites;
+use super::{StoredChecks, Upgrade};
 use crate::crd::schema::pruning::Node;
 use crate::crd::upgrade::loss;
 use crate::crd::upgrade::loss::Risk;
@@ -32,7 +32,7 @@ pub(super) struct Narrowing {
 /// The watch over one CRD's objects, from before the last check until after the CRD's write.
 pub struct LateValues {
     narrowings: Vec<Narrowing>,
-    rewritten: Rc<Rewritten>,
+    input_writes: Rc<InputWrites>,
     /// The `resourceVersion` and the generation of each object before the last check, by UID.
     before: HashMap<String, (String, Option<i64>)>,
     /// The objects that hold a hidden value, by a description of its field.
@@ -40,15 +40,19 @@ pub struct LateValues {
 }
 
 impl LateValues {
-    /// Watches for what these checks look for.
-    pub fn new(checks: &StoredChecks) -> Self {
-        let lossy = checks
-            .comparisons
-            .iter()
-            .filter(|comparison| comparison.can_lose());
+    /// Watches for what these checks of the upgrade to the CRD `new` look for.
+    pub fn new(upgrade: &Upgrade, checks: &StoredChecks, new: &Value) -> Self {
+        let mut narrowings = Vec::new();
+        for comparison in &checks.comparisons {
+            // A migration checks the way from one version to another itself, before each rewrite.
+            let is_checked_later = upgrade.migration.is_some() && comparison.changes_version(new);
+            if comparison.can_lose() && !is_checked_later {
+                narrowings.push(comparison.narrowing());
+            }
+        }
         Self {
-            narrowings: lossy.map(|comparison| comparison.narrowing()).collect(),
-            rewritten: checks.rewritten.clone(),
+            narrowings,
+            input_writes: checks.input_writes.clone(),
             before: HashMap::new(),
             holders: BTreeMap::new(),
         }
@@ -92,9 +96,10 @@ impl LateValues {
                 found.extend(loss::mistyped_fields(object, old, new));
             }
             for entry in metadata.managed_fields() {
-                let is_unwritten = has_same_spec && entry["subresource"] != "status";
-                let is_own = self.rewritten.writes_as(object, entry["manager"].text());
-                if is_in_version(&entry["apiVersion"]) && !is_unwritten && !is_own {
+                // A write of the status does not raise the generation.
+                let may_have_written = !has_same_spec || entry["subresource"] == "status";
+                let is_own = self.input_writes.writes_as(object, entry["manager"].text());
+                if may_have_written && !is_own && is_in_version(&entry["apiVersion"]) {
                     let schemas = [Node::root(old), Node::root(new)];
                     narrowing.find_hidden(&entry["fieldsV1"], schemas, "", &mut found);
                 }

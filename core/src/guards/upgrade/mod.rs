@@ -3,9 +3,9 @@
 
 mod checks;
 mod evidence;
+pub mod input_writes;
 pub mod late;
 mod release;
-pub mod rewritten;
 pub mod stored;
 pub mod verdict;
 pub mod webhook;
@@ -17,8 +17,8 @@ use serde_json::Value;
 pub use self::checks::{
     StoredChecks, changed_under_migration, conversion_checks, migration_checks,
 };
+use self::input_writes::InputWrites;
 use self::release::ReleaseChange;
-use self::rewritten::Rewritten;
 use self::stored::Evidence;
 use crate::crd::upgrade::bridge::Converter;
 use crate::crd::{Definition, Revision};
@@ -48,7 +48,7 @@ pub struct Upgrade {
     /// Policy's objection to a rewrite that this upgrade needs.
     pub denial: Option<Problem>,
     /// The objects that the input itself writes.
-    pub rewritten: Rc<Rewritten>,
+    pub input_writes: Rc<InputWrites>,
     /// Whether it is safe only as long as the objects hold what they did at the check.
     pub depends_on_objects: bool,
     /// The error of the live conversion webhook, if a migration would need it and it is down.
@@ -102,11 +102,16 @@ impl Upgrade {
     }
 
     /// Like [`Self::new`], as part of a run that writes these objects. `new` is the parsed `manifest`.
-    pub fn in_run(live: &Value, manifest: &Object, new: &Value, rewritten: Rc<Rewritten>) -> Self {
+    pub fn in_run(
+        live: &Value,
+        manifest: &Object,
+        new: &Value,
+        input_writes: Rc<InputWrites>,
+    ) -> Self {
         let set = Metadata::of(new).label(PART_OF);
         let is_member = set.is_some() && set == Metadata::of(live).label(PART_OF);
         Self {
-            rewritten,
+            input_writes,
             is_own: is_member || manifest.is_from_backup(),
             ..Self::new(live, new)
         }
@@ -122,7 +127,7 @@ impl Upgrade {
             migration: None,
             evidence: Evidence::default(),
             denial: None,
-            rewritten: Rc::default(),
+            input_writes: Rc::default(),
             depends_on_objects: false,
             webhook_error: None,
             webhook: WebhookChange::default(),

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 pub use super::evidence::Evidence;
 use super::evidence::MAX_FIELDS;
+use super::input_writes::InputWrites;
 use super::late::Narrowing;
-use super::rewritten::Rewritten;
 use super::verdict::Finding;
 use crate::crd::schema::pruning;
 use crate::crd::schema::validate::Validator;
@@ -147,13 +147,18 @@ impl Comparison {
         !self.risks.is_empty()
     }
 
+    /// Whether it compares with the schema of another version of the CRD `new` than the objects have.
+    pub(super) fn changes_version(&self, new: &Value) -> bool {
+        self.new != schema_of(new, &self.from)
+    }
+
     /// Whether the objects must be listed, since they may lose a value or break a new rule.
     pub fn needs_objects(&self) -> bool {
         self.can_lose() || !self.tightened.is_empty()
     }
 
     /// Checks one listed object for lost values and for broken rules.
-    pub fn visit(&mut self, listed: &Value, rewritten: &Rewritten) {
+    pub fn visit(&mut self, listed: &Value, input_writes: &InputWrites) {
         self.has_objects = true;
         if !self.is_visible {
             return;
@@ -162,7 +167,7 @@ impl Comparison {
         if self.can_lose() {
             let mut lost = self.lost_fields(&object);
             if !lost.is_empty()
-                && let Some(written) = rewritten.after_write(listed, self.has_webhook)
+                && let Some(written) = input_writes.after_write(listed, self.has_webhook)
             {
                 // A value of the wrong type stays in the object, and makes every apply of it fail.
                 let mut remaining = loss::mistyped_fields(&object, &self.old, &self.new);

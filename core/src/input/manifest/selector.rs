@@ -108,15 +108,20 @@ fn label_key(key: &str) -> Option<String> {
 /// The trimmed text, if it is a valid label value.
 fn label_value(text: &str) -> Option<String> {
     let text = text.trim();
-    let has_valid_characters = text
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
-    let has_valid_ends = text.trim_matches(['-', '_', '.']) == text;
-    if has_valid_characters && has_valid_ends && text.len() <= 63 {
+    if is_label_value(text) {
         Some(text.into())
     } else {
         None
     }
+}
+
+/// Whether the server takes this as the value of a label.
+pub fn is_label_value(text: &str) -> bool {
+    let has_valid_characters = text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let has_valid_ends = text.trim_matches(['-', '_', '.']) == text;
+    has_valid_characters && has_valid_ends && text.len() <= 63
 }
 
 /// Parses a set of values such as `(dev, test)`.

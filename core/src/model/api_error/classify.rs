@@ -46,12 +46,7 @@ pub(super) fn classify(code: u16, status: &Status, asked: Option<&Target>) -> Re
     match code {
         // The server puts these words before whatever a webhook or a policy answered.
         _ if says("denied the request") || says("denied request") => {
-            let (_, answer) = message.split_once("request").unwrap_or_default();
-            if says_immutable(answer) {
-                Reason::Immutable
-            } else {
-                missing.unwrap_or(Reason::Denied)
-            }
+            missing.unwrap_or(Reason::Denied)
         }
         401 => Reason::Unauthorized,
         403 if NOT_READY.into_iter().any(says) => Reason::NotReady,
@@ -167,7 +162,7 @@ fn reason_of(cause: &str) -> &str {
 }
 
 /// Whether the reason that validation or a webhook gives says that a field may not change.
-fn says_immutable(reason: &str) -> bool {
+pub(super) fn says_immutable(reason: &str) -> bool {
     let reason = reason
         .to_lowercase()
         .replace("cannot", "may not")

@@ -5,6 +5,7 @@ mod classify;
 mod hints;
 mod secret;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use kube_core::Status;
@@ -134,6 +135,33 @@ impl ApiError {
     /// The server's own text. It may hold a Secret's value, so it must never be shown.
     pub(crate) fn unredacted(&self) -> &str {
         self.withheld.as_ref().unwrap_or(&self.message)
+    }
+
+    /// Makes `Immutable` of a denial which says that one of the `changed` fields may not change. One that
+    /// only says that nothing may, as during a freeze, is no reason to delete anything.
+    pub fn as_immutable_if_about(mut self, changed: impl FnOnce() -> Vec<String>) -> Self {
+        if self.reason != Reason::Denied {
+            return self;
+        }
+        let (_, answer) = self.unredacted().split_once("request").unwrap_or_default();
+        let answer = answer.to_lowercase();
+        if !classify::says_immutable(&answer) {
+            return self;
+        }
+        let words_of = |text: &str| {
+            let words = text
+                .split(|c: char| !c.is_alphanumeric())
+                .filter(|word| word.len() > 2);
+            BTreeSet::from_iter(words.map(str::to_lowercase))
+        };
+        let names_field = !words_of(&answer).is_disjoint(&words_of(&changed().join(" ")));
+        if names_field
+            || answer.contains("field is immutable")
+            || answer.contains("immutable field")
+        {
+            self.reason = Reason::Immutable;
+        }
+        self
     }
 
     /// Whether an apply has failed because a keyed list has two items with one key.

@@ -37,12 +37,7 @@ const KNOWN_WORDS: [(&str, &str); 15] = [
 pub(super) fn message(code: u16, status: &Status, reason: &Reason) -> Option<String> {
     let text = status.message.as_str();
     if let Some(denier) = denier(text) {
-        let why = if *reason == Reason::Immutable {
-            "a field is immutable"
-        } else {
-            WITHHELD
-        };
-        return Some(format!("{denier} denied the request; {why}"));
+        return Some(format!("{denier} denied the request; {WITHHELD}"));
     }
     let summary = match reason {
         _ if text.is_empty() => return Some(format!("the server answered {code}")),

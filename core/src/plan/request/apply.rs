@@ -180,7 +180,7 @@ impl<'a> ObjectRequests<'a> {
         let saves = self.saves(&update, live);
         let is_conditional = self.must_be_as_read()
             || self.joins_set(live)
-            || self.safeguards.is_live && (update.copies_live_values || self.avoids_apply);
+            || self.safeguards.is_live && (update.depends_on_live || self.avoids_apply);
 
         let Update {
             mut body,

@@ -8,6 +8,7 @@ use super::{Method, Occasion, Request, Save, to_bytes};
 use crate::fields::ownership;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
+use crate::model::metadata::Metadata;
 use crate::model::options::Validation;
 use crate::model::resource::{Resource, Target};
 use crate::plan::Migration;
@@ -29,6 +30,19 @@ pub fn round_trip(target: &Target, object: &Value) -> Request {
         &json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}}),
     )
     .wanting_object()
+}
+
+/// The patch that gives up what a rewrite has come to own, if anything. The server counts a default of
+/// the new storage version as the rewrite's own value, with which every later apply would conflict.
+pub fn disown(target: &Target, rewritten: &Value) -> Option<Request> {
+    let metadata = Metadata::of(rewritten);
+    let mut others = metadata.managed_fields().to_vec();
+    others.retain(|entry| entry["manager"] != MANAGER);
+    if others.len() == metadata.managed_fields().len() {
+        return None;
+    }
+    let metadata = json!({"managedFields": others, "resourceVersion": metadata.resource_version()});
+    Some(patch(target, &json!({"metadata": metadata})))
 }
 
 /// Whether an object was stored anew between two answers, though nothing that it holds has changed.

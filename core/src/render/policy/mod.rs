@@ -69,15 +69,37 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
         ]);
     }
     for collection in &snapshot.prunable {
-        let mut accesses = vec![
-            Access::list(collection),
-            Access::rewrite(collection),
-            Access::delete(collection),
-        ];
+        let mut accesses = vec![Access::list(collection), Access::get(collection)];
         accesses.extend(reads_before_deleting(collection));
+        if collection.resource.namespaced {
+            accesses.extend([Access::rewrite(collection), Access::delete(collection)]);
+        } else {
+            // A right to delete any CRD or Namespace would reach far beyond the set.
+            let input = snapshot.entries.iter().map(|entry| &entry.target);
+            for target in input.chain(&snapshot.cluster_scoped_members) {
+                if target.resource.name() == collection.resource.name() {
+                    accesses.extend([Access::rewrite(target), Access::delete(target)]);
+                }
+            }
+        }
         groups.push(accesses);
     }
     groups
+}
+
+/// Whom a policy or roles are for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Holder {
+    /// The one who applies.
+    Applier,
+    /// One who runs `diff --read-only`.
+    Reviewer,
+}
+
+impl Holder {
+    fn needs(self, need: &Need) -> bool {
+        self == Self::Applier || matches!(need[VERBS].as_deref(), Some("get" | "list"))
+    }
 }
 
 /// What a run may need for this entry beside its planned requests, depending on what it finds.

@@ -1,19 +1,20 @@
 //! Prints the narrowest policy file that allows an apply.
 
-use super::{API_GROUPS, FIELDS, NAMESPACES, Need, RESOURCE_NAMES, RESOURCES, Rule, VERBS};
+use super::{API_GROUPS, FIELDS, Holder, NAMESPACES, Need, RESOURCE_NAMES, RESOURCES, Rule, VERBS};
 use crate::input::manifest::print;
 use crate::model::access::Access;
 use crate::plan::Plan;
 use crate::snapshot::Snapshot;
 
 /// The text of a policy file that allows this apply, now and on later runs, and nothing else.
-pub fn for_apply(plan: &Plan, snapshot: &Snapshot) -> String {
+pub fn for_apply(plan: &Plan, snapshot: &Snapshot, holder: Holder) -> String {
     let mut accesses = super::accesses(plan, snapshot).concat();
     if plan.options.preflight {
         accesses.push(Access::review());
     }
     let unserved_needs = super::unserved_needs(plan, snapshot);
-    policy_file(accesses.iter().flat_map(needs).chain(unserved_needs))
+    let needs = accesses.iter().flat_map(needs).chain(unserved_needs);
+    policy_file(needs.filter(|need| holder.needs(need)))
 }
 
 fn needs(Access { verbs, target }: &Access) -> impl Iterator<Item = Need> {

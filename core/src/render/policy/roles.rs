@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{API_GROUPS, FIELDS, NAMESPACES, Need, RESOURCE_NAMES, RESOURCES, Rule, VERBS};
+use super::{API_GROUPS, FIELDS, Holder, NAMESPACES, Need, RESOURCE_NAMES, RESOURCES, Rule, VERBS};
 use crate::check::rights;
 use crate::check::rights::Right;
 use crate::input::manifest::print;
@@ -20,11 +20,16 @@ const NAMESPACE_NOTE: &str = "# A Role below lives in this Namespace. Deleting t
 /// namespace, after the Namespaces that those need.
 ///
 /// `snapshot` must have read the Namespaces, and need not have read anything else.
-pub fn for_apply(plan: &Plan, snapshot: &Snapshot, user: &str) -> String {
+pub fn for_apply(plan: &Plan, snapshot: &Snapshot, user: &str, holder: Holder) -> String {
     // A role has one namespace, so rules are not merged across them.
     let merged_fields = [VERBS, RESOURCE_NAMES, RESOURCES, API_GROUPS];
     let mut rules_by_namespace = BTreeMap::<Option<String>, Vec<Value>>::new();
-    for rule in super::merge(needs(plan, snapshot), &merged_fields) {
+    for rule in super::merge(
+        needs(plan, snapshot)
+            .into_iter()
+            .filter(|need| holder.needs(need)),
+        &merged_fields,
+    ) {
         let namespace = rule[NAMESPACES].first().cloned();
         rules_by_namespace
             .entry(namespace)
@@ -45,8 +50,9 @@ pub fn for_apply(plan: &Plan, snapshot: &Snapshot, user: &str) -> String {
             documents.push(format!("{NAMESPACE_NOTE}{manifest}"));
         }
     }
+    let name = role_name(snapshot, user, holder);
     for (namespace, rules) in rules_by_namespace {
-        for manifest in role_and_binding(user, namespace, rules) {
+        for manifest in role_and_binding(&name, user, namespace, rules) {
             documents.push(print::yaml(&manifest));
         }
     }
@@ -87,10 +93,29 @@ fn needs(plan: &Plan, snapshot: &Snapshot) -> Vec<Need> {
     needs
 }
 
-/// A Role with these rules, or a ClusterRole if there is no namespace, and its binding to `user`.
-fn role_and_binding(user: &str, namespace: Option<String>, rules: Vec<Value>) -> [Value; 2] {
+/// The name of the roles and bindings. It has the set or the Helm release in it, so that those of one
+/// bundle do not replace those of another.
+fn role_name(snapshot: &Snapshot, user: &str, holder: Holder) -> String {
+    let mut name = format!("applycrd-{user}");
+    if let Some(joining) = &snapshot.joining {
+        name += &format!(":{}:{}", joining.set.namespace(), joining.set.parent.name());
+    } else if let Some((release, _)) = &snapshot.release {
+        name += &format!(":{}:{}", release.namespace, release.name);
+    }
+    if holder == Holder::Reviewer {
+        name += ":read-only";
+    }
     // These two characters are all that a role's name may not have.
-    let name = format!("applycrd-{}", user.replace(['/', '%'], "-"));
+    name.replace(['/', '%'], "-")
+}
+
+/// A Role with these rules, or a ClusterRole if there is no namespace, and its binding to `user`.
+fn role_and_binding(
+    name: &str,
+    user: &str,
+    namespace: Option<String>,
+    rules: Vec<Value>,
+) -> [Value; 2] {
     let api_version = format!("{RBAC}/v1");
     let (kind, metadata) = match namespace {
         Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),

@@ -1,5 +1,6 @@
 //! `apply`, its previews, and `diff`.
 
+mod expected;
 mod observe;
 mod review;
 
@@ -11,10 +12,9 @@ use applycrd_core::input::bundle::{Bundle, SkipKinds};
 use applycrd_core::model::options::{ApplyOptions, Selection};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan;
-use applycrd_core::plan::digest::Reviewed;
+use applycrd_core::plan::saved::SavedPlan;
 use applycrd_core::plan::sequence::{Next, Sequence};
 use applycrd_core::snapshot::{DeleteSnapshot, Snapshot};
-use serde_json::Value;
 
 use super::report_and_execute;
 use crate::boundary::job::{self, ApplyJob, DiffJob};
@@ -43,13 +43,15 @@ pub async fn apply(job: ApplyJob) -> Result<(), Problem> {
 /// Runs `diff`, which is a preview that shows differences.
 pub async fn diff(job: DiffJob) -> Result<(), Problem> {
     let mut output = Output::differences(job.form);
-    let run = Run::new(
-        Cluster::new(job.pace, job.mode.into()),
-        job.selection,
-        job.options,
-        &output,
-    );
-    run.run(&mut output).await
+    let cluster = Cluster::new(job.pace, job.mode.into());
+    let run = Run {
+        saves_plan: job.saves_plan,
+        ..Run::new(cluster, job.selection, job.options, &output)
+    };
+    // A comment is written whatever goes wrong, and says so.
+    report::problems(run.run(&mut output).await.err());
+    output.print_comment();
+    Ok(())
 }
 
 /// The settings of one `apply` or `diff`.
@@ -58,6 +60,8 @@ struct Run {
     selection: Selection,
     options: ApplyOptions,
     shown: Shown,
+    /// Whether `--save-plan` is given.
+    saves_plan: bool,
 }
 
 /// The input, and what was read for its first plan.
@@ -70,6 +74,8 @@ struct ObservedInput<'a> {
     set: Option<ObservedSet>,
     skip_kinds: SkipKinds,
     empty_sources: Vec<String>,
+    /// With `--expect-plan`: the plan that was reviewed, once this run is known to be within it.
+    reviewed: Option<SavedPlan>,
 }
 
 /// What was read for the prune.
@@ -93,6 +99,7 @@ impl Run {
             selection,
             options,
             shown: output.shown(),
+            saves_plan: false,
         }
     }
 
@@ -119,9 +126,23 @@ impl Run {
             review =
                 review.and_next_plan(std::mem::take(&mut prune.problems), prune.checked.is_some());
         }
-        let (review, digest) = self
-            .take_digest(review, &input.snapshot, prunable.as_ref())
-            .await;
+        let (snapshot, prunable) = (&input.snapshot, prunable.as_ref());
+        let mut digest = None;
+        if review.checked.is_some() {
+            review = review.and(self.foreseen_denials(snapshot, prunable));
+            if self.shown.is_diff() {
+                digest = self.publish_plan(snapshot, prunable).await;
+            } else if let Some(expected) = &self.options.expect_plan {
+                match self.match_plan(expected, snapshot, prunable).await {
+                    Ok(reviewed) => {
+                        review = self.hold_writes(review, &reviewed, snapshot).await;
+                        prune = prune.map(|prune| expected::hold_deletes(prune, &reviewed));
+                        input.reviewed = Some(reviewed);
+                    }
+                    Err(refusals) => review = review.and(refusals),
+                }
+            }
+        }
         if review.checked.is_some()
             && let Some(note) = check::restore::not_put_back(&input.snapshot)
         {
@@ -130,7 +151,7 @@ impl Run {
         let findings = review.problems.clone();
         let has_run = self.run_plans(input, review, prune, output).await?;
         if has_run && self.shown.is_diff() {
-            output.end_diff(&findings, digest.as_ref());
+            output.end_diff(&findings, digest);
         }
         Ok(())
     }
@@ -154,6 +175,7 @@ impl Run {
             mut observer,
             mut snapshot,
             rules,
+            reviewed,
             ..
         } = input;
         let mut sequence = Sequence::new(cluster.mode, options.wait, shown.is_diff());
@@ -166,7 +188,10 @@ impl Run {
                     }
                     return Ok(false);
                 }
-                Next::AwaitKinds => self.plan_unserved(&mut observer, snapshot).await?,
+                Next::AwaitKinds => {
+                    self.plan_unserved(&mut observer, snapshot, reviewed.as_ref())
+                        .await?
+                }
                 Next::BlockUnserved => self.fail_unserved(&snapshot, true),
                 Next::Prune => {
                     if let Some(prune) = prune {
@@ -190,6 +215,7 @@ impl Run {
         &self,
         observer: &mut Observer<'_>,
         last: Snapshot,
+        reviewed: Option<&SavedPlan>,
     ) -> Result<(Snapshot, Review), Problem> {
         if !observer.discovery.until_any_is_served(&last.unserved).await {
             return Ok(self.fail_unserved(&last, false));
@@ -209,15 +235,8 @@ impl Run {
         })
         .await?;
         let mut review = self.review(&mut snapshot, faults).await?;
-        if self.options.expect_plan.is_some() {
-            // Each was reviewed as a new object, since its kind was not served.
-            let as_new = snapshot.entries.iter().map(|entry| {
-                (
-                    entry.object.id.key(),
-                    Reviewed::of(entry, &Value::Null, &self.options.writing),
-                )
-            });
-            review = review.expecting(as_new.collect());
+        if let Some(reviewed) = reviewed {
+            review = self.hold_writes(review, reviewed, &snapshot).await;
         }
         Ok((snapshot, review))
     }

@@ -30,6 +30,7 @@ impl Run {
             selection,
             options,
             shown,
+            ..
         } = self;
         let mut bundle = load_for_writing(cluster, selection, options, async |object| {
             early.notice(object).await
@@ -71,6 +72,7 @@ impl Run {
             set: set?,
             skip_kinds,
             empty_sources,
+            reviewed: None,
         })
     }
 

@@ -3,15 +3,15 @@
 use std::rc::Rc;
 
 use applycrd_core::check::{self, InputFaults, Review};
-use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::model::access::Access;
+use applycrd_core::model::problem::Problem;
 use applycrd_core::plan;
-use applycrd_core::plan::digest::mismatch;
 use applycrd_core::snapshot::{Entry, Snapshot};
 
 use super::{Prunable, Run};
+use crate::boundary::{self, host};
 use crate::execute::output::Shown;
-use crate::observe::{digest, preflight, trials};
-use crate::report;
+use crate::observe::{preflight, trials};
 
 impl Run {
     /// Plans, and runs the checks that need no server.
@@ -79,44 +79,19 @@ impl Run {
         Ok(review)
     }
 
-    /// Computes the plan's digest if the run shows one or expects one, and refuses a plan whose
-    /// digest is not the expected one.
-    pub(super) async fn take_digest(
+    /// Warns of the writes that policy would refuse in the apply, where this run does not try them.
+    pub(super) fn foreseen_denials(
         &self,
-        review: Review,
         snapshot: &Snapshot,
         prunable: Option<&Prunable>,
-    ) -> (Review, Option<String>) {
-        let Self {
-            cluster,
-            selection,
-            options,
-            ..
-        } = self;
-        if !self.needs_digest() || review.checked.is_none() {
-            return (review, None);
+    ) -> Vec<Problem> {
+        if self.cluster.mode.allows_dry_runs() || !host::has_policy_files() {
+            return Vec::new();
         }
-        let prune = prunable.map(|prunable| plan::delete::delete(&prunable.snapshot));
-        let taken = digest::take(cluster, snapshot, prune.as_ref(), selection, options).await;
-        match (taken, &options.expect_plan) {
-            (Ok((actual, _)), Some(expected)) if actual != *expected => {
-                (review.and(vec![mismatch(&actual)]), None)
-            }
-            (Ok((actual, reviewed)), _) => (review.expecting(reviewed), Some(actual)),
-            (Err(problem), Some(_)) => {
-                let refusal = Problem {
-                    severity: Severity::Refusal,
-                    ..problem
-                };
-                (review.and(vec![refusal]), None)
-            }
-            (Err(problem), None) => {
-                report::problem(Problem {
-                    severity: Severity::Warning,
-                    ..problem
-                });
-                (review, None)
-            }
-        }
+        let mut plans = vec![plan::apply::apply(snapshot, &self.options)];
+        plans.extend(prunable.map(|prunable| plan::delete::delete(&prunable.snapshot)));
+        let denial =
+            |access: &Access| host::would_deny(&boundary::access(access, false)).map(Problem::from);
+        Vec::from_iter(check::apply::foreseen_denials(&plans, denial))
     }
 }

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use applycrd_core::check::dry_run;
 use applycrd_core::check::dry_run::{Prerequisites, Preview};
 use applycrd_core::fields::predict::Prediction;
-use applycrd_core::fields::{content, simulate, update};
+use applycrd_core::fields::{content, immutable, rejection, simulate, update};
 use applycrd_core::model::action::Action;
 use applycrd_core::model::api_error::ApiError;
 use applycrd_core::model::kinds::Stage;
@@ -111,7 +111,8 @@ impl<'a> DryRunner<'a> {
         if self.has_new_schema(entry) {
             let after = server
                 .under_old_schema(update.as_ref(), &live)
-                .await?
+                .await
+                .map_err(|error| rejection::of_update(error, object, &before, writing))?
                 .unwrap_or_else(simulated);
             warn_of_staying();
             return self
@@ -127,7 +128,7 @@ impl<'a> DryRunner<'a> {
             if result.is_ok() {
                 warn_of_staying();
             }
-            result.map_err(WriteError::from)
+            result.map_err(|error| rejection::of_update(error, object, &before, writing).into())
         } else {
             let writer = Writer::new(cluster, &DryRunSink, writing, entry, Form::Whole);
             match writer.with_warning_handler(self.warn).write(live).await {
@@ -179,7 +180,7 @@ impl<'a> DryRunner<'a> {
         let schema = if before.is_null() {
             None
         } else {
-            self.schemas.schema(cluster, entry).await
+            self.schemas.for_merging(cluster, entry).await
         };
         let Prediction { after, conflict } =
             entry.predict(&before, schema.as_deref(), self.writing);
@@ -191,6 +192,26 @@ impl<'a> DryRunner<'a> {
             after,
             validated: Validated::FormOnly,
         })
+    }
+
+    /// Warns of each predicted change that the server is known to refuse as immutable. Returns
+    /// the fields.
+    pub async fn warn_of_immutable(
+        &self,
+        cluster: &Cluster,
+        entry: &Entry,
+        preview: &Preview,
+    ) -> Vec<String> {
+        if cluster.mode != Mode::ReadOnly || preview.before.is_null() {
+            return Vec::new();
+        }
+        let schema = self.schemas.schema(cluster, entry).await;
+        let id = &entry.object.id;
+        let fields = immutable::changed(id, &preview.before, &preview.after, schema.as_deref());
+        if let Some(warning) = immutable::warning(&entry.object, &fields, self.writing) {
+            (self.warn)(warning);
+        }
+        fields
     }
 
     /// Whether the input changes the schema that the server would judge the entry by.

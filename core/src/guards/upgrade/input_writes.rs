@@ -15,13 +15,13 @@ use crate::model::resource::Target;
 
 /// The input's manifests for the objects of one CRD.
 #[derive(Debug, Default)]
-pub struct Rewritten {
+pub struct InputWrites {
     /// By `namespace/name`.
     manifests: HashMap<String, Object>,
     writing: WriteOptions,
 }
 
-impl Rewritten {
+impl InputWrites {
     /// Picks the objects of `crd` from those that the run writes.
     pub fn of<'a>(
         crd: &Definition,
