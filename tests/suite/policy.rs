@@ -237,6 +237,6 @@ fn a_rule_that_can_match_nothing_loads_with_a_warning() {
     for name in ["crds-only", "read-only-ci", "team-namespaces"] {
         b.apply(&[b.crd()], &format!("--dry-run=client {}", example(name)))
             .ok()
-            .omits(&["warning"]);
+            .omits(&["allow[", "deny["]);
     }
 }

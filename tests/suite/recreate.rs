@@ -209,7 +209,7 @@ fn a_hotfix_after_the_review_is_not_recreated_away() {
         hotfixed
             .apply(&new, &flags)
             .exits(3)
-            .says(&["changed after the plan was checked"]);
+            .says(&["spec.paused changed after the plan was made"]);
         assert_eq!(b.get(&new[0])["spec"]["paused"], true);
     }
 }

@@ -15,6 +15,9 @@ use crate::model::problem::Sample;
 
 /// The field manager that client-side `kubectl apply` writes as.
 pub const CLIENT_SIDE_MANAGER: &str = "kubectl-client-side-apply";
+/// The field manager of a migration's rewrites. It is not the user's, whose next apply would remove
+/// what a rewrite has come to own.
+pub const MIGRATOR: &str = "applycrd-migrate";
 /// The field manager that holds what an apply must keep and no longer sends.
 pub(super) const KEEPER: &str = "applycrd-keep";
 
@@ -28,7 +31,7 @@ pub struct Ownership {
     pub ours: Value,
     /// The union of the other managers' `fieldsV1` sets.
     pub theirs: Value,
-    /// The managers whose updates became ours.
+    /// The managers whose entries are gone by the time of our apply, so that it cannot conflict with them.
     pub adopted: Vec<String>,
     /// The version that our last apply used.
     pub api_version: String,
@@ -59,6 +62,12 @@ impl Ownership {
             let fields = &entry["fieldsV1"];
             let operation = entry["operation"].text();
             let version = entry["apiVersion"].text();
+            // An interrupted migration leaves this entry. It holds defaults, which nobody should own.
+            if name == MIGRATOR && entry["subresource"].text().is_empty() {
+                ownership.adopted.push(name.into());
+                ownership.changed = true;
+                continue;
+            }
             let is_client_side = name == CLIENT_SIDE_MANAGER
                 || field_set::descend(fields, last_applied::PATH).is_object();
             let is_ours = name == manager || is_client_side && operation == "Update";

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde_json::{Value, json};
 
 use super::{Method, Occasion, Request, Save, to_bytes};
-use crate::fields::ownership;
+use crate::fields::ownership::{self, MIGRATOR};
 use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::metadata::Metadata;
@@ -13,13 +13,10 @@ use crate::model::options::Validation;
 use crate::model::resource::{Resource, Target};
 use crate::plan::Migration;
 
-/// Not the user's manager, whose next apply would adopt what this one owns.
-const MANAGER: &str = "applycrd-migrate";
-
 fn patch(target: &Target, body: &Value) -> Request {
     Request {
         validation: Validation::Ignore,
-        ..Request::by(MANAGER, target, Method::MergePatch, to_bytes(body))
+        ..Request::by(MIGRATOR, target, Method::MergePatch, to_bytes(body))
     }
 }
 
@@ -37,7 +34,7 @@ pub fn round_trip(target: &Target, object: &Value) -> Request {
 pub fn disown(target: &Target, rewritten: &Value) -> Option<Request> {
     let metadata = Metadata::of(rewritten);
     let mut others = metadata.managed_fields().to_vec();
-    others.retain(|entry| entry["manager"] != MANAGER);
+    others.retain(|entry| entry["manager"] != MIGRATOR);
     if others.len() == metadata.managed_fields().len() {
         return None;
     }
