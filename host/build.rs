@@ -25,6 +25,7 @@ fn run() -> Result<()> {
     for input in [
         "../core",
         "../guest",
+        "../privileges",
         "../Cargo.toml",
         "../Cargo.lock",
         "src/sandbox/engine.rs",

@@ -253,3 +253,28 @@ fn the_offline_checks_reject_only_what_the_server_does() {
         .exits(2)
         .says(&["metadata.labels.version"]);
 }
+
+#[test]
+fn the_comment_leaves_out_no_change() {
+    let b = Bench::new();
+    let settings = |first: &str, image: &str, last: &str| {
+        let text = format!("{first} {} {last}", "filler ".repeat(30));
+        b.config_map("c", &format!("{{image: {image}, text: {text}}}"))
+    };
+    let scaled =
+        |image, replicas: u8| with(b.deployment(image), json!({"spec": {"replicas": replicas}}));
+    b.apply(&[settings("a", "good", "on"), scaled("app:1", 1)], "")
+        .ok();
+    b.patch(&b.deployment(""), yaml("spec: {replicas: 5}"));
+    let release = [settings("b", "evil", "off"), scaled("app:2", 2)];
+    for flags in ["", "--read-only"] {
+        b.apply(&release, &format!("diff -o markdown {flags}"))
+            .exits(2)
+            .prints(&[
+                "conflict",
+                "`app:1` → `app:2`",
+                "`data.image`",
+                "more further on",
+            ]);
+    }
+}

@@ -281,3 +281,30 @@ fn ownership_is_repaired_however_it_came_to_name_a_removed_version() {
         .says(&["managedFields repaired in 1 object"]);
     assert!(!names_v1(&b));
 }
+
+#[test]
+fn a_default_of_the_new_version_costs_no_manager_its_fields() {
+    for keeps_v1 in [false, true] {
+        let b = Bench::new();
+        let v1 = version("v1", &[("size", NUMBER)]);
+        let v2 = version(
+            "v2",
+            &[("size", NUMBER), ("color", "{type: string, default: red}")],
+        );
+        b.given(&[b.crd_of(from_ref(&v1))]);
+        b.given_by("owner", &[b.widget("a", "{size: 1}")]);
+        if keeps_v1 {
+            b.apply(&[b.crd_of(&[v1, v2])], "").ok();
+            b.run(&format!("migrate {}", b.widgets)).ok();
+        } else {
+            b.apply(&[b.crd_of(&[v2])], "--migrate").ok();
+        }
+        let changed = b.widget_at("v2", "a", "{size: 2, color: blue}");
+        let owners = b.get(&changed)["metadata"]["managedFields"].clone();
+        assert!(
+            owners[0]["manager"] == "owner" && owners[1].is_null(),
+            "{owners}"
+        );
+        b.given_by("owner", &[changed]);
+    }
+}

@@ -209,7 +209,7 @@ fn a_hotfix_after_the_review_is_not_recreated_away() {
         hotfixed
             .apply(&new, &flags)
             .exits(3)
-            .says(&["spec.paused changed after the plan was made"]);
+            .says(&["has changed in spec.paused"]);
         assert_eq!(b.get(&new[0])["spec"]["paused"], true);
     }
 }

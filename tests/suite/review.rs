@@ -149,7 +149,7 @@ fn a_value_that_changes_after_the_check_is_not_replaced() {
     raced
         .apply(&new, &expecting(&plan(&raced, &new, "")))
         .exits(3)
-        .says(&["data.a changed after"]);
+        .says(&["has changed in data.a"]);
     assert_eq!(b.get(&new[0])["data"]["a"], "urgent");
 }
 
@@ -365,7 +365,7 @@ fn no_retry_and_no_flag_lets_a_write_replace_a_value_that_came_after_the_review(
         raced
             .apply(&release, &expecting())
             .exits(3)
-            .says(&["spec.color changed"]);
+            .says(&["has changed in spec.color"]);
         assert_eq!(b.get(&release[1])["spec"]["color"], "hotfix");
         raced.apply(&release, &expecting()).ok();
     }

@@ -146,7 +146,7 @@ fn anything_more_is_refused_by_its_object_and_its_field() {
     b.in_set(&release, &flags)
         .reports("unchanged created pruned");
     b.remove(&steady);
-    refused(&release, &flags, &["steady", "gone now"]);
+    refused(&release, &flags, &["steady", "has been deleted"]);
 }
 
 #[test]
@@ -162,7 +162,7 @@ fn the_gate_holds_the_guest_to_the_objects_that_the_plan_names() {
     b.write("plan", plan.to_string());
     b.without_writes(|| b.in_set(&release, &flags))
         .exits(3)
-        .says(&["the plan of --expect-plan does not"]);
+        .says(&["the saved plan does not let it"]);
 }
 
 #[test]
@@ -207,4 +207,42 @@ fn a_digest_is_not_said_to_fit_a_second_run() {
         .exits(1)
         .says(&["new digest"])
         .omits(&["again"]);
+}
+
+#[test]
+fn a_plan_with_save_config_is_harmless_after_a_success() {
+    let b = Bench::new();
+    let release = [b.config_map("c", "{a: x}")];
+    let flags = save(&b, &release, "--save-config");
+    b.in_set(&release, &flags).reports("created");
+    b.in_set(&release, &flags).reports("unchanged");
+    assert!(
+        !b.get(&release[0])["metadata"]["annotations"]
+            .to_string()
+            .contains("resourceVersion")
+    );
+}
+
+#[test]
+fn a_plan_is_not_saved_over_another_file() {
+    let b = Bench::new();
+    let file = b.file(&[b.config_map("c", "{}")]);
+    b.run(&format!("diff -f {file} --save-plan {file}"))
+        .exits(2)
+        .says(&["not a plan"]);
+    assert!(b.read(&file).contains("ConfigMap"));
+}
+
+#[test]
+fn a_reviewed_loss_does_not_cover_another_object() {
+    let b = Bench::new();
+    let reviewed = b.widget("reviewed", "{color: red}");
+    b.given(&[b.crd(), reviewed.clone()]);
+    let release = [b.crd_of(&[version("v1", &[("size", NUMBER)])])];
+    let flags = save(&b, &release, "--allow-unsafe");
+    b.remove(&reviewed);
+    b.given(&[b.widget("other", "{color: precious}")]);
+    b.without_writes(|| b.in_set(&release, &flags))
+        .exits(3)
+        .says(&["other objects of"]);
 }

@@ -24,7 +24,10 @@ pub fn run(filters: &[String]) -> Result<()> {
     // ships with.
     crate::run(&mut cargo(&format!("build {HOST} --bins --examples")))?;
     crate::run(cargo(&format!("test {HOST} --lib --")).args(filters))?;
-    crate::run(cargo("test --locked --package applycrd-core --").args(filters))?;
+    crate::run(
+        cargo("test --locked --package applycrd-core --package applycrd-privileges --")
+            .args(filters),
+    )?;
 
     // These mostly wait for a server, so more of them than there are cores can run at once.
     let threads = std::thread::available_parallelism()?.get().max(4);

@@ -87,7 +87,8 @@ static DEFAULTS: LazyLock<Table> = LazyLock::new(|| {
     volumeClaimTemplates.kind="PersistentVolumeClaim" status.phase="Pending" volumeMode="Filesystem"
 
     Job:spec.completions=1 Job:spec.parallelism=1 Job:spec.backoffLimit=6 Job:spec.suspend=false
-    Job:spec.completionMode="NonIndexed" Job:spec.manualSelector=false concurrencyPolicy="Allow"
+    Job:spec.completionMode="NonIndexed" Job:spec.manualSelector=false Job:spec.podReplacementPolicy=*
+    concurrencyPolicy="Allow"
     successfulJobsHistoryLimit=3 failedJobsHistoryLimit=1 CronJob:spec.suspend=false minReplicas=1
 
     Service:spec.type="ClusterIP" sessionAffinity="None" internalTrafficPolicy="Cluster"
@@ -122,6 +123,9 @@ impl Field<'_> {
         match (self.parent, self.name) {
             (_, "imagePullPolicy") => Some(pull_policy(siblings["image"].text()).into()),
             ("ports", "targetPort") => Some(siblings["port"].clone()),
+            ("spec", "serviceAccount") => siblings.get("serviceAccountName").cloned(),
+            ("ports", "nodePort") => Some(live.clone()),
+            ("spec", "externalTrafficPolicy") => Some("Cluster".into()),
             (_, "rollingUpdate") if !matches!(siblings["type"].text(), "" | "RollingUpdate") => {
                 None
             }

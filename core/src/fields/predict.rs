@@ -102,7 +102,24 @@ fn as_stored(mut object: Value, id: &Identity, live: &Value, schema: &Value) -> 
         crd_zeroes::normalise_versions(versions);
     }
     stored_form::settle(&mut object, live, schema, root);
+    if id.is("", "Service") && object["spec"]["ports"].is_array() {
+        drop_node_ports(&mut object["spec"], &live["spec"]);
+    }
     object
+}
+
+/// Removes what the server takes from a Service that is no longer reached through the nodes.
+fn drop_node_ports(spec: &mut Value, live: &Value) {
+    let has_node_ports = |spec: &Value| matches!(spec["type"].text(), "NodePort" | "LoadBalancer");
+    if !has_node_ports(live) || has_node_ports(spec) {
+        return;
+    }
+    if spec["externalIPs"].is_null_or_empty() {
+        spec.unset(&["externalTrafficPolicy"]);
+    }
+    for port in spec["ports"].list_mut() {
+        port.unset(&["nodePort"]);
+    }
 }
 
 /// Gives each item of a keyed list the key fields that it leaves to their defaults.

@@ -9,7 +9,7 @@ use crate::fields::last_applied;
 use crate::fields::ownership::CLIENT_SIDE_MANAGER;
 use crate::input::applyset::how_to_leave;
 use crate::input::manifest::Object;
-use crate::model::annotations::{KeepMark, PART_OF};
+use crate::model::annotations::{PART_OF, keep_mark};
 use crate::model::json::Json;
 use crate::model::metadata::Head;
 use crate::model::options::{Strategy, WriteOptions};
@@ -56,8 +56,8 @@ fn owned_by_others(
     let written = serde_json::from_slice::<Head>(manifest.json())
         .map(|head| head.metadata)
         .unwrap_or_default();
-    let keeps_live_mark = KeepMark::of(live).is_some() && writing.strategy != Strategy::Replace;
-    if manifest.id.is_namespace() || keeps_live_mark || KeepMark::of(&written).is_some() {
+    let keeps_live_mark = keep_mark(live).is_some() && writing.strategy != Strategy::Replace;
+    if manifest.id.is_namespace() || keeps_live_mark || keep_mark(&written).is_some() {
         return None;
     }
     let owners = Sample::from_iter(&managers);

@@ -1,8 +1,7 @@
 //! The annotations and labels by which sets and other tools claim objects, order them, or protect
 //! them from a delete.
 
-use std::fmt;
-
+pub use applycrd_privileges::keep_marks::KeepMark;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::identity::Identity;
@@ -28,50 +27,16 @@ pub const DEPENDS_ON: &str = "config.kubernetes.io/depends-on";
 /// The annotation by which a token Secret names its ServiceAccount.
 const SERVICE_ACCOUNT: &str = "kubernetes.io/service-account.name";
 
-/// How Helm, Flux, Argo CD, kpt and kapp are told to leave an object in the cluster.
-const KEEP_MARKS: [(&str, &str); 11] = [
-    (HELM_RESOURCE_POLICY, "keep"),
-    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
-    ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
-    ("kustomize.toolkit.fluxcd.io/ssa", "Ignore"),
-    ("argocd.argoproj.io/sync-options", "Prune=false"),
-    ("argocd.argoproj.io/sync-options", "Prune=confirm"),
-    ("argocd.argoproj.io/sync-options", "Delete=false"),
-    ("argocd.argoproj.io/sync-options", "Delete=confirm"),
-    ("cli-utils.sigs.k8s.io/on-remove", "keep"),
-    ("client.lifecycle.config.k8s.io/deletion", "detach"),
-    ("kapp.k14s.io/delete-strategy", "orphan"),
-];
-
-/// An annotation or a label that marks an object to stay.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct KeepMark {
-    key: &'static str,
-    value: &'static str,
-}
-
-impl KeepMark {
-    /// The first mark that the object has.
-    pub fn of(metadata: &ObjectMeta) -> Option<Self> {
-        for (key, value) in KEEP_MARKS {
-            for map in [&metadata.annotations, &metadata.labels]
-                .into_iter()
-                .flatten()
-            {
-                let mut words = map.get(key).map_or("", String::as_str).split(',');
-                if words.any(|word| word.trim().eq_ignore_ascii_case(value)) {
-                    return Some(Self { key, value });
-                }
-            }
-        }
-        None
-    }
-}
-
-impl fmt::Display for KeepMark {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: {}", self.key, self.value)
-    }
+/// The first annotation or label that marks the object to stay.
+pub fn keep_mark(metadata: &ObjectMeta) -> Option<KeepMark> {
+    let values = |key: &str| {
+        [&metadata.annotations, &metadata.labels].map(|map| {
+            map.as_ref()
+                .and_then(|map| map.get(key))
+                .map_or("", String::as_str)
+        })
+    };
+    KeepMark::all(values).next()
 }
 
 /// What an object's annotations say about other objects. A value that cannot be parsed says nothing

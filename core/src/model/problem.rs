@@ -93,6 +93,11 @@ impl Problem {
         self.cause(cause)
     }
 
+    /// Whether it is about this object.
+    pub fn is_about(&self, id: &Identity) -> bool {
+        self.about.as_ref().is_some_and(|about| about.id == *id)
+    }
+
     /// Whether it is anything worse than a warning.
     pub fn is_error(&self) -> bool {
         self.severity != Severity::Warning
@@ -202,6 +207,11 @@ pub struct Sample {
 
 impl Sample {
     const KEPT: usize = 5;
+
+    /// The names that were kept.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
 
     /// Counts one more name, and keeps it if there is still room.
     pub fn add(&mut self, name: impl Display) {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
-use crate::model::annotations::{KeepMark, PART_OF, Relations};
+use crate::model::annotations::{KeepMark, PART_OF, Relations, keep_mark};
 use crate::model::kinds;
 use crate::model::problem::Subject;
 use crate::model::resource::{Resource, Target};
@@ -43,7 +43,7 @@ impl LiveObject {
             relations: Relations::of(&target.id(), |key| {
                 metadata.annotations.as_ref()?.get(key).cloned()
             }),
-            mark: KeepMark::of(&metadata),
+            mark: keep_mark(&metadata),
             set: metadata
                 .labels
                 .and_then(|mut labels| labels.remove(PART_OF)),

@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::diff::Difference;
 use super::markdown::{self, Section, code};
 use crate::model::identity::Identity;
+use crate::model::json::Json;
 use crate::model::paths::Change;
 use crate::model::problem::{Problem, Severity, counted};
 
@@ -109,7 +110,10 @@ fn details(lines: impl Iterator<Item = String>) -> String {
         text += &format!("  - {line}\n");
     }
     if lines.len() > MOST_DETAILS {
-        text += &format!("  - and {} more\n", lines.len() - MOST_DETAILS);
+        text += &format!(
+            "  - and {} more, which `diff -o json` lists\n",
+            lines.len() - MOST_DETAILS
+        );
     }
     text
 }
@@ -185,11 +189,32 @@ fn change_line(Change { path, from, to }: &Change) -> String {
     match (from, to) {
         (Value::Null, _) => format!("{path}: added {new}"),
         (_, Value::Null) => format!("{path}: removed {old}"),
+        _ if differs_further_on(from, to) => {
+            format!("{path}: {old} → {new}, **and more further on**")
+        }
         _ => format!("{path}: {old} → {new}"),
     }
 }
 
-/// The two values, cut to where they begin to differ if that is far in.
+/// Whether the part in which two values differ is too long for [`short_values`] to show.
+fn differs_further_on(from: &Value, to: &Value) -> bool {
+    let [from, to] = [from, to].map(|value| Vec::from_iter(value.to_string().chars()));
+    let prefix = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
+    let ends = from[prefix..].iter().rev().zip(to[prefix..].iter().rev());
+    let suffix = ends.take_while(|(a, b)| a == b).count();
+    from.len().max(to.len()) - suffix > skipped(prefix) + VALUE
+}
+
+/// How many characters of a common prefix are left out.
+fn skipped(prefix: usize) -> usize {
+    if prefix > VALUE / 2 {
+        prefix - VALUE / 4
+    } else {
+        0
+    }
+}
+
+/// The two values, without most of a long common prefix.
 fn short_values(from: &Value, to: &Value) -> [String; 2] {
     let texts = [from, to].map(Value::to_string);
     let shared = texts[0]
@@ -197,11 +222,7 @@ fn short_values(from: &Value, to: &Value) -> [String; 2] {
         .zip(texts[1].chars())
         .take_while(|(a, b)| a == b)
         .count();
-    let skipped = if shared > VALUE / 2 {
-        shared - VALUE / 4
-    } else {
-        0
-    };
+    let skipped = skipped(shared);
     texts.map(|text| {
         let start = if skipped > 0 { "…" } else { "" };
         code(
@@ -214,8 +235,11 @@ fn short_values(from: &Value, to: &Value) -> [String; 2] {
 /// The changed objects and then the new ones. A change that many objects share, such as a label with the
 /// release's number, is listed once.
 fn other_changes(differences: &[&Difference]) -> Vec<String> {
-    let is_image = |change: &&Change| change.path.ends_with(".image") && change.to.is_string();
     let lines_of = |difference: &Difference| {
+        let is_image = |change: &Change| {
+            let pair = [&change.from, &change.to].map(|image| image.text().to_owned());
+            change.path.ends_with(".image") && difference.images.contains(&pair)
+        };
         Vec::from_iter(
             difference
                 .changes

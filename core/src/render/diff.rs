@@ -8,7 +8,7 @@ use super::images;
 use crate::crd::upgrade::{changes, compatibility};
 use crate::fields::content;
 use crate::model::action::Action;
-use crate::model::identity::Identity;
+use crate::model::identity::{Identity, ObjectKey};
 use crate::model::paths;
 use crate::model::paths::Change;
 use crate::model::problem::{Problem, Severity};
@@ -20,7 +20,7 @@ pub struct Difference {
     pub(super) changes: Vec<Change>,
     /// What the change means for the users of a CRD that exists, most harmful first.
     pub(super) notes: Vec<String>,
-    /// The images before and after, where they differ. One that is empty comes or goes.
+    /// The images before and after, where they differ. An empty one means that the other is added or removed.
     pub(super) images: BTreeSet<[String; 2]>,
     /// Whether the object exists, and this run is the first to manage it or to have it in its set.
     pub is_adopted: bool,
@@ -62,6 +62,17 @@ impl Difference {
     pub fn note_immutable(&mut self, fields: &[String]) {
         self.notes
             .extend(fields.iter().map(|field| format!("immutable: {field}")));
+    }
+
+    /// The object that it is about.
+    pub fn key(&self) -> ObjectKey {
+        self.id.key()
+    }
+
+    /// Notes that the objects of this CRD are stored anew.
+    pub fn note_migration(&mut self) {
+        self.notes
+            .insert(0, "warning: --migrate rewrites every stored object".into());
     }
 
     /// Drops the changes that only the JSON form shows, which for a CRD may be megabytes.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::model::json::{Json, join};
 
-/// The images before and after, where they differ. One that is empty comes or goes.
+/// The images before and after, where they differ. An empty one means that the other is added or removed.
 pub fn changed(before: &Value, after: &Value) -> BTreeSet<[String; 2]> {
     let [before, after] = [before, after].map(|object| {
         let mut images = BTreeMap::new();

@@ -7,7 +7,7 @@ use crate::model::problem::counted;
 pub fn code(text: &str, most: usize) -> String {
     let mut shown = String::new();
     for character in text.chars().take(most) {
-        if character.is_control() || matches!(character, '\u{2028}' | '\u{2029}') {
+        if character.is_control() || is_separator_or_bidi(character) {
             shown.extend(character.escape_default());
         } else {
             shown.push(character);
@@ -28,6 +28,11 @@ pub fn code(text: &str, most: usize) -> String {
         ""
     };
     format!("{fence}{padding}{shown}{padding}{fence}")
+}
+
+/// Whether the character ends a line, or makes the text around it read in another order.
+fn is_separator_or_bidi(character: char) -> bool {
+    matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A heading, and entries that are each shown whole or not at all.

@@ -55,8 +55,12 @@ pub async fn until_servers_agree(
         rewritten = objects.len();
         let repeats = REPEATS.div_ceil(objects.len());
         let probes = objects.iter().map(|object| {
-            let request = migrator.migration.probe(resource, object, live);
-            flips(migrator, request, repeats)
+            let rewrite = migrator
+                .migration
+                .rewrite(resource, object, live)
+                .wanting_object();
+            let probe = migrator.migration.probe(resource, object, live);
+            flips(migrator, [rewrite, probe], repeats)
         });
         let mut disagree = false;
         for result in cluster.run_all(probes).await {
@@ -74,13 +78,18 @@ pub async fn until_servers_agree(
     }
 }
 
-/// Whether repeating the patch changes how the object is stored. A patch that fails shows nothing
-/// here, and is reported by the rewrite that follows.
-async fn flips(migrator: &Migrator<'_>, request: Request, repeats: usize) -> Result<bool, Problem> {
+/// Whether repeating the probe after the rewrite changes how the object is stored. A patch that fails
+/// shows nothing here, and is reported by the pass over all objects that follows.
+async fn flips(
+    migrator: &Migrator<'_>,
+    [rewrite, probe]: [Request; 2],
+    repeats: usize,
+) -> Result<bool, Problem> {
     let mut last: Option<Value> = None;
     for _ in 0..=repeats {
         let brief = migrator.cluster.with_short_timeout();
-        let Ok(reply) = migrator.sender.send(&brief, &request).await?.result else {
+        let request = if last.is_none() { &rewrite } else { &probe };
+        let Ok(reply) = migrator.sender.send(&brief, request).await?.result else {
             return Ok(false);
         };
         let object = cluster::parse(&reply.body)?;

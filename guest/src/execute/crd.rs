@@ -185,7 +185,7 @@ impl<'a> CrdRun<'a> {
             return Ok(entry.upgrade.as_deref().map(Cow::Borrowed));
         }
         if !is_first && converter(entry).is_some() && self.options.expect_plan.is_some() {
-            return Err(saved::changed_since_review("the CRD"));
+            return Err(saved::changed_since_review("the CRD has changed"));
         }
         Ok(Some(Cow::Owned(
             self.judge_again(cluster, entry, body, live, new).await?,

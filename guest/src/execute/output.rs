@@ -1,8 +1,9 @@
 //! Collects and prints what `-o` or `diff` asks for, over all the plans of a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use applycrd_core::input::manifest::print;
+use applycrd_core::model::identity::Identity;
 use applycrd_core::model::json::Json;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::Plan;
@@ -141,6 +142,21 @@ impl Output {
         }
         if let Some(digest) = digest {
             report::note(format!("digest: {digest}"));
+        }
+    }
+
+    /// Whether the comment has nothing on this object, since its preview failed or never began.
+    pub fn has_no_preview_of(&self, id: &Identity) -> bool {
+        self.planned == 0 || self.failures.iter().any(|failure| failure.is_about(id))
+    }
+
+    /// Adds changes to the comment, but for the objects that it has already.
+    pub fn add_to_comment(&mut self, differences: Vec<Difference>) {
+        let mut known = HashSet::<_>::from_iter(self.differences.iter().map(Difference::key));
+        for difference in differences {
+            if known.insert(difference.key()) {
+                self.differences.push(difference);
+            }
         }
     }
 

@@ -107,6 +107,13 @@ impl<'a> Previewer<'a> {
         let annotate = |difference: &mut Difference| {
             difference.is_adopted = is_adopted;
             difference.note_immutable(&immutable);
+            if entry
+                .upgrade
+                .as_ref()
+                .is_some_and(|upgrade| upgrade.migration.is_some())
+            {
+                difference.note_migration();
+            }
         };
         Ok(self.effect(
             &entry.object,

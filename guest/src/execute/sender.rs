@@ -51,7 +51,7 @@ impl<'a> Sender<'a> {
         if let Method::Delete { .. } = request.method {
             let Some(reviewed) = allowance.deletes.get(&id.key()) else {
                 return Ok(Some(saved::changed_since_review(
-                    "it is to be deleted, which",
+                    "it is to be deleted, which the plan does not allow",
                 )));
             };
             // The delete names an earlier resourceVersion than this read can, so it fails if

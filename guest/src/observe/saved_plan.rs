@@ -23,7 +23,7 @@ use crate::boundary::host;
 use crate::cluster::{Cluster, Form};
 
 fn unread(error: ApiError, subject: &Subject) -> Problem {
-    Problem::from(error).while_trying_to("take a digest without reading", subject)
+    Problem::from(error).while_trying_to("make a plan that includes", subject)
 }
 
 /// The schema that the input's own CRD gives the entry.
@@ -72,7 +72,7 @@ pub async fn take(
     Ok(plan)
 }
 
-/// Adds all that a prune deletes, takes along by consent, or takes out of its set.
+/// Adds all that a prune deletes, also under `--delete-instances` or `--delete-contents`, or takes out of its set.
 async fn add_prune(
     cluster: &Cluster,
     plan: &mut SavedPlan,
@@ -83,7 +83,7 @@ async fn add_prune(
     for node in &prune.nodes {
         match &node.operation {
             Operation::Prune(live, _) | Operation::Delete(live, _) => deleted.push(live),
-            Operation::LeaveSet(live) => plan.add_release(&live.target),
+            Operation::LeaveSet(live) => plan.add_leaver(&live.target),
             _ => {}
         }
     }

@@ -211,7 +211,8 @@ impl<'a, S: RequestSink> Writer<'a, S> {
         };
         let exchange = self.sink.send(self.cluster, &request).await?;
         self.may_have_created |= exchange.repeated;
-        let reply = exchange.result?;
+        let mut reply = exchange.result?;
+        reply.body = self.mend_last_applied(reply.body).await?;
         let action = if reply.created || self.may_have_created {
             Action::Created
         } else {
@@ -258,9 +259,10 @@ impl<'a, S: RequestSink> Writer<'a, S> {
         let ObjectRequests {
             manifest, writing, ..
         } = &self.requests;
-        let reply = exchange
+        let mut reply = exchange
             .result
             .map_err(|error| rejection::of_update(error, manifest, &live, writing))?;
+        reply.body = self.mend_last_applied(reply.body).await?;
         if let Some(warning) = warning {
             (self.warn)(warning);
         }
@@ -275,6 +277,14 @@ impl<'a, S: RequestSink> Writer<'a, S> {
             action,
             object: Some(reply.body),
         })
+    }
+
+    /// Mends the annotation of `--save-config` if need be, and returns the object as it is then.
+    async fn mend_last_applied(&self, written: Bytes) -> Result<Bytes, WriteError> {
+        match self.requests.mend_last_applied(&written) {
+            Some(patch) => Ok(self.sink.send(self.cluster, &patch).await?.result?.body),
+            None => Ok(written),
+        }
     }
 
     /// Sends the adoption of fields, if there is one, and then the write. Returns the answer to the

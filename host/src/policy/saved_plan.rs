@@ -63,6 +63,10 @@ pub fn write(path: &Path, text: &str) -> Result<(), Problem> {
         .parent()
         .filter(|parent| !parent.as_os_str().is_empty());
     let write = || {
+        let old = std::fs::read(path).unwrap_or_default();
+        if !old.is_empty() && serde_json::from_slice::<Origin>(&old).is_err() {
+            return Err(std::io::Error::other("that file exists, and is not a plan"));
+        }
         let mut file = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
         file.write_all(text.as_bytes())?;
         file.persist(path)?;
@@ -71,7 +75,9 @@ pub fn write(path: &Path, text: &str) -> Result<(), Problem> {
     write().map_err(|error| Problem {
         place: Some(path.display().to_string()),
         cause: Some(error.to_string()),
-        hint: Some("give --save-plan a file in a folder that exists and can be written".into()),
+        hint: Some(
+            "give --save-plan a new file, in a folder that exists and can be written".into(),
+        ),
         ..Problem::new(Severity::Failure, "cannot save the plan")
     })
 }
@@ -113,7 +119,7 @@ impl SavedPlan {
         }
         Err(Denial {
             cause: format!(
-                "the plan of --expect-plan does not {}",
+                "the saved plan does not let it {}",
                 access.describe(&[verb])
             ),
             hint: "review the change anew with kubectl applycrd diff, with the same flags".into(),

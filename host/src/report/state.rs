@@ -323,9 +323,8 @@ impl State {
         }
 
         if status == 1 && self.wrote() && self.has_digest {
-            self.terminal.note(
-                "the digest no longer fits what is left to do; a plan from diff --save-plan would",
-            );
+            self.terminal
+                .note("this digest cannot finish the run, but a plan from diff --save-plan could");
         }
 
         let mut parts = Vec::new();

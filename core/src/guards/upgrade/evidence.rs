@@ -128,11 +128,11 @@ impl Evidence {
         }
     }
 
-    /// Each field that would lose its value, and in how many objects.
-    pub fn losses(&self) -> impl Iterator<Item = (&String, usize)> {
+    /// Each field that would lose its value, and in which objects.
+    pub fn losses(&self) -> impl Iterator<Item = (&String, &Sample)> {
         self.losses
             .iter()
-            .map(|(field, loss)| (field, loss.holders.count))
+            .map(|(field, loss)| (field, &loss.holders))
     }
 
     /// Whether the stored objects keep their values, by this evidence.

@@ -58,7 +58,7 @@ impl ApiError {
             }
             Reason::Forbidden if self.is_rbac_denial() => {
                 "grant this user that right; kubectl applycrd policy --rbac USER prints all that \
-                an apply needs"
+                an apply needs, and with --read-only all that a review needs"
             }
             Reason::Forbidden => "remove what the server objects to, then run the command again",
             Reason::Constrained if says("being terminated") => {

@@ -11,11 +11,12 @@ use serde_json::{Value, json};
 use super::{MUST_BE_ABSENT, Method, Occasion, Request, Save, to_bytes};
 use crate::fields::ownership::Ownership;
 use crate::fields::update::{self, Update};
-use crate::fields::{export, simulate};
+use crate::fields::{export, last_applied, simulate};
 use crate::guards::{joining, stateful_set};
 use crate::input::manifest::Object;
 use crate::model::annotations::PART_OF;
 use crate::model::api_error::ApiError;
+use crate::model::json::Json;
 use crate::model::metadata::Metadata;
 use crate::model::options::{Strategy, WriteOptions};
 use crate::model::problem::Problem;
@@ -226,6 +227,24 @@ impl<'a> ObjectRequests<'a> {
             overwrites: None,
             ..write
         })
+    }
+
+    /// The patch that mends the annotation of `--save-config`, if a write has spoilt it. The server
+    /// copies the whole body of an apply there, and our precondition would fail a client-side apply.
+    pub fn mend_last_applied(&self, written: &[u8]) -> Option<Request> {
+        if !self.writing.save_config || !self.safeguards.is_live {
+            return None;
+        }
+        let written: Value = serde_json::from_slice(written).ok()?;
+        let mut recorded: Value =
+            serde_json::from_str(written.at(last_applied::PATH).text()).ok()?;
+        recorded.unset(&["metadata", "resourceVersion"])?;
+        let mut body = json!({});
+        body.set(last_applied::PATH, format!("{recorded}\n").into());
+        Some(
+            self.request(Method::MergePatch, to_bytes(&body))
+                .wanting_object(),
+        )
     }
 
     fn saves(&self, update: &Update, live: &Value) -> Vec<Save> {

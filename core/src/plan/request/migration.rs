@@ -54,7 +54,19 @@ impl Migration {
     /// The patch of an object whose `managedFields` name a version that goes. None if they name
     /// none.
     pub fn repair(&self, resource: &Rc<Resource>, object: &Value) -> Option<Request> {
-        let is_retired = |version: &str| !self.kept_versions.iter().any(|kept| kept == version);
+        self.relabel(resource, object, |_| false)
+    }
+
+    /// The same for the versions that go and for those that `is_unfit`.
+    fn relabel(
+        &self,
+        resource: &Rc<Resource>,
+        object: &Value,
+        is_unfit: impl Fn(&str) -> bool,
+    ) -> Option<Request> {
+        let is_retired = |version: &str| {
+            !self.kept_versions.iter().any(|kept| kept == version) || is_unfit(version)
+        };
         let fields =
             ownership::replace_api_versions(object, is_retired, &resource.api.api_version)?;
         let metadata = json!({
@@ -71,13 +83,29 @@ impl Migration {
     /// change.
     pub fn rewrite(&self, resource: &Rc<Resource>, object: &Value, crd: &Rc<Value>) -> Request {
         let unchanged = || patch(&resource.object(&Identity::of(object)), &json!({}));
+        // The server drops all of `managedFields` if the object, with its new defaults, does not fit a
+        // version that they name. Without a webhook, a field has the same name in every version.
+        let schema = |name: &str| {
+            let mut versions = crd["spec"]["versions"].list().iter();
+            versions
+                .find(|version| version["name"] == name)
+                .map(|version| &version["schema"])
+        };
+        let has_webhook = crd["spec"]["conversion"]["strategy"] == "Webhook";
+        let current = resource.api.version.as_str();
+        let is_unfit = |version: &str| {
+            !has_webhook && version != current && schema(version) != schema(current)
+        };
         Request {
             saves: vec![Save::CrdAndInstances(crd.clone())],
-            ..self.repair(resource, object).unwrap_or_else(unchanged)
+            ..self
+                .relabel(resource, object, is_unfit)
+                .unwrap_or_else(unchanged)
         }
     }
 
-    /// An empty patch of an object of the live `crd`, answered with the whole object.
+    /// An empty patch of an object of the live `crd`, answered with the whole object. It is safe
+    /// only after the object's [`Self::rewrite`].
     pub fn probe(&self, resource: &Rc<Resource>, object: &Value, crd: &Rc<Value>) -> Request {
         let empty = patch(&resource.object(&Identity::of(object)), &json!({}));
         Request {

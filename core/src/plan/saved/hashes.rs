@@ -19,7 +19,7 @@ use crate::model::secret::shown_key;
 
 /// How deep into an object its fields have hashes of their own.
 const DEPTH: usize = 10;
-/// The same for a CRD, which is large, and for a Secret, in which all that is deeper is a value.
+/// The depth for CRDs, which are large, and for Secrets, whose deeper keys may be secret.
 const SHALLOW: usize = 2;
 
 /// The SHA-256 sum of the text, in hexadecimal.
@@ -40,7 +40,7 @@ pub enum Scope {
     WithMetadata,
 }
 
-/// The hash of an object, with a hash of each field by which to say where another differs.
+/// The hash of an object, and one of each field, to name the fields that differ.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Hashes {
@@ -88,7 +88,7 @@ impl Salt {
         Self(format!("{} {}", self.0, name_of(id)))
     }
 
-    /// 128 bits, which nobody can find a second value for.
+    /// It is cut to 128 bits, which is enough against second preimages.
     fn hash(&self, path: &str, value: &Value) -> String {
         sha256(&format!("{}\0{path}\0{value}", self.0))[..32].into()
     }
@@ -163,7 +163,7 @@ impl Salt {
         }
     }
 
-    /// The hashes of the live object now, made as `planned` were.
+    /// Hashes the live object in the same way as `planned`.
     pub fn contents_like(&self, planned: &Hashes, id: &Identity, live: &Value) -> Hashes {
         if planned.generation.is_some() {
             // The server itself fills in the new defaults by now.

@@ -40,9 +40,9 @@ pub struct SavedPlan {
     /// What a prune deletes or takes along, by its name.
     deletes: BTreeMap<String, Hashes>,
     /// The members that stay and leave their set.
-    released: BTreeSet<String>,
-    /// For each CRD under `--allow-unsafe`, how many objects lose each field.
-    losses: BTreeMap<String, BTreeMap<String, usize>>,
+    leavers: BTreeSet<String>,
+    /// For each CRD under `--allow-unsafe`, the objects that lose each field.
+    losses: BTreeMap<String, BTreeMap<String, Losers>>,
     /// The only writes and deletes that the host's gate lets through.
     gate: BTreeSet<Allowed>,
     #[serde(skip)]
@@ -59,10 +59,25 @@ struct PlannedWrite {
     /// What `--recreate` would destroy, if it may.
     #[serde(skip_serializing_if = "Option::is_none")]
     recreates: Option<Hashes>,
-    /// The generation of an object that could be read only at a version which a webhook converts from.
-    /// Its fields have other names by the time of its write.
+    /// Set if the review read the object at an old version that a webhook converts. The names of its
+    /// fields then differ by the time of its write, so its generation is compared instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     generation: Option<i64>,
+}
+
+/// The objects that lose one field: how many, and the few that the review has named.
+#[derive(Debug, Serialize, Deserialize)]
+struct Losers {
+    count: usize,
+    named: Vec<String>,
+}
+
+impl Losers {
+    fn include(&self, actual: &Self) -> bool {
+        let are_all_named = self.named.len() == self.count;
+        let has_stranger = actual.named.iter().any(|name| !self.named.contains(name));
+        actual.count <= self.count && !(are_all_named && has_stranger)
+    }
 }
 
 /// Requests for the gate. A resource or a name that is `None` stands for any.
@@ -90,7 +105,7 @@ impl SavedPlan {
             flags: flags::of(options),
             objects: BTreeMap::new(),
             deletes: BTreeMap::new(),
-            released: BTreeSet::new(),
+            leavers: BTreeSet::new(),
             losses: BTreeMap::new(),
             gate: BTreeSet::new(),
             salt: Salt::of(cluster),
@@ -162,7 +177,7 @@ impl SavedPlan {
             {
                 planned.generation = Metadata::of(live).generation();
             }
-            // If this prediction is wrong, the plan only lacks a recreation that the apply then may not make.
+            // A wrong prediction is safe: the plan omits the recreation, and the apply refuses it.
             let changes = || {
                 entry.content(entry.predict(live, schema, writing).after, writing)
                     != entry.content(live.clone(), writing)
@@ -192,11 +207,15 @@ impl SavedPlan {
             && options.upgrade.allow_unsafe.covers(&crd.name)
             && !upgrade.before.converts_by_webhook
         {
-            for (field, count) in upgrade.evidence.losses() {
+            for (field, holders) in upgrade.evidence.losses() {
+                let losers = Losers {
+                    count: holders.count,
+                    named: holders.names().to_vec(),
+                };
                 self.losses
                     .entry(crd.name.clone())
                     .or_default()
-                    .insert(field.clone(), count);
+                    .insert(field.clone(), losers);
             }
         }
     }
@@ -247,8 +266,8 @@ impl SavedPlan {
     }
 
     /// Adds a member that stays, and leaves its set.
-    pub fn add_release(&mut self, target: &Target) {
-        self.released.insert(name_of(&target.id()));
+    pub fn add_leaver(&mut self, target: &Target) {
+        self.leavers.insert(name_of(&target.id()));
         self.allow(target, false);
     }
 
@@ -266,7 +285,7 @@ impl SavedPlan {
         }
         for (name, write) in &actual.objects {
             match self.objects.get(name) {
-                None => causes.push(format!("it lacks {name}")),
+                None => causes.push(format!("{name} is not in it")),
                 Some(planned) => {
                     if let Some(fields) = planned.sent.difference(&write.sent) {
                         causes.push(format!("the manifest of {name} differs in {fields}"));
@@ -286,14 +305,14 @@ impl SavedPlan {
                 }
             }
         }
-        for name in actual.released.difference(&self.released) {
+        for name in actual.leavers.difference(&self.leavers) {
             causes.push(format!("it does not take {name} out of its set"));
         }
         for (crd, fields) in &actual.losses {
-            for (field, count) in fields {
+            for (field, losers) in fields {
                 let planned = self.losses.get(crd).and_then(|fields| fields.get(field));
-                if planned < Some(count) {
-                    causes.push(format!("more objects of {crd} would lose {field}"));
+                if !planned.is_some_and(|planned| planned.include(losers)) {
+                    causes.push(format!("other objects of {crd} would lose {field}"));
                 }
             }
         }
@@ -333,8 +352,8 @@ pub fn mismatch(actual: &str) -> Problem {
 }
 
 /// The refusal for a write over something that has changed since the plan was made.
-pub fn changed_since_review(what: &str) -> Problem {
-    Problem::new(Severity::Refusal, "the plan has changed")
-        .cause(format!("{what} changed after the plan was made"))
+pub fn changed_since_review(cause: &str) -> Problem {
+    Problem::new(Severity::Refusal, "the cluster has changed")
+        .cause(format!("since the plan was made, {cause}"))
         .hint(REVIEW_AGAIN)
 }

@@ -11,7 +11,7 @@ use crate::crd::schema::pruning;
 use crate::crd::upgrade::bridge;
 use crate::fields::at_stake::{self, AtStake};
 use crate::fields::update::Update;
-use crate::fields::{content, crd_zeroes, update};
+use crate::fields::{content, crd_zeroes, last_applied, update};
 use crate::model::identity::Identity;
 use crate::model::json::same;
 use crate::model::metadata::Metadata;
@@ -19,7 +19,7 @@ use crate::model::options::{ApplyOptions, Strategy, WriteOptions};
 use crate::model::problem::{Problem, Sample};
 use crate::snapshot::Entry;
 
-/// One object's write, fitted to the live object, to tell what it may replace.
+/// Works out which live values one write may replace.
 pub(super) struct LiveView<'a> {
     entry: &'a Entry,
     schema: Option<&'a Value>,
@@ -42,6 +42,7 @@ impl<'a> LiveView<'a> {
             content::encode_string_data(&mut update.body);
         }
         update.body = entry.content(update.body.take(), writing);
+        last_applied::remove(&mut update.body);
         let is_untracked =
             own.strategy == Strategy::ServerSide && Metadata::of(live).managed_fields().is_empty();
         let may_remove_all = own.strategy == Strategy::Replace || is_untracked;
@@ -65,7 +66,9 @@ impl<'a> LiveView<'a> {
             pruning::decode(schema, &mut object);
         }
         object["apiVersion"] = self.entry.object.id.api_version.clone().into();
-        let object = self.entry.content(object, self.writing);
+        let mut object = self.entry.content(object, self.writing);
+        // It only repeats a manifest, and `--save-config` writes it anew.
+        last_applied::remove(&mut object);
         if self.may_remove_all {
             at_stake::in_replacement(&self.update.body, &object)
         } else {
@@ -130,7 +133,7 @@ impl ReviewedDelete {
         let now = self.salt.contents_like(&self.contents, id, live);
         let fields = self.contents.difference(&now)?;
         Some(changed_since_review(&format!(
-            "it is to be deleted, and {fields}"
+            "it is to be deleted, and has changed in {fields}"
         )))
     }
 }
@@ -141,7 +144,7 @@ impl Reviewed {
         if self.planned.replaces.is_none() || self.planned.recreates.is_some() {
             return None;
         }
-        Some(changed_since_review("the object, which is gone now,"))
+        Some(changed_since_review("it has been deleted"))
     }
 
     /// Why the write may not go over `live`. `result` is the server's answer to a dry run of that write,
@@ -168,18 +171,19 @@ impl Reviewed {
                 // A controller may have made it meanwhile, as it does a namespace's default account.
                 None => at_stake.value.is_null(),
             };
-            let is_own_doing = is_only_converted && !at_stake.path.starts_with("metadata")
-                || at_stake.path == "spec.versions"
-                    && options.upgrade.migrate
-                    && self.is_bridge(live);
-            if !is_planned && !is_own_doing && !kept.contains(&hash) {
+            let is_converted = is_only_converted && !at_stake.path.starts_with("metadata");
+            let is_own_bridge =
+                at_stake.path == "spec.versions" && options.upgrade.migrate && self.is_bridge(live);
+            if !is_planned && !is_converted && !is_own_bridge && !kept.contains(&hash) {
                 unreviewed.add(&at_stake.path);
             }
         }
         if unreviewed.count == 0 {
             return None;
         }
-        Some(changed_since_review(&unreviewed.to_string()))
+        Some(changed_since_review(&format!(
+            "it has changed in {unreviewed}"
+        )))
     }
 
     /// Whether the live CRD has the versions that an interrupted migration to this manifest leaves.

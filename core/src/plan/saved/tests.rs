@@ -48,7 +48,7 @@ fn a_plan_has_all_that_is_sent_and_all_that_is_replaced() {
         (
             &[a, b, ("c", "{k: same}", "{k: same}")],
             false,
-            "it lacks ConfigMap ns/c",
+            "ConfigMap ns/c is not in it",
         ),
         (
             &[a, ("b", "{k: old}", "{k: new, e: ''}")],

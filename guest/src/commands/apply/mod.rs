@@ -1,5 +1,6 @@
 //! `apply`, its previews, and `diff`.
 
+mod comment;
 mod expected;
 mod observe;
 mod review;
@@ -17,7 +18,7 @@ use applycrd_core::plan::sequence::{Next, Sequence};
 use applycrd_core::snapshot::{DeleteSnapshot, Snapshot};
 
 use super::report_and_execute;
-use crate::boundary::job::{self, ApplyJob, DiffJob};
+use crate::boundary::job::{self, ApplyJob, DiffForm, DiffJob};
 use crate::cluster::Cluster;
 use crate::execute::output::{Output, Shown};
 use crate::execute::preview;
@@ -149,7 +150,11 @@ impl Run {
             report::note(note);
         }
         let findings = review.problems.clone();
+        let entries = input.snapshot.entries.clone();
         let has_run = self.run_plans(input, review, prune, output).await?;
+        if self.shown == Shown::Differences(DiffForm::Markdown) {
+            self.complete_comment(&entries, prunable, output).await;
+        }
         if has_run && self.shown.is_diff() {
             output.end_diff(&findings, digest);
         }
