@@ -30,6 +30,7 @@ impl Job {
             | Self::Delete(DeleteJob { mode, .. })
             | Self::Migrate(MigrateJob { mode, .. }) => *mode,
             Self::Status(StatusJob { local: true, .. })
+            | Self::Policy(PolicyJob { local: true, .. })
             | Self::Check(_)
             | Self::Convert(_)
             | Self::Version => Mode::Offline,
@@ -56,6 +57,11 @@ impl Job {
             | Self::Policy(_)
             | Self::Version => false,
         }
+    }
+
+    /// Whether the job changes the cluster.
+    pub fn writes(&self) -> bool {
+        matches!(self, Self::Apply(_) | Self::Delete(_) | Self::Migrate(_)) && !self.is_preview()
     }
 
     /// The options and the selection of a job that takes the flags of `apply`.

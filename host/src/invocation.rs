@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use crate::boundary::{ApplyOptions, Job, Mode, Output, Selection};
 use crate::cli::flags::{Connection, Sources};
+use crate::receipt::CommandLine;
 
 /// The guest's job, and what only the host may know.
 pub struct Invocation {
@@ -32,6 +33,10 @@ pub struct Invocation {
     pub policy_files: Vec<PathBuf>,
     /// The file of `--audit-log`.
     pub audit_log: Option<PathBuf>,
+    /// The file of `--receipt`.
+    pub receipt: Option<PathBuf>,
+    /// The command and the flags, as the receipt states them.
+    pub command_line: CommandLine,
 }
 
 /// Says which flags do not go together, or which one is missing.
@@ -52,6 +57,8 @@ impl Invocation {
             connection: Connection::default(),
             policy_files: Vec::new(),
             audit_log: None,
+            receipt: None,
+            command_line: CommandLine::default(),
         }
     }
 

@@ -7,12 +7,15 @@ mod boundary;
 mod cli;
 mod cluster;
 mod invocation;
+mod line_file;
 mod policy;
+mod receipt;
 mod report;
 mod sandbox;
 mod signals;
 mod sources;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +28,8 @@ use crate::cli::flags::Sources;
 use crate::cluster::Cluster;
 use crate::invocation::Invocation;
 use crate::policy::Policy;
+use crate::policy::flags::GivenFlags;
+use crate::receipt::Receipt;
 use crate::report::Report;
 use crate::sandbox::audit::Audit;
 use crate::sandbox::gate::Gate;
@@ -37,11 +42,21 @@ const GRACE: Duration = Duration::from_secs(1);
 pub fn main(guest: Image) -> ! {
     let invocation = cli::parse();
     let report = Arc::new(Report::new(&invocation.job));
+    let receipt = match Receipt::open(
+        invocation.receipt.as_deref(),
+        invocation.command_line.clone(),
+    ) {
+        Ok(receipt) => Arc::new(receipt),
+        Err(error) => {
+            report.problem(&bad_input("cannot open the receipt")(error));
+            std::process::exit(report.finish(false).exit_status)
+        }
+    };
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build();
     let result = match &runtime {
-        Ok(runtime) => runtime.block_on(run(invocation, guest, &report)),
+        Ok(runtime) => runtime.block_on(run(invocation, guest, &report, &receipt)),
         Err(error) => Err(sandbox::cannot_start(error)),
     };
     let interrupted = match result {
@@ -51,13 +66,30 @@ pub fn main(guest: Image) -> ! {
             false
         }
     };
+    let is_diff = report.is_diff();
+    let ending = report.finish(interrupted);
+    let mut status = ending.exit_status;
+    if let Err(error) = receipt.write(guest.sha256, &ending) {
+        writeln!(
+            std::io::stderr(),
+            "error: cannot write the receipt: {error}"
+        )
+        .ok();
+        status = status.max(if is_diff { 2 } else { 1 });
+    }
     // Exiting is also what ends a guest that is still running.
-    std::process::exit(report.finish(interrupted))
+    std::process::exit(status)
 }
 
 /// Sets up the gate and runs the job until it ends, is stopped or runs out of time. Returns whether
 /// a signal interrupted it.
-async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Result<bool, Problem> {
+async fn run(
+    invocation: Invocation,
+    guest: Image,
+    report: &Arc<Report>,
+    receipt: &Arc<Receipt>,
+) -> Result<bool, Problem> {
+    let given_flags = GivenFlags::of(&invocation);
     let Invocation {
         mut job,
         sources,
@@ -70,11 +102,12 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         connection,
         policy_files,
         audit_log,
+        ..
     } = invocation;
     let files = if job == Job::Version {
         Vec::new()
     } else {
-        policy::file::load(&policy_files).map_err(bad_input("cannot use the policy"))?
+        policy::file::load(&policy_files, receipt).map_err(bad_input("cannot use the policy"))?
     };
     let mut audit =
         Audit::open(audit_log.as_deref()).map_err(bad_input("cannot open the audit log"))?;
@@ -84,6 +117,7 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         let cluster = Cluster::new(&connection, sources.reads_stdin())
             .map_err(bad_input("cannot use the kubeconfig"))?;
         audit.actor = cluster.actor.clone();
+        receipt.note_cluster(cluster.address(), &cluster.actor);
         Some(cluster)
     };
     if let Some(selection) = job.selection_mut() {
@@ -97,8 +131,19 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         policy.plan = Some(plan);
         job.options.expect_plan = Some(ExpectedPlan::Saved(text));
     }
-    for warning in policy.warnings() {
-        report.problem(&warning);
+    if let Some(digest) = expected_digest(&job) {
+        receipt.note_digest(digest);
+    }
+    for problem in policy
+        .warnings()
+        .into_iter()
+        .chain(policy.judge_flags(&job, &given_flags))
+    {
+        report.problem(&problem);
+    }
+    // A diff goes on, to show what is refused.
+    if !report.is_clean() && !report.is_diff() {
+        return Ok(false);
     }
     let time_limit = policy.limits.time;
     let backup = match (backup, &cluster) {
@@ -123,6 +168,7 @@ async fn run(invocation: Invocation, guest: Image, report: &Arc<Report>) -> Resu
         health_rules,
         accepted,
         save_plan,
+        receipt: receipt.clone(),
     };
     let work = read_input_and_run(guest, job, &sources, &old_release, files, &gate);
     tokio::select! {
@@ -147,6 +193,16 @@ struct OtherFiles {
     health_rules: Vec<PathBuf>,
     accepted: Vec<PathBuf>,
     save_plan: Option<PathBuf>,
+    receipt: Arc<Receipt>,
+}
+
+/// The digest of the plan that an apply is held to.
+fn expected_digest(job: &Job) -> Option<String> {
+    let (options, _) = job.apply_options()?;
+    Some(match options.expect_plan.as_ref()? {
+        ExpectedPlan::Digest(digest) => digest.clone(),
+        ExpectedPlan::Saved(text) => format!("sha256:{}", receipt::sha256(text.as_bytes())),
+    })
 }
 
 /// Gathers the input, runs the guest on it, and prints what the host adds to the guest's output.
@@ -170,6 +226,7 @@ async fn read_input_and_run(
         health_rules: Queue::of_files(files.health_rules),
         accepted: Queue::of_files(files.accepted),
         plan_file: files.save_plan,
+        receipt: files.receipt,
     };
     sandbox::run(guest, job.clone(), input, gate.clone()).await?;
 

@@ -15,6 +15,7 @@ pub mod policy_text;
 pub mod roles;
 #[cfg(test)]
 mod tests;
+pub mod words;
 
 use std::collections::BTreeSet;
 

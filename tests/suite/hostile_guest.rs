@@ -4,7 +4,7 @@ use std::net::{TcpListener, UdpSocket};
 
 use crate::support::*;
 
-fn attempt(b: &Bench, args: &str, attempts: &[Value]) -> Done {
+pub fn attempt(b: &Bench, args: &str, attempts: &[Value]) -> Done {
     let file = b.write(
         "attempts.json",
         attempts.iter().map(Value::to_string).collect::<String>(),
@@ -18,7 +18,7 @@ fn attempt(b: &Bench, args: &str, attempts: &[Value]) -> Done {
     .into()
 }
 
-fn request(method: &str, path: &str, content_type: &str, body: &str) -> Value {
+pub fn request(method: &str, path: &str, content_type: &str, body: &str) -> Value {
     let headers = if content_type.is_empty() {
         json!({})
     } else {

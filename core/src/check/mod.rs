@@ -100,6 +100,16 @@ impl Review {
         self.with(findings)
     }
 
+    /// Adds the refusals of a later check. They stop any plan but that of a diff, which goes on to show
+    /// what is refused.
+    pub fn and_refusals(self, refusals: Vec<Problem>, is_diff: bool) -> Self {
+        if is_diff {
+            self.with(refusals)
+        } else {
+            self.and(refusals)
+        }
+    }
+
     /// Holds each write and delete of the plan to what was reviewed.
     pub fn expecting(mut self, reviewed: Allowance) -> Self {
         if let Some(Checked(plan)) = &mut self.checked {

@@ -168,6 +168,11 @@ impl Resource {
         .contains(&self.name().as_str())
     }
 
+    /// Whether an object of this kind can let someone do something, as a role or a workload can.
+    pub fn can_hold_privileges(&self) -> bool {
+        applycrd_privileges::Kind::of_kind(&self.api.group, &self.api.kind).is_some()
+    }
+
     /// Whether objects of this kind are only what Kubernetes and controllers leave behind.
     pub fn is_leftover(&self) -> bool {
         matches!(

@@ -1,10 +1,12 @@
-//! `check`: what a new release's CRDs mean for the users of the old one.
+//! `check`: what a new release's CRDs mean for the users of the old one, and which privileges it gains.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use applycrd_privileges::Kind;
 use serde_json::{Value, json};
 
 use super::diff::one_line;
+use super::privileges::{self, Holdings, PrivilegeChange};
 use crate::crd::schema::validate::Validator;
 use crate::crd::upgrade::compatibility::{Finding, Level, of_crds};
 use crate::crd::upgrade::loss;
@@ -55,6 +57,23 @@ pub fn findings(old: &[Object], new: &[Object]) -> Vec<Finding> {
     }
     findings.sort();
     findings
+}
+
+/// Compares the privileges of two releases.
+pub fn privileges(old: &[Object], new: &[Object]) -> Vec<PrivilegeChange> {
+    let [old, new] = [old, new].map(|objects| {
+        let mut holdings = Holdings::default();
+        for object in objects.iter().filter(|object| can_hold_privileges(object)) {
+            holdings.add(&object.value());
+        }
+        holdings
+    });
+    privileges::changes(&old, &new)
+}
+
+/// Whether the object is a CRD, or of another kind that `check` compares.
+pub fn can_hold_privileges(object: &Object) -> bool {
+    Kind::of_kind(object.id.group(), &object.id.kind).is_some()
 }
 
 fn crds_by_name(objects: &[Object]) -> BTreeMap<&str, &Object> {
@@ -166,7 +185,11 @@ fn key([crd, version, path, message]: [&str; 4]) -> [String; 4] {
 
 /// Prints every finding, for `-o json`. The accepted ones are there too, so that the output can replace
 /// the file that accepts them.
-pub fn as_json(findings: &[Finding], accepted: &Accepted) -> String {
+pub fn as_json(
+    findings: &[Finding],
+    privileges: &[PrivilegeChange],
+    accepted: &Accepted,
+) -> String {
     let mut entries = Vec::new();
     for finding in findings {
         entries.push(json!({
@@ -182,7 +205,11 @@ pub fn as_json(findings: &[Finding], accepted: &Accepted) -> String {
             entry["accepted"] = true.into();
         }
     }
-    format!("{:#}\n", json!({"findings": entries}))
+    let privileges = Vec::from_iter(privileges.iter().map(PrivilegeChange::json));
+    format!(
+        "{:#}\n",
+        json!({"findings": entries, "privileges": privileges})
+    )
 }
 
 /// Prints a line for each finding that is not harmless.

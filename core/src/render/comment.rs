@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::diff::Difference;
 use super::markdown::{self, Section, code};
+use super::privileges::PrivilegeChange;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::paths::Change;
@@ -23,7 +24,12 @@ const MOST_NAMES: usize = 8;
 
 /// Prints the comment. `problems` are all that the run has reported. Without a `digest` it did not get as
 /// far as a plan.
-pub fn comment(differences: &[Difference], problems: &[Problem], digest: Option<&str>) -> String {
+pub fn comment(
+    differences: &[Difference],
+    privileges: &[PrivilegeChange],
+    problems: &[Problem],
+    digest: Option<&str>,
+) -> String {
     let of_severity = |severities: &[Severity]| {
         let matching = problems
             .iter()
@@ -50,9 +56,11 @@ pub fn comment(differences: &[Difference], problems: &[Problem], digest: Option<
         ("Failures", failures),
         ("Deleted, recreated or adopted", destroyed(differences)),
         ("Images", images(differences)),
+        ("Privileges gained", privilege_entries(privileges, true)),
         ("Warnings", of_severity(&[Severity::Warning])),
         ("Other changes", other_changes(&others)),
         ("CRDs", crd_entries(crds)),
+        ("Privileges lost", privilege_entries(privileges, false)),
     ];
     markdown::within(
         MAX_BYTES,
@@ -179,6 +187,19 @@ fn images(differences: &[Difference]) -> Vec<String> {
             _ => format!("{} → {}", code(from, TEXT), code(to, TEXT)),
         };
         entries.push(format!("- {change} in {}\n", names(ids.into_iter())));
+    }
+    entries
+}
+
+fn privilege_entries(changes: &[PrivilegeChange], are_gains: bool) -> Vec<String> {
+    let mut entries = Vec::new();
+    for change in changes.iter().filter(|change| change.is_gain == are_gains) {
+        let route = if change.is_route_to_admin() {
+            "**A route to admin:** "
+        } else {
+            ""
+        };
+        entries.push(format!("- {route}{}\n", code(&change.sentence(), 4 * TEXT)));
     }
     entries
 }

@@ -8,3 +8,4 @@ mod images;
 pub mod inspect;
 mod markdown;
 pub mod policy;
+pub mod privileges;

@@ -186,6 +186,18 @@ impl Entry {
                 .is_some_and(|crd| crd.object.is_from_backup())
     }
 
+    /// Whether it can let someone do something, now or once it is written. A CRD is large, and can
+    /// only by a conversion webhook.
+    pub fn may_hold_privileges(&self) -> bool {
+        const WEBHOOK: &str = "\"Webhook\"";
+        if !self.object.id.is_crd() {
+            return self.target.resource.can_hold_privileges();
+        }
+        let live_has_one = matches!(&self.live, Live::Present(json) | Live::Unchanged(Some(json))
+            if memchr::memmem::find(json, WEBHOOK.as_bytes()).is_some());
+        live_has_one || self.object.mentions(WEBHOOK)
+    }
+
     /// Whether it is of a kind that serves a webhook, or leads to one.
     pub fn may_serve_webhook(&self) -> bool {
         let kind = self.object.id.kind.as_str();

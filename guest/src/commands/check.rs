@@ -1,10 +1,11 @@
-//! `check`: compares the CRDs of two releases, offline.
+//! `check`: compares the CRDs and the privileges of two releases, offline.
 
 use applycrd_core::crd::upgrade::compatibility::Level;
 use applycrd_core::input::bundle::Source;
 use applycrd_core::model::options::Selection;
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::render::check::{self, Accepted};
+use applycrd_core::render::privileges::PrivilegeChange;
 
 use super::load::{load, sources};
 use crate::boundary::host::Input;
@@ -19,9 +20,11 @@ pub async fn check(job: CheckJob) -> Result<(), Problem> {
     if !old.is_valid || !new.is_valid {
         return Ok(());
     }
-    if !old.objects.iter().any(|object| object.id.is_crd()) {
-        return Err(Problem::new(Severity::BadInput, "--old has no CRDs")
-            .hint("give the files that define them, and -R for a folder's folders"));
+    if !old.objects.iter().any(check::can_hold_privileges) {
+        return Err(
+            Problem::new(Severity::BadInput, "--old has no CRDs, roles or workloads")
+                .hint("give the files that define them, and -R for a folder's folders"),
+        );
     }
     let mut accepted = Accepted::default();
     for Source { name, content } in sources(Input::Accepted) {
@@ -30,8 +33,9 @@ pub async fn check(job: CheckJob) -> Result<(), Problem> {
         accepted.load(&name, &bytes)?;
     }
     let mut findings = check::findings(&old.objects, &new.objects);
+    let privileges = check::privileges(&old.objects, &new.objects);
     if job.is_json {
-        report::document(check::as_json(&findings, &accepted));
+        report::document(check::as_json(&findings, &privileges, &accepted));
     }
     let known = findings
         .extract_if(.., |finding| {
@@ -42,6 +46,7 @@ pub async fn check(job: CheckJob) -> Result<(), Problem> {
         for line in check::as_lines(&findings) {
             report::document(line);
         }
+        report::document(privileges.iter().map(PrivilegeChange::line).collect());
     }
     let [breaking, warnings, harmless] =
         [Level::Breaking, Level::Warning, Level::Info].map(|level| {

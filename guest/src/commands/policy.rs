@@ -1,14 +1,18 @@
 //! `policy`: the least policy, or the least roles, under which an apply of the input succeeds, now
 //! and on later runs.
 
+use std::collections::HashSet;
+
 use applycrd_core::check::InputFaults;
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::helm::Release;
+use applycrd_core::input::manifest::Object;
 use applycrd_core::input::resolve;
+use applycrd_core::input::resolve::mapping::Mapping;
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::annotations::PART_OF;
-use applycrd_core::model::kinds::Stage;
+use applycrd_core::model::kinds::{self, Stage};
 use applycrd_core::model::options::{ApplyOptions, Mode, Selection};
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::model::resource::Target;
@@ -24,12 +28,23 @@ use crate::observe::discovery::Discovery;
 use crate::observe::{order, set};
 use crate::report;
 
+/// Where `--local` puts an object that names no namespace, as a context without one does.
+const FALLBACK_NAMESPACE: &str = "default";
+
 /// Plans an apply of the input, and prints the policy file or the RBAC roles that it needs.
 pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
-    let cluster = Cluster::new(job.pace, Mode::Live);
-    let selection = job.selection.into();
+    let cluster = Cluster::new(job.pace, if job.local { Mode::Offline } else { Mode::Live });
+    let mut selection = Selection::from(job.selection);
+    if job.local {
+        selection.context_namespace = Some(FALLBACK_NAMESPACE.into());
+    }
     let options = ApplyOptions::from(job.options);
     let bundle = load_for_writing(&cluster, &selection, &options, async |_| {}).await;
+    let local_faults = if job.local {
+        local_faults(&bundle.objects, &selection)
+    } else {
+        Vec::new()
+    };
     let purpose = Purpose::Apply {
         wait_for_kinds: options.wait_for_kinds,
     };
@@ -44,7 +59,7 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
     let mut entries = Entry::all(objects);
     let mut faults = InputFaults {
         reported: !bundle.is_valid,
-        problems,
+        problems: [local_faults, problems].concat(),
     };
     if !faults.has_errors() {
         let set = ApplySet::of(&selection);
@@ -52,7 +67,7 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
             implied_namespaces::imply(&mut entries, &bundle.skipped, set.as_ref());
         }
         // A Role needs its Namespace first.
-        if job.rbac.is_some() {
+        if job.rbac.is_some() && !job.local {
             read_namespaces(&cluster, &mut entries).await;
         }
         let mut snapshot = Snapshot::unread(entries, unserved);
@@ -73,11 +88,44 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
         };
         report::document(match &job.rbac {
             Some(user) => policy::roles::for_apply(&plan, &snapshot, user, holder),
-            None => policy::policy_file::for_apply(&plan, &snapshot, holder),
+            None => policy::policy_file::for_apply(&plan, &snapshot, holder)?,
         });
     }
     report::problems(faults.problems);
     Ok(())
+}
+
+/// What only a cluster can tell: the plural and the scope of another bundle's kind, and the context's
+/// namespace.
+fn local_faults(objects: &[Object], selection: &Selection) -> Vec<Problem> {
+    let mapping = Mapping::of_bundle(objects);
+    let mut problems = Vec::new();
+    let mut needs_namespace = selection
+        .applyset
+        .as_ref()
+        .is_some_and(|set| set.namespace.is_none());
+    for object in objects {
+        let id = &object.id;
+        let is_namespaced = match mapping.bundled_crd(id) {
+            Some((crd, _)) => crd.namespaced,
+            None if kinds::is_built_in(id.group()) => !kinds::is_cluster_scoped(id),
+            None => {
+                let problem = object.cannot(Severity::BadInput, "write a policy for");
+                let problem =
+                    problem.cause("its kind is not built in, and the input has no CRD for it");
+                problems.push(problem.hint("add its CRD to the input, or drop --local"));
+                continue;
+            }
+        };
+        needs_namespace |= is_namespaced && id.namespace.is_none();
+    }
+    if needs_namespace && selection.namespace.is_none() && selection.override_namespace.is_none() {
+        let title = format!("what names no namespace is taken to be in \"{FALLBACK_NAMESPACE}\"");
+        problems.push(
+            Problem::new(Severity::Warning, title).hint("give -n the namespace of the apply"),
+        );
+    }
+    problems
 }
 
 /// Finds out which of the input's Namespaces exist, as far as policy allows.
@@ -101,7 +149,8 @@ async fn join_set(
     options: &ApplyOptions,
 ) -> Result<(), Problem> {
     let input = Record::of(&set, &snapshot.ids(selection), &options.writing);
-    let parent = if options.prune.is_some() {
+    let is_offline = cluster.mode.is_offline();
+    let parent = if options.prune.is_some() && !is_offline {
         set::parent(cluster, &set).await?
     } else {
         None
@@ -109,12 +158,15 @@ async fn join_set(
     let joining = Joining { set, parent, input };
     if options.prune.is_some() {
         let record = joining.superset();
-        snapshot.prunable = set::collections(cluster, &record).await?;
-        snapshot.cluster_scoped_members =
-            cluster_scoped_members(cluster, &joining.set, &snapshot.prunable).await;
+        if !is_offline {
+            snapshot.prunable = set::collections(cluster, &record).await?;
+            snapshot.cluster_scoped_members =
+                cluster_scoped_members(cluster, &joining.set, &snapshot.prunable).await;
+        }
         // The server may not have the kinds of the input's own CRDs yet.
+        let mut seen = HashSet::new();
         for entry in &snapshot.entries {
-            if entry.crd.is_some() {
+            if (entry.crd.is_some() || is_offline) && seen.insert(entry.target.resource.name()) {
                 snapshot
                     .prunable
                     .extend(record.collections(&entry.target.resource));

@@ -9,6 +9,7 @@ use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::Plan;
 use applycrd_core::render::comment::comment;
 use applycrd_core::render::diff::{self, Difference};
+use applycrd_core::render::privileges::PrivilegeChange;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
@@ -54,6 +55,8 @@ pub struct Output {
     objects: Option<BTreeMap<usize, Bytes>>,
     /// For `diff -o json` and `-o markdown`: the objects that differ.
     differences: Vec<Difference>,
+    /// For each form of `diff` but the plain one: what is gained and lost.
+    pub privileges: Vec<PrivilegeChange>,
     /// The digest of a diff that has run to its end.
     digest: Option<String>,
     /// For a diff: why objects are missing from it.
@@ -74,6 +77,7 @@ impl Output {
             planned: 0,
             objects: None,
             differences: Vec::new(),
+            privileges: Vec::new(),
             digest: None,
             failures: Vec::new(),
         }
@@ -132,12 +136,14 @@ impl Output {
             .join(",\n");
             let digest = json!(digest);
             let findings = json!(findings);
+            let privileges = Value::from_iter(self.privileges.iter().map(PrivilegeChange::json));
             report::document(format!(
-                "{{\"digest\": {digest}, \"findings\": {findings}, \"objects\": [\n{objects}\n]}}\n"
+                "{{\"digest\": {digest}, \"findings\": {findings}, \"privileges\": {privileges}, \"objects\": [\n{objects}\n]}}\n"
             ));
             return;
         }
         if self.shown == Shown::Differences(DiffForm::Summary) {
+            report::document(self.privileges.iter().map(PrivilegeChange::line).collect());
             report::document(lines);
         }
         if let Some(digest) = digest {
@@ -165,6 +171,7 @@ impl Output {
         if self.shown == Shown::Differences(DiffForm::Markdown) {
             report::document(comment(
                 &self.differences,
+                &self.privileges,
                 &report::kept_problems(),
                 self.digest.as_deref(),
             ));

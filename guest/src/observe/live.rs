@@ -25,7 +25,7 @@ pub struct Reader<'a> {
     pub options: &'a ApplyOptions,
     /// The schemas by which custom resources are compared with their manifests.
     pub schemas: Schemas,
-    /// Whether even an object that needs no write will be printed, or is part of a digest.
+    /// Whether even an object that needs no write is printed, judged by policy, or part of a digest.
     pub keeps_objects: bool,
 }
 

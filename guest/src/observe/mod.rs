@@ -15,6 +15,7 @@ pub mod kinds;
 pub mod live;
 pub mod order;
 pub mod preflight;
+pub mod privileges;
 pub mod prune;
 pub mod recreate;
 mod rights;

@@ -67,7 +67,7 @@ pub enum Verb {
     /// List the cluster's CRDs, and what each needs
     #[command(before_help = "Example:\n  kubectl applycrd inspect")]
     Inspect(Inspect),
-    /// Say whether new CRDs break the users of old ones, offline; exit 1 if so
+    /// Compare two releases offline; exit 1 if the new CRDs break the users of the old
     #[command(
         before_help = "Example:\n  kubectl applycrd check --old v1/crds.yaml -f v2/crds.yaml"
     )]
@@ -113,8 +113,8 @@ pub struct Apply {
     pub read_only: bool,
     #[command(flatten)]
     pub of_diff: IgnoredOfDiff,
-    #[arg(long, hide = true)]
-    pub rbac: Option<String>,
+    #[command(flatten)]
+    pub of_policy: IgnoredOfPolicy,
 }
 
 #[derive(Args)]
@@ -139,8 +139,8 @@ pub struct Diff {
     pub wait: bool,
     #[arg(long, switch = (), hide = true)]
     pub preflight: bool,
-    #[arg(long, hide = true)]
-    pub rbac: Option<String>,
+    #[command(flatten)]
+    pub of_policy: IgnoredOfPolicy,
 }
 
 // One list of flags serves `diff`, `policy` and `apply`. So each takes those of the others, and ignores
@@ -165,6 +165,14 @@ pub struct IgnoredOfDiff {
     summary: bool,
     #[arg(long, hide = true)]
     save_plan: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct IgnoredOfPolicy {
+    #[arg(long, hide = true)]
+    rbac: Option<String>,
+    #[arg(long, switch = (), hide = true)]
+    pub local: bool,
 }
 
 #[derive(Args)]
@@ -325,6 +333,9 @@ pub struct Policy {
     /// Print the least roles and bindings for this user instead, named as in --as
     #[arg(long, value_name = "USER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub rbac: Option<String>,
+    /// Need no cluster; the input may hold built-in kinds and those of its own CRDs
+    #[arg(long, switch = ())]
+    pub local: bool,
     /// Allow for an apply with --wait
     #[arg(long, switch = ())]
     pub wait: bool,

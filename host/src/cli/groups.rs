@@ -26,7 +26,7 @@ pub struct Bundle {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Input")]
 pub struct Sources {
-    /// A file, a folder, a URL, or - for standard input; repeatable
+    /// A file, a folder, a URL that may end in #sha256=HEX, or - for standard input; repeatable
     #[arg(short, long, value_name = "SOURCE", value_hint = ValueHint::AnyPath)]
     pub filename: Vec<PathBuf>,
     /// Also read the folders inside a folder
@@ -168,6 +168,9 @@ pub struct Online {
     #[arg(long, value_name = "N", default_value = "32", value_parser = clap::value_parser!(u32).range(1..=1000))]
     #[arg(help_heading = "Pace")]
     pub concurrency: u32,
+    /// Append a line of JSON about this run to this file: who applied which bytes, and how it ended
+    #[arg(long, value_name = "FILE", help_heading = "Security")]
+    pub receipt: Option<PathBuf>,
     #[command(flatten)]
     pub security: Security,
     #[command(flatten)]

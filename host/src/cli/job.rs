@@ -40,7 +40,10 @@ pub fn invocation(verb: Verb) -> Result<Invocation, Misuse> {
 }
 
 fn apply_job(host: &mut Invocation, mut flags: flags::Apply) -> Result<Job, Misuse> {
-    // Ignoring this one would write for someone who has asked for no write.
+    // Ignoring these would write for someone who has asked for no write.
+    if flags.of_policy.local {
+        return Err("apply writes to a cluster, so it cannot take --local; use --dry-run=client");
+    }
     if flags.read_only {
         return Err("apply writes, so it cannot take --read-only; use diff --read-only");
     }
@@ -218,6 +221,7 @@ fn policy_job(host: &mut Invocation, flags: flags::Policy) -> Result<Job, Misuse
         pace,
         rbac: flags.rbac,
         is_for_reviewer: flags.read_only,
+        local: flags.local,
     }))
 }
 
@@ -355,6 +359,7 @@ impl Invocation {
     /// Keeps the connection and security flags, and returns the timeout and the concurrency.
     fn take_online(&mut self, flags: Online) -> Pace {
         self.connection = flags.connection;
+        self.receipt = flags.receipt;
         self.take_security(flags.security);
         let timeout = match flags.timeout {
             None => TIMEOUT,

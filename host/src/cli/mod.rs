@@ -1,5 +1,6 @@
 //! Parses the command line into a job for the guest, and the settings that only the host may know.
 
+mod command_line;
 mod completion;
 pub mod flags;
 mod groups;
@@ -11,7 +12,7 @@ use std::io::Write;
 use std::path::Path;
 
 use clap::error::{ContextKind, ErrorKind};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 
 use self::flags::{Cli, Verb};
 use crate::invocation::{Invocation, Misuse};
@@ -54,14 +55,21 @@ pub fn parse() -> Invocation {
         print_and_exit(&completion::answer(words));
     }
     move_command_first(&mut args);
-    let cli = Cli::try_parse_from(args).unwrap_or_else(|error| explain(error).exit());
+    let mut definition = Cli::command();
+    let matches = definition
+        .try_get_matches_from_mut(args)
+        .unwrap_or_else(|error| explain(error).exit());
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match cli.command.unwrap_or(Verb::Apply(cli.apply)) {
         Verb::Completion { shell } => print_and_exit(&completion::script(shell)),
         Verb::Policy(policy) if policy.schema => {
             print_and_exit(&crate::policy::file::json_schema())
         }
         verb => match checked_invocation(verb) {
-            Ok(invocation) => invocation,
+            Ok(invocation) => Invocation {
+                command_line: command_line::restate(&definition, &matches),
+                ..invocation
+            },
             Err(message) => Cli::command()
                 .error(ErrorKind::MissingRequiredArgument, message)
                 .exit(),

@@ -11,9 +11,12 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Limits;
+use super::contents::Contents;
+use super::flags::FlagRules;
 use super::rule::Rule;
 use super::url_pattern::UrlPattern;
 use crate::advice::advised;
+use crate::receipt::Receipt;
 
 const SYSTEM_PATH: &str = if cfg!(windows) {
     r"C:\ProgramData\applycrd\policy.yaml"
@@ -38,6 +41,10 @@ pub struct PolicyFile {
     #[serde(default)]
     pub deny: Vec<Rule>,
     #[serde(default)]
+    pub contents: Contents,
+    #[serde(default)]
+    pub flags: FlagRules,
+    #[serde(default)]
     pub sources: Sources,
     #[serde(default)]
     pub limits: FileLimits,
@@ -51,6 +58,8 @@ pub struct Sources {
     pub urls: Vec<UrlPattern>,
     /// Whether -k may run `kubectl kustomize`.
     pub kustomize: bool,
+    /// Whether each URL must end in `#sha256=HEX`. Then -k may name only a folder.
+    pub pinned: bool,
 }
 
 /// Each can only lower the built-in limit.
@@ -123,7 +132,7 @@ impl FileLimits {
 
 /// Reads the policy files in force, each with its path: the system's if there is one, that of
 /// `$APPLYCRD_POLICY`, and those of `--policy`.
-pub fn load(from_flags: &[PathBuf]) -> Result<Vec<(String, PolicyFile)>> {
+pub fn load(from_flags: &[PathBuf], receipt: &Receipt) -> Result<Vec<(String, PolicyFile)>> {
     let mut paths = Vec::new();
     let is_absent = Path::new(SYSTEM_PATH)
         .symlink_metadata()
@@ -142,13 +151,14 @@ pub fn load(from_flags: &[PathBuf]) -> Result<Vec<(String, PolicyFile)>> {
     let mut files = Vec::new();
     for path in paths {
         let name = path.display().to_string();
-        let file = read(&path).map_err(|error| advised(format!("{name}: {error:#}"), hint))?;
+        let file =
+            read(&path, receipt).map_err(|error| advised(format!("{name}: {error:#}"), hint))?;
         files.push((name, file));
     }
     Ok(files)
 }
 
-fn read(path: &Path) -> Result<PolicyFile> {
+fn read(path: &Path, receipt: &Receipt) -> Result<PolicyFile> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)?
         .take(MAX_BYTES + 1)
@@ -158,6 +168,7 @@ fn read(path: &Path) -> Result<PolicyFile> {
         "it passes the limit of {} MiB",
         MAX_BYTES >> 20
     );
+    receipt.note_policy(&path.display().to_string(), &bytes);
     parse(&encoding_rs::UTF_8.decode(&bytes).0)
 }
 
@@ -172,6 +183,7 @@ pub fn parse(text: &str) -> Result<PolicyFile> {
     }
     let file: PolicyFile = from_yaml(text)?;
     debug_assert_eq!(file.version, 1);
+    file.contents.validate().map_err(anyhow::Error::msg)?;
     // In a deny rule, a name that can match nothing would silently allow.
     let lists = file
         .allow

@@ -1,8 +1,11 @@
 //! Decides whether a request may be sent. Apart from reading its files, nothing here does I/O.
 
+mod contents;
 pub mod file;
+pub mod flags;
 mod grant;
 mod patterns;
+mod plain_crd;
 pub mod request;
 mod rule;
 pub mod saved_plan;
@@ -13,12 +16,16 @@ mod url_pattern;
 
 use std::time::Duration;
 
+use applycrd_privileges::{Key, Kind};
+use serde_json::Value;
 use url::Url;
 
 use self::file::PolicyFile;
+use self::flags::GivenFlags;
 use self::grant::Grant;
+use self::request::ApiRequest;
 use self::saved_plan::SavedPlan;
-use crate::boundary::{Access, Job, Problem, Severity, Verb};
+use crate::boundary::{Access, Job, Mode, Problem, Severity, Verb};
 
 /// The most that one run may use. A policy file can lower each limit.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -208,6 +215,77 @@ impl Policy {
             }
         }
         Ok(())
+    }
+
+    /// Whether any file has `contents` that restricts something.
+    pub fn restricts_contents(&self) -> bool {
+        let mut keys = Key::BY_OBJECT
+            .into_iter()
+            .map(|(key, _)| key)
+            .chain([Key::Images]);
+        keys.any(|key| self.restricts(key))
+    }
+
+    fn restricts(&self, key: Key) -> bool {
+        self.files
+            .iter()
+            .any(|(_, file)| file.contents.restricts(key))
+    }
+
+    /// Whether `contents` restricts the objects of this resource.
+    pub fn restricts_contents_of(&self, access: &Access) -> bool {
+        let keys = Kind::of_resource(&access.group, &access.resource).map_or(&[][..], Kind::keys);
+        access.subresource.is_none() && keys.iter().any(|key| self.restricts(*key))
+    }
+
+    /// Whether the request could store something that `contents` restricts.
+    pub fn must_judge(&self, request: &ApiRequest) -> bool {
+        let (Some(access), Some((_, body))) = (&request.access, &request.body) else {
+            return false;
+        };
+        let stores = request.is_real_write() && access.verbs != [Verb::Delete];
+        stores
+            && self.restricts_contents_of(access)
+            && !(access.is_crd() && plain_crd::sets_no_webhook(body))
+    }
+
+    /// Checks an object against the `contents` of every file. `live` is what it replaces, or null.
+    pub fn check_contents(&self, object: &Value, live: &Value) -> Result<(), Denial> {
+        for (path, file) in &self.files {
+            file.contents.check(path, object, live)?;
+        }
+        Ok(())
+    }
+
+    /// What the files say to a job's flags. A run that tries no write only gets warnings, since its
+    /// policy may be meant for the apply.
+    pub fn judge_flags(&self, job: &Job, given: &GivenFlags) -> Vec<Problem> {
+        let mut denials = Vec::new();
+        for (path, file) in &self.files {
+            denials.extend(file.flags.forbidden(path, given));
+            if job.writes() {
+                denials.extend(file.flags.missing(path, given));
+            }
+        }
+        let as_problem = |denial: Denial| match job.mode() {
+            Mode::Live | Mode::ServerDryRun => denial.problem("policy refuses this run"),
+            Mode::ReadOnly | Mode::Offline => Problem {
+                severity: Severity::Warning,
+                ..denial.problem("policy would refuse the apply")
+            },
+        };
+        denials.into_iter().map(as_problem).collect()
+    }
+
+    /// Checks that no file asks for pinned input, for a source that is not pinned.
+    pub fn check_unpinned(&self) -> Result<(), Denial> {
+        match self.files.iter().find(|(_, file)| file.sources.pinned) {
+            Some((path, _)) => Err(Denial {
+                cause: format!("{path}: sources.pinned allows only a URL that has a sum"),
+                hint: "review the file, and give -f its URL with #sha256=HEX at the end".into(),
+            }),
+            None => Ok(()),
+        }
     }
 
     /// A warning for each rule with a part that can match nothing.

@@ -11,11 +11,6 @@ use wildmatch::WildMatchPattern;
 /// which no text here holds.
 type Glob = WildMatchPattern<'*', '\0'>;
 
-/// Whether the text matches a pattern in which `*` stands for any characters.
-pub fn glob(pattern: &str, text: &str) -> bool {
-    Glob::new(pattern).matches(text)
-}
-
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(from = "Vec<String>")]
 #[schemars(inline, with = "Vec<String>")]

@@ -31,7 +31,7 @@ pub struct Unparsable(&'static str);
 
 /// A request in the parts from which it is rebuilt. Only the body of a write is sent on as the
 /// guest's own bytes.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct ApiRequest {
     /// The HTTP method.
     pub method: Method,
@@ -57,6 +57,42 @@ impl ApiRequest {
             accept: JSON,
             body: None,
         }
+    }
+
+    /// The same request, answered with the whole object.
+    pub fn wanting_object(&self) -> Self {
+        Self {
+            accept: JSON,
+            ..self.clone()
+        }
+    }
+
+    /// The same write as a dry run, answered with the whole object.
+    pub fn as_dry_run(&self) -> Self {
+        let mut request = self.wanting_object();
+        request.query.push(("dryRun".into(), "All".into()));
+        if let Some(access) = &mut request.access {
+            access.dry_run = true;
+        }
+        request
+    }
+
+    /// The get of the object that this request writes.
+    pub fn as_read(&self) -> Self {
+        let mut request = Self {
+            segments: self.segments.clone(),
+            ..Self::version()
+        };
+        if let Some(access) = &self.access {
+            if self.method == Method::POST {
+                request.segments.extend(access.name.clone());
+            }
+            request.access = Some(Access {
+                verbs: vec![Verb::Get],
+                ..access.clone()
+            });
+        }
+        request
     }
 
     /// Whether it lists only the metadata of objects.

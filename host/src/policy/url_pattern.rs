@@ -1,12 +1,11 @@
 //! A URL with wildcards. It matches part by part, so a `*` in the host can never reach into the
 //! path.
 
+use applycrd_privileges::glob;
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
-
-use super::patterns::glob;
 
 /// `SCHEME://HOST[:PORT][/PATH]`, with `*` in any part, or `*` alone. An omitted port is the scheme's own.
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -14,6 +14,16 @@ use crate::boundary::{Access, Event, Job, Outcome, Problem, Repeatable, Severity
 /// All output of a run. The guest's thread and the gate share it.
 pub struct Report(Mutex<State>);
 
+/// How a run has ended.
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ending {
+    /// How many objects had each outcome.
+    counts: serde_json::Map<String, serde_json::Value>,
+    /// The status that the process exits with.
+    pub exit_status: i32,
+}
+
 impl Outcome {
     /// The bytes that holding this outcome takes.
     fn size(&self) -> usize {
@@ -132,18 +142,27 @@ impl Report {
         self.state().writes -= 1;
     }
 
+    /// Whether the command is `diff`.
+    pub fn is_diff(&self) -> bool {
+        self.state().is_diff
+    }
+
     /// Whether the run would exit with 0 if it ended now.
     pub fn is_clean(&self) -> bool {
         self.state().exit_status(false) == 0
     }
 
-    /// Prints what is still held and the closing count, and returns the exit status. Nothing is
+    /// Prints what is still held and the closing count, and returns how the run has ended. Nothing is
     /// printed after it.
-    pub fn finish(&self, interrupted: bool) -> i32 {
+    pub fn finish(&self, interrupted: bool) -> Ending {
         let mut state = self.state();
-        let status = state.finish(interrupted);
+        let exit_status = state.finish(interrupted);
+        let counts = state.counts_by_word();
         // The lock is never released, so a guest that still runs can print nothing more.
         std::mem::forget(state);
-        status
+        Ending {
+            counts,
+            exit_status,
+        }
     }
 }

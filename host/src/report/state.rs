@@ -16,7 +16,8 @@ const WITH_NEW_DIGEST: &str = "review and apply the rest with a new digest";
 
 /// The state behind a report's lock.
 pub(super) struct State {
-    is_diff: bool,
+    /// Whether the command is `diff`.
+    pub is_diff: bool,
     is_status: bool,
     output: Output,
     is_preview: bool,
@@ -306,12 +307,16 @@ impl State {
         if failed || self.differs { 1 } else { 0 }
     }
 
-    fn summarise(&mut self, status: i32) {
-        let counts: serde_json::Map<_, _> = self
-            .counts
-            .values()
+    /// How many objects had each outcome.
+    pub fn counts_by_word(&self) -> serde_json::Map<String, Value> {
+        let counts = self.counts.values();
+        counts
             .map(|(word, count)| ((*word).into(), (*count).into()))
-            .collect();
+            .collect()
+    }
+
+    fn summarise(&mut self, status: i32) {
+        let counts = self.counts_by_word();
         let wrote = self.wrote();
         self.stream(
             || json!({"event": "summary", "counts": counts, "wrote": wrote, "exitStatus": status}),

@@ -1,7 +1,5 @@
 //! The audit log. No body, header or query ever reaches this module.
 
-use std::fs::{File, OpenOptions};
-use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -9,9 +7,9 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::advice::advised;
 use crate::boundary::{Access, Verb};
 use crate::cluster::Actor;
+use crate::line_file::LineFile;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -84,61 +82,11 @@ struct Line<'a> {
     status: Option<u16>,
 }
 
-struct Log {
-    writer: File,
-    /// Reads the log's last byte. A pipe, a device and a file that this user may only append to
-    /// have no reader.
-    reader: Option<File>,
-}
-
-impl Log {
-    fn open(path: &Path) -> Result<Self> {
-        let mut options = OpenOptions::new();
-        options.append(true).create(true);
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let writer = options.open(path).map_err(|error| {
-            advised(
-                format!("{}: {error}", path.display()),
-                "give --audit-log a file that can be written",
-            )
-        })?;
-        let reader = if path.is_file() {
-            File::open(path).ok()
-        } else {
-            None
-        };
-        Ok(Self { writer, reader })
-    }
-
-    /// Appends a line in one unbuffered write, which survives a kill and does not mix with another
-    /// run's.
-    fn append(&mut self, line: &str) -> std::io::Result<()> {
-        // Under the lock, a last line without a newline was torn by a full disk. It cannot be one
-        // that another run is still writing.
-        let is_locked = self.reader.is_some() && self.writer.lock().is_ok();
-        let mut last = [b'\n'];
-        if let Some(reader) = &mut self.reader {
-            reader
-                .seek(SeekFrom::End(-1))
-                .and_then(|_| reader.read_exact(&mut last))
-                .ok();
-        }
-        let start = if last == [b'\n'] { "" } else { "\n" };
-        let written = self.writer.write_all(format!("{start}{line}\n").as_bytes());
-        if is_locked {
-            written.and(self.writer.unlock())
-        } else {
-            written
-        }
-    }
-}
-
 /// Writes a JSON line for each request, response and denial.
 pub struct Audit {
     /// The user in whose name the requests are sent.
     pub actor: Actor,
-    log: Option<Mutex<Log>>,
+    log: Option<Mutex<LineFile>>,
     /// The prefix of this run's request ids, which keeps them apart where several runs share a log.
     run: String,
     count: AtomicU64,
@@ -153,7 +101,7 @@ impl Audit {
             std::process::id()
         );
         let log = match path {
-            Some(path) => Some(Mutex::new(Log::open(path)?)),
+            Some(path) => Some(Mutex::new(LineFile::open(path, "--audit-log")?)),
             None => None,
         };
         Ok(Self {
@@ -202,6 +150,6 @@ impl Audit {
         })?;
         log.lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .append(&crate::report::escape::document(&line))
+            .append(&line)
     }
 }

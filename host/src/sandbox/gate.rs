@@ -11,6 +11,7 @@ use tokio::sync::{OnceCell, RwLock, Semaphore, SetOnce};
 use wasmtime_wasi_http::{Error, WasiBody};
 
 use super::audit::{Audit, Subject};
+use super::contents::{Trial, Turns};
 use crate::backup::Backup;
 use crate::boundary::{Access, Pace, Problem, Severity, Verb};
 use crate::cli::flags::Connection;
@@ -31,6 +32,9 @@ const FIRST_CONTACT: Duration = Duration::from_secs(10);
 
 const DENIED: &str = "a request was denied";
 
+/// What came of sending a request.
+pub type Answer = Result<Response<Bytes>, SendError>;
+
 /// Checks, logs and sends every request of a run, and can stop the run.
 pub struct Gate {
     /// Decides what may be sent.
@@ -40,6 +44,7 @@ pub struct Gate {
     /// The backup whose journal records each write, if `--backup` is in effect.
     pub backup: Option<Backup>,
     audit: Audit,
+    turns: Turns,
     cluster: Option<Cluster>,
     attempt_timeout: Duration,
     first_attempt_timeout: Duration,
@@ -76,6 +81,7 @@ impl Gate {
             report,
             backup,
             audit,
+            turns: Turns::default(),
             cluster,
             attempt_timeout: request_timeout.unwrap_or(attempt_timeout),
             first_attempt_timeout: request_timeout.unwrap_or(attempt_timeout.min(FIRST_CONTACT)),
@@ -136,18 +142,57 @@ impl Gate {
                 return Err(Error::HttpRequestDenied);
             }
         };
-        let answer = self.send_and_journal(&request);
-        match tokio::try_join!(self.contact(), answer) {
-            Ok(((), Ok(response))) => {
+        let answer = match tokio::try_join!(self.contact(), self.judge_and_send(&request)) {
+            Ok(((), Some(answer))) => answer,
+            Ok(((), None)) => return Err(Error::HttpRequestDenied),
+            Err(problem) => return self.halt(problem).await,
+        };
+        match answer {
+            Ok(response) => {
                 self.show_warnings(&request, &response);
                 Ok(filter_headers(response))
             }
-            Ok(((), Err(error @ (SendError::Link(_) | SendError::Silent(..))))) => {
+            Err(error @ (SendError::Link(_) | SendError::Silent(..))) => {
                 Err(Error::InternalError(Some(error.to_string())))
             }
-            Ok(((), Err(error))) => self.halt(self.explain(error)).await,
-            Err(problem) => self.halt(problem).await,
+            Err(error) => self.halt(self.explain(error)).await,
         }
+    }
+
+    /// Sends a request once there is a connection. Returns `None` if a policy's `contents` denies it.
+    /// An error ends the run.
+    async fn judge_and_send(&self, request: &ApiRequest) -> Result<Option<Answer>, Problem> {
+        self.cluster().connected().await;
+        let _turn = match &request.access {
+            Some(object)
+                if request.is_real_write() && self.policy.restricts_contents_of(object) =>
+            {
+                Some(self.turns.take(object).await)
+            }
+            _ => None,
+        };
+        if !self.policy.must_judge(request) {
+            return self.send_and_journal(request).await.map(Some);
+        }
+        match self.try_contents(request).await {
+            Trial::Allowed => {}
+            Trial::Failed(answer) => return Ok(Some(answer)),
+            Trial::Denied(denial) => {
+                self.report
+                    .problem(&self.deny(&self.subject(request), denial).problem(DENIED));
+                return Ok(None);
+            }
+        }
+        let answer = self.send_and_journal(&request.wanting_object()).await?;
+        if let Ok(response) = &answer {
+            self.confirm_contents(request, response).await?;
+        }
+        Ok(Some(answer))
+    }
+
+    /// Sends a request that the gate itself has made.
+    pub(super) async fn send_own(&self, request: &ApiRequest) -> Answer {
+        self.send(request, self.attempt_timeout).await
     }
 
     /// Parses a request and asks policy about it. A denial is logged.
@@ -172,13 +217,8 @@ impl Gate {
         Ok(request)
     }
 
-    /// Sends a request once there is a connection, and records a write in the backup's journal. The
-    /// outer error is the journal's.
-    async fn send_and_journal(
-        &self,
-        request: &ApiRequest,
-    ) -> Result<Result<Response<Bytes>, SendError>, Problem> {
-        self.cluster().connected().await;
+    /// Sends a request, and records a write in the backup's journal. The error is the journal's.
+    async fn send_and_journal(&self, request: &ApiRequest) -> Result<Answer, Problem> {
         let journaled = match (&self.backup, &request.access) {
             (Some(backup), Some(object)) if request.is_real_write() => Some((backup, object)),
             _ => None,

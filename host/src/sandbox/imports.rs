@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use http_body_util::{BodyExt, Full};
-use sha2::{Digest, Sha256};
 use wasmtime_wasi::{WasiCtxView, WasiView};
 use wasmtime_wasi_http::{
     Error, RequestOptions, WasiBody, WasiHttpCtxView, WasiHttpHooks, WasiHttpView,
@@ -11,8 +10,9 @@ use wasmtime_wasi_http::{
 
 use super::State;
 use super::gate::Gate;
-use crate::boundary::{self, Access, Event, Input, Problem, Source};
+use crate::boundary::{self, Access, Event, Input, Problem, Source, Verb};
 use crate::policy::{Limits, saved_plan};
+use crate::receipt::sha256;
 
 /// The memory that the backup's journal keeps for each saved object.
 const JOURNAL_ENTRY_BYTES: usize = 64;
@@ -25,7 +25,15 @@ impl boundary::Host for State {
             Input::Accepted => &mut self.input.accepted,
             Input::HealthRules => &mut self.input.health_rules,
         };
-        Ok(queue.next(&self.hooks.gate.report))
+        let source = queue.next(&self.hooks.gate.report);
+        if let Some(Source {
+            name,
+            content: Some(bytes),
+        }) = &source
+        {
+            self.input.receipt.note_input(name, bytes);
+        }
+        Ok(source)
     }
 
     fn passed_over(&mut self) -> wasmtime::Result<Option<String>> {
@@ -37,7 +45,7 @@ impl boundary::Host for State {
     }
 
     fn cluster_hash(&mut self) -> wasmtime::Result<String> {
-        Ok(hex::encode(Sha256::digest(self.hooks.gate.server())))
+        Ok(sha256(self.hooks.gate.server().as_bytes()))
     }
 
     fn limits_responses(&mut self) -> wasmtime::Result<bool> {
@@ -82,6 +90,34 @@ impl boundary::Host for State {
     fn would_deny(&mut self, access: Access) -> wasmtime::Result<Option<Problem>> {
         let denial = self.hooks.gate.policy.check_files(&access).err();
         Ok(denial.map(|(_, denial)| denial.problem("policy would deny it")))
+    }
+
+    fn restricts_contents(&mut self) -> wasmtime::Result<bool> {
+        Ok(self.hooks.gate.policy.restricts_contents())
+    }
+
+    fn judge_contents(
+        &mut self,
+        access: Access,
+        object: String,
+        live: String,
+    ) -> wasmtime::Result<Option<Problem>> {
+        let gate = &self.hooks.gate;
+        let denial = gate
+            .policy
+            .check_contents(
+                &serde_json::from_str(&object)?,
+                &serde_json::from_str(&live)?,
+            )
+            .err();
+        Ok(denial.map(|denial| gate.deny_access(&access, (Verb::Patch, denial))))
+    }
+
+    fn note_digest(&mut self, digest: String) -> wasmtime::Result<()> {
+        if self.hooks.gate.report.is_diff() {
+            self.input.receipt.note_digest(format!("{digest:.71}"));
+        }
+        Ok(())
     }
 
     fn emit(&mut self, event: Event) -> wasmtime::Result<()> {

@@ -1,6 +1,7 @@
 //! Runs the guest with no files, no sockets and no environment. Its one way out is the [`gate`].
 
 pub mod audit;
+mod contents;
 mod engine;
 pub mod gate;
 pub mod image;

@@ -7,6 +7,7 @@ mod remote;
 use std::collections::VecDeque;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,6 +17,7 @@ use self::folders::Folders;
 use crate::advice::advised;
 use crate::boundary::{Problem, Severity, Source};
 use crate::cli::flags::Sources;
+use crate::receipt::Receipt;
 use crate::report::Report;
 use crate::sandbox::gate::Gate;
 
@@ -40,6 +42,8 @@ pub struct Inputs {
     pub accepted: Queue,
     /// Where `--save-plan` writes.
     pub plan_file: Option<PathBuf>,
+    /// Records each source that the guest takes.
+    pub receipt: Arc<Receipt>,
 }
 
 /// The sources that the guest has yet to take. Local ones are read only when it asks for them.
@@ -51,6 +55,8 @@ pub struct Queue {
     digest: Option<Sha256>,
     /// Every URL that was asked for, redirects included.
     urls: Vec<String>,
+    /// Whether any URL was given without a sum, or -k was.
+    has_unpinned: bool,
     kustomized: bool,
     folders: Folders,
 }
@@ -91,8 +97,18 @@ pub async fn gather(sources: &Sources, gate: &Gate, timeout: Duration) -> Queue 
         if name == "-" {
             input.origins.push_back(("<stdin>".into(), Origin::Stdin));
         } else if name.starts_with("http://") || name.starts_with("https://") {
+            input.has_unpinned |= !name.contains('#');
             let (name, content) = remote::download(&name, gate, timeout, &mut input.urls).await;
             input.origins.push_back((name, Origin::Fetched(content)));
+        } else if name.starts_with("oci://") {
+            let hint = "check it with cosign, pull it with oras, and give -f the folder: see \"Signatures and OCI\" in docs/security.md";
+            let problem = unreadable(
+                "an oci:// source",
+                &advised("this plugin has no registry client", hint),
+            );
+            input
+                .origins
+                .push_back(("oci://".into(), Origin::Fetched(Err(problem))));
         } else {
             match input.folders.files(&path, sources.recursive) {
                 Ok(files) => {
@@ -111,6 +127,7 @@ pub async fn gather(sources: &Sources, gate: &Gate, timeout: Duration) -> Queue 
     }
     if let Some(folder) = &sources.kustomize {
         input.kustomized = true;
+        input.has_unpinned = true;
         let name = format!("<kustomize {}>", folder.display());
         let content = remote::kustomize(folder, gate).await;
         input.origins.push_back((name, Origin::Fetched(content)));
@@ -197,8 +214,13 @@ impl Queue {
         if self.urls.is_empty() && !self.kustomized {
             return String::new();
         }
+        let pinned = if self.has_unpinned {
+            ""
+        } else {
+            "  pinned: true\n"
+        };
         format!(
-            "sources:\n  urls: {}\n  kustomize: {}\n",
+            "sources:\n  urls: {}\n  kustomize: {}\n{pinned}",
             serde_json::json!(self.urls),
             self.kustomized
         )

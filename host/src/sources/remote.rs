@@ -17,7 +17,8 @@ use crate::boundary::Problem;
 use crate::cluster::SendError;
 use crate::cluster::http_client::{self, HttpClient};
 use crate::cluster::tls::Trust;
-use crate::policy::public_form;
+use crate::policy::{Denial, public_form};
+use crate::receipt::sha256;
 use crate::sandbox::audit::Subject;
 use crate::sandbox::gate::Gate;
 
@@ -42,7 +43,62 @@ pub async fn download(
     };
     let name = public_form(&url);
     let timeout = timeout.max(Duration::from_secs(1));
-    (name, follow_redirects(url, gate, timeout, visited).await)
+    (name, download_pinned(url, gate, timeout, visited).await)
+}
+
+/// Downloads a URL, and hands on its content only if that has the sum in the URL's fragment.
+async fn download_pinned(
+    url: Url,
+    gate: &Gate,
+    timeout: Duration,
+    visited: &mut Vec<String>,
+) -> Result<Vec<u8>, Problem> {
+    let name = public_form(&url);
+    let refused = |denial| {
+        gate.deny(&subject_of(&url), denial)
+            .problem(format!("cannot read {name}"))
+    };
+    let expected = pinned_sum(&url).map_err(|error| unreadable(&name, &error))?;
+    if expected.is_none() {
+        gate.policy.check_unpinned().map_err(refused)?;
+    }
+    let content = follow_redirects(url.clone(), gate, timeout, visited).await?;
+    let Some(expected) = expected else {
+        return Ok(content);
+    };
+    let actual = sha256(&content);
+    if actual != expected {
+        return Err(refused(Denial {
+            cause: format!(
+                "it is pinned to the SHA-256 sum {expected}, and the download has {actual}"
+            ),
+            hint: "find out why the file has changed, and review it before you pin the new sum"
+                .into(),
+        }));
+    }
+    Ok(content)
+}
+
+/// The sum in a URL's fragment, if it has one. Any other fragment would look like a pin, and be none.
+fn pinned_sum(url: &Url) -> Result<Option<String>> {
+    let Some(fragment) = url.fragment() else {
+        return Ok(None);
+    };
+    match fragment.strip_prefix("sha256=") {
+        Some(sum) if sum.len() == 64 && hex::decode(sum).is_ok() => Ok(Some(sum.to_lowercase())),
+        _ => Err(advised(
+            "what follows its # is not sha256= and 64 hexadecimal digits",
+            "end the URL with #sha256= and the output of sha256sum, or drop the #",
+        )),
+    }
+}
+
+fn subject_of(url: &Url) -> Subject {
+    Subject::other(
+        &url.origin().ascii_serialization(),
+        "download",
+        url.path().into(),
+    )
 }
 
 async fn follow_redirects(
@@ -54,11 +110,7 @@ async fn follow_redirects(
     let name = public_form(&url);
     let failed = |error| unreadable(&name, &error);
     for _ in 0..=MAX_REDIRECTS {
-        let subject = Subject::other(
-            &url.origin().ascii_serialization(),
-            "download",
-            url.path().into(),
-        );
+        let subject = subject_of(&url);
         gate.policy.check_url(&url).map_err(|denial| {
             gate.deny(&subject, denial)
                 .problem(format!("cannot read {name}"))
@@ -146,7 +198,11 @@ pub async fn kustomize(folder: &Path, gate: &Gate) -> Result<Vec<u8>, Problem> {
         _ => folder.display().to_string(),
     };
     let subject = Subject::other("", "kustomize", name.clone());
-    gate.policy.check_kustomize().map_err(|denial| {
+    let mut verdict = gate.policy.check_kustomize();
+    if !folder.is_dir() {
+        verdict = verdict.and_then(|()| gate.policy.check_unpinned());
+    }
+    verdict.map_err(|denial| {
         gate.deny(&subject, denial)
             .problem(format!("cannot read {name}"))
     })?;

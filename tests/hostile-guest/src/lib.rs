@@ -52,6 +52,19 @@ async fn carry_out(attempt: &Value, job: &Job) -> wstd::http::Result<String> {
             Vec::from_iter(std::env::vars()),
             Vec::from_iter(std::env::args())
         ),
+        "together" => {
+            let mut tasks = Vec::new();
+            for attempt in attempt["attempts"].as_array().cloned().unwrap_or_default() {
+                let job = job.clone();
+                let task = async move { Box::pin(carry_out(&attempt, &job)).await.ok() };
+                tasks.push(wstd::runtime::spawn(task));
+            }
+            let mut found = Vec::new();
+            for task in tasks {
+                found.push(task.await);
+            }
+            format!("{found:?}")
+        }
         "say" => say(text("text")),
         "loop" => loop {
             black_box(());

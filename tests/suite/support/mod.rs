@@ -16,6 +16,7 @@ use std::time::Duration;
 pub use applycrd_tests::web::{Request, Response};
 pub use applycrd_tests::{Options, programs, web};
 pub use bench::Bench;
+pub use cluster::path_of;
 pub use done::Done;
 pub use manifests::{NUMBER, TEXT, annotated, named, version, with, yaml};
 pub use serde_json::{Value, json};

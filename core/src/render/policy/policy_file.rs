@@ -1,20 +1,48 @@
 //! Prints the narrowest policy file that allows an apply.
 
+use applycrd_privileges::{Privileges, name_of, policy_text};
+
 use super::{API_GROUPS, FIELDS, Holder, NAMESPACES, Need, RESOURCE_NAMES, RESOURCES, Rule, VERBS};
 use crate::input::manifest::print;
 use crate::model::access::Access;
+use crate::model::problem::{Problem, Severity};
 use crate::plan::Plan;
 use crate::snapshot::Snapshot;
 
 /// The text of a policy file that allows this apply, now and on later runs, and nothing else.
-pub fn for_apply(plan: &Plan, snapshot: &Snapshot, holder: Holder) -> String {
+pub fn for_apply(plan: &Plan, snapshot: &Snapshot, holder: Holder) -> Result<String, Problem> {
     let mut accesses = super::accesses(plan, snapshot).concat();
     if plan.options.preflight {
         accesses.push(Access::review());
     }
     let unserved_needs = super::unserved_needs(plan, snapshot);
     let needs = accesses.iter().flat_map(needs).chain(unserved_needs);
-    policy_file(needs.filter(|need| holder.needs(need)))
+    let rules = policy_file(needs.filter(|need| holder.needs(need)));
+    Ok(rules + &contents(snapshot)?)
+}
+
+/// The least `contents` that admits the input.
+fn contents(snapshot: &Snapshot) -> Result<String, Problem> {
+    let mut objects = Vec::new();
+    for entry in snapshot
+        .entries
+        .iter()
+        .filter(|entry| entry.may_hold_privileges())
+    {
+        let manifest = entry.object.value();
+        let privileges = Privileges::of(&manifest).map_err(|too_many| {
+            let problem = entry
+                .object
+                .cannot(Severity::BadInput, "write a policy for");
+            problem
+                .cause(too_many)
+                .hint("split the role, or use * in its rules")
+        })?;
+        objects.push((name_of(&manifest), privileges));
+    }
+    // The same input gives the same file, in whichever order it is read.
+    objects.sort_by(|(one, _), (other, _)| one.cmp(other));
+    Ok(policy_text::section(&objects))
 }
 
 fn needs(Access { verbs, target }: &Access) -> impl Iterator<Item = Need> {

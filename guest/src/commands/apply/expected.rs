@@ -53,7 +53,9 @@ impl Run {
         if self.saves_plan {
             report::problems(host::save_plan(&text).map(Problem::from));
         }
-        Some(SavedPlan::digest(&text))
+        let digest = SavedPlan::digest(&text);
+        host::note_digest(&digest);
+        Some(digest)
     }
 
     /// Returns the plan that was reviewed, or the refusals if this run would do anything beyond it.

@@ -23,8 +23,8 @@ use crate::cluster::Cluster;
 use crate::execute::output::{Output, Shown};
 use crate::execute::preview;
 use crate::observe::apply::Observer;
-use crate::observe::early;
 use crate::observe::set::ObservedSet;
+use crate::observe::{early, privileges};
 use crate::report;
 
 /// Runs `apply`, live or as a dry run.
@@ -148,6 +148,12 @@ impl Run {
             && let Some(note) = check::restore::not_put_back(&input.snapshot)
         {
             report::note(note);
+        }
+        if matches!(self.shown, Shown::Differences(form) if form != DiffForm::Unified) {
+            let prune = prunable.map(|prunable| &prunable.snapshot);
+            output.privileges =
+                privileges::changes(&self.cluster, &input.snapshot, prune, &self.options.writing)
+                    .await;
         }
         let findings = review.problems.clone();
         let entries = input.snapshot.entries.clone();

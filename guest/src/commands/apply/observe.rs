@@ -39,7 +39,9 @@ impl Run {
         let rules = load_health_rules(&mut bundle);
         let skip_kinds = bundle.skip_kinds.clone();
         let empty_sources = bundle.empty_sources.clone();
-        let reader = Reader::new(options, *shown == Shown::Objects || self.needs_digest());
+        let keeps_objects =
+            *shown == Shown::Objects || self.needs_digest() || host::restricts_contents();
+        let reader = Reader::new(options, keeps_objects);
         let observer = Observer::new(cluster, &bundle, selection, reader);
 
         let (listing, registration) = AbortHandle::new_pair();

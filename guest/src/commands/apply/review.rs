@@ -7,11 +7,12 @@ use applycrd_core::model::access::Access;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan;
 use applycrd_core::snapshot::{Entry, Snapshot};
+use serde_json::Value;
 
 use super::{Prunable, Run};
 use crate::boundary::{self, host};
 use crate::execute::output::Shown;
-use crate::observe::{preflight, trials};
+use crate::observe::{preflight, privileges, trials};
 
 impl Run {
     /// Plans, and runs the checks that need no server.
@@ -43,13 +44,21 @@ impl Run {
             options,
             ..
         } = self;
-        let review = self.check(snapshot, faults.clone());
+        let denials = if faults.has_errors() {
+            Vec::new()
+        } else {
+            self.denied_contents(snapshot).await
+        };
+        let is_diff = self.shown.is_diff();
+        let review = self
+            .check(snapshot, faults.clone())
+            .and_refusals(denials.clone(), is_diff);
         let needs_trial = |entry: &Rc<Entry>| trials::covers(cluster, options, entry);
         if review.checked.is_none() || !snapshot.entries.iter().any(needs_trial) {
             return Ok(review);
         }
         trials::run(cluster, snapshot, selection, options).await?;
-        let review = self.check(snapshot, faults);
+        let review = self.check(snapshot, faults).and_refusals(denials, is_diff);
         if options.preflight
             && let Some(plan) = &review.checked
         {
@@ -57,6 +66,40 @@ impl Run {
             return Ok(review.and(findings));
         }
         Ok(review)
+    }
+
+    /// Asks the host what a policy's `contents` says to each object, so that a refusal comes before the
+    /// first write. A run that tries no write only warns, as in [`Self::foreseen_denials`].
+    async fn denied_contents(&self, snapshot: &Snapshot) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if !host::restricts_contents() {
+            return problems;
+        }
+        let mode = self.cluster.mode;
+        let judge = |entry: &Entry, live: &Value, written: &Value| {
+            // Offline, an object may not have been given its namespace, which is part of its name.
+            if entry.target.resource.namespaced && entry.target.namespace.is_none() {
+                return;
+            }
+            let access = boundary::access(&Access::rewrite(&entry.target), !mode.is_live());
+            let Some(denial) =
+                host::judge_contents(&access, &written.to_string(), &live.to_string())
+            else {
+                return;
+            };
+            let denial = Problem::from(denial);
+            problems.push(if mode.allows_dry_runs() {
+                denial.while_trying_to("apply", &entry.object.subject())
+            } else {
+                Problem {
+                    cause: denial.cause,
+                    hint: denial.hint,
+                    ..entry.object.warning("would be refused by policy")
+                }
+            });
+        };
+        privileges::predict_each(&self.cluster, snapshot, &self.options.writing, judge).await;
+        problems
     }
 
     /// Plans and checks the prune, and with `--preflight` tries it as dry runs.
