@@ -46,9 +46,14 @@ impl Image {
         let matches_digest = self.version.starts_with('@')
             && (image.version.find('@'))
                 .is_some_and(|at| glob(&self.version, &image.version[at..]));
+        let version = if image.version.is_empty() {
+            ":latest"
+        } else {
+            &image.version
+        };
         glob(registry, image_registry)
             && glob(path, image_path)
-            && (self.version.is_empty() || matches_digest || glob(&self.version, &image.version))
+            && (self.version.is_empty() || matches_digest || glob(&self.version, version))
     }
 }
 

@@ -32,6 +32,13 @@ pub fn of(object: &Value) -> Vec<String> {
             }
             of_rules(&resources["resourceRules"], &conditions)
         }
+        // A webhook that names this Service would be sent there.
+        "Service" if spec["type"] == "ExternalName" => {
+            vec![format!(
+                "the requests to it{AND}sent to {}",
+                escape(text(&spec["externalName"]))
+            )]
+        }
         "APIService" => {
             let api = escape(&format!(
                 "{}/{}",
@@ -112,8 +119,8 @@ fn of_everything(conditions: &[String]) -> Vec<String> {
     of_rules(&rules, conditions)
 }
 
-/// A phrase for each operation on each resource. The versions of an API are one to a webhook, which by
-/// default gets them all.
+/// A phrase for each operation on each resource. `apiVersions` is ignored, since by default a webhook gets
+/// every version.
 fn of_rules(rules: &Value, conditions: &[String]) -> Vec<String> {
     let mut phrases = Vec::new();
     for rule in list(rules) {
@@ -179,7 +186,7 @@ fn targets(group: &str, resource: &str) -> Vec<String> {
     targets
 }
 
-/// A word of a rule. A lone `*` means in a phrase what it does there.
+/// A word of a rule. A lone `*` stays a wildcard, and anything else is escaped.
 fn word(written: &str) -> String {
     if written == "*" {
         return "*".into();

@@ -30,7 +30,7 @@ pub struct KeepMark {
 }
 
 impl KeepMark {
-    /// The marks of an object. `values` gives its annotation and its label with one key, or "".
+    /// The marks of an object. `values(key)` returns its annotation and its label with that key, or "".
     pub fn all<'a>(values: impl Fn(&str) -> [&'a str; 2]) -> impl Iterator<Item = Self> {
         let marks = MARKS.into_iter().map(|(key, value)| Self { key, value });
         marks.filter(move |mark| {
@@ -48,7 +48,7 @@ impl fmt::Display for KeepMark {
     }
 }
 
-/// All that keeps an object after an uninstall: its marks, and its finalizers, which nothing need remove.
+/// All that keeps an object after an uninstall: its marks, and its finalizers, which may never be removed.
 pub(crate) fn phrases(object: &Value) -> Vec<String> {
     let metadata = &object["metadata"];
     let marks = KeepMark::all(|key| ["annotations", "labels"].map(|map| text(&metadata[map][key])));

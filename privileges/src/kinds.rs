@@ -124,7 +124,7 @@ impl Kind {
             Self::Interceptor => &[Key::Interception],
             Self::PersistentVolume => &[Key::HostVolumes],
             Self::Secret => &[Key::TokenSecrets],
-            Self::Service => &[Key::ExternalIps],
+            Self::Service => &[Key::ExternalIps, Key::Interception],
             Self::Namespace => &[Key::NamespaceLevels],
         }
     }

@@ -75,7 +75,10 @@ impl Privileges {
             Some(Kind::Interceptor) => found.add_all(Key::Interception, interception::of(object)),
             Some(Kind::PersistentVolume) => found.add_all(Key::HostVolumes, host_paths(object)),
             Some(Kind::Secret) => found.add_all(Key::TokenSecrets, token(object)),
-            Some(Kind::Service) => found.add_all(Key::ExternalIps, external_ips(object)),
+            Some(Kind::Service) => {
+                found.add_all(Key::ExternalIps, external_ips(object));
+                found.add_all(Key::Interception, interception::of(object));
+            }
             Some(Kind::Namespace) => {
                 found.add_all(Key::NamespaceLevels, pod_security::of_namespace(object));
             }
@@ -85,8 +88,8 @@ impl Privileges {
     }
 
     /// The privileges of a live object that a controller or an administrator commonly puts there. A write
-    /// that only leaves them in place gains nothing by them. That is not so for a workload, which any
-    /// write can steer.
+    /// that only leaves them in place gains nothing by them. Workloads are excluded, since any
+    /// write could change what a privileged pod runs.
     pub fn added_by_others(live: &Value) -> Result<Self, TooMany> {
         let is_aggregated = live["aggregationRule"].is_object();
         let mut found = Self::of(live)?;
@@ -100,6 +103,22 @@ impl Privileges {
             _ => false,
         });
         Ok(found)
+    }
+
+    /// Adds the labels of a ClusterRole that have one of these keys, which a selector is known to ask for.
+    pub fn add_selected_labels(&mut self, role: &Value, keys: &BTreeSet<String>) {
+        self.add_all(
+            Key::Aggregation,
+            roles::labels(role, |key, _| keys.contains(key)),
+        );
+    }
+
+    /// The phrases among these.
+    pub fn phrases(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().filter_map(|privilege| match privilege {
+            Privilege::Phrase(_, phrase) => Some(phrase),
+            _ => None,
+        })
     }
 
     /// Adds the permissions of RBAC rules.
@@ -178,7 +197,13 @@ pub fn name_of(object: &Value) -> String {
         &object["metadata"]["name"],
     ]
     .map(|field| escape(text(field)));
-    if namespace.is_empty() {
+    // The server ignores a namespace on these.
+    let is_cluster_scoped = kind.starts_with("Cluster")
+        || matches!(
+            Kind::of(object),
+            Some(Kind::Interceptor | Kind::Namespace | Kind::PersistentVolume)
+        );
+    if namespace.is_empty() || is_cluster_scoped {
         format!("{kind} {name}")
     } else {
         format!("{kind} {namespace}/{name}")

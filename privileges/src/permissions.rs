@@ -84,14 +84,19 @@ pub fn of_rules(rules: &[Value]) -> Result<Vec<Permission>, TooMany> {
 
 /// The permissions by which one can become an administrator of their scope: each an API group,
 /// resources and verbs.
-const ROUTES_TO_ADMIN: [(&str, &str, &str); 10] = [
+const ROUTES_TO_ADMIN: [(&str, &str, &str); 11] = [
     (
         "rbac.authorization.k8s.io",
         "roles clusterroles",
         "escalate bind",
     ),
     ("", "users groups serviceaccounts", "impersonate"),
-    ("", "secrets", "get list watch create"),
+    ("", "secrets", "get list watch create update patch"),
+    (
+        "certificates.k8s.io",
+        "certificatesigningrequests/approval",
+        "update patch",
+    ),
     ("", "serviceaccounts/token", "create"),
     ("", "pods/exec pods/attach nodes/proxy", "get create"),
     ("", "pods replicationcontrollers", WRITES),
@@ -160,6 +165,25 @@ impl Permission {
         };
         let is_below = url.ends_with('*') && path.starts_with(url.trim_end_matches('*'));
         (verb == "*" || verb == wanted) && (url == path || is_below)
+    }
+
+    /// Whether only a ClusterRoleBinding can give it, as far as is known without a cluster.
+    pub fn needs_cluster_binding(&self) -> bool {
+        let Self::Resource {
+            group, resource, ..
+        } = self
+        else {
+            return true;
+        };
+        let plural = resource.split('/').next().unwrap_or_default();
+        match group.as_str() {
+            "" => matches!(plural, "nodes" | "persistentvolumes" | "users" | "groups"),
+            "admissionregistration.k8s.io" | "apiextensions.k8s.io" | "apiregistration.k8s.io" => {
+                true
+            }
+            "certificates.k8s.io" => plural.starts_with("certificatesigningrequests"),
+            _ => false,
+        }
     }
 
     /// Whether its holder can come by far more rights. A Secret that is given by name does not count.

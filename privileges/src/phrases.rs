@@ -22,7 +22,28 @@ pub fn covers(held: &str, wanted: &str) -> bool {
     let mut held = held.split(AND);
     let mut wanted = wanted.split(AND);
     let [allowed, asked] = [held.next(), wanted.next()].map(Option::unwrap_or_default);
-    glob(allowed, asked) && held.all(|condition| wanted.clone().any(|given| glob(condition, given)))
+    (glob(allowed, asked) || is_inside_folder(allowed, asked))
+        && held.all(|condition| wanted.clone().any(|given| meets(condition, given)))
+}
+
+/// Whether both end in a path on a node, and the second is below the first.
+fn is_inside_folder(folder: &str, path: &str) -> bool {
+    let is_folder = folder.starts_with('/') || folder.starts_with("hostPath /");
+    is_folder && glob(&format!("{}/*", folder.trim_end_matches('/')), path)
+}
+
+/// Whether a condition that is given meets one that is asked for. A `*` in the host of a URL does not
+/// reach into its path.
+fn meets(condition: &str, given: &str) -> bool {
+    let [asked, given_url] = [condition, given].map(|text| text.strip_prefix("sent to https://"));
+    match asked.zip(given_url) {
+        Some((asked, url)) => {
+            let [(host, path), (given_host, given_path)] =
+                [asked, url].map(|url| url.split_once('/').unwrap_or((url, "")));
+            glob(host, given_host) && glob(path, given_path)
+        }
+        None => glob(condition, given),
+    }
 }
 
 /// Makes text from a manifest literal, so that it cannot be a wildcard, a condition or a line of its own

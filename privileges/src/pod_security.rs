@@ -17,14 +17,14 @@ const RESTRICTED_VOLUMES: &str =
     "configMap csi downwardAPI emptyDir ephemeral image persistentVolumeClaim projected secret";
 const APPARMOR_ANNOTATION: &str = "container.apparmor.security.beta.kubernetes.io/";
 
-// The failures that only `restricted` minds, beside volumes and some capabilities.
+// The failures that only `restricted` forbids, beside volumes and some capabilities.
 const ESCALATION: &str = "allowPrivilegeEscalation";
 const KEEPS_CAPABILITIES: &str = "capabilities not dropped";
 const MAY_BE_ROOT: &str = "runAsNonRoot not true";
 const ROOT: &str = "runAsUser 0";
 const NO_SECCOMP: &str = "seccompProfile not set";
 
-/// The levels that a Namespace can enforce, but for `restricted`, from the strictest. A Namespace with no
+/// The levels that a Namespace can enforce, other than `restricted`, strictest first. A Namespace with no
 /// label has the cluster's default, which is `privileged` unless an administrator has changed it.
 const NAMESPACE_LEVELS: [&str; 3] = ["baseline", "the cluster's default", "privileged"];
 
@@ -50,14 +50,13 @@ pub fn baseline_admits(failure: &str) -> bool {
 
 /// Whether a pod with this failure can take over its node.
 pub fn is_route_to_admin(failure: &str) -> bool {
-    [
-        "privileged",
-        "hostProcess",
-        "hostPID",
-        "capability SYS_ADMIN",
-    ]
-    .contains(&failure)
-        || failure.starts_with("hostPath ")
+    if let Some(capability) = failure.strip_prefix("capability ") {
+        return is_among(
+            "ALL SYS_ADMIN SYS_MODULE",
+            capability.to_uppercase().trim_start_matches("CAP_"),
+        );
+    }
+    is_among("privileged hostProcess hostPID", failure) || failure.starts_with("hostPath ")
 }
 
 /// A phrase for each way in which a pod, or a pod template, falls short of `restricted`.
@@ -226,8 +225,17 @@ pub(crate) fn of_namespace(namespace: &Value) -> Vec<String> {
     found
 }
 
-/// Whether both are levels of a Namespace, and `held` admits more than `wanted`.
+/// Whether `held` is a looser level of a Namespace than `wanted`, or an older version of the checks.
 pub(crate) fn admits_more(held: &str, wanted: &str) -> bool {
+    let minor = |phrase: &str| {
+        phrase
+            .strip_prefix("the checks of v1.")?
+            .parse::<u32>()
+            .ok()
+    };
+    if let (Some(held), Some(wanted)) = (minor(held), minor(wanted)) {
+        return held < wanted;
+    }
     let [held, wanted] =
         [held, wanted].map(|level| NAMESPACE_LEVELS.iter().position(|known| *known == level));
     wanted.is_some() && held > wanted

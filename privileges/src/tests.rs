@@ -175,3 +175,36 @@ fn routes_to_admin_are_found_by_meaning() {
         );
     }
 }
+
+#[test]
+fn a_wildcard_stays_in_its_part_and_a_folder_holds_its_files() {
+    for (held, wanted, covers) in [
+        (
+            "*; sent to https://*.example.com/*",
+            "a; sent to https://b.example.com/c",
+            true,
+        ),
+        (
+            "*; sent to https://*.example.com/*",
+            "a; sent to https://example.org/.example.com/c",
+            false,
+        ),
+        (
+            "hostPath /var/log",
+            "hostPath /var/log/app; read-only",
+            true,
+        ),
+        (
+            "hostPath /var/log; read-only",
+            "hostPath /var/log/app",
+            false,
+        ),
+        ("hostPath /var/log", "hostPath /var/logs", false),
+    ] {
+        assert_eq!(
+            phrases::covers(held, wanted),
+            covers,
+            "{held} over {wanted}"
+        );
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::permissions::{Permission, Rule, as_rules};
-use crate::{Key, Privilege, Privileges, pod_security};
+use crate::{Key, Privilege, Privileges, pod_security, roles};
 
 /// How many resources one statement names at most.
 const MOST_RESOURCES: usize = 6;
@@ -63,7 +63,7 @@ fn opening(key: Key) -> &'static str {
         Key::HostVolumes => "reach a node's disk at ",
         Key::TokenSecrets => "hold a token for ",
         Key::ExternalIps => "take the traffic for ",
-        Key::NamespaceLevels => "admit pods by ",
+        Key::NamespaceLevels => "admit pods at the Pod Security level: ",
         Key::KeptOnUninstall => "outlive an uninstall by ",
     }
 }
@@ -71,6 +71,7 @@ fn opening(key: Key) -> &'static str {
 fn is_route_to_admin(key: Key, phrase: &str) -> bool {
     match key {
         Key::PodSecurityExceptions => pod_security::is_route_to_admin(phrase),
+        Key::Aggregation => phrase == roles::TAKES_RULES,
         Key::HostVolumes | Key::TokenSecrets => true,
         _ => false,
     }

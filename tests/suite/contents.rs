@@ -276,3 +276,52 @@ fn policy_forbids_and_requires_flags_of_a_run_that_writes() {
     b.apply(&release, &format!("{safe} --force-conflicts=false"))
         .reports("created");
 }
+
+#[test]
+fn a_release_that_drops_a_privilege_passes_whoever_installed_it() {
+    let powerful =
+        || yaml("spec: {template: {spec: {hostPID: true, serviceAccountName: powerful}}}");
+    for (install, flags) in [
+        ("apply", ""),
+        ("apply --server-side", ""),
+        ("create", "--strategy create"),
+    ] {
+        let b = Bench::new();
+        b.kubectl(&format!(
+            "{install} -f {}",
+            b.file(&[with(b.deployment("i"), powerful())])
+        ))
+        .ok();
+        let release = [b.deployment("i")];
+        let policy = b.write("policy.yaml", &b.apply(&release, "policy").ok().out);
+        b.apply(&release, &format!("--policy {policy} {flags}"))
+            .ok();
+    }
+    let b = Bench::new();
+    b.given_by("other", &[with(b.job("one"), powerful())]);
+    let flags = format!(
+        "--recreate job --force-conflicts {}",
+        under(&b, yaml("contents: {podSecurity: baseline}"))
+    );
+    b.apply(&[b.job("two")], &flags).reports("recreated");
+}
+
+#[test]
+fn a_label_that_the_bundles_own_selector_asks_for_is_a_gain() {
+    let b = Bench::new();
+    let team = json!({"team": b.ns});
+    let selectors = json!({"aggregationRule": {"clusterRoleSelectors": [{"matchLabels": team}]}});
+    let aggregated = named(
+        b.global(RBAC, "ClusterRole", selectors),
+        &format!("{}-all", b.ns),
+    );
+    let mut release = [aggregated, bundle(&b)[0].clone()];
+    let policy = b.write("policy.yaml", &b.apply(&release, "policy").ok().out);
+    b.apply(&release, &format!("--policy {policy}")).ok();
+    release[1]["metadata"]["labels"] = team;
+    b.apply(&release, "diff --summary")
+        .prints(&["can now give its rules"]);
+    b.apply(&release, &format!("--policy {policy}"))
+        .exits(3)
+        .says(&["team="]);
+}

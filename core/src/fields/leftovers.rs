@@ -12,7 +12,7 @@ use crate::model::identity::Identity;
 use crate::model::json::Json;
 
 /// Where each workload kind has its pods' spec.
-const POD_SPECS: [&[&str]; 3] = [
+pub(super) const POD_SPECS: [&[&str]; 3] = [
     &["spec", "template", "spec"],
     &["spec", "jobTemplate", "spec", "template", "spec"],
     &["template", "spec"],

@@ -154,10 +154,17 @@ impl Ownership {
     pub fn leave_client_side_defaults(&mut self, live: &Value) {
         let is_client_side = self.api_version.is_empty() && self.adopted == [CLIENT_SIDE_MANAGER];
         if is_client_side
-            && let Ok(mut written) = serde_json::from_str(live.at(last_applied::PATH).text())
+            && let Ok(mut written) =
+                serde_json::from_str::<Value>(live.at(last_applied::PATH).text())
         {
             if live["kind"] == "Secret" {
                 super::content::encode_string_data(&mut written);
+            }
+            // The server's copy of the account's name is no default, and goes with the name.
+            for pod in super::leftovers::POD_SPECS {
+                if let Some(name) = written.at(pod).get("serviceAccountName").cloned() {
+                    written.set(&[pod, &["serviceAccount"]].concat(), name);
+                }
             }
             keep_written(&mut self.ours, &written);
         }

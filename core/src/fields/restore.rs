@@ -60,6 +60,12 @@ pub fn drop_stale(copy: &mut Object, has_status: bool) -> Vec<&'static str> {
                 }
             }
         }
+        if value["aggregationRule"].is_object()
+            && id.kind == "ClusterRole"
+            && value.unset(&["rules"]).is_some()
+        {
+            dropped.push("the aggregated rules, which are filled in anew");
+        }
         if id.is("", "Pod") {
             value.unset(&["spec", "ephemeralContainers"]);
             value.unset(&["spec", "priority"]);

@@ -68,7 +68,7 @@ pub fn privileges(old: &[Object], new: &[Object]) -> Vec<PrivilegeChange> {
         }
         holdings
     });
-    privileges::changes(&old, &new)
+    privileges::changes(old, new)
 }
 
 /// Whether the object is a CRD, or of another kind that `check` compares.

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use applycrd_privileges::roles::Binding;
+use applycrd_privileges::roles::{self, Binding};
 use applycrd_privileges::words::{self, Statement};
 use applycrd_privileges::{Key, Kind, Privilege, Privileges, name_of};
 use serde_json::{Value, json};
@@ -20,6 +20,8 @@ pub struct Holdings(BTreeMap<String, Holding>);
 struct Holding {
     /// `None` for a role that has too many rules to compare.
     privileges: Option<Privileges>,
+    /// Its kind and its labels, by which a selector may pick a ClusterRole.
+    head: Value,
     is_namespace: bool,
     /// Whether it is a ClusterRole whose rules a controller fills in.
     is_aggregated: bool,
@@ -35,6 +37,7 @@ struct Grant {
     scope: String,
 }
 
+const CLUSTER_ADMIN: &str = "ClusterRole cluster-admin";
 const EVERYWHERE: &str = "in all namespaces";
 
 impl Grant {
@@ -68,6 +71,7 @@ impl Holdings {
         let Some(kind) = Kind::of(object) else { return };
         let holding = Holding {
             privileges: Privileges::of(object).ok(),
+            head: json!({"kind": object["kind"], "metadata": {"labels": object["metadata"]["labels"]}}),
             is_namespace: kind == Kind::Namespace,
             is_aggregated: object["aggregationRule"].is_object(),
             grant: (kind == Kind::Binding).then(|| Grant::of(object)),
@@ -162,14 +166,25 @@ impl PrivilegeChange {
 }
 
 /// What is gained, with the routes to admin first, and then what is lost.
-pub fn changes(before: &Holdings, after: &Holdings) -> Vec<PrivilegeChange> {
+pub fn changes(mut before: Holdings, mut after: Holdings) -> Vec<PrivilegeChange> {
+    let all = before.0.values().chain(after.0.values());
+    let phrases = all
+        .flat_map(|holding| &holding.privileges)
+        .flat_map(Privileges::phrases);
+    let selected = roles::selected_keys(phrases);
+    for holding in before.0.values_mut().chain(after.0.values_mut()) {
+        if let Some(privileges) = &mut holding.privileges {
+            privileges.add_selected_labels(&holding.head, &selected);
+        }
+    }
+
     let mut changes = Vec::new();
-    for (is_gain, base, other) in [(true, before, after), (false, after, before)] {
+    for (is_gain, base, other) in [(true, &before, &after), (false, &after, &before)] {
         let mut comparison = Comparison {
             base,
             other,
             found: Vec::new(),
-            said: BTreeSet::new(),
+            reported_for_subjects: BTreeSet::new(),
         };
         comparison.compare_subjects();
         comparison.compare_objects();
@@ -195,7 +210,7 @@ struct Comparison<'a> {
     /// Each statement, with its holder.
     found: Vec<(String, Statement)>,
     /// The permissions that a statement about a subject has named, each with its role.
-    said: BTreeSet<(&'a str, &'a Privilege)>,
+    reported_for_subjects: BTreeSet<(&'a str, &'a Privilege)>,
 }
 
 impl<'a> Comparison<'a> {
@@ -205,6 +220,9 @@ impl<'a> Comparison<'a> {
         for ((subject, scope), roles) in other.roles_of_subjects() {
             let scopes = [scope, EVERYWHERE].map(|scope| earlier.get(&(subject, scope)));
             let held = BTreeSet::from_iter(scopes.into_iter().flatten().flatten().copied());
+            if held.contains(CLUSTER_ADMIN) {
+                continue;
+            }
             let is_held = |privilege: &Privilege| {
                 let mut held = held.iter().filter_map(|role| base.privileges(role));
                 held.any(|privileges| privileges.covers(privilege))
@@ -213,12 +231,13 @@ impl<'a> Comparison<'a> {
             let mut statements = Vec::new();
             for role in roles {
                 if !held.contains(role) {
-                    statements.extend(self.without_rules(role));
+                    statements.extend(self.describe_opaque_role(role));
                 }
                 for privilege in other.privileges(role).iter().flat_map(|rules| &rules.0) {
-                    if privilege.key() == Key::Roles && !is_held(privilege) {
+                    let is_given = matches!(privilege, Privilege::Permission(permission) if scope == EVERYWHERE || !permission.needs_cluster_binding());
+                    if is_given && !is_held(privilege) {
                         gained.0.insert(privilege.clone());
-                        self.said.insert((role, privilege));
+                        self.reported_for_subjects.insert((role, privilege));
                     }
                 }
             }
@@ -232,7 +251,7 @@ impl<'a> Comparison<'a> {
     }
 
     /// Names a role that is newly bound, if its rules do not tell all that it gives.
-    fn without_rules(&self, role: &str) -> Option<Statement> {
+    fn describe_opaque_role(&self, role: &str) -> Option<Statement> {
         let is_aggregated = self
             .other
             .0
@@ -245,7 +264,7 @@ impl<'a> Comparison<'a> {
             Some(_) => return None,
         };
         Some(Statement {
-            is_route_to_admin: role == "ClusterRole cluster-admin",
+            is_route_to_admin: role == CLUSTER_ADMIN,
             text: format!("use {role}, {why},"),
         })
     }
@@ -260,7 +279,7 @@ impl<'a> Comparison<'a> {
             let Some(privileges) = &holding.privileges else {
                 let statement = Statement {
                     is_route_to_admin: true,
-                    text: "allow more than can be compared".into(),
+                    text: "have any right, since it has too many rules to compare".into(),
                 };
                 self.found.push((name.clone(), statement));
                 continue;
@@ -270,11 +289,11 @@ impl<'a> Comparison<'a> {
             gained.0.retain(|privilege| match privilege {
                 // A role that exists may have other bindings, which are not known here.
                 Privilege::Permission(_) if earlier.is_some() => {
-                    !self.said.contains(&(name, privilege))
+                    !self.reported_for_subjects.contains(&(name, privilege))
                 }
                 Privilege::Permission(_) => !bound.contains(name),
                 Privilege::Phrase(Key::Bindings, _) => false,
-                // Only the loosest level is news in a new Namespace.
+                // For a new Namespace, only `privileged` is reported.
                 Privilege::Phrase(_, level) if holding.is_namespace => {
                     earlier.is_some() || level == "privileged"
                 }
@@ -313,7 +332,7 @@ mod tests {
             }
             holdings
         });
-        changes(&before, &after)
+        changes(before, after)
             .iter()
             .map(PrivilegeChange::line)
             .collect()

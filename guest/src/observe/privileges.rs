@@ -1,5 +1,6 @@
 //! Reads the objects that can hold a privilege, as they are and as the run would leave them.
 
+use applycrd_core::fields::immutable;
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::options::WriteOptions;
 use applycrd_core::model::resource::{Resource, Target};
@@ -37,10 +38,19 @@ pub async fn predict_each(
             visit(entry, &before, &before);
         } else {
             let schema = schemas.for_merging(cluster, entry).await;
+            let after = entry.predict(&before, schema.as_deref(), writing).after;
+            let id = &entry.object.id;
+            let is_recreated = snapshot.replaced.contains_key(&id.key())
+                || writing.may_recreate(id)
+                    && !immutable::changed(id, &before, &after, None).is_empty();
             visit(
                 entry,
                 &before,
-                &entry.predict(&before, schema.as_deref(), writing).after,
+                &if is_recreated {
+                    entry.object.value()
+                } else {
+                    after
+                },
             );
         }
     }
@@ -74,7 +84,7 @@ pub async fn changes(
         before.add(&role);
         after.add(&role);
     }
-    privileges::changes(&before, &after)
+    privileges::changes(before, after)
 }
 
 /// Those of the objects that exist and may be read.

@@ -43,7 +43,7 @@ fn without_login(value: &str) -> String {
         let is_url = part.contains("://");
         match Url::parse(part) {
             Ok(url) if is_url && url.has_host() && url.origin().is_tuple() => {
-                parts.push(public_form(&url))
+                parts.push(public_form(&url) + &pin(&url))
             }
             // What follows a URL may be the rest of its query.
             _ if is_url || is_in_url => parts.push("…".into()),
@@ -52,4 +52,12 @@ fn without_login(value: &str) -> String {
         is_in_url |= is_url;
     }
     parts.join(",")
+}
+
+/// The sum that a URL is pinned to, as its fragment, or nothing.
+fn pin(url: &Url) -> String {
+    match url.fragment() {
+        Some(fragment) if fragment.starts_with("sha256=") => format!("#{fragment}"),
+        _ => String::new(),
+    }
 }

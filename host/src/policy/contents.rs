@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use applycrd_privileges::permissions::TooMany;
-use applycrd_privileges::{Image, Key, Kind, Privilege, Privileges, glob, name_of, pod_security};
+use applycrd_privileges::{
+    Image, Key, Kind, Privilege, Privileges, glob, name_of, pod_security, roles,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -114,7 +116,7 @@ impl Contents {
         }
     }
 
-    /// Fails for a part that looks like a restriction, and is none.
+    /// Rejects `podSecurityExceptions` without `podSecurity`, which would restrict nothing.
     pub fn validate(&self) -> Result<(), &'static str> {
         if self.pod_security_exceptions.is_some() && self.pod_security.is_none() {
             return Err(
@@ -155,7 +157,7 @@ impl Contents {
         Err(Denial {
             cause: Vec::from_iter(lines).join("\n"),
             hint: format!(
-                "if that is approved, add these lines to those under contents:\n{additions}"
+                "if that is approved, merge these entries into the same keys under contents:\n{additions}"
             ),
         })
     }
@@ -166,13 +168,24 @@ impl Contents {
         if !keys.iter().any(|key| self.restricts(*key)) {
             return Ok(Privileges::default());
         }
+        let mut held = Privileges::of(object)?;
         let mut allowed = Privileges::added_by_others(live)?;
+        if object["kind"] == "ClusterRole" {
+            let selected = roles::selected_keys(
+                self.aggregation
+                    .iter()
+                    .flatten()
+                    .flat_map(|(_, phrases)| phrases),
+            );
+            held.add_selected_labels(object, &selected);
+            allowed.add_selected_labels(live, &selected);
+        }
         let rules = entries_for(&self.roles, name).map(|rule| json!(rule));
         allowed.add_rules(&Vec::from_iter(rules))?;
         for &key in keys {
             allowed.add_all(key, entries_for(self.phrases(key), name).cloned());
         }
-        let mut missing = Privileges::of(object)?.beyond(&allowed);
+        let mut missing = held.beyond(&allowed);
         missing.0.retain(|privilege| {
             self.restricts(privilege.key()) && !self.allows_everywhere(privilege)
         });

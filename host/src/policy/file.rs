@@ -4,7 +4,7 @@ use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -205,7 +205,7 @@ pub fn parse(text: &str) -> Result<PolicyFile> {
 
 /// Parses YAML 1.2, in which only `true` and `false` are booleans. The parser's budget is raised,
 /// since a file that the `policy` command wrote may be long.
-pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saphyr::Error> {
+pub fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
     let budget = serde_saphyr::budget! {
         max_nodes: MAX_BYTES as usize,
         max_events: 2 * MAX_BYTES as usize,
@@ -218,6 +218,7 @@ pub(super) fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, serde_saph
         budget: budget
     };
     serde_saphyr::from_str_with_options(text, options)
+        .map_err(|error| anyhow!(error.render_with_formatter(&serde_saphyr::UserMessageFormatter)))
 }
 
 /// Fails on any null. A key with nothing after it could mean "anything" or "nothing".

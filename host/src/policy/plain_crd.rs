@@ -1,4 +1,4 @@
-//! Tells the writes of a CRD that cannot set a conversion webhook, which is a CRD's only privilege.
+//! Recognises the writes of a CRD that cannot set a conversion webhook, which is a CRD's only privilege.
 //!
 //! A dry run of a large CRD costs the server as much as the write, so the gate spares these theirs. Only
 //! strict JSON with known keys, each given once, counts. Any other body gets its dry run.

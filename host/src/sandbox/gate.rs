@@ -11,7 +11,7 @@ use tokio::sync::{OnceCell, RwLock, Semaphore, SetOnce};
 use wasmtime_wasi_http::{Error, WasiBody};
 
 use super::audit::{Audit, Subject};
-use super::contents::{Trial, Turns};
+use super::contents::{DryRunVerdict, WriteLocks};
 use crate::backup::Backup;
 use crate::boundary::{Access, Pace, Problem, Severity, Verb};
 use crate::cli::flags::Connection;
@@ -44,7 +44,7 @@ pub struct Gate {
     /// The backup whose journal records each write, if `--backup` is in effect.
     pub backup: Option<Backup>,
     audit: Audit,
-    turns: Turns,
+    write_locks: WriteLocks,
     cluster: Option<Cluster>,
     attempt_timeout: Duration,
     first_attempt_timeout: Duration,
@@ -81,7 +81,7 @@ impl Gate {
             report,
             backup,
             audit,
-            turns: Turns::default(),
+            write_locks: WriteLocks::default(),
             cluster,
             attempt_timeout: request_timeout.unwrap_or(attempt_timeout),
             first_attempt_timeout: request_timeout.unwrap_or(attempt_timeout.min(FIRST_CONTACT)),
@@ -163,21 +163,24 @@ impl Gate {
     /// An error ends the run.
     async fn judge_and_send(&self, request: &ApiRequest) -> Result<Option<Answer>, Problem> {
         self.cluster().connected().await;
-        let _turn = match &request.access {
+        let _lock = match &request.access {
             Some(object)
                 if request.is_real_write() && self.policy.restricts_contents_of(object) =>
             {
-                Some(self.turns.take(object).await)
+                Some(self.write_locks.take(object).await)
             }
             _ => None,
         };
         if !self.policy.must_judge(request) {
             return self.send_and_journal(request).await.map(Some);
         }
-        match self.try_contents(request).await {
-            Trial::Allowed => {}
-            Trial::Failed(answer) => return Ok(Some(answer)),
-            Trial::Denied(denial) => {
+        match self.dry_run_and_judge(request).await {
+            DryRunVerdict::Allowed => {}
+            DryRunVerdict::OnlyBookkeeping => {
+                return self.send_and_journal(request).await.map(Some);
+            }
+            DryRunVerdict::Failed(answer) => return Ok(Some(answer)),
+            DryRunVerdict::Denied(denial) => {
                 self.report
                     .problem(&self.deny(&self.subject(request), denial).problem(DENIED));
                 return Ok(None);

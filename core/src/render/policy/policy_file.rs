@@ -1,6 +1,6 @@
 //! Prints the narrowest policy file that allows an apply.
 
-use applycrd_privileges::{Privileges, name_of, policy_text};
+use applycrd_privileges::{Privileges, name_of, policy_text, roles};
 
 use super::{API_GROUPS, FIELDS, Holder, NAMESPACES, Need, RESOURCE_NAMES, RESOURCES, Rule, VERBS};
 use crate::input::manifest::print;
@@ -23,7 +23,7 @@ pub fn for_apply(plan: &Plan, snapshot: &Snapshot, holder: Holder) -> Result<Str
 
 /// The least `contents` that admits the input.
 fn contents(snapshot: &Snapshot) -> Result<String, Problem> {
-    let mut objects = Vec::new();
+    let mut manifests = Vec::new();
     for entry in snapshot
         .entries
         .iter()
@@ -38,6 +38,16 @@ fn contents(snapshot: &Snapshot) -> Result<String, Problem> {
                 .cause(too_many)
                 .hint("split the role, or use * in its rules")
         })?;
+        manifests.push((manifest, privileges));
+    }
+    let selected = roles::selected_keys(
+        manifests
+            .iter()
+            .flat_map(|(_, privileges)| privileges.phrases()),
+    );
+    let mut objects = Vec::new();
+    for (manifest, mut privileges) in manifests {
+        privileges.add_selected_labels(&manifest, &selected);
         objects.push((name_of(&manifest), privileges));
     }
     // The same input gives the same file, in whichever order it is read.

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use applycrd_core::check::{self, InputFaults, Review};
 use applycrd_core::model::access::Access;
+use applycrd_core::model::options::Strategy;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan;
 use applycrd_core::snapshot::{Entry, Snapshot};
@@ -31,9 +32,26 @@ impl Run {
         }
     }
 
+    /// Plans the apply, and runs every check of it.
+    pub(super) async fn review(
+        &self,
+        snapshot: &mut Snapshot,
+        faults: InputFaults,
+    ) -> Result<Review, Problem> {
+        let is_valid = !faults.has_errors();
+        let review = self.check_and_try(snapshot, faults).await?;
+        // The dry runs have shown which objects are made anew.
+        let denials = if is_valid {
+            self.denied_contents(snapshot).await
+        } else {
+            Vec::new()
+        };
+        Ok(review.and_refusals(denials, self.shown.is_diff()))
+    }
+
     /// Plans and checks the apply, with dry runs if the flags ask for them. Only a plan that passes
     /// the checks is tried on the server. What that shows may change it, so it is checked again.
-    pub(super) async fn review(
+    async fn check_and_try(
         &self,
         snapshot: &mut Snapshot,
         faults: InputFaults,
@@ -44,21 +62,13 @@ impl Run {
             options,
             ..
         } = self;
-        let denials = if faults.has_errors() {
-            Vec::new()
-        } else {
-            self.denied_contents(snapshot).await
-        };
-        let is_diff = self.shown.is_diff();
-        let review = self
-            .check(snapshot, faults.clone())
-            .and_refusals(denials.clone(), is_diff);
+        let review = self.check(snapshot, faults.clone());
         let needs_trial = |entry: &Rc<Entry>| trials::covers(cluster, options, entry);
         if review.checked.is_none() || !snapshot.entries.iter().any(needs_trial) {
             return Ok(review);
         }
         trials::run(cluster, snapshot, selection, options).await?;
-        let review = self.check(snapshot, faults).and_refusals(denials, is_diff);
+        let review = self.check(snapshot, faults);
         if options.preflight
             && let Some(plan) = &review.checked
         {
@@ -79,6 +89,11 @@ impl Run {
         let judge = |entry: &Entry, live: &Value, written: &Value| {
             // Offline, an object may not have been given its namespace, which is part of its name.
             if entry.target.resource.namespaced && entry.target.namespace.is_none() {
+                return;
+            }
+            let is_left_alone =
+                !live.is_null() && self.options.writing.strategy == Strategy::Create;
+            if is_left_alone {
                 return;
             }
             let access = boundary::access(&Access::rewrite(&entry.target), !mode.is_live());
