@@ -2,9 +2,13 @@
 
 #![allow(unsafe_code, reason = "generated bindings")]
 
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
 use applycrd_core::health::State;
 use applycrd_core::model::access::{Access, Verb};
 use applycrd_core::model::action::Action;
+use applycrd_core::model::identity::BundleId;
 use applycrd_core::model::options::{
     AllowUnsafe, ApplyOptions, Consent, ExpectedPlan, Force, Mode, PruneOptions, Selection,
     SetName, Strategy, UpgradeOptions, Validation, WriteOptions,
@@ -48,6 +52,7 @@ mirror!(State => events::State: Ready, Progressing, Failed, Absent);
 impl From<Problem> for events::Problem {
     fn from(problem: Problem) -> Self {
         Self {
+            bundle: problem.bundle(),
             severity: problem.severity.into(),
             place: problem.place,
             title: problem.title,
@@ -65,6 +70,7 @@ impl From<events::Problem> for Problem {
             title,
             cause,
             hint,
+            ..
         } = problem;
         Self {
             place,
@@ -85,9 +91,13 @@ impl From<job::Selection> for Selection {
             only_crds,
             selector,
             applyset,
+            project,
         } = selection;
         let applyset = applyset.map(SetName::from);
+        let bundles = project.map(|project| selections_of(project, &context_namespace));
         Self {
+            bundles: bundles.unwrap_or_default(),
+            bundle: None,
             namespace,
             context_namespace,
             override_namespace,
@@ -97,6 +107,31 @@ impl From<job::Selection> for Selection {
             applyset,
         }
     }
+}
+
+/// The flags that each bundle of a project stands for.
+fn selections_of(project: job::Project, context_namespace: &Option<String>) -> Vec<Selection> {
+    let mut selections = Vec::new();
+    for (index, bundle) in project.bundles.into_iter().enumerate() {
+        selections.push(Selection {
+            namespace: bundle.namespace,
+            context_namespace: context_namespace.clone(),
+            skip_kinds: bundle.skip_kinds,
+            applyset: Some(SetName {
+                is_config_map: false,
+                name: bundle.name.clone(),
+                namespace: Some(project.set_namespace.clone()),
+            }),
+            bundle: Some(Rc::new(BundleId {
+                index,
+                name: bundle.name,
+                is_selected: bundle.is_selected,
+                creates_namespaces: bundle.create_namespace,
+            })),
+            ..Selection::default()
+        });
+    }
+    selections
 }
 
 impl From<job::SetName> for SetName {
@@ -149,6 +184,7 @@ impl From<job::WriteOptions> for WriteOptions {
             recreate,
             helm_release,
             set_id: None,
+            project_sets: BTreeMap::new(),
             restores: false,
             is_autoscaled: false,
         }

@@ -1,9 +1,10 @@
 //! Sends events to the host.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use applycrd_core::health::Health;
-use applycrd_core::model::identity::Identity;
+use applycrd_core::model::identity::{BundleId, Identity};
 use applycrd_core::model::problem::{Problem, Repetition};
 
 use crate::boundary::events::{Event, Repeatable, Status};
@@ -81,7 +82,7 @@ pub fn all_but_one_error(mut problems: Vec<Problem>) -> Result<(), Problem> {
 }
 
 /// Reports an object's health. `is_news` says whether a wait's log should have a line for it.
-pub fn status(id: &Identity, health: &Health, is_news: bool) {
+pub fn status(id: &Identity, bundle: &Option<Rc<BundleId>>, health: &Health, is_news: bool) {
     let Identity {
         api_version,
         kind,
@@ -96,6 +97,7 @@ pub fn status(id: &Identity, health: &Health, is_news: bool) {
         name,
         state: health.state.into(),
         reason,
+        bundle: bundle.as_ref().map(|bundle| bundle.name.clone()),
         is_news,
     }));
 }

@@ -11,10 +11,10 @@ pub use applycrd::plugin::events::{
 };
 pub use applycrd::plugin::host::{Access, Host, Input, Occasion, Saved, Source, Verb};
 pub use applycrd::plugin::job::{
-    AllowUnsafe, ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob,
-    DiffForm, DiffJob, ExpectedPlan, Force, InspectJob, MigrateJob, Mode, Output, Pace, PolicyJob,
-    PruneOptions, Selection, SetName, StatusJob, Strategy, UpgradeOptions, Validation, WaitJob,
-    WriteOptions,
+    AllowUnsafe, ApplyJob, ApplyOptions, Bundle, CheckJob, Consent, ConvertJob, CrdApi, DeleteJob,
+    DiffForm, DiffJob, ExpectedPlan, Force, InspectJob, ListJob, MigrateJob, Mode, Output, Pace,
+    PolicyJob, Project, PruneOptions, Selection, SetName, StatusJob, Strategy, UpgradeOptions,
+    Validation, WaitJob, WriteOptions,
 };
 
 use crate::advice::Advised;
@@ -38,6 +38,7 @@ impl Job {
             | Self::WaitReady(_)
             | Self::Status(_)
             | Self::Inspect(_)
+            | Self::List(_)
             | Self::Policy(_) => Mode::Live,
         }
     }
@@ -52,6 +53,7 @@ impl Job {
             | Self::WaitReady(_)
             | Self::Status(_)
             | Self::Inspect(_)
+            | Self::List(_)
             | Self::Check(_)
             | Self::Convert(_)
             | Self::Policy(_)
@@ -62,6 +64,29 @@ impl Job {
     /// Whether the job changes the cluster.
     pub fn writes(&self) -> bool {
         matches!(self, Self::Apply(_) | Self::Delete(_) | Self::Migrate(_)) && !self.is_preview()
+    }
+
+    /// Whether the job needs the manifests of a project's bundle. A delete finds a set's members in the
+    /// cluster. What another bundle holds must outlast it, and a prune.
+    pub fn reads_bundle(&self, is_selected: bool) -> bool {
+        match self {
+            Self::Delete(_) => !is_selected,
+            _ => {
+                is_selected
+                    || self
+                        .apply_options()
+                        .is_some_and(|(options, _)| options.prune.is_some())
+            }
+        }
+    }
+
+    /// Whether the job judges the health of objects.
+    pub fn judges_health(&self) -> bool {
+        match self {
+            Self::WaitReady(_) | Self::Status(_) => true,
+            Self::Apply(job) => job.options.wait,
+            _ => false,
+        }
     }
 
     /// The options and the selection of a job that takes the flags of `apply`.
@@ -100,6 +125,7 @@ impl Job {
             | Self::Migrate(MigrateJob { output, .. }) => *output,
             Self::Diff(_)
             | Self::Inspect(_)
+            | Self::List(_)
             | Self::Check(_)
             | Self::Convert(_)
             | Self::Policy(_)
@@ -118,6 +144,7 @@ impl Job {
             | Self::Status(StatusJob { pace, .. })
             | Self::Migrate(MigrateJob { pace, .. })
             | Self::Inspect(InspectJob { pace, .. })
+            | Self::List(ListJob { pace, .. })
             | Self::Policy(PolicyJob { pace, .. }) => *pace,
             // These commands have no such flags, and use the pace only for downloads.
             Self::Check(_) | Self::Convert(_) | Self::Version => Pace {
@@ -141,6 +168,7 @@ impl Job {
             context_namespace,
             override_namespace,
             applyset,
+            project,
             ..
         } = selection;
         let set = applyset
@@ -150,7 +178,18 @@ impl Job {
             .as_ref()
             .or(namespace.as_ref())
             .or(context_namespace.as_ref());
-        serde_json::json!({"verb": verb, "namespace": namespace, "crds": crds, "applyset": set})
+        let mut described = serde_json::json!({"verb": verb, "namespace": namespace, "crds": crds, "applyset": set});
+        if let Some(Project {
+            set_namespace,
+            bundles,
+        }) = project
+        {
+            let selected = bundles.iter().filter(|bundle| bundle.is_selected);
+            described["bundles"] = selected
+                .map(|bundle| format!("{set_namespace}/{}", bundle.name))
+                .collect();
+        }
+        described
     }
 
     /// The flags that choose objects and their namespace, if the job has any.
@@ -164,9 +203,28 @@ impl Job {
             | Self::Status(StatusJob { selection, .. })
             | Self::Migrate(MigrateJob { selection, .. })
             | Self::Convert(ConvertJob { selection, .. })
+            | Self::List(ListJob { selection, .. })
             | Self::Policy(PolicyJob { selection, .. }) => Some(selection),
             Self::Inspect(_) | Self::Check(_) | Self::Version => None,
         }
+    }
+}
+
+impl Selection {
+    /// Whether the objects are members of sets: by `--applyset`, or as the bundles of a project.
+    pub fn has_set(&self) -> bool {
+        self.applyset.is_some() || self.project.is_some()
+    }
+
+    /// The parent of each of those sets.
+    pub fn parents(&self) -> Vec<SetName> {
+        let bundles = self.project.iter().flat_map(|project| &project.bundles);
+        let of_bundles = bundles.map(|bundle| SetName {
+            is_config_map: false,
+            name: bundle.name.clone(),
+            namespace: None,
+        });
+        self.applyset.iter().cloned().chain(of_bundles).collect()
     }
 }
 
@@ -179,6 +237,7 @@ impl Problem {
             title: title.to_string(),
             cause: None,
             hint: None,
+            bundle: None,
         }
     }
 

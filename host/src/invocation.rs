@@ -15,6 +15,12 @@ pub struct Invocation {
     pub job: Job,
     /// Where the manifests come from.
     pub sources: Sources,
+    /// The file of `--project`.
+    pub project_file: Option<PathBuf>,
+    /// The names that `--bundle` gives.
+    pub chosen_bundles: Vec<String>,
+    /// The files of each bundle of the project, once its file is read.
+    pub bundles: Vec<BundleFiles>,
     /// For `check`: where those of the earlier release come from.
     pub old_release: Sources,
     /// The files of `--health-rules`.
@@ -39,6 +45,15 @@ pub struct Invocation {
     pub command_line: CommandLine,
 }
 
+/// The files of one bundle of a project, or of the one input of any other run.
+#[derive(Default)]
+pub struct BundleFiles {
+    /// Where its manifests come from.
+    pub sources: Sources,
+    /// Its health rules.
+    pub health_rules: Vec<PathBuf>,
+}
+
 /// Says which flags do not go together, or which one is missing.
 pub type Misuse = &'static str;
 
@@ -48,6 +63,9 @@ impl Invocation {
         Self {
             job,
             sources: Sources::default(),
+            project_file: None,
+            chosen_bundles: Vec::new(),
+            bundles: Vec::new(),
             old_release: Sources::default(),
             health_rules: Vec::new(),
             accepted: Vec::new(),
@@ -69,6 +87,9 @@ impl Invocation {
 
     /// Checks that the flags go together, and fails with the first rule that they break.
     pub fn check(&self) -> Result<(), Misuse> {
+        if self.project_file.is_some() {
+            self.check_project()?;
+        }
         if let Some((options, selection)) = self.job.apply_options() {
             check_apply_options(options, selection)?;
         }
@@ -86,6 +107,40 @@ impl Invocation {
         self.check_output()?;
         self.check_health_rules()?;
         self.check_input()
+    }
+
+    fn check_project(&self) -> Result<(), Misuse> {
+        let mut job = self.job.clone();
+        let chooses_objects = job.selection_mut().is_some_and(|selection| {
+            let Selection {
+                namespace,
+                override_namespace,
+                selector,
+                ..
+            } = &*selection;
+            [namespace, override_namespace, selector]
+                .iter()
+                .any(|flag| flag.is_some())
+                || selection.applyset.is_some()
+                || selection.only_crds
+                || !selection.skip_kinds.is_empty()
+        });
+        let creates_namespaces = job
+            .apply_options()
+            .is_some_and(|(options, _)| options.create_namespace);
+        let has_files = self.has_input() || self.sources.recursive || !self.health_rules.is_empty();
+        let names_crds = matches!(&job, Job::Wait(job) if !job.crd_names.is_empty());
+        if chooses_objects || creates_namespaces || has_files || names_crds {
+            return Err(
+                "the project file says what to apply, so --project cannot be used with -f, -k, -R, -n, -l, \
+                --override-namespace, --skip-kind, --only-crds, --applyset, --create-namespace, --health-rules, \
+                --helm-release or the name of a CRD",
+            );
+        }
+        if matches!(job, Job::Delete(_)) && self.chosen_bundles.is_empty() {
+            return Err("delete --project needs --bundle NAME for each bundle that is to go");
+        }
+        Ok(())
     }
 
     fn check_offline(&self) -> Result<(), Misuse> {
@@ -113,12 +168,7 @@ impl Invocation {
     }
 
     fn check_health_rules(&self) -> Result<(), Misuse> {
-        let judges_health = match &self.job {
-            Job::WaitReady(_) | Job::Status(_) => true,
-            Job::Apply(job) => job.options.wait,
-            _ => false,
-        };
-        if !judges_health && !self.health_rules.is_empty() {
+        if !self.job.judges_health() && !self.health_rules.is_empty() {
             return Err("--health-rules needs --wait, or --for ready");
         }
         Ok(())
@@ -127,18 +177,18 @@ impl Invocation {
     /// Whether the members of an ApplySet can take the place of the input.
     fn takes_objects_from_applyset(&self) -> bool {
         match &self.job {
-            Job::Delete(job) => job.selection.applyset.is_some(),
+            Job::Delete(job) => job.selection.has_set(),
             Job::Status(job) => job.selection.applyset.is_some(),
             _ => false,
         }
     }
 
     fn check_input(&self) -> Result<(), Misuse> {
-        if self.has_input() || self.takes_objects_from_applyset() {
+        if self.has_input() || self.project_file.is_some() || self.takes_objects_from_applyset() {
             return Ok(());
         }
         match &self.job {
-            Job::Inspect(_) | Job::Version => Ok(()),
+            Job::Inspect(_) | Job::List(_) | Job::Version => Ok(()),
             Job::Wait(job) if !job.crd_names.is_empty() => Ok(()),
             Job::Migrate(job) if job.all || !job.crd_names.is_empty() => Ok(()),
             Job::Wait(_) | Job::Migrate(_) => {
@@ -150,7 +200,7 @@ impl Invocation {
 }
 
 fn check_apply_options(options: &ApplyOptions, selection: &Selection) -> Result<(), Misuse> {
-    if options.prune.is_some() && selection.applyset.is_none() {
+    if options.prune.is_some() && !selection.has_set() {
         return Err(
             "--prune needs --applyset NAME, which names the set of objects that it may delete",
         );

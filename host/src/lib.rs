@@ -9,6 +9,7 @@ mod cluster;
 mod invocation;
 mod line_file;
 mod policy;
+mod project;
 mod receipt;
 mod report;
 mod sandbox;
@@ -26,7 +27,7 @@ use crate::backup::Backup;
 use crate::boundary::{ExpectedPlan, Job, Mode, Problem, Severity};
 use crate::cli::flags::Sources;
 use crate::cluster::Cluster;
-use crate::invocation::Invocation;
+use crate::invocation::{BundleFiles, Invocation};
 use crate::policy::Policy;
 use crate::policy::flags::GivenFlags;
 use crate::receipt::Receipt;
@@ -84,15 +85,22 @@ pub fn main(guest: Image) -> ! {
 /// Sets up the gate and runs the job until it ends, is stopped or runs out of time. Returns whether
 /// a signal interrupted it.
 async fn run(
-    invocation: Invocation,
+    mut invocation: Invocation,
     guest: Image,
     report: &Arc<Report>,
     receipt: &Arc<Receipt>,
 ) -> Result<bool, Problem> {
+    if let Err(faults) = project::load(&mut invocation, receipt) {
+        for fault in &faults {
+            report.problem(fault);
+        }
+        return Ok(false);
+    }
     let given_flags = GivenFlags::of(&invocation);
     let Invocation {
         mut job,
         sources,
+        mut bundles,
         old_release,
         health_rules,
         accepted,
@@ -164,13 +172,20 @@ async fn run(
         job.pace(),
         &connection,
     )?;
-    let files = OtherFiles {
-        health_rules,
+    if bundles.is_empty() {
+        bundles.push(BundleFiles {
+            sources,
+            health_rules,
+        });
+    }
+    let files = Files {
+        bundles,
+        old_release,
         accepted,
         save_plan,
         receipt: receipt.clone(),
     };
-    let work = read_input_and_run(guest, job, &sources, &old_release, files, &gate);
+    let work = read_input_and_run(guest, job, files, &gate);
     tokio::select! {
         biased;
         () = signals::interruption() => {
@@ -188,9 +203,10 @@ async fn run(
     }
 }
 
-/// The files beside the manifests that the guest reads or writes through the host.
-struct OtherFiles {
-    health_rules: Vec<PathBuf>,
+/// The files that the guest reads or writes through the host.
+struct Files {
+    bundles: Vec<BundleFiles>,
+    old_release: Sources,
     accepted: Vec<PathBuf>,
     save_plan: Option<PathBuf>,
     receipt: Arc<Receipt>,
@@ -208,26 +224,38 @@ fn expected_digest(job: &Job) -> Option<String> {
 /// Gathers the input, runs the guest on it, and prints what the host adds to the guest's output.
 async fn read_input_and_run(
     guest: Image,
-    job: Job,
-    sources: &Sources,
-    old_release: &Sources,
-    files: OtherFiles,
+    mut job: Job,
+    files: Files,
     gate: &Arc<Gate>,
 ) -> Result<(), Problem> {
     let timeout = Duration::from_millis(job.pace().timeout_ms);
-    let mut manifests = sources::gather(sources, gate, timeout).await;
-    if gate.backup.is_some() {
-        manifests.keep_digest();
-    }
-    let sources_section = manifests.policy_section();
-    let input = Inputs {
-        manifests,
-        old_release: sources::gather(old_release, gate, timeout).await,
-        health_rules: Queue::of_files(files.health_rules),
+    let needs_digest = gate.backup.is_some()
+        || job
+            .selection_mut()
+            .is_some_and(|selection| selection.has_set());
+    let mut input = Inputs {
+        manifests: Vec::new(),
+        health_rules: Vec::new(),
+        old_release: Queue::default(),
         accepted: Queue::of_files(files.accepted),
         plan_file: files.save_plan,
         receipt: files.receipt,
     };
+    for bundle in files.bundles {
+        let mut manifests = sources::gather(&bundle.sources, gate, timeout).await;
+        if needs_digest {
+            manifests.keep_digest();
+        }
+        input.manifests.push(manifests);
+        let health_rules = if job.judges_health() {
+            bundle.health_rules
+        } else {
+            Vec::new()
+        };
+        input.health_rules.push(Queue::of_files(health_rules));
+    }
+    input.old_release = sources::gather(&files.old_release, gate, timeout).await;
+    let sources_section = input.policy_section();
     sandbox::run(guest, job.clone(), input, gate.clone()).await?;
 
     let report = &gate.report;

@@ -21,7 +21,7 @@ use crate::web::Response;
 
 /// How many users of each sort there are. For each N below this, `admin-N` may do anything and
 /// `nobody-N` has no rights.
-pub const USERS: usize = 500;
+pub const USERS: usize = 800;
 
 /// What a control plane is started with.
 #[derive(Clone, Copy)]

@@ -6,14 +6,12 @@ use crate::support::*;
 /// Objects in which each `{"$": […]}` stands for one of those choices, or for no field at all.
 fn templates(b: &Bench) -> Vec<Value> {
     let strings = "{$: [{}, null, {a: x}, {a: ''}, {a: z, b: x}, {b: null}]}";
-    let container = format!(
-        "{{name: c, image: 'i:1', imagePullPolicy: {{$: [null, '', Always, IfNotPresent]}}, tty: {{$: [true, false, null]}},
-          args: {{$: [[], null, [a], [a, '']]}},
-          resources: {{$: [{{}}, null, {{requests: {{$: [{{}}, {{cpu: '1'}}, {{cpu: 1000m}}, {{cpu: 0.5}}]}}}}]}},
-          securityContext: {{$: [{{}}, null, {{runAsUser: {{$: [null, 0, 1]}}, privileged: {{$: [null, false]}}}}]}},
-          ports: {{$: [[], [{{containerPort: 80, name: {{$: ['', web]}}, protocol: {{$: [TCP, UDP]}}}}]]}},
-          env: {{$: [[], null, [{{name: A, value: {{$: ['', x, null]}}}}], [{{name: B, value: x}}]]}}}}"
-    );
+    let container = "{name: c, image: 'i:1', imagePullPolicy: {$: [null, '', Always, IfNotPresent]}, tty: {$: [true, false, null]},
+          args: {$: [[], null, [a], [a, '']]},
+          resources: {$: [{}, null, {requests: {$: [{}, {cpu: '1'}, {cpu: 1000m}, {cpu: 0.5}]}}]},
+          securityContext: {$: [{}, null, {runAsUser: {$: [null, 0, 1]}, privileged: {$: [null, false]}}]},
+          ports: {$: [[], [{containerPort: 80, name: {$: ['', web]}, protocol: {$: [TCP, UDP]}}]]},
+          env: {$: [[], null, [{name: A, value: {$: ['', x, null]}}], [{name: B, value: x}]]}}";
     let pod = format!(
         "{{metadata: {{labels: {{a: b}}, annotations: {strings}}}, spec: {{nodeSelector: {strings}, hostNetwork: {{$: [false, null]}},
           automountServiceAccountToken: {{$: [false, true, null]}}, tolerations: {{$: [[], null, [{{key: k, operator: Exists}}]]}},

@@ -36,6 +36,9 @@ enum Task {
         /// Only a diff and an upgrade, from the first folder to the second
         #[arg(long, num_args = 2, value_names = ["OLD", "NEW"], conflicts_with_all = ["bundles", "scale", "tasks"])]
         upgrade: Vec<PathBuf>,
+        /// Only a re-apply of the folders as one project, beside a run for each
+        #[arg(long, requires = "bundles")]
+        project: bool,
     },
     /// Build the release archive for this platform, and write the krew manifests
     Package,
@@ -55,6 +58,7 @@ fn main() -> anyhow::Result<ExitCode> {
             scale,
             tasks,
             upgrade,
+            project,
         } => {
             let choice = if let Ok(pair) = upgrade.try_into() {
                 Choice::Upgrade(pair)
@@ -62,6 +66,8 @@ fn main() -> anyhow::Result<ExitCode> {
                 Choice::Scale
             } else if tasks {
                 Choice::Tasks
+            } else if project {
+                Choice::Project(bundles)
             } else if bundles.is_empty() {
                 Choice::Usual
             } else {

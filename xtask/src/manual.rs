@@ -8,13 +8,14 @@ use applycrd_tests::programs;
 
 use crate::{build_plugin, output};
 
-const COMMANDS: [&str; 12] = [
+const COMMANDS: [&str; 13] = [
     "apply",
     "diff",
     "delete",
     "status",
     "wait",
     "migrate",
+    "list",
     "inspect",
     "check",
     "convert",
@@ -24,7 +25,7 @@ const COMMANDS: [&str; 12] = [
 ];
 
 /// Generates the pages from this binary. Returns each file's path in the project, and its text.
-pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 2]> {
+pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 3]> {
     let run = |args: &[&str]| {
         output(
             Command::new(plugin)
@@ -63,6 +64,7 @@ pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 2]> {
     Ok([
         ("docs/commands.md", page),
         ("docs/policy.schema.json", run(&["policy", "--schema"])?),
+        ("docs/project.schema.json", run(&["project-schema"])?),
     ])
 }
 

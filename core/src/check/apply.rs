@@ -1,7 +1,8 @@
 //! What stops an apply before its first write: policy, missing namespaces, unsafe upgrades and
 //! unsafe recreations.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
 
 use serde_json::Value;
 
@@ -79,13 +80,24 @@ pub fn foreseen_denials(
 
 /// What stands against the set's parent, and against each object's joining the set.
 fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
-    let Some(Joining { set, parent, .. }) = snapshot.joining.as_deref() else {
-        return Vec::new();
-    };
     let mut problems = Vec::new();
-    if let Some(parent) = parent {
-        problems.extend(parent.objection(set, &plan.options.writing.take_over));
+    let Some(Joining { set, .. }) = snapshot.sets.first().map(Rc::as_ref) else {
+        return problems;
+    };
+    for Joining { set, parent, .. } in snapshot.sets.iter().map(Rc::as_ref) {
+        problems.extend(
+            parent
+                .as_ref()
+                .and_then(|parent| parent.objection(set, &plan.options.writing.take_over)),
+        );
     }
+    let parents = HashSet::<_>::from_iter(
+        snapshot
+            .sets
+            .iter()
+            .map(|joining| joining.set.parent.id().key()),
+    );
+    // The sets of a project are all in one namespace.
     if snapshot.missing_namespaces.contains(set.namespace()) {
         let problem = set
             .subject()
@@ -97,7 +109,7 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
         ));
     }
     for entry in &snapshot.entries {
-        if entry.target.id() == set.parent.id() {
+        if parents.contains(&entry.object.id.key()) {
             let problem = entry
                 .object
                 .cannot(Severity::BadInput, "apply")

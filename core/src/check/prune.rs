@@ -13,6 +13,8 @@ const ALWAYS_ALLOWED: usize = 10;
 /// What tells whether the input is the whole release.
 #[derive(Debug, Clone, Default)]
 pub struct Completeness {
+    /// The id of the set that this is about.
+    pub set_id: Option<String>,
     /// How many members the set has before the run.
     pub members: usize,
     /// The most members that may be pruned, from `--max-prune`.
@@ -24,14 +26,20 @@ pub struct Completeness {
 }
 
 /// Checks the prune of an apply or of its dry run.
-pub fn prune(plan: Plan, input: &Completeness, policy: &impl Policy) -> Review {
-    let findings = findings(&plan, input);
+pub fn prune(plan: Plan, inputs: &[Completeness], policy: &impl Policy) -> Review {
+    let findings = inputs
+        .iter()
+        .flat_map(|input| findings(&plan, input))
+        .collect();
     Review::of(plan, InputFaults::default(), policy, findings)
 }
 
 /// Checks the prune of a `diff`, which also shows one that would be refused.
-pub fn diff(plan: Plan, input: &Completeness, policy: &impl Policy) -> Review {
-    let findings = findings(&plan, input);
+pub fn diff(plan: Plan, inputs: &[Completeness], policy: &impl Policy) -> Review {
+    let findings = inputs
+        .iter()
+        .flat_map(|input| findings(&plan, input))
+        .collect();
     Review::despite_refusals(plan, InputFaults::default(), policy, findings)
 }
 
@@ -39,7 +47,11 @@ fn findings(plan: &Plan, input: &Completeness) -> Vec<Problem> {
     let name = |Candidate { subject, .. }: &Candidate| {
         format!("{}/{}", subject.id.kind.to_lowercase(), subject.id.name)
     };
-    let pruned: Sample = plan.deletes.not_kept().map(name).collect();
+    let members = plan
+        .deletes
+        .not_kept()
+        .filter(|member| member.planned_set == input.set_id);
+    let pruned: Sample = members.map(name).collect();
     if pruned.count == 0 {
         return Vec::new();
     }

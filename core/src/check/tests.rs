@@ -203,7 +203,7 @@ fn a_prune_is_limited_to_ten_members_or_half_of_the_set() {
             ..Default::default()
         };
         assert_eq!(
-            prune::prune(plan, &input, &ALLOW).checked.is_some(),
+            prune::prune(plan, &[input], &ALLOW).checked.is_some(),
             may_run,
             "{pruned} of {members}, {max_prune:?}"
         );
@@ -224,7 +224,7 @@ fn a_short_input_stops_only_a_prune_that_would_take_something() {
         let review = |documents| {
             prune::prune(
                 plan::delete::delete(&delete_snapshot(documents)),
-                &input,
+                std::slice::from_ref(&input),
                 &ALLOW,
             )
         };

@@ -26,6 +26,8 @@ pub fn objection(
     let set_id = writing.set_id.as_ref()?;
     match live.labels.as_ref().and_then(|labels| labels.get(PART_OF)) {
         Some(label) if label == set_id => None,
+        // It moves between two bundles of the run, and is in the input of only one.
+        Some(other) if writing.project_sets.values().any(|id| id == other) => None,
         Some(other) => Some(owned_by_other_set(target, other)),
         // That strategy leaves what exists as it is.
         None if writing.strategy == Strategy::Create => None,

@@ -2,13 +2,15 @@
 //! `healthCheckExprs`, and a few are built in.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::Health;
 use crate::cel::{Expression, Unevaluable};
 use crate::input::manifest;
-use crate::model::identity::Identity;
+use crate::model::identity::{BundleId, Identity};
 use crate::model::json::Json;
 use crate::model::problem::{Problem, Severity};
 
@@ -21,6 +23,8 @@ const SILENT: &str = "!has(self.status) || !has(status.conditions) && !has(statu
 #[derive(Default)]
 pub struct Rules {
     from_user: Vec<Rule>,
+    /// The rules of those bundles of a project that have their own, by their positions.
+    of_bundles: HashMap<usize, Rules>,
     /// The rules of `rules.json`, which are compiled when they are first needed.
     built_in: OnceCell<Vec<Rule>>,
 }
@@ -43,6 +47,22 @@ struct Check {
 }
 
 impl Rules {
+    /// The rules that hold for the objects of this bundle, or without a project for all.
+    pub fn of(&self, bundle: &Option<Rc<BundleId>>) -> &Self {
+        let own = bundle
+            .as_ref()
+            .and_then(|bundle| self.of_bundles.get(&bundle.index));
+        own.unwrap_or(self)
+    }
+
+    /// The same, to add rules to.
+    pub fn of_mut(&mut self, bundle: &Option<Rc<BundleId>>) -> &mut Self {
+        match bundle {
+            Some(bundle) => self.of_bundles.entry(bundle.index).or_default(),
+            None => self,
+        }
+    }
+
     /// Adds the rules of the file `name`, and returns a problem for each part that cannot be used.
     pub fn load(&mut self, name: &str, bytes: &[u8]) -> Vec<Problem> {
         let mut problems = Vec::new();

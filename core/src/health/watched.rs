@@ -1,8 +1,11 @@
 //! An object whose health is asked for, and the reads that help to find it out.
 
+use std::rc::Rc;
+
 use super::{causes, has_status};
 use crate::input::manifest::Object;
 use crate::model::access::Access;
+use crate::model::identity::BundleId;
 use crate::model::kinds;
 use crate::model::problem::Subject;
 use crate::model::resource::{Resource, Target};
@@ -12,6 +15,8 @@ use crate::model::resource::{Resource, Target};
 pub struct Watched {
     /// How messages name the object, and where its manifest is.
     pub subject: Subject,
+    /// The bundle of a project that it belongs to.
+    pub bundle: Option<Rc<BundleId>>,
     /// Where the object is read from.
     pub target: Target,
     /// The CRD of its kind, if that is in the input.
@@ -31,6 +36,7 @@ impl Watched {
         };
         Self {
             subject,
+            bundle: None,
             target: target.clone(),
             crd: None,
             expires: false,

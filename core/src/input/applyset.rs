@@ -2,6 +2,7 @@
 //! record on a parent.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use base64::Engine;
 use sha2::{Digest, Sha256};
@@ -9,9 +10,9 @@ use sha2::{Digest, Sha256};
 use super::manifest::Object;
 use crate::model::access::Access;
 use crate::model::annotations::PART_OF;
-use crate::model::identity::Identity;
+use crate::model::identity::{BundleId, Identity};
 use crate::model::json::Json;
-use crate::model::options::{Selection, Strategy};
+use crate::model::options::{Selection, SetName, Strategy};
 use crate::model::problem::{Problem, Subject, shell_word};
 use crate::model::resource::{Resource, Target};
 
@@ -22,6 +23,8 @@ pub struct ApplySet {
     pub parent: Target,
     /// The set's id, which each member has as the value of its [`PART_OF`] label.
     pub id: String,
+    /// The bundle of a project that it is the set of.
+    pub bundle: Option<Rc<BundleId>>,
 }
 
 /// A hash in the form that the specification uses for ids.
@@ -43,6 +46,19 @@ impl ApplySet {
             .flatten()
             .next()
             .map_or("default", String::as_str);
+        Some(Self {
+            bundle: selection.bundle.clone(),
+            ..Self::named(name, namespace)
+        })
+    }
+
+    /// The sets that the run is for: that of `--applyset`, or one for each selected bundle of a project.
+    pub fn all(selection: &Selection) -> Vec<Self> {
+        selection.parts().into_iter().filter_map(Self::of).collect()
+    }
+
+    /// The set whose parent has this name in this namespace.
+    pub fn named(name: &SetName, namespace: &str) -> Self {
         let kind = if name.is_config_map {
             "ConfigMap"
         } else {
@@ -54,11 +70,28 @@ impl ApplySet {
             namespace: Some(namespace.into()),
             name: name.name.clone(),
         };
-        let hash = digest(&format!("{}.{namespace}.{kind}.", id.name));
-        Some(Self {
+        Self {
             parent: Resource::guessed(&id, true).object(&id),
-            id: format!("applyset-{hash}-v1"),
-        })
+            id: Self::id_of(&id),
+            bundle: None,
+        }
+    }
+
+    /// The id of the set that has this parent.
+    pub fn id_of(parent: &Identity) -> String {
+        let namespace = parent.namespace.as_deref().unwrap_or_default();
+        let hash = digest(&format!("{}.{namespace}.{}.", parent.name, parent.kind));
+        format!("applyset-{hash}-v1")
+    }
+
+    /// Its name, as `--applyset` takes it.
+    pub fn name(&self) -> String {
+        let prefix = if self.parent.resource.is("", "ConfigMap") {
+            "configmap/"
+        } else {
+            ""
+        };
+        format!("{prefix}{}", self.parent.name())
     }
 
     /// The namespace of the parent.

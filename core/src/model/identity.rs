@@ -15,6 +15,21 @@ pub struct Place {
     pub file: Rc<str>,
     /// The line, counted from 1.
     pub line: usize,
+    /// The bundle of a project that the source belongs to.
+    pub bundle: Option<Rc<BundleId>>,
+}
+
+/// One bundle of a project file.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct BundleId {
+    /// Its position in the file, from 0.
+    pub index: usize,
+    /// Its name, which is also that of its set.
+    pub name: String,
+    /// Whether the run is for it. `--bundle` leaves the others as they are.
+    pub is_selected: bool,
+    /// Whether the namespaces that its objects need are created.
+    pub creates_namespaces: bool,
 }
 
 impl fmt::Display for Place {

@@ -1,9 +1,9 @@
 //! What the user's flags say, in the groups that decisions need.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::identity::Identity;
+use super::identity::{BundleId, Identity, Place};
 use super::kinds;
 use super::problem::{Problem, Severity};
 
@@ -25,6 +25,42 @@ pub struct Selection {
     pub selector: Option<String>,
     /// `--applyset`: the set that the objects belong to.
     pub applyset: Option<SetName>,
+    /// `--project`: the selection that each of its bundles stands for, in the file's order.
+    pub bundles: Vec<Selection>,
+    /// Which bundle of a project this selection is for, if it is one of those.
+    pub bundle: Option<Rc<BundleId>>,
+}
+
+impl Selection {
+    /// The selections of the bundles that the run is for. Without a project, that is only this one.
+    pub fn parts(&self) -> Vec<&Self> {
+        if self.bundles.is_empty() {
+            return vec![self];
+        }
+        self.bundles
+            .iter()
+            .filter(|part| part.is_selected())
+            .collect()
+    }
+
+    /// Whether the run is for this part.
+    pub fn is_selected(&self) -> bool {
+        self.bundle.as_ref().is_none_or(|bundle| bundle.is_selected)
+    }
+
+    /// The position of its bundle in the project file, or 0 without a project.
+    pub fn index(&self) -> usize {
+        self.bundle.as_ref().map_or(0, |bundle| bundle.index)
+    }
+
+    /// The selection that holds for a manifest at this place.
+    pub fn at(&self, place: &Place) -> &Self {
+        let own = place
+            .bundle
+            .as_ref()
+            .and_then(|bundle| self.bundles.get(bundle.index));
+        own.unwrap_or(self)
+    }
 }
 
 /// Names the parent object of an ApplySet, which holds the set's record.
@@ -175,6 +211,9 @@ pub struct WriteOptions {
     pub helm_release: Option<String>,
     /// The id of the set that the object joins.
     pub set_id: Option<String>,
+    /// In a project: the ids of the sets that the run is for, by the positions of their bundles. An object
+    /// may move between these. Its own entry then replaces `set_id`, which is that of the first.
+    pub project_sets: BTreeMap<usize, String>,
     /// Whether the object is a copy from a backup. No flag sets this.
     pub restores: bool,
     /// Whether an autoscaler of the input scales the object. No flag sets this.

@@ -1,8 +1,9 @@
 //! Builds errors and warnings: a place, what went wrong, the cause and a next step.
 
 use std::fmt::Display;
+use std::rc::Rc;
 
-use super::identity::{Identity, Place};
+use super::identity::{BundleId, Identity, Place};
 
 /// How bad a problem is. The host derives the exit status from this.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -38,6 +39,7 @@ pub struct Problem {
 #[derive(Debug, Clone, PartialEq)]
 pub struct About {
     id: Identity,
+    bundle: Option<Rc<BundleId>>,
     statement: String,
 }
 
@@ -93,6 +95,11 @@ impl Problem {
         self.cause(cause)
     }
 
+    /// The name of the bundle that has the manifest which it is about.
+    pub fn bundle(&self) -> Option<String> {
+        Some(self.about.as_ref()?.bundle.as_ref()?.name.clone())
+    }
+
     /// Whether it is about this object.
     pub fn is_about(&self, id: &Identity) -> bool {
         self.about.as_ref().is_some_and(|about| about.id == *id)
@@ -109,7 +116,7 @@ impl Problem {
         if self.severity == Severity::Refusal {
             return None;
         }
-        let About { id, statement } = self.about.as_deref()?;
+        let About { id, statement, .. } = self.about.as_deref()?;
         // The server quotes the object's name in most of its messages.
         let quoted_name = format!("\"{}\"", id.name);
         let cause = self.cause.as_deref().unwrap_or_default();
@@ -165,6 +172,11 @@ pub struct Subject {
 }
 
 impl Subject {
+    /// The bundle of a project that has its manifest.
+    pub fn bundle(&self) -> Option<Rc<BundleId>> {
+        self.place.as_ref()?.bundle.clone()
+    }
+
     /// Starts a problem with a title such as `cannot apply Widget "blue"`.
     pub fn cannot(&self, severity: Severity, verb: &str) -> Problem {
         self.problem(severity, format!("cannot {verb} {}", self.id), verb.into())
@@ -187,6 +199,7 @@ impl Subject {
     fn problem(&self, severity: Severity, title: String, statement: String) -> Problem {
         let about = Some(Box::new(About {
             id: self.id.clone(),
+            bundle: self.bundle(),
             statement,
         }));
         Problem {

@@ -45,6 +45,11 @@ impl Member {
         })
     }
 
+    /// The release that its label names.
+    pub fn version(&self) -> Option<&str> {
+        self.labels["app.kubernetes.io/version"].as_str()
+    }
+
     /// Whether the member is selected by `-l`, `--skip-kind` and `--only-crds`.
     pub fn is_selected(&self, choice: &ObjectFilter) -> bool {
         choice.takes(&self.live.target.id(), &self.labels)
@@ -110,10 +115,5 @@ impl PruneCandidates {
             }
         }
         candidates
-    }
-
-    /// How many members the set has.
-    pub fn count(&self) -> usize {
-        self.leaving.len() + self.marked.len() + self.staying.len()
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use chrono::{DateTime, SecondsFormat};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
@@ -22,6 +24,9 @@ const TOOLING: &str = "applyset.kubernetes.io/tooling";
 const RESOURCES: &str = "applyset.kubernetes.io/contains-group-resources";
 const RELEASE: &str = "kubectl-applycrd/release";
 const PRUNING: &str = "kubectl-applycrd/pruning";
+const INPUT_SHA256: &str = "kubectl-applycrd/input-sha256";
+const CHANGED_AT: &str = "kubectl-applycrd/changed-at";
+const COMPLETE: &str = "kubectl-applycrd/complete";
 const TOOL: &str = "kubectl-applycrd";
 
 /// What a parent says about its set: where members may be, and which run wrote it last.
@@ -38,6 +43,32 @@ pub struct Record {
     pub release: String,
     /// Whether a prune is due, under way or was cut short.
     pub is_pruning: bool,
+    /// The last run that changed the set.
+    pub last_run: LastRun,
+}
+
+/// What `list` shows of the last run that changed a set. An older parent records none of it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct LastRun {
+    /// The SHA-256 sum of its sources, one after the other.
+    pub input_sha256: Option<String>,
+    /// When it began, in RFC 3339.
+    pub changed_at: Option<String>,
+    /// Whether it, or a later run that had nothing left to change, ended well.
+    pub is_complete: Option<bool>,
+}
+
+impl LastRun {
+    /// A run that begins at this time.
+    pub fn beginning(input_sha256: String, now: SystemTime) -> Self {
+        let seconds = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        let time = DateTime::from_timestamp(seconds as i64, 0).unwrap_or_default();
+        Self {
+            input_sha256: Some(input_sha256),
+            changed_at: Some(time.to_rfc3339_opts(SecondsFormat::Secs, true)),
+            is_complete: Some(false),
+        }
+    }
 }
 
 impl Record {
@@ -95,6 +126,19 @@ impl Record {
             managers: &self.managers | &other.managers,
             release: self.release.clone(),
             is_pruning: self.is_pruning || other.is_pruning,
+            last_run: self.last_run.clone(),
+        }
+    }
+
+    /// This record, with the last run of the `current` parent marked as complete.
+    pub fn completing(&self, current: Option<&Parent>) -> Self {
+        let mut last_run = current
+            .map(|parent| parent.record.last_run.clone())
+            .unwrap_or_default();
+        last_run.is_complete = last_run.is_complete.map(|_| true);
+        Self {
+            last_run,
+            ..self.clone()
         }
     }
 
@@ -114,6 +158,21 @@ impl Record {
         });
         if self.is_pruning {
             annotations[PRUNING] = "true".into();
+        }
+        let LastRun {
+            input_sha256,
+            changed_at,
+            is_complete,
+        } = self.last_run.clone();
+        let is_complete = is_complete.map(|is_complete| is_complete.to_string());
+        for (key, value) in [
+            (INPUT_SHA256, input_sha256),
+            (CHANGED_AT, changed_at),
+            (COMPLETE, is_complete),
+        ] {
+            if let Some(value) = value {
+                annotations[key] = value.into();
+            }
         }
         let metadata = json!({
             "name": set.parent.name(),
@@ -178,6 +237,11 @@ impl Parent {
                 managers,
                 release: text(RELEASE).into(),
                 is_pruning: text(PRUNING) == "true",
+                last_run: LastRun {
+                    input_sha256: annotation(INPUT_SHA256).cloned(),
+                    changed_at: annotation(CHANGED_AT).cloned(),
+                    is_complete: text(COMPLETE).parse().ok(),
+                },
             },
             has_id: id == Some(&set.id),
             resource_version: metadata.resource_version.clone().unwrap_or_default(),
@@ -232,15 +296,32 @@ pub struct Joining {
     pub parent: Option<Parent>,
     /// The record of the input's objects alone.
     pub input: Record,
+    /// What the parent is to say of this run, if it changes anything.
+    pub this_run: LastRun,
 }
 
 impl Joining {
     /// What the parent must list before the first write.
     pub fn superset(&self) -> Record {
         match &self.parent {
-            Some(parent) => self.input.with(&parent.record),
+            Some(parent) => self.beside(parent),
             None => self.input.clone(),
         }
+    }
+
+    /// The input's record, with all that the parent lists and with its last run.
+    fn beside(&self, parent: &Parent) -> Record {
+        Record {
+            last_run: parent.record.last_run.clone(),
+            ..self.input.with(&parent.record)
+        }
+    }
+
+    /// Whether the last run that changed the set did not end well.
+    pub fn was_left_incomplete(&self) -> bool {
+        self.parent
+            .as_ref()
+            .is_some_and(|parent| parent.record.last_run.is_complete == Some(false))
     }
 
     /// Whether the parent must be created or updated before the first write.
@@ -251,11 +332,13 @@ impl Joining {
         }
     }
 
-    /// The record to write before the first object, over the `current` parent.
+    /// The record to write before the first object, over the `current` parent. A run that changes
+    /// nothing leaves what that says of the last one.
     pub fn opened(
         &self,
         current: Option<&Parent>,
         take_over: &[String],
+        is_change: bool,
     ) -> Result<Record, Problem> {
         if let Some(objection) = current.and_then(|parent| parent.objection(&self.set, take_over)) {
             return Err(objection);
@@ -264,10 +347,11 @@ impl Joining {
         if release(current) != release(self.parent.as_ref()) && !self.input.is_release_of(current) {
             return Err(self.set.superseded());
         }
-        match current {
-            Some(parent) => Ok(self.input.with(&parent.record)),
-            None => Ok(self.input.clone()),
+        let mut record = current.map_or(self.input.clone(), |parent| self.beside(parent));
+        if is_change {
+            record.last_run = self.this_run.clone();
         }
+        Ok(record)
     }
 
     /// The record to write after the last object. Another run may have narrowed the `current` one
@@ -356,20 +440,24 @@ mod tests {
         let [seen, ours, theirs] =
             [["Secret"], ["Service"], ["Pod"]].map(|kinds| parent(&record(&kinds), json!({})));
         let joining = Joining {
+            this_run: LastRun::default(),
             set: set(),
             parent: Some(seen.clone()),
             input: ours.record.clone(),
         };
         let kinds = |record: Record| Vec::from_iter(record.kinds).join(" ");
         assert_eq!(
-            joining.opened(Some(&seen), &[]).map(kinds),
+            joining.opened(Some(&seen), &[], false).map(kinds),
             Ok("Secret Service".into())
         );
         assert_eq!(
-            joining.opened(Some(&ours), &[]).map(kinds),
+            joining.opened(Some(&ours), &[], false).map(kinds),
             Ok("Service".into())
         );
-        assert_eq!(joining.opened(Some(&theirs), &[]), Err(set().superseded()));
+        assert_eq!(
+            joining.opened(Some(&theirs), &[], false),
+            Err(set().superseded())
+        );
 
         let confirmed = joining.confirmed(Some(&theirs)).unwrap();
         assert!(confirmed.is_release_of(Some(&theirs)));

@@ -26,6 +26,7 @@ pub fn apply(snapshot: &Snapshot, options: &ApplyOptions) -> Plan {
     let mut planner = Planner::new(snapshot, options, Mode::Live);
     let mut firsts = Vec::new();
     for entry in &snapshot.entries {
+        planner.start_turn(entry.turn);
         firsts.push(planner.plan.nodes.len());
         if entry.stage == Stage::Crd {
             planner.add_crd(entry);
@@ -33,12 +34,11 @@ pub fn apply(snapshot: &Snapshot, options: &ApplyOptions) -> Plan {
             planner.add_object(entry);
         }
     }
+    let mut ready = BTreeMap::new();
     if options.wait {
-        planner.plan.add_waits(snapshot, &firsts);
+        ready = planner.plan.add_waits(snapshot, &firsts);
     }
-    if let Some(joining) = &snapshot.joining {
-        planner.plan.open_set(snapshot, joining, &firsts);
-    }
+    planner.plan.add_sets(snapshot, &firsts, &ready);
     planner.plan
 }
 
@@ -47,6 +47,7 @@ pub fn apply(snapshot: &Snapshot, options: &ApplyOptions) -> Plan {
 pub fn preview(snapshot: &Snapshot, options: &ApplyOptions, mode: Mode) -> Plan {
     let mut planner = Planner::new(snapshot, options, mode);
     for entry in &snapshot.entries {
+        planner.start_turn(entry.turn);
         let node = match snapshot.trials.get(&entry.object.id.key()) {
             Some(Trial::Replaces) => {
                 let node = planner.begin(entry, Operation::PreviewRecreate(entry.clone()));
@@ -130,6 +131,8 @@ struct Planner<'a> {
     plan: Plan,
     /// Each object, and the node that ends it.
     lasts: HashMap<ObjectKey, (&'a Entry, NodeId)>,
+    /// The position of the bundle that is being planned. The barriers below are that bundle's own.
+    turn: Option<usize>,
     waves: BTreeMap<Wave, Stages>,
     /// The first write of each CRD.
     crds_written: NodeId,
@@ -149,8 +152,34 @@ impl<'a> Planner<'a> {
             deletes: snapshot.deletes.clone(),
             ..Plan::new("apply", &snapshot.skipped)
         };
-        let mut waves = BTreeMap::new();
-        for entry in &snapshot.entries {
+        let nothing = plan.barrier(&[]);
+        Self {
+            snapshot,
+            mode,
+            plan,
+            lasts: HashMap::new(),
+            turn: None,
+            waves: BTreeMap::new(),
+            crds_written: nothing,
+            live_migrations: nothing,
+            crd_policies: nothing,
+            restored_instances: HashMap::new(),
+        }
+    }
+
+    /// Makes the barriers for the entries of this turn, unless it has begun already.
+    fn start_turn(&mut self, turn: usize) {
+        if self.turn.replace(turn) == Some(turn) {
+            return;
+        }
+        let Self {
+            snapshot,
+            plan,
+            waves,
+            ..
+        } = self;
+        waves.clear();
+        for entry in snapshot.entries.iter().filter(|entry| entry.turn == turn) {
             waves.entry(snapshot.order.wave(entry)).or_insert_with(|| {
                 let foundations = plan.barrier(&[]);
                 let bindings = plan.barrier(&[foundations]);
@@ -163,20 +192,9 @@ impl<'a> Planner<'a> {
                 }
             });
         }
-        let crds_written = plan.barrier(&[]);
-        let live_migrations = plan.barrier(&[]);
-        let crd_policies = plan.barrier(&[]);
-        Self {
-            snapshot,
-            mode,
-            plan,
-            lasts: HashMap::new(),
-            waves,
-            crds_written,
-            live_migrations,
-            crd_policies,
-            restored_instances: HashMap::new(),
-        }
+        self.crds_written = plan.barrier(&[]);
+        self.live_migrations = plan.barrier(&[]);
+        self.crd_policies = plan.barrier(&[]);
     }
 
     fn stages(&self, entry: &Entry) -> Stages {

@@ -1,6 +1,6 @@
 //! The plan of a delete or a prune.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::delete_order::{Placed, Position, Turn};
@@ -10,15 +10,17 @@ use crate::input::resolve::Unserved;
 use crate::model::access::Access;
 use crate::model::action::Action;
 use crate::model::annotations::Relations;
+use crate::model::identity::BundleId;
 use crate::model::kinds::Stage;
 use crate::model::problem::Subject;
 use crate::observed::LiveObject;
-use crate::observed::cascade::Origin;
+use crate::observed::cascade::{Candidate, Origin};
 use crate::snapshot::{DeleteSnapshot, Entry, SetEnd};
 
 /// What the plan does about one object.
 struct Step {
     subject: Subject,
+    bundle: Option<Rc<BundleId>>,
     relations: Relations,
     accesses: Vec<Access>,
     operation: Operation,
@@ -29,6 +31,7 @@ impl Step {
     /// A step that sends no delete.
     fn without_delete(subject: Subject, accesses: Vec<Access>, operation: Operation) -> Self {
         Self {
+            bundle: subject.bundle(),
             subject,
             relations: Relations::default(),
             accesses,
@@ -49,6 +52,7 @@ impl Step {
     fn deleting(subject: Subject, live: &LiveObject, operation: Operation) -> Self {
         let accesses = vec![Access::delete(&live.target)];
         Self {
+            bundle: subject.bundle(),
             subject,
             relations: live.relations.clone(),
             accesses,
@@ -85,7 +89,12 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
             .iter()
             .map(|step| (&step.subject.id, &step.relations, step.turn)),
     );
-    let placed = delete_order::place(&objects, cascade);
+    let bundles = Vec::from_iter(
+        steps
+            .iter()
+            .map(|step| step.bundle.as_ref().map_or(0, |bundle| bundle.index)),
+    );
+    let placed = delete_order::place(&objects, &bundles, cascade);
     let mut lasts = vec![0; steps.len()];
     let mut steps = Vec::from_iter(steps.into_iter().zip(placed).enumerate());
     steps.sort_by_key(|(_, (_, placed))| placed.position);
@@ -125,7 +134,7 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
             plan.join(custom_resources, lasts[index]);
         }
     }
-    if let Some(end) = &snapshot.set_end {
+    for end in &snapshot.set_ends {
         plan.end_set(end, all);
     }
     plan
@@ -137,6 +146,7 @@ impl Plan {
     fn add_step(&mut self, step: Step, earlier: Earlier, dependents: &[NodeId]) -> NodeId {
         let Step {
             subject,
+            bundle,
             accesses,
             operation,
             turn,
@@ -147,6 +157,7 @@ impl Plan {
         let live = operation.deleted().cloned();
         let first = self.begin(subject, accesses, operation);
         self.latest().need = Need::Gone;
+        self.latest().bundle = bundle;
         let Some(live) = live else { return first };
 
         let after_others = match stage {
@@ -257,7 +268,10 @@ pub fn unobserved(entries: &[Entry], unserved: &[Unserved], skipped: &[Object]) 
 fn steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
     let mut steps = input_steps(snapshot);
     steps.extend(member_steps(snapshot));
-    if let Some(SetEnd::Delete(parent)) = &snapshot.set_end {
+    for end in &snapshot.set_ends {
+        let SetEnd::Delete(_, parent) = end else {
+            continue;
+        };
         for step in &mut steps {
             let id = &step.subject.id;
             if id.is_namespace() && parent.target.namespace.as_ref() == Some(&id.name) {
@@ -315,26 +329,47 @@ fn input_steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
 fn member_steps(snapshot: &DeleteSnapshot) -> Vec<Step> {
     let mut steps = Vec::new();
     let mut kept = Vec::new();
-    for member in &snapshot.deletes.cascade.candidates {
-        if member.origin != Origin::Member {
+    let ends = HashMap::<_, _>::from_iter(
+        snapshot
+            .set_ends
+            .iter()
+            .map(|end| (end.set().id.as_str(), end)),
+    );
+    let end_of = |member: &LiveObject| ends.get(member.set.as_deref()?).copied();
+    let of_member = |member: &LiveObject, step: Step| Step {
+        bundle: end_of(member).and_then(|end| end.set().bundle.clone()),
+        ..step
+    };
+    for Candidate {
+        live,
+        subject,
+        origin,
+        ..
+    } in &snapshot.deletes.cascade.candidates
+    {
+        if *origin != Origin::Member {
             continue;
         }
-        let subject = member.subject.clone();
-        if snapshot.deletes.verdict.stays(&member.live) {
-            kept.push(Step::kept(subject));
+        if snapshot.deletes.verdict.stays(live) {
+            kept.push(of_member(live, Step::kept(subject.clone())));
             continue;
         }
-        let live = Rc::new(member.live.clone());
-        let operation = match &snapshot.set_end {
-            Some(SetEnd::Narrow(rest)) => Operation::Prune(live, rest.clone()),
-            _ => Operation::Delete(live, None),
+        let operation = match end_of(live) {
+            Some(SetEnd::Narrow(rest)) => Operation::Prune(Rc::new(live.clone()), rest.clone()),
+            _ => Operation::Delete(Rc::new(live.clone()), None),
         };
-        steps.push(Step::deleting(subject, &member.live, operation));
+        steps.push(of_member(
+            live,
+            Step::deleting(subject.clone(), live, operation),
+        ));
     }
     for live in &snapshot.released {
         let accesses = vec![Access::rewrite(&live.target)];
         let operation = Operation::LeaveSet(Rc::new(live.clone()));
-        steps.push(Step::without_delete(live.subject(), accesses, operation));
+        steps.push(of_member(
+            live,
+            Step::without_delete(live.subject(), accesses, operation),
+        ));
     }
     steps.extend(kept);
     steps

@@ -43,8 +43,8 @@ pub struct Position {
     /// Whether it is a CRD or a Namespace. CRDs and Namespaces go last, since objects of any wave
     /// may need them.
     pub is_container: bool,
-    /// Its sync wave. The highest goes first.
-    pub wave: Reverse<i64>,
+    /// The position of its bundle in a project, and its sync wave. The highest goes first.
+    pub wave: Reverse<(usize, i64)>,
     stage: usize,
     turn: Turn,
     /// How many steps of `depends-on` have moved it ahead of the objects whose own wave and stage
@@ -68,9 +68,14 @@ pub struct Placed {
     pub dependents: Vec<usize>,
 }
 
-/// Places each of the objects, and returns the places in the same order.
-pub fn place(objects: &[(&Identity, &Relations, Turn)], cascade: &Cascade) -> Vec<Placed> {
-    let mut positions = by_wave_and_stage(objects);
+/// Places each of the objects, and returns the places in the same order. `bundles` has the position of each
+/// one's bundle.
+pub fn place(
+    objects: &[(&Identity, &Relations, Turn)],
+    bundles: &[usize],
+    cascade: &Cascade,
+) -> Vec<Placed> {
+    let mut positions = by_wave_and_stage(objects, bundles);
     let indexes: HashMap<_, _> = objects
         .iter()
         .enumerate()
@@ -151,13 +156,16 @@ fn move_dependents_ahead(
 }
 
 /// The positions before `depends-on` is taken into account.
-fn by_wave_and_stage(objects: &[(&Identity, &Relations, Turn)]) -> Vec<Position> {
+fn by_wave_and_stage(
+    objects: &[(&Identity, &Relations, Turn)],
+    bundles: &[usize],
+) -> Vec<Position> {
     let is_container = |id: &Identity| id.is_crd() || id.is_namespace();
     let mut waves = Vec::new();
     let mut lowest_of_kind = HashMap::new();
-    for (id, relations, turn) in objects {
+    for ((id, relations, turn), &bundle) in objects.iter().zip(bundles) {
         if *turn == Turn::First && !is_container(id) {
-            let wave = relations.wave.unwrap_or(0);
+            let wave = (bundle, relations.wave.unwrap_or(0));
             waves.push(wave);
             let lowest = lowest_of_kind.entry(id.group_kind()).or_insert(wave);
             *lowest = wave.min(*lowest);
@@ -167,10 +175,12 @@ fn by_wave_and_stage(objects: &[(&Identity, &Relations, Turn)]) -> Vec<Position>
     let lowest = waves.iter().min().copied();
 
     let mut positions = Vec::new();
-    for &(id, relations, turn) in objects {
+    for (&(id, relations, turn), &bundle) in objects.iter().zip(bundles) {
         let wave = match turn {
             _ if is_container(id) => None,
-            Turn::First | Turn::Needed | Turn::ParentNamespace => relations.wave,
+            Turn::First | Turn::Needed | Turn::ParentNamespace => {
+                Some((bundle, relations.wave.unwrap_or(0)))
+            }
             // With the input's own of their kind, or else before any wave can take their
             // controller.
             Turn::OtherInstance => lowest_of_kind.get(&id.group_kind()).copied().or(highest),
@@ -178,7 +188,7 @@ fn by_wave_and_stage(objects: &[(&Identity, &Relations, Turn)]) -> Vec<Position>
         };
         positions.push(Position {
             is_container: is_container(id),
-            wave: Reverse(wave.unwrap_or(0)),
+            wave: Reverse(wave.unwrap_or_default()),
             stage: stage_rank(id),
             turn,
             ahead: Reverse(0),

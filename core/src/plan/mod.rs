@@ -14,7 +14,7 @@ pub mod request;
 pub mod saved;
 pub mod schedule;
 pub mod sequence;
-mod set;
+pub mod set;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -34,7 +34,7 @@ use crate::input::bundle::named::NamedCrd;
 use crate::input::manifest::Object;
 use crate::model::access::{Access, Verb};
 use crate::model::action::Action;
-use crate::model::identity::ObjectKey;
+use crate::model::identity::{BundleId, ObjectKey};
 use crate::model::options::ApplyOptions;
 use crate::model::problem::{Problem, Severity, Subject};
 use crate::model::resource::Target;
@@ -82,6 +82,8 @@ pub type NodeId = usize;
 pub struct Item {
     /// Names the object in a message.
     pub subject: Subject,
+    /// The bundle of a project that it belongs to.
+    pub bundle: Option<Rc<BundleId>>,
     /// What policy must allow.
     pub accesses: Vec<Access>,
     /// The verbs among them that this run will not send, given what the cluster holds.
@@ -173,8 +175,11 @@ pub enum Operation {
     Delete(Rc<LiveObject>, Option<Bytes>),
     /// Waits until the deleted object is gone.
     AwaitGone(Rc<LiveObject>),
-    /// Writes the set's parent, so that it lists all that the input adds.
-    OpenSet(Rc<Joining>),
+    /// Writes the set's parent, so that it lists all that the input adds. The flag says whether the run
+    /// changes the set, which the parent then records too.
+    OpenSet(Rc<Joining>, bool),
+    /// Records on the set's parent that its last run has ended well.
+    CloseSet(Rc<Joining>),
     /// Fails if another release has taken the set meanwhile, and leaves the input listed.
     ConfirmSet(Rc<Joining>),
     /// Fails if the release that had the set before has pruned one of these since it was read.
@@ -192,8 +197,8 @@ pub enum Operation {
     LeaveSet(Rc<LiveObject>),
     /// Rewrites the set's parent to list only what remains after the prune.
     NarrowSet(Rc<(ApplySet, Record)>),
-    /// Deletes the parent, unless a member was spared.
-    DeleteSet(Rc<LiveObject>),
+    /// Deletes the parent, unless a member of the set with this id was spared.
+    DeleteSet(Rc<LiveObject>, String),
 }
 
 impl Operation {
@@ -271,6 +276,7 @@ impl Plan {
             needs: Vec::new(),
         });
         self.items.push(Item {
+            bundle: subject.bundle(),
             subject,
             accesses,
             unused: &[],
@@ -347,8 +353,18 @@ impl Plan {
         let failed = &self.nodes[failed];
         let failed_item = &self.items[failed.item.expect("a barrier never fails")];
         let id = &failed_item.subject.id;
+        let other_bundle = failed_item
+            .bundle
+            .as_ref()
+            .filter(|bundle| Some(*bundle) != self.items[item].bundle.as_ref());
         let cause = match (&failed.operation, failed_item.need) {
-            (Operation::OpenSet(_), _) => format!("the set's record on {id} could not be written"),
+            (Operation::OpenSet(..), _) => format!("the set's record on {id} could not be written"),
+            (_, Need::Exists) if let Some(bundle) = other_bundle => {
+                format!(
+                    "it comes after the bundle {}, which is held up by {id}",
+                    bundle.name
+                )
+            }
             (Operation::AwaitReady(_), _) => format!("it comes after {id}, which is not ready"),
             (_, Need::Exists) => format!("it needs {id}, which failed"),
             (_, Need::Migrated) => {

@@ -55,11 +55,17 @@ impl Plan {
     }
 
     /// Adds a wait for each entry, and orders the entries by their waves and dependencies. `firsts`
-    /// has the node that begins each of the snapshot's entries.
-    pub(super) fn add_waits(&mut self, snapshot: &Snapshot, firsts: &[NodeId]) {
+    /// has the node that begins each of the snapshot's entries. Returns for each turn the barrier
+    /// of its objects being ready.
+    pub(super) fn add_waits(
+        &mut self,
+        snapshot: &Snapshot,
+        firsts: &[NodeId],
+    ) -> BTreeMap<usize, NodeId> {
         let order = &snapshot.order;
         let mut waits = HashMap::<ObjectKey, NodeId>::new();
         let mut waves = BTreeMap::<_, Vec<_>>::new();
+        let mut turns = BTreeMap::<_, Vec<_>>::new();
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
             let item = self.nodes[first].item.expect("an entry is an item");
             let watched = Watched {
@@ -68,9 +74,10 @@ impl Plan {
             };
             let wait = self.add_wait(item, Rc::new(watched), self.items[item].last);
             waits.insert(entry.object.id.key(), wait);
+            turns.entry(entry.turn).or_default().push(wait);
             if entry.stage > Stage::Crd {
                 waves
-                    .entry(order.wave(entry))
+                    .entry((entry.turn, order.wave(entry)))
                     .or_default()
                     .push((first, wait));
             }
@@ -90,14 +97,22 @@ impl Plan {
         }
         let all = Vec::from_iter(waves.values().flatten().map(|(_, wait)| *wait));
         let mut earlier = self.barrier(&[]);
-        for members in waves.into_values() {
+        for ((turn, _), members) in waves {
             for (first, _) in &members {
                 self.wait(*first, Edge::Requires, earlier);
             }
             let waits = Vec::from_iter(members.into_iter().map(|(_, wait)| wait));
             earlier = self.recheck(&waits);
+            turns.entry(turn).or_default().push(earlier);
         }
-        self.recheck(&[all, vec![earlier]].concat());
+        let everything = self.recheck(&[all, vec![earlier]].concat());
+        if let Some(mut last) = turns.last_entry() {
+            last.get_mut().push(everything);
+        }
+        turns
+            .into_iter()
+            .map(|(turn, waits)| (turn, self.barrier(&waits)))
+            .collect()
     }
 
     fn add_wait(&mut self, item: ItemId, watched: Rc<Watched>, after: NodeId) -> NodeId {

@@ -19,6 +19,8 @@ const TEXT: usize = 400;
 const VALUE: usize = 80;
 /// How many changes, findings or lines of a cause are listed for one object.
 const MOST_DETAILS: usize = 25;
+/// How many bundles have a line of their own.
+const MOST_BUNDLES: usize = 100;
 /// How many objects are named on one line.
 const MOST_NAMES: usize = 8;
 
@@ -45,6 +47,7 @@ pub fn comment(
         _ => "Changes to review",
     };
     let mut head = format!("## {verdict}\n\n{}\n", counts(differences, problems));
+    head += &bundle_counts(differences);
     if let Some(digest) = digest {
         head += &format!("\nPlan: {}\n", code(digest, TEXT));
     }
@@ -72,6 +75,41 @@ pub fn comment(
 }
 
 fn counts(differences: &[Difference], problems: &[Problem]) -> String {
+    let warnings = problems
+        .iter()
+        .filter(|problem| !problem.is_error())
+        .count();
+    let differences = Vec::from_iter(differences);
+    format!(
+        "Objects: {}. {}.",
+        action_counts(&differences),
+        counted(warnings, "warning")
+    )
+}
+
+/// For a project: a line with the counts of each bundle that changes.
+fn bundle_counts(differences: &[Difference]) -> String {
+    let mut bundles = BTreeMap::<_, Vec<_>>::new();
+    for difference in differences {
+        if let Some(bundle) = &difference.bundle {
+            bundles.entry(bundle).or_default().push(difference);
+        }
+    }
+    let mut text = String::new();
+    for (bundle, differences) in bundles.iter().take(MOST_BUNDLES) {
+        text += &format!(
+            "\n- Bundle {}: {}",
+            code(bundle, VALUE),
+            action_counts(differences)
+        );
+    }
+    if bundles.len() > MOST_BUNDLES {
+        text += &format!("\n- and {} more", bundles.len() - MOST_BUNDLES);
+    }
+    if text.is_empty() { text } else { text + "\n" }
+}
+
+fn action_counts(differences: &[&Difference]) -> String {
     let mut parts = Vec::new();
     for (action, words) in [
         ("pruned", "deleted"),
@@ -85,15 +123,7 @@ fn counts(differences: &[Difference], problems: &[Problem]) -> String {
             .count();
         parts.push(format!("{count} {words}"));
     }
-    let warnings = problems
-        .iter()
-        .filter(|problem| !problem.is_error())
-        .count();
-    format!(
-        "Objects: {}. {}.",
-        parts.join(", "),
-        counted(warnings, "warning")
-    )
+    parts.join(", ")
 }
 
 fn name(id: &Identity) -> String {

@@ -24,6 +24,8 @@ pub struct Difference {
     pub(super) images: BTreeSet<[String; 2]>,
     /// Whether the object exists, and this run is the first to manage it or to have it in its set.
     pub is_adopted: bool,
+    /// The name of its bundle, in a project.
+    pub bundle: Option<String>,
 }
 
 impl Difference {
@@ -55,6 +57,7 @@ impl Difference {
                 images::changed(&before, &after)
             },
             is_adopted: false,
+            bundle: None,
         })
     }
 
@@ -120,7 +123,7 @@ impl Difference {
                 .map(|Change { path, from, to }| json!({"path": path, "from": from, "to": to})),
         );
         let namespace = namespace.as_deref().unwrap_or_default();
-        json!({
+        let mut entry = json!({
             "apiVersion": api_version,
             "kind": kind,
             "namespace": namespace,
@@ -128,7 +131,11 @@ impl Difference {
             "action": self.action,
             "changes": changes,
             "notes": self.notes,
-        })
+        });
+        if let Some(bundle) = &self.bundle {
+            entry["bundle"] = bundle.clone().into();
+        }
+        entry
     }
 }
 
@@ -157,12 +164,15 @@ pub fn finding(problem: &Problem) -> (String, Value) {
         None => String::new(),
     };
     let line = format!("{severity}: {}{cause}\n", one_line(&problem.title));
-    let json = json!({
+    let mut json = json!({
         "severity": severity,
         "message": problem.title,
         "cause": problem.cause,
         "hint": problem.hint,
     });
+    if let Some(bundle) = problem.bundle() {
+        json["bundle"] = bundle.into();
+    }
     (line, json)
 }
 

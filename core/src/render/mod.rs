@@ -6,6 +6,8 @@ pub mod comment;
 pub mod diff;
 mod images;
 pub mod inspect;
+pub mod list;
 mod markdown;
 pub mod policy;
 pub mod privileges;
+mod table;

@@ -36,6 +36,8 @@ pub struct Entry {
     pub target: Target,
     /// When its kind is written, relative to other kinds.
     pub stage: Stage,
+    /// The position of the bundle with which it is written. Without a project it is 0.
+    pub turn: usize,
     /// What the cluster holds under its name.
     pub live: Live,
     /// The change to the CRD, if this is a CRD that exists.
@@ -124,6 +126,11 @@ impl Entry {
             Stage::of(&object.id)
         };
         Self {
+            turn: object
+                .place
+                .bundle
+                .as_ref()
+                .map_or(0, |bundle| bundle.index),
             object,
             target,
             stage,
@@ -159,6 +166,7 @@ impl Entry {
     pub fn watched(&self) -> Watched {
         Watched {
             subject: self.object.subject(),
+            bundle: self.object.place.bundle.clone(),
             crd: self.crd.as_ref().map(|crd| crd.object.clone()),
             expires: self.object.id.is("batch", "Job")
                 && self.object.mentions("\"ttlSecondsAfterFinished\":"),
@@ -226,7 +234,9 @@ impl Entry {
     /// The run's write options, as they hold for this object. An implied object is only ever
     /// created.
     pub fn writing<'a>(&self, writing: &'a WriteOptions) -> Cow<'a, WriteOptions> {
-        if self.joins_set() && !self.is_autoscaled {
+        let bundle = self.object.place.bundle.as_ref();
+        let own_set = bundle.and_then(|bundle| writing.project_sets.get(&bundle.index));
+        if self.joins_set() && !self.is_autoscaled && own_set.is_none() {
             return Cow::Borrowed(writing);
         }
         let strategy = if self.is_implied {
@@ -237,7 +247,7 @@ impl Entry {
         Cow::Owned(WriteOptions {
             strategy,
             set_id: if self.joins_set() {
-                writing.set_id.clone()
+                own_set.or(writing.set_id.as_ref()).cloned()
             } else {
                 None
             },

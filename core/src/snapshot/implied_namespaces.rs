@@ -1,6 +1,6 @@
 //! The namespaces that the input uses and does not define, and `--create-namespace`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde_json::json;
 
@@ -36,9 +36,23 @@ pub fn foreign<'a>(
 }
 
 /// For `--create-namespace`, puts an entry for each [`foreign`] namespace before the others,
-/// labelled as Helm does. A Namespace that a flag leaves out gets none.
+/// labelled as Helm does. A Namespace that a flag leaves out gets none. In a project, this is for the
+/// sets' namespace and for the bundles that ask for it.
 pub fn imply(entries: &mut Vec<Entry>, skipped: &[Object], set: Option<&ApplySet>) {
+    let mut wanted = HashSet::<_>::from_iter(set.map(ApplySet::namespace));
+    for entry in entries.iter() {
+        if entry
+            .object
+            .place
+            .bundle
+            .as_ref()
+            .is_none_or(|bundle| bundle.creates_namespaces)
+        {
+            wanted.extend(entry.target.namespace.as_deref());
+        }
+    }
     let mut names = foreign(entries, set);
+    names.retain(|name, _| wanted.contains(name));
     for object in skipped.iter().filter(|object| object.id.is_namespace()) {
         names.remove(&*object.id.name);
     }

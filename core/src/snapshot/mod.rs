@@ -8,6 +8,7 @@ pub mod order;
 pub mod prepare;
 pub mod prune;
 pub mod trial;
+pub mod turns;
 
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
@@ -50,8 +51,10 @@ pub struct Snapshot {
     pub replaced: HashMap<ObjectKey, Rc<LiveObject>>,
     /// What the garbage collector would take with them, and the verdict on that.
     pub deletes: Rc<Judged>,
-    /// The set that the objects join. Only the first plan of a run with `--applyset` has it.
-    pub joining: Option<Rc<Joining>>,
+    /// The sets that the objects join, in their order. Only the first plan of a run has them.
+    pub sets: Vec<Rc<Joining>>,
+    /// The objects of a project's other bundles, which must outlast a prune.
+    pub unselected: Vec<Object>,
     /// For `policy --prune`: the collections in which members may be.
     pub prunable: Vec<Target>,
     /// For `policy --prune`: the members that are in no namespace.
@@ -92,21 +95,48 @@ impl Snapshot {
             snapshot.link(&mut entry);
             snapshot.push(entry);
         }
+        snapshot.sort_by_turn();
         snapshot
     }
 
-    /// The names of all that the input applies, now or once its kind is served.
-    pub fn ids(&self, selection: &Selection) -> Vec<Identity> {
-        let later = self
-            .unserved
-            .iter()
-            .map(|unserved| namespaces::placed(&unserved.object.id, selection));
-        self.entries
-            .iter()
-            .filter(|entry| !entry.is_implied)
-            .map(|entry| entry.object.id.clone())
-            .chain(later)
-            .collect()
+    /// Puts the entries of a project in the order of its bundles.
+    pub fn sort_by_turn(&mut self) {
+        self.entries.sort_by_key(|entry| entry.turn);
+    }
+
+    /// The names of all that one part of the input applies, now or once its kind is served.
+    pub fn ids(&self, part: &Selection) -> Vec<Identity> {
+        let mut ids = Vec::new();
+        for entry in &self.entries {
+            if !entry.is_implied && entry.object.place.bundle == part.bundle {
+                ids.push(entry.object.id.clone());
+            }
+        }
+        for Unserved { object, .. } in &self.unserved {
+            if object.place.bundle == part.bundle {
+                ids.push(namespaces::placed(object, part));
+            }
+        }
+        ids
+    }
+
+    /// Whether the run may change an object in this turn.
+    pub fn changes_bundle(&self, turn: usize) -> bool {
+        let may_change = |entry: &Rc<Entry>| {
+            let trial = self.trials.get(&entry.object.id.key());
+            !matches!(entry.live, Live::Unchanged(_))
+                && !matches!(trial, Some(Trial::Passed { changes: false, .. }))
+        };
+        let is_late = |unserved: &Unserved| {
+            unserved
+                .object
+                .place
+                .bundle
+                .as_ref()
+                .is_none_or(|bundle| bundle.index == turn)
+        };
+        let mut entries = self.entries.iter().filter(|entry| entry.turn == turn);
+        entries.any(may_change) || self.unserved.iter().any(is_late)
     }
 
     /// The input's Namespace of this name.
@@ -119,15 +149,18 @@ impl Snapshot {
         self.crds.get(&resource.name())
     }
 
-    /// Points the entry at its Namespace and its CRD, which must have been pushed.
+    /// Points the entry at its Namespace and its CRD, which must have been pushed. One that a later bundle
+    /// writes does not count.
     pub fn link(&self, entry: &mut Entry) {
-        entry.namespace = entry
+        let namespace = entry
             .target
             .namespace
             .as_ref()
-            .and_then(|name| self.namespaces.get(name))
-            .cloned();
-        entry.crd = self.crds.get(&entry.target.resource.name()).cloned();
+            .and_then(|name| self.namespaces.get(name));
+        let crd = self.crds.get(&entry.target.resource.name());
+        let turn = entry.turn;
+        [entry.namespace, entry.crd] =
+            [namespace, crd].map(|need| need.filter(|need| need.turn <= turn).cloned());
     }
 
     /// Appends an entry. If it is a Namespace or a CRD, later entries can be linked to it.
@@ -158,8 +191,8 @@ pub struct DeleteSnapshot {
     pub deletes: Rc<Judged>,
     /// The members that are marked to stay, and leave the set.
     pub released: Vec<LiveObject>,
-    /// What becomes of the set's parent, with `--applyset`.
-    pub set_end: Option<SetEnd>,
+    /// What becomes of the parent of each set.
+    pub set_ends: Vec<SetEnd>,
 }
 
 /// What becomes of a set's parent once its members are deleted.
@@ -167,11 +200,21 @@ pub enum SetEnd {
     /// The parent stays, and is rewritten with this smaller record.
     Narrow(Rc<(ApplySet, Record)>),
     /// The parent is deleted, since no member stays.
-    Delete(LiveObject),
+    Delete(ApplySet, LiveObject),
     /// The parent is left as it is, since some members stay.
     Keep(ApplySet),
     /// The set has no parent.
     Absent(ApplySet),
+}
+
+impl SetEnd {
+    /// The set that it is about.
+    pub fn set(&self) -> &ApplySet {
+        match self {
+            Self::Narrow(rest) => &rest.0,
+            Self::Delete(set, _) | Self::Keep(set) | Self::Absent(set) => set,
+        }
+    }
 }
 
 /// A live CRD, for `migrate`.

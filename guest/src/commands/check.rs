@@ -27,7 +27,7 @@ pub async fn check(job: CheckJob) -> Result<(), Problem> {
         );
     }
     let mut accepted = Accepted::default();
-    for Source { name, content } in sources(Input::Accepted) {
+    for Source { name, content } in sources(Input::Accepted, 0) {
         // The host has reported a file that it could not read.
         let Some(bytes) = content else { return Ok(()) };
         accepted.load(&name, &bytes)?;

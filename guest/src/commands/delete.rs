@@ -8,7 +8,7 @@ use applycrd_core::model::problem::Problem;
 use applycrd_core::snapshot::Entry;
 use applycrd_core::{check, plan};
 
-use super::load::{KindLookup, load_addressable};
+use super::load::{KindLookup, load_addressable, load_unselected};
 use super::report_and_execute;
 use crate::boundary::job::DeleteJob;
 use crate::cluster::Cluster;
@@ -25,6 +25,7 @@ pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
     let selection = &job.selection.into();
     let mut bundle =
         load_addressable(job.has_input, selection, KindLookup::Everywhere(cluster)).await;
+    load_unselected(&mut bundle, selection).await;
     report::problems(bundle.skip(hooks::never_applied));
     let mapping = Discovery::new(cluster, &bundle.objects, Purpose::Delete)
         .mapping(&bundle.objects)
@@ -47,7 +48,8 @@ pub async fn delete(job: DeleteJob) -> Result<(), Problem> {
             skipped: bundle.skipped,
             unserved,
             selection,
-            skip_kinds: &bundle.skip_kinds,
+            parts: bundle.parts,
+            unselected: bundle.unselected,
         };
         let snapshot = delete::snapshot(cluster, input, job.consent.into()).await?;
         plan::delete::delete(&snapshot)

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use applycrd_core::fields::restore;
 use applycrd_core::health::Rules;
 use applycrd_core::input::applyset::ApplySet;
-use applycrd_core::input::bundle::{Bundle, KindNames, SkipKinds, Source};
+use applycrd_core::input::bundle::{Bundle, KindNames, Part, Source};
 use applycrd_core::input::helm::Release;
 use applycrd_core::input::manifest::Object;
 use applycrd_core::input::{applyset, hooks};
@@ -19,9 +19,10 @@ use crate::cluster::Cluster;
 use crate::observe::kinds;
 use crate::report;
 
-/// The files of one input, which the host hands over one at a time.
-pub(super) fn sources(input: Input) -> impl Iterator<Item = Source> {
-    std::iter::from_fn(move || host::next_source(input))
+/// The files of one input, which the host hands over one at a time. `bundle` is a position in the
+/// project file, and otherwise 0.
+pub(super) fn sources(input: Input, bundle: usize) -> impl Iterator<Item = Source> {
+    std::iter::from_fn(move || host::next_source(input, bundle as u32))
         .map(|host::Source { name, content }| Source { name, content })
 }
 
@@ -58,7 +59,12 @@ impl KindLookup<'_> {
 
     /// Looks up the values of `--skip-kind` that the bundle does not know yet.
     async fn complete(self, bundle: &mut Bundle) {
-        if bundle.is_valid && bundle.skip_kinds.has_unknown() {
+        if bundle.is_valid
+            && bundle
+                .parts
+                .iter()
+                .any(|part| part.skip_kinds.has_unknown())
+        {
             let names = self.names(bundle).await;
             bundle.learn_kinds(&names);
         }
@@ -73,13 +79,30 @@ async fn load_with(
     lookup: KindLookup<'_>,
     notice: impl AsyncFn(&Object),
 ) -> Bundle {
-    let (mut bundle, problems) = Bundle::load(sources(input), selection, notice).await;
-    report::problems(problems);
-    lookup.complete(&mut bundle).await;
-    if bundle.is_valid {
-        report::problems(bundle.skip_kinds.unmatched(&bundle.skipped));
+    let mut bundles = Vec::new();
+    for part in selection.parts() {
+        let (mut bundle, problems) =
+            Bundle::load(sources(input, part.index()), part, &notice).await;
+        report::problems(problems);
+        lookup.complete(&mut bundle).await;
+        if bundle.is_valid {
+            report::problems(bundle.parts[0].skip_kinds.unmatched(&bundle.skipped));
+        }
+        bundles.push(bundle);
     }
-    bundle
+    Bundle::join(bundles)
+}
+
+/// For a run that deletes: loads the bundles that `--bundle` leaves out, since what they hold or need must
+/// stay.
+pub(super) async fn load_unselected(input: &mut Bundle, selection: &Selection) {
+    for part in selection.bundles.iter().filter(|part| !part.is_selected()) {
+        let (bundle, problems) =
+            Bundle::load(sources(Input::Manifests, part.index()), part, async |_| {}).await;
+        report::problems(problems);
+        input.is_valid &= bundle.is_valid;
+        input.unselected.extend(bundle.objects);
+    }
 }
 
 /// Loads the input without asking the server anything.
@@ -95,11 +118,13 @@ pub(super) async fn load_addressable(
     lookup: KindLookup<'_>,
 ) -> Bundle {
     if !has_input {
-        let mut bundle = Bundle {
-            is_valid: true,
-            skip_kinds: SkipKinds::new(selection, &[]),
-            ..Bundle::default()
-        };
+        let mut bundle = Bundle::join(
+            selection
+                .parts()
+                .into_iter()
+                .map(Bundle::without_sources)
+                .collect(),
+        );
         lookup.complete(&mut bundle).await;
         return bundle;
     }
@@ -133,13 +158,15 @@ pub(super) async fn load_for_writing(
             }
         }
     }
-    let set = ApplySet::of(selection);
+    if options.prune.is_some() {
+        load_unselected(&mut bundle, selection).await;
+    }
     for object in bundle
         .objects
         .iter_mut()
         .filter(|object| !object.is_from_backup())
     {
-        match &set {
+        match ApplySet::of(selection.at(&object.place)) {
             Some(set) => set.label(object),
             None => applyset::drop_label(object),
         }
@@ -160,14 +187,16 @@ pub(super) async fn load_for_writing(
 /// Loads the files of `--health-rules`. A fault in them is reported, and makes the bundle unsound.
 pub(super) fn load_health_rules(bundle: &mut Bundle) -> Rules {
     let mut rules = Rules::default();
-    for Source { name, content } in sources(Input::HealthRules) {
-        let Some(bytes) = content else {
-            bundle.is_valid = false;
-            continue;
-        };
-        let problems = rules.load(&name, &bytes);
-        bundle.is_valid &= problems.is_empty();
-        report::problems(problems);
+    for Part { selection, .. } in &bundle.parts {
+        for Source { name, content } in sources(Input::HealthRules, selection.index()) {
+            let Some(bytes) = content else {
+                bundle.is_valid = false;
+                continue;
+            };
+            let problems = rules.of_mut(&selection.bundle).load(&name, &bytes);
+            bundle.is_valid &= problems.is_empty();
+            report::problems(problems);
+        }
     }
     rules
 }

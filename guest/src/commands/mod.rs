@@ -6,6 +6,7 @@ mod convert;
 mod crds;
 mod delete;
 mod inspect;
+mod list;
 mod load;
 mod policy;
 mod status;
@@ -31,6 +32,7 @@ pub fn run(job: Job) {
             Job::Status(job) => status::status(job).await,
             Job::Migrate(job) => crds::migrate(job).await,
             Job::Inspect(job) => inspect::inspect(job).await,
+            Job::List(job) => list::list(job).await,
             Job::Check(job) => check::check(job).await,
             Job::Policy(job) => policy::policy(job).await,
             Job::Convert(job) => {

@@ -16,7 +16,7 @@ use applycrd_core::model::kinds::{self, Stage};
 use applycrd_core::model::options::{ApplyOptions, Mode, Selection};
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::model::resource::Target;
-use applycrd_core::observed::set_record::{Joining, Record};
+use applycrd_core::observed::set_record::{Joining, LastRun, Record};
 use applycrd_core::plan;
 use applycrd_core::render::policy::{self, Holder};
 use applycrd_core::snapshot::{Entry, Snapshot, implied_namespaces};
@@ -37,6 +37,9 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
     let mut selection = Selection::from(job.selection);
     if job.local {
         selection.context_namespace = Some(FALLBACK_NAMESPACE.into());
+        for bundle in &mut selection.bundles {
+            bundle.context_namespace = selection.context_namespace.clone();
+        }
     }
     let options = ApplyOptions::from(job.options);
     let bundle = load_for_writing(&cluster, &selection, &options, async |_| {}).await;
@@ -62,9 +65,12 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
         problems: [local_faults, problems].concat(),
     };
     if !faults.has_errors() {
-        let set = ApplySet::of(&selection);
-        if options.create_namespace {
-            implied_namespaces::imply(&mut entries, &bundle.skipped, set.as_ref());
+        if options.create_namespace || !selection.bundles.is_empty() {
+            implied_namespaces::imply(
+                &mut entries,
+                &bundle.skipped,
+                ApplySet::all(&selection).first(),
+            );
         }
         // A Role needs its Namespace first.
         if job.rbac.is_some() && !job.local {
@@ -77,8 +83,10 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
             let problems = order::read(&cluster, &mut snapshot, &selection, false).await;
             faults.problems.extend(problems);
         }
-        if let Some(set) = set {
-            join_set(&cluster, &mut snapshot, set, &selection, &options).await?;
+        for part in selection.parts() {
+            if let Some(set) = ApplySet::of(part) {
+                join_set(&cluster, &mut snapshot, set, part, &options).await?;
+            }
         }
         let plan = plan::apply::apply(&snapshot, &options);
         let holder = if job.is_for_reviewer {
@@ -117,7 +125,9 @@ fn local_faults(objects: &[Object], selection: &Selection) -> Vec<Problem> {
                 continue;
             }
         };
-        needs_namespace |= is_namespaced && id.namespace.is_none();
+        needs_namespace |= is_namespaced
+            && id.namespace.is_none()
+            && selection.at(&object.place).namespace.is_none();
     }
     if needs_namespace && selection.namespace.is_none() && selection.override_namespace.is_none() {
         let title = format!("what names no namespace is taken to be in \"{FALLBACK_NAMESPACE}\"");
@@ -155,25 +165,34 @@ async fn join_set(
     } else {
         None
     };
-    let joining = Joining { set, parent, input };
+    let joining = Joining {
+        set,
+        parent,
+        input,
+        this_run: LastRun::default(),
+    };
     if options.prune.is_some() {
         let record = joining.superset();
         if !is_offline {
-            snapshot.prunable = set::collections(cluster, &record).await?;
-            snapshot.cluster_scoped_members =
-                cluster_scoped_members(cluster, &joining.set, &snapshot.prunable).await;
+            let collections = set::collections(cluster, &record).await?;
+            let members = cluster_scoped_members(cluster, &joining.set, &collections).await;
+            snapshot.cluster_scoped_members.extend(members);
+            snapshot.prunable.extend(collections);
         }
         // The server may not have the kinds of the input's own CRDs yet.
         let mut seen = HashSet::new();
         for entry in &snapshot.entries {
-            if (entry.crd.is_some() || is_offline) && seen.insert(entry.target.resource.name()) {
+            if entry.object.place.bundle == selection.bundle
+                && (entry.crd.is_some() || is_offline)
+                && seen.insert(entry.target.resource.name())
+            {
                 snapshot
                     .prunable
                     .extend(record.collections(&entry.target.resource));
             }
         }
     }
-    snapshot.joining = Some(joining.into());
+    snapshot.sets.push(joining.into());
     Ok(())
 }
 

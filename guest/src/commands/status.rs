@@ -21,14 +21,14 @@ use crate::cluster::Cluster;
 use crate::execute::output::Output;
 use crate::observe::discovery::Discovery;
 use crate::observe::health::Watcher;
-use crate::observe::set;
+use crate::observe::{parents, set};
 use crate::report;
 
 /// Runs `status`, which reports the health of the input's objects and the set's members once.
 pub async fn status(job: StatusJob) -> Result<(), Problem> {
     let cluster = &Cluster::new(job.pace, Mode::Live);
     let selection = Selection::from(job.selection);
-    let lookup = match ApplySet::of(&selection) {
+    let lookup = match ApplySet::all(&selection).first() {
         _ if job.local => KindLookup::Nowhere,
         Some(_) => KindLookup::Everywhere(cluster),
         None => KindLookup::InputGroups(cluster),
@@ -54,11 +54,17 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
         .iter()
         .map(|watched| watched.subject.id.key())
         .collect();
-    for member in members(cluster, &bundle.skip_kinds.spelt_out(&selection)).await? {
-        if !given.contains(&member.subject.id.key()) {
-            objects.push(member);
+    for part in &bundle.parts {
+        for member in members(cluster, &part.spelt_out()).await? {
+            if !given.contains(&member.subject.id.key()) {
+                objects.push(Watched {
+                    bundle: part.selection.bundle.clone(),
+                    ..member
+                });
+            }
         }
     }
+    objects.sort_by_key(|watched| watched.bundle.as_ref().map(|bundle| bundle.index));
     if objects.is_empty() && snapshot.unserved.is_empty() {
         let problem = Problem::new(Severity::BadInput, "there is no object to judge");
         return Err(problem.hint("check -l and --skip-kind"));
@@ -69,7 +75,12 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
             report::problem(problem.while_trying_to("read", &unserved.object.subject()));
         } else {
             let health = Health::absent("the server does not serve its kind");
-            report::status(&unserved.object.id, &health, true);
+            report::status(
+                &unserved.object.id,
+                &unserved.object.place.bundle,
+                &health,
+                true,
+            );
         }
     }
     Ok(())
@@ -129,6 +140,7 @@ async fn members(cluster: &Cluster, selection: &Selection) -> Result<Vec<Watched
         return Ok(Vec::new());
     };
     let Some(parent) = set::parent(cluster, &set).await? else {
+        parents::report_missing(cluster, &set).await;
         return Ok(vec![Watched::unlisted(&set.parent)]);
     };
     if !parent.is_a_parent()
@@ -164,7 +176,7 @@ async fn show(cluster: &Cluster, objects: &[Watched], rules: &Rules) -> Result<(
         });
     for (watched, health) in objects.iter().zip(cluster.run_all(looks).await) {
         match health {
-            Ok(health) => report::status(&watched.subject.id, &health, true),
+            Ok(health) => report::status(&watched.subject.id, &watched.bundle, &health, true),
             Err(problem) => report::problem(problem.while_trying_to("read", &watched.subject)),
         }
     }
@@ -194,7 +206,12 @@ fn local(bundle: &Bundle, rules: &Rules) {
         let declared = declared
             .entry((&id.api_version, &id.kind))
             .or_insert_with(of_crd);
-        let health = health::judge(id, &object.as_exported(), declared.as_ref(), rules);
-        report::status(id, &health, true);
+        let health = health::judge(
+            id,
+            &object.as_exported(),
+            declared.as_ref(),
+            rules.of(&object.place.bundle),
+        );
+        report::status(id, &object.place.bundle, &health, true);
     }
 }

@@ -86,8 +86,8 @@ impl<'a> Deletion<'a> {
     }
 
     /// The members of the set that the last check has kept, or whose delete has failed.
-    pub fn spared_members(&self) -> Vec<Identity> {
-        self.second_look.spared_members()
+    pub fn spared_members(&self, set_id: &str) -> Vec<Identity> {
+        self.second_look.spared_members(set_id)
     }
 
     async fn delete_if_judged_safe(

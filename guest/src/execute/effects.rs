@@ -211,8 +211,19 @@ impl<'a> Effects<'a> {
                 };
                 Ok(Effect::of(action, object))
             }
-            Operation::OpenSet(joining) => {
-                Box::pin(set::open(cluster, self.sender, joining, &writing.take_over)).await?;
+            Operation::CloseSet(joining) => {
+                Box::pin(set::close(cluster, self.sender, joining)).await?;
+                Ok(Effect::of(Action::Unchanged, None))
+            }
+            Operation::OpenSet(joining, is_change) => {
+                Box::pin(set::open(
+                    cluster,
+                    self.sender,
+                    joining,
+                    &writing.take_over,
+                    *is_change,
+                ))
+                .await?;
                 Ok(Effect::of(Action::Unchanged, None))
             }
             Operation::ConfirmSet(joining) => {
@@ -227,7 +238,7 @@ impl<'a> Effects<'a> {
                 Ok(Effect::default())
             }
             Operation::NarrowSet(rest) => {
-                let spared = self.deletion.spared_members();
+                let spared = self.deletion.spared_members(&rest.0.id);
                 Box::pin(set::narrow(cluster, self.sender, rest, &spared)).await?;
                 Ok(Effect::of(Action::Unchanged, None))
             }
@@ -241,10 +252,10 @@ impl<'a> Effects<'a> {
                 Box::pin(set::leave(cluster, self.sender, subject, live)).await?;
                 Ok(Effect::of(Action::Skipped, None))
             }
-            Operation::DeleteSet(_) if !self.deletion.spared_members().is_empty() => {
+            Operation::DeleteSet(_, set_id) if !self.deletion.spared_members(set_id).is_empty() => {
                 Ok(Effect::of(Action::Skipped, None))
             }
-            Operation::DeleteSet(parent) => {
+            Operation::DeleteSet(parent, _) => {
                 let delete = Delete::of(subject, parent);
                 match Box::pin(self.deletion.delete(cluster, delete)).await? {
                     // It may have gone with its Namespace.

@@ -48,9 +48,10 @@ impl<'a> HealthWaits<'a> {
         }
         // The apply of a CRD has waited for it already.
         if watched.is_known_to_exist
-            && (!self.watcher.has_status(watched) || id.is_crd() && !self.rules.cover(id))
+            && (!self.watcher.has_status(watched)
+                || id.is_crd() && !self.rules.of(&watched.bundle).cover(id))
         {
-            report::status(id, &Health::exists(), false);
+            report::status(id, &watched.bundle, &Health::exists(), false);
             self.ready.borrow_mut().insert(watched.target.clone(), None);
             return Ok(());
         }
@@ -81,7 +82,7 @@ impl<'a> HealthWaits<'a> {
             self.failed.get_or_init(|| id.clone());
         }
         let health = self.watcher.explain(cluster, watched, look).await;
-        report::status(id, &health, false);
+        report::status(id, &watched.bundle, &health, false);
         Err(watched
             .subject
             .says(Severity::Failure, verdict)
@@ -138,7 +139,12 @@ impl<'a> HealthWaits<'a> {
                 && health.is_ready()
                 && self.ready.borrow().contains_key(&watched.target);
             if has_changed && !is_repeat {
-                report::status(id, health, shown.is_some() || !health.is_ready());
+                report::status(
+                    id,
+                    &watched.bundle,
+                    health,
+                    shown.is_some() || !health.is_ready(),
+                );
             }
             if health.is_ready()
                 || health.is_final

@@ -32,6 +32,8 @@ pub(super) struct Outcomes<'a> {
     differences: BTreeMap<ItemId, DiffPart>,
     /// The first item that has not ended. Differences are printed in the items' order.
     next: ItemId,
+    /// The bundle under whose heading the last difference was printed.
+    last_heading: Option<String>,
 }
 
 impl<'a> Outcomes<'a> {
@@ -54,6 +56,7 @@ impl<'a> Outcomes<'a> {
             ended: BTreeSet::new(),
             differences: BTreeMap::new(),
             next: 0,
+            last_heading: None,
         }
     }
 
@@ -124,6 +127,13 @@ impl<'a> Outcomes<'a> {
         }
     }
 
+    fn bundle_name(&self, item: ItemId) -> Option<String> {
+        self.plan.items[item]
+            .bundle
+            .as_ref()
+            .map(|bundle| bundle.name.clone())
+    }
+
     fn has_ended(&self, item: ItemId) -> bool {
         item < self.next || self.ended.contains(&item)
     }
@@ -154,8 +164,20 @@ impl<'a> Outcomes<'a> {
         self.ended.insert(item);
         while self.ended.remove(&self.next) {
             match self.differences.remove(&self.next) {
-                Some(DiffPart::Text(text)) => report::difference(text),
-                Some(DiffPart::Held(difference)) => self.held.push(*difference),
+                Some(DiffPart::Text(text)) => {
+                    let bundle = self.bundle_name(self.next);
+                    if let Some(name) = &bundle
+                        && bundle != self.last_heading
+                    {
+                        report::difference(format!("# bundle {name}\n"));
+                        self.last_heading = bundle;
+                    }
+                    report::difference(text)
+                }
+                Some(DiffPart::Held(mut difference)) => {
+                    difference.bundle = self.bundle_name(self.next);
+                    self.held.push(*difference)
+                }
                 None => {}
             }
             self.next += 1;
@@ -180,6 +202,7 @@ impl<'a> Outcomes<'a> {
             namespace,
             name,
             action: action.into(),
+            bundle: self.bundle_name(item),
         }));
     }
 }

@@ -157,8 +157,8 @@ impl<'a> SecondLook<'a> {
     }
 
     /// The members of the set that were to be deleted, and stay.
-    pub fn spared_members(&self) -> Vec<Identity> {
-        self.progress.borrow().spared_members()
+    pub fn spared_members(&self, set_id: &str) -> Vec<Identity> {
+        self.progress.borrow().spared_members(set_id)
     }
 }
 

@@ -52,13 +52,14 @@ pub async fn open(
     sender: &Sender<'_>,
     joining: &Joining,
     take_over: &[String],
+    is_change: bool,
 ) -> Result<(), Problem> {
     update(
         cluster,
         sender,
         &joining.set,
         joining.parent.clone(),
-        |current| joining.opened(current, take_over),
+        |current| joining.opened(current, take_over, is_change),
     )
     .await?;
     Ok(())
@@ -81,6 +82,23 @@ pub async fn confirm(
     } else {
         Err(joining.set.superseded())
     }
+}
+
+/// Records on the parent that the run has ended well.
+pub async fn close(
+    cluster: &Cluster,
+    sender: &Sender<'_>,
+    joining: &Joining,
+) -> Result<(), Problem> {
+    let set = &joining.set;
+    let next = |current: Option<&Parent>| match current {
+        Some(parent) if joining.input.is_release_of(current) => {
+            Ok(parent.record.completing(current))
+        }
+        _ => Err(set.superseded()),
+    };
+    update(cluster, sender, set, parent(cluster, set).await?, next).await?;
+    Ok(())
 }
 
 /// Fails if any of the members that this run has read is gone or terminating by now. An earlier run
@@ -120,7 +138,7 @@ pub async fn narrow(
     }
     let next = |current: Option<&Parent>| {
         if rest.is_release_of(current) {
-            Ok(rest.clone())
+            Ok(rest.completing(current))
         } else {
             Err(set.superseded())
         }

@@ -20,7 +20,7 @@ use applycrd_core::model::problem::Problem;
 use applycrd_core::model::resource::Resource;
 use applycrd_core::plan::request::{Method, Request};
 use applycrd_core::snapshot::{
-    Entry, Live, Snapshot, autoscalers, crd_admission, implied_namespaces, prepare,
+    Entry, Live, Snapshot, autoscalers, crd_admission, implied_namespaces, prepare, turns,
 };
 use futures::StreamExt;
 use futures::future::join;
@@ -86,8 +86,10 @@ impl<'a> Observer<'a> {
                     .filter_map(|entry| lint::object(&entry.object, options.writing.validation)),
             );
         }
-        let set = ApplySet::of(self.selection);
-        if options.create_namespace && !cluster.mode.is_offline() {
+        // The sets of a project are all in one namespace.
+        let set = ApplySet::all(self.selection).into_iter().next();
+        let is_project = !self.selection.bundles.is_empty();
+        if (options.create_namespace || is_project) && !cluster.mode.is_offline() {
             implied_namespaces::imply(&mut leading, &bundle.skipped, set.as_ref());
         }
         let foreign = implied_namespaces::foreign(&leading, set.as_ref())
@@ -102,6 +104,7 @@ impl<'a> Observer<'a> {
             .chain(unserved.iter().map(|unserved| &unserved.object));
         autoscalers::mark_targets(&mut others, left_out);
         let mut snapshot = Snapshot::new(bundle.skipped, unserved);
+        snapshot.unselected = bundle.unselected;
 
         for entry in &mut leading {
             problems.extend(prepare::prepare(entry, &options.writing).err());
@@ -113,6 +116,7 @@ impl<'a> Observer<'a> {
         .await;
         snapshot.missing_namespaces = missing_namespaces;
         self.drop_existing_implied(&mut leading).await;
+        turns::advance_namespaces(&mut leading, &others, set.as_ref());
         let is_reapply = leading
             .iter()
             .all(|entry| matches!(entry.live, Live::Unchanged(_)));
@@ -124,6 +128,7 @@ impl<'a> Observer<'a> {
 
         for entry in &mut others {
             snapshot.link(entry);
+            problems.extend(turns::before_its_crd(&snapshot, entry));
             self.drop_nulls(entry).await;
             problems.extend(prepare::prepare(entry, &options.writing).err());
             let errors = self.fit_to_restored_crd(entry).await;
@@ -143,6 +148,7 @@ impl<'a> Observer<'a> {
         for entry in others {
             snapshot.push(entry);
         }
+        snapshot.sort_by_turn();
         if options.wait {
             problems.extend(order::read(cluster, &mut snapshot, self.selection, true).await);
         }

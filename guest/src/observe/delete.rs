@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use applycrd_core::guards::deletion::Judged;
 use applycrd_core::input::applyset::ApplySet;
-use applycrd_core::input::bundle::{ObjectFilter, SkipKinds};
+use applycrd_core::input::bundle::{ObjectFilter, Part};
 use applycrd_core::input::manifest::Object;
 use applycrd_core::input::resolve::namespaces::placed;
 use applycrd_core::input::resolve::{Unserved, mapping};
@@ -15,9 +15,10 @@ use applycrd_core::model::problem::Problem;
 use applycrd_core::model::resource::Target;
 use applycrd_core::observed::LiveObject;
 use applycrd_core::observed::cascade::{Candidate, Cascade, Origin, Purpose, Remaining};
+use applycrd_core::observed::members::PruneCandidates;
 use applycrd_core::snapshot::{DeleteSnapshot, Entry, prune};
 
-use super::{cascade, kinds, set};
+use super::{cascade, kinds, parents, set};
 use crate::cluster::{Cluster, Form, Head};
 use crate::report;
 
@@ -31,8 +32,10 @@ pub struct Input<'a> {
     pub unserved: Vec<Unserved>,
     /// The flags that choose the objects and their namespace.
     pub selection: &'a Selection,
-    /// The values of `--skip-kind`.
-    pub skip_kinds: &'a SkipKinds,
+    /// The bundles whose sets are deleted, or else the one input.
+    pub parts: Vec<Part>,
+    /// The objects of a project's other bundles, which must outlast the delete.
+    pub unselected: Vec<Object>,
 }
 
 /// Reads the objects to delete and all that would go with them, and runs the deletion guard on
@@ -47,7 +50,8 @@ pub async fn snapshot(
         skipped,
         unserved,
         selection,
-        skip_kinds,
+        parts,
+        unselected,
     } = input;
     let reads = entries.into_iter().map(async |entry| {
         let live = find(cluster, &entry.target).await;
@@ -70,10 +74,11 @@ pub async fn snapshot(
     }
     for Unserved { object, outage, .. } in &unserved {
         if outage.is_some() {
-            cascade.unread.push(placed(&object.id, selection));
+            cascade.unread.push(placed(object, selection));
         }
     }
     read_remaining(cluster, &skipped, selection, &mut cascade).await;
+    read_remaining(cluster, &unselected, selection, &mut cascade).await;
 
     let mut snapshot = DeleteSnapshot {
         entries,
@@ -81,19 +86,12 @@ pub async fn snapshot(
         unserved,
         ..DeleteSnapshot::default()
     };
-    match ApplySet::of(selection) {
-        Some(set) => {
-            use_members(
-                cluster,
-                set,
-                &mut snapshot,
-                &mut cascade,
-                selection,
-                skip_kinds,
-            )
-            .await?
+    if ApplySet::all(selection).is_empty() {
+        for part in &parts {
+            part.skip_kinds.check_known([])?;
         }
-        None => skip_kinds.check_known([])?,
+    } else {
+        use_members(cluster, &parts, &mut snapshot, &mut cascade).await?;
     }
     cascade::observe(cluster, &mut cascade, cluster.started).await?;
     Ok(DeleteSnapshot {
@@ -102,32 +100,47 @@ pub async fn snapshot(
     })
 }
 
-/// Reads the set's members, and makes them the candidates.
+/// Reads the members of each part's set, and makes them the candidates.
 async fn use_members(
     cluster: &Cluster,
-    set: ApplySet,
+    parts: &[Part],
     snapshot: &mut DeleteSnapshot,
     cascade: &mut Cascade,
-    selection: &Selection,
-    skip_kinds: &SkipKinds,
 ) -> Result<(), Problem> {
-    let parent = set::parent(cluster, &set).await?;
-    if let Some(parent) = &parent
-        && let Some(objection) = parent.objection(&set, &[])
-    {
-        return Err(objection);
+    let mut sets = Vec::new();
+    for part in parts.iter().rev() {
+        let Some(set) = ApplySet::of(&part.selection) else {
+            continue;
+        };
+        let parent = set::parent(cluster, &set).await?;
+        if let Some(objection) = parent
+            .as_ref()
+            .and_then(|parent| parent.objection(&set, &[]))
+        {
+            return Err(objection);
+        }
+        if parent.is_none() {
+            parents::report_missing(cluster, &set).await;
+        }
+        let record = parent
+            .as_ref()
+            .map(|parent| parent.record.clone())
+            .unwrap_or_default();
+        part.skip_kinds.check_known(&record.kinds)?;
+        let members = set::members(cluster, &set, &record).await?;
+        sets.push((part.spelt_out(), (set, parent), members));
     }
-    let record = parent
-        .as_ref()
-        .map(|parent| parent.record.clone())
-        .unwrap_or_default();
-    skip_kinds.check_known(&record.kinds)?;
-    let members = set::members(cluster, &set, &record).await?;
-
-    let selection = skip_kinds.spelt_out(selection);
-    let choice = ObjectFilter::new(&selection)?;
-    let problems = prune::take_members(snapshot, cascade, (set, parent), members, &choice);
-    report::problems(problems);
+    let (mut named, warnings) = prune::take_named(
+        snapshot,
+        cascade,
+        sets.iter().flat_map(|(.., members)| members),
+    );
+    report::problems(warnings);
+    for (selection, set, members) in sets {
+        let choice = ObjectFilter::new(&selection)?;
+        let members = PruneCandidates::of(members, &mut cascade.remaining, Some(&choice));
+        prune::take_members(snapshot, cascade, set, members, &mut named);
+    }
     Ok(())
 }
 
@@ -159,7 +172,7 @@ pub async fn read_remaining(
         );
     }
     let reads = objects.iter().map(async |object| {
-        let mut id = placed(&object.id, selection);
+        let mut id = placed(object, selection);
         let resource = match &resources[&(&object.id.api_version, &object.id.kind)] {
             Ok(Some(resource)) => resource,
             Ok(None) => return None,

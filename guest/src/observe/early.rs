@@ -133,7 +133,7 @@ impl EarlyReads<'_> {
             .iter()
             .filter(|object| mapping.find(&object.id).is_some_and(|kind| kind.namespaced));
         let names = BTreeSet::from_iter(
-            namespaced.filter_map(|object| namespaces::chosen(&object.id, selection)),
+            namespaced.filter_map(|object| namespaces::chosen(object, selection)),
         );
         for name in names.into_iter().take(self.cluster.concurrency) {
             self.start(Resource::namespaces().named(name));

@@ -83,7 +83,9 @@ impl<'a> Watcher<'a> {
     /// Whether there is more to know than that it exists.
     pub fn has_status(&self, watched: &Watched) -> bool {
         let id = &watched.subject.id;
-        health::has_status(id) || !is_built_in(id.group()) || self.rules.cover(id)
+        health::has_status(id)
+            || !is_built_in(id.group())
+            || self.rules.of(&watched.bundle).cover(id)
     }
 
     /// Has the object read along with the others of its collection from now on.
@@ -132,9 +134,14 @@ impl<'a> Watcher<'a> {
             .clone();
         let declared = cell.get_or_init(|| declared(cluster, watched)).await;
         let live: Value = cluster::parse(&json)?;
-        let mut health = health::judge(&watched.subject.id, &live, declared.as_ref(), self.rules);
+        let mut health = health::judge(
+            &watched.subject.id,
+            &live,
+            declared.as_ref(),
+            self.rules.of(&watched.bundle),
+        );
         if health.state == State::Progressing
-            && !self.rules.cover(&watched.subject.id)
+            && !self.rules.of(&watched.bundle).cover(&watched.subject.id)
             && waits_for_consumer(cluster, watched, &live).await
         {
             health = Health::ready("it waits for its first consumer");

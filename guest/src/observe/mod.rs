@@ -14,6 +14,7 @@ pub mod helm;
 pub mod kinds;
 pub mod live;
 pub mod order;
+pub mod parents;
 pub mod preflight;
 pub mod privileges;
 pub mod prune;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use applycrd_core::crd::Definition;
 use applycrd_core::guards::deletion::Judged;
 use applycrd_core::model::access::{Access, Policy};
-use applycrd_core::model::options::{Consent, Selection};
+use applycrd_core::model::options::{ApplyOptions, Selection};
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::model::resource::Target;
 use applycrd_core::observed::members::Member;
@@ -16,31 +16,44 @@ use super::{cascade, kinds};
 use crate::cluster::{Cluster, Form, Head};
 use crate::report;
 
-/// The snapshot of the prune that follows the apply of `snapshot`, and how many members the set
-/// has.
+/// One set's members, beside the selection of its input.
+pub struct Membership {
+    /// The flags that say which members are in view.
+    pub selection: Selection,
+    /// The members as they were listed.
+    pub members: Vec<Member>,
+}
+
+/// The snapshot of the prune that follows the apply of `snapshot`. There is a membership for each of the
+/// sets.
 pub async fn snapshot(
     cluster: &Cluster,
     snapshot: &Snapshot,
-    joining: &Joining,
-    members: Vec<Member>,
+    sets: &[Joining],
+    memberships: Vec<Membership>,
     selection: &Selection,
-    consent: Consent,
-) -> Result<(DeleteSnapshot, usize), Problem> {
-    let (mut cascade, members) = prune::cascade(snapshot, joining, members, selection)?;
-    cascade::observe(cluster, &mut cascade, cluster.started).await?;
-    let mut deletes = Judged::new(cascade, consent, cluster);
-
-    let mut rest = prune::narrowed_record(joining, &members);
-    if let Some(Parent { record, .. }) = &joining.parent {
-        for kind in hidden_kinds(cluster, record).await {
-            let title = format!("no {kind} can be pruned while its CRD serves no version");
-            report::problem(Problem::new(Severity::Warning, title));
-            rest.namespaces.extend(record.namespaces.clone());
-            rest.kinds.insert(kind);
+    options: &ApplyOptions,
+) -> Result<DeleteSnapshot, Problem> {
+    let mut cascade = prune::cascade(snapshot, sets, selection);
+    let mut released = Vec::new();
+    let mut set_ends = Vec::new();
+    for (joining, Membership { selection, members }) in sets.iter().zip(memberships) {
+        let members = prune::add_members(&mut cascade, snapshot, members, &selection)?;
+        let mut rest = prune::narrowed_record(joining, &members, snapshot, &options.writing);
+        if let Some(Parent { record, .. }) = &joining.parent {
+            for kind in hidden_kinds(cluster, record).await {
+                let title = format!("no {kind} can be pruned while its CRD serves no version");
+                report::problem(Problem::new(Severity::Warning, title));
+                rest.namespaces.extend(record.namespaces.clone());
+                rest.kinds.insert(kind);
+            }
         }
+        released.extend(members.marked);
+        set_ends.push(SetEnd::Narrow(Rc::new((joining.set.clone(), rest))));
     }
-    let count = members.count();
-    let mut released = members.marked;
+    cascade::observe(cluster, &mut cascade, cluster.started).await?;
+    let consent = options.prune.unwrap_or_default().consent;
+    let mut deletes = Judged::new(cascade, consent, cluster);
     if cluster.mode.is_live() {
         for candidate in &mut deletes.cascade.candidates {
             prune::follow_upgrade(&mut candidate.live, snapshot);
@@ -49,16 +62,12 @@ pub async fn snapshot(
             prune::follow_upgrade(member, snapshot);
         }
     }
-    let set_end = Some(SetEnd::Narrow(Rc::new((joining.set.clone(), rest))));
-    Ok((
-        DeleteSnapshot {
-            deletes: Rc::new(deletes),
-            released,
-            set_end,
-            ..DeleteSnapshot::default()
-        },
-        count,
-    ))
+    Ok(DeleteSnapshot {
+        deletes: Rc::new(deletes),
+        released,
+        set_ends,
+        ..DeleteSnapshot::default()
+    })
 }
 
 /// The recorded kinds that the server does not serve, though it has their CRD. Their members are

@@ -60,10 +60,10 @@ pub async fn take(
     for unserved in &snapshot.unserved {
         plan.add_unserved(
             &unserved.object,
-            namespaces::chosen(&unserved.object.id, selection),
+            namespaces::chosen(&unserved.object, selection),
         );
     }
-    if let Some(joining) = &snapshot.joining {
+    for joining in &snapshot.sets {
         plan.add_parent(&joining.set.parent);
     }
     if let Some(prune) = prune {

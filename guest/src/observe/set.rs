@@ -31,15 +31,21 @@ pub async fn parent(cluster: &Cluster, set: &ApplySet) -> Result<Option<Parent>,
             return Ok(None);
         };
         let mut parent = Parent::of(set, metadata);
-        for resource in &parent.resources {
-            if let Some(kind) = kinds::group_kind_of(cluster, resource).await? {
-                parent.record.kinds.insert(kind);
-            }
-        }
+        learn_old_kinds(cluster, &mut parent).await?;
         Ok(Some(parent))
     };
     read.await
         .map_err(|problem: Problem| problem.while_trying_to("read the set on", &set.subject()))
+}
+
+/// Adds to the record the kinds of the resources that an old kubectl has listed in their place.
+pub async fn learn_old_kinds(cluster: &Cluster, parent: &mut Parent) -> Result<(), Problem> {
+    for resource in &parent.resources {
+        if let Some(kind) = kinds::group_kind_of(cluster, resource).await? {
+            parent.record.kinds.insert(kind);
+        }
+    }
+    Ok(())
 }
 
 /// The resources of the kinds that the record lists. A kind that the server no longer has has none.

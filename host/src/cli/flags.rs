@@ -18,7 +18,7 @@ Examples:
   kubectl applycrd inspect                              # see what the cluster's CRDs need";
 
 /// The flags that come first in each command's help, in this order.
-const EVERYDAY: &str = "filename recursive kustomize old all namespace wait for_ready \
+const EVERYDAY: &str = "filename recursive kustomize project old all namespace wait for_ready \
     summary read_only dry_run output applyset prune helm_release timeout context";
 
 fn everyday_first(flag: Arg) -> Arg {
@@ -64,6 +64,9 @@ pub enum Verb {
     /// Rewrite a CRD's stored objects at its storage version
     #[command(before_help = "Example:\n  kubectl applycrd migrate widgets.example.com")]
     Migrate(Migrate),
+    /// List the sets in a namespace, with their members, versions and last runs
+    #[command(before_help = "Example:\n  kubectl applycrd list -A")]
+    List(List),
     /// List the cluster's CRDs, and what each needs
     #[command(before_help = "Example:\n  kubectl applycrd inspect")]
     Inspect(Inspect),
@@ -80,6 +83,9 @@ pub enum Verb {
     Policy(Policy),
     /// Print the version, and the checksum of the sandboxed guest
     Version,
+    /// Print the JSON Schema of project files
+    #[command(hide = true)]
+    ProjectSchema,
     /// Print a completion script for kubectl-applycrd
     Completion {
         /// The shell to complete in
@@ -193,6 +199,21 @@ pub struct Check {
 }
 
 #[derive(Args)]
+pub struct List {
+    /// The namespace of the sets' parents; by default the context's
+    #[arg(short, long, value_name = "NAME", value_parser = values::namespace)]
+    pub namespace: Option<String>,
+    /// List the sets of every namespace
+    #[arg(short = 'A', long, switch = ())]
+    pub all_namespaces: bool,
+    /// Print for a program
+    #[arg(short, long, value_name = "FORMAT", value_parser = choice(&[("json", Output::Json)]))]
+    pub output: Option<Output>,
+    #[command(flatten)]
+    pub online: Online,
+}
+
+#[derive(Args)]
 pub struct Inspect {
     /// Only these CRDs
     #[arg(value_name = "CRD")]
@@ -212,6 +233,8 @@ pub struct Applying {
     #[command(flatten)]
     pub set: Set,
     #[command(flatten)]
+    pub project: Project,
+    #[command(flatten)]
     pub write: Writing,
     #[command(flatten)]
     pub online: Online,
@@ -223,6 +246,8 @@ pub struct Delete {
     pub bundle: Bundle,
     #[command(flatten)]
     pub set: Set,
+    #[command(flatten)]
+    pub project: Project,
     #[command(flatten)]
     pub consent: Consent,
     #[command(flatten)]
@@ -260,6 +285,8 @@ pub struct Status {
     #[command(flatten)]
     pub set: Set,
     #[command(flatten)]
+    pub project: Project,
+    #[command(flatten)]
     pub online: Online,
 }
 
@@ -273,6 +300,8 @@ pub struct Wait {
     pub health: Health,
     #[command(flatten)]
     pub named: Named,
+    #[command(flatten)]
+    pub project: Project,
 }
 
 #[derive(Args)]

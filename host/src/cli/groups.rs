@@ -143,6 +143,17 @@ pub struct Set {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Input")]
+pub struct Project {
+    /// A file that lists several bundles, in place of -f, -n, --applyset and the like
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub project: Option<PathBuf>,
+    /// Only this bundle of the project; repeatable
+    #[arg(long = "bundle", value_name = "NAME", requires = "project")]
+    pub chosen_bundles: Vec<String>,
+}
+
+#[derive(Args)]
 pub struct Outcome {
     /// Write nothing; `client` needs no cluster and no kubeconfig
     #[arg(long, value_name = "MODE", num_args = 0..=1, default_value = "none", default_missing_value = "client")]

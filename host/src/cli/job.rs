@@ -6,8 +6,9 @@ use super::flags::{self, Applying, Bundle, Format, Named, Online, Security, Sour
 use super::values::Expected;
 use crate::boundary::{
     AllowUnsafe, ApplyJob, ApplyOptions, CheckJob, Consent, ConvertJob, DeleteJob, DiffForm,
-    DiffJob, ExpectedPlan, Force, InspectJob, Job, MigrateJob, Mode, Output, Pace, PolicyJob,
-    PruneOptions, Selection, SetName, StatusJob, UpgradeOptions, WaitJob, WriteOptions,
+    DiffJob, ExpectedPlan, Force, InspectJob, Job, ListJob, MigrateJob, Mode, Output, Pace,
+    PolicyJob, Project, PruneOptions, Selection, SetName, StatusJob, UpgradeOptions, WaitJob,
+    WriteOptions,
 };
 use crate::invocation::{Invocation, Misuse};
 
@@ -34,7 +35,8 @@ pub fn invocation(verb: Verb) -> Result<Invocation, Misuse> {
         Verb::Inspect(flags) => inspect_job(&mut host, flags),
         Verb::Convert(flags) => convert_job(&mut host, flags),
         Verb::Policy(flags) => policy_job(&mut host, flags)?,
-        Verb::Version | Verb::Completion { .. } => Job::Version,
+        Verb::List(flags) => list_job(&mut host, flags),
+        Verb::Version | Verb::ProjectSchema | Verb::Completion { .. } => Job::Version,
     };
     Ok(host)
 }
@@ -114,9 +116,10 @@ fn check_job(host: &mut Invocation, flags: flags::Check) -> Job {
 fn delete_job(host: &mut Invocation, flags: flags::Delete) -> Job {
     host.backup = flags.keep.backup;
     let selection = with_applyset(host.take_bundle(flags.bundle), flags.set);
+    let selection = host.take_project(selection, flags.project);
     let mode = flags.result.dry_run;
     Job::Delete(DeleteJob {
-        preflight: flags.preflight || (mode == Mode::Live && selection.applyset.is_some()),
+        preflight: flags.preflight || (mode == Mode::Live && selection.has_set()),
         selection,
         has_input: host.has_input(),
         consent: consent(flags.consent),
@@ -129,9 +132,10 @@ fn delete_job(host: &mut Invocation, flags: flags::Delete) -> Job {
 fn status_job(host: &mut Invocation, flags: flags::Status) -> Job {
     host.health_rules = flags.health.health_rules;
     let selection = with_applyset(host.take_bundle(flags.bundle), flags.set);
+    let selection = host.take_project(selection, flags.project);
     Job::Status(StatusJob {
         selection,
-        has_input: host.has_input(),
+        has_input: host.has_input() || host.project_file.is_some(),
         local: flags.local,
         pace: host.take_online(flags.online),
         output: flags.output.unwrap_or(Output::Lines),
@@ -153,6 +157,7 @@ fn wait_job(host: &mut Invocation, flags: flags::Wait) -> Job {
     };
     let timeout = online.timeout.unwrap_or(default_timeout).min(WEEK);
     let selection = host.take_bundle(bundle);
+    let selection = host.take_project(selection, flags.project);
     let mut pace = host.take_online(online);
     // As in kubectl, a wait with a timeout of zero looks once, so zero is not "no limit" here.
     pace.timeout_ms = timeout.as_millis() as u64;
@@ -185,6 +190,18 @@ fn migrate_job(host: &mut Invocation, flags: flags::Migrate) -> Job {
         pace: host.take_online(flags.named.online),
         mode: flags.dry_run,
         output: output(flags.named.format),
+    })
+}
+
+fn list_job(host: &mut Invocation, flags: flags::List) -> Job {
+    Job::List(ListJob {
+        selection: host.take_bundle(Bundle {
+            namespace: flags.namespace,
+            ..Bundle::default()
+        }),
+        all_namespaces: flags.all_namespaces,
+        pace: host.take_online(flags.online),
+        is_json: flags.output.is_some(),
     })
 }
 
@@ -293,7 +310,7 @@ fn allow_unsafe(given: Vec<AllowUnsafe>) -> AllowUnsafe {
 }
 
 fn implies_preflight(selection: &Selection, options: &ApplyOptions) -> bool {
-    !options.writing.recreate.is_empty() || selection.applyset.is_some()
+    !options.writing.recreate.is_empty() || selection.has_set()
 }
 
 fn consent(flags: flags::Consent) -> Consent {
@@ -324,10 +341,12 @@ impl Invocation {
         let Applying {
             bundle,
             set,
+            project,
             write,
             online,
         } = flags;
-        let mut selection = with_applyset(self.take_bundle(bundle), set);
+        let selection = with_applyset(self.take_bundle(bundle), set);
+        let mut selection = self.take_project(selection, project);
         selection.only_crds |= write.helm_release.is_some();
         Ok((selection, apply_options(write)?, self.take_online(online)))
     }
@@ -353,6 +372,21 @@ impl Invocation {
             only_crds: choice.only_crds,
             selector: given(choice.selector),
             applyset: None,
+            project: None,
+        }
+    }
+
+    /// Keeps the flags of a project. Its bundles are filled in once its file is read.
+    fn take_project(&mut self, selection: Selection, flags: flags::Project) -> Selection {
+        self.project_file = flags.project;
+        self.chosen_bundles = flags.chosen_bundles;
+        let unread = |_: &_| Project {
+            set_namespace: String::new(),
+            bundles: Vec::new(),
+        };
+        Selection {
+            project: self.project_file.as_ref().map(unread),
+            ..selection
         }
     }
 

@@ -62,6 +62,7 @@ pub fn parse() -> Invocation {
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match cli.command.unwrap_or(Verb::Apply(cli.apply)) {
         Verb::Completion { shell } => print_and_exit(&completion::script(shell)),
+        Verb::ProjectSchema => print_and_exit(&crate::project::json_schema()),
         Verb::Policy(policy) if policy.schema => {
             print_and_exit(&crate::policy::file::json_schema())
         }

@@ -151,14 +151,16 @@ pub fn load(from_flags: &[PathBuf], receipt: &Receipt) -> Result<Vec<(String, Po
     let mut files = Vec::new();
     for path in paths {
         let name = path.display().to_string();
-        let file =
-            read(&path, receipt).map_err(|error| advised(format!("{name}: {error:#}"), hint))?;
+        let file = read_text(&path, |bytes| receipt.note_policy(&name, bytes))
+            .and_then(|text| parse(&text))
+            .map_err(|error| advised(format!("{name}: {error:#}"), hint))?;
         files.push((name, file));
     }
     Ok(files)
 }
 
-fn read(path: &Path, receipt: &Receipt) -> Result<PolicyFile> {
+/// Reads a policy or a project file, and shows its bytes to `note`.
+pub fn read_text(path: &Path, note: impl FnOnce(&[u8])) -> Result<String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)?
         .take(MAX_BYTES + 1)
@@ -168,8 +170,8 @@ fn read(path: &Path, receipt: &Receipt) -> Result<PolicyFile> {
         "it passes the limit of {} MiB",
         MAX_BYTES >> 20
     );
-    receipt.note_policy(&path.display().to_string(), &bytes);
-    parse(&encoding_rs::UTF_8.decode(&bytes).0)
+    note(&bytes);
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
 /// Parses a policy file, and refuses one that could be misread.
@@ -245,6 +247,11 @@ fn reject_blanks(value: &Value, path: &str) -> Result<()> {
 
 /// Generates the JSON Schema of policy files, as `policy --schema` prints it.
 pub fn json_schema() -> String {
+    schema_of::<PolicyFile>()
+}
+
+/// Generates the JSON Schema of a file's format.
+pub fn schema_of<T: JsonSchema>() -> String {
     // Nulls are refused, though the fields are optional.
     let no_nulls = schemars::transform::RecursiveTransform(|schema: &mut schemars::Schema| {
         for key in ["type", "anyOf"] {
@@ -256,8 +263,5 @@ pub fn json_schema() -> String {
     let generator = schemars::generate::SchemaSettings::draft07()
         .with_transform(no_nulls)
         .into_generator();
-    format!(
-        "{:#}\n",
-        generator.into_root_schema_for::<PolicyFile>().as_value()
-    )
+    format!("{:#}\n", generator.into_root_schema_for::<T>().as_value())
 }

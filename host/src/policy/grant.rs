@@ -21,8 +21,8 @@ pub(super) struct Grant {
     pub recreate: Vec<String>,
     /// Whether it may get Namespaces.
     pub namespaces: bool,
-    /// The ApplySet whose parent it may get.
-    pub parent: Option<SetName>,
+    /// The ApplySets whose parents it may get.
+    pub parents: Vec<SetName>,
 }
 
 impl Grant {
@@ -51,7 +51,7 @@ impl Grant {
                 ..base
             },
             // The patch takes the set's label off an object that is marked to stay.
-            Job::Delete(job) if job.selection.applyset.is_some() => Self {
+            Job::Delete(job) if job.selection.has_set() => Self {
                 verbs: vec![Get, List, Patch, Delete],
                 ..base
             },
@@ -62,6 +62,10 @@ impl Grant {
             Job::Migrate(_) => Self {
                 verbs: vec![Get, List, Patch],
                 crd_status: true,
+                ..base
+            },
+            Job::List(_) => Self {
+                verbs: vec![List],
                 ..base
             },
             Job::Wait(_) => Self {
@@ -80,7 +84,11 @@ impl Grant {
                     Vec::new()
                 },
                 namespaces: job.rbac.is_some(),
-                parent: job.options.prune.and(job.selection.applyset.clone()),
+                parents: job
+                    .options
+                    .prune
+                    .map(|_| job.selection.parents())
+                    .unwrap_or_default(),
                 ..base
             },
             Job::Check(_) | Job::Convert(_) | Job::Version => base,
@@ -114,15 +122,14 @@ impl Grant {
     }
 
     fn is_parent(&self, access: &Access) -> bool {
-        let Some(set) = &self.parent else {
-            return false;
-        };
-        let resource = if set.is_config_map {
-            "configmaps"
-        } else {
-            "secrets"
-        };
-        access.is_core(resource) && access.name.as_ref() == Some(&set.name)
+        self.parents.iter().any(|set| {
+            let resource = if set.is_config_map {
+                "configmaps"
+            } else {
+                "secrets"
+            };
+            access.is_core(resource) && access.name.as_ref() == Some(&set.name)
+        })
     }
 
     /// Checks that the command may use this verb on this resource.
@@ -153,14 +160,14 @@ fn apply_verbs(options: &ApplyOptions, selection: &Selection) -> Vec<Verb> {
     let strategy = options.writing.strategy;
     let deletes = options.prune.is_some() || !options.writing.recreate.is_empty();
     let mut verbs = vec![Verb::Get, Verb::Create];
-    if strategy != Strategy::Create || options.wait || deletes {
+    if strategy != Strategy::Create || options.wait || deletes || selection.project.is_some() {
         verbs.push(Verb::List);
     }
     if strategy == Strategy::Replace {
         verbs.push(Verb::Update);
     }
     if matches!(strategy, Strategy::ServerSide | Strategy::Merge)
-        || selection.applyset.is_some()
+        || selection.has_set()
         || (strategy == Strategy::Replace && options.upgrade.migrate)
     {
         verbs.push(Verb::Patch);

@@ -1,5 +1,6 @@
 //! Turns the guest's events into lines, a progress bar and the exit status.
 
+mod counts;
 pub mod escape;
 mod folding;
 mod state;
@@ -31,6 +32,7 @@ impl Outcome {
             + self.api_version.len()
             + self.kind.len()
             + self.name.len()
+            + self.bundle.as_ref().map_or(0, String::len)
             + self.namespace.as_ref().map_or(0, String::len)
     }
 }
@@ -67,6 +69,7 @@ impl Report {
         let kept = match &event {
             Event::Written(outcome) | Event::Outcome(outcome) => outcome.size(),
             Event::Waiting(what) => what.len(),
+            Event::Status(status) => status.bundle.as_ref().map_or(0, String::len),
             Event::Repeatable(repeatable) => repeatable.size(),
             _ => 0,
         };
@@ -157,7 +160,7 @@ impl Report {
     pub fn finish(&self, interrupted: bool) -> Ending {
         let mut state = self.state();
         let exit_status = state.finish(interrupted);
-        let counts = state.counts_by_word();
+        let counts = state.counts.as_json();
         // The lock is never released, so a guest that still runs can print nothing more.
         std::mem::forget(state);
         Ending {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde_json::{Value, json};
 
+use super::counts::Counts;
 use super::folding::{self, Folding};
 use super::terminal::Terminal;
 use super::{escape, words};
@@ -13,6 +14,13 @@ use crate::boundary::{
 
 /// What a hint says in place of running the command again.
 const WITH_NEW_DIGEST: &str = "review and apply the rest with a new digest";
+
+/// The flags that hints offer and a project file replaces, each with its key there.
+const PROJECT_KEYS: [(&str, &str); 3] = [
+    ("--create-namespace", "createNamespace: true"),
+    ("--skip-kind", "skipKinds"),
+    ("--health-rules", "healthRules"),
+];
 
 /// The state behind a report's lock.
 pub(super) struct State {
@@ -32,8 +40,12 @@ pub(super) struct State {
     held: BTreeMap<u32, HeldOutcome>,
     /// The index of the outcome that is printed next.
     next_index: u32,
-    /// The word and the count of each action, or for `status` of each state, in the enum's order.
-    counts: BTreeMap<u8, (&'static str, usize)>,
+    /// How many objects have had each outcome.
+    pub counts: Counts,
+    /// The same for each bundle of a project, with its name, in the order in which they came.
+    bundle_counts: Vec<(String, Counts)>,
+    /// Whether the run has `--project`.
+    is_project: bool,
     severities: Vec<Severity>,
     /// The server's warnings that have been shown.
     pub server_warnings: HashSet<String>,
@@ -63,7 +75,12 @@ impl State {
             folding: Folding::default(),
             held: BTreeMap::new(),
             next_index: 0,
-            counts: BTreeMap::new(),
+            counts: Counts::default(),
+            bundle_counts: Vec::new(),
+            is_project: job
+                .clone()
+                .selection_mut()
+                .is_some_and(|selection| selection.project.is_some()),
             severities: Vec::new(),
             server_warnings: HashSet::new(),
             differs: false,
@@ -141,8 +158,17 @@ impl State {
 
     /// Prints a line of `-o events`, if that is the output format.
     fn stream(&mut self, event: impl FnOnce() -> Value) {
+        self.stream_of(&None, event);
+    }
+
+    /// The same for an event that may be about one bundle of a project.
+    fn stream_of(&mut self, bundle: &Option<String>, event: impl FnOnce() -> Value) {
         if self.output == Output::Events {
-            let line = format!("{}\n", event());
+            let mut event = event();
+            if let Some(bundle) = bundle {
+                event["bundle"] = bundle.clone().into();
+            }
+            let line = format!("{event}\n");
             self.terminal.out(&escape::document(&line));
         }
     }
@@ -165,8 +191,18 @@ impl State {
         self.terminal.problem(problem);
     }
 
-    /// Keeps a hint from saying that the same command can be run again, where its digest will not fit.
+    /// Keeps a hint from offering what cannot work: a flag that the project file replaces, or running the
+    /// command again where its digest will not fit.
     fn correct_hint(&self, problem: &mut Problem) {
+        if self.is_project
+            && let Some(hint) = &mut problem.hint
+        {
+            for (flag, key) in PROJECT_KEYS {
+                if hint.contains(flag) {
+                    *hint += &format!("\nin a project file, {flag} is the bundle's {key}");
+                }
+            }
+        }
         if self.has_digest
             && self.wrote()
             && let Some(hint) = &mut problem.hint
@@ -186,7 +222,7 @@ impl State {
         } else {
             "error"
         };
-        self.stream(|| {
+        self.stream_of(&problem.bundle, || {
             json!({
                 "event": event,
                 "place": problem.place,
@@ -225,7 +261,7 @@ impl State {
 
     fn health(&mut self, status: &Status) {
         let state = status.state;
-        self.stream(|| {
+        self.stream_of(&status.bundle, || {
             json!({
                 "event": "status",
                 "apiVersion": status.api_version,
@@ -239,7 +275,7 @@ impl State {
         let label = words::label(&status.api_version, &status.kind, &status.name);
         let line = format!("{label} {} {}", state.word(), status.reason);
         if self.is_status {
-            self.count(state as u8, state.word());
+            self.count(&status.bundle, state as u8, state.word());
             self.differs |= state != boundary::State::Ready;
             if self.output == Output::Lines {
                 self.terminal.result_line(&escape::line(&line), false);
@@ -249,15 +285,29 @@ impl State {
         }
     }
 
-    fn count(&mut self, position: u8, word: &'static str) {
-        let (_, count) = self.counts.entry(position).or_insert((word, 0));
-        *count += 1;
+    fn count(&mut self, bundle: &Option<String>, position: u8, word: &'static str) {
+        self.counts.add(position, word);
+        let Some(bundle) = bundle else {
+            return;
+        };
+        match self
+            .bundle_counts
+            .iter_mut()
+            .rfind(|(name, _)| name == bundle)
+        {
+            Some((_, counts)) => counts.add(position, word),
+            None => {
+                let mut counts = Counts::default();
+                counts.add(position, word);
+                self.bundle_counts.push((bundle.clone(), counts));
+            }
+        }
     }
 
     fn count_outcome(&mut self, outcome: &Outcome) {
-        self.count(outcome.action as u8, outcome.action.word());
+        self.count(&outcome.bundle, outcome.action as u8, outcome.action.word());
         let dry_run = self.is_preview;
-        self.stream(|| {
+        self.stream_of(&outcome.bundle, || {
             json!({
                 "event": "result",
                 "apiVersion": outcome.api_version,
@@ -307,20 +357,12 @@ impl State {
         if failed || self.differs { 1 } else { 0 }
     }
 
-    /// How many objects had each outcome.
-    pub fn counts_by_word(&self) -> serde_json::Map<String, Value> {
-        let counts = self.counts.values();
-        counts
-            .map(|(word, count)| ((*word).into(), (*count).into()))
-            .collect()
-    }
-
     fn summarise(&mut self, status: i32) {
-        let counts = self.counts_by_word();
-        let wrote = self.wrote();
-        self.stream(
-            || json!({"event": "summary", "counts": counts, "wrote": wrote, "exitStatus": status}),
-        );
+        let mut summary = json!({"event": "summary", "counts": self.counts.as_json(), "wrote": self.wrote(), "exitStatus": status});
+        for (bundle, counts) in &self.bundle_counts {
+            summary["bundles"][bundle] = counts.as_json().into();
+        }
+        self.stream(|| summary);
         if status == 1 && self.wrote() && self.is_half_done() && self.lacks_preflight {
             self.terminal.note(
                 "the run is half done; --preflight finds most such faults before the first write",
@@ -332,15 +374,17 @@ impl State {
                 .note("this digest cannot finish the run, but a plan from diff --save-plan could");
         }
 
-        let mut parts = Vec::new();
-        if !self.counts.is_empty() {
-            let counts: Vec<_> = self
-                .counts
-                .values()
-                .map(|(word, count)| format!("{count} {word}"))
-                .collect();
-            parts.push(counts.join(", ") + self.dry_run_suffix());
+        for (bundle, counts) in &self.bundle_counts {
+            self.terminal.note(&format!(
+                "bundle {bundle}: {}",
+                counts.as_text().unwrap_or_default()
+            ));
         }
+        let mut parts = Vec::from_iter(
+            self.counts
+                .as_text()
+                .map(|text| text + self.dry_run_suffix()),
+        );
         match status {
             130 if self.has_digest && self.wrote() => {
                 parts.push(format!("interrupted: {WITH_NEW_DIGEST}"))
@@ -360,7 +404,7 @@ impl State {
 
     /// Whether some objects failed while others were changed.
     fn is_half_done(&self) -> bool {
-        let has = |action: Action| self.counts.contains_key(&(action as u8));
+        let has = |action: Action| self.counts.has(action as u8);
         has(Action::Failed)
             && (has(Action::Created) || has(Action::Configured) || has(Action::Deleted))
     }

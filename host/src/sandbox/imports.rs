@@ -13,19 +13,20 @@ use super::gate::Gate;
 use crate::boundary::{self, Access, Event, Input, Problem, Source, Verb};
 use crate::policy::{Limits, saved_plan};
 use crate::receipt::sha256;
+use crate::sources::Queue;
 
 /// The memory that the backup's journal keeps for each saved object.
 const JOURNAL_ENTRY_BYTES: usize = 64;
 
 impl boundary::Host for State {
-    fn next_source(&mut self, input: Input) -> wasmtime::Result<Option<Source>> {
+    fn next_source(&mut self, input: Input, bundle: u32) -> wasmtime::Result<Option<Source>> {
         let queue = match input {
-            Input::Manifests => &mut self.input.manifests,
-            Input::OldRelease => &mut self.input.old_release,
-            Input::Accepted => &mut self.input.accepted,
-            Input::HealthRules => &mut self.input.health_rules,
+            Input::Manifests => self.input.manifests.get_mut(bundle as usize),
+            Input::OldRelease => Some(&mut self.input.old_release),
+            Input::Accepted => Some(&mut self.input.accepted),
+            Input::HealthRules => self.input.health_rules.get_mut(bundle as usize),
         };
-        let source = queue.next(&self.hooks.gate.report);
+        let source = queue.and_then(|queue| queue.next(&self.hooks.gate.report));
         if let Some(Source {
             name,
             content: Some(bytes),
@@ -36,12 +37,22 @@ impl boundary::Host for State {
         Ok(source)
     }
 
-    fn passed_over(&mut self) -> wasmtime::Result<Option<String>> {
+    fn passed_over(&mut self, bundle: u32) -> wasmtime::Result<Option<String>> {
+        let path = self
+            .input
+            .manifests
+            .get(bundle as usize)
+            .and_then(Queue::passed_over);
+        Ok(path.map(|path| path.display().to_string()))
+    }
+
+    fn input_sha256(&mut self, bundle: u32) -> wasmtime::Result<String> {
         Ok(self
             .input
             .manifests
-            .passed_over()
-            .map(|path| path.display().to_string()))
+            .get(bundle as usize)
+            .map(Queue::sha256)
+            .unwrap_or_default())
     }
 
     fn cluster_hash(&mut self) -> wasmtime::Result<String> {
@@ -60,7 +71,7 @@ impl boundary::Host for State {
         let Some(backup) = &self.hooks.gate.backup else {
             return Ok(None);
         };
-        Ok(backup.open(&self.input.manifests.sha256()).err())
+        Ok(backup.open(&self.input.sha256()).err())
     }
 
     fn save(

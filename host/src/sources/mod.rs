@@ -32,12 +32,12 @@ enum Origin {
 
 /// Everything that the guest can ask to read.
 pub struct Inputs {
-    /// The sources of `-f` and `-k`.
-    pub manifests: Queue,
+    /// The sources of each bundle of a project, or else of `-f` and `-k`.
+    pub manifests: Vec<Queue>,
     /// The sources of `check --old`.
     pub old_release: Queue,
-    /// The files of `--health-rules`.
-    pub health_rules: Queue,
+    /// The health rules that go with each of those.
+    pub health_rules: Vec<Queue>,
     /// The files of `--accept`.
     pub accepted: Queue,
     /// Where `--save-plan` writes.
@@ -51,7 +51,7 @@ pub struct Inputs {
 pub struct Queue {
     origins: VecDeque<(String, Origin)>,
     bytes_taken: u64,
-    /// The running checksum of all that the guest has taken, if a backup needs it.
+    /// The running checksum of all that the guest has taken, if a backup or a set needs it.
     digest: Option<Sha256>,
     /// Every URL that was asked for, redirects included.
     urls: Vec<String>,
@@ -208,21 +208,26 @@ impl Queue {
     pub fn sha256(&self) -> String {
         hex::encode(self.digest.clone().unwrap_or_default().finalize())
     }
+}
+
+impl Inputs {
+    /// The checksum of all manifests, for a backup's record.
+    pub fn sha256(&self) -> String {
+        Vec::from_iter(self.manifests.iter().map(Queue::sha256)).join(" ")
+    }
 
     /// The `sources` section that a policy file needs for this input. It is empty for local input.
     pub fn policy_section(&self) -> String {
-        if self.urls.is_empty() && !self.kustomized {
+        let urls = Vec::from_iter(self.manifests.iter().flat_map(|queue| &queue.urls));
+        let is_kustomized = self.manifests.iter().any(|queue| queue.kustomized);
+        if urls.is_empty() && !is_kustomized {
             return String::new();
         }
-        let pinned = if self.has_unpinned {
-            ""
-        } else {
-            "  pinned: true\n"
-        };
+        let has_unpinned = self.manifests.iter().any(|queue| queue.has_unpinned);
+        let pinned = if has_unpinned { "" } else { "  pinned: true\n" };
         format!(
-            "sources:\n  urls: {}\n  kustomize: {}\n{pinned}",
-            serde_json::json!(self.urls),
-            self.kustomized
+            "sources:\n  urls: {}\n  kustomize: {is_kustomized}\n{pinned}",
+            serde_json::json!(urls)
         )
     }
 }

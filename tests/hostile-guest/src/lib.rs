@@ -17,7 +17,7 @@ export!(Hostile);
 
 impl Guest for Hostile {
     fn run(job: Job) {
-        let input = next_source(Input::Manifests)
+        let input = next_source(Input::Manifests, 0)
             .and_then(|source| source.content)
             .unwrap_or_default();
         wstd::runtime::block_on(async {
@@ -105,6 +105,7 @@ fn say(text: &str) -> String {
         namespace: Some(copy()),
         name: copy(),
         action: Action::Created,
+        bundle: Some(copy()),
     };
     let problem = Problem {
         severity: Severity::Warning,
@@ -112,6 +113,7 @@ fn say(text: &str) -> String {
         title: copy(),
         cause: Some(copy()),
         hint: Some(copy()),
+        bundle: Some(copy()),
     };
     let repeatable = Repeatable {
         problem: problem.clone(),

@@ -2,6 +2,7 @@
 
 mod bundles;
 mod cost;
+mod project;
 mod scale;
 mod tasks;
 
@@ -37,6 +38,8 @@ pub enum Choice {
     Bundles(Vec<PathBuf>),
     /// A diff and an upgrade, from the first folder to the second.
     Upgrade([PathBuf; 2]),
+    /// A re-apply of these folders as one project.
+    Project(Vec<PathBuf>),
     /// What follows an install: diff, upgrade, prune, wait and inspect.
     Tasks,
     /// How cost grows with the size of a bundle and of a migration.
@@ -61,6 +64,7 @@ pub fn run(choice: Choice, runs: usize) -> Result<()> {
         }
         Choice::Bundles(bundles) => bench.installs(&bundles),
         Choice::Upgrade([old, new]) => bench.upgrade(&old, &new),
+        Choice::Project(folders) => bench.project(&folders),
         Choice::Tasks => bench.tasks(),
         Choice::Scale => bench.scale(),
     }

@@ -22,7 +22,7 @@ fn command(program: &Path, plane: &ControlPlane, words: &str, bundle: Option<&Pa
 }
 
 /// Starts a cluster in which workloads roll out and their pods become ready.
-fn with_pods() -> Result<Arc<ControlPlane>> {
+pub(super) fn with_pods() -> Result<Arc<ControlPlane>> {
     let plane = Arc::new(ControlPlane::start(Options {
         controllers: true,
         workloads: true,

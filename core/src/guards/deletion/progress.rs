@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use super::{Judged, is_always_listed};
+use crate::input::applyset::ApplySet;
 use crate::model::identity::Identity;
 use crate::observed::LiveObject;
 use crate::observed::cascade::{Candidate, Cascade, Origin, Remaining, Surroundings};
@@ -116,12 +117,11 @@ impl<'a> Progress<'a> {
         self.spared.extend(self.pending.remove(&object.uid));
     }
 
-    /// The members of the set that the judge has kept, or whose delete has failed.
-    pub fn spared_members(&self) -> Vec<Identity> {
-        let members = self
-            .spared
-            .iter()
-            .filter(|candidate| candidate.origin == Origin::Member);
+    /// The members of this set that the judge has kept, or whose delete has failed.
+    pub fn spared_members(&self, set_id: &str) -> Vec<Identity> {
+        let members = self.spared.iter().filter(|candidate| {
+            candidate.origin == Origin::Member && candidate.planned_set.as_deref() == Some(set_id)
+        });
         members
             .map(|candidate| candidate.live.target.id())
             .collect()
@@ -157,10 +157,14 @@ impl<'a> Progress<'a> {
                 .iter()
                 .map(|candidate| Remaining::of_live(candidate.live.clone())),
         );
-        let keeps_parent = !self.spared_members().is_empty();
+        let has_spared = |parent: &LiveObject| {
+            !self
+                .spared_members(&ApplySet::id_of(&parent.target.id()))
+                .is_empty()
+        };
         for candidate in self.pending.values() {
             let live = &candidate.live;
-            if candidate.origin == Origin::Parent && keeps_parent {
+            if candidate.origin == Origin::Parent && has_spared(live) {
                 cascade.remaining.push(Remaining::of_live(live.clone()));
             } else if !live.is_container() || self.due_containers.contains(&live.uid) {
                 cascade.candidates.push(candidate.clone());

@@ -194,6 +194,7 @@ impl World {
             if purpose != Purpose::Prune {
                 candidate.origin = Origin::Input;
                 candidate.subject.place = Some(crate::model::identity::Place {
+                    bundle: None,
                     file: "test.yaml".into(),
                     line: 1,
                 });

@@ -32,13 +32,60 @@ pub struct Bundle {
     /// Whether the input is free of faults. If it is not, the other checks still run, so that all
     /// faults are reported together.
     pub is_valid: bool,
-    /// The sources that hold no object.
-    pub empty_sources: Vec<String>,
-    /// What `--skip-kind` was found to name.
+    /// What is known of each selected bundle of a project, or else of the one input.
+    pub parts: Vec<Part>,
+    /// The objects of a project's bundles that `--bundle` leaves out. They are read only for a run that deletes.
+    pub unselected: Vec<Object>,
+}
+
+/// One bundle of a project, or the whole input of any other run.
+#[derive(Clone, Default)]
+pub struct Part {
+    /// The flags that hold for it.
+    pub selection: Selection,
+    /// What its `--skip-kind` was found to name.
     pub skip_kinds: SkipKinds,
+    /// Its sources that hold no object.
+    pub empty_sources: Vec<String>,
+}
+
+impl Part {
+    /// Its selection, with the full name of each kind that `--skip-kind` names.
+    pub fn spelt_out(&self) -> Selection {
+        self.skip_kinds.spelt_out(&self.selection)
+    }
 }
 
 impl Bundle {
+    /// An input that has no sources, for a command that works from a set alone.
+    pub fn without_sources(selection: &Selection) -> Self {
+        let part = Part {
+            selection: selection.clone(),
+            skip_kinds: SkipKinds::new(selection, &[]),
+            empty_sources: Vec::new(),
+        };
+        Self {
+            is_valid: true,
+            parts: vec![part],
+            ..Self::default()
+        }
+    }
+
+    /// Joins the bundles of a project into one input.
+    pub fn join(bundles: Vec<Self>) -> Self {
+        let mut all = Self {
+            is_valid: true,
+            ..Self::default()
+        };
+        for bundle in bundles {
+            all.is_valid &= bundle.is_valid;
+            all.objects.extend(bundle.objects);
+            all.skipped.extend(bundle.skipped);
+            all.parts.extend(bundle.parts);
+        }
+        all
+    }
+
     /// Parses the sources, and returns the bundle with all its faults. `notice` sees each chosen
     /// object as soon as it is parsed.
     pub async fn load(
@@ -48,12 +95,17 @@ impl Bundle {
     ) -> (Self, Vec<Problem>) {
         let choice = match ObjectFilter::new(selection) {
             Ok(choice) => choice,
-            Err(problem) => return (Self::default(), vec![problem]),
+            Err(problem) => {
+                return (
+                    Self {
+                        is_valid: false,
+                        ..Self::without_sources(selection)
+                    },
+                    vec![problem],
+                );
+            }
         };
-        let mut bundle = Self {
-            is_valid: true,
-            ..Self::default()
-        };
+        let mut bundle = Self::without_sources(selection);
         let mut problems = Vec::new();
         for Source { name, content } in sources {
             bundle.is_valid &= content.is_some();
@@ -61,6 +113,7 @@ impl Bundle {
             let text = manifest::Text::decode(content.as_deref().unwrap_or_default());
             let mut comments = Comments::of(text.as_str());
             let add_object = async |mut object: Object, labels| {
+                object.place.bundle = selection.bundle.clone();
                 if let Err(problem) = comments.attach(&mut object) {
                     problems.push(problem);
                 }
@@ -74,10 +127,10 @@ impl Bundle {
             let faults = manifest::read(&name, &text, add_object).await;
             problems.extend(faults);
             if bundle.objects.len() + bundle.skipped.len() == count_before {
-                bundle.empty_sources.push(name);
+                bundle.parts[0].empty_sources.push(name);
             }
         }
-        bundle.skip_kinds = SkipKinds::new(selection, &bundle.skipped);
+        bundle.parts[0].skip_kinds = SkipKinds::new(selection, &bundle.skipped);
         let crds = bundle
             .objects
             .iter()
@@ -97,11 +150,18 @@ impl Bundle {
     /// Learns the other names of these kinds, and leaves out the objects that `--skip-kind` calls
     /// by one of them.
     pub fn learn_kinds(&mut self, known: &[KindNames]) {
-        self.skip_kinds.learn(known);
-        self.skipped.extend(
-            self.objects
-                .extract_if(.., |object| self.skip_kinds.covers(&object.id)),
-        );
+        for Part {
+            selection,
+            skip_kinds,
+            ..
+        } in &mut self.parts
+        {
+            skip_kinds.learn(known);
+            let is_skipped = |object: &mut Object| {
+                object.place.bundle == selection.bundle && skip_kinds.covers(&object.id)
+            };
+            self.skipped.extend(self.objects.extract_if(.., is_skipped));
+        }
     }
 
     /// Takes out the CRDs that no URL can be made from. Only a command that talks of resources
@@ -154,6 +214,12 @@ impl Bundle {
             ),
             _ => return None,
         };
-        Some(Problem::new(Severity::BadInput, title).hint(hint))
+        let problem = Problem::new(Severity::BadInput, title).hint(hint);
+        Some(match &selection.bundle {
+            Some(bundle) => problem
+                .cause(format!("the bundle {} has none", bundle.name))
+                .hint("check its sources"),
+            None => problem,
+        })
     }
 }

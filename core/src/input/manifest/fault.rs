@@ -54,6 +54,7 @@ impl Fault {
         let place = Place {
             file: file.into(),
             line: self.line,
+            bundle: None,
         };
         Problem::new(Severity::BadInput, "cannot read this manifest")
             .at(place)

@@ -198,6 +198,7 @@ impl Splitter {
         let place = Place {
             file: self.file.clone(),
             line,
+            bundle: None,
         };
         let object = match Object::new(&mut value, place) {
             Ok(object) => object,

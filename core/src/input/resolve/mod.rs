@@ -94,14 +94,14 @@ pub fn resolve(
             continue;
         };
         if resource.namespaced {
-            if namespaces::contradicts_flag(&object.id, selection) {
+            if namespaces::contradicts_flag(&object, selection) {
                 misplaced.push(object);
                 continue;
             }
             match &object.id.namespace {
                 None => relies_on_flag = true,
                 Some(written) => {
-                    if namespaces::chosen(&object.id, selection) != Some(written) {
+                    if namespaces::chosen(&object, selection) != Some(written) {
                         vacated.insert(written.clone());
                     }
                 }

@@ -15,7 +15,8 @@ use crate::model::problem::{Problem, Severity};
 const PATH: &[&str] = &["metadata", "namespace"];
 
 /// The namespace that the object goes to, if its kind is namespaced.
-pub fn chosen<'a>(id: &'a Identity, selection: &'a Selection) -> Option<&'a String> {
+pub fn chosen<'a>(object: &'a Object, selection: &'a Selection) -> Option<&'a String> {
+    let (id, selection) = (&object.id, selection.at(&object.place));
     selection
         .override_namespace
         .as_ref()
@@ -25,7 +26,8 @@ pub fn chosen<'a>(id: &'a Identity, selection: &'a Selection) -> Option<&'a Stri
 }
 
 /// Whether the object names another namespace than `-n` does.
-pub fn contradicts_flag(id: &Identity, selection: &Selection) -> bool {
+pub fn contradicts_flag(object: &Object, selection: &Selection) -> bool {
+    let (id, selection) = (&object.id, selection.at(&object.place));
     let differs = id.namespace.is_some()
         && selection.namespace.is_some()
         && id.namespace != selection.namespace;
@@ -43,8 +45,22 @@ pub fn contradiction(
     purpose: Purpose,
     relies_on_flag: bool,
 ) -> Problem {
+    let selection = selection.at(&object.place);
     let written = object.id.namespace.as_deref().unwrap_or_default();
     let flag = selection.namespace.as_deref().unwrap_or_default();
+    if let Some(bundle) = &selection.bundle {
+        let cause = format!(
+            "the object names the namespace \"{written}\", and the bundle {} says \"{flag}\"",
+            bundle.name
+        );
+        let hint = format!(
+            "write namespace: {flag} into each of its manifests that names none, and only then drop it from the bundle"
+        );
+        return object
+            .cannot(Severity::BadInput, "place")
+            .cause(cause)
+            .hint(hint);
+    }
     // If -n also places the set's parent, dropping it would name another set.
     let flag_places_set = selection
         .applyset
@@ -74,7 +90,7 @@ pub fn contradiction(
 /// Writes the object's namespace into it, or removes it if its kind is not namespaced.
 pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) {
     let wanted = if namespaced {
-        chosen(&object.id, selection).cloned()
+        chosen(object, selection).cloned()
     } else {
         None
     };
@@ -89,10 +105,10 @@ pub fn assign(object: &mut Object, namespaced: bool, selection: &Selection) {
 }
 
 /// The identity that the object would have in its [`chosen`] namespace, if its kind is namespaced.
-pub fn placed(id: &Identity, selection: &Selection) -> Identity {
+pub fn placed(object: &Object, selection: &Selection) -> Identity {
     Identity {
-        namespace: chosen(id, selection).cloned(),
-        ..id.clone()
+        namespace: chosen(object, selection).cloned(),
+        ..object.id.clone()
     }
 }
 

@@ -19,7 +19,20 @@ pub fn drop<T>(items: &mut Vec<T>, object_of: impl Fn(&T) -> &Object) -> Vec<Pro
         };
         let earlier = object_of(kept);
         let are_copies = earlier.is_from_backup() && later.is_from_backup();
-        if earlier.json() != later.json() && !are_copies {
+        if let (Some(one), Some(other)) = (&earlier.place.bundle, &later.place.bundle)
+            && one != other
+        {
+            let cause = format!(
+                "it is in the bundle {}, and in {} too, at {}",
+                other.name, one.name, earlier.place
+            );
+            let problem = later.cannot(Severity::BadInput, "apply").cause(cause);
+            problems.push(
+                problem.hint(
+                    "remove it from one of the two, or leave its kind out there with skipKinds",
+                ),
+            );
+        } else if earlier.json() != later.json() && !are_copies {
             let cause = format!("it is defined twice, and differently at {}", earlier.place);
             let problem = later.cannot(Severity::BadInput, "apply").cause(cause);
             problems.push(problem.hint("remove one of the two, or give it another name"));

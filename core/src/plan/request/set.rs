@@ -26,7 +26,13 @@ pub fn write_record(set: &ApplySet, record: &Record, parent: Option<&Parent>) ->
         to_bytes(&body),
     );
     // A restore keeps our own record by --applyset, but cannot remake another tool's.
-    if parent.is_some_and(|parent| parent.objection(set, &[]).is_some()) {
+    let is_foreign = parent.is_some_and(|parent| parent.objection(set, &[]).is_some());
+    // The restore of a project's backup has no --applyset, so it needs the record from before the run.
+    let begins_run = parent.is_some_and(|parent| {
+        parent.record.last_run.changed_at != record.last_run.changed_at
+            || parent.record.release != record.release
+    });
+    if is_foreign || set.bundle.is_some() && begins_run {
         request.saves.push(Save::ReadNow);
     }
     Some(request)

@@ -37,6 +37,7 @@ pub fn of(options: &ApplyOptions) -> BTreeMap<String, Value> {
         take_over,
         recreate,
         set_id,
+        project_sets,
         // These show in the objects as they are sent.
         save_config: _,
         helm_release: _,
@@ -60,6 +61,7 @@ pub fn of(options: &ApplyOptions) -> BTreeMap<String, Value> {
         ("--take-over", json!(names(take_over))),
         ("--recreate", json!(names(recreate))),
         ("--applyset", json!(set_id)),
+        ("--bundle", project_sets.values().cloned().collect()),
         ("--migrate", json!(migrate)),
         (
             "--allow-unsafe",

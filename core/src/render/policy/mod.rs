@@ -56,9 +56,15 @@ fn accesses(plan: &Plan, snapshot: &Snapshot) -> Vec<Vec<Access>> {
         accesses.extend(Watched::unlisted(target).optional_accesses());
         groups.push(accesses);
     }
-    if let Some(joining) = &snapshot.joining {
-        let namespace = Resource::namespaces().named(joining.set.namespace());
-        groups.push(vec![joining.set.access(), Access::get(&namespace)]);
+    for joining in &snapshot.sets {
+        let set = &joining.set;
+        let namespace = Resource::namespaces().named(set.namespace());
+        let mut accesses = vec![set.access(), Access::get(&namespace)];
+        // A project looks for the sets of bundles that have left it.
+        if set.bundle.is_some() {
+            accesses.push(Access::list(&set.parent.collection()));
+        }
+        groups.push(accesses);
     }
     if let Some((release, _)) = &snapshot.release {
         let records = Resource::secrets().collection_in(&release.namespace);

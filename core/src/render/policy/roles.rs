@@ -97,8 +97,10 @@ fn needs(plan: &Plan, snapshot: &Snapshot) -> Vec<Need> {
 /// bundle do not replace those of another.
 fn role_name(snapshot: &Snapshot, user: &str, holder: Holder) -> String {
     let mut name = format!("applycrd-{user}");
-    if let Some(joining) = &snapshot.joining {
+    if let [joining] = &snapshot.sets[..] {
         name += &format!(":{}:{}", joining.set.namespace(), joining.set.parent.name());
+    } else if let Some(joining) = snapshot.sets.first() {
+        name += &format!(":{}", joining.set.namespace());
     } else if let Some((release, _)) = &snapshot.release {
         name += &format!(":{}:{}", release.namespace, release.name);
     }

@@ -42,7 +42,15 @@ impl Run {
             };
             let after = entry.predict(&before, schema.as_deref(), writing).after;
             let [before, after] = [before, after].map(|object| entry.content(object, writing));
-            differences.extend(Difference::of(id, action, before, after).map(Difference::abridged));
+            if let Some(mut difference) = Difference::of(id, action, before, after) {
+                difference.bundle = entry
+                    .object
+                    .place
+                    .bundle
+                    .as_ref()
+                    .map(|bundle| bundle.name.clone());
+                differences.push(difference.abridged());
+            }
         }
         if let Some(prunable) = prunable {
             let deletes = &prunable.snapshot.deletes;

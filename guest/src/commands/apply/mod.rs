@@ -9,7 +9,7 @@ use applycrd_core::check::prune::Completeness;
 use applycrd_core::check::{self, InputFaults, Review};
 use applycrd_core::health::Rules;
 use applycrd_core::input::applyset::ApplySet;
-use applycrd_core::input::bundle::{Bundle, SkipKinds};
+use applycrd_core::input::bundle::{Bundle, Part};
 use applycrd_core::model::options::{ApplyOptions, Selection};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan;
@@ -71,10 +71,10 @@ struct ObservedInput<'a> {
     snapshot: Snapshot,
     faults: InputFaults,
     rules: Rules,
-    /// The set as it was read. Only with `--applyset`.
-    set: Option<ObservedSet>,
-    skip_kinds: SkipKinds,
-    empty_sources: Vec<String>,
+    /// The bundles of a project, or else the one input.
+    parts: Vec<Part>,
+    /// The set of each part as it was read, if the run has sets.
+    sets: Vec<ObservedSet>,
     /// With `--expect-plan`: the plan that was reviewed, once this run is known to be within it.
     reviewed: Option<SavedPlan>,
 }
@@ -82,7 +82,8 @@ struct ObservedInput<'a> {
 /// What was read for the prune.
 struct Prunable {
     snapshot: DeleteSnapshot,
-    input: Completeness,
+    /// One for each set.
+    inputs: Vec<Completeness>,
 }
 
 impl Run {
@@ -94,7 +95,15 @@ impl Run {
     ) -> Self {
         let selection = Selection::from(selection);
         let mut options = ApplyOptions::from(options);
-        options.writing.set_id = ApplySet::of(&selection).map(|set| set.id);
+        for set in ApplySet::all(&selection) {
+            if let Some(bundle) = &set.bundle {
+                options
+                    .writing
+                    .project_sets
+                    .insert(bundle.index, set.id.clone());
+            }
+            options.writing.set_id.get_or_insert(set.id);
+        }
         Self {
             cluster,
             selection,
@@ -114,7 +123,7 @@ impl Run {
         let mut input =
             early::with_reads(&self.cluster, async |early| self.observe(early).await).await?;
         self.read_release(&mut input).await;
-        let prunable = self.join_set(&mut input).await?;
+        let prunable = self.join_sets(&mut input).await?;
 
         let mut prune = match &prunable {
             Some(prunable) => Some(self.review_prune(prunable).await?),
@@ -189,6 +198,11 @@ impl Run {
             reviewed,
             ..
         } = input;
+        let late_sets = if snapshot.unserved.is_empty() || !cluster.mode.is_live() {
+            Vec::new()
+        } else {
+            snapshot.sets.clone()
+        };
         let mut sequence = Sequence::new(cluster.mode, options.wait, shown.is_diff());
         loop {
             let ending = report_and_execute(review, cluster, &rules, output).await;
@@ -205,6 +219,15 @@ impl Run {
                 }
                 Next::BlockUnserved => self.fail_unserved(&snapshot, true),
                 Next::Prune => {
+                    if !late_sets.is_empty() {
+                        let close = check::apply::apply(
+                            plan::set::close(&late_sets),
+                            &Snapshot::default(),
+                            InputFaults::default(),
+                            cluster,
+                        );
+                        report_and_execute(close, cluster, &rules, output).await;
+                    }
                     if let Some(prune) = prune {
                         report_and_execute(prune, cluster, &rules, output).await;
                     }

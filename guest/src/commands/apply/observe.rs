@@ -1,13 +1,16 @@
 //! The steps of an apply that read: the input and its objects, the Helm release, and the set.
 
+use std::collections::HashSet;
 use std::rc::Rc;
+use std::time::SystemTime;
 
 use applycrd_core::check::prune::Completeness;
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::helm::Release;
 use applycrd_core::model::problem::Problem;
-use applycrd_core::observed::set_record::{Joining, Record};
-use futures::future::{AbortHandle, join};
+use applycrd_core::observed::members::Member;
+use applycrd_core::observed::set_record::{Joining, LastRun, Record};
+use futures::future::{AbortHandle, join3};
 
 use super::{ObservedInput, Prunable, Run};
 use crate::boundary::host;
@@ -16,8 +19,9 @@ use crate::execute::output::Shown;
 use crate::observe::apply::Observer;
 use crate::observe::early::EarlyReads;
 use crate::observe::live::Reader;
+use crate::observe::prune::Membership;
 use crate::observe::set::ObservedSet;
-use crate::observe::{helm, prune, set};
+use crate::observe::{helm, parents, prune, set};
 
 impl Run {
     /// Loads the input, and reads its objects and its set side by side.
@@ -37,22 +41,24 @@ impl Run {
         })
         .await;
         let rules = load_health_rules(&mut bundle);
-        let skip_kinds = bundle.skip_kinds.clone();
-        let empty_sources = bundle.empty_sources.clone();
+        let parts = bundle.parts.clone();
         let keeps_objects =
             *shown == Shown::Objects || self.needs_digest() || host::restricts_contents();
         let reader = Reader::new(options, keeps_objects);
         let observer = Observer::new(cluster, &bundle, selection, reader);
 
-        let (listing, registration) = AbortHandle::new_pair();
-        let read_set = async {
-            match ApplySet::of(selection) {
-                Some(set) if !cluster.mode.is_offline() => {
-                    set::for_apply(cluster, set, options, registration)
-                        .await
-                        .map(Some)
-                }
-                _ => Ok(None),
+        let mut listings = Vec::new();
+        let mut reads = Vec::new();
+        if !cluster.mode.is_offline() {
+            for set in ApplySet::all(selection) {
+                let (listing, registration) = AbortHandle::new_pair();
+                listings.push(listing);
+                reads.push(set::for_apply(cluster, set, options, registration));
+            }
+        }
+        let read_retired = async {
+            if !cluster.mode.is_offline() {
+                parents::report_retired(cluster, selection).await;
             }
         };
         let read_objects = async {
@@ -60,20 +66,19 @@ impl Run {
             // Faults of the input must not wait for a list of members that hangs.
             let is_valid = matches!(&seen, Ok((_, faults)) if !faults.has_errors());
             if !is_valid {
-                listing.abort();
+                listings.iter().for_each(AbortHandle::abort);
             }
             seen
         };
-        let (set, seen) = join(read_set, read_objects).await;
+        let (sets, (), seen) = join3(cluster.run_all(reads), read_retired, read_objects).await;
         let (snapshot, faults) = seen?;
         Ok(ObservedInput {
             observer,
             snapshot,
             faults,
             rules,
-            set: set?,
-            skip_kinds,
-            empty_sources,
+            parts,
+            sets: sets.into_iter().collect::<Result<_, _>>()?,
             reviewed: None,
         })
     }
@@ -93,56 +98,85 @@ impl Run {
         }
     }
 
-    /// Gives the snapshot its set, and reads what the prune needs, if there is to be one.
-    pub(super) async fn join_set(
+    /// Gives the snapshot its sets, and reads what the prune needs, if there is to be one.
+    pub(super) async fn join_sets(
         &self,
         observed: &mut ObservedInput<'_>,
     ) -> Result<Option<Prunable>, Problem> {
-        let Some(ObservedSet {
-            set,
-            parent,
-            members,
-        }) = observed.set.take()
-        else {
-            return Ok(None);
-        };
-        let ids = observed.snapshot.ids(&self.selection);
-        let input = Record::of(&set, &ids, &self.options.writing);
-        let mut joining = Joining { set, parent, input };
-        let mut prunable = None;
-        if let Some(members) = members
-            && let Some(prune) = self.options.prune
-            && !observed.faults.has_errors()
+        let mut sets = Vec::new();
+        let mut listed = Vec::new();
+        for (part, read) in observed
+            .parts
+            .iter()
+            .zip(std::mem::take(&mut observed.sets))
         {
-            observed.skip_kinds.check_known(&joining.superset().kinds)?;
-            let selection = observed.skip_kinds.spelt_out(&self.selection);
-            let (candidates, member_count) = prune::snapshot(
-                &self.cluster,
-                &observed.snapshot,
-                &joining,
-                members?,
-                &selection,
-                prune.consent,
-            )
-            .await?;
-            let is_pruning = candidates.deletes.not_kept().next().is_some();
-            joining.input.is_pruning = is_pruning;
-            let input = Completeness {
-                members: member_count,
-                max_prune: prune.max_members,
-                empty_sources: observed.empty_sources.clone(),
-                passed_over: if is_pruning {
-                    host::passed_over()
-                } else {
-                    None
-                },
-            };
-            prunable = Some(Prunable {
-                snapshot: candidates,
-                input,
+            let ObservedSet {
+                set,
+                parent,
+                members,
+            } = read;
+            let ids = observed.snapshot.ids(&part.selection);
+            let input_sha256 = host::input_sha256(part.selection.index() as u32);
+            sets.push(Joining {
+                input: Record::of(&set, &ids, &self.options.writing),
+                this_run: LastRun::beginning(input_sha256, SystemTime::now()),
+                set,
+                parent,
+            });
+            listed.extend(members);
+        }
+        // The members of a set that may not be used are not listed, and the check refuses the run.
+        let may_prune =
+            !sets.is_empty() && listed.len() == sets.len() && !observed.faults.has_errors();
+        let mut prunable = None;
+        if may_prune {
+            prunable = Some(self.read_prune(observed, &mut sets, listed).await?);
+        }
+        observed.snapshot.sets = sets.into_iter().map(Rc::new).collect();
+        Ok(prunable)
+    }
+
+    /// Reads what a prune would take, and notes in each set whether it loses a member.
+    async fn read_prune(
+        &self,
+        observed: &ObservedInput<'_>,
+        sets: &mut [Joining],
+        listed: Vec<Result<Vec<Member>, Problem>>,
+    ) -> Result<Prunable, Problem> {
+        let mut memberships = Vec::new();
+        let mut inputs = Vec::new();
+        for ((part, joining), members) in observed.parts.iter().zip(&*sets).zip(listed) {
+            part.skip_kinds.check_known(&joining.superset().kinds)?;
+            let members = members?;
+            inputs.push(Completeness {
+                set_id: Some(joining.set.id.clone()),
+                members: HashSet::<_>::from_iter(members.iter().map(|member| &member.live.uid))
+                    .len(),
+                max_prune: self.options.prune.and_then(|prune| prune.max_members),
+                empty_sources: part.empty_sources.clone(),
+                passed_over: None,
+            });
+            memberships.push(Membership {
+                selection: part.spelt_out(),
+                members,
             });
         }
-        observed.snapshot.joining = Some(Rc::new(joining));
-        Ok(prunable)
+        let snapshot = prune::snapshot(
+            &self.cluster,
+            &observed.snapshot,
+            sets,
+            memberships,
+            &self.selection,
+            &self.options,
+        )
+        .await?;
+        for ((part, joining), input) in observed.parts.iter().zip(sets).zip(&mut inputs) {
+            let mut pruned = snapshot.deletes.not_kept();
+            joining.input.is_pruning = pruned.any(|member| member.planned_set == input.set_id);
+            if joining.input.is_pruning {
+                input.passed_over = host::passed_over(part.selection.index() as u32);
+            }
+        }
+        Ok(Prunable { snapshot, inputs })
     }
 }

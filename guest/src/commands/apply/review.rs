@@ -119,15 +119,15 @@ impl Run {
 
     /// Plans and checks the prune, and with `--preflight` tries it as dry runs.
     pub(super) async fn review_prune(&self, prunable: &Prunable) -> Result<Review, Problem> {
-        let Prunable { snapshot, input } = prunable;
+        let Prunable { snapshot, inputs } = prunable;
         let Self {
             cluster, options, ..
         } = self;
         let review = match self.shown {
             Shown::Differences(_) => {
-                check::prune::diff(plan::delete::preview(snapshot), input, cluster)
+                check::prune::diff(plan::delete::preview(snapshot), inputs, cluster)
             }
-            _ => check::prune::prune(plan::delete::delete(snapshot), input, cluster),
+            _ => check::prune::prune(plan::delete::delete(snapshot), inputs, cluster),
         };
         let needs_preflight = options.preflight && snapshot.deletes.not_kept().next().is_some();
         if needs_preflight && let Some(plan) = &review.checked {
