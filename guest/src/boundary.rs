@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code, reason = "generated bindings")]
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use applycrd_core::health::State;
@@ -111,6 +110,7 @@ impl From<job::Selection> for Selection {
 
 /// The flags that each bundle of a project stands for.
 fn selections_of(project: job::Project, context_namespace: &Option<String>) -> Vec<Selection> {
+    let is_in_full_run = project.bundles.iter().all(|bundle| bundle.is_selected);
     let mut selections = Vec::new();
     for (index, bundle) in project.bundles.into_iter().enumerate() {
         selections.push(Selection {
@@ -126,6 +126,7 @@ fn selections_of(project: job::Project, context_namespace: &Option<String>) -> V
                 index,
                 name: bundle.name,
                 is_selected: bundle.is_selected,
+                is_in_full_run,
                 creates_namespaces: bundle.create_namespace,
             })),
             ..Selection::default()
@@ -184,7 +185,7 @@ impl From<job::WriteOptions> for WriteOptions {
             recreate,
             helm_release,
             set_id: None,
-            project_sets: BTreeMap::new(),
+            project_sets: Rc::default(),
             restores: false,
             is_autoscaled: false,
         }

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use applycrd_core::health::Health;
 use applycrd_core::model::identity::{BundleId, Identity};
 use applycrd_core::model::problem::{Problem, Repetition};
+use applycrd_core::model::refusals::{self, Message};
 
-use crate::boundary::events::{Event, Repeatable, Status};
+use crate::boundary::events::{Event, Refusals, Repeatable, Status};
 use crate::boundary::host::emit;
 
 thread_local! {
@@ -45,11 +46,7 @@ impl Drop for Waiting {
 /// Reports a problem. One that may recur for many objects carries a key by which the host can group
 /// it.
 pub fn problem(problem: Problem) {
-    REPORTED.with_borrow_mut(|reported| {
-        if let Some(reported) = reported {
-            reported.push(problem.clone());
-        }
-    });
+    keep(&problem);
     let event = match problem.repetition() {
         Some(Repetition { key, object }) => Event::Repeatable(Repeatable {
             problem: problem.into(),
@@ -61,10 +58,27 @@ pub fn problem(problem: Problem) {
     emit(&event);
 }
 
-/// Reports each of the problems, in order.
+fn keep(problem: &Problem) {
+    REPORTED.with_borrow_mut(|reported| {
+        if let Some(reported) = reported {
+            reported.push(problem.clone());
+        }
+    });
+}
+
+/// Reports each of the problems, in order. Refusals that are alike are shown together.
 pub fn problems(problems: impl IntoIterator<Item = Problem>) {
-    for problem in problems {
-        self::problem(problem);
+    for message in refusals::messages(problems) {
+        match message {
+            Message::Single(single) => problem(single),
+            Message::Joined(each, paragraph) => {
+                each.iter().for_each(keep);
+                emit(&Event::Refusals(Refusals {
+                    each: each.into_iter().map(Into::into).collect(),
+                    paragraph: paragraph.into(),
+                }));
+            }
+        }
     }
 }
 

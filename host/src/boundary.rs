@@ -66,8 +66,8 @@ impl Job {
         matches!(self, Self::Apply(_) | Self::Delete(_) | Self::Migrate(_)) && !self.is_preview()
     }
 
-    /// Whether the job needs the manifests of a project's bundle. A delete finds a set's members in the
-    /// cluster. What another bundle holds must outlast it, and a prune.
+    /// Whether the job needs the manifests of a project's bundle. A delete and a prune also read the
+    /// unselected bundles, to keep what those hold. A delete finds its own members in the cluster.
     pub fn reads_bundle(&self, is_selected: bool) -> bool {
         match self {
             Self::Delete(_) => !is_selected,

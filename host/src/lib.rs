@@ -42,7 +42,7 @@ const GRACE: Duration = Duration::from_secs(1);
 /// Parses the command line, runs this guest in the sandbox, and exits with the run's status.
 pub fn main(guest: Image) -> ! {
     let invocation = cli::parse();
-    let report = Arc::new(Report::new(&invocation.job));
+    let report = Arc::new(Report::new(&invocation));
     let receipt = match Receipt::open(
         invocation.receipt.as_deref(),
         invocation.command_line.clone(),
@@ -90,7 +90,7 @@ async fn run(
     report: &Arc<Report>,
     receipt: &Arc<Receipt>,
 ) -> Result<bool, Problem> {
-    if let Err(faults) = project::load(&mut invocation, receipt) {
+    if let Err(faults) = project::load(&mut invocation, report, receipt) {
         for fault in &faults {
             report.problem(fault);
         }

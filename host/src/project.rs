@@ -17,6 +17,7 @@ use crate::cli::values;
 use crate::invocation::{BundleFiles, Invocation};
 use crate::policy::file::{from_yaml, read_text, schema_of};
 use crate::receipt::Receipt;
+use crate::report::Report;
 
 /// The bundles of one cluster, which are applied in this order.
 #[derive(Deserialize, JsonSchema)]
@@ -73,7 +74,7 @@ pub fn json_schema() -> String {
 
 /// Reads the project file of `--project`, if there is one, and puts what it says into the invocation.
 /// Fails with every fault of the file.
-pub fn load(run: &mut Invocation, receipt: &Receipt) -> Result<(), Vec<Problem>> {
+pub fn load(run: &mut Invocation, report: &Report, receipt: &Receipt) -> Result<(), Vec<Problem>> {
     let Some(path) = run.project_file.clone() else {
         return Ok(());
     };
@@ -130,10 +131,19 @@ pub fn load(run: &mut Invocation, receipt: &Receipt) -> Result<(), Vec<Problem>>
             name: bundle.name.value,
             namespace: bundle.namespace.map(|namespace| namespace.value),
             create_namespace: bundle.create_namespace,
-            skip_kinds: bundle.skip_kinds,
+            // As in the flag, commas separate kinds.
+            skip_kinds: Vec::from_iter(
+                bundle
+                    .skip_kinds
+                    .iter()
+                    .flat_map(|kinds| kinds.split(','))
+                    .map(str::to_owned),
+            ),
             is_selected,
         });
     }
+    let names = bundles.iter().map(|bundle| bundle.name.clone()).collect();
+    report.set_project(names, file.context.map(|context| context.value));
     if let Some(selection) = run.job.selection_mut() {
         let set_namespace = file.set_namespace.value;
         selection.project = Some(boundary::Project {

@@ -105,7 +105,13 @@ fn a_claim_that_waits_for_its_consumer_is_ready() {
         yaml("{provisioner: a.b/c, volumeBindingMode: WaitForFirstConsumer}"),
     );
     let claim = |class: &str| with(b.claim(class), json!({"spec": {"storageClassName": class}}));
-    b.apply(&[class, claim(&b.ns)], "--wait").ok();
+    let by_annotation = annotated(
+        b.claim("old"),
+        "volume.beta.kubernetes.io/storage-class",
+        &b.ns,
+    );
+    b.apply(&[class, claim(&b.ns), by_annotation], "--wait")
+        .ok();
     b.apply(&[claim("other")], "--wait --timeout 1s")
         .exits(1)
         .says(&["not bound"]);
@@ -185,6 +191,45 @@ fn the_users_rules_outrank_ours() {
         b.apply(&widgets, "status --local --health-rules r.yaml")
             .exits(2)
             .says(&["r.yaml:1", cause]);
+    }
+}
+
+#[test]
+fn a_rule_that_cannot_work_is_not_passed_over() {
+    let b = Bench::offline();
+    let judge = |kind: &str, current: &str, spec: &str| {
+        b.write(
+            "r.yaml",
+            json!([{"apiVersion": format!("{}/v1", b.group), "kind": kind, "current": current}])
+                .to_string(),
+        );
+        b.apply(
+            &[b.widget("a", spec)],
+            "status --local --health-rules r.yaml",
+        )
+    };
+    for kind in ["widget", "Widgte", "Widgets"] {
+        judge(kind, "true", "{}").says(&["fits no object", "kind: Widget in"]);
+    }
+    judge("Certificate", "true", "{}").omits(&["warning"]);
+    judge("Widget", "spec.size > 1", "{size: null}")
+        .exits(1)
+        .prints(&["a progressing"]);
+    judge(
+        "Widget",
+        "string(base64.decode(spec.color)).reverse() == 'der'",
+        "{color: cmVk}",
+    )
+    .ok();
+    judge("Widget", "base64.encode(b'hi') == 'aGk='", "{}").ok();
+    for empty in ["", "# None yet.\n", "[]"] {
+        b.write("r.yaml", empty);
+        b.apply(
+            &[b.widget("a", "{}")],
+            "status --local --health-rules r.yaml",
+        )
+        .exits(2)
+        .says(&["has no rule"]);
     }
 }
 

@@ -120,3 +120,22 @@ fn a_namespace_goes_with_its_leftovers_and_with_what_the_bundle_owns() {
     b.apply(&bundle, "delete")
         .reports("deleted deleted deleted");
 }
+
+#[test]
+fn a_terminating_namespace_names_what_holds_it() {
+    let b = Bench::with_controllers();
+    let map = with(
+        b.config_map("c", "{}"),
+        yaml("metadata: {finalizers: [example.com/never]}"),
+    );
+    let namespace = [b.namespace(&b.ns)];
+    b.given(&[map]);
+    b.remove(&namespace[0]);
+    let cause = format!("ConfigMap {}/c (finalizers: example.com/never)", b.ns);
+    eventually(|| b.apply(&namespace, "status").exits(1).out.contains(&cause));
+    for command in ["", "delete --delete-contents", "wait --for ready"] {
+        b.apply(&namespace, &format!("{command} --timeout 1s"))
+            .exits(1)
+            .says(&[&cause]);
+    }
+}

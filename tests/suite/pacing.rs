@@ -133,6 +133,11 @@ fn a_terminal_abridges_skipped_lines_and_repeats_a_buried_refusal() {
         .prints(&["c4 skipped", "and 35 more skipped"])
         .omits(&["c5 skipped"]);
     b.run(&args).ok().prints(&["c39 skipped"]);
+    let for_helm = args.replace("--only-crds", &format!("--helm-release app -n {}", b.ns));
+    on_terminal(&b, for_helm)
+        .ok()
+        .prints(&["40 skipped"])
+        .omits(&["c0 skipped"]);
 
     b.given(&[b.widget("a", "{color: red}")]);
     let narrower = b.crd_of(&[version("v1", &[("size", NUMBER)])]);

@@ -376,3 +376,108 @@ fn the_example_applies() {
         .ok()
         .says(&["bundle shop: 9 created\nbundle lamps: 4 created\n"]);
 }
+
+#[test]
+fn a_run_for_one_bundle_keeps_all_that_the_others_hold() {
+    let b = Bench::new();
+    let [map, other] = ["c", "other"].map(|name| b.config_map(name, "{a: b}"));
+    let (secret, widget) = (b.secret("stringData: {a: b}"), b.widget("a", "{}"));
+    let home = b.namespace(&format!("{}-sets", b.ns));
+    let first = [map.clone(), secret.clone(), b.crd(), home.clone()];
+    b.run(&project(
+        &b,
+        &[("one", &first), ("two", &[other.clone(), widget.clone()])],
+    ))
+    .ok();
+
+    // The other bundle skips the Secret, and has dropped the Widget without pruning it.
+    let second = [other, secret.clone()];
+    let flags = project(
+        &b,
+        &[
+            ("one", &[map]),
+            ("two, skipKinds: ['Secret,Service']", &second),
+        ],
+    );
+    for command in ["--prune", "delete"] {
+        b.run(&format!(
+            "{command} {flags} --bundle one --delete-instances --delete-contents"
+        ))
+        .ok();
+        assert!(
+            [&secret, &widget, &home]
+                .iter()
+                .all(|object| b.is_alive(object))
+        );
+    }
+}
+
+#[test]
+fn a_renamed_bundle_takes_its_members_along_before_a_delete_is_offered() {
+    let b = Bench::new();
+    let map = [b.config_map("c", "{a: b}")];
+    b.run(&project(&b, &[("old", &map)])).ok();
+    let flags = project(&b, &[("new", &map)]);
+    b.write(
+        "repo/applycrd.yaml",
+        b.read("repo/applycrd.yaml") + "context: test\n",
+    );
+    for mode in ["--dry-run=server", ""] {
+        b.run(&format!("{flags} --prune {mode}"))
+            .reports("configured")
+            .says(&["holds 1 member of it"])
+            .omits(&["applycrd delete"]);
+    }
+    let done = b.run(&flags);
+    let (_, command) = done
+        .says(&["--context=test"])
+        .err
+        .split_once("run: kubectl applycrd ")
+        .unwrap();
+    b.run(command.lines().next().unwrap()).ok();
+    assert_eq!(sets(&b), "new 1 true");
+}
+
+#[test]
+fn the_limit_of_a_prune_is_for_the_whole_run() {
+    let b = Bench::new();
+    let [one, two] =
+        [["a", "b"], ["c", "d"]].map(|names| names.map(|name| b.config_map(name, "{a: b}")));
+    b.run(&project(&b, &[("one", &one), ("two", &two)])).ok();
+    let flags = project(&b, &[("one", &one[..1]), ("two", &two[..1])]);
+    b.run(&format!("{flags} --prune --max-prune 1"))
+        .exits(3)
+        .says(&["of the bundle two", "--max-prune 2"]);
+    b.run(&format!("{flags} --prune --max-prune 2"))
+        .ok()
+        .says(&["2 pruned"]);
+}
+
+#[test]
+fn no_bundle_goes_before_an_earlier_one_whose_kind_is_late() {
+    let b = Bench::new();
+    let flags = project(
+        &b,
+        &[
+            ("late", &[b.widget("a", "{}")]),
+            ("next", &[b.config_map("c", "{}")]),
+        ],
+    );
+    b.without_writes(|| b.run(&format!("{flags} --wait-for-kinds")))
+        .exits(2)
+        .says(&["put late last"]);
+}
+
+#[test]
+fn a_namespace_that_is_written_early_has_its_set_even_if_the_run_fails() {
+    let b = Bench::new();
+    let name = format!("{}-early", b.ns);
+    let head = format!("first, namespace: {name}");
+    let never_ready = [without_namespace(b.deployment("i"))];
+    let flags = project(
+        &b,
+        &[(&head, &never_ready), ("last", &[b.namespace(&name)])],
+    );
+    b.run(&format!("{flags} --wait --timeout 1s")).exits(1);
+    assert_eq!(sets(&b), "first 1 false, last 1 false");
+}

@@ -91,6 +91,7 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
                 .and_then(|parent| parent.objection(set, &plan.options.writing.take_over)),
         );
     }
+    problems.extend(super::project::late_kind_before_others(snapshot));
     let parents = HashSet::<_>::from_iter(
         snapshot
             .sets
@@ -116,6 +117,8 @@ fn set_faults(plan: &Plan, snapshot: &Snapshot) -> Vec<Problem> {
                 .cause("the set's parent has the same name");
             let hint = if entry.object.is_from_backup() {
                 "drop --applyset: this backup holds the parent"
+            } else if set.bundle.is_some() {
+                "rename the bundle that has this name"
             } else {
                 "give --applyset another name"
             };

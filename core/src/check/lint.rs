@@ -5,10 +5,11 @@ use crate::input::manifest::{Object, selector};
 use crate::model::json::Json;
 use crate::model::options::Validation;
 use crate::model::problem::{Problem, Severity};
+use crate::model::removed_apis::{self, Removal};
 use crate::model::{kinds, secret};
 
-/// An error for a label, a CRD or a Secret that the server would refuse, or a warning for a kind that looks like a
-/// misspelt built-in one.
+/// An error for a label, a CRD or a Secret that the server would refuse, or a warning for an API that
+/// Kubernetes has removed or a kind that looks like a misspelt built-in one.
 pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
     let id = &object.id;
     let bad_labels = bad_labels(object);
@@ -43,6 +44,15 @@ pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
                 .cause("a field has a value of the wrong type")
                 .hint(faults.join("; ")),
         );
+    }
+    if let Some(Removal { release, successor }) = removed_apis::removal(id) {
+        let hint = match successor {
+            Some(api_version) => format!("rewrite it for {api_version}"),
+            None => "use Pod Security admission, by a Namespace's labels".into(),
+        };
+        let warning = object.warning(format!("uses an API that Kubernetes {release} removed"));
+        let cause = format!("{} no longer has {}", id.api_version, id.kind);
+        return Some(warning.cause(cause).hint(hint));
     }
     let (group, kind) = kinds::likely_intended_kind(id)?;
     let group = if group.is_empty() {

@@ -7,6 +7,7 @@ pub mod delete;
 pub mod dry_run;
 pub mod lint;
 pub mod preflight;
+pub mod project;
 pub mod prune;
 pub mod restore;
 pub mod rights;

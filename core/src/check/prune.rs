@@ -1,8 +1,11 @@
 //! What stops a prune, beside the verdict that its plan carries: signs that the input is short by
 //! accident.
 
+use std::rc::Rc;
+
 use super::{InputFaults, Review};
 use crate::model::access::Policy;
+use crate::model::identity::BundleId;
 use crate::model::problem::{Problem, Sample, Severity, counted};
 use crate::observed::cascade::Candidate;
 use crate::plan::Plan;
@@ -15,9 +18,11 @@ const ALWAYS_ALLOWED: usize = 10;
 pub struct Completeness {
     /// The id of the set that this is about.
     pub set_id: Option<String>,
+    /// The bundle of a project that the set is for.
+    pub bundle: Option<Rc<BundleId>>,
     /// How many members the set has before the run.
     pub members: usize,
-    /// The most members that may be pruned, from `--max-prune`.
+    /// The most members that the whole run may prune, from `--max-prune`.
     pub max_prune: Option<u32>,
     /// The sources that hold no object.
     pub empty_sources: Vec<String>,
@@ -27,38 +32,49 @@ pub struct Completeness {
 
 /// Checks the prune of an apply or of its dry run.
 pub fn prune(plan: Plan, inputs: &[Completeness], policy: &impl Policy) -> Review {
-    let findings = inputs
-        .iter()
-        .flat_map(|input| findings(&plan, input))
-        .collect();
+    let findings = findings(&plan, inputs);
     Review::of(plan, InputFaults::default(), policy, findings)
 }
 
 /// Checks the prune of a `diff`, which also shows one that would be refused.
 pub fn diff(plan: Plan, inputs: &[Completeness], policy: &impl Policy) -> Review {
-    let findings = inputs
-        .iter()
-        .flat_map(|input| findings(&plan, input))
-        .collect();
+    let findings = findings(&plan, inputs);
     Review::despite_refusals(plan, InputFaults::default(), policy, findings)
 }
 
-fn findings(plan: &Plan, input: &Completeness) -> Vec<Problem> {
+fn findings(plan: &Plan, inputs: &[Completeness]) -> Vec<Problem> {
+    let pruned = Vec::from_iter(inputs.iter().map(|input| pruned_from(plan, input)));
+    let total: usize = pruned.iter().map(|pruned| pruned.count).sum();
+    let mut problems = Vec::new();
+    for (input, pruned) in inputs.iter().zip(pruned) {
+        if pruned.count > 0 {
+            problems.extend(findings_of_set(input, &pruned, total));
+        }
+    }
+    problems
+}
+
+fn pruned_from(plan: &Plan, input: &Completeness) -> Sample {
     let name = |Candidate { subject, .. }: &Candidate| {
         format!("{}/{}", subject.id.kind.to_lowercase(), subject.id.name)
     };
-    let members = plan
-        .deletes
-        .not_kept()
-        .filter(|member| member.planned_set == input.set_id);
-    let pruned: Sample = members.map(name).collect();
-    if pruned.count == 0 {
-        return Vec::new();
-    }
-    let stake = format!(
-        "{} would be pruned: {pruned}",
-        counted(pruned.count, "member")
-    );
+    let members = plan.deletes.not_kept();
+    members
+        .filter(|member| member.planned_set == input.set_id)
+        .map(name)
+        .collect()
+}
+
+/// `total` is how many members the run would prune from all of its sets.
+fn findings_of_set(input: &Completeness, pruned: &Sample, total: usize) -> Vec<Problem> {
+    let count = counted(pruned.count, "member");
+    let stake = match &input.bundle {
+        Some(bundle) => format!(
+            "{count} of the bundle {} would be pruned: {pruned}",
+            bundle.name
+        ),
+        None => format!("{count} would be pruned: {pruned}"),
+    };
     let incomplete = |cause: String| {
         Problem::new(
             Severity::BadInput,
@@ -82,18 +98,21 @@ fn findings(plan: &Plan, input: &Completeness) -> Vec<Problem> {
                 .hint("check what should have filled it; if it is meant to be empty, remove it"),
         );
     }
-    let limit = match input.max_prune {
-        Some(given) => given as usize,
-        None => ALWAYS_ALLOWED.max(input.members / 2),
+    let (limit, count) = match input.max_prune {
+        Some(given) => (given as usize, total),
+        None => (ALWAYS_ALLOWED.max(input.members / 2), pruned.count),
     };
-    if pruned.count > limit {
-        let title = format!(
-            "cannot prune more than {limit} of the set's {} members",
-            input.members
-        );
+    if count > limit {
+        let title = if count == pruned.count {
+            format!(
+                "cannot prune more than {limit} of the set's {} members",
+                input.members
+            )
+        } else {
+            format!("cannot prune more than {limit} members in all")
+        };
         let hint = format!(
-            "check that the input is the whole release; if it is, give --max-prune {}",
-            pruned.count
+            "check that the input is the whole release; if it is, give --max-prune {total}"
         );
         problems.push(
             Problem::new(Severity::Refusal, title)

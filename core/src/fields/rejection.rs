@@ -25,8 +25,8 @@ pub fn explain(error: ApiError, object: &Object, writing: &WriteOptions) -> Prob
             "it changed after it was checked: run the command again".into()
         }
         Reason::Immutable if kinds::can_be_recreated(id) => format!(
-            "undo that change, or add --recreate {} to delete the object and create it anew; \
-            --backup DIR keeps a copy",
+            "undo that change, or add --recreate {} to delete the object and create it anew\n\
+            --backup DIR keeps a copy of the old one",
             id.kind
         ),
         Reason::FieldsOwned(ref owners) if owners.iter().any(is_helm) => {

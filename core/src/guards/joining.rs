@@ -27,7 +27,12 @@ pub fn objection(
     match live.labels.as_ref().and_then(|labels| labels.get(PART_OF)) {
         Some(label) if label == set_id => None,
         // It moves between two bundles of the run, and is in the input of only one.
-        Some(other) if writing.project_sets.values().any(|id| id == other) => None,
+        Some(other) if writing.project_sets.lets_go(other) => None,
+        Some(other) if manifest.place.bundle.is_some() => {
+            Some(owned_by_other_set(target, other).and_hint(
+                "if that set is or was a bundle of this project, a run without --bundle moves it",
+            ))
+        }
         Some(other) => Some(owned_by_other_set(target, other)),
         // That strategy leaves what exists as it is.
         None if writing.strategy == Strategy::Create => None,

@@ -67,8 +67,6 @@ fn rollout(object: &Value, wanted: i64, minimums: &[(&str, i64, &str)]) -> Healt
     let failure = condition(object, "ReplicaFailure");
     if failure["status"] == "True" {
         Health::progressing(format!("{reason}; {}", failure["message"].text()))
-    } else if object["spec"]["paused"] == true {
-        Health::progressing(format!("{reason}; it is paused"))
     } else {
         Health::progressing(reason)
     }
@@ -179,8 +177,6 @@ fn job(object: &Value) -> Health {
         ))
     } else if true_condition("Complete").is_some() {
         Health::ready("it is complete")
-    } else if object["spec"]["suspend"] == true {
-        Health::ready("it is suspended, as its spec asks")
     } else {
         let active = count(object, "active");
         let succeeded = count(object, "succeeded");
@@ -241,6 +237,14 @@ fn claim(object: &Value) -> Health {
         "Lost" => Health::failing("it has lost its volume"),
         _ => Health::progressing("it is not bound"),
     }
+}
+
+/// The name of a PersistentVolumeClaim's StorageClass. As on the server, the old annotation outranks the
+/// field.
+pub fn storage_class(claim: &Value) -> Option<&str> {
+    Metadata::of(claim)
+        .annotation("volume.beta.kubernetes.io/storage-class")
+        .or(claim["spec"]["storageClassName"].as_str())
 }
 
 /// Whether an unbound PersistentVolumeClaim of this StorageClass only waits for a pod to use it.

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::words::{Tone, tone};
-use super::{Health, condition_status, describe, is_stale, words};
+use super::{Health, condition_status, describe, is_stale, reason_and_message, words};
 use crate::model::json::Json;
 
 /// The condition types that count against an object even when its `Ready` is true.
@@ -37,10 +37,19 @@ pub fn read(conditions: &[Value], object: &Value) -> Vec<Health> {
     let mut signals = Vec::new();
     for condition in conditions {
         let kind = condition["type"].text();
-        if condition["status"].is_null() || (has_completed && kind == "Running") {
+        if has_completed && kind == "Running" {
             continue;
         }
-        if is_stale(condition, object) {
+        // What is meant to have no pods cannot be available.
+        if kind == "Available"
+            && condition_status(condition) == "False"
+            && is_scaled_to_zero(object)
+        {
+            continue;
+        }
+        if condition["status"].is_null() {
+            signals.extend(read_without_status(condition, object));
+        } else if is_stale(condition, object) {
             let is_vital = kind == "Ready" || (!is_ready && words::is_among(kind, VITAL));
             if is_vital || are_all_stale {
                 signals.push(Health::progressing(
@@ -52,6 +61,26 @@ pub fn read(conditions: &[Value], object: &Value) -> Vec<Health> {
         }
     }
     signals
+}
+
+fn is_scaled_to_zero(object: &Value) -> bool {
+    object["spec"]["replicas"] == 0 && object["status"]["replicas"] == 0
+}
+
+/// Whether the condition says that something has been done, even if its words are not known.
+pub fn is_achievement(condition: &Value) -> bool {
+    let kind = condition["type"].text();
+    condition_status(condition) == "True" && kind != "Running" && !has_word(kind, HARMLESS)
+}
+
+/// Reads a condition that has no `status`. Some controllers list only the faults that hold.
+fn read_without_status(condition: &Value, object: &Value) -> Option<Health> {
+    let kind = condition["type"].text();
+    if polarity(kind) != Some(Tone::Bad) || is_stale(condition, object) {
+        return None;
+    }
+    let details = reason_and_message(condition);
+    Some(Health::failing(format!("{kind}: {details}")))
 }
 
 /// Whether the condition says that the object has run to its end.
@@ -83,7 +112,10 @@ fn read_current(condition: &Value, is_ready: bool) -> Option<Health> {
         (Some(Tone::Busy), "True") => unready(description),
         (Some(Tone::Busy), "False") if is_fault => unready(description),
         (Some(Tone::Busy), "Unknown") if !is_ready => unready(description),
-        (Some(Tone::Bad), "False") => Some(Health::ready(description)),
+        // Work that has ended well is a verdict. That one fault is absent is not.
+        (Some(Tone::Busy), "False") if reason_tone == Some(Tone::Good) => {
+            Some(Health::ready(description))
+        }
         (Some(Tone::Good), "True") if is_fault && !is_ready => unready(description),
         // That a reconciliation runs says nothing of how it ends.
         (Some(Tone::Good), "True") if kind == "Running" && condition["reason"] == "Running" => None,

@@ -15,8 +15,8 @@ pub struct Declared {
     pub(super) reports_status: bool,
     /// Whether the version has the `status` subresource.
     pub(super) has_status_subresource: bool,
-    /// Whether the status has conditions, a phase, a flag or a count, and not only a generation.
-    pub(super) has_verdict: bool,
+    /// Whether the status has an `observedGeneration`, and no conditions, phase, flag or count.
+    pub(super) keeps_only_generation: bool,
     /// The types of the conditions that sum up the object, as its printer columns show.
     pub(super) summary_conditions: Vec<&'static str>,
     /// The default of `status`, which the server fills in before any controller writes to it.
@@ -41,12 +41,11 @@ impl Declared {
             has_verdict(status, 0) || columns.shows_conditions || !columns.phases.is_empty();
         let is_free_form =
             has_status_subresource && status[schema::PRESERVE] == true && fields.is_null_or_empty();
+        let has_generation = fields.get("observedGeneration").is_some();
         Self {
-            reports_status: has_verdict
-                || is_free_form
-                || fields.get("observedGeneration").is_some(),
+            reports_status: has_verdict || is_free_form || has_generation,
             has_status_subresource,
-            has_verdict,
+            keeps_only_generation: has_generation && !has_verdict,
             summary_conditions: columns.summary_conditions,
             default: status["default"].clone(),
             has_ready_replicas: fields.get("readyReplicas").is_some(),

@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::words::{Tone, tone};
-use super::{Declared, Health, State, conditions, replicas, words};
+use super::{Declared, Health, State, conditions, replicas, routes, words};
 use crate::model::json::Json;
 
 /// The fields of a status that are true when all is well.
@@ -71,7 +71,7 @@ fn collect_signals(object: &Value, declared: Option<&Declared>) -> Vec<Health> {
         .any(|(key, value)| words::names_main_phase(key) && tone(value.text()) == Some(Tone::Good));
 
     let mut signals = conditions::read(top_conditions, object);
-    signals.extend(missing_parents(object));
+    signals.extend(routes::missing_parents(object));
     if let Some(declared) = declared {
         for column in &declared.phase_columns {
             let path: Vec<&str> = column.split('.').collect();
@@ -97,22 +97,15 @@ fn collect_signals(object: &Value, declared: Option<&Declared>) -> Vec<Health> {
     let mut parts = Parts {
         object,
         is_whole_ready: has_ready_condition || has_good_phase,
-        signals,
+        signals: Vec::new(),
     };
     parts.visit(status, "", 0);
-    parts.signals
-}
-
-/// The signal for a route on which some of its `parentRefs` have reported, but not all.
-fn missing_parents(object: &Value) -> Option<Health> {
-    let wanted = object["spec"]["parentRefs"].list().len();
-    let reported = object["status"]["parents"].list().len();
-    if reported == 0 || reported >= wanted {
-        return None;
+    // A controller that keeps conditions gives its verdict there, so a sound part cannot stand in for it.
+    if !top_conditions.is_empty() {
+        parts.signals.retain(|signal| !signal.is_ready());
     }
-    Some(Health::progressing(format!(
-        "{reported} of its {wanted} parents have reported on it"
-    )))
+    signals.extend(parts.signals);
+    signals
 }
 
 /// The signal for the first of [`ERRORS`] that is set.
@@ -162,31 +155,20 @@ fn without_signals(status: &Value, declared: Option<&Declared>) -> Health {
     }
 }
 
-/// Whether a status that gives no signal still shows that the controller has done its work.
+/// Whether a status that gives no signal still shows that the controller has done its work. An output,
+/// such as an address or an id, does not: it may be written long before the object works.
 fn has_controller_finished(status: &Value, declared: Option<&Declared>) -> bool {
     if declared.is_some_and(|declared| !declared.summary_conditions.is_empty()) {
         return false;
     }
-    // A controller that keeps conditions has not finished while it has set none.
-    if status.get("conditions").is_some_and(Json::is_null_or_empty) {
-        return false;
+    let keeps_only_generation = declared.is_some_and(|declared| declared.keeps_only_generation);
+    if keeps_only_generation {
+        return !status["observedGeneration"].is_null();
     }
-    let has_true_condition = status["conditions"]
+    status["conditions"]
         .list()
         .iter()
-        .any(|condition| condition["status"] == "True" && condition["type"] != "Running");
-    let expects_verdict = declared.is_some_and(|declared| declared.has_verdict);
-    has_true_condition || (!expects_verdict && has_outputs(status))
-}
-
-/// Whether a field of the status, or one a level further down, holds text, a positive integer or
-/// `true`.
-fn has_outputs(status: &Value) -> bool {
-    let is_written =
-        |value: &Value| !value.text().is_empty() || value.as_i64() > Some(0) || *value == true;
-    status
-        .entries()
-        .any(|(_, value)| is_written(value) || value.entries().any(|(_, inner)| is_written(inner)))
+        .any(conditions::is_achievement)
 }
 
 /// Words a value for the user: a string as it is, an object by its `message`, and the rest as JSON.

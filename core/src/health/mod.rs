@@ -2,11 +2,15 @@
 
 mod built_in;
 pub mod causes;
+mod change;
 mod conditions;
 mod declared;
 mod general;
 mod replicas;
+mod routes;
 mod rules;
+mod suspended;
+pub mod terminating;
 #[cfg(test)]
 mod tests;
 mod watched;
@@ -14,7 +18,8 @@ mod words;
 
 use serde_json::Value;
 
-pub use self::built_in::{has_status, waits_for_consumer};
+pub use self::built_in::{has_status, storage_class, waits_for_consumer};
+pub use self::change::{GRACE, LastChange};
 pub use self::declared::Declared;
 pub use self::rules::Rules;
 pub use self::watched::Watched;
@@ -46,6 +51,8 @@ pub struct Health {
     pub reason: String,
     /// Whether the object has failed for good, so that waiting will not help.
     pub is_final: bool,
+    /// Whether the object counts as ready because its spec has stopped its controller.
+    pub is_suspended: bool,
 }
 
 impl Health {
@@ -54,6 +61,7 @@ impl Health {
             state,
             reason: reason.to_string(),
             is_final: false,
+            is_suspended: false,
         }
     }
 
@@ -101,21 +109,20 @@ impl Health {
 /// kind has no CRD, or the CRD is not available.
 pub fn judge(id: &Identity, object: &Value, declared: Option<&Declared>, rules: &Rules) -> Health {
     if readiness::is_terminating(object) {
-        return Health::progressing("it is being deleted");
+        return Health::progressing(terminating::describe(object));
     }
     // Without the subresource, each write of the status is itself a new generation.
     let counts_generations = declared.is_none_or(|declared| declared.has_status_subresource);
-    if counts_generations && is_stale(&object["status"], object) {
-        return Health::progressing("its controller has not seen the last change");
-    }
-    if let Some(health) = rules.judge(id, object) {
+    let health = if counts_generations && is_stale(&object["status"], object) {
+        Health::progressing("its controller has not seen the last change")
+    } else if let Some(health) = rules.judge(id, object) {
         return health;
-    }
-    if kinds::is_built_in(id.group()) {
+    } else if kinds::is_built_in(id.group()) {
         built_in::judge(id, object)
     } else {
-        general::judge(object, declared)
-    }
+        general::judge(&routes::without_former_parents(object), declared)
+    };
+    suspended::allow_for(object, health)
 }
 
 /// Whether the `observedGeneration` of a status, or of one condition, is older than the object's

@@ -1,17 +1,18 @@
 //! Health rules for single kinds, written in CEL. The user's have the shape of Flux's
 //! `healthCheckExprs`, and a few are built in.
 
-use std::cell::OnceCell;
-use std::collections::HashMap;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::Health;
-use crate::cel::{Expression, Unevaluable};
+use crate::cel::Expression;
 use crate::input::manifest;
 use crate::model::identity::{BundleId, Identity};
 use crate::model::json::Json;
+use crate::model::kinds;
 use crate::model::problem::{Problem, Severity};
 
 /// The fields of a rule that hold an expression, in the order in which they are tried.
@@ -19,10 +20,15 @@ const EXPRESSIONS: [&str; 3] = ["inProgress", "failed", "current"];
 /// The expression that `$SILENT` stands for in `rules.json`: the object has no conditions.
 const SILENT: &str = "!has(self.status) || !has(status.conditions) && !has(status.bindings)";
 
+/// With more typos than this, a rule is taken to be for another kind.
+const MAX_TYPOS: usize = 2;
+
 /// The health rules of a run. The default has only the built-in ones.
 #[derive(Default)]
 pub struct Rules {
     from_user: Vec<Rule>,
+    /// The position in `from_user` of the rule for each kind that has been asked about.
+    chosen: RefCell<HashMap<String, Option<usize>>>,
     /// The rules of those bundles of a project that have their own, by their positions.
     of_bundles: HashMap<usize, Rules>,
     /// The rules of `rules.json`, which are compiled when they are first needed.
@@ -30,6 +36,8 @@ pub struct Rules {
 }
 
 struct Rule {
+    /// The name of the file that has it.
+    file: String,
     /// The API group. A leading `*` matches any prefix.
     group: String,
     /// The kinds that it is for. If there are none, it is for every kind of the group.
@@ -66,20 +74,55 @@ impl Rules {
     /// Adds the rules of the file `name`, and returns a problem for each part that cannot be used.
     pub fn load(&mut self, name: &str, bytes: &[u8]) -> Vec<Problem> {
         let mut problems = Vec::new();
+        let known = self.from_user.len();
+        self.chosen.get_mut().clear();
         for document in manifest::values(bytes) {
             let (causes, line) = match document {
-                Ok((document, line)) => (self.load_document(&document), line),
+                Ok((document, line)) => (self.load_document(&document, name), line),
                 Err((line, cause)) => (vec![cause], line),
             };
             for cause in causes {
                 problems.push(unusable_rules(format!("{name}:{line}"), cause));
             }
         }
+        if problems.is_empty() && self.from_user.len() == known {
+            problems.push(unusable_rules(name.into(), "the file has no rule".into()));
+        }
         problems
     }
 
+    /// Warns of each rule that covers none of these objects, and looks as if it was meant for one. A file
+    /// may well have rules for kinds that a run does not hold.
+    pub fn near_misses<'a>(&self, objects: impl Iterator<Item = &'a Identity>) -> Vec<Problem> {
+        if self.from_user.is_empty() {
+            return Vec::new();
+        }
+        let kinds = BTreeMap::from_iter(objects.map(|id| (id.group_kind(), id)));
+        let without_rule = Vec::from_iter(kinds.values().filter(|id| !self.cover(id)));
+        let mut warnings = Vec::new();
+        for rule in &self.from_user {
+            if kinds.values().any(|id| rule.covers(id)) {
+                continue;
+            }
+            let typos = without_rule.iter().map(|id| (rule.typos_from(id), id));
+            if let Some((..=MAX_TYPOS, nearest)) = typos.min_by_key(|(count, _)| *count) {
+                let title = format!("the health rule for {} fits no object", rule.name());
+                let hint = format!(
+                    "did you mean kind: {} in {}?",
+                    nearest.kind, nearest.api_version
+                );
+                warnings.push(
+                    Problem::new(Severity::Warning, title)
+                        .at(&rule.file)
+                        .hint(hint),
+                );
+            }
+        }
+        warnings
+    }
+
     /// Adds the valid rules of one YAML document, and returns what is wrong with the rest.
-    fn load_document(&mut self, document: &Value) -> Vec<String> {
+    fn load_document(&mut self, document: &Value, file: &str) -> Vec<String> {
         let entries = match document {
             Value::Null => return Vec::new(),
             Value::Array(entries) => entries,
@@ -87,7 +130,7 @@ impl Rules {
         };
         let mut causes = Vec::new();
         for (entry, number) in entries.iter().zip(1..) {
-            match check_fields(entry).and_then(|()| Rule::of(entry)) {
+            match check_fields(entry).and_then(|()| Rule::of(entry, file)) {
                 Ok(rule) => self.from_user.push(rule),
                 Err(why) => causes.push(format!("rule {number}: {why}")),
             }
@@ -97,19 +140,28 @@ impl Rules {
 
     /// Whether the user has given a rule for this object's kind.
     pub fn cover(&self, id: &Identity) -> bool {
-        self.from_user.iter().any(|rule| rule.covers(id))
+        self.user_rule(id).is_some()
+    }
+
+    /// The user's rule for this object. One for the kind outranks one for its group.
+    fn user_rule(&self, id: &Identity) -> Option<&Rule> {
+        let mut chosen = self.chosen.borrow_mut();
+        let position = chosen.entry(id.group_kind()).or_insert_with(|| {
+            let covering = self
+                .from_user
+                .iter()
+                .enumerate()
+                .filter(|(_, rule)| rule.covers(id));
+            let (position, _) = covering.min_by_key(|(_, rule)| rule.kinds.is_empty())?;
+            Some(position)
+        });
+        Some(&self.from_user[(*position)?])
     }
 
     /// Decides the object's health by the user's rule for it, or else by a built-in rule. Returns
     /// `None` if no rule decides.
     pub(super) fn judge(&self, id: &Identity, object: &Value) -> Option<Health> {
-        // A rule for the kind outranks one for its group.
-        let user_rule = self
-            .from_user
-            .iter()
-            .filter(|rule| rule.covers(id))
-            .min_by_key(|rule| rule.kinds.is_empty());
-        match user_rule {
+        match self.user_rule(id) {
             Some(rule) => judge_by_user_rule(rule, object),
             None => self.judge_by_built_in_rules(id, object),
         }
@@ -124,7 +176,7 @@ impl Rules {
             .filter(|rule| rule.covers(id))
             .flat_map(|rule| &rule.checks)
             .find(|check| check.expression.holds_for(object) == Ok(true))?;
-        if check.text == SILENT {
+        if check.text.starts_with(SILENT) {
             return Some(Health::ready(
                 "it exists, and its kind reports nothing by default",
             ));
@@ -142,7 +194,11 @@ fn judge_by_user_rule(rule: &Rule, object: &Value) -> Option<Health> {
         match check.expression.holds_for(object) {
             Ok(true) => return Some(health_when_true(check)),
             Ok(false) => {}
-            Err(why) => return Some(health_when_unevaluable(check, &why)),
+            // The controller may yet write the field that is missing or null.
+            Err(why) => {
+                let reason = format!("its rule's {} cannot be evaluated: {why}", check.name);
+                return Some(Health::progressing(reason));
+            }
         }
     }
     let current = &rule.checks.last()?.text;
@@ -160,15 +216,6 @@ fn health_when_true(check: &Check) -> Health {
     }
 }
 
-fn health_when_unevaluable(check: &Check, why: &Unevaluable) -> Health {
-    let reason = format!("its rule's {} cannot be evaluated: {why}", check.name);
-    match why {
-        // The controller may yet write the field.
-        Unevaluable::Missing(_) | Unevaluable::Failed(_) => Health::progressing(reason),
-        _ => Health::failed(reason),
-    }
-}
-
 fn unusable_rules(place: String, cause: String) -> Problem {
     let hint = "give a list of rules, each with apiVersion, kind and current, \
         and perhaps inProgress and failed";
@@ -183,7 +230,7 @@ fn built_in_rules() -> Vec<Rule> {
     let entries: Vec<Value> = serde_json::from_str(&json).expect("it is JSON");
     entries
         .iter()
-        .map(|entry| Rule::of(entry).expect("our own rules compile"))
+        .map(|entry| Rule::of(entry, "rules.json").expect("our own rules compile"))
         .collect()
 }
 
@@ -207,7 +254,7 @@ fn check_fields(entry: &Value) -> Result<(), String> {
 }
 
 impl Rule {
-    fn of(entry: &Value) -> Result<Self, String> {
+    fn of(entry: &Value, file: &str) -> Result<Self, String> {
         let mut checks = Vec::new();
         for name in EXPRESSIONS {
             let source = entry[name].text();
@@ -227,11 +274,40 @@ impl Rule {
             .split_whitespace()
             .map(str::to_owned)
             .collect();
+        let api_version = entry["apiVersion"].text();
+        let group = match api_version.split_once('/') {
+            Some((group, _version)) => group,
+            // The version does not count, so it may be left out after a group.
+            None if api_version.contains('.') => api_version,
+            None => "",
+        };
         Ok(Self {
-            group: Identity::of(entry).group().into(),
+            file: file.into(),
+            group: group.into(),
             kinds,
             checks,
         })
+    }
+
+    /// What the rule is for, as in `Widget.example.com`.
+    fn name(&self) -> String {
+        let name = format!("{}.{}", self.kinds.join(","), self.group);
+        name.trim_matches('.').into()
+    }
+
+    /// How many typos would explain that the rule was meant for this object. Letter case and a plural count
+    /// as none.
+    fn typos_from(&self, id: &Identity) -> usize {
+        let distance =
+            |a: &str, b: &str| strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase());
+        let in_kind = self.kinds.iter().map(|kind| {
+            if kinds::matches_kind_name(kind, id) {
+                0
+            } else {
+                distance(kind, &id.kind)
+            }
+        });
+        distance(&self.group, id.group()) + in_kind.min().unwrap_or(0)
     }
 
     /// Whether the rule is for this object's group and kind. As in Flux, the version does not

@@ -106,7 +106,10 @@ fn conditions_of_either_polarity() {
         ("NotReady=True", Progressing),
         ("NoErrors=True MonitoringReady=True", Ready),
         ("Configured=True Deployed=False", Progressing),
-        ("SpecError=False", Ready),
+        ("SpecError=False", Progressing),
+        ("SpecError=False/AllIsWell Warning=True", Progressing),
+        ("SpecError=False Frobbed=True", Ready),
+        ("Reconciling=False/Succeeded", Ready),
         ("Available=True ScalingUp=False ScalingDown=False", Ready),
         ("Available=True ScalingUp=True", Progressing),
         ("Succeeded=True Running=False", Ready),
@@ -160,6 +163,19 @@ fn phases_flags_counts_and_parts() {
             Ready,
         ),
         ("parents: []", Progressing),
+        ("address: 10.0.0.1, observedGeneration: 2", Progressing),
+        (
+            "phase: Ready, conditions: [{type: ComparisonError}]",
+            Failed,
+        ),
+        (
+            "phase: Ready, conditions: [{type: OrphanedResourceWarning}]",
+            Ready,
+        ),
+        (
+            "sources: [{healthy: true}], conditions: [{type: Broken, status: 'False'}]",
+            Progressing,
+        ),
     ] {
         assert_eq!(
             judged("a.b/v1/K", &format!("status: {{{status}}}"), None).state,
@@ -234,4 +250,120 @@ fn a_pods_cause_is_its_worst_container() {
         causes::of_pod(&pod),
         "container b: CrashLoopBackOff; last exit code 137 (OOMKilled)"
     );
+}
+
+#[test]
+fn a_route_is_judged_by_the_parents_that_it_names() {
+    let entry = |parent: &str, accepted: &str| {
+        format!(
+            "{{parentRef: {{{parent}}}, {}}}",
+            conditions(&format!("Accepted={accepted}"))
+        )
+    };
+    let new = "name: a, sectionName: https";
+    for (entries, expected) in [
+        (vec![entry("name: old", "True")], Progressing),
+        (
+            vec![entry("name: a, sectionName: http", "True")],
+            Progressing,
+        ),
+        (
+            vec![entry("name: a, namespace: other", "True")],
+            Progressing,
+        ),
+        (vec![entry("name: old", "False"), entry(new, "True")], Ready),
+        (vec![entry("name: a", "False"), entry(new, "True")], Ready),
+        (vec![entry("name: a, kind: Gateway", "True")], Ready),
+    ] {
+        let rest = format!(
+            "spec: {{parentRefs: [{{{new}}}]}}, status: {{parents: [{}]}}",
+            entries.join(", ")
+        );
+        assert_eq!(judged("a.b/v1/K", &rest, None).state, expected, "{rest}");
+    }
+}
+
+#[test]
+fn what_its_spec_has_stopped_is_not_waited_for() {
+    let failed = conditions("Ready=False/InstallFailed");
+    for (kind, spec, status, expected) in [
+        (
+            "apps/v1/Deployment",
+            "paused: true",
+            "observedGeneration: 2",
+            (Ready, false),
+        ),
+        (
+            "a.b/v1/K",
+            "suspend: true",
+            "observedGeneration: 1",
+            (Ready, false),
+        ),
+        ("a.b/v1/K", "suspend: true", &failed, (Failed, true)),
+        (
+            "a.b/v1/K",
+            "suspend: false",
+            "phase: Paused",
+            (Progressing, false),
+        ),
+    ] {
+        let health = judged(
+            kind,
+            &format!("spec: {{{spec}}}, status: {{{status}}}"),
+            None,
+        );
+        assert_eq!((health.state, health.is_final), expected, "{spec} {status}");
+    }
+}
+
+#[test]
+fn times_tell_whether_a_status_is_older_than_the_spec() {
+    let at = |second: u64| format!("'1970-01-01T00:00:{second:02}Z'");
+    let widget = |reported: u64, status: &str| {
+        let (changed, reported) = (at(10), at(reported));
+        let entries = format!(
+            "[{{time: {changed}, fieldsV1: {{'f:spec': {{}}}}}}, {{time: {reported}, fieldsV1: {{'f:status': {{}}}}}}]"
+        );
+        yaml(&format!(
+            "{{apiVersion: a.b/v1, kind: K, metadata: {{generation: 2, managedFields: {entries}}}, status: {{{status}}}}}"
+        ))
+    };
+    for (reported, status, now, is_old) in [
+        (9, "phase: Ready", 11, true),
+        (9, "phase: Ready", 20, false),
+        (11, "phase: Ready", 11, false),
+        (9, "parents: [{observedGeneration: 2}]", 11, false),
+        (9, "observedGeneration: 5f3a", 11, true),
+    ] {
+        let object = widget(reported, status);
+        let now = std::time::UNIX_EPOCH + std::time::Duration::from_secs(now);
+        let found = LastChange::Unknown.has_old_status(&Identity::of(&object), &object, None, now);
+        assert_eq!(found, is_old, "{reported} {status}");
+    }
+    for (since, more, is_final) in [
+        (9, "", false),
+        (11, "", true),
+        (9, "observedGeneration: 2", true),
+    ] {
+        let stalled = format!(
+            "conditions: [{{type: Stalled, status: 'True', lastTransitionTime: {}, {more}}}]",
+            at(since)
+        );
+        let object = widget(12, &stalled);
+        let health =
+            LastChange::Unknown.soften(&Identity::of(&object), &object, Health::failed(""));
+        assert_eq!(health.is_final, is_final, "{stalled}");
+    }
+}
+
+#[test]
+fn what_is_scaled_to_zero_need_not_be_available() {
+    for (wanted, expected) in [(0, Ready), (1, Progressing)] {
+        let status = format!(
+            "replicas: 0, readyReplicas: 0, {}",
+            conditions("Available=False")
+        );
+        let rest = format!("spec: {{replicas: {wanted}}}, status: {{{status}}}");
+        assert_eq!(judged("a.b/v1/K", &rest, None).state, expected);
+    }
 }

@@ -1,4 +1,5 @@
-//! The hints that offer `--backup` beside a flag that consents to a loss.
+//! The hints that offer `--backup` beside a flag that consents to a loss. Each is a line of its own that
+//! starts with `--backup DIR`, by which the host drops it from a run that has a backup.
 
 /// The last hint of a refusal that offers a consent flag.
 pub const HINT: &str = "--backup DIR keeps a copy of what would be lost";

@@ -28,6 +28,8 @@ pub struct BundleId {
     pub name: String,
     /// Whether the run is for it. `--bundle` leaves the others as they are.
     pub is_selected: bool,
+    /// Whether the run is for every bundle of the file.
+    pub is_in_full_run: bool,
     /// Whether the namespaces that its objects need are created.
     pub creates_namespaces: bool,
 }

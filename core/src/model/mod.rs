@@ -13,5 +13,7 @@ pub mod metadata;
 pub mod options;
 pub mod paths;
 pub mod problem;
+pub mod refusals;
+pub mod removed_apis;
 pub mod resource;
 pub mod secret;

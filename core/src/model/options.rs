@@ -32,9 +32,19 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Whether the run has `--project`.
+    pub fn is_project(&self) -> bool {
+        !self.bundles.is_empty()
+    }
+
+    /// The selections of a project's bundles that `--bundle` leaves out.
+    pub fn unselected(&self) -> impl Iterator<Item = &Self> {
+        self.bundles.iter().filter(|part| !part.is_selected())
+    }
+
     /// The selections of the bundles that the run is for. Without a project, that is only this one.
     pub fn parts(&self) -> Vec<&Self> {
-        if self.bundles.is_empty() {
+        if !self.is_project() {
             return vec![self];
         }
         self.bundles
@@ -131,6 +141,25 @@ pub struct ApplyOptions {
     pub expect_plan: Option<ExpectedPlan>,
 }
 
+/// The ids of the sets that an object may move between in a run of a project.
+#[derive(Debug, Default)]
+pub struct ProjectSets {
+    /// Those that the run is for, by the positions of their bundles.
+    pub selected: BTreeMap<usize, String>,
+    /// Those whose bundles have left the file, as by a rename. An object can only move out of these.
+    pub retired: Vec<String>,
+}
+
+impl ProjectSets {
+    /// Whether a member of this set may join another of the project.
+    pub fn lets_go(&self, set_id: &str) -> bool {
+        self.selected
+            .values()
+            .chain(&self.retired)
+            .any(|id| id == set_id)
+    }
+}
+
 /// The plan that was reviewed.
 #[derive(Debug, Clone)]
 pub enum ExpectedPlan {
@@ -211,9 +240,8 @@ pub struct WriteOptions {
     pub helm_release: Option<String>,
     /// The id of the set that the object joins.
     pub set_id: Option<String>,
-    /// In a project: the ids of the sets that the run is for, by the positions of their bundles. An object
-    /// may move between these. Its own entry then replaces `set_id`, which is that of the first.
-    pub project_sets: BTreeMap<usize, String>,
+    /// The sets of a project. An object's own is in `set_id` only once `Entry::writing` has put it there.
+    pub project_sets: Rc<ProjectSets>,
     /// Whether the object is a copy from a backup. No flag sets this.
     pub restores: bool,
     /// Whether an autoscaler of the input scales the object. No flag sets this.

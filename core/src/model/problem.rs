@@ -38,9 +38,10 @@ pub struct Problem {
 /// The object that a problem is about, and what its title says beside that object's name.
 #[derive(Debug, Clone, PartialEq)]
 pub struct About {
-    id: Identity,
+    pub(super) id: Identity,
     bundle: Option<Rc<BundleId>>,
-    statement: String,
+    /// The verb of a title such as `cannot apply X`, and otherwise what follows the name.
+    pub(super) statement: String,
 }
 
 /// Lets one cause be reported once, however many objects it stops.
@@ -48,7 +49,7 @@ pub struct About {
 pub struct Repetition {
     /// A text that is equal for problems that differ only in their object.
     pub key: String,
-    /// This problem's object, as `kind/name`.
+    /// This problem's object, as `kind.group/name`.
     pub object: String,
 }
 
@@ -110,8 +111,8 @@ impl Problem {
         self.severity != Severity::Warning
     }
 
-    /// What groups this problem with the same problem of other objects. `None` if it must stay a
-    /// message of its own, as each refusal does.
+    /// What groups this problem with the same problem of other objects. `None` if its cause must be
+    /// shown, as that of each refusal must.
     pub fn repetition(&self) -> Option<Repetition> {
         if self.severity == Severity::Refusal {
             return None;
@@ -124,7 +125,7 @@ impl Problem {
         let hint = self.hint.as_deref().unwrap_or_default();
         Some(Repetition {
             key: format!("{statement}\n{cause}\n{hint}"),
-            object: format!("{}/{}", id.kind.to_lowercase(), id.name),
+            object: format!("{}/{}", id.group_kind().to_lowercase(), id.name),
         })
     }
 

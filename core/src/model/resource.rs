@@ -83,6 +83,20 @@ impl Resource {
         Self::new(["", "v1", "Endpoints", "endpoints"], true, false)
     }
 
+    /// The resource of EndpointSlices.
+    pub fn endpoint_slices() -> Rc<Self> {
+        Self::new(
+            ["discovery.k8s.io", "v1", "EndpointSlice", "endpointslices"],
+            true,
+            false,
+        )
+    }
+
+    /// The resource of Services.
+    pub fn services() -> Rc<Self> {
+        Self::new(["", "v1", "Service", "services"], true, true)
+    }
+
     /// The resource of Secrets.
     pub fn secrets() -> Rc<Self> {
         Self::new(["", "v1", "Secret", "secrets"], true, false)

@@ -6,6 +6,7 @@ pub mod helm_record;
 mod live_object;
 pub mod members;
 pub mod retention;
+pub mod roster;
 pub mod set_record;
 
 pub use self::live_object::LiveObject;

@@ -9,6 +9,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::LiveObject;
+use super::roster::Roster;
 use crate::input::applyset::{
     ApplySet, KINDS, MANAGERS, NAMESPACES, digest, names, take_over_flag,
 };
@@ -27,6 +28,7 @@ const PRUNING: &str = "kubectl-applycrd/pruning";
 const INPUT_SHA256: &str = "kubectl-applycrd/input-sha256";
 const CHANGED_AT: &str = "kubectl-applycrd/changed-at";
 const COMPLETE: &str = "kubectl-applycrd/complete";
+const MEMBERS: &str = "kubectl-applycrd/members";
 const TOOL: &str = "kubectl-applycrd";
 
 /// What a parent says about its set: where members may be, and which run wrote it last.
@@ -56,17 +58,20 @@ pub struct LastRun {
     pub changed_at: Option<String>,
     /// Whether it, or a later run that had nothing left to change, ended well.
     pub is_complete: Option<bool>,
+    /// The objects that it meant the set to have, unless they were too many to record.
+    pub roster: Option<Roster>,
 }
 
 impl LastRun {
     /// A run that begins at this time.
-    pub fn beginning(input_sha256: String, now: SystemTime) -> Self {
+    pub fn beginning(input_sha256: String, roster: Option<Roster>, now: SystemTime) -> Self {
         let seconds = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let time = DateTime::from_timestamp(seconds as i64, 0).unwrap_or_default();
         Self {
             input_sha256: Some(input_sha256),
             changed_at: Some(time.to_rfc3339_opts(SecondsFormat::Secs, true)),
             is_complete: Some(false),
+            roster,
         }
     }
 }
@@ -74,11 +79,6 @@ impl LastRun {
 impl Record {
     /// The record of a set whose members are exactly `ids`.
     pub fn of(set: &ApplySet, ids: &[Identity], writing: &WriteOptions) -> Self {
-        let names = BTreeSet::from_iter(
-            ids.iter()
-                .map(|id| format!("{} {}\n", id.group_kind(), id.namespaced_name())),
-        );
-        let release = digest(&String::from_iter(names));
         let mut record = Self {
             namespaces: [set.namespace().into()].into(),
             managers: writing
@@ -87,7 +87,7 @@ impl Record {
                 .chain([&writing.field_manager])
                 .cloned()
                 .collect(),
-            release,
+            release: release_of(ids),
             ..Self::default()
         };
         for id in ids {
@@ -135,7 +135,10 @@ impl Record {
         let mut last_run = current
             .map(|parent| parent.record.last_run.clone())
             .unwrap_or_default();
-        last_run.is_complete = last_run.is_complete.map(|_| true);
+        // A parent from before runs were recorded gains no record by this.
+        if last_run.is_complete.is_some() {
+            last_run.is_complete = Some(true);
+        }
         Self {
             last_run,
             ..self.clone()
@@ -163,12 +166,14 @@ impl Record {
             input_sha256,
             changed_at,
             is_complete,
+            roster,
         } = self.last_run.clone();
         let is_complete = is_complete.map(|is_complete| is_complete.to_string());
         for (key, value) in [
             (INPUT_SHA256, input_sha256),
             (CHANGED_AT, changed_at),
             (COMPLETE, is_complete),
+            (MEMBERS, roster.map(|roster| roster.to_json())),
         ] {
             if let Some(value) = value {
                 annotations[key] = value.into();
@@ -241,6 +246,7 @@ impl Parent {
                     input_sha256: annotation(INPUT_SHA256).cloned(),
                     changed_at: annotation(CHANGED_AT).cloned(),
                     is_complete: text(COMPLETE).parse().ok(),
+                    roster: Roster::from_json(text(MEMBERS)),
                 },
             },
             has_id: id == Some(&set.id),
@@ -255,6 +261,24 @@ impl Parent {
         self.tool == TOOL && self.record == *record
     }
 
+    /// The failure of `status`, if these are not the members that the last run meant the set to have. This
+    /// is for a parent without a roster, which cannot say how they differ.
+    pub fn other_members(&self, set: &ApplySet, members: &[Identity]) -> Option<Problem> {
+        let release = &self.record.release;
+        if release.is_empty() || *release == release_of(members) {
+            return None;
+        }
+        let problem = set
+            .subject()
+            .says(
+                Severity::Failure,
+                "has other members than its last run applied",
+            )
+            .cause("one was deleted or never created, or one of an earlier run was not pruned")
+            .hint("diff --prune with that run's input and flags shows which");
+        Some(problem)
+    }
+
     /// Whether the object is marked as this set's parent, and does not merely have its name.
     pub fn is_a_parent(&self) -> bool {
         self.has_id && !self.tool.is_empty()
@@ -265,10 +289,14 @@ impl Parent {
     pub fn objection(&self, set: &ApplySet, take_over: &[String]) -> Option<Problem> {
         let refusal = set.subject().cannot(Severity::Refusal, "keep a set on");
         if !self.is_a_parent() {
+            let hint = match set.bundle {
+                Some(_) => "give the bundle another name",
+                None => "give --applyset another name",
+            };
             return Some(
                 refusal
                     .cause("it exists, and is not the parent of this set")
-                    .hint("give --applyset another name"),
+                    .hint(hint),
             );
         }
         let tool = &self.tool;
@@ -365,6 +393,14 @@ impl Joining {
             None => Ok(self.input.clone()),
         }
     }
+}
+
+/// A hash of the names of these objects.
+pub fn release_of(ids: &[Identity]) -> String {
+    let line = |id: &Identity| format!("{} {}\n", id.group_kind(), id.namespaced_name());
+    digest(&String::from_iter(BTreeSet::from_iter(
+        ids.iter().map(line),
+    )))
 }
 
 fn release(parent: Option<&Parent>) -> Option<&String> {

@@ -42,13 +42,35 @@ impl Plan {
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
             turns.entry(entry.turn).or_default().push((entry, first));
         }
+        // The Namespaces that are written before their own bundle's turn, by that turn.
+        let mut advanced = BTreeMap::<_, Vec<_>>::new();
+        for (entry, &first) in snapshot.entries.iter().zip(firsts) {
+            if let Some(bundle) = &entry.object.place.bundle
+                && entry.turn < bundle.index
+            {
+                advanced
+                    .entry(bundle.index)
+                    .or_default()
+                    .push((entry, first));
+            }
+        }
         let mut earlier = self.barrier(&[]);
+        let mut first_open = None;
         for joining in &snapshot.sets {
             let turn = joining.set.bundle.as_ref().map_or(0, |bundle| bundle.index);
             let entries = turns.remove(&turn).unwrap_or_default();
             let is_change = joining.changes_parent() || snapshot.changes_bundle(turn);
-            let open = self.open_set(joining, is_change, &entries);
-            self.wait(open, Edge::Requires, earlier);
+            let open = self.begin_opening(joining, is_change);
+            self.open_before(open, joining, &entries);
+            match (advanced.remove(&turn), first_open) {
+                // No member may exist without its parent, so that is written early too.
+                (Some(members), Some(first_open)) => {
+                    self.wait(open, Edge::Requires, first_open);
+                    self.open_before(open, joining, &members);
+                }
+                _ => self.wait(open, Edge::Requires, earlier),
+            }
+            first_open.get_or_insert(open);
 
             let mut ends = vec![earlier, open];
             for (_, first) in &entries {
@@ -61,7 +83,10 @@ impl Plan {
             let confirmed = self.confirm_set(joining, done, &entries);
 
             // A prune closes the set itself, and late kinds have a plan of their own.
-            let ends_here = !joining.input.is_pruning && snapshot.unserved.is_empty();
+            let mut unserved = snapshot.unserved.iter();
+            let has_late_kinds =
+                unserved.any(|late| late.object.place.bundle == joining.set.bundle);
+            let ends_here = !joining.input.is_pruning && !has_late_kinds;
             if ends_here && (is_change || joining.was_left_incomplete()) {
                 let close = self.close_set(joining);
                 self.wait(close, Edge::Requires, done);
@@ -71,13 +96,8 @@ impl Plan {
         }
     }
 
-    /// Puts the write of the parent before those of the entries, but for that of its own Namespace.
-    fn open_set(
-        &mut self,
-        joining: &Rc<Joining>,
-        is_change: bool,
-        entries: &[(&Rc<Entry>, NodeId)],
-    ) -> NodeId {
+    /// Adds the item that writes the parent.
+    fn begin_opening(&mut self, joining: &Rc<Joining>, is_change: bool) -> NodeId {
         let open =
             self.begin_silently(&joining.set, Operation::OpenSet(joining.clone(), is_change));
         self.latest().unused = match (is_change, &joining.parent) {
@@ -85,6 +105,11 @@ impl Plan {
             (true, Some(_)) => &[Verb::Create],
             (true, None) => &[],
         };
+        open
+    }
+
+    /// Puts the write of the parent before those of the entries, but for that of its own Namespace.
+    fn open_before(&mut self, open: NodeId, joining: &Joining, entries: &[(&Rc<Entry>, NodeId)]) {
         for &(entry, first) in entries {
             let id = &entry.object.id;
             // A new parent cannot be created before its Namespace.
@@ -94,7 +119,6 @@ impl Plan {
                 self.wait(first, Edge::Requires, open);
             }
         }
-        open
     }
 
     /// Adds to the latest item the checks that no other run has interfered, and returns the last.

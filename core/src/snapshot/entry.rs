@@ -235,7 +235,7 @@ impl Entry {
     /// created.
     pub fn writing<'a>(&self, writing: &'a WriteOptions) -> Cow<'a, WriteOptions> {
         let bundle = self.object.place.bundle.as_ref();
-        let own_set = bundle.and_then(|bundle| writing.project_sets.get(&bundle.index));
+        let own_set = bundle.and_then(|bundle| writing.project_sets.selected.get(&bundle.index));
         if self.joins_set() && !self.is_autoscaled && own_set.is_none() {
             return Cow::Borrowed(writing);
         }

@@ -6,8 +6,8 @@ use super::{Entry, Live, Snapshot};
 use crate::input::applyset::ApplySet;
 use crate::model::problem::{Problem, Severity};
 
-/// Moves each Namespace that does not exist yet to the turn of the first bundle that needs it. The first
-/// of all needs that of the sets' parents.
+/// Moves each Namespace that does not exist yet to the turn of the first bundle that needs it. The
+/// Namespace of the sets' parents is written with the first bundle that the run is for.
 pub fn advance_namespaces(leading: &mut [Entry], others: &[Entry], set: Option<&ApplySet>) {
     let mut first_use = HashMap::new();
     first_use.extend(set.map(|set| (set.namespace(), 0)));

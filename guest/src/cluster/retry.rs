@@ -220,10 +220,22 @@ impl Cluster {
     /// Tells the user of a retry, once for each activity and reason, and tells the listener.
     fn announce(&self, call: &Call<'_>, error: &ApiError, since: Instant) {
         let activity = &call.scope.activity;
-        let key = (activity.clone(), error.reason.clone());
-        let is_first = self.shared.retries.announced.borrow_mut().insert(key);
-        if is_first {
-            report::note(format!("retrying {activity}: {error}"));
+        let is_early = since.elapsed() < self.timeout / 2;
+        // A first install meets these two as a matter of course, so they must not read like faults.
+        let (key, note) = match &error.reason {
+            Reason::WebhookDown(name) if is_early => (
+                String::new(),
+                format!("waiting for the webhook {name} to answer"),
+            ),
+            Reason::TooManyRequests if is_early => (
+                String::new(),
+                format!("retrying {activity}, since the server is busy"),
+            ),
+            _ => (activity.clone(), format!("retrying {activity}: {error}")),
+        };
+        let announced = &self.shared.retries.announced;
+        if announced.borrow_mut().insert((key, error.reason.clone())) {
+            report::note(note);
         }
         match &error.reason {
             // A busy server is no reason to let later writes go first.

@@ -96,12 +96,13 @@ async fn load_with(
 /// For a run that deletes: loads the bundles that `--bundle` leaves out, since what they hold or need must
 /// stay.
 pub(super) async fn load_unselected(input: &mut Bundle, selection: &Selection) {
-    for part in selection.bundles.iter().filter(|part| !part.is_selected()) {
+    for part in selection.unselected() {
         let (bundle, problems) =
             Bundle::load(sources(Input::Manifests, part.index()), part, async |_| {}).await;
         report::problems(problems);
         input.is_valid &= bundle.is_valid;
         input.unselected.extend(bundle.objects);
+        input.unselected.extend(bundle.skipped);
     }
 }
 
@@ -197,6 +198,10 @@ pub(super) fn load_health_rules(bundle: &mut Bundle) -> Rules {
             bundle.is_valid &= problems.is_empty();
             report::problems(problems);
         }
+        let objects = bundle.objects.iter();
+        let own = objects.filter(|object| object.place.bundle == selection.bundle);
+        let own_rules = rules.of(&selection.bundle);
+        report::problems(own_rules.near_misses(own.map(|object| &object.id)));
     }
     rules
 }

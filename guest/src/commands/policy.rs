@@ -65,7 +65,7 @@ pub async fn policy(job: PolicyJob) -> Result<(), Problem> {
         problems: [local_faults, problems].concat(),
     };
     if !faults.has_errors() {
-        if options.create_namespace || !selection.bundles.is_empty() {
+        if options.create_namespace || selection.is_project() {
             implied_namespaces::imply(
                 &mut entries,
                 &bundle.skipped,

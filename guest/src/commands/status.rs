@@ -1,18 +1,21 @@
 //! `status`, and `wait --for ready`.
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use applycrd_core::check::InputFaults;
-use applycrd_core::health::{Declared, Health, Rules, Watched};
+use applycrd_core::health::{Declared, Health, LastChange, Rules, Watched};
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::bundle::{Bundle, ObjectFilter};
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::input::{hooks, resolve};
 use applycrd_core::model::access::{Access, Policy};
+use applycrd_core::model::identity::{BundleId, Identity};
 use applycrd_core::model::options::{Mode, Selection};
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::snapshot::{Entry, Snapshot};
 use applycrd_core::{check, health, plan};
+use serde_json::Value;
 
 use super::load::{KindLookup, load_addressable, load_health_rules};
 use super::report_and_execute;
@@ -21,8 +24,18 @@ use crate::cluster::Cluster;
 use crate::execute::output::Output;
 use crate::observe::discovery::Discovery;
 use crate::observe::health::Watcher;
-use crate::observe::{parents, set};
+use crate::observe::{kinds, parents, set};
 use crate::report;
+
+const NOT_SERVED: &str = "the server does not serve its kind";
+
+/// A member that a set has lost, and that cannot even be asked for.
+enum Gone {
+    /// The server no longer has its kind.
+    WithItsKind(Identity, Option<Rc<BundleId>>),
+    /// The parent has no roster, so only its hash of the names shows that something is amiss.
+    Unnamed(Problem),
+}
 
 /// Runs `status`, which reports the health of the input's objects and the set's members once.
 pub async fn status(job: StatusJob) -> Result<(), Problem> {
@@ -54,8 +67,14 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
         .iter()
         .map(|watched| watched.subject.id.key())
         .collect();
+    let mut gone = Vec::new();
     for part in &bundle.parts {
-        for member in members(cluster, &part.spelt_out()).await? {
+        let members = members(cluster, &part.spelt_out(), &mut gone).await?;
+        if !job.has_input {
+            let ids = members.iter().map(|member| &member.subject.id);
+            report::problems(rules.of(&part.selection.bundle).near_misses(ids));
+        }
+        for member in members {
             if !given.contains(&member.subject.id.key()) {
                 objects.push(Watched {
                     bundle: part.selection.bundle.clone(),
@@ -65,16 +84,29 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
         }
     }
     objects.sort_by_key(|watched| watched.bundle.as_ref().map(|bundle| bundle.index));
-    if objects.is_empty() && snapshot.unserved.is_empty() {
+    if objects.is_empty() && snapshot.unserved.is_empty() && gone.is_empty() {
         let problem = Problem::new(Severity::BadInput, "there is no object to judge");
         return Err(problem.hint("check -l and --skip-kind"));
     }
     show(cluster, &objects, &rules).await?;
+    for gone in gone {
+        let is_given = |id: &Identity| {
+            let mut unserved = snapshot.unserved.iter();
+            unserved.any(|unserved| unserved.object.id.group_kind() == id.group_kind())
+        };
+        match gone {
+            Gone::WithItsKind(id, _) if is_given(&id) => {}
+            Gone::WithItsKind(id, bundle) => {
+                report::status(&id, &bundle, &Health::absent(NOT_SERVED), true)
+            }
+            Gone::Unnamed(problem) => report::problem(problem),
+        }
+    }
     for unserved in &snapshot.unserved {
         if let Some(problem) = unserved.failure() {
             report::problem(problem.while_trying_to("read", &unserved.object.subject()));
         } else {
-            let health = Health::absent("the server does not serve its kind");
+            let health = Health::absent(NOT_SERVED);
             report::status(
                 &unserved.object.id,
                 &unserved.object.place.bundle,
@@ -133,9 +165,13 @@ async fn locate(
     ))
 }
 
-/// The members of `--applyset` that the selection includes. If the set does not exist, this returns
-/// its parent, which is then reported as absent.
-async fn members(cluster: &Cluster, selection: &Selection) -> Result<Vec<Watched>, Problem> {
+/// The members that `--applyset` has or should have, as far as the selection includes them. If the set does
+/// not exist, this returns its parent, which is then reported as absent.
+async fn members(
+    cluster: &Cluster,
+    selection: &Selection,
+    gone: &mut Vec<Gone>,
+) -> Result<Vec<Watched>, Problem> {
     let Some(set) = ApplySet::of(selection) else {
         return Ok(Vec::new());
     };
@@ -150,11 +186,26 @@ async fn members(cluster: &Cluster, selection: &Selection) -> Result<Vec<Watched
     }
     let choice = ObjectFilter::new(selection)?;
     let members = set::members(cluster, &set, &parent.record).await?;
-    Ok(members
-        .iter()
-        .filter(|member| member.is_selected(&choice))
-        .map(|member| Watched::unlisted(&member.live.target))
-        .collect())
+    let mut watched = Vec::new();
+    for member in members.iter().filter(|member| member.is_selected(&choice)) {
+        watched.push(Watched::unlisted(&member.live.target));
+    }
+
+    let ids = Vec::from_iter(members.iter().map(|member| member.live.target.id()));
+    let Some(roster) = &parent.record.last_run.roster else {
+        gone.extend(parent.other_members(&set, &ids).map(Gone::Unnamed));
+        return Ok(watched);
+    };
+    for id in roster.missing_from(&ids) {
+        if !id.is_addressable() || !choice.takes(&id, &Value::Null) {
+            continue;
+        }
+        match kinds::by_group_kind(cluster, &id.group_kind()).await? {
+            Some(resource) => watched.push(Watched::unlisted(&resource.object(&id))),
+            None => gone.push(Gone::WithItsKind(id, set.bundle.clone())),
+        }
+    }
+    Ok(watched)
 }
 
 /// Reads each object, and reports its health.
@@ -170,7 +221,13 @@ async fn show(cluster: &Cluster, objects: &[Watched], rules: &Rules) -> Result<(
         .iter()
         .map(async |watched| -> Result<Health, Problem> {
             let look = watcher
-                .look(cluster, watched, cluster.started, None)
+                .look(
+                    cluster,
+                    watched,
+                    &LastChange::Settled,
+                    cluster.started,
+                    None,
+                )
                 .await?;
             Ok(watcher.explain(cluster, watched, look).await)
         });

@@ -13,6 +13,7 @@ use applycrd_core::observed::LiveObject;
 use applycrd_core::observed::set_record::Record;
 use applycrd_core::plan::Plan;
 use applycrd_core::plan::request::{Dependents, Request};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
@@ -21,6 +22,7 @@ use super::sender::Sender;
 use super::set;
 use crate::cluster::time::Poll;
 use crate::cluster::{self, Cluster, Form, Head};
+use crate::observe::terminating;
 use crate::report::{self, Waiting};
 use crate::write::RequestSink;
 
@@ -186,17 +188,22 @@ impl<'a> Deletion<'a> {
         let _waiting = Waiting::on(format!("{} to go", subject.id));
         while let Some(live) = current_metadata(cluster, object).await? {
             if !poll.again().await {
-                let held_by = live
-                    .finalizers
-                    .map(|names| format!(", held by the finalizers {}", names.join(", ")));
-                return Err(Problem::failure(
-                    format!("it is still terminating{}", held_by.unwrap_or_default()),
-                    "check the controller that should finish it, then run the command again",
-                ));
+                return Err(stuck(cluster, object, live).await);
             }
         }
         Ok(())
     }
+}
+
+/// The failure for an object that has not gone in time.
+async fn stuck(cluster: &Cluster, object: &LiveObject, metadata: ObjectMeta) -> Problem {
+    let mut live = serde_json::json!({"metadata": metadata});
+    if object.is_container()
+        && let Ok(Some(whole)) = cluster.get_if_served(&object.target, Form::Whole).await
+    {
+        live = whole;
+    }
+    terminating::stuck(cluster, &live).await
 }
 
 /// Returns `Absent` for an object that is gone, with a warning if another now has its name.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use applycrd_core::crd::Revision;
-use applycrd_core::health::Rules;
+use applycrd_core::health::{LastChange, Rules};
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::model::action::Action;
 use applycrd_core::model::api_error::ApiError;
@@ -18,6 +18,7 @@ use applycrd_core::plan::recreate::successor;
 use applycrd_core::plan::{Migration, NodeId, Operation, Plan};
 use applycrd_core::snapshot::{Entry, Live};
 use bytes::Bytes;
+use serde_json::Value;
 
 use super::crd::CrdRun;
 use super::deletion::{Delete, Deletion};
@@ -29,7 +30,7 @@ use super::preview::Previewer;
 use super::ready::WrittenBy;
 use super::sender::Sender;
 use super::{ready, recreate, restore, set};
-use crate::cluster::{Cluster, Form};
+use crate::cluster::{self, Cluster, Form};
 use crate::observe::live::Reader;
 use crate::write::{Lag, Writer, Written};
 
@@ -303,10 +304,23 @@ impl<'a> Effects<'a> {
             until,
             explains: &ApiError::is_invalid,
         });
-        match writer.allowing_for(old_schema).write(live).await {
-            Ok(written) => Ok(written.into()),
-            Err(error) => Err(error.explain(&entry.object, &self.plan.options.writing)),
+        let written = writer
+            .allowing_for(old_schema)
+            .write(live.clone())
+            .await
+            .map_err(|error| error.explain(&entry.object, &self.plan.options.writing))?;
+        if self.plan.options.wait
+            && written.action == Action::Configured
+            && let Some(new) = &written.object
+        {
+            let old = match &live {
+                Live::Present(json) => cluster::parse(json)?,
+                _ => Value::Null,
+            };
+            let change = LastChange::of_update(&old, &cluster::parse(new)?);
+            self.waits.note_update(&entry.target, change);
         }
+        Ok(written.into())
     }
 
     async fn prune(

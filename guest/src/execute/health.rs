@@ -4,7 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use applycrd_core::health::{Health, Rules, Watched};
+use applycrd_core::health::{GRACE, Health, LastChange, Rules, State, Watched};
 use applycrd_core::model::identity::Identity;
 use applycrd_core::model::kinds::is_built_in;
 use applycrd_core::model::problem::{Problem, Severity};
@@ -18,6 +18,9 @@ use crate::report::Waiting;
 /// A second look so soon after the first is left out.
 const FRESH: Duration = Duration::from_secs(1);
 
+/// How long an object may be unready before a log gets a line about it. Most are ready by then.
+const QUIET: Duration = Duration::from_secs(30);
+
 /// What the waits of one plan share.
 pub struct HealthWaits<'a> {
     rules: &'a Rules,
@@ -26,6 +29,8 @@ pub struct HealthWaits<'a> {
     failed: OnceCell<Identity>,
     /// When each object was last seen ready, or `None` if it need never be read again.
     ready: RefCell<HashMap<Target, Option<Instant>>>,
+    /// What this run's updates have changed, and when, until the object's wait takes that.
+    changes: RefCell<HashMap<Target, (LastChange, Instant)>>,
 }
 
 impl<'a> HealthWaits<'a> {
@@ -36,7 +41,15 @@ impl<'a> HealthWaits<'a> {
             watcher: Watcher::new(rules),
             failed: OnceCell::new(),
             ready: RefCell::default(),
+            changes: RefCell::default(),
         }
+    }
+
+    /// Records what an update has just changed, so that a wait can tell older reports from newer ones.
+    pub fn note_update(&self, target: &Target, change: LastChange) {
+        self.changes
+            .borrow_mut()
+            .insert(target.clone(), (change, Instant::now()));
     }
 
     /// Waits until the object is ready. Fails if it or another object fails for good, or time is
@@ -63,6 +76,9 @@ impl<'a> HealthWaits<'a> {
         self.watcher.forget(watched);
         let look = look.map_err(|problem| problem.while_trying_to("wait for", &watched.subject))?;
         if look.health.is_ready() {
+            if !self.ready.borrow().contains_key(&watched.target) {
+                report::problems(caveat(watched, &look));
+            }
             // A Job that is complete stays so.
             let seen = if id.is("batch", "Job") {
                 None
@@ -120,6 +136,15 @@ impl<'a> HealthWaits<'a> {
         }
     }
 
+    /// What is known of the object's last change, and since when its controller has had time to report.
+    fn last_change(&self, watched: &Watched, began: Instant) -> (LastChange, Instant) {
+        if self.ready.borrow().contains_key(&watched.target) {
+            return (LastChange::Settled, began);
+        }
+        let noted = self.changes.borrow_mut().remove(&watched.target);
+        noted.unwrap_or((LastChange::Unknown, began))
+    }
+
     /// Polls the object and reports each change of its health, until the wait is over.
     async fn last_look(
         &self,
@@ -127,43 +152,95 @@ impl<'a> HealthWaits<'a> {
         watched: &Watched,
         began: Instant,
     ) -> Result<Look, Problem> {
-        let id = &watched.subject.id;
+        let (last_change, changed_at) = self.last_change(watched, began);
+        let was_ready = self.ready.borrow().contains_key(&watched.target);
+        let mut progress = Progress::new(watched, was_ready);
         let mut since = began;
         let mut uid = None;
-        let mut shown = None::<(Health, Waiting)>;
         loop {
-            let look = self.watcher.look(cluster, watched, since, uid).await?;
-            let health = &look.health;
-            let has_changed = shown.as_ref().is_none_or(|(shown, _)| shown != health);
-            let is_repeat = shown.is_none()
-                && health.is_ready()
-                && self.ready.borrow().contains_key(&watched.target);
-            if has_changed && !is_repeat {
-                report::status(
-                    id,
-                    &watched.bundle,
-                    health,
-                    shown.is_some() || !health.is_ready(),
-                );
-            }
-            if health.is_ready()
-                || health.is_final
-                || self.failed.get().is_some()
-                || began.elapsed() >= cluster.timeout
-            {
-                return Ok(look);
-            }
-            if has_changed {
-                let waiting = Waiting::on(format!(
-                    "{} {}: {}",
-                    id.kind,
-                    id.namespaced_name(),
-                    health.reason
-                ));
-                shown = Some((health.clone(), waiting));
+            let look = self
+                .watcher
+                .look(cluster, watched, &last_change, since, uid)
+                .await?;
+            let is_late = began.elapsed() >= QUIET.min(cluster.timeout / 2);
+            let must_end = self.failed.get().is_some() || began.elapsed() >= cluster.timeout;
+            if look.has_old_status && changed_at.elapsed() < GRACE && !must_end {
+                let health = Health::progressing("its status is older than its last change");
+                progress.show(&health, false);
+            } else {
+                progress.show(&look.health, is_late);
+                if look.health.is_ready() || look.health.is_final || must_end {
+                    return Ok(look);
+                }
             }
             since = look.time;
             uid = look.uid;
         }
+    }
+}
+
+/// The warning for an object that has passed without showing that it works.
+fn caveat(watched: &Watched, look: &Look) -> Option<Problem> {
+    let subject = &watched.subject;
+    if look.health.is_suspended {
+        Some(
+            subject
+                .warning("is not waited for")
+                .cause(&look.health.reason),
+        )
+    } else if look.has_old_status {
+        let warning = subject.warning("is ready by a status that is older than its last change");
+        Some(
+            warning.hint(
+                "its controller may have nothing new to say; if in doubt, check that it runs",
+            ),
+        )
+    } else {
+        None
+    }
+}
+
+/// Reports the course of one wait. Events and a terminal get each change. A log gets a line when the object
+/// is late, one for each failure after that, and one when such an object is ready.
+struct Progress<'a> {
+    watched: &'a Watched,
+    /// Whether an earlier wait has reported the object as ready.
+    was_ready: bool,
+    shown: Option<Health>,
+    is_logged: bool,
+    waiting: Option<Waiting>,
+}
+
+impl<'a> Progress<'a> {
+    fn new(watched: &'a Watched, was_ready: bool) -> Self {
+        Self {
+            watched,
+            was_ready,
+            shown: None,
+            is_logged: false,
+            waiting: None,
+        }
+    }
+
+    fn show(&mut self, health: &Health, is_late: bool) {
+        let id = &self.watched.subject.id;
+        if self.shown.is_none() && self.was_ready && health.is_ready() {
+            return;
+        }
+        let has_changed = self.shown.as_ref() != Some(health);
+        let is_news = match health.state {
+            State::Ready => self.is_logged,
+            State::Failed if self.is_logged => has_changed,
+            _ => is_late && !self.is_logged,
+        };
+        if has_changed || is_news {
+            report::status(id, &self.watched.bundle, health, is_news);
+        }
+        if has_changed && !health.is_ready() && !health.is_final {
+            let what = format!("{} {}: {}", id.kind, id.namespaced_name(), health.reason);
+            self.waiting = Some(Waiting::on(what));
+        }
+        self.is_logged |= is_news;
+        self.shown = Some(health.clone());
     }
 }

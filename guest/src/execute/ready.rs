@@ -15,6 +15,7 @@ use applycrd_core::model::resource::Target;
 use super::pacing::Pacing;
 use crate::cluster::time::{Poll, sleep};
 use crate::cluster::{Cluster, Form};
+use crate::observe::terminating;
 use crate::report;
 use crate::report::Waiting;
 
@@ -115,13 +116,17 @@ async fn watch(
 ) -> Result<(), Problem> {
     loop {
         let since = Instant::now();
-        let state = cluster
-            .get_if_served(target, Form::Whole)
-            .await?
-            .map(|crd| {
-                let warning = readiness::non_structural(&crd);
-                (readiness::readiness(&crd), Definition::of(&crd), warning)
-            });
+        let live = cluster.get_if_served(target, Form::Whole).await?;
+        if poll.is_over()
+            && let Some(live) = live.as_ref().filter(|live| readiness::is_terminating(live))
+        {
+            return Err(terminating::stuck(cluster, live).await);
+        }
+        let is_terminating = live.as_ref().is_some_and(readiness::is_terminating);
+        let state = live.map(|crd| {
+            let warning = readiness::non_structural(&crd);
+            (readiness::readiness(&crd), Definition::of(&crd), warning)
+        });
         let is_final = poll.elapsed() >= LAG || poll.is_over();
         let why = match state {
             None => "it does not exist".to_owned(),
@@ -164,7 +169,8 @@ async fn watch(
                 }
             }
         };
-        if !pacing.again(&poll).await {
+        // A terminating CRD gets one more turn, which says what holds it.
+        if !pacing.again(&poll).await && !is_terminating {
             return Err(Problem::failure(
                 format!("it is not ready: {why}"),
                 "raise --timeout, or look at it with kubectl describe crd",

@@ -88,7 +88,7 @@ impl<'a> Observer<'a> {
         }
         // The sets of a project are all in one namespace.
         let set = ApplySet::all(self.selection).into_iter().next();
-        let is_project = !self.selection.bundles.is_empty();
+        let is_project = self.selection.is_project();
         if (options.create_namespace || is_project) && !cluster.mode.is_offline() {
             implied_namespaces::imply(&mut leading, &bundle.skipped, set.as_ref());
         }

@@ -92,6 +92,7 @@ pub async fn snapshot(
         }
     } else {
         use_members(cluster, &parts, &mut snapshot, &mut cascade).await?;
+        parents::spare_unselected(cluster, selection, &mut cascade).await?;
     }
     cascade::observe(cluster, &mut cascade, cluster.started).await?;
     Ok(DeleteSnapshot {

@@ -4,10 +4,10 @@
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use applycrd_core::health;
-use applycrd_core::health::{Declared, Health, Rules, State, Watched};
+use applycrd_core::health::{Declared, Health, LastChange, Rules, State, Watched};
 use applycrd_core::input::manifest::Object;
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::api_error::ApiError;
@@ -17,9 +17,9 @@ use bytes::Bytes;
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 
-use super::causes;
 use super::causes::Causes;
 use super::kinds::live_crd;
+use super::{causes, terminating};
 use crate::cluster;
 use crate::cluster::time::sleep;
 use crate::cluster::{Cluster, Form};
@@ -54,6 +54,8 @@ struct Round {
 pub struct Look {
     /// The verdict on the object.
     pub health: Health,
+    /// Whether the object is ready only by a status that may be older than its last change.
+    pub has_old_status: bool,
     /// When the read began.
     pub time: Instant,
     /// The object's UID, which the next look needs if the object has gone by then.
@@ -109,6 +111,7 @@ impl<'a> Watcher<'a> {
         &self,
         cluster: &Cluster,
         watched: &Watched,
+        last_change: &LastChange,
         since: Instant,
         uid: Option<String>,
     ) -> Result<Look, ApiError> {
@@ -121,6 +124,7 @@ impl<'a> Watcher<'a> {
             };
             return Ok(Look {
                 health,
+                has_old_status: false,
                 time,
                 uid,
                 live: None,
@@ -146,15 +150,20 @@ impl<'a> Watcher<'a> {
         {
             health = Health::ready("it waits for its first consumer");
         }
+        let id = &watched.subject.id;
+        let has_old_status = health.is_ready()
+            && !health.is_suspended
+            && last_change.has_old_status(id, &live, declared.as_ref(), SystemTime::now());
         Ok(Look {
-            health,
+            health: last_change.soften(id, &live, health),
+            has_old_status,
             time,
             uid: live["metadata"]["uid"].as_str().map(Into::into),
             live: Some(json),
         })
     }
 
-    /// Returns the look's health, with a line for each cause that Pods and Events give.
+    /// Returns the look's health, with a line for each cause that other objects give.
     pub async fn explain(&self, cluster: &Cluster, watched: &Watched, look: Look) -> Health {
         if look.health.is_ready() {
             return look.health;
@@ -162,10 +171,9 @@ impl<'a> Watcher<'a> {
         let Some(json) = look.live else {
             return look.health;
         };
-        let causes = self
-            .causes
-            .of(cluster, watched, &cluster::parse(&json).unwrap_or_default())
-            .await;
+        let live: Value = cluster::parse(&json).unwrap_or_default();
+        let mut causes = self.causes.of(cluster, watched, &live).await;
+        causes.extend(terminating::contents(cluster, &live).await);
         Health {
             reason: [vec![look.health.reason], causes].concat().join("\n"),
             ..look.health
@@ -293,7 +301,7 @@ async fn waits_for_consumer(cluster: &Cluster, watched: &Watched, live: &Value) 
     if !watched.subject.id.is("", "PersistentVolumeClaim") {
         return false;
     }
-    let Some(name) = live["spec"]["storageClassName"].as_str() else {
+    let Some(name) = health::storage_class(live) else {
         return false;
     };
     let class = Resource::storage_classes().named(name);

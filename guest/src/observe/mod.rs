@@ -24,5 +24,7 @@ pub mod saved_plan;
 pub mod schemas;
 pub mod set;
 pub mod stored;
+pub mod terminating;
 pub mod trials;
 pub mod upgrade;
+pub mod webhooks;

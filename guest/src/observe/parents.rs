@@ -8,8 +8,10 @@ use applycrd_core::model::annotations::PARENT_ID;
 use applycrd_core::model::options::{Selection, SetName};
 use applycrd_core::model::problem::{Problem, Sample, Severity};
 use applycrd_core::model::resource::Resource;
+use applycrd_core::observed::cascade::{Cascade, Remaining};
 use applycrd_core::observed::set_record::Parent;
 
+use super::set;
 use crate::cluster::{Cluster, Form, Head};
 use crate::report;
 
@@ -57,49 +59,64 @@ pub async fn report_missing(cluster: &Cluster, set: &ApplySet) {
     );
     let mut warning = Problem::new(Severity::Warning, title);
     if let Some(first) = namespaces.names().first() {
+        let hint = match set.bundle {
+            Some(_) => format!("to use that one, write setNamespace: {first} in the project file"),
+            None => format!("to use that one, give --applyset-namespace {first}"),
+        };
         warning = warning
             .cause(format!("there is one in {namespaces}"))
-            .hint(format!(
-                "to use that one, give --applyset-namespace {first}"
-            ));
+            .hint(hint);
     }
     report::problem(warning);
 }
 
-/// For a project: warns of each set beside its own that no bundle stands for.
-pub async fn report_retired(cluster: &Cluster, selection: &Selection) {
-    let Some(own) = selection.bundles.first().and_then(ApplySet::of) else {
-        return;
+/// The sets beside those of a project that no bundle stands for. If they cannot be listed, this warns.
+pub async fn retired(cluster: &Cluster, selection: &Selection) -> Vec<(ApplySet, Parent)> {
+    let own = Vec::from_iter(selection.bundles.iter().filter_map(ApplySet::of));
+    let Some(first) = own.first() else {
+        return Vec::new();
     };
-    let namespace = own.namespace();
-    let sets = match find(
-        &cluster.with_short_timeout(),
-        &Resource::secrets(),
-        Some(namespace),
-    )
-    .await
-    {
+    if cluster.mode.is_offline() {
+        return Vec::new();
+    }
+    let brief = cluster.with_short_timeout();
+    let mut sets = match find(&brief, &Resource::secrets(), Some(first.namespace())).await {
         Ok(sets) => sets,
         Err(problem) => {
-            let title = "cannot tell whether a bundle has left the project".into();
-            return report::problem(Problem {
+            report::problem(Problem {
                 severity: Severity::Warning,
-                title,
+                title: "cannot tell whether a bundle has left the project".into(),
                 ..problem
             });
+            Vec::new()
         }
     };
-    for (set, _) in sets {
-        let name = set.name();
-        let mut bundles = selection.bundles.iter().flat_map(|bundle| &bundle.bundle);
-        if !bundles.any(|bundle| bundle.name == name) {
-            let title = format!(
-                "the set {name} in {namespace} is no bundle of the project, and is left as it is"
-            );
-            let hint = format!(
-                "to delete it, run: kubectl applycrd delete --applyset {name} --applyset-namespace {namespace}"
-            );
-            report::problem(Problem::new(Severity::Warning, title).hint(hint));
-        }
+    sets.retain(|(set, _)| own.iter().all(|own| own.id != set.id));
+    sets
+}
+
+/// Adds to what must outlast the deletes the parents and the members of the bundles that `--bundle` leaves
+/// out. Only a CRD or a Namespace could hold those, so nothing is read for other candidates.
+pub async fn spare_unselected(
+    cluster: &Cluster,
+    selection: &Selection,
+    cascade: &mut Cascade,
+) -> Result<(), Problem> {
+    if !cascade
+        .candidates
+        .iter()
+        .any(|candidate| candidate.live.is_container())
+    {
+        return Ok(());
     }
+    for other in selection.unselected().filter_map(ApplySet::of) {
+        let Some(parent) = set::parent(cluster, &other).await? else {
+            continue;
+        };
+        for member in set::members(cluster, &other, &parent.record).await? {
+            cascade.remaining.push(Remaining::of_live(member.live));
+        }
+        cascade.remaining.push(Remaining::of_live(parent.live));
+    }
+    Ok(())
 }

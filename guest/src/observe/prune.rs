@@ -12,7 +12,7 @@ use applycrd_core::observed::members::Member;
 use applycrd_core::observed::set_record::{Joining, Parent, Record};
 use applycrd_core::snapshot::{DeleteSnapshot, SetEnd, Snapshot, prune};
 
-use super::{cascade, kinds};
+use super::{cascade, kinds, parents};
 use crate::cluster::{Cluster, Form, Head};
 use crate::report;
 
@@ -51,6 +51,7 @@ pub async fn snapshot(
         released.extend(members.marked);
         set_ends.push(SetEnd::Narrow(Rc::new((joining.set.clone(), rest))));
     }
+    parents::spare_unselected(cluster, selection, &mut cascade).await?;
     cascade::observe(cluster, &mut cascade, cluster.started).await?;
     let consent = options.prune.unwrap_or_default().consent;
     let mut deletes = Judged::new(cascade, consent, cluster);

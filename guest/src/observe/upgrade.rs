@@ -88,7 +88,7 @@ pub async fn migration(cluster: &Cluster, crd: &Target) -> Result<LiveCrd, Probl
     })?;
     if readiness::is_terminating(&live) {
         return Err(Problem::failure(
-            "it is terminating",
+            super::terminating::explain(cluster, &live).await,
             "there will be nothing left to migrate",
         ));
     }

@@ -24,6 +24,7 @@ pub use self::result::{WriteError, Written};
 pub use self::sink::{DryRunSink, RequestSink};
 use crate::cluster::time::{Poll, sleep};
 use crate::cluster::{self, Cluster, Exchange, Form, Head};
+use crate::observe::terminating;
 use crate::report::{self, Waiting};
 
 /// How long to wait before a write that a lagging server may have rejected is tried again.
@@ -154,11 +155,17 @@ impl<'a, S: RequestSink> Writer<'a, S> {
                             if poll.again().await {
                                 continue;
                             }
-                            return Err(still_terminating().into());
+                            let stuck =
+                                terminating::stuck(self.cluster, &cluster::parse(&json)?).await;
+                            return Err(stuck.into());
                         }
                         (self.warn)(
                             object
                                 .warning("is terminating")
+                                .cause(
+                                    terminating::explain(self.cluster, &cluster::parse(&json)?)
+                                        .await,
+                                )
                                 .hint("apply it again once it is gone"),
                         );
                     }
@@ -397,9 +404,4 @@ impl<'a, S: RequestSink> Writer<'a, S> {
         self.complaints.push(error.clone());
         !dropped.is_empty()
     }
-}
-
-fn still_terminating() -> Problem {
-    let hint = "it goes when all that it holds is gone: look for finalizers, then run this again";
-    Problem::failure("it is still terminating", hint)
 }

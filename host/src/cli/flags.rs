@@ -215,9 +215,12 @@ pub struct List {
 
 #[derive(Args)]
 pub struct Inspect {
-    /// Only these CRDs
-    #[arg(value_name = "CRD")]
+    /// Only these CRDs, or the CRDs of these API groups
+    #[arg(value_name = "CRD|GROUP")]
     pub names: Vec<String>,
+    /// Show only the CRDs that need something
+    #[arg(long)]
+    pub only_problems: bool,
     /// Print for a program
     #[arg(short, long, value_name = "FORMAT", value_parser = choice(&[("json", Output::Json)]))]
     pub output: Option<Output>,

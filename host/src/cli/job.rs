@@ -208,6 +208,7 @@ fn list_job(host: &mut Invocation, flags: flags::List) -> Job {
 fn inspect_job(host: &mut Invocation, flags: flags::Inspect) -> Job {
     Job::Inspect(InspectJob {
         crd_names: flags.names,
+        only_problems: flags.only_problems,
         pace: host.take_online(flags.online),
         is_json: flags.output.is_some(),
     })

@@ -68,11 +68,7 @@ impl Grant {
                 verbs: vec![List],
                 ..base
             },
-            Job::Wait(_) => Self {
-                verbs: vec![Get],
-                ..base
-            },
-            Job::WaitReady(_) | Job::Status(_) | Job::Inspect(_) => Self {
+            Job::Wait(_) | Job::WaitReady(_) | Job::Status(_) | Job::Inspect(_) => Self {
                 verbs: vec![Get, List],
                 ..base
             },

@@ -95,11 +95,6 @@ impl ApiRequest {
         request
     }
 
-    /// Whether it lists only the metadata of objects.
-    pub fn lists_metadata(&self) -> bool {
-        self.accept == METADATA_LIST
-    }
-
     /// Parses a request of the guest, and refuses any address, header, path or query that is not
     /// known.
     pub fn parse(

@@ -10,7 +10,8 @@ mod words;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use self::state::State;
-use crate::boundary::{Access, Event, Job, Outcome, Problem, Repeatable, Severity};
+use crate::boundary::{Access, Event, Outcome, Problem, Repeatable, Severity};
+use crate::invocation::Invocation;
 
 /// All output of a run. The guest's thread and the gate share it.
 pub struct Report(Mutex<State>);
@@ -54,9 +55,9 @@ impl Repeatable {
 }
 
 impl Report {
-    /// Starts a report in the output format of this job.
-    pub fn new(job: &Job) -> Self {
-        Self(Mutex::new(State::new(job)))
+    /// Starts a report in the output format that the invocation asks for.
+    pub fn new(invocation: &Invocation) -> Self {
+        Self(Mutex::new(State::new(invocation)))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -69,12 +70,16 @@ impl Report {
         let kept = match &event {
             Event::Written(outcome) | Event::Outcome(outcome) => outcome.size(),
             Event::Waiting(what) => what.len(),
-            Event::Status(status) => status.bundle.as_ref().map_or(0, String::len),
             Event::Repeatable(repeatable) => repeatable.size(),
             _ => 0,
         };
         self.state().event(event);
         kept
+    }
+
+    /// Takes the names of a project's bundles, and the context that its file names.
+    pub fn set_project(&self, bundles: Vec<String>, context: Option<String>) {
+        self.state().set_project(bundles, context);
     }
 
     /// Prints a problem that the host found. Its severity counts for the exit status.

@@ -11,6 +11,7 @@ use super::{escape, words};
 use crate::boundary::{
     self, Action, Event, ExpectedPlan, Job, Outcome, Output, Problem, Severity, Status,
 };
+use crate::invocation::Invocation;
 
 /// What a hint says in place of running the command again.
 const WITH_NEW_DIGEST: &str = "review and apply the rest with a new digest";
@@ -33,6 +34,8 @@ pub(super) struct State {
     lacks_preflight: bool,
     /// Whether `--expect-plan` has a digest, which no longer fits once anything is written.
     has_digest: bool,
+    /// Whether the run has `--backup`.
+    has_backup: bool,
     /// Where the lines are printed.
     pub terminal: Terminal,
     folding: Folding,
@@ -42,10 +45,10 @@ pub(super) struct State {
     next_index: u32,
     /// How many objects have had each outcome.
     pub counts: Counts,
-    /// The same for each bundle of a project, with its name, in the order in which they came.
+    /// The same for each bundle of a project, with its name, in the file's order.
     bundle_counts: Vec<(String, Counts)>,
-    /// Whether the run has `--project`.
-    is_project: bool,
+    /// The context that a project file names, which the commands in hints must use too.
+    context: Option<String>,
     severities: Vec<Severity>,
     /// The server's warnings that have been shown.
     pub server_warnings: HashSet<String>,
@@ -63,7 +66,11 @@ struct HeldOutcome {
 
 impl State {
     /// Makes the state of a run that has reported nothing yet.
-    pub fn new(job: &Job) -> Self {
+    pub fn new(invocation: &Invocation) -> Self {
+        let job = &invocation.job;
+        let skips_for_helm = job
+            .apply_options()
+            .is_some_and(|(options, _)| options.writing.helm_release.is_some());
         Self {
             is_diff: matches!(job, Job::Diff(_)),
             is_status: matches!(job, Job::Status(_)),
@@ -71,21 +78,26 @@ impl State {
             is_preview: job.is_preview(),
             lacks_preflight: matches!(job, Job::Apply(_) | Job::Delete(_)) && !job.has_preflight(),
             has_digest: matches!(job, Job::Apply(job) if matches!(job.options.expect_plan, Some(ExpectedPlan::Digest(_)))),
-            terminal: Terminal::default(),
+            has_backup: invocation.backup.is_some(),
+            terminal: Terminal::new(skips_for_helm),
             folding: Folding::default(),
             held: BTreeMap::new(),
             next_index: 0,
             counts: Counts::default(),
             bundle_counts: Vec::new(),
-            is_project: job
-                .clone()
-                .selection_mut()
-                .is_some_and(|selection| selection.project.is_some()),
+            context: None,
             severities: Vec::new(),
             server_warnings: HashSet::new(),
             differs: false,
             writes: 0,
         }
+    }
+
+    /// Takes the names of a project's bundles, and its context.
+    pub fn set_project(&mut self, bundles: Vec<String>, context: Option<String>) {
+        self.bundle_counts =
+            Vec::from_iter(bundles.into_iter().map(|name| (name, Counts::default())));
+        self.context = context;
     }
 
     /// Records one event of the guest, and prints what is due.
@@ -102,6 +114,15 @@ impl State {
                 if self.folding.is_new(&repeatable) {
                     self.terminal.problem(&repeatable.problem);
                 }
+            }
+            Event::Refusals(mut refusals) => {
+                for refusal in &mut refusals.each {
+                    self.correct_hint(refusal);
+                    self.record(refusal);
+                }
+                self.correct_hint(&mut refusals.paragraph);
+                self.print_repeats();
+                self.terminal.problem(&refusals.paragraph);
             }
             Event::Waiting(what) => {
                 self.stream(|| json!({"event": "waiting", "message": what}));
@@ -191,10 +212,18 @@ impl State {
         self.terminal.problem(problem);
     }
 
-    /// Keeps a hint from offering what cannot work: a flag that the project file replaces, or running the
-    /// command again where its digest will not fit.
+    /// Keeps a hint from offering what cannot help: `--backup` where it was given, a flag that the project
+    /// file replaces, or running the command again where its digest will not fit.
     fn correct_hint(&self, problem: &mut Problem) {
-        if self.is_project
+        if self.has_backup
+            && let Some(hint) = &mut problem.hint
+        {
+            let others = hint
+                .lines()
+                .filter(|line| !line.starts_with("--backup DIR "));
+            *hint = Vec::from_iter(others).join("\n");
+        }
+        if !self.bundle_counts.is_empty()
             && let Some(hint) = &mut problem.hint
         {
             for (flag, key) in PROJECT_KEYS {
@@ -202,6 +231,9 @@ impl State {
                     *hint += &format!("\nin a project file, {flag} is the bundle's {key}");
                 }
             }
+        }
+        if let (Some(context), Some(hint)) = (&self.context, &mut problem.hint) {
+            *hint = words::with_context(hint, context);
         }
         if self.has_digest
             && self.wrote()
@@ -287,19 +319,9 @@ impl State {
 
     fn count(&mut self, bundle: &Option<String>, position: u8, word: &'static str) {
         self.counts.add(position, word);
-        let Some(bundle) = bundle else {
-            return;
-        };
-        match self
-            .bundle_counts
-            .iter_mut()
-            .rfind(|(name, _)| name == bundle)
-        {
-            Some((_, counts)) => counts.add(position, word),
-            None => {
-                let mut counts = Counts::default();
+        for (name, counts) in &mut self.bundle_counts {
+            if bundle.as_ref() == Some(name) {
                 counts.add(position, word);
-                self.bundle_counts.push((bundle.clone(), counts));
             }
         }
     }
@@ -358,6 +380,8 @@ impl State {
     }
 
     fn summarise(&mut self, status: i32) {
+        self.bundle_counts
+            .retain(|(_, counts)| counts.as_text().is_some());
         let mut summary = json!({"event": "summary", "counts": self.counts.as_json(), "wrote": self.wrote(), "exitStatus": status});
         for (bundle, counts) in &self.bundle_counts {
             summary["bundles"][bundle] = counts.as_json().into();

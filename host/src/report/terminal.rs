@@ -23,6 +23,8 @@ const MAX_REPEATED_REFUSALS: usize = 3;
 /// Prints to both streams without disturbing the progress bar.
 #[derive(Default)]
 pub struct Terminal {
+    /// How many `skipped` lines in a row a terminal shows before it only counts them.
+    skipped_shown: usize,
     /// How many `skipped` lines in a row have gone to a terminal.
     skipped_run: usize,
     /// The text of the last few refusals.
@@ -37,6 +39,14 @@ pub struct Terminal {
 }
 
 impl Terminal {
+    /// Starts with nothing printed. Where a run `skips_most` objects by design, a terminal only counts them.
+    pub fn new(skips_most: bool) -> Self {
+        Self {
+            skipped_shown: if skips_most { 0 } else { MAX_SKIPPED_LINES },
+            ..Self::default()
+        }
+    }
+
     fn above_bar<T>(&self, print: impl FnOnce() -> T) -> T {
         match &self.bar {
             Some(bar) => bar.suspend(print),
@@ -52,16 +62,18 @@ impl Terminal {
         } else if std::io::stdout().is_terminal() {
             self.skipped_run += 1;
         }
-        if self.skipped_run <= MAX_SKIPPED_LINES {
+        if self.skipped_run <= self.skipped_shown {
             self.out(&format!("{line}\n"));
         }
     }
 
     /// Ends a row of `skipped` lines, and says how many of them were hidden.
     pub fn end_skipped_run(&mut self) {
-        let hidden = self.skipped_run.saturating_sub(MAX_SKIPPED_LINES);
+        let hidden = self.skipped_run.saturating_sub(self.skipped_shown);
         self.skipped_run = 0;
-        if hidden > 0 {
+        if hidden > 0 && self.skipped_shown == 0 {
+            self.out(&format!("{hidden} skipped\n"));
+        } else if hidden > 0 {
             self.out(&format!("… and {hidden} more skipped\n"));
         }
     }

@@ -43,3 +43,22 @@ impl State {
         }
     }
 }
+
+/// Adds `--context` to each command of a hint, so that following it cannot reach another cluster.
+pub fn with_context(hint: &str, context: &str) -> String {
+    let is_plain = context
+        .chars()
+        .all(|letter| letter.is_ascii_alphanumeric() || "-_./:@".contains(letter));
+    let word = if is_plain {
+        context.into()
+    } else {
+        format!("'{}'", context.replace('\'', r"'\''"))
+    };
+    let mut lines = Vec::from_iter(hint.lines().map(str::to_owned));
+    for line in &mut lines {
+        if line.contains("run: kubectl ") {
+            *line += &format!(" --context={word}");
+        }
+    }
+    lines.join("\n")
+}

@@ -363,10 +363,14 @@ impl Gate {
         }
     }
 
-    /// Shows the server's warnings to the user. A list of metadata is a search, as for dependents,
-    /// and whether the kinds that it passes are deprecated says nothing about the input.
+    /// Shows the server's warnings to the user. A list is a search, as for dependents or for a backup, and
+    /// whether the kinds that it passes are deprecated says nothing about the input. Nor does a look at a
+    /// Service's Endpoints.
     fn show_warnings(&self, request: &ApiRequest, response: &Response<Bytes>) {
-        if request.lists_metadata() {
+        if let Some(access) = &request.access
+            && let [verb] = access.verbs[..]
+            && (verb == Verb::List || verb == Verb::Get && access.is_core("endpoints"))
+        {
             return;
         }
         for warning in response.headers().get_all(header::WARNING) {

@@ -1,5 +1,8 @@
 //! Conversions between the basic types.
 
+use base64::Engine;
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+
 use super::Answer;
 use crate::cel::operators::OVERFLOW;
 use crate::cel::value::Value;
@@ -32,6 +35,11 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], _: &mut Budget) -> Answer<'
             _ => return Err(MALFORMED),
         },
         ("bytes", Value::String(text)) => Bytes(text.as_bytes().into()),
+        ("base64.encode", Bytes(bytes)) => Value::string(&BASE64_STANDARD.encode(bytes)),
+        ("base64.decode", Value::String(text)) => {
+            let bytes = BASE64_STANDARD_NO_PAD.decode(text.trim_end_matches('='));
+            Bytes(bytes.or(Err(MALFORMED))?.into())
+        }
         ("string", Bytes(bytes)) => Value::string(str::from_utf8(bytes).or(Err(MALFORMED))?),
         ("string", Bool(_) | Int(_) | Uint(_) | Double(_)) => {
             Value::string(&scalar_text(value).ok_or(MALFORMED)?)

@@ -1,5 +1,5 @@
 //! The functions that the API server offers to a rule, as far as they can be given the same results
-//! here.
+//! here. Flux's health rules also have `base64`, and `reverse` on a string.
 
 mod convert;
 mod go_regex;
@@ -47,6 +47,7 @@ pub fn is_namespaced(namespace: &str, name: &str) -> bool {
     match namespace {
         "optional" => matches!(name, "of" | "ofNonZeroValue" | "none" | "unwrap"),
         "sets" => matches!(name, "contains" | "equivalent" | "intersects"),
+        "base64" => matches!(name, "encode" | "decode"),
         "lists" => name == "range",
         "strings" => name == "quote",
         "ip" => name == "isCanonical",

@@ -24,6 +24,7 @@ pub fn call<'a>(name: &str, arguments: &[Value<'a>], budget: &mut Budget) -> Ans
         ("endsWith", [Str(part)]) => Bool(text.ends_with(&**part)),
         ("lowerAscii", []) => Value::string(&text.to_ascii_lowercase()),
         ("upperAscii", []) => Value::string(&text.to_ascii_uppercase()),
+        ("reverse", []) => Value::string(&String::from_iter(text.chars().rev())),
         ("trim", []) => Value::string(text.trim()),
         ("charAt", [Int(at)]) => Value::string(first_chars(&text[offset(text, *at)?..], 1)),
         ("substring", [Int(start)]) => Value::string(&text[offset(text, *start)?..]),

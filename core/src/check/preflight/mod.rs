@@ -168,7 +168,7 @@ pub fn findings(
         return (problems, None);
     }
     let note = format!(
-        "preflight: the server cannot judge {} before the rest is applied",
+        "preflight passed; the server checks {} later, once what they need exists",
         counted(unvalidated, "object")
     );
     (problems, Some(note))

@@ -54,7 +54,7 @@ pub fn contradiction(
             bundle.name
         );
         let hint = format!(
-            "write namespace: {flag} into each of its manifests that names none, and only then drop it from the bundle"
+            "write namespace: {flag} into each of its manifests that names none, and only then remove namespace: from the bundle"
         );
         return object
             .cannot(Severity::BadInput, "place")

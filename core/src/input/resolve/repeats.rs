@@ -23,8 +23,8 @@ pub fn drop<T>(items: &mut Vec<T>, object_of: impl Fn(&T) -> &Object) -> Vec<Pro
             && one != other
         {
             let cause = format!(
-                "it is in the bundle {}, and in {} too, at {}",
-                other.name, one.name, earlier.place
+                "it is in two bundles: {} ({}) and {} ({})",
+                one.name, earlier.place, other.name, later.place
             );
             let problem = later.cannot(Severity::BadInput, "apply").cause(cause);
             problems.push(

@@ -62,7 +62,8 @@ impl ApiError {
             }
             Reason::Forbidden => "remove what the server objects to, then run the command again",
             Reason::Constrained if says("being terminated") => {
-                "add the Namespace to the input, so that it is waited out and created anew"
+                "add the Namespace to the input, so that it is waited out and created anew; \
+                kubectl describe namespace shows what holds it"
             }
             Reason::Constrained => {
                 "change the manifest to fit, or the namespace's quota, limit range or \

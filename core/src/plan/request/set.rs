@@ -32,7 +32,8 @@ pub fn write_record(set: &ApplySet, record: &Record, parent: Option<&Parent>) ->
         parent.record.last_run.changed_at != record.last_run.changed_at
             || parent.record.release != record.release
     });
-    if is_foreign || set.bundle.is_some() && begins_run {
+    let begins_project_run = set.bundle.is_some() && begins_run;
+    if is_foreign || begins_project_run {
         request.saves.push(Save::ReadNow);
     }
     Some(request)

@@ -61,7 +61,10 @@ pub fn of(options: &ApplyOptions) -> BTreeMap<String, Value> {
         ("--take-over", json!(names(take_over))),
         ("--recreate", json!(names(recreate))),
         ("--applyset", json!(set_id)),
-        ("--bundle", project_sets.values().cloned().collect()),
+        (
+            "--bundle",
+            project_sets.selected.values().cloned().collect(),
+        ),
         ("--migrate", json!(migrate)),
         (
             "--allow-unsafe",

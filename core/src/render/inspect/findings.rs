@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::admission::Webhook;
 use super::{Census, CrdSummary};
 use crate::crd::readiness::Readiness;
 use crate::crd::schema::formats::is_subdomain;
@@ -22,12 +23,18 @@ pub(super) struct Finding {
 }
 
 /// Runs every check on one CRD. `crd` is the definition in `outline`.
-pub(super) fn of(outline: &CrdSummary, crd: &Definition, census: &Census) -> Vec<Finding> {
+pub(super) fn of(
+    outline: &CrdSummary,
+    crd: &Definition,
+    census: &Census,
+    dead_webhooks: &[Webhook],
+) -> Vec<Finding> {
     let live = json!(outline);
     let findings = [
         old_stored_versions(outline, crd),
         failing_webhook(outline, crd, census),
-        not_established(&live, crd),
+        dead_admission(crd, dead_webhooks),
+        not_established(&live, crd, census),
         non_structural_schema(&live, crd),
         deprecated_version_in_use(outline, crd, census),
     ];
@@ -64,15 +71,37 @@ fn failing_webhook(outline: &CrdSummary, crd: &Definition, census: &Census) -> O
     })
 }
 
-fn not_established(live: &Value, crd: &Definition) -> Option<Finding> {
+fn dead_admission(crd: &Definition, dead_webhooks: &[Webhook]) -> Option<Finding> {
+    let webhook = dead_webhooks.iter().find(|webhook| webhook.guards(crd))?;
+    let (namespace, name) = &webhook.service;
+    let which = if webhook.is_selective {
+        "the writes that it selects"
+    } else {
+        "writes"
+    };
+    Some(Finding {
+        need: "webhook",
+        message: format!(
+            "the Service {namespace}/{name} of the admission webhook {} has no endpoints, so {which} fail",
+            webhook.name
+        ),
+        command: format!("kubectl get service,pods -n {namespace}"),
+    })
+}
+
+fn not_established(live: &Value, crd: &Definition, census: &Census) -> Option<Finding> {
     if readiness::is_terminating(live) {
         let name = &crd.name;
-        let message = "it is terminating, and goes when its objects' finalizers are done";
+        let mut message =
+            String::from("it is terminating, and goes when its objects' finalizers are done");
+        for line in &census.remains {
+            message += &format!("; {line}");
+        }
         let command = format!(
             "kubectl get {name} -A -o \
             custom-columns=NAME:metadata.name,FINALIZERS:metadata.finalizers"
         );
-        return Some(attention(message.into(), command));
+        return Some(attention(message, command));
     }
     match readiness::readiness(live) {
         Readiness::Established => None,

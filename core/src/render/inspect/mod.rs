@@ -1,5 +1,6 @@
 //! `inspect`: what each of a cluster's CRDs needs.
 
+pub mod admission;
 mod findings;
 pub mod print;
 
@@ -9,9 +10,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::admission::Webhook;
 use self::findings::Finding;
 use crate::crd::{Definition, readiness};
 use crate::input::helm::Release;
+use crate::model::kinds::{CRD_GROUP, CRD_KIND};
 use crate::model::problem::Sample;
 
 /// A live CRD without its schemas, which are nearly all of it.
@@ -47,6 +50,19 @@ impl CrdSummary {
     /// The kind and the versions that the CRD defines.
     pub fn definition(&self) -> Definition {
         Definition::of(&json!(self))
+    }
+
+    /// The API group of its kind.
+    pub fn group(&self) -> &str {
+        &self.spec.group
+    }
+
+    /// The CRD as an object, without its schemas.
+    pub fn as_object(&self) -> Value {
+        let mut object = json!(self);
+        object["apiVersion"] = format!("{CRD_GROUP}/v1").into();
+        object["kind"] = CRD_KIND.into();
+        object
     }
 
     /// Whether the CRD's status says that it has been established.
@@ -117,6 +133,8 @@ pub struct Census {
     pub unconverted: Option<(String, String)>,
     /// The objects that a client last wrote through a deprecated version.
     pub outdated: Sample,
+    /// What a terminating CRD still holds, in words.
+    pub remains: Vec<String>,
 }
 
 /// Whether the object's `managedFields` show a write through any of these versions.
@@ -137,16 +155,21 @@ pub struct Row {
 }
 
 impl Row {
-    /// Judges a CRD by itself and by what its objects showed.
-    pub fn new(outline: &CrdSummary, census: Census) -> Self {
+    /// Judges a CRD by itself, by what its objects showed, and by the admission webhooks that are down.
+    pub fn new(outline: &CrdSummary, census: Census, dead_webhooks: &[Webhook]) -> Self {
         let crd = outline.definition();
         Self {
             objects: census.objects,
             managers: outline.managers(),
             release: Release::owning(&outline.metadata),
-            findings: findings::of(outline, &crd, &census),
+            findings: findings::of(outline, &crd, &census, dead_webhooks),
             crd,
         }
+    }
+
+    /// Whether the CRD needs anything.
+    pub fn has_findings(&self) -> bool {
+        !self.findings.is_empty()
     }
 
     /// The words of the NEEDS column.

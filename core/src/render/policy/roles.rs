@@ -97,10 +97,18 @@ fn needs(plan: &Plan, snapshot: &Snapshot) -> Vec<Need> {
 /// bundle do not replace those of another.
 fn role_name(snapshot: &Snapshot, user: &str, holder: Holder) -> String {
     let mut name = format!("applycrd-{user}");
-    if let [joining] = &snapshot.sets[..] {
-        name += &format!(":{}:{}", joining.set.namespace(), joining.set.parent.name());
-    } else if let Some(joining) = snapshot.sets.first() {
-        name += &format!(":{}", joining.set.namespace());
+    if let Some(first) = snapshot.sets.first() {
+        name += &format!(":{}", first.set.namespace());
+        let is_whole_project = first
+            .set
+            .bundle
+            .as_ref()
+            .is_some_and(|bundle| bundle.is_in_full_run);
+        if !is_whole_project {
+            for joining in &snapshot.sets {
+                name += &format!(":{}", joining.set.parent.name());
+            }
+        }
     } else if let Some((release, _)) = &snapshot.release {
         name += &format!(":{}:{}", release.namespace, release.name);
     }

@@ -5,13 +5,16 @@ mod expected;
 mod observe;
 mod review;
 
+use std::rc::Rc;
+
 use applycrd_core::check::prune::Completeness;
 use applycrd_core::check::{self, InputFaults, Review};
 use applycrd_core::health::Rules;
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::bundle::{Bundle, Part};
-use applycrd_core::model::options::{ApplyOptions, Selection};
+use applycrd_core::model::options::{ApplyOptions, ProjectSets, Selection};
 use applycrd_core::model::problem::Problem;
+use applycrd_core::observed::set_record::Parent;
 use applycrd_core::plan;
 use applycrd_core::plan::saved::SavedPlan;
 use applycrd_core::plan::sequence::{Next, Sequence};
@@ -24,7 +27,7 @@ use crate::execute::output::{Output, Shown};
 use crate::execute::preview;
 use crate::observe::apply::Observer;
 use crate::observe::set::ObservedSet;
-use crate::observe::{early, privileges};
+use crate::observe::{early, parents, privileges};
 use crate::report;
 
 /// Runs `apply`, live or as a dry run.
@@ -35,7 +38,8 @@ pub async fn apply(job: ApplyJob) -> Result<(), Problem> {
         job.selection,
         job.options,
         &output,
-    );
+    )
+    .await;
     let result = run.run(&mut output).await;
     output.print_objects();
     result
@@ -47,7 +51,7 @@ pub async fn diff(job: DiffJob) -> Result<(), Problem> {
     let cluster = Cluster::new(job.pace, job.mode.into());
     let run = Run {
         saves_plan: job.saves_plan,
-        ..Run::new(cluster, job.selection, job.options, &output)
+        ..Run::new(cluster, job.selection, job.options, &output).await
     };
     // A comment is written whatever goes wrong, and says so.
     report::problems(run.run(&mut output).await.err());
@@ -63,6 +67,8 @@ struct Run {
     shown: Shown,
     /// Whether `--save-plan` is given.
     saves_plan: bool,
+    /// The sets beside a project's own, whose bundles have left its file.
+    retired: Vec<(ApplySet, Parent)>,
 }
 
 /// The input, and what was read for its first plan.
@@ -87,7 +93,7 @@ struct Prunable {
 }
 
 impl Run {
-    fn new(
+    async fn new(
         cluster: Cluster,
         selection: job::Selection,
         options: job::ApplyOptions,
@@ -95,21 +101,26 @@ impl Run {
     ) -> Self {
         let selection = Selection::from(selection);
         let mut options = ApplyOptions::from(options);
+        let retired = parents::retired(&cluster, &selection).await;
+        let mut project_sets = ProjectSets::default();
         for set in ApplySet::all(&selection) {
             if let Some(bundle) = &set.bundle {
-                options
-                    .writing
-                    .project_sets
-                    .insert(bundle.index, set.id.clone());
+                project_sets.selected.insert(bundle.index, set.id.clone());
             }
             options.writing.set_id.get_or_insert(set.id);
         }
+        // `--bundle` leaves all other sets as they are.
+        if selection.unselected().next().is_none() {
+            project_sets.retired = Vec::from_iter(retired.iter().map(|(set, _)| set.id.clone()));
+        }
+        options.writing.project_sets = Rc::new(project_sets);
         Self {
             cluster,
             selection,
             options,
             shown: output.shown(),
             saves_plan: false,
+            retired,
         }
     }
 
@@ -122,6 +133,16 @@ impl Run {
     async fn run(&self, output: &mut Output) -> Result<(), Problem> {
         let mut input =
             early::with_reads(&self.cluster, async |early| self.observe(early).await).await?;
+        if !input.faults.has_errors() {
+            for (set, parent) in &self.retired {
+                report::problem(check::project::retired(
+                    set,
+                    parent,
+                    &input.snapshot,
+                    &self.selection,
+                ));
+            }
+        }
         self.read_release(&mut input).await;
         let prunable = self.join_sets(&mut input).await?;
 

@@ -9,8 +9,9 @@ use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::helm::Release;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::members::Member;
+use applycrd_core::observed::roster::Roster;
 use applycrd_core::observed::set_record::{Joining, LastRun, Record};
-use futures::future::{AbortHandle, join3};
+use futures::future::{AbortHandle, join};
 
 use super::{ObservedInput, Prunable, Run};
 use crate::boundary::host;
@@ -21,7 +22,7 @@ use crate::observe::early::EarlyReads;
 use crate::observe::live::Reader;
 use crate::observe::prune::Membership;
 use crate::observe::set::ObservedSet;
-use crate::observe::{helm, parents, prune, set};
+use crate::observe::{helm, prune, set};
 
 impl Run {
     /// Loads the input, and reads its objects and its set side by side.
@@ -56,11 +57,6 @@ impl Run {
                 reads.push(set::for_apply(cluster, set, options, registration));
             }
         }
-        let read_retired = async {
-            if !cluster.mode.is_offline() {
-                parents::report_retired(cluster, selection).await;
-            }
-        };
         let read_objects = async {
             let seen = observer.snapshot(bundle, early).await;
             // Faults of the input must not wait for a list of members that hangs.
@@ -70,7 +66,7 @@ impl Run {
             }
             seen
         };
-        let (sets, (), seen) = join3(cluster.run_all(reads), read_retired, read_objects).await;
+        let (sets, seen) = join(cluster.run_all(reads), read_objects).await;
         let (snapshot, faults) = seen?;
         Ok(ObservedInput {
             observer,
@@ -105,6 +101,13 @@ impl Run {
     ) -> Result<Option<Prunable>, Problem> {
         let mut sets = Vec::new();
         let mut listed = Vec::new();
+        // A Job that the cluster deletes once it has finished is not missing afterwards.
+        let mut expiring = HashSet::new();
+        for entry in &observed.snapshot.entries {
+            if entry.watched().expires {
+                expiring.insert(entry.object.id.key());
+            }
+        }
         for (part, read) in observed
             .parts
             .iter()
@@ -116,18 +119,21 @@ impl Run {
                 members,
             } = read;
             let ids = observed.snapshot.ids(&part.selection);
+            let roster = Roster::of(ids.iter().filter(|id| !expiring.contains(&id.key())));
             let input_sha256 = host::input_sha256(part.selection.index() as u32);
             sets.push(Joining {
                 input: Record::of(&set, &ids, &self.options.writing),
-                this_run: LastRun::beginning(input_sha256, SystemTime::now()),
+                this_run: LastRun::beginning(input_sha256, roster, SystemTime::now()),
                 set,
                 parent,
             });
             listed.extend(members);
         }
         // The members of a set that may not be used are not listed, and the check refuses the run.
-        let may_prune =
-            !sets.is_empty() && listed.len() == sets.len() && !observed.faults.has_errors();
+        let may_prune = self.options.prune.is_some()
+            && !sets.is_empty()
+            && listed.len() == sets.len()
+            && !observed.faults.has_errors();
         let mut prunable = None;
         if may_prune {
             prunable = Some(self.read_prune(observed, &mut sets, listed).await?);
@@ -150,6 +156,7 @@ impl Run {
             let members = members?;
             inputs.push(Completeness {
                 set_id: Some(joining.set.id.clone()),
+                bundle: joining.set.bundle.clone(),
                 members: HashSet::<_>::from_iter(members.iter().map(|member| &member.live.uid))
                     .len(),
                 max_prune: self.options.prune.and_then(|prune| prune.max_members),
