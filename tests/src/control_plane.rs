@@ -320,6 +320,11 @@ impl ControlPlane {
         Ok(Response::new(response.status().as_u16(), body))
     }
 
+    /// Kills all of its processes.
+    pub fn stop(&self) {
+        self.daemons.lock().unwrap().clear();
+    }
+
     /// Kills the API server that has this position in `ports`.
     pub fn kill_server(&self, index: usize) {
         self.daemons.lock().unwrap()[1 + index].kill();

@@ -19,7 +19,7 @@ fn it_undoes_an_unsafe_upgrade() {
     let narrow = [b.crd_of(&[version("v1", &[("size", NUMBER)])])];
     b.apply(&narrow, "--backup saved")
         .exits(3)
-        .says(&["--backup DIR"]);
+        .omits(&["--backup DIR"]);
     b.apply(&narrow, "--allow-unsafe --backup saved").ok();
     assert_eq!(files(&b).len(), 3);
     b.patch(

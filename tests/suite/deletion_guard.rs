@@ -363,7 +363,7 @@ fn an_object_that_is_being_deleted_without_its_dependents_gets_no_second_delete(
     .ok();
     b.without_writes(|| b.apply(from_ref(&owner), "delete --timeout 1s"))
         .exits(1)
-        .says(&["still terminating"]);
+        .says(&["it is terminating"]);
     assert_eq!(b.get(&owner)["metadata"]["finalizers"], json!(["orphan"]));
 }
 

@@ -128,7 +128,8 @@ fn a_webhook_that_is_not_up_yet_is_waited_for() {
     });
     b.apply(&[b.crd(), b.widget("a", "{}")], "")
         .reports("unchanged created")
-        .says(&["failed calling webhook"]);
+        .says(&["waiting for the webhook"])
+        .omits(&["failed"]);
 }
 
 #[test]

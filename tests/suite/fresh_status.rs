@@ -106,7 +106,7 @@ fn the_status_of_a_set_names_each_member_that_is_missing() {
     status().ok().says(&["5 ready"]);
     b.remove(&gone);
     b.remove(&b.crd());
-    eventually(|| status().exits(1).out.contains("does not serve its kind"));
+    eventually(|| status().exits(1).out.contains("/a absent"));
     status().prints(&["configmap/gone absent", "configmap/left ready"]);
 
     // A parent of an earlier release has only a hash of the names.

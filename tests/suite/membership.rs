@@ -6,7 +6,11 @@ const PART_OF: &str = "applyset.kubernetes.io/part-of";
 
 fn members(b: &Bench, set: &str) -> String {
     let status = b.run(&format!("status --applyset {set} -n {}", b.ns));
-    Vec::from_iter(status.out.lines().filter_map(|line| line.split(' ').next())).join(" ")
+    let present = status
+        .out
+        .lines()
+        .filter(|line| !line.contains(" absent the set lacks it"));
+    Vec::from_iter(present.filter_map(|line| line.split(' ').next())).join(" ")
 }
 
 #[test]

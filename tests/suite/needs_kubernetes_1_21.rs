@@ -1,20 +1,14 @@
 //! The last server with both CRD APIs.
 
-use std::sync::{Arc, LazyLock};
-
-use applycrd_tests::ControlPlane;
-
 use crate::legacy_crds::{FREE_FORM, beta_crd};
 use crate::support::*;
 
 fn bench() -> Bench {
-    static PLANE: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
-        Bench::start(Options {
-            version: programs::LEGACY,
-            ..Options::default()
-        })
-    });
-    Bench::on(&PLANE)
+    static POOL: Pool = Pool::new();
+    Bench::on(&POOL.cluster(Options {
+        version: programs::LEGACY,
+        ..Options::default()
+    }))
 }
 
 /// The server does not start with v1 turned off.

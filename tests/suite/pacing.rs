@@ -133,7 +133,10 @@ fn a_terminal_abridges_skipped_lines_and_repeats_a_buried_refusal() {
         .prints(&["c4 skipped", "and 35 more skipped"])
         .omits(&["c5 skipped"]);
     b.run(&args).ok().prints(&["c39 skipped"]);
-    let for_helm = args.replace("--only-crds", &format!("--helm-release app -n {}", b.ns));
+    let for_helm = args.replace(
+        "--only-crds",
+        &format!("--helm-release app -n {} --dry-run=server", b.ns),
+    );
     on_terminal(&b, for_helm)
         .ok()
         .prints(&["40 skipped"])

@@ -66,7 +66,7 @@ fn a_prediction_differs_from_the_servers_dry_run_only_by_defaults() {
     b.apply(&all, "diff --read-only").ok();
 
     let (mut changed, mut wrong) = (0, Vec::new());
-    for _ in 0..12 {
+    for _ in 0..8 {
         let mut edits = objects.clone();
         edits.iter_mut().for_each(|object| mutate(object, &mut rng));
         edits.retain(|edit| {

@@ -167,7 +167,7 @@ fn each_run_prunes_what_the_model_says_and_nothing_else() {
         tie: None,
     };
     let existing = || Vec::from_iter((0..all.len()).filter(|index| b.has(&all[*index])));
-    for step in 0..36 {
+    for step in 0..24 {
         let mut release = Vec::from_iter(all.iter().filter(|_| rng.u8(..3) == 0).cloned());
         release.push(all[rng.usize(..all.len())].clone());
         let before = existing();

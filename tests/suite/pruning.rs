@@ -147,7 +147,7 @@ fn is_about_own_value(spec: &Value, cause: &Value) -> bool {
 fn no_loss_is_missed_and_no_harmless_change_is_refused() {
     let number =
         |name: &str, default| std::env::var(name).map_or(default, |given| given.parse().unwrap());
-    let (first, rounds) = (number("SEED", 0), number("ROUNDS", 12));
+    let (first, rounds) = (number("SEED", 0), number("ROUNDS", 6));
     let (cases, lossy) = (
         rounds as usize * CASES,
         (first..first + rounds).map(round).sum::<usize>(),

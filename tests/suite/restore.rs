@@ -290,7 +290,7 @@ fn what_is_still_terminating_is_waited_out() {
         .exits(1);
     b.run("-f saved --timeout 1s")
         .exits(1)
-        .says(&["still terminating"]);
+        .says(&["it is terminating"]);
     b.patch(&map, yaml("metadata: {finalizers: null}"));
     b.run("-f saved").reports("created");
 }

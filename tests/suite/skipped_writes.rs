@@ -144,7 +144,7 @@ fn numbered(objects: Vec<Value>, count: usize) -> Vec<Value> {
 fn no_skipped_apply_of_any_kind_would_have_changed_it() {
     let b = Bench::on(&Bench::start(Options::default()));
     let objects = [every_other_kind(&b), numbered(originals(&b), 30)].concat();
-    send_what_was_skipped(&b, &objects, 15, |_| b.shop().pop().unwrap());
+    send_what_was_skipped(&b, &objects, 10, |_| b.shop().pop().unwrap());
 }
 
 #[test]

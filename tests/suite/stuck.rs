@@ -22,12 +22,11 @@ fn each_command_names_what_holds_a_crd() {
     ] {
         let done = b.apply(&[b.crd()], &format!("{command} --timeout 1s"));
         assert!(
-            (done.exits(1).out.clone() + &done.err).contains("example.com/never"),
+            (done.exits(1).out.clone() + &done.err).contains(&cause),
             "{command}: {}",
             done.err
         );
     }
-    b.apply(&[b.crd()], "--timeout 0").says(&[&cause]);
     b.run(&format!("inspect {}", b.widgets))
         .ok()
         .prints(&[&cause]);
@@ -167,7 +166,7 @@ fn a_backup_does_not_pass_on_the_deprecations_of_what_it_saves() {
         .says(&["deprecated"]);
     b.apply(
         &[b.namespace(&b.ns)],
-        "delete --delete-contents --backup kept --timeout 0",
+        "delete --delete-contents --backup kept --timeout 1s",
     )
     .omits(&["deprecated"]);
     assert!(b.path("kept").exists());

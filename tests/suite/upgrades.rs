@@ -244,7 +244,7 @@ fn a_terminating_crd_is_reported_or_waited_out() {
     b.remove(&b.crd());
     b.apply(&b.small_bundle(), "--timeout 300ms")
         .exits(1)
-        .says(&["still terminating", "1 blocked"]);
+        .says(&["it is terminating", "1 blocked"]);
     let before = b.requests().len();
     let running = b
         .plugin(&format!("-f {}", b.file(&b.small_bundle())))

@@ -40,6 +40,8 @@ pub fn run(filters: &[String]) -> Result<()> {
         .filter(|(_, version, program)| programs::find(version, program).is_err())
         .collect();
     let mut command = cargo(suites);
+    // The tests' API servers then spend memory in place of time on collecting garbage.
+    command.env("GOGC", "400");
     command.args(filters);
     for (module, ..) in &lacking {
         command.args(["--skip", module]);

@@ -228,7 +228,7 @@ impl Cluster {
                 format!("waiting for the webhook {name} to answer"),
             ),
             Reason::TooManyRequests if is_early => (
-                String::new(),
+                format!("busy while {activity}"),
                 format!("retrying {activity}, since the server is busy"),
             ),
             _ => (activity.clone(), format!("retrying {activity}: {error}")),

@@ -1,7 +1,6 @@
 //! `status`, and `wait --for ready`.
 
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
 
 use applycrd_core::check::InputFaults;
 use applycrd_core::health::{Declared, Health, LastChange, Rules, Watched};
@@ -10,7 +9,7 @@ use applycrd_core::input::bundle::{Bundle, ObjectFilter};
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::input::{hooks, resolve};
 use applycrd_core::model::access::{Access, Policy};
-use applycrd_core::model::identity::{BundleId, Identity};
+use applycrd_core::model::identity::Identity;
 use applycrd_core::model::options::{Mode, Selection};
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::snapshot::{Entry, Snapshot};
@@ -27,14 +26,12 @@ use crate::observe::health::Watcher;
 use crate::observe::{kinds, parents, set};
 use crate::report;
 
-const NOT_SERVED: &str = "the server does not serve its kind";
-
-/// A member that a set has lost, and that cannot even be asked for.
-enum Gone {
-    /// The server no longer has its kind.
-    WithItsKind(Identity, Option<Rc<BundleId>>),
-    /// The parent has no roster, so only its hash of the names shows that something is amiss.
-    Unnamed(Problem),
+/// What a set has and lacks, as far as the selection includes it.
+#[derive(Default)]
+struct Members {
+    present: Vec<Watched>,
+    /// The objects of its last run that are not members now.
+    missing: Vec<Identity>,
 }
 
 /// Runs `status`, which reports the health of the input's objects and the set's members once.
@@ -63,50 +60,52 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
         return Ok(());
     }
     let mut objects = Vec::from_iter(snapshot.entries.iter().map(|entry| entry.watched()));
-    let given: HashSet<_> = objects
-        .iter()
-        .map(|watched| watched.subject.id.key())
-        .collect();
-    let mut gone = Vec::new();
+    let given = HashSet::<_>::from_iter(
+        bundle
+            .parts
+            .iter()
+            .flat_map(|part| snapshot.ids(&part.selection))
+            .map(|id| id.key()),
+    );
+    let mut missing = Vec::new();
     for part in &bundle.parts {
-        let members = members(cluster, &part.spelt_out(), &mut gone).await?;
+        let own_bundle = &part.selection.bundle;
+        let members = members(cluster, &part.spelt_out()).await?;
         if !job.has_input {
-            let ids = members.iter().map(|member| &member.subject.id);
-            report::problems(rules.of(&part.selection.bundle).near_misses(ids));
+            let ids = members.present.iter().map(|member| &member.subject.id);
+            report::problems(rules.of(own_bundle).near_misses(ids));
         }
-        for member in members {
+        for member in members.present {
             if !given.contains(&member.subject.id.key()) {
                 objects.push(Watched {
-                    bundle: part.selection.bundle.clone(),
+                    bundle: own_bundle.clone(),
                     ..member
                 });
             }
         }
+        for id in members.missing {
+            if !given.contains(&id.key()) {
+                missing.push((id, own_bundle));
+            }
+        }
     }
     objects.sort_by_key(|watched| watched.bundle.as_ref().map(|bundle| bundle.index));
-    if objects.is_empty() && snapshot.unserved.is_empty() && gone.is_empty() {
+    if objects.is_empty() && snapshot.unserved.is_empty() && missing.is_empty() {
         let problem = Problem::new(Severity::BadInput, "there is no object to judge");
         return Err(problem.hint("check -l and --skip-kind"));
     }
     show(cluster, &objects, &rules).await?;
-    for gone in gone {
-        let is_given = |id: &Identity| {
-            let mut unserved = snapshot.unserved.iter();
-            unserved.any(|unserved| unserved.object.id.group_kind() == id.group_kind())
-        };
-        match gone {
-            Gone::WithItsKind(id, _) if is_given(&id) => {}
-            Gone::WithItsKind(id, bundle) => {
-                report::status(&id, &bundle, &Health::absent(NOT_SERVED), true)
-            }
-            Gone::Unnamed(problem) => report::problem(problem),
-        }
+    for (id, bundle) in missing {
+        let health = Health::absent(
+            "the set lacks it: it was deleted, never created, or lost the set's label",
+        );
+        report::status(&id, bundle, &health, true);
     }
     for unserved in &snapshot.unserved {
         if let Some(problem) = unserved.failure() {
             report::problem(problem.while_trying_to("read", &unserved.object.subject()));
         } else {
-            let health = Health::absent(NOT_SERVED);
+            let health = Health::absent("the server does not serve its kind");
             report::status(
                 &unserved.object.id,
                 &unserved.object.place.bundle,
@@ -165,19 +164,17 @@ async fn locate(
     ))
 }
 
-/// The members that `--applyset` has or should have, as far as the selection includes them. If the set does
-/// not exist, this returns its parent, which is then reported as absent.
-async fn members(
-    cluster: &Cluster,
-    selection: &Selection,
-    gone: &mut Vec<Gone>,
-) -> Result<Vec<Watched>, Problem> {
+/// Reads the members of `--applyset`. If the set does not exist, its parent stands in for them, and is then
+/// reported as absent.
+async fn members(cluster: &Cluster, selection: &Selection) -> Result<Members, Problem> {
+    let mut found = Members::default();
     let Some(set) = ApplySet::of(selection) else {
-        return Ok(Vec::new());
+        return Ok(found);
     };
     let Some(parent) = set::parent(cluster, &set).await? else {
         parents::report_missing(cluster, &set).await;
-        return Ok(vec![Watched::unlisted(&set.parent)]);
+        found.present.push(Watched::unlisted(&set.parent));
+        return Ok(found);
     };
     if !parent.is_a_parent()
         && let Some(objection) = parent.objection(&set, &[])
@@ -186,26 +183,25 @@ async fn members(
     }
     let choice = ObjectFilter::new(selection)?;
     let members = set::members(cluster, &set, &parent.record).await?;
-    let mut watched = Vec::new();
     for member in members.iter().filter(|member| member.is_selected(&choice)) {
-        watched.push(Watched::unlisted(&member.live.target));
+        found.present.push(Watched::unlisted(&member.live.target));
     }
 
     let ids = Vec::from_iter(members.iter().map(|member| member.live.target.id()));
     let Some(roster) = &parent.record.last_run.roster else {
-        gone.extend(parent.other_members(&set, &ids).map(Gone::Unnamed));
-        return Ok(watched);
+        report::problems(parent.other_members(&set, &ids));
+        return Ok(found);
     };
-    for id in roster.missing_from(&ids) {
-        if !id.is_addressable() || !choice.takes(&id, &Value::Null) {
-            continue;
-        }
-        match kinds::by_group_kind(cluster, &id.group_kind()).await? {
-            Some(resource) => watched.push(Watched::unlisted(&resource.object(&id))),
-            None => gone.push(Gone::WithItsKind(id, set.bundle.clone())),
+    for mut id in roster.missing_from(&ids) {
+        // A missing object has no labels for -l to select it by.
+        if choice.takes(&id, &Value::Null) {
+            if let Some(resource) = kinds::by_group_kind(cluster, &id.group_kind()).await? {
+                id.api_version = resource.api.api_version.clone();
+            }
+            found.missing.push(id);
         }
     }
-    Ok(watched)
+    Ok(found)
 }
 
 /// Reads each object, and reports its health.

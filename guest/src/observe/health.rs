@@ -224,7 +224,8 @@ impl<'a> Watcher<'a> {
         let collection = watched.target.collection();
         let first_began = previous.as_ref().map_or(began, |round| round.first_began);
         let mut unlisted_with = previous.map_or(0, |round| round.unlisted_with);
-        let form = if self.has_status(watched) {
+        // The status of a terminating Namespace says what holds it.
+        let form = if self.has_status(watched) || watched.subject.id.is_namespace() {
             Form::Whole
         } else {
             Form::Metadata

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock, Mutex};
 
 use applycrd_tests::{ControlPlane, USERS};
 use tempfile::TempDir;
 
-use super::{Done, Options, Value, programs};
+use super::{Done, Options, Pool, Value, leases, programs};
 
 #[derive(Clone)]
 pub struct Bench {
@@ -26,19 +26,6 @@ pub struct Bench {
 
 static NUMBERS: AtomicUsize = AtomicUsize::new(1);
 static FILES: AtomicUsize = AtomicUsize::new(0);
-
-/// A delete lists every kind, so it slows as the tests' CRDs pile up. After this many tests, a fresh
-/// cluster costs less.
-const TESTS_PER_CLUSTER: usize = 40;
-
-fn shared_plane() -> Arc<ControlPlane> {
-    static TURNS: Mutex<Vec<Arc<ControlPlane>>> = Mutex::new(Vec::new());
-    let mut turns = TURNS.lock().unwrap();
-    if turns.is_empty() {
-        *turns = vec![Bench::start(Options::default()); TESTS_PER_CLUSTER];
-    }
-    turns.pop().unwrap()
-}
 
 impl Bench {
     /// With no cluster and no kubeconfig.
@@ -67,45 +54,32 @@ impl Bench {
 
     /// On a cluster that other tests use too. All the benches of one test are on the same.
     pub fn new() -> Self {
-        thread_local! {
-            static PLANE: Arc<ControlPlane> = shared_plane();
-        }
-        PLANE.with(Self::on)
+        static POOL: Pool = Pool::new();
+        Self::on(&POOL.cluster(Options::default()))
     }
 
-    /// On the cluster that has a garbage collector and a namespace controller.
+    /// On a cluster that has a garbage collector and a namespace controller.
     pub fn with_controllers() -> Self {
-        static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
-            Bench::start(Options {
-                controllers: true,
-                ..Options::default()
-            })
-        });
-        Self::on(&SHARED)
+        static POOL: Pool = Pool::new();
+        Self::on(&POOL.cluster(Options {
+            controllers: true,
+            ..Options::default()
+        }))
     }
 
-    /// On the cluster where workloads roll out, to a stand-in for the kubelet.
+    /// On a cluster where workloads roll out, to a stand-in for the kubelet.
     pub fn with_pods() -> Self {
-        static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
-            let plane = Bench::start(Options {
-                controllers: true,
-                workloads: true,
-                ..Options::default()
-            });
-            applycrd_tests::kubelet::start(&plane).unwrap();
-            plane
-        });
-        Self::on(&SHARED)
+        static POOL: Pool = Pool::new();
+        Self::on(&POOL.cluster(Options {
+            controllers: true,
+            workloads: true,
+            ..Options::default()
+        }))
     }
 
+    /// Starts a cluster that runs until the test ends.
     pub fn start(options: Options) -> Arc<ControlPlane> {
-        Arc::new(
-            ControlPlane::start(Options {
-                audit: true,
-                ..options
-            })
-            .unwrap(),
-        )
+        leases::private(options)
     }
 
     pub fn on(plane: &Arc<ControlPlane>) -> Self {

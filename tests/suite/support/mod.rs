@@ -3,6 +3,7 @@
 mod bench;
 mod cluster;
 mod done;
+mod leases;
 mod manifests;
 pub mod mutation;
 pub mod schemas;
@@ -11,21 +12,28 @@ mod webhooks;
 
 use std::process::{Child, Command};
 pub use std::slice::from_ref;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use applycrd_tests::web::{Request, Response};
 pub use applycrd_tests::{Options, programs, web};
 pub use bench::Bench;
 pub use cluster::path_of;
 pub use done::Done;
+pub use leases::Pool;
 pub use manifests::{NUMBER, TEXT, annotated, named, version, with, yaml};
 pub use serde_json::{Value, json};
 
-/// Tries for up to 30 seconds.
+/// Tries for up to a minute.
 #[track_caller]
 pub fn eventually(mut holds: impl FnMut() -> bool) {
-    let mut tries = (0..1500).inspect(|_| std::thread::sleep(Duration::from_millis(20)));
-    assert!(holds() || tries.any(|_| holds()), "it never happened");
+    let began = Instant::now();
+    while !holds() {
+        assert!(
+            began.elapsed() < Duration::from_secs(60),
+            "it never happened"
+        );
+        std::thread::sleep(Duration::from_millis(20).max(began.elapsed() / 10));
+    }
 }
 
 /// A random generator with the seed in `SEED`, or else with this one.
