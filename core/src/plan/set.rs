@@ -163,7 +163,7 @@ impl Plan {
                 node
             }
             SetEnd::Delete(_, parent) => {
-                let operation = Operation::DeleteSet(Rc::new(parent.clone()), set.id.clone());
+                let operation = Operation::DeleteSet(parent.clone(), set.id.clone());
                 self.begin(
                     set.subject(),
                     vec![Access::delete(&parent.target)],

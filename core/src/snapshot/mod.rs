@@ -200,7 +200,7 @@ pub enum SetEnd {
     /// The parent stays, and is rewritten with this smaller record.
     Narrow(Rc<(ApplySet, Record)>),
     /// The parent is deleted, since no member stays.
-    Delete(ApplySet, LiveObject),
+    Delete(ApplySet, Rc<LiveObject>),
     /// The parent is left as it is, since some members stay.
     Keep(ApplySet),
     /// The set has no parent.

@@ -2,6 +2,7 @@
 //! the set's next record.
 
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use super::{DeleteSnapshot, SetEnd, Snapshot};
 use crate::input::applyset::ApplySet;
@@ -184,7 +185,7 @@ pub fn take_members(
             cascade
                 .candidates
                 .push(Candidate::unnamed(parent.live.clone(), Origin::Parent));
-            SetEnd::Delete(set, parent.live)
+            SetEnd::Delete(set, Rc::new(parent.live))
         }
         Some(parent) => {
             cascade.remaining.push(Remaining::of_live(parent.live));
