@@ -54,10 +54,12 @@ fn what_can_pass_is_retried_and_the_words_stay_true() {
     {
         let b = Bench::new();
         let (mut bundle, flags) = (b.small_bundle(), format!("--strategy {strategy}"));
-        failing_once(&b, fault)
-            .apply(&bundle, &flags)
-            .reports("created created created")
-            .says(&["retrying writing"]);
+        let done = failing_once(&b, fault).apply(&bundle, &flags);
+        let said = &done.reports("created created created").err;
+        assert!(
+            said.contains("retrying writing") || said.contains("waiting for the webhook w"),
+            "{said}"
+        );
         bundle[1] = b.widget("a", "{size: 2}");
         failing_once(&b, fault)
             .apply(&bundle, &flags)

@@ -105,9 +105,13 @@ fn the_status_of_a_set_names_each_member_that_is_missing() {
     .ok();
     status().ok().says(&["5 ready"]);
     b.remove(&gone);
+    b.in_set(from_ref(&kept), "").ok();
     b.remove(&b.crd());
     eventually(|| status().exits(1).out.contains("/a absent"));
     status().prints(&["configmap/gone absent", "configmap/left ready"]);
+
+    b.in_set(&[kept], "--prune").ok();
+    status().ok().says(&["1 ready"]);
 
     // A parent of an earlier release has only a hash of the names.
     let b = Bench::new();
@@ -123,4 +127,21 @@ fn the_status_of_a_set_names_each_member_that_is_missing() {
     status()
         .exits(1)
         .says(&["has other members than its last run applied"]);
+}
+
+#[test]
+fn a_paused_rollout_is_not_waited_for_and_holds_back_the_prune() {
+    let b = Bench::new();
+    let settings = b.config_map("old", "{a: b}");
+    b.in_set(&[b.deployment("one"), settings.clone()], "").ok();
+    let paused = [with(b.deployment("two"), yaml("spec: {paused: true}"))];
+    b.in_set(&paused, "--wait --prune")
+        .exits(1)
+        .says(&["is paused", "without --prune"]);
+    assert!(b.has(&settings));
+    b.in_set(&paused, "--wait")
+        .ok()
+        .says(&["is not waited for"]);
+    let marked = [annotated(b.deployment("two"), "example.com/paused", "true")];
+    b.in_set(&marked, "--wait --timeout 1s").exits(1);
 }

@@ -128,3 +128,26 @@ fn a_near_miss_of_a_built_in_kind_is_pointed_out() {
     .ok()
     .omits(&["did you mean"]);
 }
+
+#[test]
+fn a_number_that_only_older_servers_take_gives_a_warning() {
+    let b = Bench::offline();
+    let fields = [
+        ("size", "{type: integer, format: int32}"),
+        ("ratio", "{type: number, format: float}"),
+    ];
+    let lint = |spec| {
+        b.apply(
+            &[b.crd_of(&[version("v1", &fields)]), b.widget("a", spec)],
+            "--dry-run=client",
+        )
+    };
+    lint("{size: 2147483647, ratio: 3.0e+38}")
+        .ok()
+        .omits(&["warning"]);
+    lint("{size: 2147483648, ratio: 3.5e+38}").ok().says(&[
+        "spec.size does not fit",
+        "spec.ratio does not fit",
+        "1.36",
+    ]);
+}

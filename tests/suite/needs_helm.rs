@@ -4,7 +4,11 @@ use crate::pipeline::{recipe, shell};
 use crate::support::*;
 
 fn with_each_helm(test: impl Fn(&Bench)) {
-    for version in programs::HELMS {
+    with_helms(&programs::HELMS, test);
+}
+
+fn with_helms(versions: &[&str], test: impl Fn(&Bench)) {
+    for version in versions {
         let [helm, kubectl] = [
             programs::find(version, "helm"),
             programs::find(programs::CURRENT, "kubectl"),
@@ -53,13 +57,15 @@ fn with_field(b: &Bench, name: &str) -> Value {
 
 #[test]
 fn helm_goes_on_after_the_crd_step() {
-    for (folder, start) in [
-        ("templates", "step"),
-        ("templates", "old step"),
-        ("crds", "helm"),
-        ("crds", "old step"),
+    // Only Helm 4 applies server-side, so it gets every start.
+    let (both, latest) = (&programs::HELMS[..], &programs::HELMS[1..]);
+    for (folder, start, versions) in [
+        ("templates", "step", both),
+        ("templates", "old step", latest),
+        ("crds", "helm", latest),
+        ("crds", "old step", latest),
     ] {
-        with_each_helm(|b| {
+        with_helms(versions, |b| {
             chart(b, folder, &[b.crd()]);
             if start == "step" {
                 upgrade(b)

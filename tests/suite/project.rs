@@ -425,7 +425,7 @@ fn a_renamed_bundle_takes_its_members_along_before_a_delete_is_offered() {
     for mode in ["--dry-run=server", ""] {
         b.run(&format!("{flags} --prune {mode}"))
             .reports("configured")
-            .says(&["holds 1 member of it"])
+            .says(&["holds 1 member of that set"])
             .omits(&["applycrd delete"]);
     }
     let done = b.run(&flags);
@@ -480,4 +480,22 @@ fn a_namespace_that_is_written_early_has_its_set_even_if_the_run_fails() {
     );
     b.run(&format!("{flags} --wait --timeout 1s")).exits(1);
     assert_eq!(sets(&b), "first 1 false, last 1 false");
+}
+
+#[test]
+fn a_project_takes_nothing_from_a_set_that_was_never_its_bundle() {
+    let b = Bench::new();
+    let map = [b.config_map("c", "{a: b}")];
+    b.apply(
+        &map,
+        &format!(
+            "--applyset team --applyset-namespace {}-sets --create-namespace",
+            b.ns
+        ),
+    )
+    .ok();
+    b.without_writes(|| b.run(&project(&b, &[("ours", &map)])))
+        .exits(3)
+        .says(&["another set"])
+        .omits(&["applycrd delete"]);
 }

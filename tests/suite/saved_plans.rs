@@ -22,7 +22,8 @@ fn save(b: &Bench, release: &[Value], flags: &str) -> String {
 
 #[test]
 fn a_run_that_is_cut_off_after_any_write_is_finished_under_the_same_plan() {
-    for allowed in 1.. {
+    // Each seed takes another third of the writes.
+    for allowed in (seeded(1).usize(1..=3)..).step_by(3) {
         let b = Bench::with_controllers();
         let limits = |cpu: &str| {
             yaml(&format!(

@@ -51,7 +51,7 @@ pub fn object(object: &Object, validation: Validation) -> Option<Problem> {
             None => "use Pod Security admission, by a Namespace's labels".into(),
         };
         let warning = object.warning(format!("uses an API that Kubernetes {release} removed"));
-        let cause = format!("{} no longer has {}", id.api_version, id.kind);
+        let cause = format!("no later release serves {} in {}", id.kind, id.api_version);
         return Some(warning.cause(cause).hint(hint));
     }
     let (group, kind) = kinds::likely_intended_kind(id)?;

@@ -1,9 +1,12 @@
 //! The findings that only a project can have.
 
+use std::collections::{BTreeSet, HashSet};
+
 use crate::input::applyset::ApplySet;
 use crate::model::annotations::PART_OF;
 use crate::model::options::Selection;
 use crate::model::problem::{Problem, Severity, counted};
+use crate::observed::roster::Roster;
 use crate::observed::set_record::Parent;
 use crate::snapshot::Snapshot;
 
@@ -34,26 +37,37 @@ pub fn retired(
     }
     if moving > 0 {
         let cause = format!(
-            "the project holds {} of it, which an apply moves",
+            "the project holds {} of that set",
             counted(moving, "member")
         );
-        return warning
-            .cause(cause)
-            .hint("the run after that says how to delete the rest");
+        let hint = "once they have moved, run this again to see how to delete the set";
+        return warning.cause(cause).hint(hint);
     }
     let mut command =
         format!("kubectl applycrd delete --applyset {name} --applyset-namespace {namespace}");
-    // What a bundle skips was not read, and may be a member.
-    for kind in &parent.record.kinds {
-        if snapshot
-            .skipped
-            .iter()
-            .any(|object| object.id.group_kind() == *kind)
-        {
-            command += &format!(" --skip-kind {kind}");
-        }
+    let spared = kinds_in_use(parent, snapshot);
+    for kind in parent.record.kinds.intersection(&spared) {
+        command += &format!(" --skip-kind {kind}");
     }
     warning.hint(format!("to delete it, run: {command}"))
+}
+
+/// The kinds of those members that the project may still need: what a bundle skips, and so has not read, and
+/// the Namespaces and CRDs that hold its objects.
+fn kinds_in_use(parent: &Parent, snapshot: &Snapshot) -> BTreeSet<String> {
+    let mut kinds =
+        BTreeSet::from_iter(snapshot.skipped.iter().map(|object| object.id.group_kind()));
+    let mut containers = HashSet::new();
+    for entry in &snapshot.entries {
+        containers.insert(entry.target.resource.name());
+        containers.extend(entry.target.namespace.clone());
+    }
+    for member in parent.record.last_run.roster.iter().flat_map(Roster::ids) {
+        if (member.is_namespace() || member.is_crd()) && containers.contains(&member.name) {
+            kinds.insert(member.group_kind());
+        }
+    }
+    kinds
 }
 
 /// The error for the first object whose kind is not served yet, if a later bundle would have to go before it.
@@ -70,7 +84,7 @@ pub(super) fn late_kind_before_others(snapshot: &Snapshot) -> Option<Problem> {
             && bundle.index < last.index
         {
             let cause = format!(
-                "its kind is not served yet, and only the last bundle of a run can wait for that, which is {}",
+                "its kind is not served yet, and only the last bundle ({}) can wait for a kind",
                 last.name
             );
             let hint = format!(

@@ -48,8 +48,19 @@ fn findings(plan: &Plan, inputs: &[Completeness]) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (input, pruned) in inputs.iter().zip(pruned) {
         if pruned.count > 0 {
-            problems.extend(findings_of_set(input, &pruned, total));
+            problems.extend(findings_of_set(input, &pruned, total, inputs.len() > 1));
         }
+    }
+    if let [first, _, ..] = inputs
+        && let Some(limit) = first.max_prune
+        && total > limit as usize
+    {
+        let title = format!("cannot prune more than {limit} members of all the bundles");
+        let stakes = inputs.iter().map(|input| (input, pruned_from(plan, input)));
+        let stakes = stakes
+            .filter(|(_, pruned)| pruned.count > 0)
+            .map(|(input, pruned)| stake(input, &pruned));
+        problems.push(too_many(title, Vec::from_iter(stakes).join("\n"), total));
     }
     problems
 }
@@ -66,15 +77,13 @@ fn pruned_from(plan: &Plan, input: &Completeness) -> Sample {
 }
 
 /// `total` is how many members the run would prune from all of its sets.
-fn findings_of_set(input: &Completeness, pruned: &Sample, total: usize) -> Vec<Problem> {
-    let count = counted(pruned.count, "member");
-    let stake = match &input.bundle {
-        Some(bundle) => format!(
-            "{count} of the bundle {} would be pruned: {pruned}",
-            bundle.name
-        ),
-        None => format!("{count} would be pruned: {pruned}"),
-    };
+fn findings_of_set(
+    input: &Completeness,
+    pruned: &Sample,
+    total: usize,
+    is_one_of_several: bool,
+) -> Vec<Problem> {
+    let stake = stake(input, pruned);
     let incomplete = |cause: String| {
         Problem::new(
             Severity::BadInput,
@@ -98,27 +107,38 @@ fn findings_of_set(input: &Completeness, pruned: &Sample, total: usize) -> Vec<P
                 .hint("check what should have filled it; if it is meant to be empty, remove it"),
         );
     }
-    let (limit, count) = match input.max_prune {
-        Some(given) => (given as usize, total),
-        None => (ALWAYS_ALLOWED.max(input.members / 2), pruned.count),
+    let limit = match input.max_prune {
+        // The limit for several sets together is checked once, by the caller.
+        Some(_) if is_one_of_several => return problems,
+        Some(given) => given as usize,
+        None => ALWAYS_ALLOWED.max(input.members / 2),
     };
-    if count > limit {
-        let title = if count == pruned.count {
-            format!(
-                "cannot prune more than {limit} of the set's {} members",
-                input.members
-            )
-        } else {
-            format!("cannot prune more than {limit} members in all")
-        };
-        let hint = format!(
-            "check that the input is the whole release; if it is, give --max-prune {total}"
+    if pruned.count > limit {
+        let title = format!(
+            "cannot prune more than {limit} of the set's {} members",
+            input.members
         );
-        problems.push(
-            Problem::new(Severity::Refusal, title)
-                .cause(stake)
-                .hint(hint),
-        );
+        problems.push(too_many(title, stake, total));
     }
     problems
+}
+
+/// Says what would be pruned from one set.
+fn stake(input: &Completeness, pruned: &Sample) -> String {
+    let count = counted(pruned.count, "member");
+    match &input.bundle {
+        Some(bundle) => format!(
+            "{count} of the bundle {} would be pruned: {pruned}",
+            bundle.name
+        ),
+        None => format!("{count} would be pruned: {pruned}"),
+    }
+}
+
+fn too_many(title: String, stake: String, total: usize) -> Problem {
+    let hint =
+        format!("check that the input is the whole release; if it is, give --max-prune {total}");
+    Problem::new(Severity::Refusal, title)
+        .cause(stake)
+        .hint(hint)
 }

@@ -27,25 +27,30 @@ pub fn objection(
     match live.labels.as_ref().and_then(|labels| labels.get(PART_OF)) {
         Some(label) if label == set_id => None,
         // It moves between two bundles of the run, and is in the input of only one.
-        Some(other) if writing.project_sets.lets_go(other) => None,
-        Some(other) if manifest.place.bundle.is_some() => {
-            Some(owned_by_other_set(target, other).and_hint(
-                "if that set is or was a bundle of this project, a run without --bundle moves it",
-            ))
-        }
-        Some(other) => Some(owned_by_other_set(target, other)),
+        Some(other) if writing.project_sets.may_move_from(other) => None,
+        Some(other) => Some(owned_by_other_set(manifest, target, other)),
         // That strategy leaves what exists as it is.
         None if writing.strategy == Strategy::Create => None,
         None => owned_by_others(manifest, live, writing),
     }
 }
 
-fn owned_by_other_set(target: &Target, other: &str) -> Problem {
+fn owned_by_other_set(manifest: &Object, target: &Target, other: &str) -> Problem {
     let leave = how_to_leave(target);
-    let hint = format!(
+    let mut hint = format!(
         "to move it here, first {leave}\nthen run this again, and only then remove \
          it from the other set's input"
     );
+    if manifest
+        .place
+        .bundle
+        .as_ref()
+        .is_some_and(|bundle| !bundle.is_in_full_run)
+    {
+        hint =
+            "if that set is or was a bundle of this project, run without --bundle, which moves it"
+                .into();
+    }
     let refusal = Problem::new(Severity::Refusal, "it is another set's");
     refusal
         .cause(format!("it is a member of another set, {other}"))

@@ -20,8 +20,8 @@ pub const GRACE: Duration = Duration::from_secs(5);
 pub enum LastChange {
     /// This run made it, and the object had this status at that moment.
     Ours(Value),
-    /// This run has written the object and left its spec alone, or has already given its controller time.
-    Settled,
+    /// Its controller has had time to report on it, so the status is taken as it is.
+    Answered,
     /// Only the times in the object's `managedFields` can tell.
     #[default]
     Unknown,
@@ -29,9 +29,10 @@ pub enum LastChange {
 
 impl LastChange {
     /// What this run's update has done. `old` is the object before it, or null if that was not read.
-    pub fn of_update(old: &Value, new: &Value) -> Self {
-        if Metadata::of(old).generation() == Metadata::of(new).generation() {
-            Self::Settled
+    pub fn of_update(old: &Value, new: &Value, now: SystemTime) -> Self {
+        let keeps_spec = Metadata::of(old).generation() == Metadata::of(new).generation();
+        if keeps_spec && !awaits_report(old, now) {
+            Self::Answered
         } else {
             Self::Ours(new["status"].clone())
         }
@@ -39,16 +40,22 @@ impl LastChange {
 
     /// Takes the finality from a failure that was reported before the change, which may well mend it. A
     /// controller may note the new generation first, and replace its verdict only later.
-    pub fn soften(&self, id: &Identity, object: &Value, health: Health) -> Health {
-        let cannot_recover = id.is("batch", "Job") || id.is("", "Pod");
-        if !health.is_final || cannot_recover || !self.has_old_verdict(object) {
+    pub fn keep_waiting_if_failure_is_old(
+        &self,
+        id: &Identity,
+        object: &Value,
+        health: Health,
+    ) -> Health {
+        let cannot_recover =
+            id.is("batch", "Job") || id.is("", "Pod") || health.suspended_in.is_some();
+        if !health.is_final || cannot_recover || !self.failure_predates_change(object) {
             return health;
         }
         Health::progressing(format!("{} (from before its last change)", health.reason))
     }
 
     /// Whether a custom resource is ready only by a status that may be about its former spec.
-    pub fn has_old_status(
+    pub fn is_ready_by_old_status(
         &self,
         id: &Identity,
         object: &Value,
@@ -65,21 +72,18 @@ impl LastChange {
         }
         match self {
             Self::Ours(old_status) => status == old_status,
-            Self::Settled => false,
-            Self::Unknown => match (last_write(object, "f:status"), last_spec_change(object)) {
-                (Some(reported), Some(changed)) => reported < changed && now < changed + GRACE,
-                _ => false,
-            },
+            Self::Answered => false,
+            Self::Unknown => awaits_report(object, now),
         }
     }
 
-    fn has_old_verdict(&self, object: &Value) -> bool {
+    fn failure_predates_change(&self, object: &Value) -> bool {
         let status = &object["status"];
         match self {
-            Self::Ours(old_status) => verdict(status) == verdict(old_status),
-            Self::Settled => false,
+            Self::Ours(old_status) => failure_evidence(status) == failure_evidence(old_status),
+            Self::Answered => false,
             Self::Unknown => {
-                let verdict = verdict(status);
+                let verdict = failure_evidence(status);
                 let given = time_in(&verdict["lastUpdateTime"])
                     .or(time_in(&verdict["lastTransitionTime"]))
                     .or(last_write(object, "f:status"));
@@ -92,7 +96,7 @@ impl LastChange {
 
 /// The part of a status that makes a failure final: a condition that says so, or else all of it but its
 /// `observedGeneration`.
-fn verdict(status: &Value) -> Value {
+fn failure_evidence(status: &Value) -> Value {
     for condition in status["conditions"].list() {
         let is_stalled = condition["type"] == "Stalled" && condition_status(condition) == "True";
         if is_stalled || condition["reason"] == "ProgressDeadlineExceeded" {
@@ -114,6 +118,14 @@ fn names_generation(report: &Value, object: &Value) -> bool {
     let fields = report.entries().map(|(_, value)| value);
     let mut parts = fields.chain(report.list());
     parts.any(|part| names_generation(part, object))
+}
+
+/// Whether the spec has changed just now, and after the last write of the status.
+fn awaits_report(object: &Value, now: SystemTime) -> bool {
+    match (last_write(object, "f:status"), last_spec_change(object)) {
+        (Some(reported), Some(changed)) => reported < changed && now < changed + GRACE,
+        _ => false,
+    }
 }
 
 /// When the spec may last have changed, or `None` if it is still as it was created.

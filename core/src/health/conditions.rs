@@ -47,7 +47,7 @@ pub fn read(conditions: &[Value], object: &Value) -> Vec<Health> {
         {
             continue;
         }
-        if condition["status"].is_null() {
+        if condition["status"].is_null() || condition["status"] == "" {
             signals.extend(read_without_status(condition, object));
         } else if is_stale(condition, object) {
             let is_vital = kind == "Ready" || (!is_ready && words::is_among(kind, VITAL));
@@ -80,6 +80,9 @@ fn read_without_status(condition: &Value, object: &Value) -> Option<Health> {
         return None;
     }
     let details = reason_and_message(condition);
+    if details.is_empty() {
+        return Some(Health::failing(kind));
+    }
     Some(Health::failing(format!("{kind}: {details}")))
 }
 

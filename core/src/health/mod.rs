@@ -51,8 +51,8 @@ pub struct Health {
     pub reason: String,
     /// Whether the object has failed for good, so that waiting will not help.
     pub is_final: bool,
-    /// Whether the object counts as ready because its spec has stopped its controller.
-    pub is_suspended: bool,
+    /// For an object that is suspended or paused, the state that its status shows.
+    pub suspended_in: Option<State>,
 }
 
 impl Health {
@@ -61,7 +61,7 @@ impl Health {
             state,
             reason: reason.to_string(),
             is_final: false,
-            is_suspended: false,
+            suspended_in: None,
         }
     }
 
@@ -113,16 +113,17 @@ pub fn judge(id: &Identity, object: &Value, declared: Option<&Declared>, rules: 
     }
     // Without the subresource, each write of the status is itself a new generation.
     let counts_generations = declared.is_none_or(|declared| declared.has_status_subresource);
-    let health = if counts_generations && is_stale(&object["status"], object) {
+    // Whether a CRD has taken effect shows in its accepted names, on old and new servers alike.
+    let health = if counts_generations && !id.is_crd() && is_stale(&object["status"], object) {
         Health::progressing("its controller has not seen the last change")
     } else if let Some(health) = rules.judge(id, object) {
-        return health;
+        health
     } else if kinds::is_built_in(id.group()) {
         built_in::judge(id, object)
     } else {
         general::judge(&routes::without_former_parents(object), declared)
     };
-    suspended::allow_for(object, health)
+    suspended::judge(id, object, health)
 }
 
 /// Whether the `observedGeneration` of a status, or of one condition, is older than the object's

@@ -11,7 +11,11 @@ use crate::model::json::Json;
 /// ever.
 pub fn without_former_parents(object: &Value) -> Cow<'_, Value> {
     let entries = object["status"]["parents"].list();
-    if entries.is_empty() || !object["spec"]["parentRefs"].is_array() {
+    let is_route = object["spec"]["parentRefs"].is_array()
+        || object["apiVersion"]
+            .text()
+            .starts_with("gateway.networking.k8s.io/");
+    if entries.is_empty() || !is_route {
         return Cow::Borrowed(object);
     }
     let mut current = Vec::new();

@@ -307,6 +307,10 @@ impl Rule {
                 distance(kind, &id.kind)
             }
         });
+        // Whatever the group, the very same kind is a likely slip.
+        if self.kinds.contains(&id.kind) {
+            return 1;
+        }
         distance(&self.group, id.group()) + in_kind.min().unwrap_or(0)
     }
 

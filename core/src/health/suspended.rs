@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use super::{Health, State};
+use crate::model::identity::Identity;
 use crate::model::json::Json;
+use crate::model::kinds;
 
 /// The fields of a spec that stop a controller, each with the word for that state.
 const SWITCHES: [(&str, &str); 4] = [
@@ -18,32 +20,42 @@ const SWITCHES: [(&str, &str); 4] = [
 ///
 /// A pause that only the status tells of is the controller's own, as between the steps of a canary
 /// release, and may end at any time.
-pub fn allow_for(object: &Value, health: Health) -> Health {
-    let Some(state) = asked_state(object) else {
+pub fn judge(id: &Identity, object: &Value, health: Health) -> Health {
+    let Some(why) = asked_state(id, object) else {
         return health;
     };
-    if health.state == State::Failed {
-        return Health::failed(format!("{state}; {}", health.reason));
-    }
     if health == Health::exists() {
         return health;
     }
+    let reason = format!("{why}; {}", health.reason);
+    let verdict = match health.state {
+        State::Failed => Health::failed(reason),
+        _ => Health::ready(reason),
+    };
     Health {
-        is_suspended: true,
-        ..Health::ready(format!("{state}; {}", health.reason))
+        suspended_in: Some(health.state),
+        ..verdict
     }
 }
 
 /// Says that the object is suspended or paused, if its spec or an annotation asks for that.
-fn asked_state(object: &Value) -> Option<String> {
+fn asked_state(id: &Identity, object: &Value) -> Option<String> {
     for (key, word) in SWITCHES {
         if object["spec"][key] == true {
             return Some(format!("it is {word} by spec.{key}"));
         }
     }
     for (key, value) in object["metadata"]["annotations"].entries() {
+        let Some(owner) = key.strip_suffix("/paused") else {
+            continue;
+        };
+        // Crossplane's annotation holds for its providers' groups too. Any other tool's pauses only that tool.
+        let is_its_controllers = owner == "crossplane.io" || id.group().ends_with(owner);
         // Cluster API asks only that the annotation be there.
-        if key.ends_with("/paused") && matches!(value.text(), "true" | "") {
+        if is_its_controllers
+            && !kinds::is_built_in(id.group())
+            && matches!(value.text(), "true" | "")
+        {
             return Some(format!("it is paused by the annotation {key}"));
         }
     }

@@ -337,7 +337,8 @@ fn times_tell_whether_a_status_is_older_than_the_spec() {
     ] {
         let object = widget(reported, status);
         let now = std::time::UNIX_EPOCH + std::time::Duration::from_secs(now);
-        let found = LastChange::Unknown.has_old_status(&Identity::of(&object), &object, None, now);
+        let found =
+            LastChange::Unknown.is_ready_by_old_status(&Identity::of(&object), &object, None, now);
         assert_eq!(found, is_old, "{reported} {status}");
     }
     for (since, more, is_final) in [
@@ -350,8 +351,11 @@ fn times_tell_whether_a_status_is_older_than_the_spec() {
             at(since)
         );
         let object = widget(12, &stalled);
-        let health =
-            LastChange::Unknown.soften(&Identity::of(&object), &object, Health::failed(""));
+        let health = LastChange::Unknown.keep_waiting_if_failure_is_old(
+            &Identity::of(&object),
+            &object,
+            Health::failed(""),
+        );
         assert_eq!(health.is_final, is_final, "{stalled}");
     }
 }

@@ -152,7 +152,7 @@ pub struct ProjectSets {
 
 impl ProjectSets {
     /// Whether a member of this set may join another of the project.
-    pub fn lets_go(&self, set_id: &str) -> bool {
+    pub fn may_move_from(&self, set_id: &str) -> bool {
         self.selected
             .values()
             .chain(&self.retired)

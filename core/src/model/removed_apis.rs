@@ -20,7 +20,10 @@ pub fn removal(id: &Identity) -> Option<Removal> {
         | ("networking.k8s.io/v1beta1", "Ingress" | "IngressClass") => {
             ("1.22", Some("networking.k8s.io/v1"))
         }
-        ("extensions/v1beta1" | "apps/v1beta1" | "apps/v1beta2", _) => ("1.16", Some("apps/v1")),
+        (
+            "extensions/v1beta1" | "apps/v1beta1" | "apps/v1beta2",
+            "ControllerRevision" | "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet",
+        ) => ("1.16", Some("apps/v1")),
         ("batch/v2alpha1", _) => ("1.21", Some("batch/v1")),
         (
             "admissionregistration.k8s.io/v1beta1",
@@ -42,7 +45,7 @@ pub fn removal(id: &Identity) -> Option<Removal> {
         ("discovery.k8s.io/v1beta1", _) => ("1.25", Some("discovery.k8s.io/v1")),
         ("events.k8s.io/v1beta1", _) => ("1.25", Some("events.k8s.io/v1")),
         ("node.k8s.io/v1beta1", _) => ("1.25", Some("node.k8s.io/v1")),
-        ("policy/v1beta1", _) => ("1.25", Some("policy/v1")),
+        ("policy/v1beta1", "PodDisruptionBudget") => ("1.25", Some("policy/v1")),
         ("autoscaling/v2beta2", _) => ("1.26", Some("autoscaling/v2")),
         ("storage.k8s.io/v1beta1", "CSIStorageCapacity") => ("1.27", Some("storage.k8s.io/v1")),
         ("flowcontrol.apiserver.k8s.io/v1beta1", _) => ("1.26", Some(FLOW_CONTROL)),

@@ -37,26 +37,37 @@ impl Roster {
         serde_json::json!(self.0).to_string()
     }
 
-    /// Those of its objects that are not among `members`. Their versions are guesses.
+    /// Those of its objects that are not among `members`.
     pub fn missing_from(&self, members: &[Identity]) -> Vec<Identity> {
         let present = HashSet::<_>::from_iter(members.iter().map(Identity::key));
-        let mut missing = Vec::new();
+        let mut missing = self.ids();
+        missing.retain(|id| {
+            // An object whose kind was not served yet was given a namespace, which its kind may not have.
+            let unplaced = Identity {
+                namespace: None,
+                ..id.clone()
+            };
+            !present.contains(&id.key()) && !present.contains(&unplaced.key())
+        });
+        missing
+    }
+
+    /// Its objects. Their versions are guesses.
+    pub fn ids(&self) -> Vec<Identity> {
+        let mut ids = Vec::new();
         for (kind, names) in &self.0 {
             for name in names {
                 let (namespace, name) = match name.split_once('/') {
                     Some((namespace, name)) => (Some(namespace.into()), name.into()),
                     None => (None, name.clone()),
                 };
-                let id = Identity {
+                ids.push(Identity {
                     namespace,
                     name,
                     ..Identity::of_group_kind(kind)
-                };
-                if !present.contains(&id.key()) {
-                    missing.push(id);
-                }
+                });
             }
         }
-        missing
+        ids
     }
 }

@@ -29,6 +29,7 @@ const INPUT_SHA256: &str = "kubectl-applycrd/input-sha256";
 const CHANGED_AT: &str = "kubectl-applycrd/changed-at";
 const COMPLETE: &str = "kubectl-applycrd/complete";
 const MEMBERS: &str = "kubectl-applycrd/members";
+const PROJECT: &str = "kubectl-applycrd/project";
 const TOOL: &str = "kubectl-applycrd";
 
 /// What a parent says about its set: where members may be, and which run wrote it last.
@@ -60,18 +61,21 @@ pub struct LastRun {
     pub is_complete: Option<bool>,
     /// The objects that it meant the set to have, unless they were too many to record.
     pub roster: Option<Roster>,
+    /// Whether the set was a bundle of a project in it.
+    pub is_of_project: bool,
 }
 
 impl LastRun {
     /// A run that begins at this time.
-    pub fn beginning(input_sha256: String, roster: Option<Roster>, now: SystemTime) -> Self {
+    pub fn beginning(set: &ApplySet, input_sha256: String, now: SystemTime) -> Self {
         let seconds = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let time = DateTime::from_timestamp(seconds as i64, 0).unwrap_or_default();
         Self {
             input_sha256: Some(input_sha256),
             changed_at: Some(time.to_rfc3339_opts(SecondsFormat::Secs, true)),
             is_complete: Some(false),
-            roster,
+            roster: None,
+            is_of_project: set.bundle.is_some(),
         }
     }
 }
@@ -167,7 +171,11 @@ impl Record {
             changed_at,
             is_complete,
             roster,
+            is_of_project,
         } = self.last_run.clone();
+        if is_of_project {
+            annotations[PROJECT] = "true".into();
+        }
         let is_complete = is_complete.map(|is_complete| is_complete.to_string());
         for (key, value) in [
             (INPUT_SHA256, input_sha256),
@@ -247,6 +255,7 @@ impl Parent {
                     changed_at: annotation(CHANGED_AT).cloned(),
                     is_complete: text(COMPLETE).parse().ok(),
                     roster: Roster::from_json(text(MEMBERS)),
+                    is_of_project: text(PROJECT) == "true",
                 },
             },
             has_id: id == Some(&set.id),
@@ -263,7 +272,7 @@ impl Parent {
 
     /// The failure of `status`, if these are not the members that the last run meant the set to have. This
     /// is for a parent without a roster, which cannot say how they differ.
-    pub fn other_members(&self, set: &ApplySet, members: &[Identity]) -> Option<Problem> {
+    pub fn membership_mismatch(&self, set: &ApplySet, members: &[Identity]) -> Option<Problem> {
         let release = &self.record.release;
         if release.is_empty() || *release == release_of(members) {
             return None;
@@ -355,7 +364,11 @@ impl Joining {
     /// Whether the parent must be created or updated before the first write.
     pub fn changes_parent(&self) -> bool {
         match &self.parent {
-            Some(parent) => !parent.holds(&self.superset()),
+            Some(parent) => {
+                let roster = &parent.record.last_run.roster;
+                let is_outdated = roster.is_some() && *roster != self.this_run.roster;
+                is_outdated || !parent.holds(&self.superset())
+            }
             None => true,
         }
     }

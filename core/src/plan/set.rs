@@ -21,6 +21,14 @@ pub fn close(sets: &[Rc<Joining>]) -> Plan {
 }
 
 impl Plan {
+    /// Whether members of a set are pruned if this plan succeeds.
+    pub fn precedes_prune(&self) -> bool {
+        self.nodes.iter().any(|node| match &node.operation {
+            Operation::OpenSet(joining, _) => joining.input.is_pruning,
+            _ => false,
+        })
+    }
+
     /// Adds an item for the set's parent that has no line of output.
     fn begin_silently(&mut self, set: &ApplySet, operation: Operation) -> NodeId {
         let node = self.begin(set.subject(), vec![set.access()], operation);
@@ -43,34 +51,34 @@ impl Plan {
             turns.entry(entry.turn).or_default().push((entry, first));
         }
         // The Namespaces that are written before their own bundle's turn, by that turn.
-        let mut advanced = BTreeMap::<_, Vec<_>>::new();
+        let mut early_namespaces = BTreeMap::<_, Vec<_>>::new();
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
             if let Some(bundle) = &entry.object.place.bundle
                 && entry.turn < bundle.index
             {
-                advanced
+                early_namespaces
                     .entry(bundle.index)
                     .or_default()
                     .push((entry, first));
             }
         }
         let mut earlier = self.barrier(&[]);
-        let mut first_open = None;
+        let mut first_parent_write = None;
         for joining in &snapshot.sets {
             let turn = joining.set.bundle.as_ref().map_or(0, |bundle| bundle.index);
             let entries = turns.remove(&turn).unwrap_or_default();
             let is_change = joining.changes_parent() || snapshot.changes_bundle(turn);
-            let open = self.begin_opening(joining, is_change);
-            self.open_before(open, joining, &entries);
-            match (advanced.remove(&turn), first_open) {
+            let open = self.add_parent_write(joining, is_change);
+            self.order_members_after(open, joining, &entries);
+            match (early_namespaces.remove(&turn), first_parent_write) {
                 // No member may exist without its parent, so that is written early too.
-                (Some(members), Some(first_open)) => {
-                    self.wait(open, Edge::Requires, first_open);
-                    self.open_before(open, joining, &members);
+                (Some(members), Some(first_parent_write)) => {
+                    self.wait(open, Edge::Requires, first_parent_write);
+                    self.order_members_after(open, joining, &members);
                 }
                 _ => self.wait(open, Edge::Requires, earlier),
             }
-            first_open.get_or_insert(open);
+            first_parent_write.get_or_insert(open);
 
             let mut ends = vec![earlier, open];
             for (_, first) in &entries {
@@ -97,7 +105,7 @@ impl Plan {
     }
 
     /// Adds the item that writes the parent.
-    fn begin_opening(&mut self, joining: &Rc<Joining>, is_change: bool) -> NodeId {
+    fn add_parent_write(&mut self, joining: &Rc<Joining>, is_change: bool) -> NodeId {
         let open =
             self.begin_silently(&joining.set, Operation::OpenSet(joining.clone(), is_change));
         self.latest().unused = match (is_change, &joining.parent) {
@@ -109,7 +117,12 @@ impl Plan {
     }
 
     /// Puts the write of the parent before those of the entries, but for that of its own Namespace.
-    fn open_before(&mut self, open: NodeId, joining: &Joining, entries: &[(&Rc<Entry>, NodeId)]) {
+    fn order_members_after(
+        &mut self,
+        open: NodeId,
+        joining: &Joining,
+        entries: &[(&Rc<Entry>, NodeId)],
+    ) {
         for &(entry, first) in entries {
             let id = &entry.object.id;
             // A new parent cannot be created before its Namespace.

@@ -174,6 +174,12 @@ impl Entry {
         }
     }
 
+    /// Whether it is written at a version that its CRD serves only after this run's upgrade.
+    pub fn has_new_version(&self) -> bool {
+        let upgrade = self.crd.as_ref().and_then(|crd| crd.upgrade.as_ref());
+        upgrade.is_some_and(|upgrade| !upgrade.before.serves(self.object.id.version()))
+    }
+
     /// The live object, if the snapshot has it.
     pub fn live_object(&self) -> Option<LiveObject> {
         let metadata = self.live.metadata()?;

@@ -7,6 +7,7 @@ pub mod implied_namespaces;
 pub mod order;
 pub mod prepare;
 pub mod prune;
+pub mod roster;
 pub mod trial;
 pub mod turns;
 

@@ -222,6 +222,7 @@ impl Cluster {
         let activity = &call.scope.activity;
         let is_early = since.elapsed() < self.timeout / 2;
         // A first install meets these two as a matter of course, so they must not read like faults.
+        // A webhook is named once, whatever is being written, so its key has no activity.
         let (key, note) = match &error.reason {
             Reason::WebhookDown(name) if is_early => (
                 String::new(),

@@ -6,6 +6,7 @@ use applycrd_core::check::InputFaults;
 use applycrd_core::health::{Declared, Health, LastChange, Rules, Watched};
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::bundle::{Bundle, ObjectFilter};
+use applycrd_core::input::resolve::namespaces::placed;
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::input::{hooks, resolve};
 use applycrd_core::model::access::{Access, Policy};
@@ -68,6 +69,12 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
             .map(|id| id.key()),
     );
     let mut missing = Vec::new();
+    let skipped = HashSet::<_>::from_iter(
+        bundle
+            .skipped
+            .iter()
+            .map(|object| placed(object, selection.at(&object.place)).key()),
+    );
     for part in &bundle.parts {
         let own_bundle = &part.selection.bundle;
         let members = members(cluster, &part.spelt_out()).await?;
@@ -84,7 +91,7 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
             }
         }
         for id in members.missing {
-            if !given.contains(&id.key()) {
+            if !given.contains(&id.key()) && !skipped.contains(&id.key()) {
                 missing.push((id, own_bundle));
             }
         }
@@ -96,9 +103,13 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
     }
     show(cluster, &objects, &rules).await?;
     for (id, bundle) in missing {
-        let health = Health::absent(
-            "the set lacks it: it was deleted, never created, or lost the set's label",
-        );
+        let place = id
+            .namespace
+            .as_ref()
+            .map_or(String::new(), |name| format!(" in namespace {name}"));
+        let health = Health::absent(format!(
+            "the set lacks it{place}; if it is meant to be gone, apply with --prune"
+        ));
         report::status(&id, bundle, &health, true);
     }
     for unserved in &snapshot.unserved {
@@ -189,12 +200,17 @@ async fn members(cluster: &Cluster, selection: &Selection) -> Result<Members, Pr
 
     let ids = Vec::from_iter(members.iter().map(|member| member.live.target.id()));
     let Some(roster) = &parent.record.last_run.roster else {
-        report::problems(parent.other_members(&set, &ids));
+        report::problems(parent.membership_mismatch(&set, &ids));
         return Ok(found);
     };
+    // A missing object has no labels, so -l cannot show that it is out of view.
+    let without_labels = Selection {
+        selector: None,
+        ..selection.clone()
+    };
+    let by_kind = ObjectFilter::new(&without_labels)?;
     for mut id in roster.missing_from(&ids) {
-        // A missing object has no labels for -l to select it by.
-        if choice.takes(&id, &Value::Null) {
+        if by_kind.takes(&id, &Value::Null) {
             if let Some(resource) = kinds::by_group_kind(cluster, &id.group_kind()).await? {
                 id.api_version = resource.api.api_version.clone();
             }
@@ -220,7 +236,7 @@ async fn show(cluster: &Cluster, objects: &[Watched], rules: &Rules) -> Result<(
                 .look(
                     cluster,
                     watched,
-                    &LastChange::Settled,
+                    &LastChange::Answered,
                     cluster.started,
                     None,
                 )

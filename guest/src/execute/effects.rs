@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use applycrd_core::crd::Revision;
 use applycrd_core::health::{LastChange, Rules};
@@ -98,7 +98,7 @@ impl<'a> Effects<'a> {
             previewer: Previewer::new(plan, shown),
             deletion: Deletion::new(plan, sender, cluster.concurrency),
             pacing: Pacing::default(),
-            waits: HealthWaits::new(rules),
+            waits: HealthWaits::new(rules, plan.precedes_prune()),
             crds: RefCell::default(),
         }
     }
@@ -286,6 +286,8 @@ impl<'a> Effects<'a> {
         let is_fresh = self.began.elapsed() < FRESH && entry.stage != Stage::Admission;
         let live = match seen {
             Live::Unread => self.reader.read(cluster, entry).await,
+            // The snapshot could not see an object at a version that only this run brings.
+            Live::Absent if entry.has_new_version() => self.reader.read(cluster, entry).await,
             Live::Present(_) if !is_fresh => self.reader.read(cluster, entry).await,
             live => live.clone(),
         };
@@ -317,7 +319,7 @@ impl<'a> Effects<'a> {
                 Live::Present(json) => cluster::parse(json)?,
                 _ => Value::Null,
             };
-            let change = LastChange::of_update(&old, &cluster::parse(new)?);
+            let change = LastChange::of_update(&old, &cluster::parse(new)?, SystemTime::now());
             self.waits.note_update(&entry.target, change);
         }
         Ok(written.into())

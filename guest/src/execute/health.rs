@@ -24,6 +24,8 @@ const QUIET: Duration = Duration::from_secs(30);
 /// What the waits of one plan share.
 pub struct HealthWaits<'a> {
     rules: &'a Rules,
+    /// Whether something is pruned once the waits have passed.
+    precedes_prune: bool,
     watcher: Watcher<'a>,
     /// The first object that has failed for good, after which the run cannot succeed.
     failed: OnceCell<Identity>,
@@ -35,9 +37,10 @@ pub struct HealthWaits<'a> {
 
 impl<'a> HealthWaits<'a> {
     /// Prepares for waits that judge health by these rules.
-    pub fn new(rules: &'a Rules) -> Self {
+    pub fn new(rules: &'a Rules, precedes_prune: bool) -> Self {
         Self {
             rules,
+            precedes_prune,
             watcher: Watcher::new(rules),
             failed: OnceCell::new(),
             ready: RefCell::default(),
@@ -75,8 +78,18 @@ impl<'a> HealthWaits<'a> {
         let look = self.last_look(cluster, watched, began).await;
         self.watcher.forget(watched);
         let look = look.map_err(|problem| problem.while_trying_to("wait for", &watched.subject))?;
+        // The pods of a paused rollout may still use what the prune would take. A suspended Job has none.
+        let is_stopped_midway = look.health.suspended_in == Some(State::Progressing);
+        if is_stopped_midway && self.precedes_prune && !id.is("batch", "Job") {
+            let problem = watched
+                .subject
+                .says(Severity::Failure, "is not ready, and holds back the prune");
+            return Err(problem
+                .cause(look.health.reason)
+                .hint("resume it, or run without --prune"));
+        }
         if look.health.is_ready() {
-            if !self.ready.borrow().contains_key(&watched.target) {
+            if !self.was_ready(watched) {
                 report::problems(caveat(watched, &look));
             }
             // A Job that is complete stays so.
@@ -104,6 +117,10 @@ impl<'a> HealthWaits<'a> {
             .says(Severity::Failure, verdict)
             .cause(health.reason)
             .hint(hint))
+    }
+
+    fn was_ready(&self, watched: &Watched) -> bool {
+        self.ready.borrow().contains_key(&watched.target)
     }
 
     /// Whether the object was seen ready before, and that still counts.
@@ -138,8 +155,8 @@ impl<'a> HealthWaits<'a> {
 
     /// What is known of the object's last change, and since when its controller has had time to report.
     fn last_change(&self, watched: &Watched, began: Instant) -> (LastChange, Instant) {
-        if self.ready.borrow().contains_key(&watched.target) {
-            return (LastChange::Settled, began);
+        if self.was_ready(watched) {
+            return (LastChange::Answered, began);
         }
         let noted = self.changes.borrow_mut().remove(&watched.target);
         noted.unwrap_or((LastChange::Unknown, began))
@@ -153,7 +170,7 @@ impl<'a> HealthWaits<'a> {
         began: Instant,
     ) -> Result<Look, Problem> {
         let (last_change, changed_at) = self.last_change(watched, began);
-        let was_ready = self.ready.borrow().contains_key(&watched.target);
+        let was_ready = self.was_ready(watched);
         let mut progress = Progress::new(watched, was_ready);
         let mut since = began;
         let mut uid = None;
@@ -164,7 +181,7 @@ impl<'a> HealthWaits<'a> {
                 .await?;
             let is_late = began.elapsed() >= QUIET.min(cluster.timeout / 2);
             let must_end = self.failed.get().is_some() || began.elapsed() >= cluster.timeout;
-            if look.has_old_status && changed_at.elapsed() < GRACE && !must_end {
+            if look.is_ready_by_old_status && changed_at.elapsed() < GRACE && !must_end {
                 let health = Health::progressing("its status is older than its last change");
                 progress.show(&health, false);
             } else {
@@ -182,13 +199,13 @@ impl<'a> HealthWaits<'a> {
 /// The warning for an object that has passed without showing that it works.
 fn caveat(watched: &Watched, look: &Look) -> Option<Problem> {
     let subject = &watched.subject;
-    if look.health.is_suspended {
+    if look.health.suspended_in.is_some() {
         Some(
             subject
                 .warning("is not waited for")
                 .cause(&look.health.reason),
         )
-    } else if look.has_old_status {
+    } else if look.is_ready_by_old_status {
         let warning = subject.warning("is ready by a status that is older than its last change");
         Some(
             warning.hint(
@@ -207,7 +224,7 @@ struct Progress<'a> {
     /// Whether an earlier wait has reported the object as ready.
     was_ready: bool,
     shown: Option<Health>,
-    is_logged: bool,
+    has_log_line: bool,
     waiting: Option<Waiting>,
 }
 
@@ -217,7 +234,7 @@ impl<'a> Progress<'a> {
             watched,
             was_ready,
             shown: None,
-            is_logged: false,
+            has_log_line: false,
             waiting: None,
         }
     }
@@ -228,19 +245,19 @@ impl<'a> Progress<'a> {
             return;
         }
         let has_changed = self.shown.as_ref() != Some(health);
-        let is_news = match health.state {
-            State::Ready => self.is_logged,
-            State::Failed if self.is_logged => has_changed,
-            _ => is_late && !self.is_logged,
+        let goes_to_log = match health.state {
+            State::Ready => self.has_log_line,
+            State::Failed if self.has_log_line => has_changed,
+            _ => is_late && !self.has_log_line,
         };
-        if has_changed || is_news {
-            report::status(id, &self.watched.bundle, health, is_news);
+        if has_changed || goes_to_log {
+            report::status(id, &self.watched.bundle, health, goes_to_log);
         }
         if has_changed && !health.is_ready() && !health.is_final {
             let what = format!("{} {}: {}", id.kind, id.namespaced_name(), health.reason);
             self.waiting = Some(Waiting::on(what));
         }
-        self.is_logged |= is_news;
+        self.has_log_line |= goes_to_log;
         self.shown = Some(health.clone());
     }
 }

@@ -117,16 +117,12 @@ async fn watch(
     loop {
         let since = Instant::now();
         let live = cluster.get_if_served(target, Form::Whole).await?;
-        if poll.is_over()
-            && let Some(live) = live.as_ref().filter(|live| readiness::is_terminating(live))
-        {
-            return Err(terminating::stuck(cluster, live).await);
-        }
-        let is_terminating = live.as_ref().is_some_and(readiness::is_terminating);
-        let state = live.map(|crd| {
-            let warning = readiness::non_structural(&crd);
-            (readiness::readiness(&crd), Definition::of(&crd), warning)
+        let state = live.as_ref().map(|crd| {
+            let warning = readiness::non_structural(crd);
+            (readiness::readiness(crd), Definition::of(crd), warning)
         });
+        // The rest of the CRD may be large, and is needed only to say what holds it.
+        let terminating = live.filter(readiness::is_terminating);
         let is_final = poll.elapsed() >= LAG || poll.is_over();
         let why = match state {
             None => "it does not exist".to_owned(),
@@ -169,8 +165,10 @@ async fn watch(
                 }
             }
         };
-        // A terminating CRD gets one more turn, which says what holds it.
-        if !pacing.again(&poll).await && !is_terminating {
+        if !pacing.again(&poll).await {
+            if let Some(live) = terminating {
+                return Err(terminating::stuck(cluster, &live).await);
+            }
             return Err(Problem::failure(
                 format!("it is not ready: {why}"),
                 "raise --timeout, or look at it with kubectl describe crd",

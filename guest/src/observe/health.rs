@@ -55,7 +55,7 @@ pub struct Look {
     /// The verdict on the object.
     pub health: Health,
     /// Whether the object is ready only by a status that may be older than its last change.
-    pub has_old_status: bool,
+    pub is_ready_by_old_status: bool,
     /// When the read began.
     pub time: Instant,
     /// The object's UID, which the next look needs if the object has gone by then.
@@ -124,7 +124,7 @@ impl<'a> Watcher<'a> {
             };
             return Ok(Look {
                 health,
-                has_old_status: false,
+                is_ready_by_old_status: false,
                 time,
                 uid,
                 live: None,
@@ -151,12 +151,12 @@ impl<'a> Watcher<'a> {
             health = Health::ready("it waits for its first consumer");
         }
         let id = &watched.subject.id;
-        let has_old_status = health.is_ready()
-            && !health.is_suspended
-            && last_change.has_old_status(id, &live, declared.as_ref(), SystemTime::now());
+        let is_ready_by_old_status = health.is_ready()
+            && health.suspended_in.is_none()
+            && last_change.is_ready_by_old_status(id, &live, declared.as_ref(), SystemTime::now());
         Ok(Look {
-            health: last_change.soften(id, &live, health),
-            has_old_status,
+            health: last_change.keep_waiting_if_failure_is_old(id, &live, health),
+            is_ready_by_old_status,
             time,
             uid: live["metadata"]["uid"].as_str().map(Into::into),
             live: Some(json),

@@ -223,9 +223,8 @@ impl State {
                 .filter(|line| !line.starts_with("--backup DIR "));
             *hint = Vec::from_iter(others).join("\n");
         }
-        if !self.bundle_counts.is_empty()
-            && let Some(hint) = &mut problem.hint
-        {
+        let is_project = !self.bundle_counts.is_empty();
+        if is_project && let Some(hint) = &mut problem.hint {
             for (flag, key) in PROJECT_KEYS {
                 if hint.contains(flag) {
                     *hint += &format!("\nin a project file, {flag} is the bundle's {key}");

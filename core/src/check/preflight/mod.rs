@@ -168,7 +168,7 @@ pub fn findings(
         return (problems, None);
     }
     let note = format!(
-        "preflight passed; the server checks {} later, once what they need exists",
+        "preflight passed; the server checks {} only as the run gets there",
         counted(unvalidated, "object")
     );
     (problems, Some(note))

@@ -315,6 +315,13 @@ fn check_number(schema: &Value, number: &Value, path: &str, found: &mut Violatio
             found.add(path, format!("must be {relation} {bound}, and is {number}"));
         }
     }
+    // Only the server's release decides whether this is a fault.
+    let format = schema["format"].text();
+    if !formats::has_room_for(format, number) {
+        found.unevaluated.insert(format!(
+            "{path} does not fit its format {format}, which Kubernetes enforces from 1.36"
+        ));
+    }
     // The server compares fractions with a tolerance.
     if let Some(factor) = schema["multipleOf"].as_i64().filter(|factor| *factor > 0)
         && number.as_i64().is_some_and(|number| number % factor != 0)

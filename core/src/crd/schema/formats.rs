@@ -1,4 +1,4 @@
-//! The string formats that the API server checks. Each test errs towards accepting; other formats
+//! The formats that the API server checks. Each test errs towards accepting; other formats
 //! pass unchecked.
 
 use std::net::IpAddr;
@@ -25,6 +25,16 @@ pub fn accepts(format: &str, text: &str) -> bool {
         "email" => text.contains('@'),
         "uri" => text.starts_with('/') || text == "*" || text.contains(':'),
         "hostname" => !text.is_empty() && text.len() <= 255 && !text.contains([' ', '/', ':', '_']),
+        _ => true,
+    }
+}
+
+/// Whether the number is in the range of this format. All that JSON can hold here fits the wider ones.
+pub fn has_room_for(format: &str, number: &serde_json::Value) -> bool {
+    let value = number.as_f64().unwrap_or_default();
+    match format {
+        "int32" => (f64::from(i32::MIN)..=f64::from(i32::MAX)).contains(&value),
+        "float" => value.abs() <= f64::from(f32::MAX),
         _ => true,
     }
 }

@@ -60,6 +60,9 @@ impl ApiError {
                 "grant this user that right; kubectl applycrd policy --rbac USER prints all that \
                 an apply needs, and with --read-only all that a review needs"
             }
+            _ if says("custom resource definition is terminating") => {
+                "its CRD is being deleted; kubectl applycrd inspect --only-problems shows what holds it"
+            }
             Reason::Forbidden => "remove what the server objects to, then run the command again",
             Reason::Constrained if says("being terminated") => {
                 "add the Namespace to the input, so that it is waited out and created anew; \

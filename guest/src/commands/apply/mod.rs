@@ -111,7 +111,12 @@ impl Run {
         }
         // `--bundle` leaves all other sets as they are.
         if selection.unselected().next().is_none() {
-            project_sets.retired = Vec::from_iter(retired.iter().map(|(set, _)| set.id.clone()));
+            for (set, parent) in &retired {
+                // A set that is kept with --applyset may share the namespace, and is someone else's.
+                if parent.record.last_run.is_of_project {
+                    project_sets.retired.push(set.id.clone());
+                }
+            }
         }
         options.writing.project_sets = Rc::new(project_sets);
         Self {

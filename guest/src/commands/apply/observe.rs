@@ -9,8 +9,8 @@ use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::input::helm::Release;
 use applycrd_core::model::problem::Problem;
 use applycrd_core::observed::members::Member;
-use applycrd_core::observed::roster::Roster;
 use applycrd_core::observed::set_record::{Joining, LastRun, Record};
+use applycrd_core::snapshot::roster;
 use futures::future::{AbortHandle, join};
 
 use super::{ObservedInput, Prunable, Run};
@@ -101,13 +101,6 @@ impl Run {
     ) -> Result<Option<Prunable>, Problem> {
         let mut sets = Vec::new();
         let mut listed = Vec::new();
-        // A Job that the cluster deletes once it has finished is not missing afterwards.
-        let mut expiring = HashSet::new();
-        for entry in &observed.snapshot.entries {
-            if entry.watched().expires {
-                expiring.insert(entry.object.id.key());
-            }
-        }
         for (part, read) in observed
             .parts
             .iter()
@@ -119,11 +112,10 @@ impl Run {
                 members,
             } = read;
             let ids = observed.snapshot.ids(&part.selection);
-            let roster = Roster::of(ids.iter().filter(|id| !expiring.contains(&id.key())));
             let input_sha256 = host::input_sha256(part.selection.index() as u32);
             sets.push(Joining {
                 input: Record::of(&set, &ids, &self.options.writing),
-                this_run: LastRun::beginning(input_sha256, roster, SystemTime::now()),
+                this_run: LastRun::beginning(&set, input_sha256, SystemTime::now()),
                 set,
                 parent,
             });
@@ -137,6 +129,16 @@ impl Run {
         let mut prunable = None;
         if may_prune {
             prunable = Some(self.read_prune(observed, &mut sets, listed).await?);
+        }
+        for (part, joining) in observed.parts.iter().zip(&mut sets) {
+            let prune = prunable.as_ref().map(|prunable| &prunable.snapshot);
+            joining.this_run.roster = roster::after_apply(
+                joining,
+                &part.selection,
+                &observed.snapshot,
+                prune,
+                &self.options.writing,
+            );
         }
         observed.snapshot.sets = sets.into_iter().map(Rc::new).collect();
         Ok(prunable)
