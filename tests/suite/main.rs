@@ -18,6 +18,7 @@ mod evidence;
 mod faults;
 mod filled_in;
 mod fresh_status;
+mod guides;
 mod health;
 mod histories;
 mod hostile_contents;

@@ -110,17 +110,3 @@ fn a_change_is_reviewed_and_then_applied() {
     assert!(b.read("comment.md").starts_with("## Refused"));
     step(&reviewer.0, "check").exits(1);
 }
-
-#[test]
-fn the_tour_of_the_examples_works() {
-    let b = Bench::on(&Bench::start(Options::default()));
-    std::os::unix::fs::symlink(programs::project().join("examples"), b.path("examples")).unwrap();
-    shell(&b, &recipe("examples/README.md", "A tour").concat())
-        .ok()
-        .prints(&[
-            "lamp.example.com/porch pruned",
-            "migration",
-            "migrated",
-            "lamp.example.com/porch created",
-        ]);
-}
