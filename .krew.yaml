@@ -1,4 +1,4 @@
-# Written by `cargo xtask package`.
+# Written from plugin.yaml by `cargo xtask docs`.
 apiVersion: krew.googlecontainertools.github.com/v1alpha2
 kind: Plugin
 metadata:
@@ -18,32 +18,22 @@ spec:
     It is in krew's store/applycrd/{{ .TagName }}.
   platforms:
   - selector:
-      matchLabels:
-        os: linux
-        arch: amd64
+      matchLabels: {os: linux, arch: amd64}
     {{addURIAndSha "https://example.com/kubectl-applycrd/releases/download/{{ .TagName }}/kubectl-applycrd-{{ .TagName }}-linux-amd64.tar.gz" .TagName }}
     bin: kubectl-applycrd
   - selector:
-      matchLabels:
-        os: linux
-        arch: arm64
+      matchLabels: {os: linux, arch: arm64}
     {{addURIAndSha "https://example.com/kubectl-applycrd/releases/download/{{ .TagName }}/kubectl-applycrd-{{ .TagName }}-linux-arm64.tar.gz" .TagName }}
     bin: kubectl-applycrd
   - selector:
-      matchLabels:
-        os: darwin
-        arch: amd64
+      matchLabels: {os: darwin, arch: amd64}
     {{addURIAndSha "https://example.com/kubectl-applycrd/releases/download/{{ .TagName }}/kubectl-applycrd-{{ .TagName }}-darwin-amd64.tar.gz" .TagName }}
     bin: kubectl-applycrd
   - selector:
-      matchLabels:
-        os: darwin
-        arch: arm64
+      matchLabels: {os: darwin, arch: arm64}
     {{addURIAndSha "https://example.com/kubectl-applycrd/releases/download/{{ .TagName }}/kubectl-applycrd-{{ .TagName }}-darwin-arm64.tar.gz" .TagName }}
     bin: kubectl-applycrd
   - selector:
-      matchLabels:
-        os: windows
-        arch: amd64
+      matchLabels: {os: windows, arch: amd64}
     {{addURIAndSha "https://example.com/kubectl-applycrd/releases/download/{{ .TagName }}/kubectl-applycrd-{{ .TagName }}-windows-amd64.tar.gz" .TagName }}
     bin: kubectl-applycrd.exe

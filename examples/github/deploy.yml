@@ -50,7 +50,7 @@ jobs:
           kubectl applycrd --dry-run=client -R -f manifests/
           touch accepted.json
           kubectl applycrd check --old base/manifests/ --accept accepted.json -R -f manifests/
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v6
         with: {name: plan, path: plan}
 
   merge:
@@ -88,6 +88,6 @@ jobs:
         run: |
           : "${PASSPHRASE:?}"
           tar -cz backup | openssl enc -aes-256-cbc -pbkdf2 -pass env:PASSPHRASE -out backup.tar.gz.enc
-      - uses: actions/upload-artifact@v5
+      - uses: actions/upload-artifact@v6
         if: ${{ always() && steps.encrypt.outcome == 'success' }}
         with: {name: "backup-${{ github.run_attempt }}", path: backup.tar.gz.enc}

@@ -9,6 +9,7 @@ mod cluster;
 mod invocation;
 mod line_file;
 mod policy;
+mod private;
 mod project;
 mod receipt;
 mod report;

@@ -29,11 +29,12 @@ fn is_ignored(signal: libc::c_int) -> bool {
     }
 }
 
-/// Waits for Ctrl-C, or for the console to be closed.
+/// Waits for Ctrl-C or Ctrl-Break, or for the console to be closed.
 #[cfg(windows)]
 pub async fn interruption() {
     tokio::select! {
         Ok(()) = tokio::signal::ctrl_c() => {}
+        Some(()) = async { tokio::signal::windows::ctrl_break().ok()?.recv().await } => {}
         Some(()) = async { tokio::signal::windows::ctrl_close().ok()?.recv().await } => {}
         else => std::future::pending().await,
     }

@@ -66,7 +66,7 @@ pub struct ControlPlane {
     secret: u128,
     audit_log: Mutex<AuditLog>,
     folder: TempDir,
-    _janitor: Daemon,
+    _janitor: Option<Daemon>,
 }
 
 impl ControlPlane {
@@ -83,7 +83,10 @@ impl ControlPlane {
         let authority = Authority::new()?;
         let folder = tempfile::Builder::new().prefix("applycrd-").tempdir()?;
         let agent = agent_trusting(&authority)?;
-        let _janitor = Daemon::janitor(folder.path())?;
+        let mut _janitor = None;
+        if cfg!(unix) {
+            _janitor = Some(Daemon::janitor(folder.path())?);
+        }
         let plane = Self {
             daemons: Mutex::default(),
             ports,

@@ -1,4 +1,4 @@
-//! A background process that cannot outlive this one, even if this one is killed.
+//! A background process that ends with this one. On Unix that holds even if this one is killed.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -30,8 +30,12 @@ impl Daemon {
     /// Starts a program, and sends both of its output streams to `log`.
     pub fn start(program: &Path, flags: &[String], log: PathBuf) -> Result<Self> {
         let file = File::create(&log)?;
-        let child = shell(WATCHED)
-            .arg(program)
+        let mut command = Command::new(program);
+        if cfg!(unix) {
+            command = shell(WATCHED);
+            command.arg(program);
+        }
+        let child = command
             .args(flags)
             .stdout(file.try_clone()?)
             .stderr(file)

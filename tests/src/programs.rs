@@ -9,6 +9,8 @@ pub const CURRENT: &str = "1.34.3";
 pub const LEGACY: &str = "1.21.2";
 /// The sets with Helm 3 and Helm 4.
 pub const HELMS: [&str; 2] = ["3.19.0", "4.2.0"];
+/// The set with krew.
+pub const KREW: &str = "0.5.0";
 /// The set from controller-tools, for a machine without conda.
 pub const ENVTEST: &str = "envtest";
 
@@ -49,7 +51,7 @@ pub fn find(version: &str, program: &str) -> anyhow::Result<PathBuf> {
     }
     let found = folders
         .iter()
-        .map(|folder| folder.join(program))
+        .map(|folder| folder.join(format!("{program}{}", env::consts::EXE_SUFFIX)))
         .find(|path| path.is_file());
     found.ok_or_else(|| {
         anyhow::anyhow!("{program} for Kubernetes {version} is missing: run `cargo xtask setup`")

@@ -3,9 +3,12 @@
 pub mod bench;
 pub mod demo;
 pub mod envtest;
+pub mod krew;
 pub mod manual;
+mod notices;
 pub mod package;
 pub mod setup;
+pub mod smoke;
 pub mod test;
 mod wasi_target;
 
@@ -62,7 +65,7 @@ fn cargo(args: &str) -> Command {
 }
 
 /// Builds the plugin and returns its path. `$APPLYCRD` names one that is already built.
-fn build_plugin(release: bool) -> Result<PathBuf> {
+pub fn build_plugin(release: bool) -> Result<PathBuf> {
     if std::env::var_os("APPLYCRD").is_some() {
         return Ok(programs::plugin());
     }

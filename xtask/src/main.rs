@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use xtask::bench::Choice;
-use xtask::{bench, demo, manual, package, setup, test};
+use xtask::{bench, demo, krew, manual, package, setup, smoke, test};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -40,9 +40,17 @@ enum Task {
         #[arg(long, requires = "bundles")]
         project: bool,
     },
+    /// Take a binary through all that differs between platforms, on a throwaway control plane
+    Smoke {
+        /// The binary's absolute path, after an emulator if it needs one; by default a debug build
+        #[arg(last = true)]
+        command: Vec<OsString>,
+    },
     /// Build the release archive for this platform, and write the krew manifests
     Package,
-    /// Write the docs that are generated from the command line
+    /// Write the krew manifests for the archives in dist/
+    Manifests,
+    /// Write the docs that are generated from the command line, and .krew.yaml
     Docs,
 }
 
@@ -75,6 +83,14 @@ fn main() -> anyhow::Result<ExitCode> {
             };
             bench::run(choice, runs.into())?
         }
+        Task::Smoke { mut command } => {
+            setup::for_demo()?;
+            if command.is_empty() {
+                command.push(xtask::build_plugin(false)?.into());
+            }
+            smoke::run(&command)?
+        }
+        Task::Manifests => krew::write_manifests(&package::dist())?,
         Task::Package => package::run()?,
         Task::Docs => manual::write()?,
     }

@@ -1,4 +1,4 @@
-//! The docs that are generated from the binary.
+//! The committed files that are generated, most of them from the binary.
 
 use std::path::Path;
 use std::process::Command;
@@ -25,7 +25,7 @@ const COMMANDS: [&str; 13] = [
 ];
 
 /// Generates the pages from this binary. Returns each file's path in the project, and its text.
-pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 3]> {
+pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 4]> {
     let run = |args: &[&str]| {
         output(
             Command::new(plugin)
@@ -65,6 +65,7 @@ pub fn pages(plugin: &Path) -> Result<[(&'static str, String); 3]> {
         ("docs/commands.md", page),
         ("docs/policy.schema.json", run(&["policy", "--schema"])?),
         ("docs/project.schema.json", run(&["project-schema"])?),
+        (".krew.yaml", crate::krew::template()?),
     ])
 }
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use applycrd_tests::programs;
-use applycrd_tests::programs::{CURRENT, ENVTEST, HELMS, LEGACY};
+use applycrd_tests::programs::{CURRENT, ENVTEST, HELMS, KREW, LEGACY};
 
 use crate::{envtest, run, wasi_target};
 
@@ -57,7 +57,7 @@ fn install_current(conda: &str) -> Result<()> {
 }
 
 /// Installs etcd, kube-apiserver and kubectl, unless `$KUBEBUILDER_ASSETS` supplies them.
-pub(crate) fn for_demo() -> Result<()> {
+pub fn for_demo() -> Result<()> {
     let conda = conda();
     if programs::assets().is_some() {
         return Ok(());
@@ -82,5 +82,6 @@ pub fn for_tests() -> Result<()> {
     for version in HELMS {
         install(conda, "kubernetes-helm", version, &[])?;
     }
+    install(conda, "kubectl-krew", KREW, &[])?;
     install(conda, "kubernetes-server", LEGACY, &[])
 }

@@ -2,14 +2,15 @@
 
 use anyhow::Result;
 use applycrd_tests::programs;
-use applycrd_tests::programs::{CURRENT, HELMS, LEGACY};
+use applycrd_tests::programs::{CURRENT, HELMS, KREW, LEGACY};
 
 use crate::{cargo, output, setup};
 
-/// The modules of the suite that need a program which envtest's archive lacks, each with the
+/// The tests, by the start of their names, that need a program which envtest's archive lacks, each with the
 /// version and the name of that program.
-const EXTRAS: [(&str, &str, &str); 3] = [
-    ("needs_helm::", HELMS[1], "helm"),
+const EXTRAS: [(&str, &str, &str); 4] = [
+    ("needs_krew_", KREW, "kubectl-krew"),
+    ("needs_helm", HELMS[1], "helm"),
     ("needs_controllers::", CURRENT, "kube-controller-manager"),
     ("needs_kubernetes_1_21::", LEGACY, "kube-apiserver"),
 ];
@@ -30,7 +31,7 @@ pub fn run(filters: &[String]) -> Result<()> {
     )?;
 
     // These mostly wait for a server, so more of them than there are cores can run at once.
-    let threads = std::thread::available_parallelism()?.get().max(4);
+    let threads = std::thread::available_parallelism()?.get().max(5);
     let suites = &format!(
         "test --locked --no-fail-fast --package xtask --package applycrd-tests \
          --tests -- --test-threads {threads}"
@@ -40,8 +41,12 @@ pub fn run(filters: &[String]) -> Result<()> {
         .filter(|(_, version, program)| programs::find(version, program).is_err())
         .collect();
     let mut command = cargo(suites);
-    // The tests' API servers then spend memory in place of time on collecting garbage.
-    command.env("GOGC", "400");
+    // The tests' servers share few cores, and keep nothing that must last.
+    command.envs([
+        ("GOGC", "400"),
+        ("GOMAXPROCS", "1"),
+        ("ETCD_UNSAFE_NO_FSYNC", "true"),
+    ]);
     command.args(filters);
     for (module, ..) in &lacking {
         command.args(["--skip", module]);

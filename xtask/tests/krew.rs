@@ -1,13 +1,11 @@
 //! The archive and the manifests, by krew's rules and as krew installs them.
 
 use std::fs;
-use std::path::Component;
 use std::process::Command;
 
-use applycrd_tests::{ControlPlane, Options, programs};
+use applycrd_tests::programs;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
-use xtask::package;
+use xtask::{krew, package, smoke};
 
 /// Returns the platforms.
 fn check_manifest(text: &str) -> Vec<Value> {
@@ -58,7 +56,7 @@ fn check_manifest(text: &str) -> Vec<Value> {
             platform["uri"]
                 .as_str()
                 .unwrap()
-                .starts_with(env!("CARGO_PKG_REPOSITORY"))
+                .starts_with(field("/spec/homepage"))
         );
     }
     platforms.clone()
@@ -71,20 +69,16 @@ fn committed(name: &str) -> String {
 #[test]
 fn the_committed_template_follows_the_rules() {
     let template = committed(".krew.yaml");
-    assert_eq!(
-        template,
-        package::release_template(),
-        "run `cargo xtask package`"
-    );
     // What krew-release-bot makes of its two actions.
     let rendered = template.replace("{{addURIAndSha \"", "uri: ").replace(
         "\" .TagName }}",
-        &format!("\n    sha256: {}", "0".repeat(64)),
+        &format!("\n    sha256: {}", "a".repeat(64)),
     );
     let platforms = check_manifest(
         &rendered.replace("{{ .TagName }}", concat!("v", env!("CARGO_PKG_VERSION"))),
     );
     assert_eq!(platforms.len(), 5);
+    assert_eq!(check_manifest(&committed("plugin.yaml")).len(), 5);
     let workflow: Value =
         serde_yaml::from_str(&committed(".github/workflows/release.yml")).unwrap();
     assert_eq!(
@@ -98,67 +92,62 @@ fn the_committed_template_follows_the_rules() {
 
 #[test]
 #[cfg(unix)]
-fn the_installed_archive_applies_a_bundle_through_kubectl() {
+fn needs_krew_to_install_run_complete_and_uninstall_the_archive() {
     let root = tempfile::tempdir().unwrap();
-    let [dist, store, bin, home] =
-        ["dist", "store/applycrd/version", "bin", "home"].map(|name| root.path().join(name));
-    [&store, &bin, &home]
-        .into_iter()
-        .try_for_each(fs::create_dir_all)
-        .unwrap();
-    let (archive, manifest) = package::archive(&programs::plugin(), &dist).unwrap();
-    let (bytes, platform) = (fs::read(archive).unwrap(), &check_manifest(&manifest)[0]);
-    assert_eq!(platform["sha256"], hex::encode(Sha256::digest(&bytes)));
-    for entry in tar::Archive::new(flate2::read::GzDecoder::new(&bytes[..]))
-        .entries()
-        .unwrap()
-    {
-        let mut entry = entry.unwrap();
-        assert!(
-            entry.header().entry_type().is_file()
-                && entry
-                    .path()
-                    .unwrap()
-                    .components()
-                    .all(|part| matches!(part, Component::Normal(_)))
-        );
-        assert!(entry.unpack_in(&store).unwrap());
-    }
-    assert!(store.join("LICENSE").is_file());
-    let kubectl = programs::find(programs::CURRENT, "kubectl").unwrap();
-    for program in [
-        store.join(platform["bin"].as_str().unwrap()),
-        store.join("kubectl_complete-applycrd"),
-        kubectl,
-    ] {
-        std::os::unix::fs::symlink(&program, bin.join(program.file_name().unwrap())).unwrap();
-    }
+    let [dist, home, krew_root] = ["dist", "home", "krew"].map(|name| root.path().join(name));
+    fs::create_dir(&home).unwrap();
+    let archive = package::archive(&programs::plugin(), &dist).unwrap();
+    krew::write_manifests(&dist).unwrap();
+    let manifest = dist.join("applycrd.yaml");
+    assert_eq!(
+        check_manifest(&fs::read_to_string(&manifest).unwrap()).len(),
+        1
+    );
+    // krew wants an index before it installs anything, even from a file.
+    fs::create_dir_all(krew_root.join("index/default/.git")).unwrap();
 
-    let plane = ControlPlane::start(Options::default()).unwrap();
-    let run = |args: &[&str]| {
-        let mut command = Command::new("kubectl");
+    let store = krew_root.join("store/applycrd").join(krew::TAG);
+    let kubectl = programs::find(programs::CURRENT, "kubectl").unwrap();
+    let krew = programs::find(programs::KREW, "kubectl-krew").unwrap();
+    let folders = [
+        krew.parent().unwrap(),
+        kubectl.parent().unwrap(),
+        &krew_root.join("bin"),
+        &store,
+    ];
+    let path = std::env::join_paths(folders).unwrap();
+    let run = |args: &str| {
+        let mut command = Command::new(&kubectl);
+        command.args(args.split(' ')).env_clear().env("PATH", &path);
         command
-            .args(args)
-            .current_dir(&home)
-            .env_clear()
             .env("HOME", &home)
-            .env("PATH", &bin)
-            .env("KUBECONFIG", plane.path("kubeconfig"));
+            .env("KREW_ROOT", &krew_root)
+            .env("KREW_NO_UPGRADE_CHECK", "1");
         let output = command.output().unwrap();
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
     };
-    let shop = programs::project().join("examples/shop");
-    assert_eq!(
-        run(&["applycrd", "-f", shop.to_str().unwrap()])
-            .matches(" created\n")
-            .count(),
-        8
+    run(&format!(
+        "krew install --manifest={} --archive={}",
+        manifest.display(),
+        archive.display()
+    ));
+    assert!(run("applycrd version").contains(krew::TAG));
+    assert!(run("__complete applycrd --allow-u").starts_with("--allow-unsafe"));
+    let notices = fs::read_to_string(store.join("THIRD-PARTY-NOTICES")).unwrap();
+    assert!(
+        ["wasmtime v", "libyaml-rs v", "Permission is hereby granted"]
+            .iter()
+            .all(|part| notices.contains(part))
     );
+
+    let installed = krew_root.join("bin/kubectl-applycrd");
+    smoke::run(&[installed.clone().into()]).unwrap();
+    run("krew uninstall applycrd");
+    assert!(!installed.is_symlink() && !store.exists());
     assert_eq!(
         fs::read_dir(&home).unwrap().count(),
         0,
         "nothing is cached on disk"
     );
-    assert!(run(&["__complete", "applycrd", "--allow-u"]).starts_with("--allow-unsafe"));
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use self::journal::{CopyKind, Journal};
 use crate::boundary::{Access, Occasion, Problem, Saved, Severity};
 use crate::policy::Limits;
+use crate::private;
 
 // The backup's own files. `-f` ignores files with these endings.
 const RECORD: &str = "backup.record";
@@ -35,15 +36,6 @@ struct OpenFolder {
     bytes: u64,
     /// The highest number that a file's name begins with.
     last_number: u64,
-}
-
-/// Options to write a file that only this user can read.
-fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true);
-    options
 }
 
 /// Flushes a folder's entries to disk. Windows cannot open a folder, and needs no such step.
@@ -97,10 +89,7 @@ impl Backup {
     }
 
     fn open_folder(&self, purpose: &Value) -> io::Result<OpenFolder> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.folder)?;
+        private::create_folder(&self.folder)?;
 
         let copies = self.list_copies()?;
         let recorded = self.read_record()?;
@@ -109,11 +98,10 @@ impl Backup {
             None if copies.is_empty() => {}
             None => return Err(io::Error::other("the folder holds other files")),
         }
-        let journal = private_file()
-            .read(true)
-            .append(true)
-            .create(true)
-            .open(self.folder.join(JOURNAL))?;
+        let journal = private::open(
+            &self.folder.join(JOURNAL),
+            OpenOptions::new().read(true).append(true).create(true),
+        )?;
         journal
             .try_lock()
             .map_err(|_| io::Error::other("another run is using it"))?;
@@ -160,7 +148,7 @@ impl Backup {
     fn write(&self, name: &str, text: &str) -> io::Result<()> {
         let partial = self.folder.join(PARTIAL);
         fs::remove_file(&partial).ok();
-        let mut file = private_file().create_new(true).open(&partial)?;
+        let mut file = private::open(&partial, OpenOptions::new().write(true).create_new(true))?;
         file.write_all(text.as_bytes())?;
         file.sync_all()?;
         fs::rename(partial, self.folder.join(name))?;

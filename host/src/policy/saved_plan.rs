@@ -68,6 +68,7 @@ pub fn write(path: &Path, text: &str) -> Result<(), Problem> {
             return Err(std::io::Error::other("that file exists, and is not a plan"));
         }
         let mut file = tempfile::NamedTempFile::new_in(folder.unwrap_or(Path::new(".")))?;
+        crate::private::restrict(file.path())?;
         file.write_all(text.as_bytes())?;
         file.persist(path)?;
         std::io::Result::Ok(())
