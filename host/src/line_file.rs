@@ -55,9 +55,9 @@ impl LineFile {
         let line = escape::document(line);
         let written = self.file.write_all(format!("{start}{line}\n").as_bytes());
         if is_locked {
-            written.and(self.file.unlock())
-        } else {
-            written
+            // The line is written whatever this says, and Wine reports a failure after it has unlocked.
+            self.file.unlock().ok();
         }
+        written
     }
 }
