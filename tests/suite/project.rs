@@ -445,6 +445,12 @@ fn the_limit_of_a_prune_is_for_the_whole_run() {
         [["a", "b"], ["c", "d"]].map(|names| names.map(|name| b.config_map(name, "{a: b}")));
     b.run(&project(&b, &[("one", &one), ("two", &two)])).ok();
     let flags = project(&b, &[("one", &one[..1]), ("two", &two[..1])]);
+    b.run(&format!("{flags} --prune --dry-run=server")).ok();
+    let is_shared_list = |request: &Value| {
+        let uri = request["requestURI"].as_str().unwrap();
+        uri.contains("/configmaps?") && uri.contains("part-of")
+    };
+    assert_eq!(b.requests().into_iter().filter(is_shared_list).count(), 1);
     b.run(&format!("{flags} --prune --max-prune 1"))
         .exits(3)
         .says(&["of the bundle two", "--max-prune 2"]);

@@ -1,5 +1,6 @@
 //! Reads a set's parent and its members.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
@@ -13,8 +14,9 @@ use applycrd_core::model::resource::{Resource, Target};
 use applycrd_core::observed::members::Member;
 use applycrd_core::observed::set_record::{Parent, Record};
 use bytes::Bytes;
-use futures::TryFutureExt;
 use futures::future::{AbortRegistration, Abortable};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use tokio::sync::OnceCell;
 
 use super::kinds;
 use crate::cluster::{Cluster, Form, Head};
@@ -77,10 +79,90 @@ fn unlisted(problem: Problem) -> Problem {
     }
 }
 
+/// The objects that have the label of any of some sets, with one list of each collection for all of them.
+/// To list CRDs by a label, the server decodes every one that it has.
+struct Labelled {
+    selector: String,
+    lists: RefCell<HashMap<Target, Rc<OnceCell<BySet>>>>,
+}
+
+/// The metadata of one list's objects, by the id of the set whose label they have.
+type BySet = Result<HashMap<String, Vec<ObjectMeta>>, ApiError>;
+
+impl Labelled {
+    fn new(sets: &[ApplySet]) -> Self {
+        let selector = match &Vec::from_iter(sets.iter().map(|set| set.id.as_str()))[..] {
+            [only] => format!("{PART_OF}={only}"),
+            ids => format!("{PART_OF} in ({})", ids.join(",")),
+        };
+        Self {
+            selector,
+            lists: RefCell::default(),
+        }
+    }
+
+    /// The objects of the collection that have this set's label.
+    async fn of(
+        &self,
+        cluster: &Cluster,
+        set: &ApplySet,
+        collection: &Target,
+    ) -> Result<Vec<ObjectMeta>, ApiError> {
+        let list = self
+            .lists
+            .borrow_mut()
+            .entry(collection.clone())
+            .or_default()
+            .clone();
+        match list.get_or_init(|| self.list(cluster, collection)).await {
+            Ok(by_set) => Ok(by_set.get(&set.id).cloned().unwrap_or_default()),
+            Err(error) => Err(error.clone()),
+        }
+    }
+
+    async fn list(&self, cluster: &Cluster, collection: &Target) -> BySet {
+        let mut by_set = HashMap::<_, Vec<_>>::new();
+        let visit = |Head { metadata }| {
+            if let Some(id) = metadata
+                .labels
+                .as_ref()
+                .and_then(|labels| labels.get(PART_OF))
+            {
+                by_set.entry(id.clone()).or_default().push(metadata);
+            }
+        };
+        let pages = cluster
+            .pages(collection, Form::Metadata)
+            .with_labels(&self.selector);
+        match pages.visit_all(visit).await {
+            Err(error)
+                if error.reason == Reason::KindNotServed
+                    && cluster.is_gone_from_discovery(&collection.resource).await => {}
+            result => result?,
+        }
+        Ok(by_set)
+    }
+}
+
 /// Lists the set's members. Takes one labelled list for each kind, or where that is not allowed one
 /// for each of its namespaces.
 pub async fn members(
     cluster: &Cluster,
+    set: &ApplySet,
+    record: &Record,
+) -> Result<Vec<Member>, Problem> {
+    members_among(
+        cluster,
+        &Labelled::new(std::slice::from_ref(set)),
+        set,
+        record,
+    )
+    .await
+}
+
+async fn members_among(
+    cluster: &Cluster,
+    labelled: &Labelled,
     set: &ApplySet,
     record: &Record,
 ) -> Result<Vec<Member>, Problem> {
@@ -91,7 +173,7 @@ pub async fn members(
         {
             return None;
         }
-        match members_in(cluster, set, record, &resource.all()).await {
+        match members_in(cluster, labelled, set, record, &resource.all()).await {
             Err(error) if error.reason == Reason::Forbidden => None,
             result => Some(result),
         }
@@ -111,7 +193,7 @@ pub async fn members(
     }
     let lists = collections
         .iter()
-        .map(|collection| members_in(cluster, set, record, collection));
+        .map(|collection| members_in(cluster, labelled, set, record, collection));
     for result in cluster.run_all(lists).await {
         members.extend(result.map_err(|error| unlisted(error.into()))?);
     }
@@ -120,37 +202,27 @@ pub async fn members(
 
 async fn members_in(
     cluster: &Cluster,
+    labelled: &Labelled,
     set: &ApplySet,
     record: &Record,
     collection: &Target,
 ) -> Result<Vec<Member>, ApiError> {
     let mut members = Vec::new();
     let mut foreign = Sample::default();
-    let visit = |Head { metadata }| {
+    for metadata in labelled.of(cluster, set, collection).await? {
         // Which objects are members must not depend on whether all namespaces may be listed.
         if metadata
             .namespace
             .as_ref()
             .is_some_and(|namespace| !record.namespaces.contains(namespace))
         {
-            return;
+            continue;
         }
         let name = metadata.name.clone().unwrap_or_default();
         match Member::of(set, record, &collection.resource, metadata) {
             Some(member) => members.push(member),
             None => foreign.add(name),
         }
-    };
-    match cluster
-        .pages(collection, Form::Metadata)
-        .with_labels(&format!("{PART_OF}={}", set.id))
-        .visit_all(visit)
-        .await
-    {
-        Err(error)
-            if error.reason == Reason::KindNotServed
-                && cluster.is_gone_from_discovery(&collection.resource).await => {}
-        result => result?,
     }
     // Another tool's record does not say which managers it used.
     if foreign.count > 0 && record.release.is_empty() {
@@ -226,32 +298,55 @@ pub struct ObservedSet {
     pub members: Option<Result<Vec<Member>, Problem>>,
 }
 
-/// Reads the set for an apply. That is done before the first write, so nothing that a later run
-/// creates can be in it. `listing` can abort the list of members.
+/// Reads the sets for an apply. That is done before the first write, so nothing that a later run
+/// creates can be in them. `listing` can abort the lists of members.
 pub async fn for_apply(
     cluster: &Cluster,
-    set: ApplySet,
+    sets: Vec<ApplySet>,
     options: &ApplyOptions,
     listing: AbortRegistration,
-) -> Result<ObservedSet, Problem> {
-    let parent = parent(cluster, &set).await?;
-    let members = match &parent {
-        _ if options.prune.is_none() => None,
-        None => Some(Ok(Vec::new())),
-        Some(parent) if parent.objection(&set, &options.writing.take_over).is_some() => None,
-        Some(Parent { record, .. }) => {
-            let record = record.with(&Record::of(&set, &[], &options.writing));
-            let hint = |problem: Problem| {
-                problem.and_hint("if this apply would mend that, run it once without --prune")
-            };
-            Abortable::new(members(cluster, &set, &record).map_err(hint), listing)
-                .await
-                .ok()
+) -> Result<Vec<ObservedSet>, Problem> {
+    // The sets share their lists, and each list must be newer than every parent.
+    let parents = cluster
+        .run_all(sets.iter().map(|set| parent(cluster, set)))
+        .await;
+    let labelled = Labelled::new(&sets);
+    let mut observed = Vec::new();
+    for (set, parent) in sets.into_iter().zip(parents) {
+        observed.push(ObservedSet {
+            set,
+            parent: parent?,
+            members: None,
+        });
+    }
+    if options.prune.is_some() {
+        let lists = observed
+            .iter()
+            .map(|one| members_to_prune(cluster, &labelled, one, options));
+        let listed = Abortable::new(cluster.run_all(lists), listing).await;
+        for (one, members) in observed.iter_mut().zip(listed.unwrap_or_default()) {
+            one.members = members;
         }
+    }
+    Ok(observed)
+}
+
+/// Lists the members of a set, unless this run may not use it.
+async fn members_to_prune(
+    cluster: &Cluster,
+    labelled: &Labelled,
+    ObservedSet { set, parent, .. }: &ObservedSet,
+    options: &ApplyOptions,
+) -> Option<Result<Vec<Member>, Problem>> {
+    let Some(parent) = parent else {
+        return Some(Ok(Vec::new()));
     };
-    Ok(ObservedSet {
-        set,
-        parent,
-        members,
-    })
+    if parent.objection(set, &options.writing.take_over).is_some() {
+        return None;
+    }
+    let record = parent.record.with(&Record::of(set, &[], &options.writing));
+    let members = members_among(cluster, labelled, set, &record).await;
+    Some(members.map_err(|problem| {
+        problem.and_hint("if this apply would mend that, run it once without --prune")
+    }))
 }

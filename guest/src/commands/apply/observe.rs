@@ -48,25 +48,22 @@ impl Run {
         let reader = Reader::new(options, keeps_objects);
         let observer = Observer::new(cluster, &bundle, selection, reader);
 
-        let mut listings = Vec::new();
-        let mut reads = Vec::new();
-        if !cluster.mode.is_offline() {
-            for set in ApplySet::all(selection) {
-                let (listing, registration) = AbortHandle::new_pair();
-                listings.push(listing);
-                reads.push(set::for_apply(cluster, set, options, registration));
-            }
+        let (listing, registration) = AbortHandle::new_pair();
+        let mut sets = ApplySet::all(selection);
+        if cluster.mode.is_offline() {
+            sets.clear();
         }
+        let read_sets = set::for_apply(cluster, sets, options, registration);
         let read_objects = async {
             let seen = observer.snapshot(bundle, early).await;
             // Faults of the input must not wait for a list of members that hangs.
             let is_valid = matches!(&seen, Ok((_, faults)) if !faults.has_errors());
             if !is_valid {
-                listings.iter().for_each(AbortHandle::abort);
+                listing.abort();
             }
             seen
         };
-        let (sets, seen) = join(cluster.run_all(reads), read_objects).await;
+        let (sets, seen) = join(read_sets, read_objects).await;
         let (snapshot, faults) = seen?;
         Ok(ObservedInput {
             observer,
@@ -74,7 +71,7 @@ impl Run {
             faults,
             rules,
             parts,
-            sets: sets.into_iter().collect::<Result<_, _>>()?,
+            sets: sets?,
             reviewed: None,
         })
     }
