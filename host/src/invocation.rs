@@ -41,7 +41,7 @@ pub struct Invocation {
     pub audit_log: Option<PathBuf>,
     /// The file of `--receipt`.
     pub receipt: Option<PathBuf>,
-    /// The command and the flags, as the receipt states them.
+    /// With `--receipt`: the command and the flags, as it states them.
     pub command_line: CommandLine,
 }
 

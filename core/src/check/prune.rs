@@ -43,23 +43,19 @@ pub fn diff(plan: Plan, inputs: &[Completeness], policy: &impl Policy) -> Review
 }
 
 fn findings(plan: &Plan, inputs: &[Completeness]) -> Vec<Problem> {
-    let pruned = Vec::from_iter(inputs.iter().map(|input| pruned_from(plan, input)));
-    let total: usize = pruned.iter().map(|pruned| pruned.count).sum();
+    let mut losing = Vec::from_iter(inputs.iter().map(|input| (input, pruned_from(plan, input))));
+    losing.retain(|(_, pruned)| pruned.count > 0);
+    let total: usize = losing.iter().map(|(_, pruned)| pruned.count).sum();
     let mut problems = Vec::new();
-    for (input, pruned) in inputs.iter().zip(pruned) {
-        if pruned.count > 0 {
-            problems.extend(findings_of_set(input, &pruned, total, inputs.len() > 1));
-        }
+    for (input, pruned) in &losing {
+        problems.extend(findings_of_set(input, pruned, total, inputs.len() > 1));
     }
     if let [first, _, ..] = inputs
         && let Some(limit) = first.max_prune
         && total > limit as usize
     {
         let title = format!("cannot prune more than {limit} members of all the bundles");
-        let stakes = inputs.iter().map(|input| (input, pruned_from(plan, input)));
-        let stakes = stakes
-            .filter(|(_, pruned)| pruned.count > 0)
-            .map(|(input, pruned)| stake(input, &pruned));
+        let stakes = losing.iter().map(|(input, pruned)| stake(input, pruned));
         problems.push(too_many(title, Vec::from_iter(stakes).join("\n"), total));
     }
     problems

@@ -47,12 +47,10 @@ impl Plan {
         ready: &BTreeMap<usize, NodeId>,
     ) {
         let mut turns = BTreeMap::<_, Vec<_>>::new();
-        for (entry, &first) in snapshot.entries.iter().zip(firsts) {
-            turns.entry(entry.turn).or_default().push((entry, first));
-        }
         // The Namespaces that are written before their own bundle's turn, by that turn.
         let mut early_namespaces = BTreeMap::<_, Vec<_>>::new();
         for (entry, &first) in snapshot.entries.iter().zip(firsts) {
+            turns.entry(entry.turn).or_default().push((entry, first));
             if let Some(bundle) = &entry.object.place.bundle
                 && entry.turn < bundle.index
             {

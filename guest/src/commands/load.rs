@@ -162,12 +162,13 @@ pub(super) async fn load_for_writing(
     if options.prune.is_some() {
         load_unselected(&mut bundle, selection).await;
     }
+    let sets = ApplySet::all(selection);
     for object in bundle
         .objects
         .iter_mut()
         .filter(|object| !object.is_from_backup())
     {
-        match ApplySet::of(selection.at(&object.place)) {
+        match sets.iter().find(|set| set.bundle == object.place.bundle) {
             Some(set) => set.label(object),
             None => applyset::drop_label(object),
         }

@@ -73,7 +73,7 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
         bundle
             .skipped
             .iter()
-            .map(|object| placed(object, selection.at(&object.place)).key()),
+            .map(|object| placed(object, &selection).key()),
     );
     for part in &bundle.parts {
         let own_bundle = &part.selection.bundle;

@@ -67,10 +67,12 @@ pub fn parse() -> Invocation {
             print_and_exit(&crate::policy::file::json_schema())
         }
         verb => match checked_invocation(verb) {
-            Ok(invocation) => Invocation {
-                command_line: command_line::restate(&definition, &matches),
-                ..invocation
-            },
+            Ok(mut invocation) => {
+                if invocation.receipt.is_some() {
+                    invocation.command_line = command_line::restate(&definition, &matches);
+                }
+                invocation
+            }
             Err(message) => Cli::command()
                 .error(ErrorKind::MissingRequiredArgument, message)
                 .exit(),
