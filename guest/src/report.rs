@@ -111,7 +111,7 @@ pub fn status(id: &Identity, bundle: &Option<Rc<BundleId>>, health: &Health, is_
         name,
         state: health.state.into(),
         reason,
-        bundle: bundle.as_ref().map(|bundle| bundle.name.clone()),
+        bundle: BundleId::name_of(bundle),
         is_news,
     }));
 }

@@ -41,7 +41,7 @@ pub fn judge(id: &Identity, object: &Value) -> Health {
 }
 
 /// The condition of this type, or null.
-fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+pub(super) fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     object["status"]["conditions"]
         .list()
         .iter()

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::built_in::condition;
 use crate::model::identity::Identity;
 use crate::model::json::Json;
 use crate::model::metadata::Metadata;
@@ -34,18 +35,17 @@ pub fn describe(object: &Value) -> String {
 /// lists them as in `Some resources are remaining: pods. has 2 resource instances, …`.
 pub fn remaining_resources(namespace: &Value) -> Vec<&str> {
     let mut resources = Vec::new();
-    for condition in namespace["status"]["conditions"].list() {
-        if condition["type"] != "NamespaceContentRemaining" || condition["status"] != "True" {
-            continue;
-        }
-        let (_, list) = condition["message"]
-            .text()
-            .split_once(": ")
-            .unwrap_or_default();
-        for item in list.split(", ") {
-            if let Some((resource, _)) = item.split_once(" has ") {
-                resources.push(resource.trim_end_matches('.'));
-            }
+    let remaining = condition(namespace, "NamespaceContentRemaining");
+    if remaining["status"] != "True" {
+        return resources;
+    }
+    let (_, list) = remaining["message"]
+        .text()
+        .split_once(": ")
+        .unwrap_or_default();
+    for item in list.split(", ") {
+        if let Some((resource, _)) = item.split_once(" has ") {
+            resources.push(resource.trim_end_matches('.'));
         }
     }
     resources

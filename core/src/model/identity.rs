@@ -34,6 +34,18 @@ pub struct BundleId {
     pub creates_namespaces: bool,
 }
 
+impl BundleId {
+    /// The position of the bundle. The one input of a run without a project counts as 0.
+    pub fn index_of(bundle: &Option<Rc<Self>>) -> usize {
+        bundle.as_ref().map_or(0, |bundle| bundle.index)
+    }
+
+    /// The name of the bundle, if there is one.
+    pub fn name_of(bundle: &Option<Rc<Self>>) -> Option<String> {
+        bundle.as_ref().map(|bundle| bundle.name.clone())
+    }
+}
+
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)

@@ -60,7 +60,7 @@ impl Selection {
 
     /// The position of its bundle in the project file, or 0 without a project.
     pub fn index(&self) -> usize {
-        self.bundle.as_ref().map_or(0, |bundle| bundle.index)
+        BundleId::index_of(&self.bundle)
     }
 
     /// The selection that holds for a manifest at this place.

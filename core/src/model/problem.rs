@@ -83,6 +83,15 @@ impl Problem {
         }
     }
 
+    /// Makes it a warning with this title, for a run that goes on without what has failed.
+    pub fn into_warning(self, title: impl Display) -> Self {
+        Self {
+            severity: Severity::Warning,
+            title: title.to_string(),
+            ..self
+        }
+    }
+
     /// Keeps the title as the first line of the cause, before [`Self::stopping`] replaces it. A
     /// problem that is about `subject` anyway stays as it is.
     pub fn as_cause_for(self, subject: &Subject) -> Self {
@@ -98,7 +107,7 @@ impl Problem {
 
     /// The name of the bundle that has the manifest which it is about.
     pub fn bundle(&self) -> Option<String> {
-        Some(self.about.as_ref()?.bundle.as_ref()?.name.clone())
+        BundleId::name_of(&self.about.as_ref()?.bundle)
     }
 
     /// Whether it is about this object.

@@ -89,11 +89,7 @@ pub fn delete(snapshot: &DeleteSnapshot) -> Plan {
             .iter()
             .map(|step| (&step.subject.id, &step.relations, step.turn)),
     );
-    let bundles = Vec::from_iter(
-        steps
-            .iter()
-            .map(|step| step.bundle.as_ref().map_or(0, |bundle| bundle.index)),
-    );
+    let bundles = Vec::from_iter(steps.iter().map(|step| BundleId::index_of(&step.bundle)));
     let placed = delete_order::place(&objects, &bundles, cascade);
     let mut lasts = vec![0; steps.len()];
     let mut steps = Vec::from_iter(steps.into_iter().zip(placed).enumerate());

@@ -7,6 +7,7 @@ use super::{Edge, NodeId, Operation, Plan};
 use crate::input::applyset::ApplySet;
 use crate::model::access::{Access, Verb};
 use crate::model::action::Action;
+use crate::model::identity::BundleId;
 use crate::observed::set_record::Joining;
 use crate::snapshot::{Entry, SetEnd, Snapshot};
 
@@ -63,7 +64,7 @@ impl Plan {
         let mut earlier = self.barrier(&[]);
         let mut first_parent_write = None;
         for joining in &snapshot.sets {
-            let turn = joining.set.bundle.as_ref().map_or(0, |bundle| bundle.index);
+            let turn = BundleId::index_of(&joining.set.bundle);
             let entries = turns.remove(&turn).unwrap_or_default();
             let is_change = joining.changes_parent() || snapshot.changes_bundle(turn);
             let open = self.add_parent_write(joining, is_change);

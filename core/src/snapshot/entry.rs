@@ -19,6 +19,7 @@ use crate::health::Watched;
 use crate::input::manifest::Object;
 use crate::input::resolve::Located;
 use crate::model::api_error::ApiError;
+use crate::model::identity::BundleId;
 use crate::model::json::Json;
 use crate::model::kinds;
 use crate::model::kinds::Stage;
@@ -126,11 +127,7 @@ impl Entry {
             Stage::of(&object.id)
         };
         Self {
-            turn: object
-                .place
-                .bundle
-                .as_ref()
-                .map_or(0, |bundle| bundle.index),
+            turn: BundleId::index_of(&object.place.bundle),
             object,
             target,
             stage,

@@ -140,11 +140,6 @@ impl Snapshot {
         entries.any(may_change) || self.unserved.iter().any(is_late)
     }
 
-    /// The input's Namespace of this name.
-    pub fn namespace(&self, name: &str) -> Option<&Rc<Entry>> {
-        self.namespaces.get(name)
-    }
-
     /// The input's CRD that defines this resource.
     pub fn crd(&self, resource: &Resource) -> Option<&Rc<Entry>> {
         self.crds.get(&resource.name())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use applycrd_core::input::applyset::ApplySet;
 use applycrd_core::model::options::{Mode, Selection};
-use applycrd_core::model::problem::{Problem, Sample, Severity};
+use applycrd_core::model::problem::{Problem, Sample};
 use applycrd_core::model::resource::Resource;
 use applycrd_core::observed::set_record::Parent;
 use applycrd_core::render::list::{self, Row};
@@ -37,7 +37,7 @@ pub async fn list(job: ListJob) -> Result<(), Problem> {
         answers => {
             for answer in answers {
                 sets.extend(answer.unwrap_or_else(|problem| {
-                    warn("some sets may be missing".into(), problem);
+                    report::problem(problem.into_warning("some sets may be missing"));
                     Vec::new()
                 }));
             }
@@ -72,28 +72,19 @@ async fn sets_in(
         .into()
 }
 
-fn warn(title: String, problem: Problem) {
-    report::problem(Problem {
-        severity: Severity::Warning,
-        title,
-        ..problem
-    });
-}
-
 async fn row(cluster: &Cluster, set: ApplySet, mut parent: Parent) -> Row {
     let read = async {
         set::learn_old_kinds(cluster, &mut parent).await?;
         set::members(cluster, &set, &parent.record).await
     };
-    let members = read.await;
-    let members = members
-        .map_err(|problem| {
-            warn(
-                format!("cannot count the members of {}", set.name()),
-                problem,
-            )
-        })
-        .ok();
+    let members = match read.await {
+        Ok(members) => Some(members),
+        Err(problem) => {
+            let title = format!("cannot count the members of {}", set.name());
+            report::problem(problem.into_warning(title));
+            None
+        }
+    };
     Row {
         set,
         parent,

@@ -10,7 +10,7 @@ use applycrd_core::input::resolve::namespaces::placed;
 use applycrd_core::input::resolve::{Purpose, Resolved};
 use applycrd_core::input::{hooks, resolve};
 use applycrd_core::model::access::{Access, Policy};
-use applycrd_core::model::identity::Identity;
+use applycrd_core::model::identity::{BundleId, Identity};
 use applycrd_core::model::options::{Mode, Selection};
 use applycrd_core::model::problem::{Problem, Severity};
 use applycrd_core::snapshot::{Entry, Snapshot};
@@ -96,7 +96,7 @@ pub async fn status(job: StatusJob) -> Result<(), Problem> {
             }
         }
     }
-    objects.sort_by_key(|watched| watched.bundle.as_ref().map(|bundle| bundle.index));
+    objects.sort_by_key(|watched| BundleId::index_of(&watched.bundle));
     if objects.is_empty() && snapshot.unserved.is_empty() && missing.is_empty() {
         let problem = Problem::new(Severity::BadInput, "there is no object to judge");
         return Err(problem.hint("check -l and --skip-kind"));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use applycrd_core::model::action::Action;
-use applycrd_core::model::identity::Identity;
+use applycrd_core::model::identity::{BundleId, Identity};
 use applycrd_core::model::problem::Problem;
 use applycrd_core::plan::schedule::Blocked;
 use applycrd_core::plan::{ItemId, NodeId, Operation, Plan};
@@ -128,10 +128,7 @@ impl<'a> Outcomes<'a> {
     }
 
     fn bundle_name(&self, item: ItemId) -> Option<String> {
-        self.plan.items[item]
-            .bundle
-            .as_ref()
-            .map(|bundle| bundle.name.clone())
+        BundleId::name_of(&self.plan.items[item].bundle)
     }
 
     fn has_ended(&self, item: ItemId) -> bool {

@@ -83,11 +83,8 @@ pub async fn retired(cluster: &Cluster, selection: &Selection) -> Vec<(ApplySet,
     let mut sets = match find(&brief, &Resource::secrets(), Some(first.namespace())).await {
         Ok(sets) => sets,
         Err(problem) => {
-            report::problem(Problem {
-                severity: Severity::Warning,
-                title: "cannot tell whether a bundle has left the project".into(),
-                ..problem
-            });
+            let title = "cannot tell whether a bundle has left the project";
+            report::problem(problem.into_warning(title));
             Vec::new()
         }
     };

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use applycrd_core::crd::Definition;
 use applycrd_core::model::access::{Access, Policy};
-use applycrd_core::model::problem::{Problem, Severity};
+use applycrd_core::model::problem::Problem;
 use applycrd_core::model::resource::{Resource, Target};
 use applycrd_core::render::inspect::admission::{self, Webhook};
 use serde_json::Value;
@@ -17,14 +17,9 @@ use crate::report;
 /// reported as one warning.
 pub async fn without_endpoints(cluster: &Cluster, crds: &[Definition]) -> Vec<Webhook> {
     let warn = |problem: Problem| {
-        report::problem(Problem {
-            severity: Severity::Warning,
-            title: "cannot see whether the admission webhooks are served".into(),
-            hint: Some(
-                "that takes the right to read their configurations, Services and endpoints".into(),
-            ),
-            ..problem
-        })
+        let title = "cannot see whether the admission webhooks are served";
+        let hint = "that takes the right to read their configurations, Services and endpoints";
+        report::problem(problem.into_warning(title).hint(hint))
     };
     let mut webhooks = match all(cluster).await {
         Ok(webhooks) => webhooks,

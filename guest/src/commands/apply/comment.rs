@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use applycrd_core::model::action::Action;
+use applycrd_core::model::identity::BundleId;
 use applycrd_core::render::diff::Difference;
 use applycrd_core::snapshot::{Entry, Live};
 use serde_json::{Value, json};
@@ -43,12 +44,7 @@ impl Run {
             let after = entry.predict(&before, schema.as_deref(), writing).after;
             let [before, after] = [before, after].map(|object| entry.content(object, writing));
             if let Some(mut difference) = Difference::of(id, action, before, after) {
-                difference.bundle = entry
-                    .object
-                    .place
-                    .bundle
-                    .as_ref()
-                    .map(|bundle| bundle.name.clone());
+                difference.bundle = BundleId::name_of(&entry.object.place.bundle);
                 differences.push(difference.abridged());
             }
         }
