@@ -3,10 +3,7 @@
 use crate::support::*;
 
 pub fn lines(b: &Bench) -> Vec<Value> {
-    b.read("audit.jsonl")
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
+    b.json_lines("audit.jsonl")
 }
 
 #[test]

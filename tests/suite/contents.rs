@@ -78,7 +78,14 @@ pub fn approved(b: &Bench) -> Value {
     with(yaml(&generated), json!({"allow": [{}]}))
 }
 
-fn under(b: &Bench, policy: Value) -> String {
+/// A manifest that only changes what the Deployment's container runs.
+pub fn partial_deployment(b: &Bench) -> Value {
+    let spec = "spec: {template: {spec: {containers: [{name: c, command: [sh]}]}}}";
+    b.object("apps/v1", "Deployment", "d", spec)
+}
+
+/// The flag for this policy, which allows every request unless it says otherwise.
+pub fn under(b: &Bench, policy: Value) -> String {
     format!(
         "--policy {}",
         b.file(&[with(json!({"version": 1, "allow": [{}]}), policy)])
@@ -181,13 +188,7 @@ fn a_partial_manifest_is_judged_with_the_live_object() {
             yaml("spec: {template: {spec: {hostPID: true}}}"),
         )],
     );
-    let partial = b.object(
-        "apps/v1",
-        "Deployment",
-        "d",
-        "spec: {template: {spec: {containers: [{name: c, command: [sh]}]}}}",
-    );
-    b.without_writes(|| b.apply(&[partial], &flag))
+    b.without_writes(|| b.apply(&[partial_deployment(&b)], &flag))
         .exits(3)
         .says(&["hostPID"]);
 }

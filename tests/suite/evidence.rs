@@ -5,23 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::support::*;
 
-fn sum_of(b: &Bench, file: &str) -> String {
-    let line = b.command("sha256sum", file).output().unwrap().stdout;
-    String::from_utf8_lossy(&line[..64]).into()
-}
-
-fn receipts(b: &Bench) -> Vec<Value> {
-    b.read("receipts")
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
-}
-
 #[test]
 fn a_download_is_held_to_its_sum() {
     let b = Bench::new();
     let file = b.file(&[b.config_map("downloaded", "{}")]);
-    let (text, right, wrong) = (b.read(&file), sum_of(&b, &file), "0".repeat(64));
+    let (text, right, wrong) = (b.read(&file), b.sha256(&file), "0".repeat(64));
     let url = web::http(move |_| Some(Response::new(200, text.clone()))) + "/a.yaml";
     let policy = b.write(
         "policy.yaml",
@@ -68,21 +56,21 @@ fn each_run_leaves_a_receipt_with_no_credential() {
     ))
     .exits(2);
 
-    let [diff, refused, applied, failed] = &receipts(&b)[..] else {
+    let [diff, refused, applied, failed] = &b.json_lines("receipts")[..] else {
         panic!("{}", b.read("receipts"))
     };
-    let digest = json!(format!("sha256:{}", sum_of(&b, "plan")));
+    let digest = json!(format!("sha256:{}", b.sha256("plan")));
     assert_eq!(
         [&diff["command"], &diff["digest"], &diff["user"]],
         [&json!("diff"), &digest, &json!("test")]
     );
     assert_eq!(
         refused["policies"],
-        json!([{"name": closed, "sha256": sum_of(&b, &closed)}])
+        json!([{"name": closed, "sha256": b.sha256(&closed)}])
     );
     assert_eq!(
         applied["inputs"],
-        json!([{"name": file, "sha256": sum_of(&b, &file)}])
+        json!([{"name": file, "sha256": b.sha256(&file)}])
     );
     assert_eq!(
         [&applied["digest"], &applied["counts"]],
@@ -125,7 +113,7 @@ fn an_interrupted_run_leaves_a_receipt() {
     eventually(|| is_stuck.load(Ordering::SeqCst));
     kill(&running, "-TERM");
     running.wait().unwrap();
-    assert_eq!(receipts(&b)[0]["exitStatus"], 130);
+    assert_eq!(b.json_lines("receipts")[0]["exitStatus"], 130);
 }
 
 #[test]

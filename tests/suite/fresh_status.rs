@@ -13,18 +13,6 @@ fn reporting_crd(b: &Bench) -> Value {
     )])
 }
 
-fn report(b: &Bench, object: &Value, status: &str) {
-    let patch = json!({"status": yaml(status)});
-    let answer = b.send(
-        "PATCH",
-        "application/merge-patch+json",
-        object,
-        "/status",
-        &patch,
-    );
-    assert_eq!(answer.status, 200);
-}
-
 /// A bench whose controller writes the next of these statuses at each read that follows the update.
 fn reporting_after_write(b: &Bench, object: &Value, statuses: &[String]) -> Bench {
     let (object, statuses) = (object.clone(), statuses.to_vec());
@@ -35,7 +23,7 @@ fn reporting_after_write(b: &Bench, object: &Value, statuses: &[String]) -> Benc
             // The write is the first, and the first look still sees the old status.
             let next = requests.fetch_add(1, Ordering::Relaxed).checked_sub(2);
             if let Some(status) = next.and_then(|next| statuses.get(next)) {
-                report(b, &object, status);
+                b.patch_status(&object, status);
             }
         }
         b.forward(request)
@@ -47,7 +35,7 @@ fn a_status_without_a_generation_gives_its_controller_time() {
     let b = Bench::new();
     let widget = |size: u8| b.widget("a", &format!("{{size: {size}}}"));
     b.apply(&[reporting_crd(&b), widget(1)], "").ok();
-    report(&b, &widget(1), "phase: Ready");
+    b.patch_status(&widget(1), "phase: Ready");
     let labelled = with(widget(1), yaml("metadata: {labels: {a: b}}"));
     b.apply(&[labelled], "--wait").ok().omits(&["warning"]);
     b.apply(&[widget(2)], "--wait --timeout 1s")
@@ -61,7 +49,7 @@ fn a_status_without_a_generation_gives_its_controller_time() {
         .apply(&[widget(4)], "--wait")
         .ok()
         .omits(&["warning", "Failed"]);
-    report(&b, &widget(4), "phase: Pending");
+    b.patch_status(&widget(4), "phase: Pending");
     b.apply(&[b.widget("a", "{suspend: true}")], "--wait")
         .ok()
         .says(&["is not waited for", "suspended"]);
@@ -79,7 +67,7 @@ fn a_rollback_outlives_the_deadline_that_its_predecessor_missed() {
     };
     let missed = "status: 'False', reason: ProgressDeadlineExceeded";
     b.apply(&[b.deployment("broken")], "").ok();
-    report(&b, &b.deployment(""), &status(1, 2, missed));
+    b.patch_status(&b.deployment(""), &status(1, 2, missed));
     b.apply(&[b.deployment("broken")], "--wait")
         .exits(1)
         .says(&["has failed"]);

@@ -21,16 +21,11 @@ fn commands(guide: &str) -> Vec<(String, Vec<String>)> {
 
 #[test]
 fn needs_helm_each_command_prints_what_its_guide_shows() {
-    let tools = [
-        programs::find(programs::HELMS[1], "helm"),
-        programs::find(programs::CURRENT, "kubectl"),
-    ];
-    let [helm, kubectl] = tools.map(|tool| tool.unwrap().parent().unwrap().display().to_string());
     let plane = Bench::start(Options::default());
     for guide in [
         "install", "review", "helm", "undo", "unstuck", "approve", "project",
     ] {
-        let b = Bench::on(&plane).env("PATH", format!("{helm}:{kubectl}:/usr/bin:/bin"));
+        let b = Bench::on(&plane).with_helm(programs::HELMS[1]);
         std::os::unix::fs::symlink(programs::project().join("examples"), b.path("examples"))
             .unwrap();
         for (command, shown) in commands(guide) {

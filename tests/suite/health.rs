@@ -126,20 +126,8 @@ fn a_custom_resource_is_ready_only_by_a_report_on_its_last_change() {
     let more = json!({"subresources": {"status": {}}, "schema": {"openAPIV3Schema": {"properties": {"status": status}}}});
     let crd = b.crd_of(&[with(version("v1", &[("size", NUMBER)]), more)]);
     let report = |condition: &str| {
-        let patch = yaml(&format!(
-            "status: {{conditions: [{{type: Ready, observedGeneration: 1, {condition}}}]}}"
-        ));
-        assert_eq!(
-            b.send(
-                "PATCH",
-                "application/merge-patch+json",
-                &b.widget("a", "{}"),
-                "/status",
-                &patch
-            )
-            .status,
-            200
-        );
+        let status = format!("conditions: [{{type: Ready, observedGeneration: 1, {condition}}}]");
+        b.patch_status(&b.widget("a", "{}"), &status);
     };
     let widget = [b.widget("a", "{size: 1}")];
     b.apply(&widget, "status").exits(1).prints(&["a absent"]);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::contents::{approved, bundle, gains};
+use crate::contents::{approved, bundle, gains, partial_deployment, under};
 use crate::hostile_guest::{attempt, request};
 use crate::support::*;
 
@@ -72,8 +72,7 @@ fn no_spelling_of_a_write_gains_a_privilege() {
 }
 
 fn at_level(b: &Bench, level: &str) -> String {
-    let policy = json!({"version": 1, "allow": [{}], "contents": {"podSecurity": level}});
-    format!("--policy {}", b.file(&[policy]))
+    under(b, json!({"contents": {"podSecurity": level}}))
 }
 
 #[test]
@@ -83,12 +82,7 @@ fn a_partial_apply_cannot_steer_a_privileged_pod() {
         b.deployment("i"),
         yaml("spec: {template: {spec: {hostPID: true}}}"),
     )]);
-    let partial = b.object(
-        "apps/v1",
-        "Deployment",
-        "d",
-        "spec: {template: {spec: {containers: [{name: c, command: [sh]}]}}}",
-    );
+    let partial = partial_deployment(&b);
     let apply = request(
         "PATCH",
         &(path_of(&partial) + "?fieldManager=x"),

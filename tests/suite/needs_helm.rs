@@ -9,14 +9,8 @@ fn with_each_helm(test: impl Fn(&Bench)) {
 
 fn with_helms(versions: &[&str], test: impl Fn(&Bench)) {
     for version in versions {
-        let [helm, kubectl] = [
-            programs::find(version, "helm"),
-            programs::find(programs::CURRENT, "kubectl"),
-        ];
-        let [helm, kubectl] =
-            [helm, kubectl].map(|program| program.unwrap().parent().unwrap().display().to_string());
         println!("Helm {version}");
-        test(&Bench::new().env("PATH", format!("{helm}:{kubectl}:/usr/bin:/bin")));
+        test(&Bench::new().with_helm(version));
     }
 }
 

@@ -2,15 +2,13 @@
 
 use fastrand::Rng;
 
+use crate::contents::under;
 use crate::support::*;
 
 /// For each object, whether `contents` admits it. The objects are named by their places.
 fn admitted(b: &Bench, objects: &[Value], contents: Value) -> Vec<bool> {
-    let policy = b.file(&[json!({"version": 1, "allow": [{}], "contents": contents})]);
-    let done = b.apply(
-        objects,
-        &format!("--dry-run=client -o events --policy {policy}"),
-    );
+    let policy = under(b, json!({"contents": contents}));
+    let done = b.apply(objects, &format!("--dry-run=client -o events {policy}"));
     let is_admitted = |object: &Value| {
         !done.out.contains(&format!(
             "{} ",

@@ -212,13 +212,7 @@ fn a_status_that_an_upgrade_drops_is_saved_and_said_not_to_come_back() {
     };
     let widget = b.widget("a", "{}");
     b.apply(&[with_status("volume"), widget.clone()], "").ok();
-    b.send(
-        "PATCH",
-        "application/merge-patch+json",
-        &widget,
-        "/status",
-        &yaml("status: {volume: vol-1}"),
-    );
+    b.patch_status(&widget, "volume: vol-1");
     b.apply(&[with_status("other")], "--allow-unsafe --backup saved")
         .ok();
     assert!(

@@ -12,11 +12,8 @@ fn save(b: &Bench, release: &[Value], flags: &str) -> String {
         release,
         &format!("diff --read-only --save-plan plan {flags}"),
     );
-    let sum = b.command("sha256sum", "plan").output().unwrap().stdout;
-    diff.exits(1).says(&[&format!(
-        "digest: sha256:{}",
-        String::from_utf8_lossy(&sum[..64])
-    )]);
+    diff.exits(1)
+        .says(&[&format!("digest: sha256:{}", b.sha256("plan"))]);
     format!("--expect-plan plan {flags}")
 }
 

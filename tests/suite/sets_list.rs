@@ -17,9 +17,8 @@ fn a_set_shows_its_members_versions_and_last_change() {
     let file = b.file(&release);
     let flags = format!("--applyset app -n {} -f {file}", b.ns);
     b.run(&flags).ok();
-    let sum = b.command("sha256sum", &file).output().unwrap().stdout;
     let first = listed(&b);
-    assert_eq!(first["inputSha256"], *String::from_utf8_lossy(&sum[..64]));
+    assert_eq!(first["inputSha256"], b.sha256(&file));
     assert_eq!(
         [&first["members"], &first["versions"], &first["complete"]],
         [&json!(2), &json!(["1.4.2"]), &json!(true)]

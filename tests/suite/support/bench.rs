@@ -102,6 +102,16 @@ impl Bench {
         bench
     }
 
+    /// The same bench, with this version of Helm on its `PATH`.
+    pub fn with_helm(&self, version: &str) -> Self {
+        let [helm, kubectl] = [
+            programs::find(version, "helm"),
+            programs::find(programs::CURRENT, "kubectl"),
+        ]
+        .map(|program| program.unwrap().parent().unwrap().display().to_string());
+        self.env("PATH", format!("{helm}:{kubectl}:/usr/bin:/bin"))
+    }
+
     /// The same bench, after `edit(cluster, user)` has changed its kubeconfig.
     pub fn kubeconfig(&self, edit: impl FnOnce(&mut Value, &mut Value)) -> Self {
         let mut config = self.plane().kubeconfig(&self.user);
@@ -124,6 +134,20 @@ impl Bench {
 
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Each line of a file of JSON Lines.
+    pub fn json_lines(&self, name: &str) -> Vec<Value> {
+        self.read(name)
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    /// The SHA-256 sum of a file, as `sha256sum` prints it.
+    pub fn sha256(&self, name: &str) -> String {
+        let line = self.command("sha256sum", name).output().unwrap().stdout;
+        String::from_utf8_lossy(&line[..64]).into()
     }
 
     /// A YAML stream with the objects on lines 2, 4, 6 and so on.

@@ -109,6 +109,19 @@ impl Bench {
         assert_eq!(response.status, 200, "{}", response.json());
     }
 
+    /// Writes the status, given as YAML, through its subresource.
+    pub fn patch_status(&self, object: &Value, status: &str) {
+        let patch = json!({"status": super::yaml(status)});
+        let response = self.send(
+            "PATCH",
+            "application/merge-patch+json",
+            object,
+            "/status",
+            &patch,
+        );
+        assert_eq!(response.status, 200, "{}", response.json());
+    }
+
     pub fn remove(&self, object: &Value) {
         assert!(
             self.send("DELETE", "application/json", object, "", &Value::Null)
