@@ -35,6 +35,11 @@ fn upgrade(b: &Bench) -> Done {
     run(b, &recipe("docs/helm.md", "The CRD step before Helm")[0])
 }
 
+fn follow_hint_to_keep(b: &Bench, refused: &Done) {
+    let (_, hint) = refused.err.split_once("to keep it, run: ").unwrap();
+    run(b, hint.lines().next().unwrap()).ok();
+}
+
 fn gadgets(b: &Bench) -> Value {
     with(
         named(b.crd(), &format!("gadgets.{}", b.group)),
@@ -114,18 +119,7 @@ fn a_crd_in_use_that_left_the_chart_is_kept_by_following_the_hint() {
         refused
             .exits(3)
             .says(&["its 1 object", "it has no objects"]);
-        run(
-            b,
-            refused
-                .err
-                .split_once("to keep it, run: ")
-                .unwrap()
-                .1
-                .lines()
-                .next()
-                .unwrap(),
-        )
-        .ok();
+        follow_hint_to_keep(b, &refused);
         upgrade(b).ok().says(&["marked to be kept"]);
         eventually(|| !b.has(&gadgets(b)));
         assert!(b.has(&b.widget("precious", "{}")));
@@ -278,6 +272,26 @@ fn a_crd_that_moves_out_of_the_templates_is_guarded() {
             assert!(b.is_alive(&b.crd()) && b.has(&b.widget("precious", "{}")));
         });
     }
+}
+
+#[test]
+fn without_helms_comments_a_templated_crd_in_use_may_have_moved() {
+    with_helms(&programs::HELMS[1..], |b| {
+        let recipe = &recipe("docs/helm.md", "The CRD step before Helm")[0];
+        let filtered = recipe.replace("--is-upgrade |", "--is-upgrade | grep -v '^#' |");
+        chart(b, "templates", &[b.crd()]);
+        run(b, &filtered).ok();
+        run(b, &filtered).ok().omits(&["warning"]);
+
+        b.given(&[b.widget("precious", "{}")]);
+        chart(b, "templates", &[]);
+        chart(b, "crds", &[b.crd()]);
+        let refused = run(b, &filtered);
+        refused.exits(3).says(&["# Source:", "its 1 object"]);
+        follow_hint_to_keep(b, &refused);
+        run(b, &filtered).ok();
+        assert!(b.is_alive(&b.crd()) && b.has(&b.widget("precious", "{}")));
+    });
 }
 
 #[test]

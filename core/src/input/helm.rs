@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::manifest::Object;
+use super::manifest::{ChartFolder, Object};
 use crate::model::annotations::{HELM_HOOK, HELM_RESOURCE_POLICY};
 use crate::model::options::{Selection, WriteOptions};
 use crate::model::problem::{Problem, Severity, Subject};
@@ -60,7 +60,7 @@ impl Release {
     /// adopt an object that exists.
     pub fn mark(&self, object: &mut Object) {
         let mut annotations = vec![(NAME, self.name.as_str()), (NAMESPACE, &self.namespace)];
-        if object.is_from_crds_folder {
+        if object.chart_folder == Some(ChartFolder::Crds) {
             annotations.push((FROM_CRDS_FOLDER, "true"));
         }
         object.mark("labels", &[("app.kubernetes.io/managed-by", "Helm")]);
@@ -86,8 +86,29 @@ impl Release {
     }
 }
 
-/// Whether the release's manifest will hold this CRD of the input, which [`Release::mark`] has
-/// marked. Helm deletes what leaves that manifest.
-pub fn is_in_manifest(crd: &Object) -> bool {
-    crd.annotation(FROM_CRDS_FOLDER).is_none() && crd.annotation(HELM_HOOK).is_none()
+/// Whether the release's next manifest will hold a CRD. Helm deletes what leaves that manifest.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Placement {
+    /// The CRD is an ordinary template.
+    InManifest,
+    /// The chart has it in `crds/`, or as a hook.
+    Outside,
+    /// The input has it without Helm's comment, which alone tells `crds/` from `templates/`.
+    Unknown,
+    /// The input lacks it.
+    Absent,
+}
+
+impl Placement {
+    /// The placement of a CRD of the input.
+    pub fn of(crd: &Object) -> Self {
+        if crd.annotation(FROM_CRDS_FOLDER).is_some() || crd.annotation(HELM_HOOK).is_some() {
+            return Self::Outside;
+        }
+        match crd.chart_folder {
+            Some(ChartFolder::Templates) => Self::InManifest,
+            Some(ChartFolder::Crds) => Self::Outside,
+            None => Self::Unknown,
+        }
+    }
 }

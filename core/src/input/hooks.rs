@@ -2,7 +2,7 @@
 //!
 //! None of this holds for a copy from a backup. That object was in the cluster, whatever its marks.
 
-use super::manifest::Object;
+use super::manifest::{ChartFolder, Object};
 use crate::model::annotations::{ARGO_HOOK, HELM_HOOK, LOCAL_CONFIG};
 use crate::model::problem::Problem;
 
@@ -72,7 +72,7 @@ fn is_in_crds_folder(object: &Object) -> bool {
             .split(['/', '\\'])
             .any(|folder| folder == name)
     };
-    object.is_from_crds_folder
+    object.chart_folder == Some(ChartFolder::Crds)
         || object.id.is_crd() && has_folder("crds") && !has_folder("templates")
 }
 

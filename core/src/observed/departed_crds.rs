@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
 use super::Obstacle;
-use crate::input::helm::{FROM_CRDS_FOLDER, NAME, NAMESPACE, Release, annotation};
+use crate::input::helm::{FROM_CRDS_FOLDER, NAME, NAMESPACE, Placement, Release, annotation};
 use crate::model::annotations::HELM_RESOURCE_POLICY;
 use crate::model::problem::{Problem, Severity, Subject, counted};
 
@@ -13,7 +13,7 @@ fn is_kept(live: &ObjectMeta) -> bool {
     annotation(live, HELM_RESOURCE_POLICY).is_some_and(|policy| policy == "keep")
 }
 
-/// A CRD that the release owns, and that its next manifest lacks.
+/// A CRD that the release owns, and that its next manifest lacks or may lack.
 #[derive(Debug)]
 pub struct Departed {
     /// Names the CRD in a message.
@@ -31,67 +31,94 @@ pub enum Fate {
     Moved,
     /// Helm deletes the CRD, and with it this many objects.
     Deleted(Result<usize, Obstacle>),
+    /// The same if the chart has moved the CRD to `crds/`, which the input does not tell.
+    DeletedIfMoved(Result<usize, Obstacle>),
 }
 
 impl Fate {
     /// Decides the fate of a live CRD, or returns `None` if the upgrade keeps it as it was.
-    /// `is_recorded` says that Helm's record has it in the release's manifest. `in_manifest` says
-    /// whether the input has it among the templates, and is `None` if the input lacks it.
-    /// The caller must still count the objects of a [`Fate::Deleted`].
-    pub fn of(live: &ObjectMeta, is_recorded: bool, in_manifest: Option<bool>) -> Option<Self> {
+    /// `is_recorded` says that Helm's record has it in the release's current manifest. The caller
+    /// must still count the objects of a CRD that may be deleted.
+    pub fn of(live: &ObjectMeta, is_recorded: bool, placement: Placement) -> Option<Self> {
         let came_from_outside = !is_recorded && annotation(live, FROM_CRDS_FOLDER).is_some();
-        match (came_from_outside, in_manifest) {
-            (_, Some(true)) | (true, Some(false)) => None,
-            (true, None) => Some(Self::Stays("it came from crds/")),
+        match placement {
+            Placement::InManifest => None,
+            Placement::Unknown if !is_recorded || is_kept(live) => None,
+            Placement::Unknown => Some(Self::DeletedIfMoved(Ok(0))),
+            Placement::Outside if came_from_outside => None,
+            Placement::Absent if came_from_outside => Some(Self::Stays("it came from crds/")),
             _ if is_kept(live) => Some(Self::Stays("it is marked to be kept")),
-            (false, Some(false)) => Some(Self::Moved),
-            (false, None) => Some(Self::Deleted(Ok(0))),
+            Placement::Outside => Some(Self::Moved),
+            Placement::Absent => Some(Self::Deleted(Ok(0))),
         }
     }
 }
 
 impl Departed {
-    /// Describes the CRD's fate: a refusal if objects could be lost, and otherwise a warning.
-    pub fn problem(&self) -> Problem {
+    /// Describes the CRD's fate: a refusal if objects could be lost, and otherwise at most a warning.
+    pub fn problem(&self) -> Option<Problem> {
         let name = &self.crd.id.name;
-        let departure = |severity| {
-            self.crd.says(
-                severity,
-                "belongs to the release, and is not among its new templates",
-            )
-        };
-        let lost_objects = match &self.fate {
+        let problem = match &self.fate {
             Fate::Stays(why) => {
                 let hint = format!(
                     "if this warning stays, end it with: kubectl annotate crd {name} {NAME}- \
                      {NAMESPACE}-"
                 );
-                return departure(Severity::Warning)
+                self.departure(Severity::Warning)
                     .cause(format!("{why}, so Helm leaves it"))
-                    .hint(hint);
+                    .hint(hint)
             }
-            Fate::Deleted(Ok(0)) => {
-                return departure(Severity::Warning)
-                    .cause("helm upgrade deletes it; it has no objects");
-            }
+            Fate::Deleted(Ok(0)) => self
+                .departure(Severity::Warning)
+                .cause("helm upgrade deletes it; it has no objects"),
+            Fate::Deleted(count) => self.refusal(&lost_objects(count)),
             Fate::Moved => {
-                "any objects, also where the chart now has it in crds/ or as a hook".into()
+                self.refusal("any objects, also where the chart now has it in crds/ or as a hook")
             }
-            Fate::Deleted(Ok(count)) => format!("its {}", counted(*count, "object")),
-            Fate::Deleted(Err(obstacle)) => {
-                format!("its objects, which cannot be counted: {}", obstacle.why())
+            Fate::DeletedIfMoved(Ok(0)) => return None,
+            Fate::DeletedIfMoved(count) => {
+                let cause = format!(
+                    "the input has no `# Source:` comment for it. If the chart now has it in \
+                     crds/, helm upgrade deletes it and {}",
+                    lost_objects(count)
+                );
+                self.crd
+                    .says(Severity::Refusal, "may have left the release's templates")
+                    .cause(cause)
+                    .hint("give the output of helm template with its comments")
+                    .and_hint(self.how_to_keep())
             }
         };
-        departure(Severity::Refusal)
+        Some(problem)
+    }
+
+    fn departure(&self, severity: Severity) -> Problem {
+        let predicate = "belongs to the release, and is not among its new templates";
+        self.crd.says(severity, predicate)
+    }
+
+    fn refusal(&self, lost_objects: &str) -> Problem {
+        self.departure(Severity::Refusal)
             .cause(format!("helm upgrade deletes it and {lost_objects}"))
-            .hint(format!(
-                "to keep it, run: kubectl annotate --overwrite crd {name} \
-                 {HELM_RESOURCE_POLICY}=keep"
-            ))
+            .hint(self.how_to_keep())
             .and_hint(
                 "if the chart still has it, give helm template --include-crds and the \
                  release's values",
             )
+    }
+
+    fn how_to_keep(&self) -> String {
+        let name = &self.crd.id.name;
+        format!(
+            "to keep it, run: kubectl annotate --overwrite crd {name} {HELM_RESOURCE_POLICY}=keep"
+        )
+    }
+}
+
+fn lost_objects(count: &Result<usize, Obstacle>) -> String {
+    match count {
+        Ok(count) => format!("its {}", counted(*count, "object")),
+        Err(obstacle) => format!("its objects, which cannot be counted: {}", obstacle.why()),
     }
 }
 

@@ -3,8 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-use applycrd_core::input::helm;
-use applycrd_core::input::helm::Release;
+use applycrd_core::input::helm::{Placement, Release};
 use applycrd_core::model::access::{Access, Policy};
 use applycrd_core::model::problem::Subject;
 use applycrd_core::model::resource::{Resource, Target};
@@ -29,9 +28,7 @@ pub async fn departed(
         .map(|entry| &entry.object)
         .chain(&snapshot.skipped);
     let crds = input.filter(|object| object.id.is_crd());
-    let held: HashMap<_, _> = crds
-        .map(|crd| (&crd.id.name, helm::is_in_manifest(crd)))
-        .collect();
+    let placements: HashMap<_, _> = crds.map(|crd| (&crd.id.name, Placement::of(crd))).collect();
     let collection = kinds::crd_api(cluster, "v1").await?.all();
     cluster.demand(&Access::list(&collection))?;
     let recorded = recorded_crds(cluster, release)
@@ -44,9 +41,10 @@ pub async fn departed(
     let visit = |Head { metadata }| {
         let name = metadata.name.clone().unwrap_or_default();
         let is_recorded = recorded.contains(&name);
+        let placement = placements.get(&name).copied().unwrap_or(Placement::Absent);
         if (is_recorded || Release::owning(&metadata).as_ref() == Some(release))
             && metadata.deletion_timestamp.is_none()
-            && let Some(fate) = Fate::of(&metadata, is_recorded, held.get(&name).copied())
+            && let Some(fate) = Fate::of(&metadata, is_recorded, placement)
         {
             missing.push((collection.resource.named(&name), fate));
         }
@@ -56,7 +54,7 @@ pub async fn departed(
         .visit_all(visit)
         .await?;
     let fates = missing.into_iter().map(async |(crd, mut fate)| {
-        if let Fate::Deleted(objects) = &mut fate {
+        if let Fate::Deleted(objects) | Fate::DeletedIfMoved(objects) = &mut fate {
             *objects = instances(&cluster.with_short_timeout(), &crd).await;
         }
         Departed {

@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use serde_json::Value;
 
-use crate::input::manifest::Object;
+use crate::input::manifest::{ChartFolder, Object};
 use crate::model::identity::Place;
 use crate::model::problem::{Problem, Severity};
 
@@ -43,9 +43,11 @@ impl Comments {
         let above = self
             .helm_sources
             .partition_point(|(line, _)| *line < object.place.line);
-        object.is_from_crds_folder = self.helm_sources[..above]
-            .last()
-            .is_some_and(|(_, is_crds)| *is_crds);
+        object.chart_folder = match self.helm_sources[..above].last() {
+            Some((_, true)) => Some(ChartFolder::Crds),
+            Some((_, false)) => Some(ChartFolder::Templates),
+            None => None,
+        };
 
         let above = self
             .backup_marks

@@ -20,7 +20,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use self::fault::Fault;
-pub use self::object::Object;
+pub use self::object::{ChartFolder, Object};
 use crate::model::identity::Place;
 use crate::model::json::Json;
 use crate::model::problem::Problem;

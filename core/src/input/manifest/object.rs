@@ -14,6 +14,15 @@ use crate::model::identity::{Identity, Place};
 use crate::model::json::Json;
 use crate::model::problem::{Problem, Severity, Subject};
 
+/// Where in a Helm chart a manifest is.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum ChartFolder {
+    /// `templates/`.
+    Templates,
+    /// `crds/`, whose files Helm installs once and then leaves alone.
+    Crds,
+}
+
 /// One manifest of the input.
 #[derive(Debug, Clone)]
 pub struct Object {
@@ -23,9 +32,8 @@ pub struct Object {
     pub place: Place,
     /// What the object defines, if it is a CRD.
     pub defines: Option<Rc<Definition>>,
-    /// Whether Helm's `# Source:` comment says that it is from a chart's `crds/` folder.
-    /// [`Self::edit`] resets this.
-    pub is_from_crds_folder: bool,
+    /// The folder of a chart that it is from, if Helm's `# Source:` comment says so.
+    pub chart_folder: Option<ChartFolder>,
     /// Who owned the object's fields, as JSON, if it is a copy from a backup.
     pub former_owners: Option<Bytes>,
     /// The `metadata.generation` that an exported manifest had. It is never sent.
@@ -73,7 +81,7 @@ impl Object {
             id,
             place,
             defines,
-            is_from_crds_folder: false,
+            chart_folder: None,
             former_owners: None,
             generation: None,
             json: to_json(value),
@@ -163,6 +171,7 @@ impl Object {
         let mut value = self.value();
         let result = change(&mut value);
         *self = Self {
+            chart_folder: self.chart_folder,
             former_owners: self.former_owners.take(),
             ..Self::from_value(&value, self.place.clone())
         };
