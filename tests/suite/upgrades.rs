@@ -125,15 +125,14 @@ fn the_rest_is_a_warning() {
 #[test]
 fn a_changed_scope_is_always_refused() {
     let b = Bench::new();
-    b.given(&[b.crd()]);
-    b.without_writes(|| {
-        b.apply(
-            &[with(b.crd(), json!({"spec": {"scope": "Cluster"}}))],
-            "--allow-unsafe --migrate",
-        )
-    })
-    .exits(3)
-    .says(&["scope"]);
+    b.apply(&[b.crd(), b.widget("a", "{}")], "").ok();
+    let rescoped = [with(b.crd(), json!({"spec": {"scope": "Cluster"}}))];
+    let hinted = "delete --delete-instances --backup DIR";
+    b.without_writes(|| b.apply(&rescoped, "--allow-unsafe --migrate"))
+        .exits(3)
+        .says(&["scope", hinted]);
+    b.apply(&rescoped, hinted).ok();
+    b.apply(&rescoped, "").reports("created");
 }
 
 #[test]

@@ -215,8 +215,8 @@ impl Upgrade {
         let refusal = || crd.cannot(Severity::Refusal, "upgrade");
         if self.is_rescoped() {
             let hint = "the server cannot do that in place: save the objects with kubectl get -A \
-                -o yaml, remove the CRD with kubectl applycrd delete --backup DIR, apply it anew \
-                and create them again";
+                -o yaml, give a file with only this CRD to kubectl applycrd delete \
+                --delete-instances --backup DIR, apply the CRD anew and create the objects again";
             problems.push(
                 refusal()
                     .cause("its scope changes between Namespaced and Cluster")
