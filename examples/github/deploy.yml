@@ -50,8 +50,14 @@ jobs:
           kubectl applycrd --dry-run=client -R -f manifests/
           touch accepted.json
           kubectl applycrd check --old base/manifests/ --accept accepted.json -R -f manifests/
+      - id: encrypt-plan
+        name: Encrypt the plan, which holds hashes of Secret values
+        env: {PASSPHRASE: "${{ secrets.PLAN_PASSPHRASE }}"}
+        run: |
+          : "${PASSPHRASE:?}"
+          openssl enc -aes-256-cbc -pbkdf2 -pass env:PASSPHRASE -in plan -out plan.enc
       - uses: actions/upload-artifact@v6
-        with: {name: plan, path: plan}
+        with: {name: plan, path: plan.enc}
 
   merge:
     if: github.event.pull_request.merged
@@ -76,6 +82,10 @@ jobs:
         run: |
           run=$(gh run list --workflow deploy --commit "$COMMIT" --status success --limit 1 --json databaseId --jq '.[0].databaseId')
           gh run download "$run" --name plan
+      - id: decrypt-plan
+        name: Decrypt the plan
+        env: {PASSPHRASE: "${{ secrets.PLAN_PASSPHRASE }}"}
+        run: openssl enc -d -aes-256-cbc -pbkdf2 -pass env:PASSPHRASE -in plan.enc -out plan
       - id: apply
         name: Apply it. After a failure or a timeout, run this job again.
         run: |

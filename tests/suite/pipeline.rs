@@ -98,6 +98,9 @@ fn a_change_is_reviewed_and_then_applied() {
         "{comment}"
     );
     step(&reviewer.0, "check").ok();
+    step(&b.env("PASSPHRASE", "word"), "encrypt-plan").ok();
+    std::fs::remove_file(b.path("plan")).unwrap();
+    step(&b.env("PASSPHRASE", "word"), "decrypt-plan").ok();
     step(&applier.0, "apply").reports("unchanged configured unchanged pruned");
     step(&applier.0, "apply").reports("unchanged unchanged unchanged");
     step(&b.env("PASSPHRASE", "word"), "encrypt").ok();
