@@ -30,6 +30,9 @@ enum Task {
         /// Instead, measure how cost grows with the size of a bundle and of a migration
         #[arg(long, conflicts_with = "bundles")]
         scale: bool,
+        /// Instead, measure a tenfold size of projects, roles, plans, deletes, health rules and schemas
+        #[arg(long, conflicts_with_all = ["bundles", "scale", "tasks", "upgrade"])]
+        growth: bool,
         /// Only the runs other than an install and a re-apply
         #[arg(long, conflicts_with_all = ["bundles", "scale"])]
         tasks: bool,
@@ -64,6 +67,7 @@ fn main() -> anyhow::Result<ExitCode> {
             bundles,
             runs,
             scale,
+            growth,
             tasks,
             upgrade,
             project,
@@ -72,6 +76,8 @@ fn main() -> anyhow::Result<ExitCode> {
                 Choice::Upgrade(pair)
             } else if scale {
                 Choice::Scale
+            } else if growth {
+                Choice::Growth
             } else if tasks {
                 Choice::Tasks
             } else if project {

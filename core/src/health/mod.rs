@@ -113,7 +113,8 @@ pub fn judge(id: &Identity, object: &Value, declared: Option<&Declared>, rules: 
     }
     // Without the subresource, each write of the status is itself a new generation.
     let counts_generations = declared.is_none_or(|declared| declared.has_status_subresource);
-    // Whether a CRD has taken effect shows in its accepted names, on old and new servers alike.
+    // A CRD's status may have an `observedGeneration` from Kubernetes 1.35, but the controllers that
+    // establish a CRD do not update it. Whether a CRD has taken effect shows in its accepted names.
     let health = if counts_generations && !id.is_crd() && is_stale(&object["status"], object) {
         Health::progressing("its controller has not seen the last change")
     } else if let Some(health) = rules.judge(id, object) {

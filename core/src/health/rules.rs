@@ -104,8 +104,10 @@ impl Rules {
             if kinds.values().any(|id| rule.covers(id)) {
                 continue;
             }
-            let typos = without_rule.iter().map(|id| (rule.typos_from(id), id));
-            if let Some((..=MAX_TYPOS, nearest)) = typos.min_by_key(|(count, _)| *count) {
+            let near = without_rule
+                .iter()
+                .filter_map(|id| Some((rule.typos_from(id)?, id)));
+            if let Some((_, nearest)) = near.min_by_key(|(count, _)| *count) {
                 let title = format!("the health rule for {} fits no object", rule.name());
                 let hint = format!(
                     "did you mean kind: {} in {}?",
@@ -216,6 +218,24 @@ fn health_when_true(check: &Check) -> Health {
     }
 }
 
+/// The edit distance of two names, without regard to letter case.
+fn typos(a: &str, b: &str) -> usize {
+    // The distance takes quadratic time, and names mostly share a domain or a stem.
+    let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
+    while let ([first_a, rest_a @ ..], [first_b, rest_b @ ..]) = (a, b)
+        && first_a == first_b
+    {
+        (a, b) = (rest_a, rest_b);
+    }
+    while let ([rest_a @ .., last_a], [rest_b @ .., last_b]) = (a, b)
+        && last_a == last_b
+    {
+        (a, b) = (rest_a, rest_b);
+    }
+    let lower = |name| String::from_utf8_lossy(name).to_lowercase();
+    strsim::osa_distance(&lower(a), &lower(b))
+}
+
 fn unusable_rules(place: String, cause: String) -> Problem {
     let hint = "give a list of rules, each with apiVersion, kind and current, \
         and perhaps inProgress and failed";
@@ -295,23 +315,28 @@ impl Rule {
         name.trim_matches('.').into()
     }
 
-    /// How many typos would explain that the rule was meant for this object. Letter case and a plural count
-    /// as none.
-    fn typos_from(&self, id: &Identity) -> usize {
-        let distance =
-            |a: &str, b: &str| strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase());
-        let in_kind = self.kinds.iter().map(|kind| {
+    /// How many typos would explain that the rule was meant for this object, or `None` if too many.
+    /// Letter case and a plural count as none.
+    fn typos_from(&self, id: &Identity) -> Option<usize> {
+        // Whatever the group, the very same kind is a likely slip.
+        if self.kinds.contains(&id.kind) {
+            return Some(1);
+        }
+        let in_group = typos(&self.group, id.group());
+        if in_group > MAX_TYPOS {
+            return None;
+        }
+        let in_kinds = self.kinds.iter().map(|kind| {
             if kinds::matches_kind_name(kind, id) {
                 0
             } else {
-                distance(kind, &id.kind)
+                typos(kind, &id.kind)
             }
         });
-        // Whatever the group, the very same kind is a likely slip.
-        if self.kinds.contains(&id.kind) {
-            return 1;
+        match in_group + in_kinds.min().unwrap_or(0) {
+            count @ ..=MAX_TYPOS => Some(count),
+            _ => None,
         }
-        distance(&self.group, id.group()) + in_kind.min().unwrap_or(0)
     }
 
     /// Whether the rule is for this object's group and kind. As in Flux, the version does not

@@ -117,7 +117,7 @@ fn broken_fields(objects: &[&Object], old: Value, new: Value) -> Vec<(String, St
     for object in objects {
         let described = format!("{} at {}", object.id, object.place);
         let mut value = object.value();
-        let old_errors = old_validator.admit(&mut value, None).errors;
+        let old_errors = HashSet::<_>::from_iter(old_validator.admit(&mut value, None).errors);
         for error in new_validator.admit(&mut object.value(), None).errors {
             if old_errors.contains(&error) {
                 continue;

@@ -20,6 +20,11 @@ fn crd(number: usize, version: &str) -> Value {
         .map(|index| (format!("section{index}"), section.clone()))
         .collect();
     let spec = json!({"type": "object", "properties": sections});
+    crd_with_spec(number, version, spec)
+}
+
+/// Makes a CRD that has this schema for its `spec`.
+pub fn crd_with_spec(number: usize, version: &str, spec: Value) -> Value {
     let schema = json!({"type": "object", "properties": {"spec": spec}});
     let group = format!("g{}.example.com", number / 4);
     json!({

@@ -2,6 +2,7 @@
 
 mod bundles;
 mod cost;
+mod growth;
 mod project;
 mod scale;
 mod tasks;
@@ -44,6 +45,8 @@ pub enum Choice {
     Tasks,
     /// How cost grows with the size of a bundle and of a migration.
     Scale,
+    /// What a tenfold size costs, along the other dimensions.
+    Growth,
 }
 
 /// Builds a release binary, runs the benchmarks, and prints the median of this many runs.
@@ -67,6 +70,7 @@ pub fn run(choice: Choice, runs: usize) -> Result<()> {
         Choice::Project(folders) => bench.project(&folders),
         Choice::Tasks => bench.tasks(),
         Choice::Scale => bench.scale(),
+        Choice::Growth => bench.growth(),
     }
 }
 

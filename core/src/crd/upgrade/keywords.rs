@@ -152,11 +152,12 @@ fn compare_required(
 ) -> Option<(Effect, String)> {
     let has_default =
         |schema: &Value, name: &Value| !schema["properties"][name.text()]["default"].is_null();
+    let was_required: HashSet<_> = before.list().iter().collect();
     let lost_default: Vec<_> = after
         .list()
         .iter()
         .filter(|name| has_default(old, name) && !has_default(new, name))
-        .filter(|name| before.list().contains(name))
+        .filter(|name| was_required.contains(name))
         .collect();
     if same(before, after) && lost_default.is_empty() {
         return None;
