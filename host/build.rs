@@ -95,7 +95,11 @@ fn build(package: &str, out: &Path) -> Result<PathBuf> {
     } else {
         "guest-dev"
     };
-    let mut flags = vec!["--cfg=tokio_unstable".to_owned()];
+    // SIMD speeds up searches in text. Cranelift turns it into what the baseline CPU has.
+    let mut flags = vec![
+        "--cfg=tokio_unstable".to_owned(),
+        "-Ctarget-feature=+simd128".to_owned(),
+    ];
     // Keeps the builder's home out of panic messages, and so out of the guest's checksum.
     if let Ok(home) = env::var("CARGO_HOME") {
         flags.push(format!("--remap-path-prefix={home}=cargo"));

@@ -16,7 +16,7 @@ use applycrd_core::observed::LiveObject;
 use applycrd_core::observed::set_record::Record;
 use applycrd_core::plan::recreate::successor;
 use applycrd_core::plan::{Migration, NodeId, Operation, Plan};
-use applycrd_core::snapshot::{Entry, Live};
+use applycrd_core::snapshot::{Entry, Live, crd_admission};
 use bytes::Bytes;
 use serde_json::Value;
 
@@ -282,8 +282,10 @@ impl<'a> Effects<'a> {
         entry: &Entry,
         seen: &Live,
     ) -> Result<Effect, Problem> {
-        // An injector may have put a certificate into an admission object by now.
-        let is_fresh = self.began.elapsed() < FRESH && entry.stage != Stage::Admission;
+        // An injector may have put a certificate into a webhook configuration or an APIService by now.
+        let has_certificate =
+            entry.stage == Stage::Admission && !crd_admission::is_policy_or_binding(entry);
+        let is_fresh = self.began.elapsed() < FRESH && !has_certificate;
         let live = match seen {
             Live::Unread => self.reader.read(cluster, entry).await,
             // The snapshot could not see an object at a version that only this run brings.

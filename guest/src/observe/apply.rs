@@ -140,8 +140,12 @@ impl<'a> Observer<'a> {
                 *has_repeats |= errors.iter().any(|error| error.ends_with(DUPLICATE_ENTRY));
             }
         }
-        self.read_others(&mut others, is_reapply, has_dead_webhook, early)
-            .await;
+        let read_others = self.read_others(&mut others, is_reapply, has_dead_webhook, early);
+        if is_reapply {
+            join(read_others, self.discover_crds(&snapshot)).await;
+        } else {
+            read_others.await;
+        }
         if !is_reapply {
             crd_admission::mark(&mut others, &options.writing);
         }
@@ -213,6 +217,23 @@ impl<'a> Observer<'a> {
         self.reader
             .read_all(&brief, wanted.into_iter(), early)
             .await;
+    }
+
+    /// Fills the discovery cache for the CRDs of a re-apply. The run must confirm that they are
+    /// served, which would otherwise take a round trip of its own.
+    async fn discover_crds(&self, snapshot: &Snapshot) {
+        let mut api_versions = BTreeSet::new();
+        for entry in &snapshot.entries {
+            if let Some(crd) = &entry.object.defines {
+                let served = crd.served();
+                api_versions.extend(served.map(|version| format!("{}/{version}", crd.group)));
+            }
+        }
+        let single_try = self.cluster.without_retries();
+        let reads = api_versions
+            .iter()
+            .map(|api_version| single_try.resources(api_version, single_try.started));
+        single_try.run_all(reads).await;
     }
 
     /// Reads the Namespaces and CRDs, and for each CRD what its upgrade would do to the stored

@@ -6,6 +6,7 @@ pub fn config() -> wasmtime::Config {
     // A trap is reported in one line, and these tables would only add to the binary.
     config
         .generate_address_map(false)
+        .debug_symbols(false)
         .wasm_backtrace_max_frames(None);
     // Parsers in the guest recurse once for each level of a document or a CEL rule.
     config.max_wasm_stack(2 << 20);
