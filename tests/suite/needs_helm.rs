@@ -281,11 +281,14 @@ fn without_helms_comments_a_templated_crd_in_use_may_have_moved() {
         let filtered = recipe.replace("--is-upgrade |", "--is-upgrade | grep -v '^#' |");
         chart(b, "templates", &[b.crd()]);
         run(b, &filtered).ok();
-        run(b, &filtered).ok().omits(&["warning"]);
+        run(b, &filtered).ok().says(&["warning", "may have left"]);
 
         b.given(&[b.widget("precious", "{}")]);
         chart(b, "templates", &[]);
         chart(b, "crds", &[b.crd()]);
+        let appended = "(helm template shop ./chart -n shop; echo ---; helm show crds ./chart) |
+            kubectl applycrd --helm-release shop -n shop -f -";
+        run(b, appended).exits(3).says(&["its 1 object"]);
         let refused = run(b, &filtered);
         refused.exits(3).says(&["# Source:", "its 1 object"]);
         follow_hint_to_keep(b, &refused);

@@ -201,7 +201,7 @@ fn release_faults(snapshot: &Snapshot) -> Vec<Problem> {
         }
     }
     match departed {
-        Ok(departed) => problems.extend(departed.iter().filter_map(Departed::problem)),
+        Ok(departed) => problems.extend(departed.iter().map(Departed::problem)),
         Err(obstacle) => problems.push(departed_crds::unlisted(release, obstacle)),
     }
     problems

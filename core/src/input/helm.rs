@@ -102,7 +102,7 @@ pub enum Placement {
 impl Placement {
     /// The placement of a CRD of the input.
     pub fn of(crd: &Object) -> Self {
-        if crd.annotation(FROM_CRDS_FOLDER).is_some() || crd.annotation(HELM_HOOK).is_some() {
+        if crd.annotation(HELM_HOOK).is_some() {
             return Self::Outside;
         }
         match crd.chart_folder {

@@ -20,45 +20,69 @@ pub struct Departed {
     pub crd: Subject,
     /// What `helm upgrade` would do to it.
     pub fate: Fate,
+    /// How many objects it has, if [`Fate::needs_count`].
+    pub objects: Option<Result<usize, Obstacle>>,
 }
 
 /// What `helm upgrade` does to a CRD that has left the release's templates.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Fate {
     /// Helm leaves the CRD in the cluster, for this reason.
     Stays(&'static str),
     /// Helm deletes the CRD, though the chart still has it outside its templates.
     Moved,
-    /// Helm deletes the CRD, and with it this many objects.
-    Deleted(Result<usize, Obstacle>),
+    /// Helm deletes the CRD and its objects.
+    Deleted,
     /// The same if the chart has moved the CRD to `crds/`, which the input does not tell.
-    DeletedIfMoved(Result<usize, Obstacle>),
+    DeletedIfMoved,
 }
 
 impl Fate {
-    /// Decides the fate of a live CRD, or returns `None` if the upgrade keeps it as it was.
-    /// `is_recorded` says that Helm's record has it in the release's current manifest. The caller
-    /// must still count the objects of a CRD that may be deleted.
-    pub fn of(live: &ObjectMeta, is_recorded: bool, placement: Placement) -> Option<Self> {
-        let came_from_outside = !is_recorded && annotation(live, FROM_CRDS_FOLDER).is_some();
+    /// Decides the fate of a live CRD of the release, or returns `None` if the upgrade keeps it as
+    /// it was. `is_recorded` says whether Helm's record has it in the release's current manifest,
+    /// and is `None` if no record was read.
+    pub fn of(live: &ObjectMeta, is_recorded: Option<bool>, placement: Placement) -> Option<Self> {
+        let is_from_crds_folder = annotation(live, FROM_CRDS_FOLDER).is_some();
+        let was_templated = is_recorded.unwrap_or(!is_from_crds_folder);
+        if !was_templated {
+            let why = if is_from_crds_folder {
+                "it came from crds/"
+            } else {
+                "the release's current manifest lacks it too"
+            };
+            return match placement {
+                Placement::Absent => Some(Self::Stays(why)),
+                Placement::InManifest | Placement::Outside | Placement::Unknown => None,
+            };
+        }
+        if is_kept(live) {
+            return match placement {
+                Placement::Absent | Placement::Outside => {
+                    Some(Self::Stays("it is marked to be kept"))
+                }
+                Placement::InManifest | Placement::Unknown => None,
+            };
+        }
         match placement {
             Placement::InManifest => None,
-            Placement::Unknown if !is_recorded || is_kept(live) => None,
-            Placement::Unknown => Some(Self::DeletedIfMoved(Ok(0))),
-            Placement::Outside if came_from_outside => None,
-            Placement::Absent if came_from_outside => Some(Self::Stays("it came from crds/")),
-            _ if is_kept(live) => Some(Self::Stays("it is marked to be kept")),
             Placement::Outside => Some(Self::Moved),
-            Placement::Absent => Some(Self::Deleted(Ok(0))),
+            Placement::Unknown => Some(Self::DeletedIfMoved),
+            Placement::Absent => Some(Self::Deleted),
         }
+    }
+
+    /// Whether the verdict depends on the number of the CRD's objects.
+    pub fn needs_count(&self) -> bool {
+        matches!(self, Self::Deleted | Self::DeletedIfMoved)
     }
 }
 
 impl Departed {
-    /// Describes the CRD's fate: a refusal if objects could be lost, and otherwise at most a warning.
-    pub fn problem(&self) -> Option<Problem> {
+    /// Describes the CRD's fate: a refusal if objects could be lost, and otherwise a warning.
+    pub fn problem(&self) -> Problem {
         let name = &self.crd.id.name;
-        let problem = match &self.fate {
+        let is_empty = matches!(self.objects, Some(Ok(0)));
+        match &self.fate {
             Fate::Stays(why) => {
                 let hint = format!(
                     "if this warning stays, end it with: kubectl annotate crd {name} {NAME}- \
@@ -68,28 +92,41 @@ impl Departed {
                     .cause(format!("{why}, so Helm leaves it"))
                     .hint(hint)
             }
-            Fate::Deleted(Ok(0)) => self
+            Fate::Deleted if is_empty => self
                 .departure(Severity::Warning)
                 .cause("helm upgrade deletes it; it has no objects"),
-            Fate::Deleted(count) => self.refusal(&lost_objects(count)),
+            Fate::Deleted => self.refusal(&self.lost_objects()),
             Fate::Moved => {
                 self.refusal("any objects, also where the chart now has it in crds/ or as a hook")
             }
-            Fate::DeletedIfMoved(Ok(0)) => return None,
-            Fate::DeletedIfMoved(count) => {
+            Fate::DeletedIfMoved => {
+                let severity = if is_empty {
+                    Severity::Warning
+                } else {
+                    Severity::Refusal
+                };
                 let cause = format!(
                     "the input has no `# Source:` comment for it. If the chart now has it in \
                      crds/, helm upgrade deletes it and {}",
-                    lost_objects(count)
+                    self.lost_objects()
                 );
                 self.crd
-                    .says(Severity::Refusal, "may have left the release's templates")
+                    .says(severity, "may have left the release's templates")
                     .cause(cause)
                     .hint("give the output of helm template with its comments")
                     .and_hint(self.how_to_keep())
             }
-        };
-        Some(problem)
+        }
+    }
+
+    fn lost_objects(&self) -> String {
+        match &self.objects {
+            Some(Ok(0)) | None => "any objects that it has by then".into(),
+            Some(Ok(count)) => format!("its {}", counted(*count, "object")),
+            Some(Err(obstacle)) => {
+                format!("its objects, which cannot be counted: {}", obstacle.why())
+            }
+        }
     }
 
     fn departure(&self, severity: Severity) -> Problem {
@@ -115,13 +152,6 @@ impl Departed {
     }
 }
 
-fn lost_objects(count: &Result<usize, Obstacle>) -> String {
-    match count {
-        Ok(count) => format!("its {}", counted(*count, "object")),
-        Err(obstacle) => format!("its objects, which cannot be counted: {}", obstacle.why()),
-    }
-}
-
 /// The refusal for a release whose CRDs could not be listed.
 pub fn unlisted(release: &Release, obstacle: &Obstacle) -> Problem {
     Problem::new(
@@ -130,4 +160,43 @@ pub fn unlisted(release: &Release, obstacle: &Obstacle) -> Problem {
     )
     .cause(obstacle.why())
     .hint(obstacle.remedy("list CRDs"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Fate::{Deleted, DeletedIfMoved, Moved, Stays};
+    use super::Placement::{Absent, InManifest, Outside, Unknown};
+    use super::*;
+
+    #[test]
+    fn helm_deletes_what_was_a_template_and_is_neither_that_nor_kept() {
+        let (plain, kept) = (("", ""), (HELM_RESOURCE_POLICY, "keep"));
+        let from_crds = (FROM_CRDS_FOLDER, "true");
+        let unrecorded = Stays("the release's current manifest lacks it too");
+        for ((key, value), is_recorded, placement, expected) in [
+            (plain, Some(true), InManifest, None),
+            (plain, Some(true), Outside, Some(Moved)),
+            (plain, Some(true), Unknown, Some(DeletedIfMoved)),
+            (plain, Some(true), Absent, Some(Deleted)),
+            (from_crds, Some(true), Absent, Some(Deleted)),
+            (kept, Some(true), Unknown, None),
+            (kept, None, Outside, Some(Stays("it is marked to be kept"))),
+            (plain, Some(false), Unknown, None),
+            (plain, Some(false), Absent, Some(unrecorded)),
+            (plain, None, Unknown, Some(DeletedIfMoved)),
+            (plain, None, Absent, Some(Deleted)),
+            (from_crds, None, Unknown, None),
+            (from_crds, None, Absent, Some(Stays("it came from crds/"))),
+        ] {
+            let live = ObjectMeta {
+                annotations: Some([(key.into(), value.into())].into()),
+                ..ObjectMeta::default()
+            };
+            assert_eq!(
+                Fate::of(&live, is_recorded, placement),
+                expected,
+                "{key} {is_recorded:?} {placement:?}"
+            );
+        }
+    }
 }

@@ -35,14 +35,14 @@ pub async fn departed(
         .await
         .unwrap_or_else(|obstacle| {
             report::problem(helm_record::unread(release, &obstacle));
-            BTreeSet::new()
+            None
         });
     let mut missing = Vec::new();
     let visit = |Head { metadata }| {
         let name = metadata.name.clone().unwrap_or_default();
-        let is_recorded = recorded.contains(&name);
+        let is_recorded = recorded.as_ref().map(|names| names.contains(&name));
         let placement = placements.get(&name).copied().unwrap_or(Placement::Absent);
-        if (is_recorded || Release::owning(&metadata).as_ref() == Some(release))
+        if (is_recorded == Some(true) || Release::owning(&metadata).as_ref() == Some(release))
             && metadata.deletion_timestamp.is_none()
             && let Some(fate) = Fate::of(&metadata, is_recorded, placement)
         {
@@ -53,9 +53,10 @@ pub async fn departed(
         .pages(&collection, Form::Metadata)
         .visit_all(visit)
         .await?;
-    let fates = missing.into_iter().map(async |(crd, mut fate)| {
-        if let Fate::Deleted(objects) | Fate::DeletedIfMoved(objects) = &mut fate {
-            *objects = instances(&cluster.with_short_timeout(), &crd).await;
+    let fates = missing.into_iter().map(async |(crd, fate)| {
+        let mut objects = None;
+        if fate.needs_count() {
+            objects = Some(instances(&cluster.with_short_timeout(), &crd).await);
         }
         Departed {
             crd: Subject {
@@ -63,20 +64,25 @@ pub async fn departed(
                 place: None,
             },
             fate,
+            objects,
         }
     });
     Ok(cluster.run_all(fates).await)
 }
 
-/// The CRDs in the manifest that Helm's next upgrade starts from. A first install has none.
-async fn recorded_crds(cluster: &Cluster, release: &Release) -> Result<BTreeSet<String>, Obstacle> {
+/// The CRDs in the manifest that Helm's next upgrade starts from. It is `None` if no record is
+/// found, as before a first install.
+async fn recorded_crds(
+    cluster: &Cluster,
+    release: &Release,
+) -> Result<Option<BTreeSet<String>>, Obstacle> {
     if let Some(record) = current_record(cluster, release, Resource::secrets()).await? {
-        return helm_record::crds(&record).await;
+        return helm_record::crds(&record).await.map(Some);
     }
     // Helm keeps its records there only under HELM_DRIVER=configmap, so few users need that right.
     match current_record(cluster, release, Resource::config_maps()).await {
-        Ok(Some(record)) => helm_record::crds(&record).await,
-        Ok(None) | Err(Obstacle::NotAllowed(_)) => Ok(BTreeSet::new()),
+        Ok(Some(record)) => helm_record::crds(&record).await.map(Some),
+        Ok(None) | Err(Obstacle::NotAllowed(_)) => Ok(None),
         Err(obstacle) => Err(obstacle),
     }
 }

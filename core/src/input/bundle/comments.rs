@@ -2,6 +2,7 @@
 //! backup's record of owners.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -21,11 +22,19 @@ pub const BACKUP_MARK: &str = "# kubectl-applycrd/ownership: ";
 
 /// The comments of one source that say something about a manifest.
 pub(super) struct Comments {
-    /// The line of each `# Source:` comment, and whether it names a chart's `crds/` folder.
-    helm_sources: Vec<(usize, bool)>,
+    /// The `# Source:` comments that are Helm's.
+    helm_sources: Vec<HelmSource>,
     /// The backup comments that no object has taken yet: each one's line, and its JSON unless that
     /// is damaged.
     backup_marks: VecDeque<(usize, Option<Bytes>)>,
+}
+
+/// One of Helm's `# Source:` comments.
+struct HelmSource {
+    /// The lines that it speaks of. Helm puts a comment above each document of a template, but only
+    /// one above a whole file of `crds/`.
+    lines: Range<usize>,
+    folder: ChartFolder,
 }
 
 impl Comments {
@@ -42,12 +51,12 @@ impl Comments {
     pub fn attach(&mut self, object: &mut Object) -> Result<(), Problem> {
         let above = self
             .helm_sources
-            .partition_point(|(line, _)| *line < object.place.line);
-        object.chart_folder = match self.helm_sources[..above].last() {
-            Some((_, true)) => Some(ChartFolder::Crds),
-            Some((_, false)) => Some(ChartFolder::Templates),
-            None => None,
-        };
+            .partition_point(|source| source.lines.start < object.place.line);
+        if let Some(source) = self.helm_sources[..above].last()
+            && source.lines.contains(&object.place.line)
+        {
+            object.chart_folder = Some(source.folder);
+        }
 
         let above = self
             .backup_marks
@@ -73,15 +82,14 @@ impl Comments {
     }
 }
 
-/// The line of each `# Source:` comment in Helm's output, and whether what follows it is from a
-/// chart's `crds/`.
+/// Finds the `# Source:` comments in Helm's output.
 ///
-/// A file there may hold such comments of its own. Those of another chart do not count. After one
-/// of this chart, nothing tells where the file ends, so all the rest counts as `crds/`, which is
-/// the side that refuses.
-fn helm_sources(text: &str) -> Vec<(usize, bool)> {
+/// A file in `crds/` may hold such comments of its own. Those of another chart do not count. If
+/// the file begins with one of this chart, nothing tells where it ends, so all the rest counts as
+/// `crds/`, which is the side that refuses.
+fn helm_sources(text: &str) -> Vec<HelmSource> {
     const MARK: &str = "# Source: ";
-    let mut sources: Vec<(usize, bool)> = Vec::new();
+    let mut sources: Vec<HelmSource> = Vec::new();
     // The offset and the line of the last comment that counted.
     let mut last_offset = 0;
     let mut line = 1;
@@ -96,34 +104,57 @@ fn helm_sources(text: &str) -> Vec<(usize, bool)> {
             .next()
             .unwrap_or_default();
         let path: Vec<_> = path.split('/').collect();
-        if path[0] != "crds" {
-            let chart = *chart.get_or_insert(path[0]);
-            if path[0] != chart {
-                continue;
-            }
+        let Some(folder) = chart_folder(&path) else {
+            continue;
+        };
+        if path[0] != "crds" && path[0] != *chart.get_or_insert(path[0]) {
+            continue;
         }
-        let is_crds = is_in_crds_folder(&path);
         let between = &text[last_offset..offset];
-        let follows_crds = matches!(sources.last(), Some((_, true)));
-        if follows_crds && !is_crds && has_no_content(between) {
+        let follows_crds = sources
+            .last()
+            .is_some_and(|last| last.folder == ChartFolder::Crds);
+        if follows_crds && folder == ChartFolder::Templates && has_no_content(between) {
             // This comment opens a file in crds/, and is not Helm's.
             break;
         }
         line += memchr::memchr_iter(b'\n', between.as_bytes()).count();
         last_offset = offset;
-        sources.push((line, is_crds));
+        sources.push(HelmSource {
+            lines: line..usize::MAX,
+            folder,
+        });
     }
+    end_templates_at_separators(&mut sources, text);
     sources
 }
 
-/// Whether a path of the form `CHART/charts/SUBCHART/FOLDER/FILE` has `crds` as its folder.
-fn is_in_crds_folder(path: &[&str]) -> bool {
+/// Limits each comment that names a template to its own document.
+fn end_templates_at_separators(sources: &mut [HelmSource], text: &str) {
+    let mut separators = (1..)
+        .zip(text.lines())
+        .filter(|(_, line)| line.starts_with("---"))
+        .map(|(number, _)| number)
+        .peekable();
+    for source in sources {
+        while separators.next_if(|at| *at < source.lines.start).is_some() {}
+        if source.folder == ChartFolder::Templates
+            && let Some(&next) = separators.peek()
+        {
+            source.lines.end = next;
+        }
+    }
+}
+
+/// The folder in a path of the form `CHART/charts/SUBCHART/FOLDER/FILE`, if it is one of Helm's.
+fn chart_folder(path: &[&str]) -> Option<ChartFolder> {
     let mut folders = path.iter().skip(1).step_by(2);
     match folders.find(|folder| **folder != "charts") {
-        Some(&"crds") => true,
-        Some(&"templates") => false,
+        Some(&"crds") => Some(ChartFolder::Crds),
+        Some(&"templates") => Some(ChartFolder::Templates),
         // Helm 3 once left out the chart's name for crds/.
-        _ => path[0] == "crds",
+        _ if path[0] == "crds" => Some(ChartFolder::Crds),
+        _ => None,
     }
 }
 
@@ -187,35 +218,48 @@ mod tests {
 
     #[test]
     fn the_folder_is_told_by_helms_own_comments() {
-        for (paths, expected) in [
-            ("c/crds/a.yaml . c/templates/crds/a.yaml .", "true false"),
+        // Each path stands for a comment, and each dot for an object.
+        for (words, expected) in [
+            (
+                "c/crds/a.yaml . c/templates/crds/a.yaml .",
+                "crds templates",
+            ),
             (
                 "c/charts/crds/templates/a.yaml . c/charts/sub/crds/a.yaml .",
-                "false true",
+                "templates crds",
             ),
-            ("crds/a.yaml . c/templates/a.yaml .", "true false"),
+            ("crds/a.yaml . c/templates/a.yaml .", "crds templates"),
             (
                 "c/crds/a.yaml other/templates/a.yaml . other/templates/b.yaml . c/templates/a.yaml .",
-                "true false",
+                "crds crds templates",
             ),
             (
                 "c/crds/a.yaml c/templates/a.yaml . c/templates/b.yaml .",
-                "true",
+                "crds crds",
             ),
+            ("c/crds/a.yaml . --- .", "crds crds"),
+            ("c/templates/a.yaml . --- .", "templates unknown"),
+            ("https://example.com/crds.yaml .", "unknown"),
+            (".", "unknown"),
         ] {
-            let line = |word: &str| {
-                if word == "." {
-                    "kind: K\n".into()
-                } else {
-                    format!("---\n# Source: {word}\n")
+            let mut text = String::new();
+            for word in words.split(' ') {
+                text += &match word {
+                    "." => "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}\n".into(),
+                    "---" => "---\n".into(),
+                    path => format!("---\n# Source: {path}\n"),
+                };
+            }
+            let mut comments = Comments::of(&text);
+            let folders = objects(&text).into_iter().map(|mut object| {
+                comments.attach(&mut object).unwrap();
+                match object.chart_folder {
+                    Some(ChartFolder::Crds) => "crds",
+                    Some(ChartFolder::Templates) => "templates",
+                    None => "unknown",
                 }
-            };
-            let found = super::helm_sources(&String::from_iter(paths.split(' ').map(line)));
-            assert_eq!(
-                Vec::from_iter(found.iter().map(|(_, is_crds)| is_crds.to_string())).join(" "),
-                expected,
-                "{paths}"
-            );
+            });
+            assert_eq!(Vec::from_iter(folders).join(" "), expected, "{words}");
         }
     }
 }
