@@ -1,5 +1,6 @@
 //! The checks before a CRD changes, and the traps around them.
 
+use crate::pipeline::shell;
 use crate::support::*;
 
 fn sized(b: &Bench, size: &str) -> Value {
@@ -125,14 +126,25 @@ fn the_rest_is_a_warning() {
 #[test]
 fn a_changed_scope_is_always_refused() {
     let b = Bench::new();
-    b.apply(&[b.crd(), b.widget("a", "{}")], "").ok();
+    let other = b.config_map("other", "{}");
+    b.in_set(&[b.crd(), b.widget("a", "{}"), other.clone()], "")
+        .ok();
     let rescoped = [with(b.crd(), json!({"spec": {"scope": "Cluster"}}))];
-    let hinted = "delete --delete-instances --backup DIR";
-    b.without_writes(|| b.apply(&rescoped, "--allow-unsafe --migrate"))
-        .exits(3)
-        .says(&["scope", hinted]);
-    b.apply(&rescoped, hinted).ok();
+    let refused = b.without_writes(|| b.apply(&rescoped, "--allow-unsafe --migrate"));
+    refused.exits(3).says(&["scope"]);
+
+    // The hint's own commands.
+    for line in refused.err.lines() {
+        if let Some((_, command)) = line.split_once(": kubectl ") {
+            shell(&b, &format!("kubectl {command}")).ok();
+        }
+    }
+    let delete = "delete --delete-instances --backup DIR";
+    refused.says(&[delete]);
+    b.apply(&rescoped, delete).reports("deleted deleted");
     b.apply(&rescoped, "").reports("created");
+    b.run("-f objects.yaml").reports("created");
+    assert!(b.is_alive(&other));
 }
 
 #[test]

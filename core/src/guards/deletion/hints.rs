@@ -28,7 +28,8 @@ pub fn leave_set(member: &LiveObject) -> String {
 pub fn other_set(member: &LiveObject) -> String {
     let leave = applyset::how_to_leave(&member.target);
     format!(
-        "it goes with that set's prune or delete --applyset. If the set no longer needs it, {leave}"
+        "it goes with that set's prune, or with the whole set in delete --applyset. If the set no \
+         longer needs it, {leave}"
     )
 }
 

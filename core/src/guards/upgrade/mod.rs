@@ -214,9 +214,15 @@ impl Upgrade {
         let mut problems = Vec::new();
         let refusal = || crd.cannot(Severity::Refusal, "upgrade");
         if self.is_rescoped() {
-            let hint = "the server cannot do that in place: save the objects with kubectl get -A \
-                -o yaml, give a file with only this CRD to kubectl applycrd delete \
-                --delete-instances --backup DIR, apply the CRD anew and create the objects again";
+            let hint = format!(
+                "the server cannot do that in place. To replace the CRD:\n\
+                 1. save its objects: kubectl get {name} -A -o yaml >objects.yaml\n\
+                 2. if it is in a set, take it out: kubectl label crd {name} {PART_OF}-\n\
+                 3. kubectl applycrd delete --delete-instances --backup DIR -f FILE, where FILE has \
+                 only this CRD\n\
+                 4. apply the new CRD, and then objects.yaml, with kubectl applycrd",
+                name = crd.id.name
+            );
             problems.push(
                 refusal()
                     .cause("its scope changes between Namespaced and Cluster")
