@@ -220,20 +220,19 @@ fn health_when_true(check: &Check) -> Health {
 
 /// The edit distance of two names, without regard to letter case.
 fn typos(a: &str, b: &str) -> usize {
-    // The distance takes quadratic time, and names mostly share a domain or a stem.
-    let (mut a, mut b) = (a.as_bytes(), b.as_bytes());
-    while let ([first_a, rest_a @ ..], [first_b, rest_b @ ..]) = (a, b)
-        && first_a == first_b
+    // The distance takes quadratic time, so the domain or the stem that most names share is cut off.
+    let (mut a, mut b) = (a, b);
+    while let Some(first) = a.chars().next()
+        && let (Some(rest_a), Some(rest_b)) = (a.strip_prefix(first), b.strip_prefix(first))
     {
         (a, b) = (rest_a, rest_b);
     }
-    while let ([rest_a @ .., last_a], [rest_b @ .., last_b]) = (a, b)
-        && last_a == last_b
+    while let Some(last) = a.chars().next_back()
+        && let (Some(rest_a), Some(rest_b)) = (a.strip_suffix(last), b.strip_suffix(last))
     {
         (a, b) = (rest_a, rest_b);
     }
-    let lower = |name| String::from_utf8_lossy(name).to_lowercase();
-    strsim::osa_distance(&lower(a), &lower(b))
+    strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase())
 }
 
 fn unusable_rules(place: String, cause: String) -> Problem {
@@ -333,9 +332,11 @@ impl Rule {
                 typos(kind, &id.kind)
             }
         });
-        match in_group + in_kinds.min().unwrap_or(0) {
-            count @ ..=MAX_TYPOS => Some(count),
-            _ => None,
+        let count = in_group + in_kinds.min().unwrap_or(0);
+        if count <= MAX_TYPOS {
+            Some(count)
+        } else {
+            None
         }
     }
 

@@ -283,9 +283,9 @@ impl<'a> Effects<'a> {
         seen: &Live,
     ) -> Result<Effect, Problem> {
         // An injector may have put a certificate into a webhook configuration or an APIService by now.
-        let has_certificate =
+        let may_have_certificate =
             entry.stage == Stage::Admission && !crd_admission::is_policy_or_binding(entry);
-        let is_fresh = self.began.elapsed() < FRESH && !has_certificate;
+        let is_fresh = self.began.elapsed() < FRESH && !may_have_certificate;
         let live = match seen {
             Live::Unread => self.reader.read(cluster, entry).await,
             // The snapshot could not see an object at a version that only this run brings.

@@ -220,7 +220,8 @@ impl<'a> Observer<'a> {
     }
 
     /// Fills the discovery cache for the CRDs of a re-apply. The run must confirm that they are
-    /// served, which would otherwise take a round trip of its own.
+    /// served, which would otherwise take a round trip of its own. A read that fails here is
+    /// repeated then.
     async fn discover_crds(&self, snapshot: &Snapshot) {
         let mut api_versions = BTreeSet::new();
         for entry in &snapshot.entries {

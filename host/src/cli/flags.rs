@@ -52,7 +52,7 @@ pub enum Verb {
     /// Show what apply would change; exit 1 if anything would
     #[command(before_help = "Example:\n  kubectl applycrd diff -R -f manifests/")]
     Diff(Diff),
-    /// Delete the objects, custom resources first
+    /// Delete the objects, custom resources first; with --applyset, the whole set
     #[command(before_help = "Example:\n  kubectl applycrd delete -R -f manifests/")]
     Delete(Delete),
     /// Say whether each object is ready; exit 1 unless all are
@@ -81,7 +81,7 @@ pub enum Verb {
     /// Print the least policy under which apply succeeds
     #[command(before_help = "Example:\n  kubectl applycrd policy -R -f manifests/ > policy.yaml")]
     Policy(Policy),
-    /// Print the version, and the checksum of the sandboxed guest
+    /// Print the version, and the checksum of the WebAssembly module
     Version,
     /// Print the JSON Schema of project files
     #[command(hide = true)]

@@ -54,7 +54,7 @@ pub struct Choice {
 #[derive(Args)]
 #[command(next_help_heading = "Writing")]
 pub struct Writing {
-    /// What exists, `create` leaves alone, `replace` overwrites and `merge` merge-patches
+    /// How to write an object that exists: `create` skips it, `replace` overwrites it and `merge` merge-patches it
     #[arg(long, default_value = "server-side", value_parser = choice(values::STRATEGIES))]
     pub strategy: Strategy,
     /// kubectl's spelling of the default strategy
@@ -88,7 +88,7 @@ pub struct Writing {
     /// Let --prune delete up to this many members [default: 10, or half of the set if that is more]
     #[arg(long, value_name = "N", help_heading = "Consent")]
     pub max_prune: Option<u32>,
-    /// Make ours what this tool owns: the fields of its manager, its objects and its set; repeatable
+    /// Take over the fields, the objects and the set of another field manager, such as helm; repeatable
     #[arg(long, value_name = "NAME", value_parser = values::manager)]
     pub take_over: Vec<String>,
     /// Create the namespaces that objects need and the input lacks
@@ -134,7 +134,7 @@ pub struct Keep {
 #[derive(Args)]
 #[command(next_help_heading = "Choosing objects")]
 pub struct Set {
-    /// The set that the objects belong to; its parent is a Secret by default. Implies --preflight
+    /// The named set that the objects belong to, which is recorded in a Secret by default. Implies --preflight
     #[arg(long, value_name = "[configmap/|secret/]NAME", value_parser = values::set_name)]
     pub applyset: Option<SetName>,
     /// Where the parent lives; by default -n, or else the context's namespace

@@ -139,7 +139,10 @@ fn explain(error: clap::Error) -> clap::Error {
     if let Some(word) = error.get(ContextKind::InvalidSubcommand) {
         let word = word.to_string();
         if word.contains(['/', '.']) || Path::new(&word).exists() {
-            let message = format!("{word:?} is not a command; give each file or folder to -f");
+            let message = format!(
+                "{word:?} is not a command; give each file or folder to -f, \
+                 and an optional value after =, as in --allow-unsafe=CRD"
+            );
             return Cli::command().error(error.kind(), message);
         }
     }

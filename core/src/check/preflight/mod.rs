@@ -168,7 +168,7 @@ pub fn findings(
         return (problems, None);
     }
     let note = format!(
-        "preflight passed; the server checks {} only as the run gets there",
+        "preflight passed; the server can check {} only after earlier ones are applied",
         counted(unvalidated, "object")
     );
     (problems, Some(note))

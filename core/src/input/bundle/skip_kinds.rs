@@ -116,7 +116,7 @@ impl SkipKinds {
                 let title = format!("--skip-kind {} matches no object in the input", value.given);
                 warnings.push(
                     Problem::new(Severity::Warning, title)
-                        .hint("spell it as the manifests spell their kind"),
+                        .hint("if the input has that kind, spell it as the manifests do"),
                 );
             }
         }
