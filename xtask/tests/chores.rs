@@ -1,5 +1,6 @@
-//! The generated docs, the download of envtest, and the demo.
+//! The generated docs, the links of the manual, the download of envtest, and the demo.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use applycrd_tests::programs;
@@ -15,6 +16,47 @@ fn the_generated_docs_are_current() {
             std::fs::read_to_string(programs::project().join(path)).unwrap() == expected,
             "{path} is stale: run `cargo xtask docs`"
         );
+    }
+}
+
+/// The anchors that GitHub gives the headings of a page.
+fn anchors(page: &str) -> Vec<String> {
+    let mut anchors = Vec::new();
+    for line in page.lines().filter(|line| line.starts_with('#')) {
+        let mut title = line.trim_start_matches(['#', ' ']).to_lowercase();
+        title.retain(|letter| letter.is_alphanumeric() || " -_".contains(letter));
+        anchors.push(title.replace(' ', "-"));
+    }
+    anchors
+}
+
+#[test]
+fn each_link_of_the_manual_leads_to_a_file_and_a_heading() {
+    let mut pages = Vec::<PathBuf>::new();
+    for folder in [".", "docs", "docs/guides", "examples"] {
+        let entries = std::fs::read_dir(programs::project().join(folder)).unwrap();
+        pages.extend(entries.map(|entry| entry.unwrap().path()));
+    }
+    pages.retain(|path| path.extension() == Some("md".as_ref()));
+    assert!(pages.len() > 20);
+    for page in pages {
+        let text = std::fs::read_to_string(&page).unwrap();
+        for rest in text.split("](").skip(1) {
+            let (link, _) = rest.split_once(')').unwrap();
+            if link.contains("://") {
+                continue;
+            }
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = match file {
+                "" => page.clone(),
+                _ => page.with_file_name(file),
+            };
+            assert!(target.exists(), "{page:?}: {link}");
+            if !anchor.is_empty() {
+                let headings = anchors(&std::fs::read_to_string(target).unwrap());
+                assert!(headings.iter().any(|one| one == anchor), "{page:?}: {link}");
+            }
+        }
     }
 }
 
