@@ -107,13 +107,17 @@ fn helm_sources(text: &str) -> Vec<HelmSource> {
         let Some(folder) = chart_folder(&path) else {
             continue;
         };
-        if path[0] != "crds" && path[0] != *chart.get_or_insert(path[0]) {
-            continue;
-        }
         let between = &text[last_offset..offset];
         let follows_crds = sources
             .last()
             .is_some_and(|last| last.folder == ChartFolder::Crds);
+        if path[0] != "crds" && path[0] != *chart.get_or_insert(path[0]) {
+            if !follows_crds && between.contains("\n---") {
+                // Helm would have put its own comment first, so the first comment was not Helm's.
+                return Vec::new();
+            }
+            continue;
+        }
         if follows_crds && folder == ChartFolder::Templates && has_no_content(between) {
             // This comment opens a file in crds/, and is not Helm's.
             break;
@@ -240,6 +244,10 @@ mod tests {
             ("c/crds/a.yaml . --- .", "crds crds"),
             ("c/templates/a.yaml . --- .", "templates unknown"),
             ("https://example.com/crds.yaml .", "unknown"),
+            (
+                "other/templates/a.yaml . c/templates/a.yaml .",
+                "unknown unknown",
+            ),
             (".", "unknown"),
         ] {
             let mut text = String::new();
