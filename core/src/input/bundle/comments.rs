@@ -19,6 +19,8 @@ use crate::model::problem::{Problem, Severity};
 /// As fields, that metadata would make kubectl refuse the manifest. Without base64, a field's name
 /// could end the comment.
 pub const BACKUP_MARK: &str = "# kubectl-applycrd/ownership: ";
+/// The start of the comment in which Helm names a manifest's file.
+const SOURCE_MARK: &str = "# Source: ";
 
 /// The comments of one source that say something about a manifest.
 pub(super) struct Comments {
@@ -88,66 +90,58 @@ impl Comments {
 /// the file begins with one of this chart, nothing tells where it ends, so all the rest counts as
 /// `crds/`, which is the side that refuses.
 fn helm_sources(text: &str) -> Vec<HelmSource> {
-    const MARK: &str = "# Source: ";
     let mut sources: Vec<HelmSource> = Vec::new();
-    // The offset and the line of the last comment that counted.
-    let mut last_offset = 0;
-    let mut line = 1;
+    // Most sources are not from Helm, and need not be split into lines.
+    if memchr::memmem::find(text.as_bytes(), SOURCE_MARK.as_bytes()).is_none() {
+        return sources;
+    }
     // The chart that the first comment names.
-    let mut chart = None;
-    for offset in memchr::memmem::find_iter(text.as_bytes(), MARK) {
-        if offset > 0 && !text[..offset].ends_with('\n') {
-            continue;
+    let mut first_chart = None;
+    // What has come since the last comment that counted.
+    let mut has_separator = false;
+    let mut has_content = false;
+    for (number, line) in (1..).zip(text.lines()) {
+        if line.starts_with("---") && !has_separator {
+            has_separator = true;
+            // A comment that names a template speaks only of its own document.
+            if let Some(last) = sources.last_mut()
+                && last.folder == ChartFolder::Templates
+            {
+                last.lines.end = number;
+            }
         }
-        let path = text[offset + MARK.len()..]
-            .lines()
-            .next()
-            .unwrap_or_default();
-        let path: Vec<_> = path.split('/').collect();
-        let Some(folder) = chart_folder(&path) else {
+        has_content |= is_content(line);
+        let Some((chart, folder)) = source_in(line) else {
             continue;
         };
-        let between = &text[last_offset..offset];
         let follows_crds = sources
             .last()
             .is_some_and(|last| last.folder == ChartFolder::Crds);
-        if path[0] != "crds" && path[0] != *chart.get_or_insert(path[0]) {
-            if !follows_crds && between.contains("\n---") {
+        if chart != "crds" && chart != *first_chart.get_or_insert(chart) {
+            if has_separator && !follows_crds {
                 // Helm would have put its own comment first, so the first comment was not Helm's.
                 return Vec::new();
             }
             continue;
         }
-        if follows_crds && folder == ChartFolder::Templates && has_no_content(between) {
+        if follows_crds && folder == ChartFolder::Templates && !has_content {
             // This comment opens a file in crds/, and is not Helm's.
             break;
         }
-        line += memchr::memchr_iter(b'\n', between.as_bytes()).count();
-        last_offset = offset;
         sources.push(HelmSource {
-            lines: line..usize::MAX,
+            lines: number..usize::MAX,
             folder,
         });
+        has_separator = false;
+        has_content = false;
     }
-    end_templates_at_separators(&mut sources, text);
     sources
 }
 
-/// Limits each comment that names a template to its own document.
-fn end_templates_at_separators(sources: &mut [HelmSource], text: &str) {
-    let mut separators = (1..)
-        .zip(text.lines())
-        .filter(|(_, line)| line.starts_with("---"))
-        .map(|(number, _)| number)
-        .peekable();
-    for source in sources {
-        while separators.next_if(|at| *at < source.lines.start).is_some() {}
-        if source.folder == ChartFolder::Templates
-            && let Some(&next) = separators.peek()
-        {
-            source.lines.end = next;
-        }
-    }
+/// The chart and the folder that the line names, if it is a comment like Helm's.
+fn source_in(line: &str) -> Option<(&str, ChartFolder)> {
+    let path: Vec<_> = line.strip_prefix(SOURCE_MARK)?.split('/').collect();
+    Some((path[0], chart_folder(&path)?))
 }
 
 /// The folder in a path of the form `CHART/charts/SUBCHART/FOLDER/FILE`, if it is one of Helm's.
@@ -162,11 +156,10 @@ fn chart_folder(path: &[&str]) -> Option<ChartFolder> {
     }
 }
 
-/// Whether the text has only blank lines, comments and separators.
-fn has_no_content(text: &str) -> bool {
-    text.lines()
-        .map(str::trim)
-        .all(|line| line.is_empty() || line.starts_with('#') || line == "---")
+/// Whether the line is neither blank, nor a comment, nor a separator.
+fn is_content(line: &str) -> bool {
+    let line = line.trim();
+    !(line.is_empty() || line.starts_with('#') || line == "---")
 }
 
 /// The line of each comment that marks a copy, and its JSON unless that is damaged.
