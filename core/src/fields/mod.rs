@@ -3,6 +3,7 @@
 pub mod at_stake;
 pub mod ca_bundle;
 pub mod content;
+pub(crate) mod crd_pair;
 pub(crate) mod crd_zeroes;
 mod defaults;
 pub mod export;

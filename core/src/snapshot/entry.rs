@@ -13,7 +13,7 @@ use crate::crd::readiness::Readiness;
 use crate::fields::predict::{Prediction, predict};
 use crate::fields::settled::{Storage, is_settled};
 use crate::fields::update::Update;
-use crate::fields::{content, update};
+use crate::fields::{content, crd_pair, update};
 use crate::guards::upgrade::Upgrade;
 use crate::health::Watched;
 use crate::input::manifest::Object;
@@ -272,7 +272,7 @@ impl Entry {
         if self.object.is_from_backup() {
             return false;
         }
-        let Ok(live) = serde_json::from_slice(live) else {
+        let Some((manifest, live)) = self.parse_for_comparing(live) else {
             return false;
         };
         let id = &self.object.id;
@@ -287,7 +287,7 @@ impl Entry {
             ownership,
             rejection,
             ..
-        } = update::prepare(self.object.value(), &live, &self.writing(writing));
+        } = update::prepare(manifest, &live, &self.writing(writing));
         if rejection.is_some() {
             return false;
         }
@@ -310,5 +310,13 @@ impl Entry {
             // A CRD that `create` leaves alone may serve other versions than the manifest's.
             (strategy, _) => strategy == Strategy::Create && !id.is_crd(),
         }
+    }
+
+    /// Parses as much of the manifest and of `live` as it takes to compare them.
+    fn parse_for_comparing(&self, live: &[u8]) -> Option<(Value, Value)> {
+        if self.object.id.is_crd() {
+            return crd_pair::parse_without_equal_schemas(self.object.json(), live);
+        }
+        Some((self.object.value(), serde_json::from_slice(live).ok()?))
     }
 }
