@@ -88,6 +88,10 @@ fn reshaped(b: &Bench, rng: &mut fastrand::Rng) -> Value {
             ),
         ),
         (
+            "empty",
+            format!("{{{} type: array, items: {item}}}", any(&["", keyed])),
+        ),
+        (
             "map",
             format!(
                 "{{{} type: object, additionalProperties: {TEXT}}}",
@@ -150,10 +154,25 @@ fn no_skipped_apply_of_any_kind_would_have_changed_it() {
 #[test]
 fn no_skipped_apply_under_a_changing_schema_would_have_changed_it() {
     let b = Bench::new();
-    let spec = "{items: [{k: a, v: b}, {k: c}], names: [a, b], map: {a: b, c: d}, raw: {a: {b: 0}, c: [{d: ''}], e: {}}}";
+    let spec = "{items: [{k: a, v: b}, {k: c}], names: [a, b], empty: [], map: {a: b, c: d}, raw: {a: {b: 0}, c: [{d: ''}], e: {}}}";
     send_what_was_skipped(&b, &numbered(vec![b.widget("w", spec)], 20), 15, |rng| {
         reshaped(&b, rng)
     });
+}
+
+#[test]
+fn an_empty_set_costs_no_write() {
+    let b = Bench::new();
+    let set = format!("{{type: array, x-kubernetes-list-type: set, items: {TEXT}}}");
+    let crd = b.crd_of(&[version("v1", &[("names", &set), ("color", TEXT)])]);
+    let bundle = [crd, b.widget("w", "{names: [], color: red}")];
+    b.apply(&bundle, "").ok();
+    let before = state(&b.get(&bundle[1]));
+
+    b.without_writes(|| b.apply(&bundle, ""))
+        .reports("unchanged unchanged");
+    b.apply(&bundle, "--always-write").ok();
+    assert_eq!(state(&b.get(&bundle[1])), before);
 }
 
 fn send_what_was_skipped(

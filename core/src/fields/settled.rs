@@ -264,9 +264,20 @@ impl Node<'_> {
         };
         if is_metadata {
             child.are_fields_settled()
+        } else if ours.is_null() {
+            child.is_empty_keyed_list()
         } else {
             self.live.get(key).is_some() && ours.is_object() && child.is_settled()
         }
+    }
+
+    /// Whether this is a custom resource's keyed list or set that is written and stored empty. An
+    /// apply owns only the items of such a list, so it would own nothing here.
+    fn is_empty_keyed_list(self) -> bool {
+        let is_empty = |list: &Value| list.as_array().is_some_and(Vec::is_empty);
+        matches!(self.storage, Storage::Custom(schema) if Keying::declared(schema).is_some())
+            && is_empty(self.written)
+            && is_empty(self.live)
     }
 
     fn are_items_settled(self, items: &[Value]) -> bool {
@@ -401,6 +412,31 @@ mod tests {
                 ),
                 settled,
                 "{case}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_empty_list_needs_no_owner_if_it_is_keyed_and_stored() {
+        let set = "{x-kubernetes-list-type: set}";
+        for (schema, written, stored, owned, settled) in [
+            (set, "[]", "[]", "{}", true),
+            (set, "[]", "null", "{}", false),
+            (set, "[a]", "[]", "{}", false),
+            (set, "[a]", "[a]", "{}", false),
+            (set, "[]", "[]", "{'f:spec': {}}", false),
+            ("{}", "[]", "[]", "{}", false),
+        ] {
+            let entry = json!({"manager": "m", "operation": "Apply", "apiVersion": "g/v1", "fieldsV1": yaml(owned)});
+            let live = json!({"metadata": {"managedFields": [entry]}, "spec": yaml(stored)});
+            let body =
+                json!({"apiVersion": "g/v1", "metadata": {"name": "n"}, "spec": yaml(written)});
+            let root = crate::testing::spec_schema(yaml(schema));
+            let ownership = Ownership::of(&live, "m");
+            assert_eq!(
+                is_settled(body, &live, &ownership, true, Storage::Custom(&root)),
+                settled,
+                "{schema} {written} {stored} {owned}"
             );
         }
     }
