@@ -33,10 +33,15 @@ fn run() -> Result<()> {
         println!("cargo::rerun-if-changed={input}");
     }
     ensure_target()?;
-    embed("applycrd-guest")?;
+    let mut packages = vec!["applycrd-guest"];
     if env::var_os("CARGO_FEATURE_HOSTILE_GUEST").is_some() {
         println!("cargo::rerun-if-changed=../tests/hostile-guest");
-        embed("hostile-guest")?;
+        packages.push("hostile-guest");
+    }
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let built = build(&packages, &out)?;
+    for package in packages {
+        embed(package, &built, &out)?;
     }
     Ok(())
 }
@@ -63,10 +68,10 @@ fn ensure_target() -> Result<()> {
     Ok(())
 }
 
-/// Writes `PACKAGE.cwasm` and `PACKAGE.sha256` to `OUT_DIR`.
-fn embed(package: &str) -> Result<()> {
-    let out = PathBuf::from(env::var("OUT_DIR")?);
-    let wasm = fs::read(build(package, &out)?)?;
+/// Compiles the package's `.wasm` file in `built`, and writes `PACKAGE.cwasm` and `PACKAGE.sha256`
+/// to `out`.
+fn embed(package: &str, built: &Path, out: &Path) -> Result<()> {
+    let wasm = fs::read(built.join(package.replace('-', "_")).with_extension("wasm"))?;
     let mut config = engine::config();
     // Naming the target turns off detection of this machine's CPU features.
     config
@@ -81,8 +86,9 @@ fn embed(package: &str) -> Result<()> {
     Ok(())
 }
 
-/// Builds a package for WASI, and returns the path of its `.wasm` file.
-fn build(package: &str, out: &Path) -> Result<PathBuf> {
+/// Builds the packages for WASI, and returns the folder of their `.wasm` files. One command builds
+/// them all, so that they share the build of their dependencies.
+fn build(packages: &[&str], out: &Path) -> Result<PathBuf> {
     // The guest needs its own target folder, since the outer cargo holds the lock on the usual one.
     // OUT_DIR is TARGET/PROFILE/build/ID/out.
     let target_dir = out
@@ -105,24 +111,12 @@ fn build(package: &str, out: &Path) -> Result<PathBuf> {
         flags.push(format!("--remap-path-prefix={home}=cargo"));
     }
     let status = Command::new(env::var("CARGO")?)
-        .args([
-            "build",
-            "--locked",
-            "--package",
-            package,
-            "--target",
-            WASI,
-            "--profile",
-            profile,
-            "--target-dir",
-        ])
+        .args(["build", "--locked", "--target", WASI, "--profile", profile])
+        .args(packages.iter().flat_map(|package| ["--package", package]))
+        .arg("--target-dir")
         .arg(&target_dir)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .status()?;
-    ensure!(status.success(), "{package} did not build");
-    Ok(target_dir
-        .join(WASI)
-        .join(profile)
-        .join(package.replace('-', "_"))
-        .with_extension("wasm"))
+    ensure!(status.success(), "the guest did not build");
+    Ok(target_dir.join(WASI).join(profile))
 }
