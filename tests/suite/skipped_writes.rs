@@ -175,6 +175,26 @@ fn an_empty_set_costs_no_write() {
     assert_eq!(state(&b.get(&bundle[1])), before);
 }
 
+#[test]
+fn an_empty_set_in_a_map_stays_when_another_manager_drops_it() {
+    let b = Bench::new();
+    let set = format!("{{type: array, x-kubernetes-list-type: set, items: {TEXT}}}");
+    let map = format!("{{type: object, additionalProperties: {set}}}");
+    let crd = b.crd_of(&[version("v1", &[("sets", &map)])]);
+    let widget = |sets: &str| b.widget("w", &format!("{{sets: {sets}}}"));
+    let other_applies = |sets| {
+        let answer = b.server_side_apply(&widget(sets), "fieldManager=other");
+        assert_eq!(answer.status, 200);
+    };
+    b.apply(&[crd.clone(), widget("{b: [x]}")], "").ok();
+    other_applies("{a: [], c: [z]}");
+
+    let ours = widget("{a: [], b: [x]}");
+    b.apply(&[crd, ours.clone()], "").ok();
+    other_applies("{c: [z]}");
+    assert_eq!(b.get(&ours)["spec"]["sets"]["a"], json!([]));
+}
+
 fn send_what_was_skipped(
     b: &Bench,
     originals: &[Value],

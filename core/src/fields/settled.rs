@@ -265,19 +265,20 @@ impl Node<'_> {
         if is_metadata {
             child.are_fields_settled()
         } else if ours.is_null() {
-            child.is_empty_keyed_list()
+            let is_empty_list = |value: &Value| value.as_array().is_some_and(Vec::is_empty);
+            self.owns_only_items_of(key) && is_empty_list(written) && is_empty_list(child.live)
         } else {
             self.live.get(key).is_some() && ours.is_object() && child.is_settled()
         }
     }
 
-    /// Whether this is a custom resource's keyed list or set that is written and stored empty. An
-    /// apply owns only the items of such a list, so it would own nothing here.
-    fn is_empty_keyed_list(self) -> bool {
-        let is_empty = |list: &Value| list.as_array().is_some_and(Vec::is_empty);
-        matches!(self.storage, Storage::Custom(schema) if Keying::declared(schema).is_some())
-            && is_empty(self.written)
-            && is_empty(self.live)
+    /// Whether an apply owns the items of this field, and not the field itself. That is so for a set
+    /// or a keyed list in `properties`. Under `additionalProperties` it owns the key too.
+    fn owns_only_items_of(self, key: &str) -> bool {
+        match self.storage {
+            Storage::Custom(schema) => Keying::declared(&schema["properties"][key]).is_some(),
+            Storage::BuiltIn => false,
+        }
     }
 
     fn are_items_settled(self, items: &[Value]) -> bool {
@@ -417,20 +418,24 @@ mod tests {
     }
 
     #[test]
-    fn an_empty_list_needs_no_owner_if_it_is_keyed_and_stored() {
-        let set = "{x-kubernetes-list-type: set}";
+    fn an_empty_list_needs_no_owner_if_it_is_a_keyed_property() {
+        let set = "{properties: {list: {x-kubernetes-list-type: set}}}";
+        let map_of_sets = "{additionalProperties: {x-kubernetes-list-type: set}}";
+        let (other, both) = ("{'f:a': {}}", "{'f:a': {}, 'f:list': {}}");
         for (schema, written, stored, owned, settled) in [
-            (set, "[]", "[]", "{}", true),
-            (set, "[]", "null", "{}", false),
-            (set, "[a]", "[]", "{}", false),
-            (set, "[a]", "[a]", "{}", false),
-            (set, "[]", "[]", "{'f:spec': {}}", false),
-            ("{}", "[]", "[]", "{}", false),
+            (set, "[]", "[]", other, true),
+            (set, "[]", "null", other, false),
+            (set, "[a]", "[]", other, false),
+            (set, "[a]", "[a]", other, false),
+            (set, "[]", "[]", both, false),
+            (map_of_sets, "[]", "[]", other, false),
+            ("{properties: {list: {}}}", "[]", "[]", other, false),
         ] {
-            let entry = json!({"manager": "m", "operation": "Apply", "apiVersion": "g/v1", "fieldsV1": yaml(owned)});
-            let live = json!({"metadata": {"managedFields": [entry]}, "spec": yaml(stored)});
+            let spec = |list| json!({"a": 1, "list": yaml(list)});
+            let entry = json!({"manager": "m", "operation": "Apply", "apiVersion": "g/v1", "fieldsV1": {"f:spec": yaml(owned)}});
+            let live = json!({"metadata": {"managedFields": [entry]}, "spec": spec(stored)});
             let body =
-                json!({"apiVersion": "g/v1", "metadata": {"name": "n"}, "spec": yaml(written)});
+                json!({"apiVersion": "g/v1", "metadata": {"name": "n"}, "spec": spec(written)});
             let root = crate::testing::spec_schema(yaml(schema));
             let ownership = Ownership::of(&live, "m");
             assert_eq!(
