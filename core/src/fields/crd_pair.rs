@@ -8,12 +8,14 @@ use serde_json_borrow::{ObjectAsVec, Value as Borrowed};
 
 use super::last_applied;
 
-/// Parses the manifest and the live CRD. A schema that is equal in both is empty in both results.
-/// Returns `None` if either text is not JSON.
+/// Parses the manifest and the live CRD, and replaces with `{}` each version's schema that is equal
+/// in both. Returns `None` if either text is not JSON.
+///
+/// If the live CRD has the last-applied annotation, the schemas stay, since that annotation is
+/// compared with the whole manifest.
 pub fn parse_without_equal_schemas(manifest: &[u8], live: &[u8]) -> Option<(Value, Value)> {
     let mut manifest = parse(manifest)?;
     let mut live = parse(live)?;
-    // That annotation is compared with the whole manifest.
     if !has_last_applied(&live) {
         for (written, stored) in versions(&mut manifest).iter_mut().zip(versions(&mut live)) {
             if let Some(written) = field(written, "schema")
@@ -29,7 +31,7 @@ pub fn parse_without_equal_schemas(manifest: &[u8], live: &[u8]) -> Option<(Valu
 }
 
 fn parse(json: &[u8]) -> Option<Borrowed<'_>> {
-    // One check of the whole text is quicker than one of each string in it.
+    // Checking UTF-8 once is quicker than checking it in each string.
     serde_json::from_str(str::from_utf8(json).ok()?).ok()
 }
 
@@ -52,7 +54,8 @@ fn versions<'a, 'text>(crd: &'a mut Borrowed<'text>) -> &'a mut [Borrowed<'text>
     }
 }
 
-/// Whether the values are equal. A manifest's JSON has its keys sorted, and the server's does not.
+/// Whether the values are equal. `written` must have sorted keys, as a manifest's JSON does, or
+/// equal values may count as different.
 fn is_equal(written: &Borrowed, stored: &Borrowed) -> bool {
     match (written, stored) {
         (Borrowed::Array(written), Borrowed::Array(stored)) => {
@@ -121,7 +124,7 @@ mod tests {
                 false,
             ),
         ] {
-            // The version before it is equal in any case.
+            // The first version's schema is always equal, and the second is the case under test.
             let with = |first, second| crd(&json!({}), &[first, second]);
             let left = if is_emptied {
                 ["{}", "{}"]

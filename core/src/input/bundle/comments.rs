@@ -91,18 +91,18 @@ impl Comments {
 /// `crds/`, which is the side that refuses.
 fn helm_sources(text: &str) -> Vec<HelmSource> {
     let mut sources: Vec<HelmSource> = Vec::new();
-    // Most sources are not from Helm, and need not be split into lines.
+    // Most texts have no such comment, and need not be split into lines.
     if memchr::memmem::find(text.as_bytes(), SOURCE_MARK.as_bytes()).is_none() {
         return sources;
     }
     // The chart that the first comment names.
     let mut first_chart = None;
     // What has come since the last comment that counted.
-    let mut has_separator = false;
-    let mut has_content = false;
+    let mut seen_separator = false;
+    let mut seen_content = false;
     for (number, line) in (1..).zip(text.lines()) {
-        if line.starts_with("---") && !has_separator {
-            has_separator = true;
+        if line.starts_with("---") && !seen_separator {
+            seen_separator = true;
             // A comment that names a template speaks only of its own document.
             if let Some(last) = sources.last_mut()
                 && last.folder == ChartFolder::Templates
@@ -110,7 +110,7 @@ fn helm_sources(text: &str) -> Vec<HelmSource> {
                 last.lines.end = number;
             }
         }
-        has_content |= is_content(line);
+        seen_content |= is_content(line);
         let Some((chart, folder)) = source_in(line) else {
             continue;
         };
@@ -118,13 +118,13 @@ fn helm_sources(text: &str) -> Vec<HelmSource> {
             .last()
             .is_some_and(|last| last.folder == ChartFolder::Crds);
         if chart != "crds" && chart != *first_chart.get_or_insert(chart) {
-            if has_separator && !follows_crds {
+            if seen_separator && !follows_crds {
                 // Helm would have put its own comment first, so the first comment was not Helm's.
                 return Vec::new();
             }
             continue;
         }
-        if follows_crds && folder == ChartFolder::Templates && !has_content {
+        if follows_crds && folder == ChartFolder::Templates && !seen_content {
             // This comment opens a file in crds/, and is not Helm's.
             break;
         }
@@ -132,8 +132,8 @@ fn helm_sources(text: &str) -> Vec<HelmSource> {
             lines: number..usize::MAX,
             folder,
         });
-        has_separator = false;
-        has_content = false;
+        seen_separator = false;
+        seen_content = false;
     }
     sources
 }
