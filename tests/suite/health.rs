@@ -183,6 +183,34 @@ fn the_users_rules_outrank_ours() {
 }
 
 #[test]
+fn a_rule_for_the_kind_outranks_one_for_its_group_and_then_the_first_counts() {
+    let b = Bench::offline();
+    let exact = format!("{}/v1", b.group);
+    let wildcard = format!("*{}/v1", &b.group[1..]);
+    let ready = |api_version: &str, kind: &str| json!({"apiVersion": api_version, "kind": kind, "current": "true"});
+    let never =
+        |api_version: &str, kind: &str| with(ready(api_version, kind), json!({"current": "false"}));
+    for (first, second, expected) in [
+        (never(&exact, ""), ready(&exact, "Gadget Widget"), "ready"),
+        (never(&exact, ""), ready(&wildcard, "Widget"), "ready"),
+        (
+            never(&exact, "Widget"),
+            ready(&exact, "Widget"),
+            "progressing",
+        ),
+        (never(&wildcard, ""), ready(&exact, ""), "progressing"),
+        (never(&exact, ""), ready(&wildcard, ""), "progressing"),
+    ] {
+        b.write("r.yaml", json!([first, second]).to_string());
+        let judged = b.apply(
+            &[b.widget("a", "{}")],
+            "status --local --health-rules r.yaml",
+        );
+        assert_eq!(judged.words(), [expected], "{first} {second}");
+    }
+}
+
+#[test]
 fn a_rule_that_cannot_work_is_not_passed_over() {
     let b = Bench::offline();
     let judge = |kind: &str, current: &str, spec: &str| {

@@ -2,17 +2,17 @@
 //! `healthCheckExprs`, and a few are built in.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 use serde_json::Value;
 
 use super::Health;
+use super::misspelt::KindsWithoutRule;
 use crate::cel::Expression;
 use crate::input::manifest;
 use crate::model::identity::{BundleId, Identity};
 use crate::model::json::Json;
-use crate::model::kinds;
 use crate::model::problem::{Problem, Severity};
 
 /// The fields of a rule that hold an expression, in the order in which they are tried.
@@ -20,14 +20,16 @@ const EXPRESSIONS: [&str; 3] = ["inProgress", "failed", "current"];
 /// The expression that `$SILENT` stands for in `rules.json`: the object has no conditions.
 const SILENT: &str = "!has(self.status) || !has(status.conditions) && !has(status.bindings)";
 
-/// With more typos than this, a rule is taken to be for another kind.
-const MAX_TYPOS: usize = 2;
-
 /// The health rules of a run. The default has only the built-in ones.
 #[derive(Default)]
 pub struct Rules {
     from_user: Vec<Rule>,
-    /// The position in `from_user` of the rule for each kind that has been asked about.
+    /// The positions in `from_user` of the rules for each group and kind. Those for a whole group
+    /// have no kind.
+    by_kind: HashMap<(String, Option<String>), Vec<usize>>,
+    /// The positions of the rules whose group begins with `*`, which cannot be looked up.
+    with_wildcard: Vec<usize>,
+    /// The position of the rule for each kind that has been asked about.
     chosen: RefCell<HashMap<String, Option<usize>>>,
     /// The rules of those bundles of a project that have their own, by their positions.
     of_bundles: HashMap<usize, Rules>,
@@ -98,16 +100,15 @@ impl Rules {
             return Vec::new();
         }
         let kinds = BTreeMap::from_iter(objects.map(|id| (id.group_kind(), id)));
-        let without_rule = Vec::from_iter(kinds.values().filter(|id| !self.cover(id)));
+        let used = HashSet::<_>::from_iter(kinds.values().flat_map(|id| self.positions_for(id)));
+        let uncovered = kinds.into_values().filter(|id| !self.cover(id));
+        let without_rule = KindsWithoutRule::new(uncovered.collect());
         let mut warnings = Vec::new();
-        for rule in &self.from_user {
-            if kinds.values().any(|id| rule.covers(id)) {
+        for (position, rule) in self.from_user.iter().enumerate() {
+            if used.contains(&position) {
                 continue;
             }
-            let near = without_rule
-                .iter()
-                .filter_map(|id| Some((rule.typos_from(id)?, id)));
-            if let Some((_, nearest)) = near.min_by_key(|(count, _)| *count) {
+            if let Some(nearest) = without_rule.nearest(&rule.group, &rule.kinds) {
                 let title = format!("the health rule for {} fits no object", rule.name());
                 let hint = format!(
                     "did you mean kind: {} in {}?",
@@ -133,11 +134,42 @@ impl Rules {
         let mut causes = Vec::new();
         for (entry, number) in entries.iter().zip(1..) {
             match check_fields(entry).and_then(|()| Rule::of(entry, file)) {
-                Ok(rule) => self.from_user.push(rule),
+                Ok(rule) => self.add(rule),
                 Err(why) => causes.push(format!("rule {number}: {why}")),
             }
         }
         causes
+    }
+
+    /// Adds one of the user's rules, and lists it under what it covers.
+    fn add(&mut self, rule: Rule) {
+        let position = self.from_user.len();
+        let mut list_under = |kind: Option<String>| {
+            let key = (rule.group.clone(), kind);
+            self.by_kind.entry(key).or_default().push(position);
+        };
+        if rule.group.starts_with('*') {
+            self.with_wildcard.push(position);
+        } else if rule.kinds.is_empty() {
+            list_under(None);
+        } else {
+            for kind in &rule.kinds {
+                list_under(Some(kind.clone()));
+            }
+        }
+        self.from_user.push(rule);
+    }
+
+    /// The positions of the user's rules that cover this object.
+    fn positions_for(&self, id: &Identity) -> Vec<usize> {
+        let mut positions = self.with_wildcard.clone();
+        positions.retain(|position| self.from_user[*position].covers(id));
+        for kind in [Some(id.kind.clone()), None] {
+            if let Some(listed) = self.by_kind.get(&(id.group().to_owned(), kind)) {
+                positions.extend(listed);
+            }
+        }
+        positions
     }
 
     /// Whether the user has given a rule for this object's kind.
@@ -145,18 +177,14 @@ impl Rules {
         self.user_rule(id).is_some()
     }
 
-    /// The user's rule for this object. One for the kind outranks one for its group.
+    /// The user's rule for this object. One for the kind outranks one for its group, and otherwise
+    /// the first one counts.
     fn user_rule(&self, id: &Identity) -> Option<&Rule> {
+        let rank = |position: &usize| (self.from_user[*position].kinds.is_empty(), *position);
         let mut chosen = self.chosen.borrow_mut();
-        let position = chosen.entry(id.group_kind()).or_insert_with(|| {
-            let covering = self
-                .from_user
-                .iter()
-                .enumerate()
-                .filter(|(_, rule)| rule.covers(id));
-            let (position, _) = covering.min_by_key(|(_, rule)| rule.kinds.is_empty())?;
-            Some(position)
-        });
+        let position = chosen
+            .entry(id.group_kind())
+            .or_insert_with(|| self.positions_for(id).into_iter().min_by_key(rank));
         Some(&self.from_user[(*position)?])
     }
 
@@ -216,23 +244,6 @@ fn health_when_true(check: &Check) -> Health {
         "failed" => Health::failed(reason),
         _ => Health::progressing(reason),
     }
-}
-
-/// The edit distance of two names, without regard to letter case.
-fn typos(a: &str, b: &str) -> usize {
-    // The distance takes quadratic time, so the domain or the stem that most names share is cut off.
-    let (mut a, mut b) = (a, b);
-    while let Some(first) = a.chars().next()
-        && let (Some(rest_a), Some(rest_b)) = (a.strip_prefix(first), b.strip_prefix(first))
-    {
-        (a, b) = (rest_a, rest_b);
-    }
-    while let Some(last) = a.chars().next_back()
-        && let (Some(rest_a), Some(rest_b)) = (a.strip_suffix(last), b.strip_suffix(last))
-    {
-        (a, b) = (rest_a, rest_b);
-    }
-    strsim::osa_distance(&a.to_lowercase(), &b.to_lowercase())
 }
 
 fn unusable_rules(place: String, cause: String) -> Problem {
@@ -312,32 +323,6 @@ impl Rule {
     fn name(&self) -> String {
         let name = format!("{}.{}", self.kinds.join(","), self.group);
         name.trim_matches('.').into()
-    }
-
-    /// How many typos would explain that the rule was meant for this object, or `None` if too many.
-    /// Letter case and a plural count as none.
-    fn typos_from(&self, id: &Identity) -> Option<usize> {
-        // Whatever the group, the very same kind is a likely slip.
-        if self.kinds.contains(&id.kind) {
-            return Some(1);
-        }
-        let in_group = typos(&self.group, id.group());
-        if in_group > MAX_TYPOS {
-            return None;
-        }
-        let in_kinds = self.kinds.iter().map(|kind| {
-            if kinds::matches_kind_name(kind, id) {
-                0
-            } else {
-                typos(kind, &id.kind)
-            }
-        });
-        let count = in_group + in_kinds.min().unwrap_or(0);
-        if count <= MAX_TYPOS {
-            Some(count)
-        } else {
-            None
-        }
     }
 
     /// Whether the rule is for this object's group and kind. As in Flux, the version does not

@@ -96,9 +96,9 @@ pub fn is_cluster_scoped(id: &Identity) -> bool {
     is_built_in(id.group()) && KINDS.split(' ').any(|kind| kind == id.kind)
 }
 
-/// Whether `name` is kubectl's short name for the object's kind. Only the built-in kinds that
-/// bundles usually hold are known.
-fn has_short_name(id: &Identity, name: &str) -> bool {
+/// kubectl's short names for the object's kind. Only the built-in kinds that bundles usually hold
+/// are known.
+fn short_names(id: &Identity) -> Vec<String> {
     const NAMES: &str = "cj=CronJob cm=ConfigMap crd=CustomResourceDefinition \
         crds=CustomResourceDefinition deploy=Deployment ds=DaemonSet ep=Endpoints \
         hpa=HorizontalPodAutoscaler ing=Ingress limits=LimitRange netpol=NetworkPolicy \
@@ -106,10 +106,14 @@ fn has_short_name(id: &Identity, name: &str) -> bool {
         pv=PersistentVolume pvc=PersistentVolumeClaim quota=ResourceQuota \
         rc=ReplicationController rs=ReplicaSet sa=ServiceAccount sc=StorageClass \
         sts=StatefulSet svc=Service";
-    is_built_in(id.group())
-        && NAMES
-            .split(' ')
-            .any(|pair| pair.split_once('=') == Some((name, &id.kind)))
+    if !is_built_in(id.group()) {
+        return Vec::new();
+    }
+    let pairs = NAMES.split(' ').filter_map(|pair| pair.split_once('='));
+    pairs
+        .filter(|(_, kind)| *kind == id.kind)
+        .map(|(name, _)| name.to_owned())
+        .collect()
 }
 
 /// The group and the kind that were likely meant, if the object is in a built-in group and its kind
@@ -178,18 +182,20 @@ pub fn matches_kind_name(given: &str, id: &Identity) -> bool {
         Some((name, group)) => (name, Some(group)),
         None => (given.as_str(), None),
     };
-    let kind = id.kind.to_lowercase();
-    let names_kind = name == kind || is_plural_of(name, &kind) || has_short_name(id, name);
+    let names_kind = names_of(id).iter().any(|known| known == name);
     names_kind && group.is_none_or(|group| group.eq_ignore_ascii_case(id.group()))
 }
 
-/// Whether `name` is a regular English plural of `kind`. Both are in lower case.
-fn is_plural_of(name: &str, kind: &str) -> bool {
-    if matches!(name.strip_prefix(kind), Some("s" | "es")) {
-        return true;
+/// The names that a user may give the object's kind, in lower case: the kind itself, its regular
+/// English plurals and its short names.
+pub fn names_of(id: &Identity) -> Vec<String> {
+    let kind = id.kind.to_lowercase();
+    let mut names = short_names(id);
+    if let Some(stem) = kind.strip_suffix('y') {
+        names.push(format!("{stem}ies"));
     }
-    name.strip_suffix("ies")
-        .is_some_and(|stem| kind.strip_suffix('y') == Some(stem))
+    names.extend([format!("{kind}s"), format!("{kind}es"), kind]);
+    names
 }
 
 #[cfg(test)]
