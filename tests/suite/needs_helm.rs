@@ -328,6 +328,37 @@ fn a_templated_crd_that_has_lost_helms_labels_is_still_guarded() {
 }
 
 #[test]
+fn a_crd_that_cannot_be_read_in_helms_record_is_still_guarded() {
+    with_each_helm(|b| {
+        let mut too_deep = json!({"type": "string"});
+        for _ in 0..50 {
+            too_deep = json!({"type": "object", "properties": {"a": too_deep}});
+        }
+        let mut crd = b.crd();
+        crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["deep"] = too_deep;
+        chart(b, "crds", &[gadgets(b)]);
+        chart(b, "templates", &[]);
+        run(b, "helm install shop ./chart -n shop").ok();
+        upgrade(b).ok();
+        chart(b, "templates", &[crd]);
+        upgrade(b).exits(2).says(&["nesting passes the limit"]);
+        run(b, "helm upgrade shop ./chart -n shop").ok();
+        b.given(&[b.widget("precious", "{}")]);
+
+        // The CRD from crds/ is in no document of the record, so Helm leaves it.
+        chart(b, "crds", &[]);
+        chart(b, "templates", &[]);
+        let refused = upgrade(b);
+        refused
+            .exits(3)
+            .says(&["its 1 object", "so Helm leaves it"]);
+        follow_hint_to_keep(b, &refused);
+        upgrade(b).ok();
+        assert!(b.has(&b.widget("precious", "{}")));
+    });
+}
+
+#[test]
 fn a_hook_annotation_in_a_charts_crds_folder_means_nothing() {
     with_each_helm(|b| {
         let hook = |crd| annotated(crd, "helm.sh/hook", "crd-install");

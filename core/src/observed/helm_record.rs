@@ -15,6 +15,7 @@ use super::Obstacle;
 use crate::input::helm::Release;
 use crate::input::manifest;
 use crate::model::json::Json;
+use crate::model::kinds::CRD_KIND;
 use crate::model::problem::{Problem, Severity};
 
 /// The most that a record may unpack to. Packed, it fits in one object.
@@ -46,14 +47,32 @@ pub async fn crds(record: &Value) -> Result<BTreeSet<String>, Obstacle> {
         ));
     };
     let mut names = BTreeSet::new();
-    let add = async |object: manifest::Object, _| {
-        if object.id.is_crd() {
-            names.insert(object.id.name);
+    for document in text.split("\n---\n") {
+        let add = async |object: manifest::Object, _| {
+            if object.id.is_crd() {
+                names.insert(object.id.name);
+            }
+        };
+        let faults = manifest::read("", &manifest::Text::decode(document.as_bytes()), add).await;
+        if !faults.is_empty() {
+            names.extend(possible_crd_names(document));
         }
-    };
-    // Helm has applied this manifest, so what cannot be read here is no CRD.
-    manifest::read("", &manifest::Text::decode(text.as_bytes()), add).await;
+    }
     Ok(names)
+}
+
+/// The names that a CRD in this document could have. Helm takes some documents that the plugin cannot
+/// parse, such as very deep ones, and a CRD in one of them needs its guard too.
+fn possible_crd_names(document: &str) -> Vec<String> {
+    if !document.contains(CRD_KIND) {
+        return Vec::new();
+    }
+    let ends_a_name = |c: char| !c.is_ascii_alphanumeric() && c != '.' && c != '-';
+    let words = document.split(ends_a_name);
+    words
+        .filter(|word| word.contains('.'))
+        .map(str::to_owned)
+        .collect()
 }
 
 fn unpack_manifest(record: &Value) -> Option<String> {
@@ -79,7 +98,7 @@ fn unpack_manifest(record: &Value) -> Option<String> {
 /// The warning for a record that could not be read.
 pub fn unread(release: &Release, obstacle: &Obstacle) -> Problem {
     let title = format!(
-        "cannot read Helm's record of {release}, so a CRD that has lost Helm's labels is not guarded"
+        "cannot read Helm's record of {release}, so a CRD that has lost Helm's annotations is not guarded"
     );
     let hint = format!(
         "allow this user and policy to get and list Secrets in {}",
